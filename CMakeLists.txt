@@ -1,0 +1,19 @@
+cmake_minimum_required(VERSION 3.22)
+project(Pirogue VERSION 0.1.0 LANGUAGES C CXX)
+
+option(PIROGUE_TESTS "Build the tests" ON)
+
+include(cmake/Settings.cmake)
+include(cmake/Targets.cmake)
+
+add_subdirectory(pir)
+add_subdirectory(dialects)
+add_subdirectory(translator)
+add_subdirectory(kernels)
+add_subdirectory(executor)
+add_subdirectory(tools)
+
+if(PIROGUE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,24 @@
+# The C++ files of some folders under the current one.
+function(pirogue_sources result)
+  list(TRANSFORM ARGN APPEND /*.cc OUTPUT_VARIABLE patterns)
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+  set(${result} ${sources} PARENT_SCOPE)
+endfunction()
+
+# One layer of libpirogue, from the files of FOLDERS.
+function(pirogue_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FOLDERS;PUBLIC;PRIVATE")
+  pirogue_sources(sources ${arg_FOLDERS})
+  add_library(${name} OBJECT ${sources})
+  target_link_libraries(${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+endfunction()
+
+# A loadable back end, lib/pirogue/NAME.so, from the folder of that name.
+function(pirogue_backend name)
+  pirogue_sources(sources ${name})
+  add_library(pirogue_${name} MODULE ${sources})
+  set_target_properties(pirogue_${name} PROPERTIES OUTPUT_NAME ${name} PREFIX "" CXX_VISIBILITY_PRESET hidden
+                        LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/pirogue)
+  target_link_libraries(pirogue_${name} PRIVATE pirogue ${ARGN})
+  set_property(GLOBAL APPEND PROPERTY PIROGUE_BACKENDS pirogue_${name})
+endfunction()

@@ -1,0 +1,1 @@
+pirogue_layer(pirogue_dialects FOLDERS * */transforms PUBLIC pirogue_pir)

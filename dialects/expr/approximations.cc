@@ -1,0 +1,94 @@
+#include "dialects/expr/approximations.h"
+
+#include <cmath>
+#include <numbers>
+
+#include "dialects/expr/scalar.h"
+#include "pir/rewriter.h"
+
+namespace pirogue::expr {
+namespace {
+
+constexpr int kFractionBits = 23;
+constexpr int kExponentBias = 127;
+// ln 2 in two parts. The first has few bits, so that its product with an exponent is exact.
+constexpr double kLn2High = 355.0 / 512;
+constexpr double kLn2Low = std::numbers::ln2 - kLn2High;
+
+/// Coefficients run from the constant term up.
+Scalar polynomial(Scalar x, const Floats& coefficients) {
+  Scalar sum = coefficients.back();
+  for (size_t i = coefficients.size() - 1; i-- > 0;) sum = fma(sum, x, coefficients[i]);
+  return sum;
+}
+
+Scalar power_of_two(Scalar exponent) { return ((exponent + kExponentBias) << kFractionBits).bitcast(DType::F32); }
+
+/// `magnitude`, which is not negative, with the sign of `x`.
+Scalar with_sign_of(Scalar magnitude, Scalar x) {
+  return (magnitude.bitcast(DType::U32) | (x.bitcast(DType::U32) & 0x1p31)).bitcast(DType::F32);
+}
+
+}  // namespace
+
+// exp(x) = 2^n exp(r), with |r| <= ln(2) / 2.
+Values approximate_exp(Builder& b, const Operation& op) {
+  constexpr double kRounder = 0x1.8p23;  // adding it rounds to an integer, and leaves that in the low bits
+  const Scalar x = clamp(Scalar(b, op.operand(0)), -104, 89);
+  const Scalar rounded = fma(x, std::numbers::log2e, kRounder);
+  const Scalar n = rounded - kRounder;
+  const Scalar r = fma(n, -kLn2Low, fma(n, -kLn2High, x));
+  const Scalar series = polynomial(r, {1, 1, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040});
+  // 2^n in two factors, so that results overflow and turn denormal where they should.
+  const Scalar exponent = rounded.bitcast(DType::I32) - x.constant(kRounder).bitcast(DType::I32);
+  const Scalar half = exponent >> 1;
+  return {(series * power_of_two(half) * power_of_two(exponent - half)).value()};
+}
+
+// log(2^n m) = n ln(2) + 2 atanh((m - 1) / (m + 1)), with m within a factor of sqrt(2) from 1.
+Values approximate_log(Builder& b, const Operation& op) {
+  const Scalar x(b, op.operand(0));
+  const Scalar is_denormal = x < 0x1p-126;
+  const Scalar bits = select(is_denormal, x * 0x1p23, x).bitcast(DType::I32);
+  const Scalar exponent = (bits - x.constant(std::numbers::sqrt2 / 2).bitcast(DType::I32)) >> kFractionBits;
+  const Scalar m = (bits - (exponent << kFractionBits)).bitcast(DType::F32);
+  const Scalar n = select(is_denormal, exponent - 23, exponent).cast(DType::F32);
+  const Scalar s = (m - 1) / (m + 1);
+  const Scalar of_m = s * polynomial(s * s, {2, 2. / 3, 2. / 5, 2. / 7, 2. / 9});
+  const Scalar finite = fma(n, kLn2High, fma(n, kLn2Low, of_m));
+  const Scalar special = select(x == 0, -INFINITY, select(x < 0, NAN, x));
+  return {select((x > 0) & (x < INFINITY), finite, special).value()};
+}
+
+// Taylor's series near zero, where 1 - 2 / (exp(2x) + 1) would cancel.
+Values approximate_tanh(Builder& b, const Operation& op) {
+  const Scalar x(b, op.operand(0));
+  const Scalar size = abs(x);
+  const Scalar near_zero = size * polynomial(size * size, {1, -1. / 3, 2. / 15, -17. / 315, 62. / 2835, -1382. / 155925,
+                                                           21844. / 6081075, -929569. / 638512875});
+  return {with_sign_of(select(size < 0.5, near_zero, 1 - 2 / (exp(size + size) + 1)), x).value()};
+}
+
+// Taylor's series below 1, and above it formula 7.1.26 of Abramowitz and Stegun.
+Values approximate_erf(Builder& b, const Operation& op) {
+  Floats taylor;
+  double scale = 2 * std::numbers::inv_sqrtpi;
+  for (int n = 0; n <= 10; ++n) {
+    taylor.push_back(scale / (2 * n + 1));
+    scale /= -(n + 1);
+  }
+  const Scalar x(b, op.operand(0));
+  const Scalar size = abs(x), square = x * x;
+  const Scalar t = 1 / fma(size, 0.3275911, 1);
+  const Scalar tail = t * polynomial(t, {0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429});
+  const Scalar far = 1 - tail * exp(-min(square, 64));
+  return {with_sign_of(select(size < 1, size * polynomial(square, taylor), far), x).value()};
+}
+
+void inline_approximations(Block& formula) {
+  rewrite(formula, [](Rewriter& b, const Operation& op) {
+    return op.def().expand && op.result()->dtype() == DType::F32 && b.replace(op.def().expand(b, op));
+  });
+}
+
+}  // namespace pirogue::expr

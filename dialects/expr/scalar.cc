@@ -1,0 +1,27 @@
+#include "dialects/expr/scalar.h"
+
+namespace pirogue::expr {
+
+Scalar Scalar::constant(double number) const {
+  return {*builder_, (*builder_)("expr.constant", {}, {{"value", Tensor::of_floats(dtype(), {}, {number})}})};
+}
+
+Scalar Scalar::cast(DType to) const {
+  return to == dtype() ? *this : Scalar(*builder_, (*builder_)("expr.cast", {value_}, {{"to", to}}));
+}
+
+Scalar Scalar::bitcast(DType to) const { return {*builder_, (*builder_)("expr.bitcast", {value_}, {{"to", to}})}; }
+
+Scalar Scalar::apply(std::string_view name, std::initializer_list<Scalar> operands) {
+  const Scalar* model = operands.begin();
+  for (const Scalar& operand : operands) {
+    if (operand.value_) model = &operand;
+  }
+  Values values;
+  for (const Scalar& operand : operands) {
+    values.push_back(operand.value_ ? operand.value_ : model->constant(operand.number_).value_);
+  }
+  return {*model->builder_, (*model->builder_)("expr." + std::string(name), values)};
+}
+
+}  // namespace pirogue::expr

@@ -1,0 +1,118 @@
+#include "dialects/kernel/kernel.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "pir/builder.h"
+#include "pir/inference.h"
+#include "pir/program.h"
+#include "pir/walk.h"
+
+namespace pirogue::kernel {
+namespace {
+
+void infer_call(Inference& c) {
+  const Block& body = c.op().region();
+  if (!body.arguments().empty()) fail("a kernel's region takes no arguments");
+  for (const Operation& op : body) {
+    if (op.def().dialect() == "kernel" && !op.has(Trait::Terminator)) fail("a kernel cannot hold {}", op.name());
+  }
+  for (const Value* value : body.terminator().operands()) c.add_result(value->type(), value->facts().elements);
+}
+
+void dissolve(Operation& op, const Values& results) {
+  for (Value* result : op.results()) {
+    if (!result->name().empty()) results[result->index()]->set_name(result->name());
+    result->replace_uses_with(results[result->index()]);
+  }
+  op.erase();
+}
+
+void unwrap_in(Block& block) {
+  for (Operation* op : block.snapshot()) {
+    if (op->is("kernel.copy")) {
+      dissolve(*op, op->operands());
+    } else if (op->is("kernel.call")) {
+      for (Operation* inner : op->region().snapshot()) {
+        if (inner->has(Trait::Terminator)) continue;
+        if (inner->origin().empty()) inner->set_origin(op->origin());
+        inner->move_before(*op);
+        for (const auto& region : inner->regions()) unwrap_all(*region);
+      }
+      dissolve(*op, op->region().terminator().operands());
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<const Operation*> ops_of(const Operation& call) {
+  std::vector<const Operation*> ops;
+  for (const Operation& op : call.region()) {
+    if (!op.has(Trait::Terminator)) ops.push_back(&op);
+  }
+  return ops;
+}
+
+std::string describe_choice(const Operation& call) {
+  std::string text = fmt::format("{} {}", call.attr("backend").as_string(), call.attr("dtype"));
+  const char* separator = " ";
+  for (const Operation* op : ops_of(call))
+    text += std::exchange(separator, " + ") + op->name().substr(op->def().dialect().size() + 1);
+  return text;
+}
+
+Values inputs_of(const std::vector<const Operation*>& ops) {
+  Values inputs;
+  for (const Operation* op : ops) {
+    for (Value* value : values_read(*op)) {
+      if (std::ranges::count(ops, value->producer()) == 0) inputs.push_back(value);
+    }
+  }
+  return inputs;
+}
+
+Operation& wrap(const std::vector<Operation*>& ops, const Attributes& choice) {
+  Operation& last = *ops.back();
+  Builder b(last);
+  b.set_origin(ops.front()->describe());
+  Operation& call = b.start("kernel.call", {}, choice);
+  for (Value* result : last.results()) {
+    Value* outer = call.add_result(result->facts());
+    outer->set_name(result->name());
+    result->replace_uses_with(outer);
+  }
+  for (Operation* op : ops) {
+    op->set_origin({});
+    for (Value* result : op->results()) result->set_name({});
+    op->move_to_end(call.region());
+  }
+  Builder(call.region()).create("kernel.yield", last.results());
+  return call;
+}
+
+void unwrap_all(Block& block) { for_each_open_block(block, unwrap_in); }
+
+Dialect dialect() {
+  using Kind = Attribute::Kind;
+  // The memory plan's buffer for each result.
+  const AttrDef buffers = {"buffers", Ints{}};
+  return {
+      .name = "kernel",
+      .ops =
+          {{.name = "kernel.call",
+            .attrs = {{"backend", Kind::String}, {"op", Kind::String}, {"dtype", Kind::DType}, {"layout", ""}, buffers},
+            .regions = {"computes"},
+            .traits = Trait::Sealed,
+            .infer = infer_call},
+           {.name = "kernel.yield", .operands = {0, Arity::kAny}, .traits = Trait::Terminator},
+           // The same value in a buffer of its own, for an op that overwrites or takes over its operand.
+           {.name = "kernel.copy",
+            .operands = 1,
+            .attrs = {buffers},
+            .infer = [](Inference& c) { c.add_result(c.operand(0).type, c.operand(0).elements); }}},
+      .passes = {
+          {"unwrap-kernels", "Undo the choice of kernels", [](Program& program) { unwrap_all(program.body()); }}}};
+}
+
+}  // namespace pirogue::kernel

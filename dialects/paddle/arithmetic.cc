@@ -1,0 +1,131 @@
+#include "dialects/paddle/lowering.h"
+
+namespace pirogue::paddle {
+namespace {
+
+/// Places the operand of lower rank at dimension `axis` of the other, by giving it trailing axes of size 1.
+void align_at_axis(Lowering& l, Value*& x, Value*& y) {
+  const int64_t axis = l.integer("axis");
+  if (axis == -1) return;
+  if (axis < 0) l.refuse("axis");
+  const int64_t rank = std::max(x->type().rank(), y->type().rank());
+  Value*& lower = x->type().rank() < rank ? x : y;
+  const int64_t own_rank = lower->type().rank();
+  if (own_rank == 0 || (own_rank == rank && (axis == 0 || axis >= rank))) return;
+  if (axis >= rank) l.refuse("axis");
+  // Early Paddle dropped trailing axes of size 1, so they may reach past the other operand's.
+  lower = axis + own_rank > rank ? tensor::squeeze(l, lower, tensor::iota(rank - axis, own_rank))
+                                 : tensor::unsqueeze(l, lower, tensor::iota(own_rank, rank - axis));
+}
+
+/// Floats meet at the wider type; otherwise Paddle converts Y to the type of X.
+DType promoted(DType x, DType y) {
+  if (x == y || !is_float(x) || !is_float(y)) return x;
+  return x == DType::F64 || y == DType::F64 ? DType::F64 : DType::F32;
+}
+
+Values aligned_operands(Lowering& l) {
+  Value *x = l.input("X"), *y = l.input("Y");
+  align_at_axis(l, x, y);
+  const DType dtype = promoted(x->dtype(), y->dtype());
+  return {tensor::cast(l, x, dtype), tensor::cast(l, y, dtype)};
+}
+
+Value* apply_target(Lowering& l, const Values& operands) {
+  return l("tensor." + std::string(l.row().target), operands);
+}
+
+Values binary(Lowering& l) { return {apply_target(l, aligned_operands(l))}; }
+
+Values swapped(Lowering& l) {
+  const Values operands = aligned_operands(l);
+  return {apply_target(l, {operands[1], operands[0]})};
+}
+
+Values division(Lowering& l) {
+  Values operands = aligned_operands(l);
+  if (Value* y = operands[1]; is_integer(y->dtype())) {
+    operands[1] =
+        l("tensor.check", {y, l("tensor.not_equal", {y, l.number(y, 0)})}, {{"message", "integer division by zero"}});
+  }
+  return {apply_target(l, operands)};
+}
+
+Values logical(Lowering& l) {
+  Values operands;
+  for (const std::string_view slot : l.row().inputs) operands.push_back(tensor::cast(l, l.input(slot), DType::Bool));
+  return {apply_target(l, operands)};
+}
+
+Values scale(Lowering& l) {
+  Value* x = l.input("X");
+  const auto times = [&](Value* value) {
+    if (l.real("scale") == 1 && !l.optional_input("ScaleTensor")) return value;
+    return l("tensor.mul", {value, l.scalar(x->dtype(), "scale", "ScaleTensor")});
+  };
+  const auto plus = [&](Value* value) {
+    if (l.real("bias") == 0 && !l.optional_input("BiasTensor")) return value;
+    return l("tensor.add", {value, l.scalar(x->dtype(), "bias", "BiasTensor")});
+  };
+  return {l.flag("bias_after_scale") ? plus(times(x)) : times(plus(x))};
+}
+
+Values power(Lowering& l) {
+  Value* x = l.input("X");
+  if (l.real("factor") == 2 && !l.optional_input("FactorTensor")) return {l("tensor.mul", {x, x})};
+  return {l("tensor.pow", {x, l.scalar(x->dtype(), "factor", "FactorTensor")})};
+}
+
+Values increment(Lowering& l) { return {l("tensor.add", {l.input("X"), l.number(l.input("X"), l.real("step"))})}; }
+
+Values sum(Lowering& l) {
+  Value* total = nullptr;
+  for (Value* term : l.inputs("X")) total = total ? l("tensor.add", {total, term}) : term;
+  return {total ? total : l.input("X")};
+}
+
+Values cast(Lowering& l) { return {tensor::cast(l, l.input("X"), dtype_of_code(l.integer("out_dtype")))}; }
+
+Values where(Lowering& l) { return {l("tensor.select", {l.input("Condition"), l.input("X"), l.input("Y")})}; }
+
+Row elementwise(std::string_view type, Values (*lower)(Lowering&), std::string_view target) {
+  return {type, {"X", "Y"}, {"Out"}, {{"axis", -1}}, lower, target};
+}
+
+}  // namespace
+
+Rows arithmetic_rows() {
+  return {
+      elementwise("elementwise_add", binary, "add"),
+      elementwise("elementwise_sub", binary, "sub"),
+      elementwise("elementwise_mul", binary, "mul"),
+      elementwise("elementwise_div", division, "div"),
+      elementwise("elementwise_floordiv", division, "floor_div"),
+      elementwise("elementwise_mod", division, "mod"),
+      elementwise("elementwise_min", binary, "min"),
+      elementwise("elementwise_max", binary, "max"),
+      elementwise("elementwise_pow", binary, "pow"),
+      elementwise("equal", binary, "equal"),
+      elementwise("not_equal", binary, "not_equal"),
+      elementwise("less_than", binary, "less"),
+      elementwise("less_equal", binary, "less_equal"),
+      elementwise("greater_than", swapped, "less"),
+      elementwise("greater_equal", swapped, "less_equal"),
+      {"logical_and", {"X", "Y"}, {"Out"}, {}, logical, "and"},
+      {"logical_or", {"X", "Y"}, {"Out"}, {}, logical, "or"},
+      {"logical_xor", {"X", "Y"}, {"Out"}, {}, logical, "xor"},
+      {"logical_not", {"X"}, {"Out"}, {}, logical, "not"},
+      {"scale",
+       {"X", "ScaleTensor", "BiasTensor"},
+       {"Out"},
+       {{"scale", 1.0}, {"bias", 0.0}, {"bias_after_scale", true}},
+       scale},
+      {"pow", {"X", "FactorTensor"}, {"Out"}, {{"factor", 1.0}}, power},
+      {"increment", {"X"}, {"Out"}, {{"step", 1.0}}, increment},
+      {"sum", {"X"}, {"Out"}, {}, sum},
+      {"cast", {"X"}, {"Out"}, {{"out_dtype", Kind::Int}}, cast},
+      {"where", {"Condition", "X", "Y"}, {"Out"}, {}, where},
+  };
+}
+
+}  // namespace pirogue::paddle

@@ -1,0 +1,103 @@
+#include <charconv>
+
+#include "dialects/paddle/lowering.h"
+
+namespace pirogue::paddle {
+namespace {
+
+constexpr int kF32 = 5;
+
+/// `str_value` holds what the float attribute `value` cannot, such as a large int64.
+Value* fill_value(Lowering& l) {
+  const DType dtype = dtype_of_code(l.integer("dtype"));
+  const std::string_view text = l.text("str_value");
+  if (text.empty() || l.optional_input("ValueTensor")) return l.scalar(dtype, "value", "ValueTensor");
+  int64_t whole = 0;
+  if (const auto read = std::from_chars(text.begin(), text.end(), whole);
+      is_integer(dtype) && read.ptr == text.end() && read.ec == std::errc()) {
+    return tensor::constant(l, Tensor::of_ints(dtype, {}, {whole}));
+  }
+  double real = 0;
+  if (std::from_chars(text.begin(), text.end(), real).ec != std::errc()) l.refuse("str_value");
+  return tensor::scalar(l, dtype, real);
+}
+
+Values fill_constant(Lowering& l) {
+  return {l("tensor.broadcast", {fill_value(l), l.sizes("shape", {"ShapeTensor", "ShapeTensorList"})})};
+}
+
+Values fill_constant_batch_size_like(Lowering& l) {
+  Values sizes;
+  for (const int64_t size : l.ints("shape")) {
+    const bool is_batch = std::ssize(sizes) == l.integer("output_dim_idx");
+    sizes.push_back(is_batch ? tensor::sizes_of(l, l.input("Input"), {l.integer("input_dim_idx")})
+                             : tensor::sizes(l, {size}));
+  }
+  return {l("tensor.broadcast", {fill_value(l), l("tensor.concat", sizes)})};
+}
+
+Values fill_like(Lowering& l) {
+  Value* x = l.input("X");
+  const DType dtype = l.integer("dtype") < 0 ? x->dtype() : dtype_of_code(l.integer("dtype"));
+  return {l("tensor.broadcast", {tensor::scalar(l, dtype, l.real("value")), l("tensor.shape", {x})})};
+}
+
+Values assign_value(Lowering& l) { return {literal_values(l, dtype_of_code(l.integer("dtype")))}; }
+
+Values shape(Lowering& l) { return {tensor::cast(l, l("tensor.shape", {l.input("Input")}), DType::I32)}; }
+
+}  // namespace
+
+Value* literal_values(Lowering& l, DType dtype) {
+  const Shape& shape = l.ints("shape");
+  const Tensor& values = l.attr("values").as_tensor();
+  Floats floats = is_float(values.dtype()) ? values.floats() : Floats{};
+  Ints ints = is_float(values.dtype()) ? Ints{} : values.ints();
+  for (const char* name : {"fp16_values", "fp32_values", "fp64_values"}) {
+    if (floats.empty()) floats = l.attr(name).as_floats();
+  }
+  for (const char* name : {"bool_values", "int32_values", "int64_values"}) {
+    if (ints.empty()) ints = l.ints(name);
+  }
+  return tensor::constant(l,
+                          ints.empty() ? Tensor::of_floats(dtype, shape, floats) : Tensor::of_ints(dtype, shape, ints));
+}
+
+std::vector<AttrDef> with_literal_values(std::vector<AttrDef> attrs) {
+  attrs.insert(attrs.end(), {{"shape", Ints{}},
+                             {"values", Tensor(DType::F64, {0})},
+                             {"fp16_values", Floats{}},
+                             {"fp32_values", Floats{}},
+                             {"fp64_values", Floats{}},
+                             {"bool_values", Ints{}},
+                             {"int32_values", Ints{}},
+                             {"int64_values", Ints{}}});
+  return attrs;
+}
+
+Rows creation_rows() {
+  return {
+      {"fill_constant",
+       {"ShapeTensor", "ShapeTensorList", "ValueTensor"},
+       {"Out"},
+       {{"shape", Ints{}}, {"dtype", kF32}, {"value", 0.0}, {"str_value", ""}},
+       fill_constant},
+      {"fill_constant_batch_size_like",
+       {"Input"},
+       {"Out"},
+       {{"shape", Kind::Ints},
+        {"dtype", kF32},
+        {"value", 0.0},
+        {"str_value", ""},
+        {"input_dim_idx", 0},
+        {"output_dim_idx", 0}},
+       fill_constant_batch_size_like},
+      {"fill_any_like", {"X"}, {"Out"}, {{"dtype", -1}, {"value", 0.0}}, fill_like},
+      {"fill_zeros_like", {"X"}, {"Out"}, {{"dtype", -1}, {"value", 0.0}}, fill_like},
+      {"assign_value", {}, {"Out"}, with_literal_values({{"dtype", kF32}}), assign_value},
+      {"assign", {"X"}, {"Out"}, {}, [](Lowering& l) { return Values{l.input("X")}; }},
+      {"shape", {"Input"}, {"Out"}, {}, shape},
+  };
+}
+
+}  // namespace pirogue::paddle

@@ -1,0 +1,135 @@
+#include "dialects/paddle/lowering.h"
+
+#include <algorithm>
+
+#include "dialects/cf/cf.h"
+#include "pir/text.h"
+
+namespace pirogue::paddle {
+namespace {
+
+using AxisLowering = std::function<Values(Builder&, int64_t)>;
+
+Values branch_on_axis(Builder& b, Value* axis, std::span<const int64_t> choices, const AxisLowering& lower) {
+  if (choices.size() == 1) return lower(b, choices[0]);
+  Value* is_first = b("tensor.equal", {axis, tensor::scalar(b, DType::I64, static_cast<double>(choices[0]))});
+  return cf::build_if(
+             b, is_first, [&](Builder& inner) { return lower(inner, choices[0]); },
+             [&](Builder& inner) { return branch_on_axis(inner, axis, choices.subspan(1), lower); })
+      .results();
+}
+
+bool accepts_axis(Context& context, const AxisLowering& lower, int64_t axis) {
+  Block scratch(context);
+  Builder b(scratch);
+  try {
+    lower(b, axis);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+Lowering::Lowering(const Builder& builder, const Operation& op) : Builder(builder), op_(op) {
+  const Strings& slots = attr("slots").as_strings();
+  if (slots.empty() ? op.operands().size() > row().inputs.size() : slots.size() != op.operands().size()) {
+    fail("{} operands do not fit the slots {}", op.operands().size(), slots.empty() ? join(row().inputs) : join(slots));
+  }
+  for (const std::string& slot : slots) {
+    if (std::ranges::count(row().inputs, slot) == 0) fail("the input {} is not supported", quote(slot));
+  }
+}
+
+Values Lowering::inputs(std::string_view slot) const {
+  const Strings& slots = attr("slots").as_strings();
+  Values values;
+  for (size_t i = 0; i < op_.operands().size(); ++i) {
+    if ((slots.empty() ? row().inputs[i] : slots[i]) == slot) values.push_back(op_.operand(i));
+  }
+  return values;
+}
+
+Value* Lowering::optional_input(std::string_view slot) const {
+  const Values values = inputs(slot);
+  if (values.size() > 1) fail("the input {} takes one tensor, found {}", slot, values.size());
+  return values.empty() ? nullptr : values[0];
+}
+
+Value* Lowering::input(std::string_view slot) const {
+  Value* value = optional_input(slot);
+  if (!value) fail("the input {} is missing", slot);
+  return value;
+}
+
+void Lowering::refuse(std::string_view attr_name) const {
+  fail("{} = {} is not supported", attr_name, attr(attr_name));
+}
+
+Value* Lowering::optional_sizes(Slots slots) {
+  for (const std::string_view slot : slots) {
+    Values parts = inputs(slot);
+    if (parts.empty()) continue;
+    for (Value*& part : parts) {
+      // A list holds one-element tensors, whatever their types can prove.
+      part = tensor::cast(*this, parts.size() > 1 ? reshape(part, {1}) : (*this)("tensor.flatten", {part}), DType::I64);
+    }
+    return (*this)("tensor.concat", parts);
+  }
+  return nullptr;
+}
+
+Value* Lowering::sizes(std::string_view attr_name, Slots slots) {
+  for (const Slots& candidates : {slots, Slots{attr_name}}) {
+    if (Value* given = optional_sizes(candidates)) return given;
+  }
+  return tensor::sizes(*this, attr(attr_name).converted_to(Kind::Ints).as_ints());
+}
+
+Value* Lowering::scalar(DType dtype, std::string_view attr_name, std::string_view slot) {
+  Value* given = optional_input(slot);
+  return given ? tensor::cast(*this, reshape(given, {}), dtype) : tensor::scalar(*this, dtype, real(attr_name));
+}
+
+Value* Lowering::element(Value* list, int64_t index) {
+  return (*this)("tensor.gather", {list, tensor::scalar(*this, DType::I64, static_cast<double>(index))});
+}
+
+int64_t Lowering::count_of(const Value* list) {
+  const Dim& count = list->type().dim(0);
+  if (!count.is_constant() || count.value() > int64_t{kMaxRank}) fail("a list of {} sizes is not supported", count);
+  return count.value();
+}
+
+Ints Lowering::known(const Value* list, std::string_view what) {
+  const auto& elements = list->facts().elements;
+  const auto values = elements ? constant_values(*elements) : std::nullopt;
+  if (!values) fail("{} from a tensor that is not known before the run is not supported", what);
+  return *values;
+}
+
+Values Lowering::for_axis(Value* axis, const std::function<int64_t()>& rank, const AxisLowering& lower) {
+  axis = reshape(axis, {});
+  if (const auto& elements = axis->facts().elements; elements && elements->front().is_constant()) {
+    return lower(*this, elements->front().value());
+  }
+  Ints choices = tensor::iota(0, rank());
+  std::erase_if(choices, [&](int64_t choice) { return !accepts_axis(context(), lower, choice); });
+  if (choices.empty()) return lower(*this, 0);
+  Value* place = (*this)("tensor.gather", {tensor::sizes(*this, tensor::iota(0, rank())), axis});
+  Value* is_choice = tensor::reduce(*this, "max", (*this)("tensor.equal", {place, tensor::sizes(*this, choices)}), {});
+  Values results = branch_on_axis(*this, place, choices, lower);
+  for (Value*& result : results)
+    result = (*this)("tensor.check", {result, is_choice}, {{"message", "the operands do not fit the axis"}});
+  return results;
+}
+
+bool is_channels_last(const Lowering& l, std::string_view attr_name) {
+  const std::string& format = l.text(attr_name);
+  if (format == "NHWC" || format == "NDHWC" || format == "NLC" || format == "NWC") return true;
+  if (!format.starts_with("NC") && format != "AnyLayout") l.refuse(attr_name);
+  return false;
+}
+
+}  // namespace pirogue::paddle

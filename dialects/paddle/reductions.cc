@@ -1,0 +1,94 @@
+#include <algorithm>
+
+#include "dialects/paddle/lowering.h"
+
+namespace pirogue::paddle {
+namespace {
+
+bool is_scalar(const Value* x) { return x->type().has_rank() && x->type().rank() == 0; }
+
+Value* in_result_dtype(Lowering& l, Value* x) {
+  if (l.integer("out_dtype") >= 0) return tensor::cast(l, x, dtype_of_code(l.integer("out_dtype")));
+  if (l.row().type == "reduce_all" || l.row().type == "reduce_any") return tensor::cast(l, x, DType::Bool);
+  const bool widens = l.row().target == "sum" && (x->dtype() == DType::Bool || x->dtype() == DType::I32);
+  return widens ? tensor::cast(l, x, DType::I64) : x;
+}
+
+Values reduce(Lowering& l) {
+  Value *x = in_result_dtype(l, l.input("X")), *axes = l.sizes("dim");
+  const std::string_view kind = l.row().target;
+  const auto along = [&](Builder& b, const Ints& places) {
+    Value* reduced = tensor::reduce(b, kind, x, places);
+    return Values{l.flag("keep_dim") ? reduced : tensor::squeeze(b, reduced, places)};
+  };
+  if (l.flag("reduce_all") || axes->type().dim(0) == 0 || is_scalar(x)) {
+    Value* reduced = tensor::reduce(l, kind, x, {});
+    return {l.flag("keep_dim") ? reduced : l.reshape(reduced, {})};
+  }
+  if (axes->type().dim(0) != 1) return along(l, Lowering::known(axes, "dim"));
+  return l.for_axis(axes, [&] { return x->type().rank(); }, [&](Builder& b, int64_t axis) { return along(b, {axis}); });
+}
+
+Values mean(Lowering& l) { return {l.reshape(tensor::reduce(l, "mean", l.input("X"), {}), {})}; }
+
+Values arg_reduce(Lowering& l) {
+  Value* x = l.input("X");
+  const DType dtype = l.integer("dtype") < 0 ? DType::I64 : dtype_of_code(l.integer("dtype"));
+  const auto along = [&](Builder& b, Value* values, int64_t axis) {
+    return tensor::cast(b, b("tensor.arg_reduce", {values}, {{"kind", l.row().target}, {"axis", axis}}), dtype);
+  };
+  if (l.flag("flatten") || is_scalar(x)) {
+    return {l.reshape(along(l, l("tensor.flatten", {x}), 0), Ints(l.flag("keepdims") ? x->type().rank() : 0, 1))};
+  }
+  return l.for_axis(
+      l.sizes("axis"), [&] { return x->type().rank(); },
+      [&](Builder& b, int64_t axis) {
+        return Values{tensor::squeeze(b, along(b, x, axis), l.flag("keepdims") ? Ints{} : Ints{axis})};
+      });
+}
+
+/// Paddle lets a scalar stand for a list of one.
+Values along_attribute_axis(Lowering& l, const std::function<Value*(Value*, int64_t)>& lower) {
+  Value* x = l.input("X");
+  return {is_scalar(x) ? l.reshape(lower(l.reshape(x, {1}), 0), {}) : lower(x, l.integer("axis"))};
+}
+
+Values softmax(Lowering& l) {
+  return along_attribute_axis(l, [&](Value* x, int64_t axis) { return l("tensor.softmax", {x}, {{"axis", axis}}); });
+}
+
+Values log_softmax(Lowering& l) {
+  return along_attribute_axis(l, [&](Value* x, int64_t axis) {
+    Value* shifted = l("tensor.sub", {x, tensor::reduce(l, "max", x, {axis})});
+    return l("tensor.sub", {shifted, l("tensor.log", {tensor::reduce(l, "sum", l("tensor.exp", {shifted}), {axis})})});
+  });
+}
+
+}  // namespace
+
+Rows reduction_rows() {
+  const AttrDef as_vector = {kScalarAsVector, false};
+  const auto reduction = [&](std::string_view type, std::string_view kind) {
+    return Row{type,    {"X", "dim"},
+               {"Out"}, {{"dim", Ints{0}}, {"keep_dim", false}, {"reduce_all", false}, {"out_dtype", -1}, as_vector},
+               reduce,  kind};
+  };
+  const std::vector<AttrDef> arg_attrs = {
+      {"axis", 0}, {"keepdims", false}, {"flatten", false}, {"dtype", -1}, as_vector};
+  return {
+      reduction("reduce_sum", "sum"),
+      reduction("reduce_mean", "mean"),
+      reduction("reduce_prod", "prod"),
+      reduction("reduce_min", "min"),
+      reduction("reduce_max", "max"),
+      reduction("reduce_all", "min"),
+      reduction("reduce_any", "max"),
+      {"mean", {"X"}, {"Out"}, {as_vector}, mean},
+      {"arg_min", {"X", "axis"}, {"Out"}, arg_attrs, arg_reduce, "min"},
+      {"arg_max", {"X", "axis"}, {"Out"}, arg_attrs, arg_reduce, "max"},
+      {"softmax", {"X"}, {"Out"}, {{"axis", -1}}, softmax},
+      {"log_softmax", {"X"}, {"Out"}, {{"axis", -1}}, log_softmax},
+  };
+}
+
+}  // namespace pirogue::paddle

@@ -1,0 +1,157 @@
+// Ops that reshape, rearrange, join and repeat.
+
+#include <algorithm>
+
+#include "dialects/paddle/lowering.h"
+
+namespace pirogue::paddle {
+namespace {
+
+Values reshape(Lowering& l) {
+  return {l("tensor.reshape", {l.input("X"), l.sizes("shape", {"ShapeTensor", "Shape"})}, {{"zero_copies", true}})};
+}
+
+Values flatten_range(Lowering& l) {
+  return {l("tensor.flatten", {l.input("X")}, {{"first", l.integer("start_axis")}, {"last", l.integer("stop_axis")}})};
+}
+
+Values flatten_to_matrix(Lowering& l) {
+  // With a 1 at each end, neither side of the cut can be empty.
+  Value* padded = tensor::unsqueeze(l, l.input("X"), {0, -1});
+  Value* rows_joined = l("tensor.flatten", {padded}, {{"last", l.integer("axis")}});
+  return {l("tensor.flatten", {rows_joined}, {{"first", 1}})};
+}
+
+Values squeeze(Lowering& l) {
+  return {
+      l("tensor.squeeze", {l.input("X")}, {{"axes", Lowering::known(l.sizes("axes"), "axes")}, {"only_ones", true}})};
+}
+
+// Paddle inserts the axes one after another, each counted in the shape so far.
+Values unsqueeze(Lowering& l) {
+  Value *x = l.input("X"), *axes = l.sizes("axes", {"AxesTensor", "AxesTensorList"});
+  const int64_t count = Lowering::count_of(axes);
+  for (int64_t i = 0; i < count; ++i) {
+    x = l.for_axis(
+        l.element(axes, i), [&] { return x->type().rank() + 1; },
+        [&](Builder& b, int64_t axis) { return Values{tensor::unsqueeze(b, x, {axis})}; })[0];
+  }
+  return {x};
+}
+
+Values transpose(Lowering& l) {
+  Ints perm = l.ints("axis");
+  for (int64_t& axis : perm) axis += axis < 0 ? std::ssize(perm) : 0;
+  return {tensor::transpose(l, l.input("X"), perm)};
+}
+
+Values concat(Lowering& l) {
+  const Values parts = l.inputs("X");
+  return l.for_axis(
+      l.sizes("axis", {"AxisTensor"}), [&] { return (parts.empty() ? l.input("X") : parts[0])->type().rank(); },
+      [&](Builder& b, int64_t axis) { return Values{b("tensor.concat", parts, {{"axis", axis}})}; });
+}
+
+Values stack(Lowering& l) {
+  Values parts = l.inputs("X");
+  for (Value*& part : parts) part = tensor::unsqueeze(l, part, {l.integer("axis")});
+  return {l("tensor.concat", parts, {{"axis", l.integer("axis")}})};
+}
+
+Values split(Lowering& l) {
+  Values operands = {l.input("X")};
+  int64_t count = l.integer("num");
+  if (count <= 0) {
+    operands.push_back(l.sizes("sections", {"SectionsTensorList"}));
+    count = std::max(std::ssize(l.ints("sections")), std::ssize(l.inputs("SectionsTensorList")));
+  }
+  return l.for_axis(
+      l.sizes("axis", {"AxisTensor"}), [&] { return operands[0]->type().rank(); },
+      [&](Builder& b, int64_t axis) {
+        return b.create("tensor.split", operands, {{"axis", axis}, {"count", count}}).results();
+      });
+}
+
+Values unstack(Lowering& l) {
+  const int64_t axis = l.integer("axis");
+  Values parts =
+      l.create("tensor.split", {l.input("X")}, {{"axis", axis}, {"count", l.integer(kResultCount)}}).results();
+  for (Value*& part : parts) part = tensor::squeeze(l, part, {axis});
+  return parts;
+}
+
+Values expand(Lowering& l) {
+  // The size -1 keeps the operand's own, as the size 1 does in a broadcast.
+  Value* shape = l.sizes("shape", {"Shape", "expand_shapes_tensor"});
+  return {
+      l("tensor.broadcast", {l.input("X"), l("tensor.max", {shape, l("tensor.sub", {l.number(shape, 0), shape})})})};
+}
+
+Values expand_as(Lowering& l) {
+  Value* like = l.optional_input("Y");
+  return {l("tensor.broadcast", {l.input("X"), like ? l("tensor.shape", {like}) : l.sizes("target_shape")})};
+}
+
+/// Gives each axis a new one in front of it, broadcasts along those, and joins the pairs.
+Value* repeat(Lowering& l, Value* x, Value* times) {
+  const int64_t count = Lowering::count_of(times);
+  const int64_t rank = std::max(x->type().rank(), count);
+  if (rank == 0) return x;
+  x = tensor::unsqueeze(l, x, tensor::iota(0, rank - x->type().rank()));
+  times = l("tensor.concat", {tensor::sizes(l, Ints(rank - count, 1)), times});
+  Ints new_axes;
+  Values spread;
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    new_axes.push_back(2 * axis);
+    spread.insert(spread.end(), {l.reshape(l.element(times, axis), {1}), tensor::sizes(l, {1})});
+  }
+  Value* repeated = l("tensor.broadcast", {tensor::unsqueeze(l, x, new_axes), l("tensor.concat", spread)});
+  return l("tensor.reshape", {repeated, l("tensor.mul", {l("tensor.shape", {x}), times})});
+}
+
+Values tile(Lowering& l) {
+  const auto& slots = l.row().inputs;
+  Value *x = l.input("X"), *times = l.sizes(l.row().target, {slots[1], slots[2]});
+  return {repeat(l, x, times)};
+}
+
+}  // namespace
+
+Rows shape_rows() {
+  const AttrDef result_count = {kResultCount, Kind::Int};
+  Rows rows = {
+      {"flatten_contiguous_range", {"X"}, {"Out"}, {{"start_axis", 1}, {"stop_axis", 1}}, flatten_range},
+      {"concat", {"X", "AxisTensor"}, {"Out"}, {{"axis", 0}}, concat},
+      {"stack", {"X"}, {"Y"}, {{"axis", 0}}, stack},
+      {"split",
+       {"X", "AxisTensor", "SectionsTensorList"},
+       {"Out"},
+       {{"axis", 0}, {"num", 0}, {"sections", Ints{}}},
+       split},
+      {"unstack", {"X"}, {"Y"}, {{"axis", 0}, result_count}, unstack},
+      {"unbind", {"X"}, {"Out"}, {{"axis", 0}, result_count}, unstack},
+      {"expand_v2", {"X", "Shape", "expand_shapes_tensor"}, {"Out"}, {{"shape", Ints{}}}, expand},
+      {"expand_as_v2", {"X", "Y"}, {"Out"}, {{"target_shape", Ints{}}}, expand_as},
+      {"tile", {"X", "RepeatTimes", "repeat_times_tensor"}, {"Out"}, {{"repeat_times", Ints{}}}, tile, "repeat_times"},
+      {"expand",
+       {"X", "ExpandTimes", "expand_times_tensor"},
+       {"Out"},
+       {{"expand_times", Ints{}}},
+       tile,
+       "expand_times"},
+  };
+  // The second version of each differs only in its output XShape, which serves gradients.
+  const auto both = [&](std::string_view second_version, Row row) {
+    rows.push_back(row);
+    row.type = second_version;
+    rows.push_back(std::move(row));
+  };
+  both("reshape2", {"reshape", {"X", "Shape", "ShapeTensor"}, {"Out"}, {{"shape", Ints{}}}, reshape});
+  both("flatten2", {"flatten", {"X"}, {"Out"}, {{"axis", 1}}, flatten_to_matrix});
+  both("squeeze2", {"squeeze", {"X", "axes"}, {"Out"}, {{"axes", Ints{}}, {kScalarAsVector, false}}, squeeze});
+  both("unsqueeze2", {"unsqueeze", {"X", "AxesTensor", "AxesTensorList"}, {"Out"}, {{"axes", Ints{}}}, unsqueeze});
+  both("transpose2", {"transpose", {"X"}, {"Out"}, {{"axis", Kind::Ints}}, transpose});
+  return rows;
+}
+
+}  // namespace pirogue::paddle

@@ -1,0 +1,181 @@
+// Convolutions, pooling and resizing.
+
+#include <algorithm>
+#include <cmath>
+
+#include "dialects/paddle/lowering.h"
+#include "dialects/tensor/window.h"
+
+namespace pirogue::paddle {
+namespace {
+
+Ints spatial_axes(const Lowering& l, std::string_view format_attr, int64_t count) {
+  const int64_t first = is_channels_last(l, format_attr) ? 1 : 2;
+  return tensor::iota(first, first + count);
+}
+
+bool has_same_padding(const Lowering& l) { return l.text("padding_algorithm") == "SAME"; }
+
+Ints explicit_pads(const Lowering& l) {
+  const std::string& algorithm = l.text("padding_algorithm");
+  if (algorithm == "SAME" || algorithm == "VALID") return {};
+  if (algorithm != "EXPLICIT") l.refuse("padding_algorithm");
+  if (l.ints("paddings").size() != l.ints("strides").size()) return l.ints("paddings");
+  Ints pads;
+  for (const int64_t pad : l.ints("paddings")) pads.insert(pads.end(), {pad, pad});
+  return pads;
+}
+
+Attributes window_attributes(const Lowering& l, Attributes own) {
+  own.insert(own.end(),
+             {{"strides", l.ints("strides")},
+              {"pads", explicit_pads(l)},
+              {"same_padding", has_same_padding(l)},
+              {"layout", is_channels_last(l, "data_format") ? tensor::kChannelsLast : tensor::kChannelsFirst}});
+  return own;
+}
+
+Values convolution(Lowering& l) {
+  Values operands = {l.input("Input"), l.input("Filter")};
+  Attributes attributes = window_attributes(
+      l, {{"groups", l.integer("groups")}, {"dilations", has_same_padding(l) ? Ints{} : l.ints("dilations")}});
+  if (l.has_attr("output_size")) {
+    attributes.push_back({"output_padding", l.ints("output_padding")});
+    if (Value* size = l.sizes("output_size"); size->type().dim(0) != 0) operands.push_back(size);
+  }
+  Value* result = l("tensor." + std::string(l.row().target), operands, attributes);
+  if (Value* bias = l.optional_input("Bias")) {
+    const int64_t rank = result->type().rank();
+    result =
+        l("tensor.add", {result, tensor::along_axis(l, bias, is_channels_last(l, "data_format") ? rank - 1 : 1, rank)});
+  }
+  return {result};
+}
+
+Values pool(Lowering& l) {
+  Value* x = l.input("X");
+  if (l.text("pooling_type") != "max" && l.text("pooling_type") != "avg") l.refuse("pooling_type");
+  const char* kind = l.text("pooling_type") == "max" ? "max" : "mean";
+  const Ints axes = spatial_axes(l, "data_format", l.row().type == "pool3d" ? 3 : 2);
+  if (x->type().has_rank() && x->type().rank() != std::ssize(axes) + 2)
+    fail("expected a tensor of rank {}, found {}", axes.size() + 2, x->type());
+  if (l.flag("global_pooling")) return {tensor::reduce(l, kind, x, axes)};
+  const Ints kernel = Lowering::known(l.sizes("ksize"), "ksize");
+  if (l.flag("adaptive")) {
+    if (std::ranges::count(kernel, 1) == std::ssize(axes)) return {tensor::reduce(l, kind, x, axes)};
+    return {l("tensor.adaptive_pool", {x}, {{"kind", kind}, {"axes", axes}, {"bins", kernel}})};
+  }
+  const bool is_padded = has_same_padding(l) || std::ranges::any_of(explicit_pads(l), std::identity());
+  const bool count_pads = is_padded && !l.flag("exclusive") && l.text("pooling_type") == "avg";
+  return {
+      l("tensor.pool", {x},
+        window_attributes(
+            l, {{"kind", kind}, {"kernel", kernel}, {"round_up", l.flag("ceil_mode")}, {"count_pads", count_pads}}))};
+}
+
+/// The scale of each of `count` axes, as f32. Null if the op has none.
+Value* interpolation_scales(Lowering& l, int64_t count) {
+  Value* scales = l.optional_input("Scale");
+  if (!scales) {
+    const Floats& stated = l.attr("scale").as_floats();
+    if (stated.empty() || stated[0] <= 0) return nullptr;
+    scales = tensor::constant(l, Tensor::of_floats(DType::F32, {std::ssize(stated)}, stated));
+  }
+  return l("tensor.broadcast", {tensor::cast(l, scales, DType::F32), tensor::sizes(l, {count})});
+}
+
+Value* scaled_sizes(Lowering& l, Value* sizes, Value* scales) {
+  // Whole scales keep the sizes symbolic.
+  const Floats& stated = l.attr("scale").as_floats();
+  if (!l.optional_input("Scale") &&
+      std::ranges::all_of(stated, [](double scale) { return scale == std::floor(scale); })) {
+    return l("tensor.mul", {sizes, tensor::constant(l, Tensor::of_floats(DType::I64, {std::ssize(stated)}, stated))});
+  }
+  return tensor::cast(l, l("tensor.mul", {tensor::cast(l, sizes, DType::F32), scales}), DType::I64);
+}
+
+Values nearest_interp(Lowering& l) {
+  if (l.text("interp_method") != "nearest") l.refuse("interp_method");
+  Value* x = l.input("X");
+  const int64_t count = x->type().has_rank() && x->type().rank() == 5 ? 3 : 2;
+  const Ints axes = spatial_axes(l, "data_layout", count);
+  Value* scales = l.inputs("SizeTensor").empty() ? interpolation_scales(l, count) : nullptr;
+  Value* sizes = l.optional_sizes({"SizeTensor", "OutSize"});
+  if (!sizes && scales) sizes = scaled_sizes(l, tensor::sizes_of(l, x, axes), scales);
+  if (!sizes) {
+    const Ints stated = {l.integer("out_d"), l.integer("out_h"), l.integer("out_w")};
+    sizes = tensor::sizes(l, Ints(stated.end() - count, stated.end()));
+  }
+  Values operands = {x, sizes};
+  // The first version uses its scale for the size alone.
+  if (scales && l.row().target != "v1") operands.push_back(scales);
+  return {l("tensor.resize", operands, {{"axes", axes}, {"align_corners", l.flag("align_corners")}})};
+}
+
+std::vector<AttrDef> with_window(std::vector<AttrDef> attrs, int64_t spatial_rank) {
+  attrs.insert(attrs.end(), {{"strides", Ints(spatial_rank, 1)},
+                             {"paddings", Ints(spatial_rank, 0)},
+                             {"padding_algorithm", "EXPLICIT"},
+                             {"data_format", spatial_rank == 2 ? "NCHW" : "NCDHW"}});
+  return attrs;
+}
+
+Row conv_row(std::string_view type, int64_t rank) {
+  return {type,        {"Input", "Filter", "Bias"},
+          {"Output"},  with_window({{"groups", 1}, {"dilations", Ints(rank, 1)}}, rank),
+          convolution, "conv"};
+}
+
+Row conv_transpose_row(std::string_view type, int64_t rank) {
+  Row row = conv_row(type, rank);
+  row.inputs.emplace_back("output_size");
+  row.attrs.insert(row.attrs.end(), {{"output_padding", Ints{}}, {"output_size", Ints{}}});
+  row.target = "conv_transpose";
+  return row;
+}
+
+Row pool_row(std::string_view type, int64_t rank) {
+  return {type,
+          {"X", "ksize"},
+          {"Out"},
+          with_window({{"pooling_type", Kind::String},
+                       {"ksize", Ints{}},
+                       {"global_pooling", false},
+                       {"adaptive", false},
+                       {"exclusive", true},
+                       {"ceil_mode", false}},
+                      rank),
+          pool};
+}
+
+Row interp_row(std::string_view type, std::string_view version) {
+  return {type,
+          {"X", "OutSize", "SizeTensor", "Scale"},
+          {"Out"},
+          {{"out_d", 0},
+           {"out_h", 0},
+           {"out_w", 0},
+           {"scale", Floats{}},
+           {"interp_method", "nearest"},
+           {"align_corners", true},
+           {"data_layout", "NCHW"}},
+          nearest_interp,
+          version};
+}
+
+}  // namespace
+
+Rows spatial_rows() {
+  return {conv_row("conv2d", 2),
+          conv_row("depthwise_conv2d", 2),
+          conv_row("conv3d", 3),
+          conv_transpose_row("conv2d_transpose", 2),
+          conv_transpose_row("depthwise_conv2d_transpose", 2),
+          conv_transpose_row("conv3d_transpose", 3),
+          pool_row("pool2d", 2),
+          pool_row("pool3d", 3),
+          interp_row("nearest_interp", "v1"),
+          interp_row("nearest_interp_v2", "v2")};
+}
+
+}  // namespace pirogue::paddle

@@ -1,0 +1,147 @@
+// Ops that read or write parts of a tensor.
+
+#include <algorithm>
+
+#include "dialects/tensor/ops.h"
+#include "dialects/tensor/slice_range.h"
+
+namespace pirogue::tensor {
+namespace {
+
+/// Exporters write "to the end" as the largest int32 or more. No size known only as a symbol is taken to reach it.
+constexpr int64_t kFarEnd = std::numeric_limits<int32_t>::max();
+
+/// A bound as a place, clamped to [lowest, size + lowest].
+Dim place_of(const Dim& bound, const Dim& size, int64_t lowest) {
+  if (!size.is_constant() && bound.is_constant() && (bound.value() >= kFarEnd || bound.value() <= -kFarEnd)) {
+    return bound.value() > 0 ? size + lowest : lowest;
+  }
+  if (bound.is_nonnegative()) return min(bound, size + lowest);
+  return provably_less(bound, 0) ? max(bound + size, lowest) : Dim::unknown();
+}
+
+const Ints& checked_steps(const Inference& c) {
+  const Ints& steps = c.attr("steps").as_ints();
+  const auto is_bad = [](int64_t step) { return step == 0 || step < -kFarEnd || step > kFarEnd; };
+  if (steps.size() != c.attr("axes").as_ints().size() || std::ranges::any_of(steps, is_bad)) {
+    fail("the steps {} do not fit the axes {}", bracketed(steps), c.attr("axes"));
+  }
+  return steps;
+}
+
+void infer_slice(Inference& c) {
+  const Type& x = c.tensor(0);
+  const Ints& steps = checked_steps(c);
+  const Dims starts = exactly_sizes(c, 1, steps.size()), ends = exactly_sizes(c, 2, steps.size());
+  if (!x.has_rank()) return c.add_result(x);
+  const Ints axes = distinct_axes(x, c.attr("axes").as_ints());
+  Dims dims = x.dims();
+  std::optional<Dims> elements;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const auto [first, count] = slice_range(dims[axes[i]], starts[i], ends[i], steps[i]);
+    dims[axes[i]] = count;
+    if (const auto& all = c.operand(0).elements; all && first.is_constant() && count.is_constant()) {
+      elements.emplace();
+      for (int64_t k = 0; k < count.value(); ++k) elements->push_back((*all)[first.value() + k * steps[i]]);
+    }
+  }
+  c.add_result(x.with_dims(std::move(dims)), elements);
+}
+
+bool simplify_slice(Rewriter& b, Operation& op) {
+  return std::ranges::all_of(op.attr("steps").as_ints(), [](int64_t step) { return step > 0; }) &&
+         drop_if_shape_kept(b, op);
+}
+
+void infer_update_slice(Inference& c) {
+  same_dtype(c, 0, 2);
+  const size_t count = checked_steps(c).size();
+  exactly_sizes(c, 2, count);
+  exactly_sizes(c, 3, count);
+  const Ints& axes = c.attr("axes").as_ints();
+  for (const int64_t axis : c.attr("indexed").as_ints()) {
+    if (std::ranges::count(axes, axis) == 0) fail("the indexed axis {} is not among {}", axis, bracketed(axes));
+  }
+  if (c.tensor(0).has_rank()) distinct_axes(c.tensor(0), axes);
+  c.add_result(c.tensor(0));
+}
+
+const Type& index_tensor(const Inference& c, size_t index) {
+  if (!is_integer(c.tensor(index).dtype())) fail("indices must be integers, found {}", c.tensor(index));
+  return c.tensor(index);
+}
+
+std::optional<Dims> gather_elements(const Inference& c) {
+  const auto &all = c.operand(0).elements, &indices = c.operand(1).elements;
+  if (!all || !indices) return std::nullopt;
+  Dims elements;
+  for (const Dim& index : *indices) {
+    const int64_t place =
+        index.value() + (index.value() < 0 && c.attr("negative_wraps").as_bool() ? std::ssize(*all) : 0);
+    elements.push_back(index.is_constant() && place >= 0 && place < std::ssize(*all) ? (*all)[place] : Dim::unknown());
+  }
+  return elements;
+}
+
+void infer_gather(Inference& c) {
+  const Type &x = c.tensor(0), &indices = index_tensor(c, 1);
+  if (!x.has_rank() || !indices.has_rank()) return c.add_result(Type::unranked(x.dtype()));
+  Dims dims = x.dims();
+  const auto place = dims.erase(dims.begin() + x.axis(c.attr("axis").as_int()));
+  dims.insert(place, indices.dims().begin(), indices.dims().end());
+  c.add_result(x.with_dims(std::move(dims)), gather_elements(c));
+}
+
+void infer_one_hot(Inference& c) {
+  const Type& indices = index_tensor(c, 0);
+  const Dim depth = exactly_sizes(c, 1, 1)[0];
+  const DType dtype = c.attr("dtype").as_dtype();
+  if (!indices.has_rank()) return c.add_result(Type::unranked(dtype));
+  Dims dims = indices.dims();
+  dims.push_back(depth);
+  c.add_result(Type::tensor(dtype, std::move(dims)));
+}
+
+}  // namespace
+
+SliceRange slice_range(const Dim& size, const Dim& start, const Dim& end, int64_t step) {
+  const int64_t lowest = step > 0 ? 0 : -1;
+  const Dim first = place_of(start, size, lowest), stop = place_of(end, size, lowest);
+  return {first, ceil_div(max(step > 0 ? stop - first : first - stop, 0), std::abs(step))};
+}
+
+int64_t checked_index(int64_t index, int64_t size, bool negative_wraps) {
+  if (index >= size || index < (negative_wraps ? -size : 0))
+    fail("index {} is out of range for a size of {}", index, size);
+  return index < 0 ? index + size : index;
+}
+
+void add_indexing_ops(Dialect& dialect) {
+  // x, starts, ends.
+  dialect.ops.push_back({.name = "tensor.slice",
+                         .operands = 3,
+                         .size_operands = {1, 2},
+                         .attrs = {{"axes", Kind::Ints}, {"steps", Kind::Ints}},
+                         .traits = Trait::AlongAxes,
+                         .infer = infer_slice,
+                         .simplify = simplify_slice});
+  // x, value, starts, ends: x[starts:ends:steps] = value. An `indexed` axis is x[start], and the value lacks it.
+  dialect.ops.push_back({.name = "tensor.update_slice",
+                         .operands = 4,
+                         .attrs = {{"axes", Kind::Ints}, {"steps", Kind::Ints}, {"indexed", Ints{}}},
+                         .traits = Trait::InPlace,
+                         .infer = infer_update_slice});
+  // x, indices: NumPy's take.
+  dialect.ops.push_back({.name = "tensor.gather",
+                         .operands = 2,
+                         .attrs = {{"axis", 0}, {"negative_wraps", true}},
+                         .infer = infer_gather});
+  // indices, depth. An index out of range is an error, or with `lenient` a row of zeros.
+  dialect.ops.push_back({.name = "tensor.one_hot",
+                         .operands = 2,
+                         .size_operands = {1},
+                         .attrs = {{"dtype", DType::F32}, {"lenient", false}},
+                         .infer = infer_one_hot});
+}
+
+}  // namespace pirogue::tensor

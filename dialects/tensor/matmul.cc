@@ -1,0 +1,70 @@
+#include "dialects/tensor/matmul.h"
+
+#include "dialects/expr/expr.h"
+#include "dialects/tensor/ops.h"
+
+namespace pirogue::tensor {
+namespace {
+
+constexpr std::array<std::string_view, 2> kTransposed = {"transpose_left", "transpose_right"};
+
+Dims batch_of(const Type& x) { return {x.dims().begin(), x.dims().end() - std::min<int64_t>(x.rank(), 2)}; }
+
+void infer_matmul(Inference& c) {
+  const DType dtype = same_dtype(c, 0, 2);
+  const Type &left = c.tensor(0), &right = c.tensor(1);
+  if (dtype == DType::Bool) fail("does not take bool");
+  if (!left.has_rank() || !right.has_rank()) return c.add_result(Type::unranked(dtype));
+  const MatmulShape shape = matmul_shape(c.op(), left, right);
+  Dims dims = shape.batch;
+  if (left.rank() > 1) dims.push_back(shape.rows);
+  if (right.rank() > 1) dims.push_back(shape.columns);
+  c.add_result(Type::tensor(dtype, std::move(dims)));
+}
+
+/// Takes in a transpose of an operand's last two axes.
+bool simplify_matmul(Rewriter& b, Operation& op) {
+  for (size_t side = 0; side < 2; ++side) {
+    const Operation* producer = op.operand(side)->producer("tensor.transpose");
+    if (!producer || !producer->operand(0)->type().has_rank()) continue;
+    Ints swap = iota(0, producer->operand(0)->type().rank());
+    if (swap.size() < 2) continue;
+    std::swap(swap.back(), swap[swap.size() - 2]);
+    if (producer->attr("perm").as_ints() != swap) continue;
+    Values operands = op.operands();
+    operands[side] = producer->operand(0);
+    Attributes attributes = op.attrs();
+    attributes.push_back({kTransposed[side], !op.attr(kTransposed[side]).as_bool()});
+    return b.replace(b("tensor.matmul", operands, attributes));
+  }
+  return false;
+}
+
+}  // namespace
+
+MatmulShape matmul_shape(const Operation& op, const Type& left, const Type& right) {
+  if (left.rank() == 0 || right.rank() == 0) fail("cannot multiply {} by {}", left, right);
+  MatmulShape shape{.left_batch = batch_of(left),
+                    .right_batch = batch_of(right),
+                    .left_transposed = left.rank() > 1 && op.attr(kTransposed[0]).as_bool(),
+                    .right_transposed = right.rank() > 1 && op.attr(kTransposed[1]).as_bool()};
+  shape.rows = left.rank() == 1 ? 1 : left.dim(shape.left_transposed ? -1 : -2);
+  shape.columns = right.rank() == 1 ? 1 : right.dim(shape.right_transposed ? -2 : -1);
+  shape.depth = right.dim(right.rank() == 1 || shape.right_transposed ? -1 : -2);
+  if (provably_different(shape.depth, left.dim(shape.left_transposed ? -2 : -1)))
+    fail("cannot multiply {} by {}", left, right);
+  shape.batch = expr::broadcast_type(std::array{left.with_dims(shape.left_batch), left.with_dims(shape.right_batch)},
+                                     left.dtype())
+                    .dims();
+  return shape;
+}
+
+void add_matmul_op(Dialect& dialect) {
+  dialect.ops.push_back({.name = "tensor.matmul",
+                         .operands = 2,
+                         .attrs = {{kTransposed[0], false}, {kTransposed[1], false}},
+                         .infer = infer_matmul,
+                         .simplify = simplify_matmul});
+}
+
+}  // namespace pirogue::tensor

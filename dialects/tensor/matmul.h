@@ -1,0 +1,17 @@
+#pragma once
+
+#include "pir/operation.h"
+
+namespace pirogue::tensor {
+
+/// A `tensor.matmul` as a batch of (rows x depth) by (depth x columns) products.
+struct MatmulShape {
+  Dims left_batch, right_batch, batch;
+  Dim rows, depth, columns;
+  /// Whether each matrix is stored transposed. A vector never is.
+  bool left_transposed, right_transposed;
+};
+
+MatmulShape matmul_shape(const Operation& op, const Type& left, const Type& right);
+
+}  // namespace pirogue::tensor

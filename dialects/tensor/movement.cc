@@ -1,0 +1,166 @@
+// Ops that rearrange or repeat whole tensors.
+
+#include <algorithm>
+
+#include "dialects/expr/expr.h"
+#include "dialects/tensor/ops.h"
+
+namespace pirogue::tensor {
+namespace {
+
+void infer_transpose(Inference& c) {
+  const Ints& perm = c.attr("perm").as_ints();
+  const Type x = c.tensor(0).has_rank() ? c.tensor(0) : c.tensor(0).with_dims(Dims(perm.size(), Dim::unknown()));
+  if (!std::ranges::is_permutation(perm, iota(0, x.rank())))
+    fail("{} is no permutation of the axes of {}", bracketed(perm), x);
+  Dims dims;
+  for (const int64_t axis : perm) dims.push_back(x.dim(axis));
+  c.add_result(x.with_dims(std::move(dims)));
+}
+
+bool simplify_transpose(Rewriter& b, Operation& op) {
+  Ints perm = op.attr("perm").as_ints();
+  if (std::ranges::is_sorted(perm) && op.operand(0)->type().has_rank()) return b.replace(op.operand(0));
+  const Operation* inner = op.operand(0)->producer("tensor.transpose");
+  if (!inner) return false;
+  for (int64_t& axis : perm) axis = inner->attr("perm").as_ints()[axis];
+  Value* x = inner->operand(0);
+  return b.replace(std::ranges::is_sorted(perm) && x->type().has_rank() ? x : transpose(b, x, perm));
+}
+
+void infer_broadcast(Inference& c) {
+  const Type& x = c.tensor(0);
+  const auto shape = c.sizes(1);
+  if (!shape) return c.add_result(Type::unranked(x.dtype()));
+  const Type result = expr::broadcast_type(std::array{x, x.with_dims(*shape)}, x.dtype());
+  const auto& elements = c.operand(0).elements;
+  const auto fixed = result.static_shape();
+  if (!elements || elements->size() != 1 || !fixed || fixed->size() > 1 ||
+      element_count(*fixed) > kMaxTrackedElements) {
+    return c.add_result(result);
+  }
+  c.add_result(result, Dims(element_count(*fixed), elements->front()));
+}
+
+std::optional<Dims> concat_elements(const Inference& c) {
+  Dims all;
+  for (size_t i = 0; i < c.operand_count(); ++i) {
+    const auto shape = c.tensor(i).static_shape();
+    if (!shape || shape->size() != 1 || shape->front() > kMaxTrackedElements) return std::nullopt;
+    const Dims part = c.operand(i).elements.value_or(Dims(shape->front(), Dim::unknown()));
+    all.insert(all.end(), part.begin(), part.end());
+  }
+  return all;
+}
+
+void infer_concat(Inference& c) {
+  const DType dtype = same_dtype(c, 0, c.operand_count());
+  std::optional<Type> first;
+  for (size_t i = c.operand_count(); i-- > 0;) {
+    if (c.tensor(i).has_rank()) first = c.tensor(i);
+  }
+  if (!first) return c.add_result(Type::unranked(dtype));
+  const int64_t axis = first->axis(c.attr("axis").as_int());
+  Dims dims = first->dims();
+  dims[axis] = 0;
+  for (size_t i = 0; i < c.operand_count(); ++i) {
+    const Type part = c.tensor(i).has_rank() ? c.tensor(i) : first->with_dims(Dims(dims.size(), Dim::unknown()));
+    bool fits = part.rank() == first->rank();
+    for (int64_t k = 0; fits && k < part.rank(); ++k) {
+      fits = k == axis || !provably_different(dims[k], part.dim(k));
+      if (k != axis && (dims[k].is_unknown() || part.dim(k).is_constant())) dims[k] = part.dim(k);
+    }
+    if (!fits) fail("cannot join {} and {} along axis {}", *first, part, axis);
+    dims[axis] = dims[axis] + part.dim(axis);
+  }
+  c.add_result(first->with_dims(std::move(dims)), concat_elements(c));
+}
+
+Dims split_sizes(const Inference& c, const Dim& total, int64_t count) {
+  Dims parts = c.operand_count() == 1 ? Dims(count, total / count) : exactly_sizes(c, 1, count);
+  const auto sum = [&] {
+    Dim all = 0;
+    for (const Dim& part : parts) all = all + part;
+    return all;
+  };
+  if (const auto open = std::ranges::find(parts, -1); open != parts.end()) {
+    *open = 0;
+    *open = total - sum();
+  }
+  if (provably_different(sum(), total))
+    fail("cannot split a size of {} into {} parts of {}", total, count, bracketed(parts));
+  return parts;
+}
+
+void infer_split(Inference& c) {
+  constexpr int64_t kMaxParts = 1 << 16;
+  const Type& x = c.tensor(0);
+  const int64_t count = c.attr("count").as_int();
+  if (count < 1 || count > kMaxParts) fail("cannot split into {} parts", count);
+  for (const Dim& part : split_sizes(c, x.has_rank() ? x.dim(c.attr("axis").as_int()) : Dim::unknown(), count)) {
+    if (!x.has_rank()) {
+      c.add_result(x);
+      continue;
+    }
+    Dims dims = x.dims();
+    dims[x.axis(c.attr("axis").as_int())] = part;
+    c.add_result(x.with_dims(std::move(dims)));
+  }
+}
+
+void infer_resize(Inference& c) {
+  const Type& x = c.tensor(0);
+  const Ints& axes = c.attr("axes").as_ints();
+  const Dims wanted = exactly_sizes(c, 1, axes.size());
+  if (c.operand_count() == 3 && !compatible(c.tensor(2), Type::tensor(DType::F32, {std::ssize(axes)}))) {
+    fail("the scales must be f32[{}], found {}", axes.size(), c.tensor(2));
+  }
+  if (!x.has_rank()) return c.add_result(x);
+  Dims dims = x.dims();
+  auto size = wanted.begin();
+  for (const int64_t axis : distinct_axes(x, axes)) {
+    if (dims[axis] == 0 || *size == 0) fail("cannot resize {} to {}", x, bracketed(wanted));
+    dims[axis] = *size++;
+  }
+  c.add_result(x.with_dims(std::move(dims)));
+}
+
+}  // namespace
+
+void add_movement_ops(Dialect& dialect) {
+  dialect.ops.push_back({.name = "tensor.transpose",
+                         .operands = 1,
+                         .attrs = {{"perm", Kind::Ints}},
+                         .infer = infer_transpose,
+                         .simplify = simplify_transpose});
+  // Broadcasts against a tensor of the given shape, so a size of 1 keeps the operand's own.
+  dialect.ops.push_back({.name = "tensor.broadcast",
+                         .operands = 2,
+                         .size_operands = {1},
+                         .infer = infer_broadcast,
+                         .simplify = drop_if_shape_kept});
+  dialect.ops.push_back(
+      {.name = "tensor.concat",
+       .operands = {1, Arity::kAny},
+       .attrs = {{"axis", 0}},
+       .traits = Trait::AlongAxes,
+       .infer = infer_concat,
+       .simplify = [](Rewriter& b, Operation& op) { return op.operands().size() == 1 && b.replace(op.operand(0)); }});
+  // Into `count` equal parts, or parts of the given sizes, one of which may be -1.
+  dialect.ops.push_back({.name = "tensor.split",
+                         .operands = {1, 2},
+                         .size_operands = {1},
+                         .attrs = {{"axis", 0}, {"count", Kind::Int}},
+                         .traits = Trait::AlongAxes,
+                         .infer = infer_split});
+  // To the given sizes, by nearest neighbour. Place i reads floor(i / scale), where a scale that is absent or
+  // not positive is new size / old size; with `align_corners` it reads round(i * (old - 1) / (new - 1)).
+  dialect.ops.push_back({.name = "tensor.resize",
+                         .operands = {2, 3},
+                         .size_operands = {1, 2},
+                         .attrs = {{"axes", Kind::Ints}, {"align_corners", false}},
+                         .traits = Trait::AlongAxes,
+                         .infer = infer_resize});
+}
+
+}  // namespace pirogue::tensor

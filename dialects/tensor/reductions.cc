@@ -1,0 +1,97 @@
+// Reductions, and the normalisations that are made of them.
+
+#include "dialects/tensor/ops.h"
+
+namespace pirogue::tensor {
+namespace {
+
+void infer_reduce(Inference& c) {
+  check_choice(c, "kind", {"sum", "mean", "prod", "min", "max"});
+  const Type& x = c.tensor(0);
+  if (!x.has_rank()) return c.add_result(x);
+  const Ints& axes = c.attr("axes").as_ints();
+  Dims dims = x.dims();
+  for (const int64_t axis : axes.empty() ? iota(0, x.rank()) : distinct_axes(x, axes)) dims[axis] = 1;
+  c.add_result(x.with_dims(std::move(dims)));
+}
+
+void infer_arg_reduce(Inference& c) {
+  check_choice(c, "kind", {"min", "max"});
+  const Type& x = c.tensor(0);
+  if (!x.has_rank()) return c.add_result(Type::unranked(DType::I64));
+  Dims dims = x.dims();
+  Dim& size = dims[x.axis(c.attr("axis").as_int())];
+  if (size == 0) fail("axis {} of {} is empty", c.attr("axis"), x);
+  size = 1;
+  c.add_result(Type::tensor(DType::I64, std::move(dims)));
+}
+
+void infer_softmax(Inference& c) {
+  const Type& x = float_tensor(c, 0);
+  if (x.has_rank()) x.axis(c.attr("axis").as_int());
+  c.add_result(x);
+}
+
+/// Expansions compute in at least f32, so that half types are rounded once.
+Value* widened(Builder& b, Value* x) { return is_half(x->dtype()) ? cast(b, x, DType::F32) : x; }
+
+Values expand_softmax(Builder& b, const Operation& op) {
+  Value* x = widened(b, op.operand(0));
+  const Ints axes = {op.attr("axis").as_int()};
+  Value* powers =
+      b("tensor.exp", {b("tensor.sub", {x, reduce(b, "max", x, axes)})});  // shifted so that exp cannot overflow
+  return {cast(b, b("tensor.div", {powers, reduce(b, "sum", powers, axes)}), op.result()->dtype())};
+}
+
+void infer_layer_norm(Inference& c) {
+  const Type& x = float_tensor(c, 0);
+  const Dim width = x.has_rank() ? x.dim(-1) : Dim::unknown();
+  const Type parameter = Type::tensor(is_half(x.dtype()) ? DType::F32 : x.dtype(), {width});
+  for (size_t i = 1; i <= 2; ++i) {
+    if (!compatible(c.tensor(i), parameter))
+      fail("the scale and bias of {} must be {}, found {}", x, parameter, c.tensor(i));
+  }
+  c.add_result(x);
+}
+
+Values expand_layer_norm(Builder& b, const Operation& op) {
+  Value* x = widened(b, op.operand(0));
+  Value* centred = b("tensor.sub", {x, reduce(b, "mean", x, {-1})});
+  Value* variance = reduce(b, "mean", b("tensor.mul", {centred, centred}), {-1});
+  Value* deviation =
+      b("tensor.sqrt", {b("tensor.add", {variance, scalar(b, x->dtype(), op.attr("epsilon").as_float())})});
+  Value* scaled = b("tensor.mul", {b("tensor.div", {centred, deviation}), op.operand(1)});
+  return {cast(b, b("tensor.add", {scaled, op.operand(2)}), op.result()->dtype())};
+}
+
+}  // namespace
+
+void add_reduction_ops(Dialect& dialect) {
+  // Reduced axes stay, with size 1. No axes means all. On bools, min is "all" and max is "any".
+  dialect.ops.push_back({.name = "tensor.reduce",
+                         .operands = 1,
+                         .attrs = {{"kind", Kind::String}, {"axes", Ints{}}},
+                         .traits = Trait::AlongAxes,
+                         .infer = infer_reduce,
+                         .simplify = drop_if_shape_kept});
+  // The first place of the extreme.
+  dialect.ops.push_back({.name = "tensor.arg_reduce",
+                         .operands = 1,
+                         .attrs = {{"kind", Kind::String}, {"axis", Kind::Int}},
+                         .traits = Trait::AlongAxes,
+                         .infer = infer_arg_reduce});
+  dialect.ops.push_back({.name = "tensor.softmax",
+                         .operands = 1,
+                         .attrs = {{"axis", -1}},
+                         .traits = Trait::AlongAxes,
+                         .infer = infer_softmax,
+                         .expand = expand_softmax});
+  // x, scale, bias; over the last axis.
+  dialect.ops.push_back({.name = "tensor.layer_norm",
+                         .operands = 3,
+                         .attrs = {{"epsilon", 1e-5}},
+                         .infer = infer_layer_norm,
+                         .expand = expand_layer_norm});
+}
+
+}  // namespace pirogue::tensor

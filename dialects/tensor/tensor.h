@@ -1,0 +1,35 @@
+#pragma once
+
+#include "pir/builder.h"
+#include "pir/context.h"
+
+/// The portable op set, on dense row-major tensors. Broadcasting, slices and negative axes are as in NumPy.
+namespace pirogue::tensor {
+
+Dialect dialect();
+
+Value* constant(Builder& b, Tensor value);
+/// A constant of rank 0.
+Value* scalar(Builder& b, DType dtype, double value);
+/// A constant list of i64.
+Value* sizes(Builder& b, const Ints& values);
+Value* cast(Builder& b, Value* x, DType to);
+Value* transpose(Builder& b, Value* x, const Ints& perm);
+/// These two do nothing when `axes` is empty. The axes of `unsqueeze` are places in its result.
+Value* squeeze(Builder& b, Value* x, const Ints& axes);
+Value* unsqueeze(Builder& b, Value* x, const Ints& axes);
+/// Keeps the reduced axes, with size 1. No axes means all of them.
+Value* reduce(Builder& b, std::string_view kind, Value* x, const Ints& axes);
+/// The sizes of `x` on `axes`, as a list of i64.
+Value* sizes_of(Builder& b, Value* x, const Ints& axes);
+/// `x` of rank 1, shaped to broadcast along `axis` of a tensor of `rank`.
+Value* along_axis(Builder& b, Value* x, int64_t axis, int64_t rank);
+
+/// The number, if `x` is a constant with one element.
+std::optional<double> constant_number(const Value* x);
+/// first, first + 1, ... up to but not including `last`.
+Ints iota(int64_t first, int64_t last);
+/// The places of `axes` in `type`. Fails on one that is outside it, or is named twice.
+Ints distinct_axes(const Type& type, const Ints& axes);
+
+}  // namespace pirogue::tensor

@@ -1,0 +1,59 @@
+#include "dialects/tensor/transforms/fold_shapes.h"
+
+#include <algorithm>
+#include <map>
+
+#include "dialects/tensor/tensor.h"
+#include "pir/rewriter.h"
+
+namespace pirogue::tensor {
+namespace {
+
+using SymbolSources = std::map<std::string, Value*>;
+
+SymbolSources symbols_of_inputs(const Program& program) {
+  SymbolSources sources;
+  for (Value* input : program.inputs()) {
+    for (const Dim& dim : input->type().has_rank() ? input->type().dims() : Dims{}) {
+      if (const auto symbol = dim.symbol_name()) sources.emplace(*symbol, input);
+    }
+  }
+  return sources;
+}
+
+/// The inputs that give every symbol of `elements`, if there are such.
+std::optional<Values> inputs_giving(const Dims& elements, const SymbolSources& sources) {
+  Values inputs;
+  bool complete = std::ranges::none_of(elements, &Dim::is_unknown);
+  for (const Dim& element : elements) {
+    element.substitute([&](const std::string& symbol) {
+      const auto source = sources.find(symbol);
+      complete = complete && source != sources.end();
+      if (complete && std::ranges::count(inputs, source->second) == 0) inputs.push_back(source->second);
+      return Dim::unknown();
+    });
+  }
+  return complete ? std::optional(inputs) : std::nullopt;
+}
+
+}  // namespace
+
+void fold_shapes(Program& program) {
+  const SymbolSources sources = symbols_of_inputs(program);
+  rewrite(program.body(), [&](Rewriter& b, const Operation& op) {
+    // A check has its operand's elements, but must still run.
+    if (op.results().size() != 1 || op.has(Trait::Constant | Trait::Effect) || op.is("tensor.sizes") ||
+        op.is("tensor.check"))
+      return false;
+    const auto& [type, elements] = op.result()->facts();
+    if (!elements) return false;
+    if (const auto values = constant_values(*elements)) {
+      return b.replace(constant(b, Tensor::of_ints(type.dtype(), *constant_values(type.dims()), *values)));
+    }
+    const auto inputs = inputs_giving(*elements, sources);
+    return inputs && b.replace(b("tensor.sizes", *inputs,
+                                 {{"values", *elements}, {"dtype", type.dtype()}, {"scalar", type.rank() == 0}}));
+  });
+}
+
+}  // namespace pirogue::tensor

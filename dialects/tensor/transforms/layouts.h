@@ -1,0 +1,18 @@
+#pragma once
+
+#include <functional>
+
+#include "pir/program.h"
+
+/// Tensors are always row-major, so a change of layout is an explicit `tensor.transpose`. Layouts are assigned
+/// by putting transposes around single ops, and then letting those between neighbours cancel.
+namespace pirogue::tensor {
+
+/// Rewrites each channels-first op that `prefers` accepts as its channels-last form between two transposes.
+void make_channels_last(Program& program, const std::function<bool(const Operation&)>& prefers);
+
+/// Moves transposes below the ops that commute with them, merges those that meet, and turns those that move
+/// only axes of size 1 into views.
+void sink_transposes(Program& program);
+
+}  // namespace pirogue::tensor

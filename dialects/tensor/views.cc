@@ -1,0 +1,102 @@
+// Ops that give the same elements another shape. They need no kernel: inference is all that they do.
+
+#include <algorithm>
+
+#include "dialects/tensor/ops.h"
+
+namespace pirogue::tensor {
+namespace {
+
+void add_view(Inference& c, Dims dims) { c.add_result(c.tensor(0).with_dims(std::move(dims)), c.operand(0).elements); }
+void add_unranked_view(Inference& c) { c.add_result(Type::unranked(c.tensor(0).dtype())); }
+
+void infer_reshape(Inference& c) {
+  const Type& x = c.tensor(0);
+  const auto wanted = c.sizes(1);
+  if (!wanted) return add_unranked_view(c);
+  const Dim count = x.has_rank() ? product(x.dims()) : Dim::unknown();
+  Dims dims = *wanted;
+  for (int64_t axis = 0; axis < std::ssize(dims); ++axis) {
+    if (dims[axis] == 0 && c.attr("zero_copies").as_bool()) dims[axis] = x.has_rank() ? x.dim(axis) : Dim::unknown();
+  }
+  if (const auto open = std::ranges::find(dims, -1); open != dims.end()) {
+    *open = 1;
+    const Dim known = product(dims);
+    if (known == 0 || std::ranges::count(dims, -1) > 0)
+      fail("the -1 of the shape {} could be anything", bracketed(*wanted));
+    *open = count / known;
+  }
+  const auto shape = constant_values(dims);
+  if (shape) checked_byte_size(x.dtype(), *shape);
+  if (provably_different(product(dims), count)) fail("cannot reshape {} to {}", x, bracketed(*wanted));
+  add_view(c, std::move(dims));
+}
+
+void infer_flatten(Inference& c) {
+  const Type& x = c.tensor(0);
+  const int64_t first = c.attr("first").as_int(), last = c.attr("last").as_int();
+  if (!x.has_rank()) {
+    const bool rank_follows = first >= 0 && first < int64_t{kMaxRank} && last == -1;
+    return rank_follows ? add_view(c, Dims(first + 1, Dim::unknown())) : add_unranked_view(c);
+  }
+  if (x.rank() == 0) return add_view(c, {1});
+  if (x.axis(first) > x.axis(last)) fail("axis {} comes after axis {} in {}", first, last, x);
+  Dims dims = x.dims();
+  const auto begin = dims.begin() + x.axis(first), end = dims.begin() + x.axis(last) + 1;
+  *begin = product(Dims(begin, end));
+  dims.erase(begin + 1, end);
+  add_view(c, std::move(dims));
+}
+
+void infer_squeeze(Inference& c) {
+  const Type& x = c.tensor(0);
+  if (!x.has_rank()) return add_unranked_view(c);
+  const bool only_ones = c.attr("only_ones").as_bool();
+  const Ints& named = c.attr("axes").as_ints();
+  std::vector<bool> squeezed(x.rank(), named.empty());
+  for (const int64_t axis : x.rank() == 0 && only_ones ? Ints{} : named) squeezed[x.axis(axis)] = true;
+  Dims dims;
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    const Dim& size = x.dim(axis);
+    if (squeezed[axis] && only_ones && !size.is_constant()) return add_unranked_view(c);
+    if (squeezed[axis] && !only_ones && provably_different(size, 1)) fail("axis {} of {} is not 1", axis, x);
+    if (!squeezed[axis] || provably_different(size, 1)) dims.push_back(size);
+  }
+  add_view(c, std::move(dims));
+}
+
+void infer_unsqueeze(Inference& c) {
+  const Type& x = c.tensor(0);
+  if (!x.has_rank()) return add_unranked_view(c);
+  const Ints& named = c.attr("axes").as_ints();
+  Ints axes = distinct_axes(x.with_dims(Dims(x.rank() + named.size(), Dim::unknown())), named);
+  std::ranges::sort(axes);
+  Dims dims = x.dims();
+  for (const int64_t axis : axes) dims.insert(dims.begin() + axis, 1);
+  add_view(c, std::move(dims));
+}
+
+}  // namespace
+
+void add_view_ops(Dialect& dialect) {
+  const auto add = [&](OpDef def) {
+    def.traits = Trait::View;
+    def.simplify = drop_if_shape_kept;
+    dialect.ops.push_back(std::move(def));
+  };
+  // One size may be -1. With `zero_copies`, a 0 stands for the operand's size on that axis.
+  add({.name = "tensor.reshape",
+       .operands = 2,
+       .size_operands = {1},
+       .attrs = {{"zero_copies", false}},
+       .infer = infer_reshape});
+  add({.name = "tensor.flatten", .operands = 1, .attrs = {{"first", 0}, {"last", -1}}, .infer = infer_flatten});
+  // No axes means all. With `only_ones`, an axis that is not 1 stays, so the rank may be open until run time.
+  add({.name = "tensor.squeeze",
+       .operands = 1,
+       .attrs = {{"axes", Ints{}}, {"only_ones", false}},
+       .infer = infer_squeeze});
+  add({.name = "tensor.unsqueeze", .operands = 1, .attrs = {{"axes", Kind::Ints}}, .infer = infer_unsqueeze});
+}
+
+}  // namespace pirogue::tensor

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <span>
+
+#include "pir/operation.h"
+
+namespace pirogue::tensor {
+
+/// Values of the attribute `layout`, for any number of spatial axes.
+inline constexpr std::string_view kChannelsFirst = "nchw";
+inline constexpr std::string_view kChannelsLast = "nhwc";
+
+/// How a convolution or a pooling slides along one spatial axis.
+struct WindowAxis {
+  Dim input, output, kernel, pad_before, pad_after;
+  int64_t stride, dilation;
+
+  Dim reach() const { return (kernel - 1) * dilation + 1; }
+};
+
+/// The geometry of `tensor.conv`, `tensor.conv_transpose` or `tensor.pool`, with automatic padding resolved.
+struct Window {
+  bool channels_last;
+  Dim batch, input_channels, output_channels;
+  std::vector<WindowAxis> axes;
+
+  Dims output_dims() const;
+};
+
+Window window_of(const Operation& op, std::span<const Facts> operands);
+
+}  // namespace pirogue::tensor

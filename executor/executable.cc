@@ -1,0 +1,99 @@
+#include "executor/executable.h"
+
+#include <mutex>
+
+#include "executor/input_check.h"
+#include "executor/instruction.h"
+#include "executor/pipeline.h"
+#include "kernels/threads.h"
+#include "pir/pass_manager.h"
+#include "pir/text.h"
+
+namespace pirogue {
+namespace {
+
+Program planned(Program program, const CompileOptions& options) {
+  PassManager(program.context(), passes_to(Stage::Plan, options.optimize)).run(program);
+  return program;
+}
+
+}  // namespace
+
+class Executable::Compiled {
+ public:
+  Compiled(Program program, const KernelRegistry& registry, const CompileOptions& options)
+      : program_(std::move(program)),
+        options_(options),
+        layout_(program_, registry, options.shuffle_seed),
+        body_(program_.body(), layout_) {
+    for (const Value* input : program_.inputs()) input_slots_.push_back(layout_.slot_of(input));
+    for (const Value* output : program_.outputs()) output_slots_.push_back(layout_.slot_of(output));
+  }
+
+  const Program& program() const { return program_; }
+
+  std::vector<Tensor> run(const NamedTensors& inputs, const Observer& observer) {
+    check_inputs(program_, inputs);
+    const ThreadLimit limit(options_.threads);
+    // A frame that an error leaves half way is dropped.
+    std::unique_ptr<Frame> frame = take_frame();
+    frame->observer = observer ? &observer : nullptr;
+    for (const Value* input : program_.inputs()) {
+      const Tensor& tensor = inputs.at(input->name());
+      Slot& slot = frame->slots[input_slots_[input->index()]];
+      slot.data = tensor.data();
+      slot.shape = tensor.shape();
+    }
+    body_.run(*frame);
+    std::vector<Tensor> outputs = copy_outputs(*frame);
+    const std::scoped_lock lock(mutex_);
+    idle_frames_.push_back(std::move(frame));
+    return outputs;
+  }
+
+ private:
+  std::unique_ptr<Frame> take_frame() {
+    const std::scoped_lock lock(mutex_);
+    if (idle_frames_.empty()) return layout_.make_frame(options_.cache_bytes);
+    std::unique_ptr<Frame> frame = std::move(idle_frames_.back());
+    idle_frames_.pop_back();
+    return frame;
+  }
+
+  std::vector<Tensor> copy_outputs(const Frame& frame) const {
+    std::vector<Tensor> outputs;
+    for (size_t i = 0; i < output_slots_.size(); ++i) {
+      const auto& [data, shape] = frame.slots[output_slots_[i]];
+      if (!data) fail("output {} was never set", quote(program_.output_names()[i]));
+      outputs.push_back(Tensor::copy_of(program_.outputs()[i]->dtype(), shape, data));
+    }
+    return outputs;
+  }
+
+  Program program_;
+  CompileOptions options_;
+  FrameLayout layout_;
+  Sequence body_;
+  std::vector<size_t> input_slots_, output_slots_;
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Frame>> idle_frames_;
+};
+
+Executable::Executable(Program program, const KernelRegistry& registry, const CompileOptions& options) {
+  CompileOptions settled = options;
+  if (settled.threads <= 0) settled.threads = available_threads();
+  const ThreadLimit limit(settled.threads);
+  compiled_ = std::make_unique<Compiled>(planned(std::move(program), settled), registry, settled);
+}
+
+Executable::Executable(Executable&&) noexcept = default;
+Executable& Executable::operator=(Executable&&) noexcept = default;
+Executable::~Executable() = default;
+
+const Program& Executable::program() const { return compiled_->program(); }
+
+std::vector<Tensor> Executable::run(const NamedTensors& inputs, const Observer& observer) const {
+  return compiled_->run(inputs, observer);
+}
+
+}  // namespace pirogue

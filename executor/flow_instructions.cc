@@ -1,0 +1,136 @@
+// The instructions that move values and control, and compute nothing.
+
+#include <algorithm>
+#include <cstring>
+
+#include "executor/instruction.h"
+#include "pir/text.h"
+
+namespace pirogue {
+namespace {
+
+bool is_true(const Slot& condition) {
+  if (!condition.data) fail("the condition was never set");
+  if (element_count(condition.shape) != 1)
+    fail("a condition must be one bool, found the shape {}", bracketed(condition.shape));
+  return *static_cast<const uint8_t*>(condition.data) != 0;
+}
+
+/// Gives values to other names, all at once, and their memory with them. No data moves.
+class Handover {
+ public:
+  /// From the last operands of `source`.
+  Handover(const Operation& source, const Values& to, FrameLayout& layout)
+      : Handover(Values(source.operands().end() - std::ssize(to), source.operands().end()), to, layout) {}
+
+  Handover(const Values& from, const Values& to, FrameLayout& layout) {
+    std::vector<size_t> sources;
+    for (size_t i = 0; i < to.size(); ++i) {
+      if (from[i] != to[i]) moves_.emplace_back(layout.slot_of(from[i]), layout.slot_of(to[i]));
+      sources.push_back(layout.buffer_of(from[i]));
+    }
+    // Each swap settles one target, and may carry off memory that a later one is waiting for.
+    for (size_t i = 0; i < to.size(); ++i) {
+      const size_t source = sources[i], target = layout.buffer_of(to[i]);
+      if (source == target) continue;
+      swaps_.emplace_back(source, target);
+      std::ranges::replace(sources, target, source);
+    }
+  }
+
+  void operator()(Frame& frame) const {
+    if (frame.in_transit.size() < moves_.size()) frame.in_transit.resize(moves_.size());
+    for (size_t i = 0; i < moves_.size(); ++i) frame.in_transit[i] = frame.slots[moves_[i].first];
+    for (size_t i = 0; i < moves_.size(); ++i) frame.slots[moves_[i].second] = frame.in_transit[i];
+    for (const auto& [a, b] : swaps_) std::swap(frame.buffers[a], frame.buffers[b]);
+  }
+
+ private:
+  std::vector<std::pair<size_t, size_t>> moves_, swaps_;
+};
+
+class CopyInstruction : public Instruction {
+ public:
+  CopyInstruction(const Operation& op, FrameLayout& layout)
+      : Instruction(op),
+        from_(layout.slot_of(op.operand(0))),
+        to_(layout.slot_of(op.result())),
+        buffer_(layout.buffer_of(op.result())),
+        element_size_(op.result()->type().is_tensor() ? size_of(op.result()->dtype()) : 0) {}
+
+  void run(Frame& frame) const override {
+    Slot& copy = frame.slots[to_] = frame.slots[from_];
+    if (!copy.data) return;
+    const size_t bytes = element_count(copy.shape) * element_size_;
+    copy.data = std::memcpy(frame.buffers[buffer_].reserve(bytes), copy.data, bytes);
+  }
+
+ private:
+  size_t from_, to_, buffer_, element_size_;
+};
+
+class BranchInstruction : public Instruction {
+ public:
+  BranchInstruction(const Operation& op, FrameLayout& layout)
+      : Instruction(op), condition_(layout.slot_of(op.operand(0))) {
+    for (const auto& region : op.regions())
+      sides_.push_back({Sequence(*region, layout), Handover(region->terminator(), op.results(), layout)});
+  }
+
+  void run(Frame& frame) const override {
+    const Side& side = sides_[is_true(frame.slots[condition_]) ? 0 : 1];
+    side.body.run(frame);
+    side.yield(frame);
+  }
+
+ private:
+  struct Side {
+    Sequence body;
+    Handover yield;
+  };
+
+  size_t condition_;
+  std::vector<Side> sides_;
+};
+
+class LoopInstruction : public Instruction {
+ public:
+  LoopInstruction(const Operation& op, FrameLayout& layout)
+      : Instruction(op),
+        first_condition_(layout.slot_of(op.operand(0))),
+        next_condition_(layout.slot_of(op.region().terminator().operand(0))),
+        body_(op.region(), layout),
+        enter_(op, op.region().arguments(), layout),
+        repeat_(op.region().terminator(), op.region().arguments(), layout),
+        leave_(op.region().arguments(), op.results(), layout) {}
+
+  void run(Frame& frame) const override {
+    bool again = is_true(frame.slots[first_condition_]);
+    enter_(frame);
+    while (again) {
+      body_.run(frame);
+      again = is_true(frame.slots[next_condition_]);
+      repeat_(frame);
+    }
+    leave_(frame);
+  }
+
+ private:
+  size_t first_condition_, next_condition_;
+  Sequence body_;
+  Handover enter_, repeat_, leave_;
+};
+
+}  // namespace
+
+std::unique_ptr<Instruction> make_copy_instruction(const Operation& op, FrameLayout& layout) {
+  return std::make_unique<CopyInstruction>(op, layout);
+}
+std::unique_ptr<Instruction> make_branch_instruction(const Operation& op, FrameLayout& layout) {
+  return std::make_unique<BranchInstruction>(op, layout);
+}
+std::unique_ptr<Instruction> make_loop_instruction(const Operation& op, FrameLayout& layout) {
+  return std::make_unique<LoopInstruction>(op, layout);
+}
+
+}  // namespace pirogue

@@ -1,0 +1,60 @@
+#include "executor/instruction.h"
+
+#include "executor/dependency_graph.h"
+
+namespace pirogue {
+namespace {
+
+std::unique_ptr<Instruction> make_instruction(const Operation& op, FrameLayout& layout) {
+  if (op.has(Trait::Branch)) return make_branch_instruction(op, layout);
+  if (op.has(Trait::Loop)) return make_loop_instruction(op, layout);
+  return op.is("kernel.copy") ? make_copy_instruction(op, layout) : make_kernel_instruction(op, layout);
+}
+
+}  // namespace
+
+std::optional<uint64_t> FrameLayout::next_shuffle_seed() {
+  return shuffle_seed_ ? std::optional((*shuffle_seed_)++) : std::nullopt;
+}
+
+size_t FrameLayout::slot_of(const Value* value) {
+  const auto [entry, is_new] = slots_.emplace(value, initial_slots_.size());
+  if (!is_new) return entry->second;
+  Slot& slot = initial_slots_.emplace_back();
+  if (value->producer() && value->producer()->has(Trait::Constant)) {
+    if (!value->constant()) fail("the weights are missing: this program was printed without them");
+    slot = {value->constant()->data(), value->constant()->shape()};
+  }
+  return entry->second;
+}
+
+size_t FrameLayout::buffer_of(const Value* value) const {
+  const auto buffer = plan_.buffer_of(value);
+  if (!buffer) fail("an input or a constant would be overwritten: copies have not been inserted");
+  return *buffer;
+}
+
+std::unique_ptr<Frame> FrameLayout::make_frame(size_t cache_bytes) const {
+  auto frame = std::make_unique<Frame>(Frame{.slots = initial_slots_, .cache = LaunchCache(cache_bytes)});
+  frame->buffers.resize(plan_.buffer_count());
+  frame->last_prepared.resize(prepared_count_);
+  return frame;
+}
+
+Sequence::Sequence(const Block& block, FrameLayout& layout) {
+  for (const Operation* op : DependencyGraph(block, &layout.plan()).order(layout.next_shuffle_seed())) {
+    // The slot of an unset value stays as a frame begins.
+    if (op->has(Trait::Terminator) || op->is("cf.unset")) continue;
+    at_place([&] { return op->describe(); }, [&] { instructions_.push_back(make_instruction(*op, layout)); });
+  }
+}
+
+void Sequence::run(Frame& frame) const {
+  for (const auto& instruction : instructions_) {
+    const auto start = frame.observer ? Clock::now() : Clock::time_point();
+    at_place([&] { return instruction->op().describe(); }, [&] { instruction->run(frame); });
+    if (frame.observer) (*frame.observer)(instruction->op(), start, Clock::now());
+  }
+}
+
+}  // namespace pirogue

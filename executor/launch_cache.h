@@ -1,0 +1,37 @@
+#pragma once
+
+#include <list>
+#include <map>
+#include <memory>
+
+#include "kernels/kernel.h"
+
+namespace pirogue {
+
+/// An instruction made ready for one set of input shapes.
+struct Prepared {
+  /// The instruction's number, then for each input its rank, its sizes, and any elements that shapes depend on.
+  Ints key;
+  std::vector<Shape> output_shapes;
+  std::vector<size_t> output_bytes;
+  Launch launch;
+};
+
+/// What one frame has prepared, up to a limit in bytes. The least recently used goes first.
+class LaunchCache {
+ public:
+  explicit LaunchCache(size_t limit) : limit_(limit) {}
+
+  std::shared_ptr<Prepared> find(const Ints& key);
+  void add(const std::shared_ptr<Prepared>& prepared);
+  size_t bytes() const { return bytes_; }
+
+ private:
+  using Recency = std::list<std::shared_ptr<Prepared>>;
+
+  size_t limit_, bytes_ = 0;
+  Recency by_recency_;  // newest first
+  std::map<Ints, Recency::iterator> by_key_;
+};
+
+}  // namespace pirogue

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+
+#include "pir/program.h"
+
+namespace pirogue {
+
+/// Which buffer holds each value of a program in which copies have been inserted. Values whose lifetimes do not
+/// overlap share a buffer, which grows at run time to the largest of them. So one plan serves every shape.
+///
+/// A view, an in-place result, and a loop's initial value, argument and result each stay in the buffer that they
+/// come from. A yield swaps its operands' memory with that of the results, and moves no data.
+class MemoryPlan {
+ public:
+  explicit MemoryPlan(const Program& program);
+
+  size_t buffer_count() const { return buffer_count_; }
+  /// Nothing for inputs and constants, and views of them.
+  std::optional<size_t> buffer_of(const Value* value) const;
+
+  /// Writes the plan into the attribute `buffers` of each op that has one, for people to read.
+  void annotate(Program& program) const;
+
+ private:
+  std::unordered_map<const Value*, size_t> buffers_;
+  size_t buffer_count_ = 0;
+};
+
+}  // namespace pirogue

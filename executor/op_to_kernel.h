@@ -1,0 +1,15 @@
+#pragma once
+
+#include "kernels/registry.h"
+#include "pir/program.h"
+
+namespace pirogue {
+
+/// Puts channels last for each op whose best kernel wants them there.
+void assign_layouts(Program& program, const KernelRegistry& registry);
+
+/// Wraps each op that computes, inside regions too, in a `kernel.call` for the best back end that claims it.
+/// Composites that only the fallback knows are expanded, and element-wise ops that no kernel took in are fused.
+void choose_kernels(Program& program, const KernelRegistry& registry);
+
+}  // namespace pirogue

@@ -1,0 +1,55 @@
+#include "executor/pipeline.h"
+
+#include "executor/fold_constants.h"
+#include "executor/insert_copies.h"
+#include "executor/memory_plan.h"
+#include "executor/op_to_kernel.h"
+
+namespace pirogue {
+namespace {
+
+struct Step {
+  Stage stage;
+  bool is_needed;
+  Strings passes;
+};
+
+}  // namespace
+
+void add_executor_passes(Context& context, const KernelRegistry& registry) {
+  const auto with_registry = [&](void (*run)(Program&, const KernelRegistry&)) {
+    return [run, &registry](Program& program) { run(program, registry); };
+  };
+  context.add(PassDef{"fold-constants", "Compute what depends on no input", with_registry(fold_constants)});
+  context.add(
+      PassDef{"assign-layouts", "Put channels last where the best kernel wants them", with_registry(assign_layouts)});
+  context.add(PassDef{"op-to-kernel", "Choose a back end and a kernel for each op", with_registry(choose_kernels)});
+  context.add(
+      PassDef{"insert-copies", "Copy a value that is still needed before an op takes over its memory", insert_copies});
+  context.add(PassDef{"plan-memory", "Show the buffer of each result",
+                      [](Program& program) { MemoryPlan(program).annotate(program); }});
+}
+
+Strings passes_to(Stage stage, bool optimize) {
+  using enum Stage;
+  const std::vector<Step> steps = {
+      // A file's choice of kernels was made for another machine, and its types are only claims.
+      {Tensor, true, {"unwrap-kernels", "infer-types", "lower-paddle"}},
+      {Tensor,
+       false,
+       {"fold-shapes", "fold-constants", "simplify", "infer-types", "fold-shapes", "fold-constants", "simplify",
+        "dce"}},
+      {Tensor, false, {"fold-scales", "fold-constants", "simplify", "cse", "dce"}},
+      {Kernel, false, {"assign-layouts", "sink-transposes", "fold-constants", "simplify", "cse", "dce"}},
+      {Kernel, true, {"infer-types", "op-to-kernel"}},
+      {Plan, true, {"insert-copies", "plan-memory"}},
+  };
+  Strings passes;
+  for (const Step& step : steps) {
+    if (step.stage <= stage && (optimize || step.is_needed))
+      passes.insert(passes.end(), step.passes.begin(), step.passes.end());
+  }
+  return passes;
+}
+
+}  // namespace pirogue

@@ -1,0 +1,33 @@
+#include "executor/timeline.h"
+
+#include "dialects/kernel/kernel.h"
+
+namespace pirogue {
+
+void Timeline::number(Block& block) {
+  for (Operation& op : block) {
+    const size_t begin = ++clock_;
+    ops_.push_back(&op);
+    if (!op.has(Trait::Sealed)) {
+      for (const auto& region : op.regions()) number(*region);
+    }
+    spans_[&op] = {begin, clock_};
+  }
+}
+
+Values direct_reads(const Operation& op) {
+  return op.is("kernel.call") ? kernel::inputs_of(kernel::ops_of(op)) : op.operands();
+}
+
+Value* owner_of(Value* value) {
+  while (value->producer() && value->producer()->has(Trait::View)) value = value->producer()->operand(0);
+  return value;
+}
+
+Value* updated_in_place(const Operation& op) {
+  if (!op.is("kernel.call")) return nullptr;
+  const Operation& first = op.region().front();
+  return first.has(Trait::InPlace) ? first.operand(0) : nullptr;
+}
+
+}  // namespace pirogue

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "pir/operation.h"
+
+namespace pirogue {
+
+/// Numbers the ops under a block in program order, so that lifetimes are intervals. An op with regions begins
+/// before all that is in them and ends after; a kernel's region counts as part of its op.
+class Timeline {
+ public:
+  explicit Timeline(Block& body) { number(body); }
+
+  size_t begin(const Operation& op) const { return spans_.at(&op).first; }
+  size_t end(const Operation& op) const { return spans_.at(&op).second; }
+  /// Every op outside kernels, in order.
+  const std::vector<Operation*>& ops() const { return ops_; }
+
+ private:
+  void number(Block& block);
+
+  std::unordered_map<const Operation*, std::pair<size_t, size_t>> spans_;
+  std::vector<Operation*> ops_;
+  size_t clock_ = 0;
+};
+
+/// What an instruction reads itself: its operands, or for a kernel its inputs.
+Values direct_reads(const Operation& op);
+
+/// The value that owns the memory of `value`, which may be a view of it.
+Value* owner_of(Value* value);
+
+/// The value whose memory a kernel updates in place, if there is one.
+Value* updated_in_place(const Operation& op);
+
+}  // namespace pirogue

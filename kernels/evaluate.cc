@@ -1,0 +1,59 @@
+#include "kernels/evaluate.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "pir/inference.h"
+
+namespace pirogue {
+
+bool can_evaluate(const KernelRegistry& registry, const Operation& op) {
+  const auto is_tensor = [](const Value* value) { return value->type().is_tensor(); };
+  return std::ranges::all_of(op.operands(), is_tensor) && std::ranges::all_of(op.results(), is_tensor) &&
+         (op.has(Trait::View) || registry.find(key_of(op, registry.fallback())));
+}
+
+std::vector<Tensor> evaluate(const KernelRegistry& registry, const Operation& op, const std::vector<Tensor>& operands) {
+  Signature signature;
+  std::vector<const void*> inputs;
+  for (const Tensor& operand : operands) {
+    signature.inputs.push_back(facts_of(operand));
+    inputs.push_back(operand.data());
+  }
+  signature.outputs = infer(op, signature.inputs);
+  if (op.has(Trait::View)) return {operands[0].reshaped(signature.output_shape())};
+
+  std::vector<Tensor> results;
+  std::vector<void*> outputs;
+  for (size_t i = 0; i < signature.outputs.size(); ++i) {
+    outputs.push_back(results.emplace_back(signature.output_dtype(i), signature.output_shape(i)).data());
+  }
+  if (op.has(Trait::InPlace)) std::copy_n(operands[0].data(), operands[0].byte_size(), results[0].data());
+  if (std::ranges::all_of(results, [](const Tensor& result) { return result.size() == 0; })) return results;
+  const KernelDef* def = registry.find(key_of(op, registry.fallback()));
+  if (!def) fail("there is no {} kernel for {}", registry.fallback(), op.name());
+  const Launch launch = def->compile({{&op}, op.operands()})(signature);
+  launch.run({inputs, outputs, allocate_bytes(launch.scratch_bytes).get()});
+  return results;
+}
+
+Launch fall_back(const KernelRegistry& registry, const Site& site, const Signature& signature) {
+  return {[&registry, site, signature](const Call& call) {
+    std::unordered_map<const Value*, Tensor> tensors;
+    for (size_t i = 0; i < site.inputs.size(); ++i) {
+      tensors[site.inputs[i]] = Tensor::copy_of(signature.input_dtype(i), signature.input_shape(i), call.inputs[i]);
+    }
+    std::vector<Tensor> results;
+    for (const Operation* op : site.ops) {
+      std::vector<Tensor> operands;
+      for (const Value* operand : op->operands()) operands.push_back(tensors.at(operand));
+      results = evaluate(registry, *op, operands);
+      for (const Value* result : op->results()) tensors[result] = results[result->index()];
+    }
+    for (size_t i = 0; i < results.size(); ++i) {
+      std::copy_n(results[i].data(), results[i].byte_size(), static_cast<std::byte*>(call.outputs[i]));
+    }
+  }};
+}
+
+}  // namespace pirogue

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "pir/operation.h"
+
+/// A kernel has three phases, each of which gives the next as a closure:
+///
+///     compile(site)       once, when the program is loaded        -> Kernel
+///     kernel(signature)   once for each set of input shapes       -> Launch
+///     launch.run(call)    on every call, with nothing but pointers
+namespace pirogue {
+
+/// The ops that one kernel computes.
+struct Site {
+  std::vector<const Operation*> ops;
+  /// As `kernel::inputs_of` gives them: the operands of the first op come first.
+  Values inputs;
+
+  const Operation& root() const { return *ops.front(); }
+};
+
+/// The real types of a call's inputs and outputs, which the ops' own inference has checked.
+struct Signature {
+  std::vector<Facts> inputs, outputs;
+
+  Shape input_shape(size_t index) const;
+  Shape output_shape(size_t index = 0) const;
+  DType input_dtype(size_t index) const { return inputs[index].type.dtype(); }
+  DType output_dtype(size_t index = 0) const { return outputs[index].type.dtype(); }
+};
+
+/// Dense row-major memory. An output never overlaps an input, but for an in-place op's first of each.
+struct Call {
+  std::span<const void* const> inputs;
+  std::span<void* const> outputs;
+  void* scratch = nullptr;
+};
+
+/// A kernel made ready for one signature. One thread at a time uses it, so it may keep state between runs.
+/// It is not run when every output is empty.
+struct Launch {
+  /// Null if the back end cannot take these shapes after all. The fallback back end then does.
+  std::function<void(const Call&)> run;
+  size_t scratch_bytes = 0;
+  /// Roughly what keeping this launch costs, for the cache's limit.
+  size_t held_bytes = 0;
+};
+
+/// Shared by every thread that runs the program.
+using Kernel = std::function<Launch(const Signature&)>;
+
+}  // namespace pirogue

@@ -1,0 +1,139 @@
+#include "kernels/llvm/formula_emitter.h"
+
+#include <llvm/IR/Module.h>
+
+#include <unordered_map>
+
+namespace pirogue::jit {
+
+llvm::Type* FormulaEmitter::element_type(DType dtype) const {
+  if (is_half(dtype)) fail("the llvm back end does not take {}", dtype);
+  if (is_float(dtype)) return dtype == DType::F32 ? b_.getFloatTy() : b_.getDoubleTy();
+  return b_.getIntNTy(8 * size_of(dtype));
+}
+
+llvm::VectorType* FormulaEmitter::vector_type(DType dtype) const {
+  return llvm::FixedVectorType::get(element_type(dtype), lanes_);
+}
+
+llvm::Value* FormulaEmitter::emit(const Block& formula, const std::vector<llvm::Value*>& arguments) {
+  std::unordered_map<const Value*, llvm::Value*> emitted;
+  for (const Value* argument : formula.arguments()) {
+    llvm::Value* x = arguments[argument->index()];
+    emitted[argument] = argument->dtype() == DType::Bool ? as_bool(b_.CreateIsNotNull(x)) : x;
+  }
+  for (const Operation& op : formula) {
+    if (op.has(Trait::Terminator)) break;
+    Operands operands;
+    for (const Value* operand : op.operands()) operands.push_back(emitted.at(operand));
+    emitted[op.result()] = emit_op(op, operands);
+  }
+  return emitted.at(formula.terminator().operand(0));
+}
+
+llvm::Value* FormulaEmitter::emit_op(const Operation& op, const Operands& x) {
+  const std::string_view name = std::string_view(op.name()).substr(op.def().dialect().size() + 1);
+  if (name == "constant") return emit_constant(op.attr("value").as_tensor());
+  if (name == "select") return b_.CreateSelect(b_.CreateIsNotNull(x[0]), x[1], x[2]);
+  const DType dtype = op.operand(0)->dtype();
+  if (name == "cast") return emit_cast(x[0], dtype, op.result()->dtype());
+  if (name == "bitcast") return b_.CreateBitCast(x[0], vector_type(op.result()->dtype()));
+  if (is_float(dtype)) return emit_on_floats(name, x);
+  llvm::Value* result = emit_on_integers(name, x, is_signed(dtype));
+  return dtype == DType::Bool ? as_bool(b_.CreateIsNotNull(result)) : result;
+}
+
+llvm::Value* FormulaEmitter::emit_constant(const Tensor& value) {
+  llvm::Type* type = vector_type(value.dtype());
+  if (is_float(value.dtype())) return llvm::ConstantFP::get(type, value.floats()[0]);
+  return llvm::ConstantInt::get(type, value.ints()[0], is_signed(value.dtype()));
+}
+
+llvm::Value* FormulaEmitter::emit_cast(llvm::Value* x, DType from, DType to) {
+  llvm::Type* type = vector_type(to);
+  if (to == DType::Bool) {
+    return as_bool(is_float(from) ? b_.CreateFCmpUNE(x, llvm::Constant::getNullValue(x->getType()))
+                                  : b_.CreateIsNotNull(x));
+  }
+  if (is_float(from) && is_float(to)) return b_.CreateFPCast(x, type);
+  if (is_float(to)) return is_signed(from) ? b_.CreateSIToFP(x, type) : b_.CreateUIToFP(x, type);
+  // The plain conversion gives poison for NaN and for what is out of range.
+  if (is_float(from)) x = b_.CreateIntrinsic(vector_type(DType::I64), llvm::Intrinsic::fptosi_sat, {x});
+  return b_.CreateIntCast(x, type, is_signed(from));
+}
+
+llvm::Value* FormulaEmitter::emit_on_floats(std::string_view name, const Operands& x) {
+  const auto intrinsic = [&](llvm::Intrinsic::ID id) { return b_.CreateIntrinsic(x[0]->getType(), id, x); };
+  if (name == "add") return b_.CreateFAdd(x[0], x[1]);
+  if (name == "sub") return b_.CreateFSub(x[0], x[1]);
+  if (name == "mul") return b_.CreateFMul(x[0], x[1]);
+  if (name == "div") return b_.CreateFDiv(x[0], x[1]);
+  if (name == "rem") return b_.CreateFRem(x[0], x[1]);
+  if (name == "neg") return b_.CreateFNeg(x[0]);
+  if (name == "min") return b_.CreateSelect(b_.CreateFCmpOLT(x[1], x[0]), x[1], x[0]);
+  if (name == "max") return b_.CreateSelect(b_.CreateFCmpOLT(x[0], x[1]), x[1], x[0]);
+  if (name == "lt") return as_bool(b_.CreateFCmpOLT(x[0], x[1]));
+  if (name == "le") return as_bool(b_.CreateFCmpOLE(x[0], x[1]));
+  if (name == "eq") return as_bool(b_.CreateFCmpOEQ(x[0], x[1]));
+  if (name == "ne") return as_bool(b_.CreateFCmpUNE(x[0], x[1]));
+  if (name == "abs") return intrinsic(llvm::Intrinsic::fabs);
+  if (name == "fma") return intrinsic(llvm::Intrinsic::fmuladd);
+  if (name == "sqrt") return intrinsic(llvm::Intrinsic::sqrt);
+  if (name == "floor") return intrinsic(llvm::Intrinsic::floor);
+  if (name == "ceil") return intrinsic(llvm::Intrinsic::ceil);
+  return call_libm(name, x);
+}
+
+llvm::Value* FormulaEmitter::emit_on_integers(std::string_view name, const Operands& x, bool is_signed) {
+  namespace id = llvm::Intrinsic;
+  llvm::Value* zero = llvm::Constant::getNullValue(x[0]->getType());
+  llvm::Value* last_bit = llvm::ConstantInt::get(x[0]->getType(), x[0]->getType()->getScalarSizeInBits() - 1);
+  if (name == "add") return b_.CreateAdd(x[0], x[1]);
+  if (name == "sub") return b_.CreateSub(x[0], x[1]);
+  if (name == "mul") return b_.CreateMul(x[0], x[1]);
+  if (name == "div" || name == "rem") return emit_division(name == "rem", x[0], x[1], is_signed);
+  if (name == "neg") return b_.CreateNeg(x[0]);
+  if (name == "abs") return is_signed ? b_.CreateBinaryIntrinsic(id::abs, x[0], b_.getFalse()) : x[0];
+  if (name == "min") return b_.CreateBinaryIntrinsic(is_signed ? id::smin : id::umin, x[0], x[1]);
+  if (name == "max") return b_.CreateBinaryIntrinsic(is_signed ? id::smax : id::umax, x[0], x[1]);
+  if (name == "lt") return as_bool(is_signed ? b_.CreateICmpSLT(x[0], x[1]) : b_.CreateICmpULT(x[0], x[1]));
+  if (name == "le") return as_bool(is_signed ? b_.CreateICmpSLE(x[0], x[1]) : b_.CreateICmpULE(x[0], x[1]));
+  if (name == "eq") return as_bool(b_.CreateICmpEQ(x[0], x[1]));
+  if (name == "ne") return as_bool(b_.CreateICmpNE(x[0], x[1]));
+  if (name == "and") return b_.CreateAnd(x[0], x[1]);
+  if (name == "or") return b_.CreateOr(x[0], x[1]);
+  if (name == "xor") return b_.CreateXor(x[0], x[1]);
+  if (name != "shl" && name != "shr") fail("the llvm back end has no code for expr.{}", name);
+  llvm::Value* in_range = b_.CreateICmpULE(x[1], last_bit);
+  if (name == "shr" && is_signed) return b_.CreateAShr(x[0], b_.CreateSelect(in_range, x[1], last_bit));
+  return b_.CreateSelect(in_range, name == "shl" ? b_.CreateShl(x[0], x[1]) : b_.CreateLShr(x[0], x[1]), zero);
+}
+
+// The instruction traps on a divisor of 0, and on the lowest integer by -1.
+llvm::Value* FormulaEmitter::emit_division(bool wants_remainder, llvm::Value* a, llvm::Value* b, bool is_signed) {
+  llvm::Type* type = a->getType();
+  llvm::Value *is_zero = b_.CreateIsNull(b), *zero = llvm::Constant::getNullValue(type);
+  llvm::Value* is_minus_one =
+      is_signed ? b_.CreateICmpEQ(b, llvm::Constant::getAllOnesValue(type)) : b_.CreateIsNotNull(zero);
+  llvm::Value* divisor = b_.CreateSelect(b_.CreateOr(is_zero, is_minus_one), llvm::ConstantInt::get(type, 1), b);
+  if (wants_remainder) return is_signed ? b_.CreateSRem(a, divisor) : b_.CreateURem(a, divisor);
+  llvm::Value* quotient = is_signed ? b_.CreateSDiv(a, divisor) : b_.CreateUDiv(a, divisor);
+  return b_.CreateSelect(is_zero, zero, b_.CreateSelect(is_minus_one, b_.CreateNeg(a), quotient));
+}
+
+// Lane by lane: for f64, and for the few f32 functions that have no approximation.
+llvm::Value* FormulaEmitter::call_libm(std::string_view name, const Operands& x) {
+  llvm::Type* element = x[0]->getType()->getScalarType();
+  const llvm::FunctionCallee function = b_.GetInsertBlock()->getModule()->getOrInsertFunction(
+      std::string(name) + (element->isFloatTy() ? "f" : ""),
+      llvm::FunctionType::get(element, std::vector(x.size(), element), false));
+  llvm::Value* result = x[0];
+  for (unsigned lane = 0; lane < lanes_; ++lane) {
+    Operands scalars;
+    for (llvm::Value* operand : x) scalars.push_back(b_.CreateExtractElement(operand, lane));
+    result = b_.CreateInsertElement(result, b_.CreateCall(function, scalars), lane);
+  }
+  return result;
+}
+
+}  // namespace pirogue::jit

@@ -1,0 +1,80 @@
+#include "kernels/llvm/jit.h"
+
+#include <llvm/ExecutionEngine/Orc/LLJIT.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/TargetParser/Host.h>
+
+#include <map>
+#include <mutex>
+
+#include "pir/error.h"
+
+namespace pirogue::jit {
+namespace {
+
+void check(llvm::Error error) {
+  if (error) fail("LLVM failed: {}", llvm::toString(std::move(error)));
+}
+
+template <class T>
+T checked(llvm::Expected<T> result) {
+  check(result.takeError());
+  return std::move(*result);
+}
+
+class Jit {
+ public:
+  Jit() {
+    llvm::InitializeNativeTarget();
+    llvm::InitializeNativeTargetAsmPrinter();
+    const auto features = llvm::sys::getHostCPUFeatures();
+    vector_bits_ = features.lookup("avx512f") ? 512 : features.lookup("avx2") ? 256 : 128;
+    jit_ = checked(llvm::orc::LLJITBuilder().setPlatformSetUp(llvm::orc::setUpInactivePlatform).create());
+  }
+
+  std::shared_ptr<const Code> compile(const std::string& key, const Generator& generate) {
+    const std::scoped_lock lock(mutex_);
+    std::erase_if(alive_, [](const auto& entry) { return entry.second.expired(); });
+    std::shared_ptr<const Code> code = alive_[key].lock();
+    if (!code) alive_[key] = code = build(generate);
+    return code;
+  }
+
+ private:
+  std::shared_ptr<const Code> build(const Generator& generate) {
+    auto context = std::make_unique<llvm::LLVMContext>();
+    auto module = std::make_unique<llvm::Module>("pirogue", *context);
+    module->setDataLayout(jit_->getDataLayout());
+    llvm::Function* function = generate(*module, vector_bits_);
+    const std::string name = fmt::format("kernel{}", compiled_++);
+    function->setName(name);
+    function->addFnAttr(llvm::Attribute::NoUnwind);
+    // Without this, Intel targets split 512-bit vectors in two.
+    function->addFnAttr("min-legal-vector-width", std::to_string(vector_bits_));
+    std::string faults;
+    llvm::raw_string_ostream out(faults);
+    if (llvm::verifyModule(*module, &out)) fail("generated code is invalid: {}", faults);
+
+    const llvm::orc::ResourceTrackerSP tracker = jit_->getMainJITDylib().createResourceTracker();
+    check(jit_->addIRModule(tracker, {std::move(module), std::move(context)}));
+    const std::shared_ptr<void> owner(nullptr, [tracker](void*) { llvm::consumeError(tracker->remove()); });
+    return std::make_shared<Code>(Code{checked(jit_->lookup(name)).toPtr<void*>(), owner});
+  }
+
+  std::unique_ptr<llvm::orc::LLJIT> jit_;
+  unsigned vector_bits_;
+  std::mutex mutex_;
+  std::map<std::string, std::weak_ptr<const Code>> alive_;
+  size_t compiled_ = 0;
+};
+
+}  // namespace
+
+std::shared_ptr<const Code> compile(const std::string& key, const Generator& generate) {
+  // Never destroyed: a program that lives until exit frees its code after this library's statics are gone.
+  static Jit& jit = *new Jit;
+  return jit.compile(key, generate);
+}
+
+}  // namespace pirogue::jit

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+namespace llvm {
+class Function;
+class Module;
+}  // namespace llvm
+
+/// Kernels generated with LLVM, for the CPU at hand.
+namespace pirogue::jit {
+
+/// Machine code, which is freed with its last owner.
+struct Code {
+  void* entry;
+  std::shared_ptr<void> owner;
+};
+
+/// Adds one function to `module`, for vectors of `vector_bits`.
+using Generator = std::function<llvm::Function*(llvm::Module& module, unsigned vector_bits)>;
+
+/// Compiles what `generate` builds, unless code with the same `key` is still alive.
+std::shared_ptr<const Code> compile(const std::string& key, const Generator& generate);
+
+}  // namespace pirogue::jit

@@ -1,0 +1,20 @@
+#include "dialects/tensor/window.h"
+#include "kernels/onednn/kernels.h"
+#include "kernels/onednn/tail.h"
+#include "kernels/plugin.h"
+
+void pirogue_register(pirogue::Context& /*context*/, pirogue::KernelRegistry& registry) {
+  using namespace pirogue::onednn;
+  const std::vector f32 = {pirogue::DType::F32};
+  const std::vector<std::string> any = {""}, nhwc = {std::string(pirogue::tensor::kChannelsLast)};
+  registry.add({.name = "onednn",
+                .priority = 20,
+                .kernels = {{"tensor.conv", f32, compile_convolution, nhwc, Tail::claim},
+                            {"tensor.conv_transpose", f32, compile_convolution, nhwc, Tail::claim},
+                            {"tensor.matmul", f32, compile_matmul, any, Tail::claim},
+                            {"tensor.pool", f32, compile_pool, nhwc, claim_pool},
+                            {"tensor.reduce", f32, compile_reduce, any, claim_reduce},
+                            {"tensor.softmax", f32, compile_softmax},
+                            {"tensor.layer_norm", f32, compile_layer_norm},
+                            {"tensor.transpose", f32, compile_transpose}}});
+}

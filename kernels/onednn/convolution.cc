@@ -1,0 +1,67 @@
+#include "kernels/loop_nest.h"
+#include "kernels/onednn/geometry.h"
+#include "kernels/onednn/kernels.h"
+#include "kernels/onednn/packed_weights.h"
+#include "kernels/onednn/tail.h"
+
+namespace pirogue::onednn {
+namespace {
+
+class Convolution {
+ public:
+  explicit Convolution(const Site& site)
+      : op_(site.root()),
+        transposed_(op_.is("tensor.conv_transpose")),
+        groups_(op_.attr("groups").as_int()),
+        tail_(site),
+        filter_(site) {}
+
+  Launch prepare(const Signature& signature) {
+    if (!tail_.fits(signature)) return {};
+    const Geometry g = geometry_of(op_, signature);
+    const Desc source = channels_last(g.source), result = channels_last(g.result),
+               stored = stored_filter(signature.input_shape(1));
+    const Desc filter = any_layout(stored.get_dims()), bias = tail_.has_bias() ? dense({g.result[1]}) : Desc();
+    const auto describe = [&]<class Primitive>(dnnl::algorithm algorithm) -> dnnl::primitive_desc {
+      return typename Primitive::primitive_desc(cpu_engine(), dnnl::prop_kind::forward_inference, algorithm, source,
+                                                filter, bias, result, g.strides, g.gaps, g.pad_before, g.pad_after,
+                                                tail_.attributes(result));
+    };
+    const dnnl::primitive_desc desc =
+        transposed_ ? describe.operator()<dnnl::deconvolution_forward>(dnnl::algorithm::deconvolution_direct)
+                    : describe.operator()<dnnl::convolution_forward>(dnnl::algorithm::convolution_direct);
+    BoundPrimitive primitive(desc);
+    primitive.input(DNNL_ARG_SRC, source, 0).output(DNNL_ARG_DST, result);
+    filter_.bind(primitive, stored, desc.weights_desc(0));
+    tail_.bind(primitive, bias, result);
+    return std::move(primitive).into_launch();
+  }
+
+ private:
+  /// As [groups, out, in, kernel...], without the first where there is one group.
+  Desc stored_filter(Shape sizes) const {
+    sizes[0] /= groups_;
+    if (groups_ > 1) sizes.insert(sizes.begin(), groups_);
+    Ints strides = dense_strides(sizes);
+    if (const size_t first = groups_ > 1; transposed_) {
+      std::swap(sizes[first], sizes[first + 1]);
+      std::swap(strides[first], strides[first + 1]);
+    }
+    return strided(sizes, strides);
+  }
+
+  const Operation& op_;
+  bool transposed_;
+  int64_t groups_;
+  Tail tail_;
+  PackedWeights filter_;
+};
+
+}  // namespace
+
+Kernel compile_convolution(const Site& site) {
+  return declining_the_rest(
+      [convolution = std::make_shared<Convolution>(site)](const Signature& s) { return convolution->prepare(s); });
+}
+
+}  // namespace pirogue::onednn

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "kernels/onednn/primitive.h"
+
+namespace pirogue::onednn {
+
+/// A sliding window in oneDNN's terms.
+struct Geometry {
+  Shape source, result;  ///< [N, C, spatial...]
+  Ints kernel, strides, pad_before;
+  /// Whatever makes oneDNN's output size come out as the op's, which rounding up or output padding may change.
+  Ints pad_after;
+  /// oneDNN counts the gaps between taps, so no dilation is 0.
+  Ints gaps;
+};
+
+Geometry geometry_of(const Operation& op, const Signature& signature);
+
+}  // namespace pirogue::onednn

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "kernels/registry.h"
+
+/// Kernels on oneDNN's primitives, for f32. Convolutions and pooling take channels last.
+namespace pirogue::onednn {
+
+Kernel compile_convolution(const Site& site);
+
+Kernel compile_matmul(const Site& site);
+
+std::vector<Operation*> claim_pool(Operation& root);
+Kernel compile_pool(const Site& site);
+std::vector<Operation*> claim_reduce(Operation& root);
+Kernel compile_reduce(const Site& site);
+
+Kernel compile_softmax(const Site& site);
+Kernel compile_layer_norm(const Site& site);
+Kernel compile_transpose(const Site& site);
+
+}  // namespace pirogue::onednn

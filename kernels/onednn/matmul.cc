@@ -1,0 +1,64 @@
+#include "dialects/tensor/matmul.h"
+
+#include "kernels/loop_nest.h"
+#include "kernels/onednn/kernels.h"
+#include "kernels/onednn/packed_weights.h"
+#include "kernels/onednn/tail.h"
+
+namespace pirogue::onednn {
+namespace {
+
+/// A batch of matrices, padded in front to `batch_rank` axes.
+Desc matrices(Shape batch, size_t batch_rank, int64_t rows, int64_t columns, bool transposed) {
+  batch.insert(batch.begin(), batch_rank - batch.size(), 1);
+  batch.insert(batch.end(), {rows, columns});
+  Ints strides = dense_strides(batch);
+  if (transposed) {
+    strides[batch_rank] = 1;
+    strides[batch_rank + 1] = rows;
+  }
+  return strided(batch, strides);
+}
+
+class Matmul {
+ public:
+  explicit Matmul(const Site& site) : op_(site.root()), tail_(site), right_(site) {}
+
+  Launch prepare(const Signature& signature) {
+    if (!tail_.fits(signature)) return {};
+    tensor::MatmulShape m = tensor::matmul_shape(op_, signature.inputs[0].type, signature.inputs[1].type);
+    if (m.right_batch.empty() && !m.left_transposed) {
+      m.rows = m.rows * product(m.batch);
+      m.batch = m.left_batch = {};
+    }
+    const auto describe = [&](const Dims& batch, const Dim& rows, const Dim& columns, bool transposed) {
+      return matrices(constant_values(batch).value(), m.batch.size(), rows.value(), columns.value(), transposed);
+    };
+    const Desc left = describe(m.left_batch, m.rows, m.depth, m.left_transposed);
+    const Desc right = describe(m.right_batch, m.depth, m.columns, m.right_transposed);
+    const Desc result = describe(m.batch, m.rows, m.columns, false),
+               bias = tail_.has_bias() ? describe({}, 1, m.columns, false) : Desc();
+    const bool packs = right_.is_constant() && m.batch.empty();
+    const dnnl::matmul::primitive_desc desc(cpu_engine(), left, packs ? any_layout(right.get_dims()) : right, bias,
+                                            result, tail_.attributes(result));
+    BoundPrimitive primitive(desc);
+    primitive.input(DNNL_ARG_SRC, left, 0).output(DNNL_ARG_DST, result);
+    right_.bind(primitive, right, desc.weights_desc());
+    tail_.bind(primitive, bias, result);
+    return std::move(primitive).into_launch();
+  }
+
+ private:
+  const Operation& op_;
+  Tail tail_;
+  PackedWeights right_;
+};
+
+}  // namespace
+
+Kernel compile_matmul(const Site& site) {
+  return declining_the_rest(
+      [matmul = std::make_shared<Matmul>(site)](const Signature& s) { return matmul->prepare(s); });
+}
+
+}  // namespace pirogue::onednn

@@ -1,0 +1,26 @@
+#include "kernels/onednn/packed_weights.h"
+
+#include <algorithm>
+
+namespace pirogue::onednn {
+
+void PackedWeights::bind(BoundPrimitive& primitive, const Desc& stored, const Desc& wanted) {
+  if (stored == wanted) {
+    primitive.input(DNNL_ARG_WEIGHTS, stored, 1);
+    return;
+  }
+  if (!constant_) {
+    primitive.reordered_input(DNNL_ARG_WEIGHTS, stored, wanted, 1);
+    return;
+  }
+  const std::scoped_lock lock(mutex_);
+  auto packed = std::ranges::find(packed_, wanted, &dnnl::memory::get_desc);
+  if (packed == packed_.end()) {
+    dnnl::memory from(stored, cpu_engine(), constant_->data()), to(wanted, cpu_engine());
+    dnnl::reorder(from, to).execute(dnnl::stream(cpu_engine()), from, to);
+    packed = packed_.insert(packed_.end(), to);
+  }
+  primitive.fixed(DNNL_ARG_WEIGHTS, *packed);
+}
+
+}  // namespace pirogue::onednn

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <mutex>
+
+#include "kernels/onednn/primitive.h"
+
+namespace pirogue::onednn {
+
+/// A layer's second operand. A constant one is packed once for each layout that a primitive asks for, and shared
+/// by every shape and thread; any other is reordered on each run.
+class PackedWeights {
+ public:
+  explicit PackedWeights(const Site& site) : constant_(site.inputs[1]->constant()) {}
+
+  bool is_constant() const { return constant_ != nullptr; }
+  void bind(BoundPrimitive& primitive, const Desc& stored, const Desc& wanted);
+
+ private:
+  const Tensor* constant_;
+  std::mutex mutex_;
+  std::vector<dnnl::memory> packed_;
+};
+
+}  // namespace pirogue::onednn

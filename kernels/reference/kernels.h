@@ -1,0 +1,60 @@
+#pragma once
+
+#include <vector>
+
+#include "kernels/loop_nest.h"
+#include "kernels/registry.h"
+
+/// What the files of the reference back end share.
+namespace pirogue::reference {
+
+using Kernels = std::vector<KernelDef>;
+using Run = std::function<void(const Call&)>;
+
+Kernel compile_formula(const Site& site);
+Kernels movement_kernels();
+Kernels indexing_kernels();
+Kernels reduction_kernels();
+Kernels product_kernels();
+
+/// A kernel for every dtype that does nothing at compile time.
+template <Run (*prepare)(const Operation&, const Signature&)>
+KernelDef plain(std::string op, std::vector<std::string> layouts = {""}) {
+  const auto compile = [](const Site& site) -> Kernel {
+    return [op = &site.root()](const Signature& signature) { return Launch{prepare(*op, signature)}; };
+  };
+  return {std::move(op), {kAllDTypes.begin(), kAllDTypes.end()}, compile, std::move(layouts)};
+}
+
+/// A tensor's elements in their widest form, which is double or int64_t.
+template <class Wide>
+std::vector<Wide> widened(const Signature& signature, const Call& call, size_t input) {
+  std::vector<Wide> elements(element_count(signature.input_shape(input)));
+  load_elements(signature.input_dtype(input), call.inputs[input], elements.size(), elements.data());
+  return elements;
+}
+
+template <class Wide>
+void store_result(const Signature& signature, const Call& call, const std::vector<Wide>& elements) {
+  store_elements(signature.output_dtype(), elements.data(), elements.size(), call.outputs[0]);
+}
+
+/// A shape seen as [outer, size, inner] around one axis.
+struct AroundAxis {
+  int64_t outer, size, inner;
+};
+AroundAxis around_axis(const Shape& shape, int64_t axis);
+
+/// Copies elements over a shape, from one strided place to another.
+class StridedCopy {
+ public:
+  StridedCopy(DType dtype, const Shape& shape, const Ints& from_strides, const Ints& to_strides);
+  /// The offsets are in elements.
+  void operator()(const void* from, int64_t from_offset, void* to, int64_t to_offset) const;
+
+ private:
+  LoopNest nest_;
+  int64_t element_size_;
+};
+
+}  // namespace pirogue::reference

@@ -1,0 +1,172 @@
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "dialects/tensor/tensor.h"
+#include "kernels/reference/kernels.h"
+
+namespace pirogue::reference {
+namespace {
+
+/// How the elements of one reduction combine. Integers wrap, and a NaN wins every comparison.
+template <class Wide>
+struct Combiner {
+  Wide start;
+  Wide (*combine)(Wide total, Wide x);
+};
+
+template <class Wide>
+Combiner<Wide> combiner(const std::string& kind) {
+  using Limits = std::numeric_limits<Wide>;
+  using Wrapping = std::conditional_t<Limits::is_integer, uint64_t, Wide>;
+  constexpr Wide kHighest = Limits::has_infinity ? Limits::infinity() : Limits::max();
+  constexpr Wide kLowest = Limits::has_infinity ? -Limits::infinity() : Limits::min();
+  if (kind == "min") return {kHighest, [](Wide total, Wide x) { return x < total || std::isnan(x) ? x : total; }};
+  if (kind == "max") return {kLowest, [](Wide total, Wide x) { return x > total || std::isnan(x) ? x : total; }};
+  if (kind == "prod") return {1, [](Wide total, Wide x) { return static_cast<Wide>(Wrapping(total) * Wrapping(x)); }};
+  return {0, [](Wide total, Wide x) { return static_cast<Wide>(Wrapping(total) + Wrapping(x)); }};
+}
+
+/// Calls `visit(row, column, elements)` on runs of a dense matrix's elements, widened a few at a time.
+template <class Wide, class Visit>
+void for_each_run(DType dtype, const void* data, int64_t rows, int64_t columns, const Visit& visit) {
+  std::array<Wide, 256> run;
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t column = 0; column < columns; column += std::ssize(run)) {
+      const size_t count = std::min(columns - column, std::ssize(run));
+      load_elements(dtype, static_cast<const std::byte*>(data) + (row * columns + column) * size_of(dtype), count,
+                    run.data());
+      visit(row, column, std::span(run.data(), count));
+    }
+  }
+}
+
+template <class Wide>
+Run reduce_in(const Operation& op, const Signature& s) {
+  const std::string& kind = op.attr("kind").as_string();
+  const Shape from = s.input_shape(0), to = s.output_shape();
+  const int64_t count = element_count(from) / element_count(to);
+  Combiner<Wide> how = combiner<Wide>(kind);
+  if (s.output_dtype() == DType::Bool && kind == "max") how.start = 0;
+  if (count == 0 && s.output_dtype() != DType::Bool &&
+      (kind == "min" || kind == "max" || (kind == "mean" && !is_float(s.output_dtype())))) {
+    fail("there is no {} of no elements", kind);
+  }
+  return [=, nest = LoopNest(from, {dense_strides(from), broadcast_strides(to, from)}), is_mean = kind == "mean",
+          totals = std::vector<Wide>(element_count(to))](const Call& call) mutable {
+    std::ranges::fill(totals, how.start);
+    for_each_run<Wide>(s.input_dtype(0), call.inputs[0], nest.rows(), nest.columns(),
+                       [&](int64_t row, int64_t column, std::span<const Wide> run) {
+                         Wide* total = totals.data() + nest.row_offset(1, row) + column * nest.column_stride(1);
+                         for (const Wide x : run) {
+                           *total = how.combine(*total, x);
+                           total += nest.column_stride(1);
+                         }
+                       });
+    for (Wide& total : totals) total /= is_mean ? static_cast<Wide>(count) : 1;
+    store_result(s, call, totals);
+  };
+}
+
+Run reduce(const Operation& op, const Signature& s) {
+  return is_float(s.output_dtype()) ? reduce_in<double>(op, s) : reduce_in<int64_t>(op, s);
+}
+
+template <class Wide>
+Run arg_reduce_in(const Operation& op, const Signature& s) {
+  const AroundAxis x = around_axis(s.input_shape(0), op.attr("axis").as_int());
+  return [x, dtype = s.input_dtype(0), wants_max = op.attr("kind").as_string() == "max",
+          best = std::vector<Wide>(x.outer * x.inner)](const Call& call) mutable {
+    auto* places = static_cast<int64_t*>(call.outputs[0]);
+    for_each_run<Wide>(
+        dtype, call.inputs[0], x.outer, x.size * x.inner, [&](int64_t outer, int64_t at, std::span<const Wide> run) {
+          for (const Wide value : run) {
+            const int64_t place = at / x.inner, slot = outer * x.inner + at % x.inner;
+            const bool is_better =
+                (wants_max ? value > best[slot] : value < best[slot]) || (std::isnan(value) && !std::isnan(best[slot]));
+            if (place == 0 || is_better) {
+              best[slot] = value;
+              places[slot] = place;
+            }
+            ++at;
+          }
+        });
+  };
+}
+
+Run arg_reduce(const Operation& op, const Signature& s) {
+  return is_float(s.input_dtype(0)) ? arg_reduce_in<double>(op, s) : arg_reduce_in<int64_t>(op, s);
+}
+
+/// Calls `change` on each line of elements along an axis, and stores the lines as the result.
+void transform_lines(const Signature& s, const Call& call, int64_t axis, const std::function<void(Floats&)>& change) {
+  const AroundAxis x = around_axis(s.input_shape(0), axis);
+  Floats elements = widened<double>(s, call, 0), line(x.size);
+  for (int64_t outer = 0; outer < x.outer; ++outer) {
+    for (int64_t inner = 0; inner < x.inner; ++inner) {
+      double* first = &elements[outer * x.size * x.inner + inner];
+      for (int64_t i = 0; i < x.size; ++i) line[i] = first[i * x.inner];
+      change(line);
+      for (int64_t i = 0; i < x.size; ++i) first[i * x.inner] = line[i];
+    }
+  }
+  store_result(s, call, elements);
+}
+
+Run softmax(const Operation& op, const Signature& s) {
+  return [s, axis = op.attr("axis").as_int()](const Call& call) {
+    transform_lines(s, call, axis, [](Floats& line) {
+      const double highest = std::ranges::max(line);
+      double total = 0;
+      for (double& x : line) total += x = std::exp(x - highest);
+      for (double& x : line) x /= total;
+    });
+  };
+}
+
+Run layer_norm(const Operation& op, const Signature& s) {
+  return [s, epsilon = op.attr("epsilon").as_float()](const Call& call) {
+    const Floats scale = widened<double>(s, call, 1), bias = widened<double>(s, call, 2);
+    transform_lines(s, call, -1, [&](Floats& line) {
+      const auto count = static_cast<double>(line.size());
+      double mean = 0, variance = 0;
+      for (const double x : line) mean += x / count;
+      for (const double x : line) variance += (x - mean) * (x - mean) / count;
+      for (size_t i = 0; i < line.size(); ++i)
+        line[i] = (line[i] - mean) / std::sqrt(variance + epsilon) * scale[i] + bias[i];
+    });
+  };
+}
+
+// A box's max or mean is that of its lines' maxima or means, so the axes are pooled one after another.
+Run adaptive_pool(const Operation& op, const Signature& s) {
+  const std::string& kind = op.attr("kind").as_string();
+  return [s, how = combiner<double>(kind), is_mean = kind == "mean",
+          axes = tensor::distinct_axes(s.inputs[0].type, op.attr("axes").as_ints())](const Call& call) {
+    Floats elements = widened<double>(s, call, 0);
+    Shape shape = s.input_shape(0);
+    for (const int64_t axis : axes) {
+      const AroundAxis x = around_axis(shape, axis);
+      const int64_t bins = shape[axis] = s.output_shape()[axis];
+      Floats pooled(element_count(shape), how.start);
+      for (int64_t at = 0; at < std::ssize(pooled); ++at) {
+        const int64_t outer = at / x.inner / bins, bin = at / x.inner % bins;
+        const int64_t begin = bin * x.size / bins, end = ((bin + 1) * x.size + bins - 1) / bins;
+        for (int64_t i = begin; i < end; ++i)
+          pooled[at] = how.combine(pooled[at], elements[(outer * x.size + i) * x.inner + at % x.inner]);
+        if (is_mean) pooled[at] /= static_cast<double>(end - begin);
+      }
+      elements = std::move(pooled);
+    }
+    store_result(s, call, elements);
+  };
+}
+
+}  // namespace
+
+Kernels reduction_kernels() {
+  return {plain<reduce>("tensor.reduce"), plain<arg_reduce>("tensor.arg_reduce"), plain<softmax>("tensor.softmax"),
+          plain<layer_norm>("tensor.layer_norm"), plain<adaptive_pool>("tensor.adaptive_pool")};
+}
+
+}  // namespace pirogue::reference

@@ -1,0 +1,25 @@
+#include "kernels/reference/reference.h"
+
+#include "kernels/reference/kernels.h"
+
+namespace pirogue::reference {
+
+AroundAxis around_axis(const Shape& shape, int64_t axis) {
+  const size_t place = axis < 0 ? axis + shape.size() : axis;
+  return {element_count(std::span(shape).first(place)), shape[place],
+          element_count(std::span(shape).subspan(place + 1))};
+}
+
+Backend backend(const Context& context) {
+  Backend backend{.name = "reference"};
+  for (const auto& [name, def] : context.ops()) {
+    if (def.formula || name == "expr.map")
+      backend.kernels.push_back({name, {kAllDTypes.begin(), kAllDTypes.end()}, compile_formula});
+  }
+  for (const auto family : {movement_kernels, indexing_kernels, reduction_kernels, product_kernels}) {
+    for (KernelDef& def : family()) backend.kernels.push_back(std::move(def));
+  }
+  return backend;
+}
+
+}  // namespace pirogue::reference

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "kernels/kernel.h"
+
+namespace pirogue {
+
+struct KernelKey {
+  std::string op, backend;
+  DType dtype;
+  /// The op's attribute `layout`; empty for an op that has none.
+  std::string layout;
+
+  auto operator<=>(const KernelKey&) const = default;
+};
+
+/// The key under which `backend` would hold a kernel for `op`. The dtype is the first float among the op's
+/// results and operands, or else that of its first operand.
+KernelKey key_of(const Operation& op, std::string backend);
+
+struct KernelDef {
+  std::string op;
+  std::vector<DType> dtypes;
+  Kernel (*compile)(const Site&) = nullptr;
+  std::vector<std::string> layouts = {""};
+  /// The ops to compute together: `root`, then any later ones of its block that take each other's results in a
+  /// chain that nothing else reads. Empty to decline. A kernel without it takes every op with its key, alone.
+  std::vector<Operation*> (*claim)(Operation& root) = nullptr;
+};
+
+struct Backend {
+  std::string name;
+  /// Higher is asked first. The one back end with priority 0 is the fallback, and runs every op.
+  int priority = 0;
+  std::vector<KernelDef> kernels;
+};
+
+class KernelRegistry {
+ public:
+  void add(Backend backend);
+
+  const KernelDef* find(const KernelKey& key) const;
+  /// Best first, so the fallback is last.
+  const Strings& backends() const { return names_; }
+  const std::string& fallback() const { return names_.back(); }
+
+ private:
+  std::map<KernelKey, KernelDef> kernels_;
+  Strings names_;
+  std::vector<int> priorities_;
+};
+
+}  // namespace pirogue

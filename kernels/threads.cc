@@ -1,0 +1,43 @@
+#include "kernels/threads.h"
+
+#include <omp.h>
+
+#include <algorithm>
+#include <cmath>
+#include <fstream>
+
+namespace pirogue {
+namespace {
+
+/// In cores; zero where there is none.
+double cpu_quota() {
+  double quota = 0, period = 0;
+  // Version 2 keeps both numbers in one file, with "max" for no limit; version 1 has two, with -1.
+  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
+    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
+    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
+  }
+  return quota > 0 && period > 0 ? quota / period : 0;
+}
+
+}  // namespace
+
+int available_threads() {
+  const double quota = cpu_quota();
+  return quota > 0 ? std::min(omp_get_num_procs(), static_cast<int>(std::ceil(quota))) : omp_get_num_procs();
+}
+
+ThreadLimit::ThreadLimit(int threads) : previous_(current()) { omp_set_num_threads(threads); }
+ThreadLimit::~ThreadLimit() { omp_set_num_threads(previous_); }
+int ThreadLimit::current() { return omp_get_max_threads(); }
+
+void run_in_parallel(int64_t count, int64_t grain, RangeTask task, const void* body) {
+  // The team always has its full size: libgomp ends and restarts threads when the size changes.
+#pragma omp parallel
+  {
+    const int64_t pieces = std::min<int64_t>(omp_get_num_threads(), count / grain), piece = omp_get_thread_num();
+    if (piece < pieces) task(body, count * piece / pieces, count * (piece + 1) / pieces);
+  }
+}
+
+}  // namespace pirogue

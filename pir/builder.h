@@ -1,0 +1,60 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+
+#include "pir/operation.h"
+
+namespace pirogue {
+
+/// Which value stands for which while ops are cloned. A value that is not in it stands for itself.
+class ValueMap {
+ public:
+  Value* operator()(Value* value) const;
+  Values operator()(const Values& values) const;
+  void set(const Value* from, Value* to) { map_[from] = to; }
+  void set(const Values& from, const Values& to);
+
+ private:
+  std::unordered_map<const Value*, Value*> map_;
+};
+
+/// Adds ops at one place in a block.
+class Builder {
+ public:
+  /// At the end of `block`.
+  explicit Builder(Block& block) : block_(&block) {}
+  /// Before `op`, and with `op` as the origin of what is built.
+  explicit Builder(Operation& op) : block_(&op.block()), before_(&op), origin_(op.describe()) {}
+
+  Context& context() const { return block_->context(); }
+  Block& block() const { return *block_; }
+  void set_origin(std::string origin) { origin_ = std::move(origin); }
+  /// A builder at the end of `block`, with the same origin.
+  Builder inside(Block& block) const;
+
+  /// Adds an op with no results yet and empty regions. Fill those, then call `finish`.
+  Operation& start(std::string_view name, const Values& operands, const Attributes& attributes = {});
+  /// Infers and adds the results. If that fails, the op is erased.
+  static Operation& finish(Operation& op);
+
+  Operation& create(std::string_view name, const Values& operands, const Attributes& attributes = {}) {
+    return finish(start(name, operands, attributes));
+  }
+  /// Creates an op and gives its one result.
+  Value* operator()(std::string_view name, const Values& operands, const Attributes& attributes = {}) {
+    return create(name, operands, attributes).result();
+  }
+
+  /// Copies `op` with all that is in its regions, reading operands through `map`, which learns the new values.
+  Operation& clone(const Operation& op, ValueMap& map);
+  /// Copies the ops of `block` but its terminator, and gives what stands for the terminator's operands.
+  Values clone_body(const Block& block, ValueMap& map);
+
+ private:
+  Block* block_;
+  Operation* before_ = nullptr;
+  std::string origin_;
+};
+
+}  // namespace pirogue

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "pir/attribute.h"
+
+namespace pirogue {
+
+class Builder;
+class Inference;
+class Operation;
+class Rewriter;
+class Value;
+using Values = std::vector<Value*>;
+
+/// What passes may assume of an op. They ask for these, and keep no lists of names.
+enum class Trait : uint16_t {
+  None = 0,
+  /// Touches state outside the program: it is never removed, merged, folded or moved past another such op.
+  Effect = 1 << 0,
+  /// Ends a block, and hands its operands to whatever owns the block.
+  Terminator = 1 << 1,
+  /// Its result is its tensor attribute `value`.
+  Constant = 1 << 2,
+  /// Each element of the result depends on the same element of the broadcast operands.
+  Elementwise = 1 << 3,
+  /// Keeps the rank, and treats alike all axes but those in its attribute `axis` or `axes`.
+  AlongAxes = 1 << 4,
+  /// Its result is the elements of operand 0, in the same order, under another shape.
+  View = 1 << 5,
+  /// Its result is operand 0 with some elements changed, and is computed in that operand's memory.
+  InPlace = 1 << 6,
+  /// Runs one of its regions once; that region's terminator gives the results.
+  Branch = 1 << 7,
+  /// Runs its region repeatedly. Its operands and its terminator's are a condition, then the carried values,
+  /// which are also the region's arguments and the results.
+  Loop = 1 << 8,
+  /// Its region is a unit that passes must not change.
+  Sealed = 1 << 9,
+};
+
+constexpr Trait operator|(Trait a, Trait b) { return Trait(static_cast<uint16_t>(a) | static_cast<uint16_t>(b)); }
+
+/// How many operands an op takes.
+struct Arity {
+  static constexpr size_t kAny = std::numeric_limits<size_t>::max();
+  // NOLINTNEXTLINE(google-explicit-constructor): `.operands = 2`
+  constexpr Arity(size_t exactly = 0) : least(exactly), most(exactly) {}
+  constexpr Arity(size_t least, size_t most) : least(least), most(most) {}
+  size_t least, most;
+};
+
+/// An attribute that an op takes: `{"axis", -1}` has a default, `{"perm", Attribute::Kind::Ints}` has none.
+struct AttrDef {
+  AttrDef(std::string_view name, Attribute::Kind kind) : name(name), kind(kind) {}
+  AttrDef(std::string_view name, Attribute fallback)
+      : name(name), kind(fallback.kind()), fallback(std::move(fallback)) {}
+  std::string_view name;
+  Attribute::Kind kind;
+  Attribute fallback;
+};
+
+/// Everything about one op, as data and plain functions.
+struct OpDef {
+  std::string name;  ///< With its dialect: `tensor.add`.
+  Arity operands;
+  /// Operands that hold sizes, not data: the result's shape may depend on their elements.
+  std::vector<size_t> size_operands;
+  std::vector<AttrDef> attrs;
+  std::vector<std::string_view> regions;
+  Trait traits = Trait::None;
+
+  /// Checks the operands and states the results. It serves as the verifier, as shape inference on symbols, and
+  /// as the run-time check on real sizes. An op with none has no results.
+  void (*infer)(Inference&) = nullptr;
+  /// Rewrites the op into something cheaper if it can, and says whether it did.
+  bool (*simplify)(Rewriter&, Operation&) = nullptr;
+  /// Computes the results with simpler ops.
+  Values (*expand)(Builder&, const Operation&) = nullptr;
+  /// For an element-wise op: computes one element with scalar ops, from one element of each operand.
+  Value* (*formula)(Builder&, const Operation&, const Values& elements) = nullptr;
+  /// What else the dialect keeps about this op, such as its row in a table.
+  std::shared_ptr<const void> details;
+
+  std::string_view dialect() const { return std::string_view(name).substr(0, name.find('.')); }
+  bool has(Trait trait) const { return (static_cast<uint16_t>(traits) & static_cast<uint16_t>(trait)) != 0; }
+  bool is_size_operand(size_t index) const;
+};
+
+}  // namespace pirogue

@@ -1,0 +1,51 @@
+#include "pir/walk.h"
+
+#include <unordered_set>
+
+namespace pirogue {
+
+void walk(Block& block, const std::function<void(Operation&)>& visit) {
+  for (Operation& op : block) {
+    visit(op);
+    for (const auto& region : op.regions()) walk(*region, visit);
+  }
+}
+
+void for_each_open_block(Block& block, const std::function<void(Block&)>& visit) {
+  for (const Operation& op : block) {
+    if (op.has(Trait::Sealed)) continue;
+    for (const auto& region : op.regions()) for_each_open_block(*region, visit);
+  }
+  visit(block);
+}
+
+Values captured_values(const Operation& op) {
+  Values captured;
+  std::unordered_set<const Block*> inner_blocks;
+  std::unordered_set<const Value*> seen;
+  for (const auto& region : op.regions()) {
+    walk(*region, [&](const Operation& inner) {
+      inner_blocks.insert(&inner.block());
+      for (Value* operand : inner.operands()) {
+        if (!inner_blocks.contains(operand->block()) && seen.insert(operand).second) captured.push_back(operand);
+      }
+    });
+  }
+  return captured;
+}
+
+Values values_read(const Operation& op) {
+  Values values = op.operands();
+  for (Value* captured : captured_values(op)) values.push_back(captured);
+  return values;
+}
+
+bool has_effect(const Operation& op) {
+  bool found = op.has(Trait::Effect);
+  for (const auto& region : op.regions()) {
+    walk(*region, [&](const Operation& inner) { found = found || inner.has(Trait::Effect); });
+  }
+  return found;
+}
+
+}  // namespace pirogue

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <functional>
+
+#include "pir/operation.h"
+
+namespace pirogue {
+
+/// Visits every op under `block` in program order, each before the ops in its regions. `visit` must not erase.
+void walk(Block& block, const std::function<void(Operation&)>& visit);
+
+/// Visits `block` and the blocks under it that passes may change, inner ones first.
+void for_each_open_block(Block& block, const std::function<void(Block&)>& visit);
+
+/// The values that the regions of `op` read from outside it, each once, in order of first use.
+Values captured_values(const Operation& op);
+
+/// The operands of `op`, then the values that it captures.
+Values values_read(const Operation& op);
+
+/// Whether `op`, or any op inside it, has an effect.
+bool has_effect(const Operation& op);
+
+}  // namespace pirogue

@@ -1,0 +1,18 @@
+find_package(CLI11 REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(libzip REQUIRED IMPORTED_TARGET GLOBAL libzip)
+
+add_library(pirogue SHARED engine.cc)
+target_link_libraries(pirogue PUBLIC fmt::fmt PRIVATE pirogue_pir pirogue_dialects pirogue_translator pirogue_kernels
+                                                      pirogue_executor ${CMAKE_DL_LIBS})
+target_include_directories(pirogue PUBLIC ${PROJECT_SOURCE_DIR})
+
+pirogue_layer(pirogue_arrays FOLDERS arrays PUBLIC pirogue PRIVATE PkgConfig::libzip)
+
+pirogue_sources(cli_sources cli)
+add_executable(pirogue_cli ${cli_sources})
+set_target_properties(pirogue_cli PROPERTIES OUTPUT_NAME pirogue)
+target_compile_definitions(pirogue_cli PRIVATE PIROGUE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(pirogue_cli PRIVATE pirogue_arrays CLI11::CLI11 nlohmann_json::nlohmann_json)
+get_property(backends GLOBAL PROPERTY PIROGUE_BACKENDS)
+add_dependencies(pirogue_cli ${backends})

@@ -1,0 +1,88 @@
+#include "tools/arrays/npy.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "kernels/loop_nest.h"
+#include "pir/text.h"
+#include "translator/files.h"
+
+namespace pirogue::arrays {
+namespace {
+
+constexpr std::string_view kMagic = "\x93NUMPY";
+
+std::string type_code(DType dtype) {
+  const char kind = dtype == DType::Bool                      ? 'b'
+                    : is_signed(dtype)                        ? 'i'
+                    : is_float(dtype) && dtype != DType::BF16 ? 'f'
+                                                              : 'u';
+  return fmt::format("{}{}", kind, size_of(dtype));
+}
+
+/// What follows `'key':` in the header, which is a Python dict.
+std::string_view field(std::string_view header, std::string_view key) {
+  const size_t colon = header.find(':', header.find(fmt::format("'{}'", key)));
+  if (colon == std::string_view::npos) fail("the .npy header has no {}", key);
+  return header.substr(std::min(header.find_first_not_of(' ', colon + 1), header.size()));
+}
+
+Shape parse_shape(std::string_view text) {
+  if (!text.starts_with('(') || text.find(')') == std::string_view::npos) fail("the .npy header's shape is damaged");
+  text = text.substr(1, text.find(')') - 1);
+  Shape shape;
+  for (size_t at = 0; (at = text.find_first_not_of(", L", at)) != std::string_view::npos;) {
+    const auto [end, error] = std::from_chars(&text[at], text.end(), shape.emplace_back());
+    if (error != std::errc()) fail("the .npy header's shape is damaged");
+    at = end - text.data();
+  }
+  return shape;
+}
+
+Tensor from_fortran_order(const Tensor& stored) {
+  const Shape& shape = stored.shape();
+  Ints strides = dense_strides(Shape(shape.rbegin(), shape.rend()));
+  std::ranges::reverse(strides);
+  const LoopNest nest(shape, {strides});
+  const size_t size = size_of(stored.dtype());
+  Tensor tensor(stored.dtype(), shape);
+  std::byte* out = tensor.data();
+  for (int64_t row = 0; row < nest.rows(); ++row) {
+    for (int64_t column = 0; column < nest.columns(); ++column) {
+      out = std::copy_n(stored.data() + (nest.row_offset(0, row) + column * nest.column_stride(0)) * size, size, out);
+    }
+  }
+  return tensor;
+}
+
+}  // namespace
+
+Tensor parse_npy(std::string_view bytes) {
+  if (!bytes.starts_with(kMagic)) fail("this is not a .npy file");
+  ByteReader in(bytes.substr(kMagic.size()));
+  const bool is_version_1 = in.take(2)[0] == 1;
+  const std::string_view header = in.take(is_version_1 ? in.take<uint16_t>() : in.take<uint32_t>());
+
+  const std::string_view descr = field(header, "descr").substr(0, field(header, "descr").find('\'', 1));
+  const auto* dtype = std::ranges::find(kAllDTypes, descr.substr(std::min<size_t>(2, descr.size())), type_code);
+  if (dtype == kAllDTypes.end()) fail("the NumPy dtype {}' is not supported", descr);
+  const Shape shape = parse_shape(field(header, "shape"));
+  const Tensor tensor = Tensor::copy_of(*dtype, shape, in.take(checked_byte_size(*dtype, shape)).data());
+  for (size_t at = 0; descr[1] == '>' && at < tensor.byte_size(); at += size_of(*dtype)) {
+    std::reverse(tensor.data() + at, tensor.data() + at + size_of(*dtype));
+  }
+  return field(header, "fortran_order").starts_with("True") && tensor.size() > 0 ? from_fortran_order(tensor) : tensor;
+}
+
+std::string format_npy(const Tensor& tensor) {
+  constexpr size_t kAlignment = 64, kPrefixSize = kMagic.size() + 4;
+  std::string header = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                                   size_of(tensor.dtype()) == 1 ? '|' : '<', type_code(tensor.dtype()),
+                                   join(tensor.shape()), tensor.shape().size() == 1 ? "," : "");
+  header.append(kAlignment - 1 - (kPrefixSize + header.size()) % kAlignment, ' ').push_back('\n');
+  const std::string version_and_length = {1, 0, static_cast<char>(header.size()),
+                                          static_cast<char>(header.size() >> 8)};
+  return std::string(kMagic).append(version_and_length).append(header).append(tensor.bytes());
+}
+
+}  // namespace pirogue::arrays

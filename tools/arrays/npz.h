@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "pir/tensor.h"
+#include "translator/files.h"
+
+namespace pirogue::arrays {
+
+using NamedArrays = std::vector<std::pair<std::string, Tensor>>;
+
+NamedArrays read_npz(const Path& path);
+/// In order, uncompressed. The file appears whole or not at all.
+void write_npz(const Path& path, const NamedArrays& arrays);
+
+}  // namespace pirogue::arrays

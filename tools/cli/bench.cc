@@ -1,0 +1,130 @@
+#include <algorithm>
+#include <fstream>
+#include <numeric>
+
+#include "pir/text.h"
+#include "tools/cli/calls.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/json.h"
+#include "tools/cli/profile.h"
+
+namespace pirogue::cli {
+namespace {
+
+constexpr size_t kLeastWarmCalls = 3;
+constexpr size_t kMostProfiledCalls = 50;
+
+// From /proc, because getrusage counts the peak of the process that started this one.
+double peak_rss_mb() {
+  std::ifstream status("/proc/self/status");
+  std::string word;
+  while (status >> word && word != "VmHWM:") continue;
+  double kilobytes = 0;
+  status >> kilobytes;
+  return kilobytes / 1024;
+}
+
+/// Zeros in the shapes that the model declares, with a batch of one.
+NamedTensors default_inputs(const Program& program) {
+  NamedTensors inputs;
+  for (const Value* input : program.inputs()) {
+    std::optional<Shape> shape =
+        input->type().static_shape() ? input->type().static_shape() : program.declared_shape(input->index());
+    if (shape && !shape->empty() && shape->front() < 0) shape->front() = 1;
+    if (!shape || std::ranges::any_of(*shape, [](int64_t size) { return size < 0; })) {
+      fail("the model leaves the shape of input {0} open; give one, as in {1}=FILE.npy", quote(input->name()),
+           input->name());
+    }
+    const Tensor& zeros = inputs[input->name()] = Tensor(input->dtype(), *shape);
+    std::fill_n(zeros.data(), zeros.byte_size(), std::byte());
+  }
+  return inputs;
+}
+
+class Benchmark {
+ public:
+  Benchmark(const Executable& model, const Calls& calls, const Options& options)
+      : model_(model), calls_(calls), options_(options) {}
+
+  void measure() {
+    const bool is_profiled = options_.profile || !options_.trace.empty();
+    NamedTensors inputs = options_.inputs.empty() ? default_inputs(model_.program()) : calls_.read(0, model_.program());
+    first_ms_ = time_call(0, inputs, false);
+    for (size_t call = 1; call < calls_.size(); ++call) {
+      inputs = calls_.read(call, model_.program());
+      times_.push_back(time_call(call, inputs, is_profiled));
+    }
+    if (calls_.size() > 1) return;
+    const auto start = Clock::now();
+    while (times_.size() < kLeastWarmCalls || milliseconds(Clock::now() - start) < options_.seconds * 1e3)
+      times_.push_back(time_call(0, inputs, false));
+    // Apart from the timed calls, which the clock reads would slow.
+    for (size_t i = 0; is_profiled && i < std::min(times_.size(), kMostProfiledCalls); ++i) time_call(0, inputs, true);
+  }
+
+  Json figures(double load_ms) {
+    std::ranges::sort(times_);
+    const double mean = std::reduce(times_.begin(), times_.end()) / static_cast<double>(times_.size());
+    return {{"load_ms", load_ms},
+            {"first_ms", first_ms_},
+            {"call_ms", calls_.size() > 1 ? mean : times_[times_.size() / 2]},
+            {"best_ms", times_.front()},
+            {"calls", times_.size()},
+            {"peak_rss_mb", peak_rss_mb()}};
+  }
+
+  const Profile& profile() const { return profile_; }
+
+ private:
+  double time_call(size_t call, const NamedTensors& inputs, bool is_profiled) {
+    const Observer observer = is_profiled ? profile_.observe_call() : Observer();
+    Clock::duration time{};
+    calls_.about(call, [&] {
+      const auto start = Clock::now();
+      model_.run(inputs, observer);
+      time = Clock::now() - start;
+    });
+    return milliseconds(time);
+  }
+
+  const Executable& model_;
+  const Calls& calls_;
+  const Options& options_;
+  double first_ms_ = 0;
+  Floats times_;
+  Profile profile_;
+};
+
+void print_for_people(const Json& figures, const std::vector<Profile::Row>& rows, bool is_one_shape) {
+  if (!rows.empty()) fmt::print("{:>9} {:>6}  {:<48} {}\n", "ms", "runs", "kernel", "from");
+  for (const Profile::Row& row : rows)
+    fmt::print("{:9.4f} {:6g}  {:<48} {}\n", row.ms, row.runs, row.kernel, row.origin);
+  const auto number = [&](const char* key) { return figures.at(key).get<double>(); };
+  fmt::print("load        {:9.3f} ms\nfirst call  {:9.3f} ms\n", number("load_ms"), number("first_ms"));
+  fmt::print("call        {:9.3f} ms, the {} of {}\n", number("call_ms"), is_one_shape ? "median" : "mean",
+             number("calls"));
+  fmt::print("peak memory {:9.1f} MB\n", number("peak_rss_mb"));
+}
+
+}  // namespace
+
+void bench(const Options& options) {
+  const Calls calls(options.inputs);
+  const auto start = Clock::now();
+  Engine engine(engine_options(options));
+  const Executable model(load(engine.context(), options.model, options.load), engine.registry(), options.compile);
+  const double load_ms = milliseconds(Clock::now() - start);
+
+  Benchmark benchmark(model, calls, options);
+  benchmark.measure();
+  Json figures = benchmark.figures(load_ms);
+  if (!options.trace.empty()) benchmark.profile().write_trace(options.trace);
+  const auto rows = options.profile ? benchmark.profile().rows() : std::vector<Profile::Row>();
+  if (!options.json) return print_for_people(figures, rows, calls.size() == 1);
+  for (const auto& [kernel, origin, type, ms, runs] : rows) {
+    figures["profile"].push_back({{"kernel", kernel}, {"origin", origin}, {"type", type}, {"ms", ms}, {"runs", runs}});
+  }
+  fmt::print("{}\n", text_of(figures));
+}
+
+}  // namespace pirogue::cli

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "executor/executable.h"
+
+namespace pirogue::cli {
+
+/// The calls that the INPUT arguments stand for: all `NAME=FILE.npy` together make one, and each `.npz` makes one.
+/// With no arguments there is one call without inputs.
+class Calls {
+ public:
+  explicit Calls(const Strings& arguments);
+
+  size_t size() const { return calls_.size(); }
+  /// Reads the files of one call.
+  NamedTensors read(size_t index, const Program& program) const;
+  /// Runs `body`, and names the call's files in any error.
+  void about(size_t index, const std::function<void()>& body) const;
+
+ private:
+  std::vector<Strings> calls_;
+};
+
+}  // namespace pirogue::cli

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+#include <stdexcept>
+
+#include "executor/executable.h"
+#include "executor/pipeline.h"
+#include "tools/engine.h"
+#include "translator/load.h"
+
+/// The commands of the `pirogue` program. Each prints its results to standard output.
+namespace pirogue::cli {
+
+/// Arguments that make no sense together. The exit status is 2, where an `Error` gives 1.
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+struct Options {
+  std::string model;
+  LoadOptions load;
+  EngineOptions engine;
+  CompileOptions compile;
+  std::string device = "cpu", precision = "f32";
+
+  Strings inputs;
+  std::string output;
+  bool json = false;
+
+  Stage stage = Stage::Paddle;
+  Strings passes;
+  bool dot = false;
+
+  double seconds = 2;
+  bool profile = false;
+  std::string trace;
+};
+
+void run(const Options& options);
+void translate(const Options& options);
+void opt(const Options& options);
+void inspect(const Options& options);
+void bench(const Options& options);
+
+/// An engine with the back ends that the options ask for.
+EngineOptions engine_options(const Options& options);
+
+}  // namespace pirogue::cli

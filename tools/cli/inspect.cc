@@ -1,0 +1,45 @@
+#include "pir/text.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/json.h"
+
+namespace pirogue::cli {
+namespace {
+
+/// An open size is -1, or its expression in a .pir program.
+Json json_of(const std::vector<Port>& ports) {
+  Json all = Json::array();
+  for (const auto& [name, type] : ports) {
+    Json shape = type.has_rank() ? Json::array() : Json();
+    for (const Dim& dim : type.has_rank() ? type.dims() : Dims{}) {
+      shape.push_back(dim.is_constant() ? Json(dim.value()) : dim.is_unknown() ? Json(-1) : Json(dim.str()));
+    }
+    all.push_back(
+        {{"name", name}, {"dtype", type.is_tensor() ? Json(name_of(type.dtype())) : Json()}, {"shape", shape}});
+  }
+  return all;
+}
+
+void print_for_people(const ModelSummary& summary) {
+  fmt::print("format: {}\n", summary.format);
+  for (const auto& [name, type] : summary.inputs) fmt::print("input: {}: {}\n", name, type);
+  for (const auto& [name, type] : summary.outputs) fmt::print("output: {}: {}\n", name, type);
+  fmt::print("weights: {} bytes\nops:\n", summary.weight_bytes);
+  for (const auto& [name, count] : summary.op_counts) fmt::print("{:>7} {}\n", count, name);
+  fmt::print("unsupported ops: {}\n", summary.unsupported_ops.empty() ? "none" : join(summary.unsupported_ops));
+}
+
+}  // namespace
+
+void inspect(const Options& options) {
+  Engine engine({.backends = Strings{}, .plugins = options.engine.plugins});
+  const ModelSummary summary = open_model(engine.context(), options.model, options.load).summary;
+  if (!options.json) return print_for_people(summary);
+  fmt::print("{}\n", text_of({{"format", summary.format},
+                              {"inputs", json_of(summary.inputs)},
+                              {"outputs", json_of(summary.outputs)},
+                              {"op_counts", summary.op_counts},
+                              {"weight_bytes", summary.weight_bytes},
+                              {"unsupported_ops", summary.unsupported_ops}}));
+}
+
+}  // namespace pirogue::cli

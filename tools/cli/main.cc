@@ -1,0 +1,163 @@
+#include <CLI/CLI.hpp>
+#include <cstring>
+
+#include "tools/cli/commands.h"
+
+namespace pirogue::cli {
+namespace {
+
+constexpr int kBadInput = 1, kBadUsage = 2;
+
+CLI::App& add_command(CLI::App& app, const char* name, const char* summary, Options& options,
+                      void (*command)(const Options&)) {
+  CLI::App& sub = *app.add_subcommand(name, summary);
+  sub.callback([&options, command] { command(options); });
+  sub.add_option("MODEL", options.model, "A Paddle or .pir model: a file, a folder, or a path without its suffix")
+      ->required()
+      ->type_name("");
+  sub.add_option_function<std::string>(
+         "--params", [&](const std::string& path) { options.load.weights = path; },
+         "The weights, if they are not beside the program")
+      ->type_name("FILE");
+  sub.add_option("--plugin", options.engine.plugins, "Load a dialect or a back end; may be repeated")
+      ->type_name("LIBRARY")
+      ->allow_extra_args(false);
+  return sub;
+}
+
+void add_compile_flags(CLI::App& sub, Options& options) {
+  sub.add_option("--device", options.device, "Where to run")
+      ->check(CLI::IsMember({"cpu", "cuda", "vulkan"}))
+      ->capture_default_str();
+  sub.add_option_function<Strings>(
+         "--backends", [&](const Strings& names) { options.engine.backends = names; },
+         "Use only these of onednn, llvm and reference, with reference as the fallback")
+      ->delimiter(',')
+      ->type_name("A,B")
+      ->allow_extra_args(false);
+  sub.add_option("--precision", options.precision, "For f32 arithmetic and storage")
+      ->check(CLI::IsMember({"f32", "bf16", "f16"}))
+      ->capture_default_str();
+  sub.add_option("--threads", options.compile.threads, "Default: what the CPU quota and affinity allow")
+      ->check(CLI::Range(1, 1024));
+  sub.add_option("--fetch", options.load.fetch, "Use this variable as an output; may be repeated")
+      ->type_name("NAME")
+      ->allow_extra_args(false);
+  sub.add_flag_callback(
+      "--no-optimize", [&] { options.compile.optimize = false; },
+      "Run only the passes that a program cannot run without");
+}
+
+void add_inputs(CLI::App& sub, Options& options) {
+  sub.add_option("INPUT", options.inputs,
+                 "NAME=FILE.npy, all of which make one call; or FILE.npz, each of which is one")
+      ->type_name("");
+}
+
+CLI::Option* add_stage(CLI::App& sub, Options& options) {
+  const auto set_stage = [&](const std::string& name) {
+    options.stage = Stage(std::ranges::find(kStageNames, name) - kStageNames.begin());
+  };
+  return sub
+      .add_option_function<std::string>("--stage", set_stage,
+                                        "Stop after this stage; by default, the program as it was read")
+      ->check(CLI::IsMember(Strings(kStageNames.begin(), kStageNames.end())));
+}
+
+std::string pass_list() {
+  Engine engine({.backends = Strings{}});
+  std::string text = "Passes:\n";
+  for (const auto& [name, pass] : engine.context().passes()) text += fmt::format("  {:<28}{}\n", name, pass.summary);
+  return text;
+}
+
+void add_commands(CLI::App& app, Options& options) {
+  CLI::App& run_command =
+      add_command(app, "run", "Run a model, and print a summary of each output or save them", options, run);
+  add_inputs(run_command, options);
+  run_command
+      .add_option("-o,--output", options.output, "A .npz file for one call, or a folder/ that gets 0.npz, 1.npz, ...")
+      ->type_name("PATH");
+  run_command.footer("Example:\n  pirogue run inference.pdmodel x=image.npy -o result.npz");
+
+  CLI::App& translate_command =
+      add_command(app, "translate", "Write a model as .pir, with its weights beside it", options, translate);
+  translate_command.add_option("-o,--output", options.output, "X.pir; the weights go to X.safetensors")
+      ->required()
+      ->type_name("FILE");
+  add_stage(translate_command, options);
+
+  CLI::App& opt_command =
+      add_command(app, "opt", "Print a model's IR after a stage, or after some passes", options, opt);
+  CLI::Option* stage = add_stage(opt_command, options);
+  opt_command.add_option("--passes", options.passes, "Run these passes, in order")
+      ->delimiter(',')
+      ->type_name("A,B")
+      ->allow_extra_args(false)
+      ->excludes(stage);
+  opt_command.add_flag("--dot", options.dot, "Print the dependency graph for Graphviz, with regions as clusters");
+  opt_command.footer(pass_list);
+
+  add_command(app, "inspect", "Show a model's format, inputs, outputs, ops and weights, and every unsupported op",
+              options, inspect)
+      .add_flag("--json", options.json, "Print one JSON object");
+
+  CLI::App& bench_command = add_command(app, "bench", "Time a model", options, bench);
+  add_inputs(bench_command, options);
+  bench_command.add_option("--seconds", options.seconds, "How long to repeat a single input")
+      ->check(CLI::NonNegativeNumber)
+      ->capture_default_str();
+  bench_command.add_flag("--json", options.json, "Print one JSON object");
+  bench_command.add_flag("--profile", options.profile, "List the time of each instruction, with its kernel");
+  bench_command.add_option("--trace", options.trace, "Write a trace that Perfetto opens")->type_name("FILE");
+  bench_command.footer(
+      "With one input, the time of a call is the median of warm calls. With several, it is the mean over one pass\n"
+      "of the second to the last, so that each shape is new. With none, inputs are zeros in their declared shapes.");
+
+  for (CLI::App* command : {&run_command, &translate_command, &opt_command, &bench_command})
+    add_compile_flags(*command, options);
+}
+
+int complain(int status, const char* message) {
+  std::fprintf(stderr, "pirogue: %s\n", message);
+  return status;
+}
+
+int dispatch(int argc, char** argv) {
+  Options options;
+  CLI::App app("Pirogue runs PaddlePaddle models.", "pirogue");
+  app.require_subcommand(1);
+  app.set_version_flag("--version", PIROGUE_VERSION);
+  app.footer("Exit status: 0 for success, 1 for a bad model or input, 2 for wrong usage.");
+  add_commands(app, options);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kBadUsage;
+  }
+  if (std::fflush(stdout) != 0) fail("cannot write to standard output: {}", std::strerror(errno));
+  return 0;
+}
+
+}  // namespace
+
+EngineOptions engine_options(const Options& options) {
+  if (options.device != "cpu") fail("there is no back end for the device {}", options.device);
+  if (options.precision != "f32") fail("lowering the precision to {} is not supported", options.precision);
+  return options.engine;
+}
+
+}  // namespace pirogue::cli
+
+int main(int argc, char** argv) {
+  namespace cli = pirogue::cli;
+  try {
+    return cli::dispatch(argc, argv);
+  } catch (const cli::UsageError& error) {
+    return cli::complain(cli::kBadUsage, error.what());
+  } catch (const std::bad_alloc&) {
+    return cli::complain(cli::kBadInput, "out of memory");
+  } catch (const std::exception& error) {
+    return cli::complain(cli::kBadInput, error.what());
+  }
+}

@@ -1,0 +1,61 @@
+#include "tools/cli/profile.h"
+
+#include <algorithm>
+
+#include "dialects/kernel/kernel.h"
+#include "pir/text.h"
+#include "tools/cli/json.h"
+
+namespace pirogue::cli {
+namespace {
+
+/// A trace keeps the first events only, so that a long loop cannot exhaust memory.
+constexpr size_t kMostEvents = 200'000;
+
+std::string kernel_of(const Operation& op) { return op.is("kernel.call") ? kernel::describe_choice(op) : op.name(); }
+
+std::string types_of(const Operation& op) {
+  return join(op.results(), [](const Value* result) { return result->type().str(); });
+}
+
+}  // namespace
+
+Observer Profile::observe_call() {
+  ++calls_;
+  return [this](const Operation& op, Clock::time_point start, Clock::time_point end) {
+    const auto [entry, is_new] = total_of_.try_emplace(&op, totals_.size());
+    if (is_new) totals_.push_back({&op});
+    totals_[entry->second].time += end - start;
+    ++totals_[entry->second].runs;
+    if (events_.size() < kMostEvents) events_.push_back({&op, start, end});
+  };
+}
+
+std::vector<Profile::Row> Profile::rows() const {
+  std::vector<Row> rows;
+  const auto calls = static_cast<double>(calls_);
+  for (const auto& [op, time, runs] : totals_) {
+    rows.push_back(
+        {kernel_of(*op), op->describe(), types_of(*op), milliseconds(time) / calls, static_cast<double>(runs) / calls});
+  }
+  return rows;
+}
+
+void Profile::write_trace(const Path& path) const {
+  const auto origin = events_.empty() ? Clock::time_point() : std::ranges::min(events_, {}, &Event::start).start;
+  Json events = Json::array();
+  for (const auto& [op, start, end] : events_) {
+    events.push_back({{"name", kernel_of(*op)},
+                      {"ph", "X"},
+                      {"pid", 1},
+                      {"tid", 1},
+                      {"ts", milliseconds(start - origin) * 1e3},
+                      {"dur", milliseconds(end - start) * 1e3},
+                      {"args", {{"origin", op->describe()}, {"type", types_of(*op)}}}});
+  }
+  AtomicFile file(path);
+  file.write(text_of({{"traceEvents", std::move(events)}}, -1));
+  file.commit();
+}
+
+}  // namespace pirogue::cli

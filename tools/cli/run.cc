@@ -1,0 +1,62 @@
+#include <algorithm>
+#include <numeric>
+
+#include "pir/text.h"
+#include "tools/arrays/npz.h"
+#include "tools/cli/calls.h"
+#include "tools/cli/commands.h"
+
+namespace pirogue::cli {
+namespace {
+
+std::string summary_of(const Tensor& tensor) {
+  constexpr int64_t kMostShown = 8;
+  const Floats values = tensor.floats();
+  if (tensor.size() <= kMostShown && !is_float(tensor.dtype())) return bracketed(tensor.ints());
+  if (tensor.size() <= kMostShown)
+    return "[" + join(values, [](double value) { return fmt::format("{:g}", value); }) + "]";
+  const auto [least, most] = std::ranges::minmax(values);
+  return fmt::format("min {:g}, mean {:g}, max {:g}", least,
+                     std::reduce(values.begin(), values.end()) / static_cast<double>(values.size()), most);
+}
+
+bool names_folder(const std::string& output) {
+  std::error_code ignored;
+  return output.ends_with('/') || std::filesystem::is_directory(output, ignored);
+}
+
+Path file_for_call(const std::string& output, size_t call) {
+  if (!names_folder(output)) return output;
+  std::error_code error;
+  std::filesystem::create_directories(output, error);
+  if (error) fail("cannot make the folder {}: {}", output, error.message());
+  return Path(output) / fmt::format("{}.npz", call);
+}
+
+}  // namespace
+
+void run(const Options& options) {
+  const Calls calls(options.inputs);
+  if (!options.output.empty() && !names_folder(options.output) &&
+      (calls.size() > 1 || !options.output.ends_with(".npz"))) {
+    throw UsageError("-o takes a .npz file for one call, or a folder that ends in / for any number");
+  }
+  Engine engine(engine_options(options));
+  const Executable model(load(engine.context(), options.model, options.load), engine.registry(), options.compile);
+  for (size_t call = 0; call < calls.size(); ++call) {
+    const NamedTensors inputs = calls.read(call, model.program());
+    arrays::NamedArrays outputs;
+    calls.about(call, [&] {
+      for (const Tensor& tensor : model.run(inputs))
+        outputs.emplace_back(model.program().output_names()[outputs.size()], tensor);
+    });
+    if (!options.output.empty()) {
+      arrays::write_npz(file_for_call(options.output, call), outputs);
+      continue;
+    }
+    if (calls.size() > 1) fmt::print("call {}\n", call);
+    for (const auto& [name, tensor] : outputs) fmt::print("{}: {} {}\n", name, Type::of(tensor), summary_of(tensor));
+  }
+}
+
+}  // namespace pirogue::cli

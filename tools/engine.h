@@ -1,0 +1,33 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "kernels/registry.h"
+#include "pir/context.h"
+
+namespace pirogue {
+
+struct EngineOptions {
+  /// The back ends to use beside `reference`; without a list, all that are installed.
+  std::optional<Strings> backends;
+  /// Libraries that define `pirogue_register`.
+  std::vector<std::filesystem::path> plugins;
+};
+
+/// The built-in dialects and passes, with the back ends that were asked for. It outlives its programs.
+class Engine {
+ public:
+  explicit Engine(const EngineOptions& options = {});
+
+  Context& context() { return context_; }
+  const KernelRegistry& registry() const { return registry_; }
+
+ private:
+  void load_library(const std::filesystem::path& path);
+
+  KernelRegistry registry_;
+  Context context_;
+};
+
+}  // namespace pirogue

@@ -1,0 +1,196 @@
+// A sub-block has no arguments and no results: it reads and writes outer variables by name. Its op's lists of
+// them are unordered and incomplete, so they are found by translating the block.
+
+#include "translator/legacy/control_flow.h"
+
+#include <algorithm>
+#include <map>
+
+#include "dialects/paddle/paddle.h"
+#include "dialects/tensor/tensor.h"
+
+namespace pirogue::legacy {
+namespace {
+
+int64_t sub_block_of(const OpDesc& op) { return attr_or(op, "sub_block", -1).as_int(); }
+
+const Operation* source_of(const Value* value) {
+  while (value->producer("paddle.assign") && !value->producer()->operands().empty())
+    value = value->producer()->operand(0);
+  return value->producer();
+}
+
+/// Dynamic-to-static fills a variable that has no value yet with a constant of any dtype. Where control flow
+/// joins, it is cast to the dtype that the variable has on the other path.
+Value* as_dtype_of(const VarDesc& var, Value* value, Builder b) {
+  const Operation* source = source_of(value);
+  if (!source || !source->is("paddle.assign_value") || !is_dense(var)) return value;
+  const int64_t code = paddle::code_of_dtype(declared_dtype(var));
+  if (source->attr("dtype").as_int() == code) return value;
+  b.set_origin({});
+  return b.start("paddle.cast", {value}, {{"out_dtype", code}}).add_result({});
+}
+
+/// A condition with its negations taken off, so that the blocks of one `cond` all test the same value.
+struct Predicate {
+  Value* value;
+  bool negated = false;
+};
+
+/// The bool that an op `name` of this block made `value` from. In another block, a loop may have changed it since.
+Value* bool_behind(Translator& t, const Value* value, std::string_view name) {
+  const Operation* op = value->producer(name);
+  if (!op || &op->block() != &t.builder().block() || op->operands().size() != 1) return nullptr;
+  const VarDesc* var = t.scope().find_variable(op->operand(0)->name());
+  return var && is_dense(*var) && declared_dtype(*var) == DType::Bool ? op->operand(0) : nullptr;
+}
+
+Predicate predicate_of(Translator& t, Value* condition) {
+  Predicate predicate{condition};
+  while (Value* negated = bool_behind(t, predicate.value, "paddle.logical_not"))
+    predicate = {negated, !predicate.negated};
+  return predicate;
+}
+
+Value* equals(Translator& t, Value* x, int64_t number) {
+  Value* wide = t.add("tensor.cast", {x}, {{"to", DType::I64}}).result();
+  return t.add("tensor.equal", {wide, tensor::scalar(t.builder(), DType::I64, static_cast<double>(number))}).result();
+}
+
+/// Whether the mask of a `select_input` or `select_output` is `choice`.
+Predicate mask_is(Translator& t, Value* mask, int64_t choice) {
+  Value* condition = bool_behind(t, mask, "paddle.cast");
+  if (!condition || choice > 1) return {equals(t, mask, choice)};
+  Predicate predicate = predicate_of(t, condition);
+  predicate.negated ^= choice == 0;
+  return predicate;
+}
+
+/// A `cf.if` on a predicate, with its regions named by what the predicate says.
+class Branch {
+ public:
+  Branch(Translator& t, const Predicate& predicate)
+      : op_(t.add("cf.if", {predicate.value}, {}, 0)), negated_(predicate.negated) {}
+
+  Block& taken() const { return op_.region(negated_ ? 1 : 0); }
+  Block& skipped() const { return op_.region(negated_ ? 0 : 1); }
+
+  /// Adds a result for `var`.
+  Value* join(const VarDesc& var, Value* if_taken, Value* if_skipped) {
+    taken_.push_back(as_dtype_of(var, if_taken, Builder(taken())));
+    skipped_.push_back(as_dtype_of(var, if_skipped, Builder(skipped())));
+    return op_.add_result({});
+  }
+
+  void close() const {
+    Builder(taken()).start("cf.yield", taken_);
+    Builder(skipped()).start("cf.yield", skipped_);
+  }
+
+ private:
+  Operation& op_;
+  bool negated_;
+  Values taken_, skipped_;
+};
+
+Value* choose(Translator& t, const Predicate& predicate, const VarDesc& var, Value* if_true, Value* if_false) {
+  Branch branch(t, predicate);
+  Value* result = branch.join(var, if_true, if_false);
+  branch.close();
+  return result;
+}
+
+/// What `var` held before the op that `inner` is a block of.
+Value* value_before(Translator& outer, Translator& inner, const VarDesc& var) {
+  Value* value = outer.scope().value(var);
+  return value ? value : inner.initialize(var);
+}
+
+Predicate all_inputs_filled(Translator& t, const OpDesc& op) {
+  Value* any_empty = tensor::scalar(t.builder(), DType::Bool, 0);
+  for (const std::string& name : inputs_in(op, "Input")) {
+    Value* count =
+        t.add("tensor.reduce", {t.add("tensor.shape", {t.read(name)}).result()}, {{"kind", "prod"}}).result();
+    any_empty = t.add("tensor.or", {any_empty, equals(t, count, 0)}).result();
+  }
+  return {any_empty, true};
+}
+
+// It has no else: when it is skipped, the variables keep their values. `merge_branches` later joins it with its
+// twin on the opposite condition, and with the selections among their results.
+void conditional_block(Translator& t, const OpDesc& op) {
+  const bool is_scalar = attr_or(op, "is_scalar_condition", false).as_bool();
+  Branch branch(t, is_scalar ? predicate_of(t, t.read(input_in(op, "Cond"))) : all_inputs_filled(t, op));
+  Translator inner(t, sub_block_of(op), branch.taken());
+  inner.translate_ops();
+  for (const VarDesc* var : inner.scope().outer_writes()) {
+    t.write(*var, branch.join(*var, inner.current(*var), value_before(t, inner, *var)));
+  }
+  branch.close();
+}
+
+void select_input(Translator& t, const OpDesc& op) {
+  const VarDesc& out = t.scope().variable(output_in(op, "Out"));
+  Value* mask = t.read(input_in(op, "Mask"));
+  Values choices;
+  for (const std::string& name : inputs_in(op, "X")) choices.push_back(t.current(t.scope().variable(name)));
+  if (choices.size() == 2 && bool_behind(t, mask, "paddle.cast")) {
+    return t.write(out, choose(t, mask_is(t, mask, 1), out, choices[1], choices[0]));
+  }
+  // A mask that names no choice leaves the result unset, which is an error when it is read.
+  Value* result = t.add("cf.unset", {}).result();
+  for (int64_t i = 0; i < std::ssize(choices); ++i) result = choose(t, mask_is(t, mask, i), out, choices[i], result);
+  t.write(out, result);
+}
+
+void select_output(Translator& t, const OpDesc& op) {
+  Value *x = t.read(input_in(op, "X")), *mask = t.read(input_in(op, "Mask"));
+  int64_t choice = 0;
+  for (const std::string& name : outputs_in(op, "Out")) {
+    const VarDesc& var = t.scope().variable(name);
+    Value* kept = t.current(var);
+    t.write(var, choose(t, mask_is(t, mask, choice++), var, x, kept));
+  }
+}
+
+void replace_uses_inside(const Block& region, const Value* outer, Value* inner) {
+  const std::vector<Use> uses = outer->uses();
+  for (const Use& use : uses) {
+    if (region.ancestor_of(*use.user)) use.user->set_operand(use.index, inner);
+  }
+}
+
+// The body is translated as if it ran once. Each outer variable that it turns out to write becomes a carry.
+void while_loop(Translator& t, const OpDesc& op) {
+  const std::string condition = input_in(op, "Condition");
+  Operation& loop = t.add("cf.while", {t.read(condition)}, {}, 0);
+  Block& body = loop.region();
+  Translator inner(t, sub_block_of(op), body);
+  inner.translate_ops();
+
+  Values initial = loop.operands(), next = {inner.current(t.scope().variable(condition))};
+  for (const VarDesc* var : inner.scope().outer_writes()) {
+    Value *before = value_before(t, inner, *var), *argument = body.add_argument({});
+    argument->set_name(var->name());
+    replace_uses_inside(body, before, argument);
+    initial.push_back(as_dtype_of(*var, before, Builder(loop)));
+    next.push_back(as_dtype_of(*var, inner.current(*var), inner.builder()));
+    t.write(*var, loop.add_result({}));
+  }
+  loop.set_operands(initial);
+  inner.add("cf.yield", next, {}, 0);
+}
+
+}  // namespace
+
+ControlFlow find_control_flow(const std::string& op_type) {
+  static const std::map<std::string, ControlFlow> kTable = {{"conditional_block", conditional_block},
+                                                            {"conditional_block_infer", conditional_block},
+                                                            {"select_input", select_input},
+                                                            {"select_output", select_output},
+                                                            {"while", while_loop}};
+  const auto found = kTable.find(op_type);
+  return found == kTable.end() ? nullptr : found->second;
+}
+
+}  // namespace pirogue::legacy

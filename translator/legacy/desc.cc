@@ -1,0 +1,162 @@
+#include "translator/legacy/desc.h"
+
+#include <algorithm>
+
+#include "dialects/paddle/paddle.h"
+#include "pir/text.h"
+
+namespace pirogue::legacy {
+namespace {
+
+enum VarKind : uint8_t {
+  kDense = 7,
+  kFeedList = 9,
+  kFetchList = 10,
+  kStepScopes = 11,
+  kArray = 13,
+  kReader = 15,
+  kRaw = 17
+};
+enum AttrKind : uint8_t {
+  kInt,
+  kFloat,
+  kString,
+  kInts,
+  kFloats,
+  kStrings,
+  kBool,
+  kBools,
+  kBlock,
+  kLong,
+  kBlocks,
+  kLongs,
+  kDoubles,
+  kVar,
+  kVars,
+  kDouble,
+  kScalar,
+  kScalars
+};
+enum ScalarKind : uint8_t { kBoolScalar = 1, kLongScalar, kDoubleScalar };
+
+using Slots = google::protobuf::RepeatedPtrField<OpDesc::Slot>;
+
+template <class List, class Repeated>
+List list_of(const Repeated& values) {
+  return List(values.begin(), values.end());
+}
+
+Strings variables_in(const Slots& slots, std::string_view name) {
+  const auto slot = std::find_if(slots.begin(), slots.end(), [&](const auto& each) { return each.name() == name; });
+  return slot == slots.end() ? Strings{} : list_of<Strings>(slot->variables());
+}
+
+std::string only(const Strings& variables, std::string_view slot) {
+  if (variables.size() != 1) fail("the slot {} must hold one variable, found {}", slot, variables.size());
+  return variables[0];
+}
+
+Attribute scalar_value(const AttrDesc::Scalar& scalar) {
+  if (scalar.kind() == kBoolScalar) return int64_t{scalar.flag()};
+  if (scalar.kind() == kLongScalar) return scalar.integer();
+  if (scalar.kind() != kDoubleScalar) fail("complex numbers are not supported");
+  return scalar.real();
+}
+
+Tensor scalars_value(const AttrDesc& attr) {
+  Ints ints;
+  Floats floats;
+  for (const AttrDesc::Scalar& scalar : attr.scalars()) {
+    const Attribute value = scalar_value(scalar);
+    if (value.kind() == Attribute::Kind::Int) ints.push_back(value.as_int());
+    floats.push_back(value.converted_to(Attribute::Kind::Float).as_float());
+  }
+  const Shape shape = {attr.scalars_size()};
+  const bool all_ints = !ints.empty() && ints.size() == floats.size();
+  return all_ints ? Tensor::of_ints(DType::I64, shape, ints) : Tensor::of_floats(DType::F64, shape, floats);
+}
+
+const TensorDesc& tensor_desc(const VarDesc& var) {
+  if (!is_dense(var) && !is_array(var)) fail("the variable {} is not a dense tensor", quote(var.name()));
+  return (is_array(var) ? var.type().array() : var.type().dense()).tensor();
+}
+
+}  // namespace
+
+Strings inputs_in(const OpDesc& op, std::string_view slot) { return variables_in(op.inputs(), slot); }
+Strings outputs_in(const OpDesc& op, std::string_view slot) { return variables_in(op.outputs(), slot); }
+std::string input_in(const OpDesc& op, std::string_view slot) { return only(inputs_in(op, slot), slot); }
+std::string output_in(const OpDesc& op, std::string_view slot) { return only(outputs_in(op, slot), slot); }
+
+const AttrDesc* find_attr(const OpDesc& op, std::string_view name) {
+  for (const AttrDesc& attr : op.attrs()) {
+    if (attr.name() == name) return &attr;
+  }
+  return nullptr;
+}
+
+std::optional<Attribute> value_of(const AttrDesc& attr) {
+  // clang-format off
+  switch (attr.kind()) {
+    case kInt:     return attr.int32_value();
+    case kLong:    return attr.int64_value();
+    case kBlock:   return attr.block();
+    case kBool:    return attr.bool_value();
+    case kFloat:   return double{attr.float_value()};
+    case kDouble:  return attr.double_value();
+    case kString:  return attr.string_value();
+    case kInts:    return list_of<Ints>(attr.int32_values());
+    case kLongs:   return list_of<Ints>(attr.int64_values());
+    case kBlocks:  return list_of<Ints>(attr.blocks());
+    case kBools:   return list_of<Ints>(attr.bool_values());
+    case kFloats:  return list_of<Floats>(attr.float_values());
+    case kDoubles: return list_of<Floats>(attr.double_values());
+    case kStrings: return list_of<Strings>(attr.string_values());
+    case kScalar:  return scalar_value(attr.scalar());
+    case kScalars: return scalars_value(attr);
+    case kVar:
+    case kVars:    return std::nullopt;
+    default:       fail("the attribute {} has the unknown type {}", quote(attr.name()), attr.kind());
+  }
+  // clang-format on
+}
+
+Attribute attr_or(const OpDesc& op, std::string_view name, const Attribute& fallback) {
+  const AttrDesc* attr = find_attr(op, name);
+  return at_place(name,
+                  [&] { return attr ? value_of(*attr).value_or(fallback).converted_to(fallback.kind()) : fallback; });
+}
+
+Strings variables_of(const AttrDesc& attr) {
+  return attr.kind() == kVar ? Strings{attr.variable()} : list_of<Strings>(attr.variables());
+}
+
+bool is_dense(const VarDesc& var) { return var.type().kind() == kDense; }
+bool is_array(const VarDesc& var) { return var.type().kind() == kArray; }
+
+bool is_saved(const VarDesc& var) {
+  constexpr std::array kHolders = {kFeedList, kFetchList, kStepScopes, kReader, kRaw};
+  return var.persistable() && std::ranges::count(kHolders, var.type().kind()) == 0;
+}
+
+DType declared_dtype(const VarDesc& var) {
+  const int code = tensor_desc(var).dtype();
+  return at_place("the variable " + quote(var.name()), [&] { return paddle::dtype_of_code(code); });
+}
+
+Shape declared_shape(const VarDesc& var) { return list_of<Shape>(tensor_desc(var).dims()); }
+
+Type declared_type(const VarDesc& var) {
+  Dims dims;
+  for (const int64_t size : declared_shape(var)) dims.push_back(size < 0 ? Dim::unknown() : size);
+  return Type::tensor(declared_dtype(var), std::move(dims));
+}
+
+std::string describe(const OpDesc& op) {
+  for (const OpDesc::Slot& slot : op.outputs()) {
+    if (slot.variables_size() > 0) return fmt::format("{} -> {}", op.type(), slot.variables(0));
+  }
+  return op.type();
+}
+
+}  // namespace pirogue::legacy

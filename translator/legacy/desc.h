@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "pir/attribute.h"
+#include "translator/legacy/program_desc.pb.h"
+
+/// Plain questions about the messages of a legacy program.
+namespace pirogue::legacy {
+
+/// The variables in a slot, which may be absent or empty.
+Strings inputs_in(const OpDesc& op, std::string_view slot);
+Strings outputs_in(const OpDesc& op, std::string_view slot);
+/// These fail unless the slot holds exactly one.
+std::string input_in(const OpDesc& op, std::string_view slot);
+std::string output_in(const OpDesc& op, std::string_view slot);
+
+const AttrDesc* find_attr(const OpDesc& op, std::string_view name);
+/// The value of an attribute; nothing if it refers to variables.
+std::optional<Attribute> value_of(const AttrDesc& attr);
+/// The attribute `name`, as the kind of `fallback`.
+Attribute attr_or(const OpDesc& op, std::string_view name, const Attribute& fallback);
+/// The variables that an attribute refers to: operands that stand in no slot.
+Strings variables_of(const AttrDesc& attr);
+
+bool is_dense(const VarDesc& var);
+bool is_array(const VarDesc& var);
+/// Whether the files beside a program hold a value for `var`.
+bool is_saved(const VarDesc& var);
+DType declared_dtype(const VarDesc& var);
+/// With -1 for open sizes.
+Shape declared_shape(const VarDesc& var);
+/// With `?` for open sizes.
+Type declared_type(const VarDesc& var);
+
+/// How an error names `op`.
+std::string describe(const OpDesc& op);
+
+}  // namespace pirogue::legacy

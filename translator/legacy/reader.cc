@@ -1,0 +1,115 @@
+#include "translator/legacy/reader.h"
+
+#include <algorithm>
+#include <climits>
+
+#include "dialects/cf/transforms/merge_branches.h"
+#include "pir/cleanup.h"
+#include "pir/inference.h"
+#include "pir/text.h"
+#include "pir/verifier.h"
+#include "translator/legacy/translator.h"
+#include "translator/legacy/weights.h"
+
+namespace pirogue::legacy {
+namespace {
+
+using Ports = Variables;
+
+/// The names in the `feed` or `fetch` ops, in the order of their attribute `col`.
+Strings port_names(const ProgramDesc& program, std::string_view op_type) {
+  std::multimap<int64_t, std::string> by_column;
+  for (const OpDesc& op : program.blocks(0).ops()) {
+    if (op.type() != op_type) continue;
+    by_column.emplace(attr_or(op, "col", 0).as_int(), op_type == "feed" ? output_in(op, "Out") : input_in(op, "X"));
+  }
+  Strings names;
+  for (const auto& [column, name] : by_column) names.push_back(name);
+  return names;
+}
+
+Ports ports_named(const ProgramDesc& program, const Strings& names) {
+  const auto& vars = program.blocks(0).vars();
+  Ports ports;
+  for (const std::string& name : names) {
+    const auto var = std::find_if(vars.begin(), vars.end(), [&](const VarDesc& each) { return each.name() == name; });
+    if (var == vars.end()) fail("the program has no variable {} outside its sub-blocks", quote(name));
+    ports.push_back(&*var);
+  }
+  return ports;
+}
+
+std::string format_of(const ProgramDesc& program) {
+  const int64_t version = program.version().number();
+  if (version <= 0) return "Paddle legacy program";
+  return fmt::format("Paddle legacy program, version {}.{}.{}", version / 1000000, version / 1000 % 1000,
+                     version % 1000);
+}
+
+ModelSummary summarize(const Context& context, const ProgramDesc& program, const Ports& inputs, const Ports& outputs) {
+  ModelSummary summary{.format = format_of(program), .weight_bytes = declared_weight_bytes(program)};
+  for (const BlockDesc& block : program.blocks()) {
+    for (const OpDesc& op : block.ops()) ++summary.op_counts[op.type()];
+  }
+  for (const auto& [type, count] : summary.op_counts) {
+    if (!Translator::supports(context, type)) summary.unsupported_ops.push_back(type);
+  }
+  const auto port = [](const VarDesc* var) { return Port{var->name(), is_dense(*var) ? declared_type(*var) : Type()}; };
+  for (const VarDesc* var : inputs) summary.inputs.push_back(port(var));
+  for (const VarDesc* var : outputs) summary.outputs.push_back(port(var));
+  return summary;
+}
+
+/// Paddle does not enforce declared sizes, and published models get them wrong, so each becomes a symbol.
+Type input_type(const VarDesc& var, int& symbol_count) {
+  if (!is_dense(var)) fail("the input {} is not a dense tensor", quote(var.name()));
+  Dims dims;
+  for (size_t i = 0; i < declared_shape(var).size(); ++i)
+    dims.push_back(Dim::symbol(fmt::format("s{}", symbol_count++)));
+  return Type::tensor(declared_dtype(var), std::move(dims));
+}
+
+Program translate(Context& context, const ProgramDesc& desc, const Weights& weights, const Ports& inputs,
+                  const Ports& outputs) {
+  Program program(context);
+  Translator translator(desc, weights, program.body());
+  int symbol_count = 0;
+  for (const VarDesc* var : inputs) {
+    translator.write(*var, program.add_input(var->name(), input_type(*var, symbol_count), declared_shape(*var)));
+  }
+  translator.translate_ops();
+  translator.refuse_changed_weights();
+
+  Values results;
+  Strings names;
+  for (const VarDesc* var : outputs) {
+    results.push_back(translator.read(var->name()));
+    names.push_back(var->name());
+  }
+  Builder(program.body()).create("cf.return", results);
+  program.set_output_names(names);
+
+  cf::merge_branches(program.body());
+  eliminate_dead_code(program.body());
+  infer_types(program.body());
+  verify(program);
+  return program;
+}
+
+}  // namespace
+
+Model read(Context& context, const Path& path, std::string_view bytes, const LoadOptions& options) {
+  ProgramDesc desc;
+  if (bytes.size() > INT_MAX || !desc.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
+    fail("the file is cut short or damaged, or is not a Paddle program");
+  }
+  const Ports inputs = ports_named(desc, port_names(desc, "feed"));
+  const Ports outputs = ports_named(desc, options.fetch.empty() ? port_names(desc, "fetch") : options.fetch);
+  Model model{summarize(context, desc, inputs, outputs)};
+  if (!model.summary.unsupported_ops.empty()) return model;
+  if (outputs.empty()) fail("the program fetches nothing: it is not an inference model");
+  model.program = translate(context, desc, read_weights(desc, path, options.weights), inputs, outputs);
+  return model;
+}
+
+}  // namespace pirogue::legacy

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+#include <set>
+
+#include "pir/builder.h"
+#include "pir/printer.h"
+#include "translator/legacy/scope.h"
+
+namespace pirogue::legacy {
+
+/// Turns one legacy block into one block of SSA values. Every write makes a new value, so a value belongs to one
+/// variable. Ops are added without types, which are inferred when the whole program stands, since a loop's types
+/// depend on its end.
+class Translator {
+ public:
+  /// For block 0.
+  Translator(const ProgramDesc& program, const Weights& weights, Block& body);
+  /// For the sub-block `index`, which an op of `outer`'s block runs.
+  Translator(Translator& outer, int64_t index, Block& region);
+
+  static bool supports(const Context& context, const std::string& op_type);
+  void translate_ops();
+  /// State that outlives a call is not supported, and must not be dropped in silence.
+  void refuse_changed_weights() const;
+
+  Scope& scope() { return scope_; }
+  Builder& builder() { return builder_; }
+
+  /// Makes the value that a variable has before any write: its saved weight, or else an unset value. That stands
+  /// in the block that declares the variable, before the op that is being built there.
+  Value* initialize(const VarDesc& var);
+  /// What the variable holds now.
+  Value* current(const VarDesc& var);
+  /// The same, but fails if the variable cannot have been written.
+  Value* read(const std::string& name);
+  void write(const VarDesc& var, Value* value);
+
+  /// Adds an op with `count` results that have no types yet.
+  Operation& add(std::string_view name, const Values& operands, const Attributes& attributes = {}, size_t count = 1);
+
+ private:
+  struct Shared {
+    const ProgramDesc& program;
+    const Weights& weights;
+    std::vector<std::pair<const VarDesc*, const Value*>> weights_read;
+    std::set<int64_t> blocks_taken = {0};
+
+    const BlockDesc& take_block(int64_t index);
+  };
+
+  void translate_ordinary(const OpDesc& op);
+
+  std::shared_ptr<Shared> shared_;
+  Scope scope_;
+  Builder builder_;
+};
+
+}  // namespace pirogue::legacy

@@ -1,0 +1,81 @@
+#include "translator/load.h"
+
+#include <algorithm>
+
+#include "pir/parser.h"
+#include "pir/text.h"
+#include "translator/legacy/reader.h"
+#include "translator/pir_file/pir_file.h"
+
+namespace pirogue {
+namespace {
+
+constexpr std::array<std::string_view, 3> kSuffixes = {".pdmodel", ".pir", ".json"};
+
+Path program_in_folder(const Path& folder) {
+  for (const char* name : {"__model__", "model"}) {
+    if (is_file(folder / name)) return folder / name;
+  }
+  std::error_code error;
+  const std::vector<Path> entries(std::filesystem::directory_iterator(folder, error), {});
+  if (error) fail("cannot read {}: {}", folder.string(), error.message());
+  for (const std::string_view suffix : kSuffixes) {
+    Strings names;
+    for (const Path& entry : entries) {
+      // macOS leaves a hidden ._twin of each file in archives.
+      if (entry.extension() == suffix && !entry.filename().string().starts_with('.')) names.push_back(entry.filename());
+    }
+    std::ranges::sort(names);
+    if (names.size() > 1) fail("{} holds several models; name one of {}", folder.string(), join(names));
+    if (names.size() == 1) return folder / names[0];
+  }
+  fail("{} holds no model: there is no __model__, .pdmodel or .pir in it", folder.string());
+}
+
+Path find_program(const Path& path) {
+  if (is_file(path)) return path;
+  for (const std::string_view suffix : kSuffixes) {
+    if (Path file = Path(path).concat(suffix); is_file(file)) return file;
+  }
+  std::error_code ignored;
+  if (std::filesystem::is_directory(path, ignored)) return program_in_folder(path);
+  fail("{}: no such file or folder", path.string());
+}
+
+[[noreturn]] void fail_as_other_file(std::string_view bytes) {
+  if (bytes.empty()) fail("the file is empty");
+  if (bytes.starts_with("version https://git-lfs"))
+    fail("this is a Git LFS pointer, not the model; fetch that with git lfs pull");
+  if (bytes.starts_with('{') || bytes.starts_with("\xEF\xBB\xBF{"))
+    fail("this is JSON, and Paddle 3's JSON programs are not supported");
+  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) fail("this is UTF-16 text; save it as UTF-8");
+  if (bytes.starts_with(std::string_view("\0\0\0\0", 4)) || bytes.starts_with('\x80'))
+    fail("this is not a model, but looks like a file of weights; name the program beside it");
+  fail("this is not a model: neither a Paddle program nor .pir text");
+}
+
+}  // namespace
+
+Model open_model(Context& context, const Path& path, const LoadOptions& options) {
+  const Path file = find_program(path);
+  const FileBytes content(file);
+  const std::string_view bytes = content.view();
+  return at_place(file.string(), [&] {
+    if (looks_like_program_text(bytes)) return pir_file::read(context, file, bytes, options);
+    if (legacy::looks_like_program(bytes)) return legacy::read(context, file, bytes, options);
+    fail_as_other_file(bytes);
+  });
+}
+
+Program load(Context& context, const Path& path, const LoadOptions& options) {
+  Model model = open_model(context, path, options);
+  if (!model.program) fail("{}: unsupported ops: {}", path.string(), join(model.summary.unsupported_ops));
+  return std::move(*model.program);
+}
+
+void save(const Program& program, const Path& path) {
+  if (path.extension() != ".pir") fail("cannot write {}: the only format that can be written is .pir", path.string());
+  pir_file::write(program, path);
+}
+
+}  // namespace pirogue

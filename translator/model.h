@@ -1,0 +1,40 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "pir/program.h"
+#include "translator/files.h"
+
+namespace pirogue {
+
+struct Port {
+  std::string name;
+  /// As the file states it.
+  Type type;
+};
+
+/// What a model's files hold. It is complete even where Pirogue cannot translate them.
+struct ModelSummary {
+  std::string format;
+  std::vector<Port> inputs, outputs;
+  std::map<std::string, int64_t> op_counts;
+  size_t weight_bytes = 0;
+  Strings unsupported_ops;
+};
+
+struct Model {
+  ModelSummary summary;
+  /// Absent if any op is unsupported.
+  std::optional<Program> program;
+};
+
+struct LoadOptions {
+  /// The weights, if they are not beside the program under a usual name.
+  std::optional<Path> weights;
+  /// Variables to take as the outputs, in place of the model's own.
+  Strings fetch;
+};
+
+}  // namespace pirogue

@@ -1,0 +1,96 @@
+#include "translator/pir_file/pir_file.h"
+
+#include "pir/parser.h"
+#include "pir/text.h"
+#include "pir/verifier.h"
+#include "pir/walk.h"
+#include "translator/pir_file/safetensors.h"
+
+namespace pirogue::pir_file {
+namespace {
+
+Path weights_beside(Path program) { return program.replace_extension(".safetensors"); }
+
+WeightsFile read_weights(const Path& path) {
+  const FileBytes content(path);
+  return at_place(path.string(), [&] { return read_safetensors(content.view()); });
+}
+
+Program parse_with_weights(Context& context, const Path& path, std::string_view text, const LoadOptions& options) {
+  const std::string id = weights_id_of(text);
+  if (id.empty() && !options.weights) return parse(context, text);
+  const Path weights_path = options.weights.value_or(weights_beside(path));
+  if (!is_file(weights_path)) fail("the weights are missing: there is no {}", weights_path.string());
+  const WeightsFile file = read_weights(weights_path);
+  if (!options.weights && file.id != id) {
+    fail("{} holds the weights of another program; to use them all the same, name them with --params",
+         weights_path.string());
+  }
+  return parse(context, text, [&](const std::string& key, const Type& type) {
+    const auto found = file.weights.find(key);
+    if (found == file.weights.end()) fail("the weight {} is missing from {}", quote(key), weights_path.string());
+    if (Type::of(found->second) != type) {
+      fail("the weight {} must be {}, but is {} in {}", quote(key), type, Type::of(found->second),
+           weights_path.string());
+    }
+    return found->second;
+  });
+}
+
+ModelSummary summarize(const Program& program) {
+  ModelSummary summary{.format = "pir"};
+  for (const Value* input : program.inputs()) summary.inputs.push_back({input->name(), input->type()});
+  for (size_t i = 0; i < program.outputs().size(); ++i) {
+    summary.outputs.push_back({program.output_names()[i], program.outputs()[i]->type()});
+  }
+  walk(program.body(), [&](const Operation& op) {
+    ++summary.op_counts[op.name()];
+    if (op.has(Trait::Constant)) summary.weight_bytes += op.attr("value").as_tensor().byte_size();
+  });
+  return summary;
+}
+
+std::string fingerprint(const Weights& weights) {
+  size_t hash = 0;
+  for (const auto& [key, tensor] : weights) {
+    if (!tensor.has_data()) fail("the weight {} is missing", quote(key));
+    for (const std::string_view part : {std::string_view(key), tensor.bytes()})
+      hash = hash * 31 + std::hash<std::string_view>()(part);
+  }
+  return fmt::format("{:016x}", hash);
+}
+
+// model.safetensors is a common name.
+void refuse_to_replace_foreign(const Path& weights) {
+  if (is_file(weights) && read_weights(weights).id.empty()) {
+    fail("{} was not written by Pirogue, and would be lost; choose another name", weights.string());
+  }
+}
+
+}  // namespace
+
+Model read(Context& context, const Path& path, std::string_view text, const LoadOptions& options) {
+  Program program = parse_with_weights(context, path, text, options);
+  if (!options.fetch.empty()) {
+    program.fetch(options.fetch);
+    verify(program);
+  }
+  return {summarize(program), std::move(program)};
+}
+
+void write(const Program& program, const Path& path) {
+  WeightsFile weights{print(program).weights};
+  if (!weights.weights.empty()) weights.id = fingerprint(weights.weights);
+  AtomicFile text_file(path);
+  text_file.write(print(program, weights.id).text);
+  text_file.flush();
+  if (!weights.weights.empty()) {
+    refuse_to_replace_foreign(weights_beside(path));
+    AtomicFile weights_file(weights_beside(path));
+    write_safetensors(weights, weights_file);
+    weights_file.commit();
+  }
+  text_file.commit();
+}
+
+}  // namespace pirogue::pir_file

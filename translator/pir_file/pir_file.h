@@ -1,0 +1,11 @@
+#pragma once
+
+#include "translator/model.h"
+
+/// Pirogue's own files: the text form in `X.pir`, and its weights in `X.safetensors`.
+namespace pirogue::pir_file {
+
+Model read(Context& context, const Path& path, std::string_view text, const LoadOptions& options);
+void write(const Program& program, const Path& path);
+
+}  // namespace pirogue::pir_file

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "pir/printer.h"
+#include "translator/files.h"
+
+namespace pirogue::pir_file {
+
+struct WeightsFile {
+  Weights weights;
+  /// What ties the file to one text. Empty in a file that Pirogue did not write.
+  std::string id;
+};
+
+WeightsFile read_safetensors(std::string_view bytes);
+void write_safetensors(const WeightsFile& content, AtomicFile& file);
+
+}  // namespace pirogue::pir_file
