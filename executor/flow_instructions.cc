@@ -11,8 +11,9 @@ namespace {
 
 bool is_true(const Slot& condition) {
   if (!condition.data) fail("the condition was never set");
-  if (element_count(condition.shape) != 1)
+  if (element_count(condition.shape) != 1) {
     fail("a condition must be one bool, found the shape {}", bracketed(condition.shape));
+  }
   return *static_cast<const uint8_t*>(condition.data) != 0;
 }
 
@@ -73,8 +74,9 @@ class BranchInstruction : public Instruction {
  public:
   BranchInstruction(const Operation& op, FrameLayout& layout)
       : Instruction(op), condition_(layout.slot_of(op.operand(0))) {
-    for (const auto& region : op.regions())
+    for (const auto& region : op.regions()) {
       sides_.push_back({Sequence(*region, layout), Handover(region->terminator(), op.results(), layout)});
+    }
   }
 
   void run(Frame& frame) const override {

@@ -16,8 +16,9 @@ std::string input_names(const Program& program) {
 
 void check_kind(const Program& program, const Value& input, const Tensor& tensor) {
   const Type& type = input.type();
-  if (tensor.dtype() != type.dtype())
+  if (tensor.dtype() != type.dtype()) {
     fail("input {} must have dtype {}, found {}", quote(input.name()), type.dtype(), Type::of(tensor));
+  }
   if (type.has_rank() && type.rank() != std::ssize(tensor.shape())) {
     const auto& declared = program.declared_shape(input.index());
     fail("input {} must have rank {}, as in {}, found {}", quote(input.name()), type.rank(),
@@ -49,8 +50,9 @@ void check_inputs(const Program& program, const NamedTensors& given) {
   }
   Symbols symbols;
   for (const Value* input : program.inputs()) {
-    if (!given.contains(input->name()))
+    if (!given.contains(input->name())) {
       fail("input {} is missing; the model takes {}", quote(input->name()), input_names(program));
+    }
     const Tensor& tensor = given.at(input->name());
     check_kind(program, *input, tensor);
     for (int64_t axis = 0; input->type().has_rank() && axis < input->type().rank(); ++axis) {

@@ -52,8 +52,9 @@ class Ownership {
   std::vector<Read> unsafe_takers() const {
     std::vector<Read> unsafe;
     for (const auto& [taker, owner] : takers_) {
-      if (!is_own(*owner) || is_in_later_loop(*owner, *taker.op) || is_read_again(*owner, taker))
+      if (!is_own(*owner) || is_in_later_loop(*owner, *taker.op) || is_read_again(*owner, taker)) {
         unsafe.push_back(taker);
+      }
     }
     return unsafe;
   }

@@ -19,12 +19,15 @@ class KernelInstruction : public Instruction {
         index_(layout.new_prepared_index()),
         site_{op.has(Trait::View) ? std::vector{&op} : kernel::ops_of(op), direct_reads(op)},
         keeps_memory_(op.has(Trait::View) || updated_in_place(op)) {
-    for (const Value* input : site_.inputs)
+    for (const Value* input : site_.inputs) {
       inputs_.push_back({layout.slot_of(input), input->dtype(), holds_sizes(input)});
-    for (const Value* result : op.results())
+    }
+    for (const Value* result : op.results()) {
       outputs_.push_back({layout.slot_of(result), op.has(Trait::View) ? 0 : layout.buffer_of(result)});
-    if (!op.has(Trait::View))
+    }
+    if (!op.has(Trait::View)) {
       kernel_ = registry_.find(key_of(site_.root(), op.attr("backend").as_string()))->compile(site_);
+    }
   }
 
   void run(Frame& frame) const override {
@@ -39,8 +42,9 @@ class KernelInstruction : public Instruction {
                                           : frame.buffers[outputs_[i].buffer].reserve(prepared.output_bytes[i]);
       frame.outputs.push_back(slot.data);
     }
-    if (prepared.launch.run)
+    if (prepared.launch.run) {
       prepared.launch.run({frame.inputs, frame.outputs, frame.scratch.reserve(prepared.launch.scratch_bytes)});
+    }
   }
 
  private:

@@ -46,8 +46,9 @@ Strings passes_to(Stage stage, bool optimize) {
   };
   Strings passes;
   for (const Step& step : steps) {
-    if (step.stage <= stage && (optimize || step.is_needed))
+    if (step.stage <= stage && (optimize || step.is_needed)) {
       passes.insert(passes.end(), step.passes.begin(), step.passes.end());
+    }
   }
   return passes;
 }

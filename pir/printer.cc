@@ -72,8 +72,9 @@ class Printer {
     text += op.name();
     if (!op.operands().empty()) text += " " + names(op.operands());
     print_attributes(op);
-    if (!op.results().empty())
+    if (!op.results().empty()) {
       text += " : " + join(op.results(), [](const Value* value) { return value->type().str(); });
+    }
     if (with_names_ && !op.origin().empty()) text += " from " + quote(op.origin());
     for (size_t i = 0; i < op.regions().size(); ++i) {
       text += fmt::format(" {}", op.def().regions[i]);

@@ -37,8 +37,9 @@ std::map<std::string, fs::path> installed_backends() {
 
 Engine::Engine(const EngineOptions& options) {
   add_generic_passes(context_);
-  for (const auto dialect : {cf::dialect, expr::dialect, tensor::dialect, paddle::dialect, kernel::dialect})
+  for (const auto dialect : {cf::dialect, expr::dialect, tensor::dialect, paddle::dialect, kernel::dialect}) {
     context_.add(dialect());
+  }
   add_executor_passes(context_, registry_);
 
   Strings known = {"reference"};
@@ -51,8 +52,9 @@ Engine::Engine(const EngineOptions& options) {
   registry_.add(reference::backend(context_));
 
   for (const std::string& name : options.backends.value_or(Strings{})) {
-    if (std::ranges::count(registry_.backends(), name) == 0)
+    if (std::ranges::count(registry_.backends(), name) == 0) {
       fail("there is no back end {}; there are {}", quote(name), join(known));
+    }
   }
 }
 

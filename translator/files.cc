@@ -25,8 +25,9 @@ FileBytes::FileBytes(const Path& path) {
 }
 
 std::string_view ByteReader::take(size_t count) {
-  if (count > rest_.size())
+  if (count > rest_.size()) {
     fail("the file is cut short: {} more bytes are needed, and {} are left", count, rest_.size());
+  }
   const std::string_view taken = rest_.substr(0, count);
   rest_.remove_prefix(count);
   return taken;

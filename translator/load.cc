@@ -44,13 +44,16 @@ Path find_program(const Path& path) {
 
 [[noreturn]] void fail_as_other_file(std::string_view bytes) {
   if (bytes.empty()) fail("the file is empty");
-  if (bytes.starts_with("version https://git-lfs"))
+  if (bytes.starts_with("version https://git-lfs")) {
     fail("this is a Git LFS pointer, not the model; fetch that with git lfs pull");
-  if (bytes.starts_with('{') || bytes.starts_with("\xEF\xBB\xBF{"))
+  }
+  if (bytes.starts_with('{') || bytes.starts_with("\xEF\xBB\xBF{")) {
     fail("this is JSON, and Paddle 3's JSON programs are not supported");
+  }
   if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) fail("this is UTF-16 text; save it as UTF-8");
-  if (bytes.starts_with(std::string_view("\0\0\0\0", 4)) || bytes.starts_with('\x80'))
+  if (bytes.starts_with(std::string_view("\0\0\0\0", 4)) || bytes.starts_with('\x80')) {
     fail("this is not a model, but looks like a file of weights; name the program beside it");
+  }
   fail("this is not a model: neither a Paddle program nor .pir text");
 }
 

@@ -18,8 +18,9 @@ void check_condition(const Type& type) {
 const Values& yielded(const Block& region, size_t count) {
   const Operation& terminator = region.terminator();
   if (!terminator.is("cf.yield")) fail("a region must end in cf.yield, found {}", terminator.name());
-  if (terminator.operands().size() != count)
+  if (terminator.operands().size() != count) {
     fail("a region yields {} values, not {}", terminator.operands().size(), count);
+  }
   return terminator.operands();
 }
 

@@ -57,8 +57,9 @@ std::vector<const Operation*> ops_of(const Operation& call) {
 std::string describe_choice(const Operation& call) {
   std::string text = fmt::format("{} {}", call.attr("backend").as_string(), call.attr("dtype"));
   const char* separator = " ";
-  for (const Operation* op : ops_of(call))
+  for (const Operation* op : ops_of(call)) {
     text += std::exchange(separator, " + ") + op->name().substr(op->def().dialect().size() + 1);
+  }
   return text;
 }
 

@@ -65,8 +65,9 @@ Values layer_norm(Lowering& l) {
   Value* x = l.input("X");
   Value* rows = l("tensor.flatten", {x}, {{"first", l.integer("begin_norm_axis")}});
   const auto parameter = [&](std::string_view slot, double absent) {
-    if (Value* given = l.optional_input(slot))
+    if (Value* given = l.optional_input(slot)) {
       return tensor::cast(l, l("tensor.flatten", {given}), statistics_dtype(x));
+    }
     return l("tensor.broadcast", {tensor::scalar(l, statistics_dtype(x), absent), tensor::sizes_of(l, rows, {-1})});
   };
   Value* result =

@@ -120,8 +120,9 @@ Values Lowering::for_axis(Value* axis, const std::function<int64_t()>& rank, con
   Value* place = (*this)("tensor.gather", {tensor::sizes(*this, tensor::iota(0, rank())), axis});
   Value* is_choice = tensor::reduce(*this, "max", (*this)("tensor.equal", {place, tensor::sizes(*this, choices)}), {});
   Values results = branch_on_axis(*this, place, choices, lower);
-  for (Value*& result : results)
+  for (Value*& result : results) {
     result = (*this)("tensor.check", {result, is_choice}, {{"message", "the operands do not fit the axis"}});
+  }
   return results;
 }
 

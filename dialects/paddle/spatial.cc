@@ -57,8 +57,9 @@ Values pool(Lowering& l) {
   if (l.text("pooling_type") != "max" && l.text("pooling_type") != "avg") l.refuse("pooling_type");
   const char* kind = l.text("pooling_type") == "max" ? "max" : "mean";
   const Ints axes = spatial_axes(l, "data_format", l.row().type == "pool3d" ? 3 : 2);
-  if (x->type().has_rank() && x->type().rank() != std::ssize(axes) + 2)
+  if (x->type().has_rank() && x->type().rank() != std::ssize(axes) + 2) {
     fail("expected a tensor of rank {}, found {}", axes.size() + 2, x->type());
+  }
   if (l.flag("global_pooling")) return {tensor::reduce(l, kind, x, axes)};
   const Ints kernel = Lowering::known(l.sizes("ksize"), "ksize");
   if (l.flag("adaptive")) {

@@ -111,8 +111,9 @@ SliceRange slice_range(const Dim& size, const Dim& start, const Dim& end, int64_
 }
 
 int64_t checked_index(int64_t index, int64_t size, bool negative_wraps) {
-  if (index >= size || index < (negative_wraps ? -size : 0))
+  if (index >= size || index < (negative_wraps ? -size : 0)) {
     fail("index {} is out of range for a size of {}", index, size);
+  }
   return index < 0 ? index + size : index;
 }
 

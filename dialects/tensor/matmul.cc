@@ -51,8 +51,9 @@ MatmulShape matmul_shape(const Operation& op, const Type& left, const Type& righ
   shape.rows = left.rank() == 1 ? 1 : left.dim(shape.left_transposed ? -1 : -2);
   shape.columns = right.rank() == 1 ? 1 : right.dim(shape.right_transposed ? -2 : -1);
   shape.depth = right.dim(right.rank() == 1 || shape.right_transposed ? -1 : -2);
-  if (provably_different(shape.depth, left.dim(shape.left_transposed ? -2 : -1)))
+  if (provably_different(shape.depth, left.dim(shape.left_transposed ? -2 : -1))) {
     fail("cannot multiply {} by {}", left, right);
+  }
   shape.batch = expr::broadcast_type(std::array{left.with_dims(shape.left_batch), left.with_dims(shape.right_batch)},
                                      left.dtype())
                     .dims();

@@ -11,8 +11,9 @@ namespace {
 void infer_transpose(Inference& c) {
   const Ints& perm = c.attr("perm").as_ints();
   const Type x = c.tensor(0).has_rank() ? c.tensor(0) : c.tensor(0).with_dims(Dims(perm.size(), Dim::unknown()));
-  if (!std::ranges::is_permutation(perm, iota(0, x.rank())))
+  if (!std::ranges::is_permutation(perm, iota(0, x.rank()))) {
     fail("{} is no permutation of the axes of {}", bracketed(perm), x);
+  }
   Dims dims;
   for (const int64_t axis : perm) dims.push_back(x.dim(axis));
   c.add_result(x.with_dims(std::move(dims)));
@@ -87,8 +88,9 @@ Dims split_sizes(const Inference& c, const Dim& total, int64_t count) {
     *open = 0;
     *open = total - sum();
   }
-  if (provably_different(sum(), total))
+  if (provably_different(sum(), total)) {
     fail("cannot split a size of {} into {} parts of {}", total, count, bracketed(parts));
+  }
   return parts;
 }
 

@@ -10,8 +10,9 @@ namespace pirogue::tensor {
 
 DType same_dtype(const Inference& c, size_t first, size_t last) {
   for (size_t i = first + 1; i < last; ++i) {
-    if (c.tensor(i).dtype() != c.tensor(first).dtype())
+    if (c.tensor(i).dtype() != c.tensor(first).dtype()) {
       fail("operands differ in dtype: {} and {}", c.tensor(first), c.tensor(i));
+    }
   }
   return c.tensor(first).dtype();
 }

@@ -48,8 +48,9 @@ void infer_layer_norm(Inference& c) {
   const Dim width = x.has_rank() ? x.dim(-1) : Dim::unknown();
   const Type parameter = Type::tensor(is_half(x.dtype()) ? DType::F32 : x.dtype(), {width});
   for (size_t i = 1; i <= 2; ++i) {
-    if (!compatible(c.tensor(i), parameter))
+    if (!compatible(c.tensor(i), parameter)) {
       fail("the scale and bias of {} must be {}, found {}", x, parameter, c.tensor(i));
+    }
   }
   c.add_result(x);
 }

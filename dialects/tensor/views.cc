@@ -22,8 +22,9 @@ void infer_reshape(Inference& c) {
   if (const auto open = std::ranges::find(dims, -1); open != dims.end()) {
     *open = 1;
     const Dim known = product(dims);
-    if (known == 0 || std::ranges::count(dims, -1) > 0)
+    if (known == 0 || std::ranges::count(dims, -1) > 0) {
       fail("the -1 of the shape {} could be anything", bracketed(*wanted));
+    }
     *open = count / known;
   }
   const auto shape = constant_values(dims);

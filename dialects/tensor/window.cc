@@ -57,8 +57,9 @@ void count_positions(Window& window, const Operation& op, bool round_up) {
   for (WindowAxis& axis : window.axes) {
     const Dim overhang = axis.reach() - axis.pad_before - axis.pad_after;
     const Dim room = axis.input - overhang;
-    if (provably_less(room, 1 - axis.stride))
+    if (provably_less(room, 1 - axis.stride)) {
       fail("a window of {} does not fit a size of {}", axis.reach(), axis.input);
+    }
     if (round_up) {
       axis.output = ceil_div(room, axis.stride) + 1;
     } else if (op.attr("same_padding").as_bool()) {
@@ -92,8 +93,9 @@ Window convolution_window(const Operation& op, std::span<const Facts> operands, 
     fail("the filter {} cannot form {} groups", filter, groups);
   }
   const Dim taken = transposed ? filter.dim(0) : filter.dim(1) * groups;
-  if (provably_different(window.input_channels, taken))
+  if (provably_different(window.input_channels, taken)) {
     fail("the filter {} takes {} channels, found {}", filter, taken, x);
+  }
   window.output_channels = transposed ? filter.dim(1) * groups : filter.dim(0);
   if (transposed) {
     count_transposed_positions(window, op, operands);

@@ -40,8 +40,9 @@ class MapLaunch {
         grain_(grain),
         nest_(nest_of(signature)),
         result_size_(size_of(signature.output_dtype())) {
-    for (size_t i = 0; i < signature.inputs.size(); ++i)
+    for (size_t i = 0; i < signature.inputs.size(); ++i) {
       element_sizes_.push_back(static_cast<int64_t>(size_of(signature.input_dtype(i))));
+    }
   }
 
   void operator()(const Call& call) const {
@@ -54,8 +55,9 @@ class MapLaunch {
   static LoopNest nest_of(const Signature& signature) {
     const Shape shape = signature.output_shape();
     std::vector<Ints> strides;
-    for (size_t i = 0; i < signature.inputs.size(); ++i)
+    for (size_t i = 0; i < signature.inputs.size(); ++i) {
       strides.push_back(broadcast_strides(signature.input_shape(i), shape));
+    }
     return {shape, strides};
   }
 

@@ -29,8 +29,9 @@ std::optional<Step> arithmetic_step(const Operation& op, const Value* x) {
   if (const auto number = number_in(other)) {
     return op.is("tensor.mul") ? Step{eltwise_linear, *number, 0} : Step{eltwise_linear, 1, *number};
   }
-  if (op.is("tensor.add") && provably_same_shape(other->type(), x->type()))
+  if (op.is("tensor.add") && provably_same_shape(other->type(), x->type())) {
     return Step{.algorithm = binary_add, .residual = other};
+  }
   return std::nullopt;
 }
 
@@ -113,8 +114,9 @@ dnnl::primitive_attr Tail::attributes(const Desc& result) const {
 void Tail::bind(BoundPrimitive& primitive, const Desc& bias, const Desc& result) const {
   if (has_bias()) primitive.fixed(DNNL_ARG_BIAS, dnnl::memory(bias, cpu_engine(), bias_.data()));
   for (int i = 0; i < std::ssize(steps_); ++i) {
-    if (steps_[i].residual)
+    if (steps_[i].residual) {
       primitive.input(DNNL_ARG_ATTR_MULTIPLE_POST_OP(i) | DNNL_ARG_SRC_1, result, steps_[i].input);
+    }
   }
 }
 

@@ -16,8 +16,9 @@ Evaluator evaluator_for(const Operation& op) {
 Launch prepare(const std::shared_ptr<const Evaluator>& evaluator, const Signature& signature) {
   const Shape shape = signature.output_shape();
   std::vector<Ints> strides;
-  for (size_t i = 0; i < signature.inputs.size(); ++i)
+  for (size_t i = 0; i < signature.inputs.size(); ++i) {
     strides.push_back(broadcast_strides(signature.input_shape(i), shape));
+  }
   const LoopNest nest(shape, strides);
   auto registers = evaluator->make_registers(std::min(nest.columns(), Evaluator::kRunLength));
   const size_t held_bytes = registers.size() * Evaluator::kRunLength * sizeof(double);

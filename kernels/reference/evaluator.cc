@@ -104,8 +104,9 @@ Evaluator::Evaluator(const Block& formula) {
 std::vector<Register> Evaluator::make_registers(int64_t length) const {
   std::vector<Register> registers;
   registers.reserve(dtypes_.size());
-  for (const DType dtype : dtypes_)
+  for (const DType dtype : dtypes_) {
     registers.push_back({dtype, Floats(is_float(dtype) ? length : 0), Ints(is_float(dtype) ? 0 : length)});
+  }
   return registers;
 }
 

@@ -76,8 +76,9 @@ Run slice(const Operation& op, const Signature& s) {
   return [region = Region(op, s), dtype = s.output_dtype(),
           copy = std::optional<StridedCopy>()](const Call& call) mutable {
     const int64_t offset = region.locate(call);
-    if (region.take_resized() || !copy)
+    if (region.take_resized() || !copy) {
       copy.emplace(dtype, region.shape(), region.strides(), dense_strides(region.shape()));
+    }
     (*copy)(call.inputs[0], offset, call.outputs[0], 0);
   };
 }

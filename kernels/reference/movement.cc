@@ -78,8 +78,9 @@ void copy_resized(const std::vector<Ints>& offsets, int64_t block, const std::by
       for (int64_t axis = std::ssize(offsets) - 2, rest = row; axis >= 0; rest /= std::ssize(offsets[axis--])) {
         source += offsets[axis][rest % std::ssize(offsets[axis])];
       }
-      for (int64_t i = 0; i < std::ssize(last); ++i)
+      for (int64_t i = 0; i < std::ssize(last); ++i) {
         std::memcpy(to + (row * std::ssize(last) + i) * block, source + last[i], block);
+      }
     }
   });
 }
@@ -91,15 +92,17 @@ Run resize(const Operation& op, const Signature& s) {
   if (from == to) return copy_with_strides(s, strides);
   std::vector<Ints> offsets;
   for (int64_t axis = 0; axis <= std::ranges::max(axes); ++axis) {
-    for (Ints& places = offsets.emplace_back(); std::ssize(places) < to[axis];)
+    for (Ints& places = offsets.emplace_back(); std::ssize(places) < to[axis];) {
       places.push_back(std::ssize(places) * strides[axis] * size);
+    }
   }
   return [=, align_corners = op.attr("align_corners").as_bool()](const Call& call) mutable {
     for (size_t k = 0; k < axes.size(); ++k) {
       const int64_t axis = axes[k];
       const float scale = call.inputs.size() > 2 ? static_cast<const float*>(call.inputs[2])[k] : 0;
-      for (int64_t i = 0; i < to[axis]; ++i)
+      for (int64_t i = 0; i < to[axis]; ++i) {
         offsets[axis][i] = nearest_place(i, from[axis], to[axis], scale, align_corners) * strides[axis] * size;
+      }
     }
     copy_resized(offsets, strides[offsets.size() - 1] * size, static_cast<const std::byte*>(call.inputs[0]),
                  static_cast<std::byte*>(call.outputs[0]));

@@ -132,8 +132,9 @@ Run layer_norm(const Operation& op, const Signature& s) {
       double mean = 0, variance = 0;
       for (const double x : line) mean += x / count;
       for (const double x : line) variance += (x - mean) * (x - mean) / count;
-      for (size_t i = 0; i < line.size(); ++i)
+      for (size_t i = 0; i < line.size(); ++i) {
         line[i] = (line[i] - mean) / std::sqrt(variance + epsilon) * scale[i] + bias[i];
+      }
     });
   };
 }
@@ -152,8 +153,9 @@ Run adaptive_pool(const Operation& op, const Signature& s) {
       for (int64_t at = 0; at < std::ssize(pooled); ++at) {
         const int64_t outer = at / x.inner / bins, bin = at / x.inner % bins;
         const int64_t begin = bin * x.size / bins, end = ((bin + 1) * x.size + bins - 1) / bins;
-        for (int64_t i = begin; i < end; ++i)
+        for (int64_t i = begin; i < end; ++i) {
           pooled[at] = how.combine(pooled[at], elements[(outer * x.size + i) * x.inner + at % x.inner]);
+        }
         if (is_mean) pooled[at] /= static_cast<double>(end - begin);
       }
       elements = std::move(pooled);

@@ -13,8 +13,9 @@ AroundAxis around_axis(const Shape& shape, int64_t axis) {
 Backend backend(const Context& context) {
   Backend backend{.name = "reference"};
   for (const auto& [name, def] : context.ops()) {
-    if (def.formula || name == "expr.map")
+    if (def.formula || name == "expr.map") {
       backend.kernels.push_back({name, {kAllDTypes.begin(), kAllDTypes.end()}, compile_formula});
+    }
   }
   for (const auto family : {movement_kernels, indexing_kernels, reduction_kernels, product_kernels}) {
     for (KernelDef& def : family()) backend.kernels.push_back(std::move(def));

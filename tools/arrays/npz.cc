@@ -69,8 +69,9 @@ void write_npz(const Path& path, const NamedArrays& arrays) {
       const zip_int64_t index =
           source ? zip_file_add(archive.get(), (name + std::string(kSuffix)).c_str(), source, ZIP_FL_ENC_GUESS) : -1;
       if (index < 0) zip_source_free(source);
-      if (index < 0 || zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) != 0)
+      if (index < 0 || zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) != 0) {
         fail("{}: {}", quote(name), zip_strerror(archive.get()));
+      }
     }
     if (zip_close(archive.get()) != 0) fail("{}", zip_strerror(archive.get()));
     std::ignore = archive.release();

@@ -56,8 +56,9 @@ class Benchmark {
     }
     if (calls_.size() > 1) return;
     const auto start = Clock::now();
-    while (times_.size() < kLeastWarmCalls || milliseconds(Clock::now() - start) < options_.seconds * 1e3)
+    while (times_.size() < kLeastWarmCalls || milliseconds(Clock::now() - start) < options_.seconds * 1e3) {
       times_.push_back(time_call(0, inputs, false));
+    }
     // Apart from the timed calls, which the clock reads would slow.
     for (size_t i = 0; is_profiled && i < std::min(times_.size(), kMostProfiledCalls); ++i) time_call(0, inputs, true);
   }
@@ -97,8 +98,9 @@ class Benchmark {
 
 void print_for_people(const Json& figures, const std::vector<Profile::Row>& rows, bool is_one_shape) {
   if (!rows.empty()) fmt::print("{:>9} {:>6}  {:<48} {}\n", "ms", "runs", "kernel", "from");
-  for (const Profile::Row& row : rows)
+  for (const Profile::Row& row : rows) {
     fmt::print("{:9.4f} {:6g}  {:<48} {}\n", row.ms, row.runs, row.kernel, row.origin);
+  }
   const auto number = [&](const char* key) { return figures.at(key).get<double>(); };
   fmt::print("load        {:9.3f} ms\nfirst call  {:9.3f} ms\n", number("load_ms"), number("first_ms"));
   fmt::print("call        {:9.3f} ms, the {} of {}\n", number("call_ms"), is_one_shape ? "median" : "mean",

@@ -26,8 +26,9 @@ Tensor bits_as_bf16(const Tensor& bits) { return Tensor::copy_of(DType::BF16, bi
 Calls::Calls(const Strings& arguments) {
   std::optional<size_t> named_call;
   for (const std::string& argument : arguments) {
-    if (!is_named_array(argument) && argument.ends_with(".npy"))
+    if (!is_named_array(argument) && argument.ends_with(".npy")) {
       throw UsageError(fmt::format("give {0} a name, as in NAME={0}", argument));
+    }
     if (is_named_array(argument) && named_call) {
       calls_[*named_call].push_back(argument);
       continue;
@@ -47,8 +48,9 @@ NamedTensors Calls::read(size_t index, const Program& program) const {
   }
   for (const Value* input : program.inputs()) {
     const auto given = inputs.find(input->name());
-    if (given != inputs.end() && input->dtype() == DType::BF16 && given->second.dtype() == DType::U16)
+    if (given != inputs.end() && input->dtype() == DType::BF16 && given->second.dtype() == DType::U16) {
       given->second = bits_as_bf16(given->second);
+    }
   }
   return inputs;
 }

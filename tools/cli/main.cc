@@ -114,8 +114,9 @@ void add_commands(CLI::App& app, Options& options) {
       "With one input, the time of a call is the median of warm calls. With several, it is the mean over one pass\n"
       "of the second to the last, so that each shape is new. With none, inputs are zeros in their declared shapes.");
 
-  for (CLI::App* command : {&run_command, &translate_command, &opt_command, &bench_command})
+  for (CLI::App* command : {&run_command, &translate_command, &opt_command, &bench_command}) {
     add_compile_flags(*command, options);
+  }
 }
 
 int complain(int status, const char* message) {

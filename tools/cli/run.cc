@@ -13,8 +13,9 @@ std::string summary_of(const Tensor& tensor) {
   constexpr int64_t kMostShown = 8;
   const Floats values = tensor.floats();
   if (tensor.size() <= kMostShown && !is_float(tensor.dtype())) return bracketed(tensor.ints());
-  if (tensor.size() <= kMostShown)
+  if (tensor.size() <= kMostShown) {
     return "[" + join(values, [](double value) { return fmt::format("{:g}", value); }) + "]";
+  }
   const auto [least, most] = std::ranges::minmax(values);
   return fmt::format("min {:g}, mean {:g}, max {:g}", least,
                      std::reduce(values.begin(), values.end()) / static_cast<double>(values.size()), most);
@@ -47,8 +48,9 @@ void run(const Options& options) {
     const NamedTensors inputs = calls.read(call, model.program());
     arrays::NamedArrays outputs;
     calls.about(call, [&] {
-      for (const Tensor& tensor : model.run(inputs))
+      for (const Tensor& tensor : model.run(inputs)) {
         outputs.emplace_back(model.program().output_names()[outputs.size()], tensor);
+      }
     });
     if (!options.output.empty()) {
       arrays::write_npz(file_for_call(options.output, call), outputs);

@@ -10,8 +10,9 @@ namespace {
 
 Program transformed(Engine& engine, const Options& options) {
   for (const std::string& name : options.passes) {
-    if (!engine.context().passes().contains(name))
+    if (!engine.context().passes().contains(name)) {
       throw UsageError(fmt::format("there is no pass {}; opt --help lists them", name));
+    }
   }
   Program program = load(engine.context(), options.model, options.load);
   PassManager(engine.context(),

@@ -15,8 +15,9 @@ namespace {
 int64_t sub_block_of(const OpDesc& op) { return attr_or(op, "sub_block", -1).as_int(); }
 
 const Operation* source_of(const Value* value) {
-  while (value->producer("paddle.assign") && !value->producer()->operands().empty())
+  while (value->producer("paddle.assign") && !value->producer()->operands().empty()) {
     value = value->producer()->operand(0);
+  }
   return value->producer();
 }
 
@@ -47,8 +48,9 @@ Value* bool_behind(Translator& t, const Value* value, std::string_view name) {
 
 Predicate predicate_of(Translator& t, Value* condition) {
   Predicate predicate{condition};
-  while (Value* negated = bool_behind(t, predicate.value, "paddle.logical_not"))
+  while (Value* negated = bool_behind(t, predicate.value, "paddle.logical_not")) {
     predicate = {negated, !predicate.negated};
+  }
   return predicate;
 }
 

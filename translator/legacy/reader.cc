@@ -64,8 +64,9 @@ ModelSummary summarize(const Context& context, const ProgramDesc& program, const
 Type input_type(const VarDesc& var, int& symbol_count) {
   if (!is_dense(var)) fail("the input {} is not a dense tensor", quote(var.name()));
   Dims dims;
-  for (size_t i = 0; i < declared_shape(var).size(); ++i)
+  for (size_t i = 0; i < declared_shape(var).size(); ++i) {
     dims.push_back(Dim::symbol(fmt::format("s{}", symbol_count++)));
+  }
   return Type::tensor(declared_dtype(var), std::move(dims));
 }
 

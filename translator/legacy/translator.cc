@@ -25,8 +25,9 @@ void refuse_if_fused(const AttrDesc& attr, const Attribute& value) {
   const bool fuses = (name.starts_with("fuse_") || name.starts_with("fused_")) && !name.ends_with("_threshold") &&
                      !name.ends_with("_scale");
   const bool is_off = text == "false" || text == "0" || text == "0.0" || text == "[]" || text == "\"\"";
-  if ((fuses && !is_off) || (name == "mkldnn_data_type" && text == "\"int8\""))
+  if ((fuses && !is_off) || (name == "mkldnn_data_type" && text == "\"int8\"")) {
     fail("{} = {} is not supported", name, text);
+  }
 }
 
 struct Operands {
@@ -49,8 +50,9 @@ Operands operands_of(const OpDesc& op, const paddle::Row& row) {
   for (const OpDesc::Slot& slot : op.inputs()) refuse_unknown(slot.name(), slot.variables_size() > 0);
   for (const AttrDesc& attr : op.attrs()) refuse_unknown(attr.name(), !variables_of(attr).empty());
   const size_t count = operands.slots.size();
-  if (count <= row.inputs.size() && std::equal(operands.slots.begin(), operands.slots.end(), row.inputs.begin()))
+  if (count <= row.inputs.size() && std::equal(operands.slots.begin(), operands.slots.end(), row.inputs.begin())) {
     operands.slots.clear();
+  }
   return operands;
 }
 
@@ -128,8 +130,9 @@ void Translator::translate_ordinary(const OpDesc& op) {
 void Translator::refuse_changed_weights() const {
   for (const auto& [var, initial] : shared_->weights_read) {
     const Value* last = scope_.value(*var);
-    if (last && last != initial)
+    if (last && last != initial) {
       fail("the program updates the persistent variable {}, which is not supported", quote(var->name()));
+    }
   }
 }
 

@@ -38,8 +38,9 @@ Tensor read_record(ByteReader& in, const VarDesc& var) {
   const Type found = Type::of_shape(dtype, shape), declared = declared_type(var);
   // Eras differ on whether a scalar has the shape [1].
   const bool is_scalar = element_count(shape) == 1 && product(declared.dims()) == 1 && dtype == declared.dtype();
-  if (!is_scalar && !compatible(found, declared))
+  if (!is_scalar && !compatible(found, declared)) {
     fail("the program declares {}, but the file holds {}", declared, found);
+  }
   return Tensor::copy_of(dtype, shape, in.take(bytes).data());
 }
 
@@ -47,8 +48,9 @@ void read_file(const Path& path, const SavedVariables& variables, Weights& weigh
   const FileBytes content(path);
   at_place("weights " + path.string(), [&] {
     if (content.view().starts_with('\x80')) fail("pickled weights are not supported; export the model for inference");
-    if (content.view().starts_with("version https://git-lfs"))
+    if (content.view().starts_with("version https://git-lfs")) {
       fail("this is a Git LFS pointer; fetch the file with git lfs pull");
+    }
     ByteReader in(content.view());
     for (const auto& entry : variables) {
       weights[entry.first] = at_place(quote(entry.first), [&] { return read_record(in, *entry.second); });
@@ -65,8 +67,9 @@ Weights read_folder(const Path& folder, const SavedVariables& variables) {
         name.find('\0') != std::string::npos) {
       fail("the weight {} would lie outside the model's folder", quote(name));
     }
-    if (!is_file(folder / relative))
+    if (!is_file(folder / relative)) {
       fail("the weight {} is missing: there is no {}", quote(name), (folder / relative).string());
+    }
     read_file(folder / relative, {{name, var}}, weights);
   }
   return weights;

@@ -54,8 +54,9 @@ std::string fingerprint(const Weights& weights) {
   size_t hash = 0;
   for (const auto& [key, tensor] : weights) {
     if (!tensor.has_data()) fail("the weight {} is missing", quote(key));
-    for (const std::string_view part : {std::string_view(key), tensor.bytes()})
+    for (const std::string_view part : {std::string_view(key), tensor.bytes()}) {
       hash = hash * 31 + std::hash<std::string_view>()(part);
+    }
   }
   return fmt::format("{:016x}", hash);
 }

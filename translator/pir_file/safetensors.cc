@@ -25,8 +25,9 @@ Tensor read_entry(const nlohmann::json& entry, std::string_view data) {
   const Shape shape = entry.at("shape");
   const std::array<size_t, 2> offsets = entry.at("data_offsets");
   const size_t size = checked_byte_size(*dtype, shape);
-  if (offsets[1] - offsets[0] != size)
+  if (offsets[1] - offsets[0] != size) {
     fail("the offsets {} do not fit {}{}", bracketed(offsets), *dtype, bracketed(shape));
+  }
   ByteReader in(data);
   in.take(offsets[0]);
   return Tensor::copy_of(*dtype, shape, in.take(size).data());

@@ -43,8 +43,9 @@ void fold_shapes(Program& program) {
   rewrite(program.body(), [&](Rewriter& b, const Operation& op) {
     // A check has its operand's elements, but must still run.
     if (op.results().size() != 1 || op.has(Trait::Constant | Trait::Effect) || op.is("tensor.sizes") ||
-        op.is("tensor.check"))
+        op.is("tensor.check")) {
       return false;
+    }
     const auto& [type, elements] = op.result()->facts();
     if (!elements) return false;
     if (const auto values = constant_values(*elements)) {
