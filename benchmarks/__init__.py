@@ -1,0 +1,1 @@
+"""Races Pirogue against its peers. Run it with `make bench`."""

@@ -1,0 +1,32 @@
+"""Races Pirogue against its peers, and prints its time as a share of the best peer's."""
+
+import argparse
+from pathlib import Path
+
+from benchmarks.race import Rules, race
+from benchmarks.workloads import all_workloads
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="WORKLOAD", help="by default, all")
+    parser.add_argument("--pirogue", type=Path, default="build/bin/pirogue")
+    parser.add_argument("--packages", type=Path, default="build/deps", help="where the published models are")
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--turns", type=int, default=7)
+    parser.add_argument("--seconds", type=float, default=0.7, help="the length of a turn")
+    options = parser.parse_args()
+
+    workloads = {workload.name: workload for workload in all_workloads(options.packages)}
+    if unknown := set(options.names) - set(workloads):
+        parser.error(f"there is no workload {', '.join(sorted(unknown))}; there are {', '.join(workloads)}")
+    rules = Rules(options.pirogue, options.threads, options.turns, options.seconds)
+    print(f"{'workload':<18}{'ratio':>6}   ms a call, in the best of {rules.turns} turns on {rules.threads} threads")
+    for name in options.names or workloads:
+        times = race(workloads[name], rules)
+        ratio = times["pirogue"] / min(times[peer] for peer in workloads[name].peers)
+        print(f"{name:<18}{ratio:6.2f}   {', '.join(f'{who} {ms:.2f}' for who, ms in times.items())}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
