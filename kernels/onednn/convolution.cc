@@ -1,7 +1,11 @@
+#include <algorithm>
+#include <optional>
+
 #include "kernels/loop_nest.h"
 #include "kernels/onednn/geometry.h"
 #include "kernels/onednn/kernels.h"
 #include "kernels/onednn/packed_weights.h"
+#include "kernels/onednn/row_tiles.h"
 #include "kernels/onednn/tail.h"
 
 namespace pirogue::onednn {
@@ -14,10 +18,19 @@ class Convolution {
         transposed_(op_.is("tensor.conv_transpose")),
         groups_(op_.attr("groups").as_int()),
         tail_(site),
-        filter_(site) {}
+        filter_(site) {
+    const Tensor* filter = site.inputs[1]->constant();
+    if (filter && filter->size() > 0 && is_pointwise(filter->shape())) {
+      tiles_.emplace(dense({filter->shape()[0], filter->shape()[1], 1}), filter_, tail_);
+    }
+  }
 
   Launch prepare(const Signature& signature) {
     if (!tail_.fits(signature)) return {};
+    if (tiles_) {
+      const Shape shape = signature.output_shape();
+      if (Launch launch = tiles_->prepare(element_count(shape) / shape.back()); launch.run) return launch;
+    }
     const Geometry g = geometry_of(op_, signature);
     const Desc source = channels_last(g.source), result = channels_last(g.result),
                stored = stored_filter(signature.input_shape(1));
@@ -38,6 +51,15 @@ class Convolution {
   }
 
  private:
+  /// Whether each pixel of the result comes from the same pixel of the input alone.
+  bool is_pointwise(const Shape& filter) const {
+    const auto all_are = [&](std::string_view name, int64_t value) {
+      return std::ranges::all_of(op_.attr(name).as_ints(), [&](int64_t each) { return each == value; });
+    };
+    return !transposed_ && groups_ == 1 && element_count(std::span(filter).subspan(2)) == 1 && all_are("strides", 1) &&
+           all_are("pads", 0);
+  }
+
   /// As [groups, out, in, kernel...], without the first where there is one group.
   Desc stored_filter(Shape sizes) const {
     sizes[0] /= groups_;
@@ -55,6 +77,7 @@ class Convolution {
   int64_t groups_;
   Tail tail_;
   PackedWeights filter_;
+  std::optional<RowTiles> tiles_;
 };
 
 }  // namespace

@@ -1,8 +1,11 @@
 #include "dialects/tensor/matmul.h"
 
+#include <optional>
+
 #include "kernels/loop_nest.h"
 #include "kernels/onednn/kernels.h"
 #include "kernels/onednn/packed_weights.h"
+#include "kernels/onednn/row_tiles.h"
 #include "kernels/onednn/tail.h"
 
 namespace pirogue::onednn {
@@ -22,7 +25,14 @@ Desc matrices(Shape batch, size_t batch_rank, int64_t rows, int64_t columns, boo
 
 class Matmul {
  public:
-  explicit Matmul(const Site& site) : op_(site.root()), tail_(site), right_(site) {}
+  explicit Matmul(const Site& site) : op_(site.root()), tail_(site), right_(site) {
+    const Tensor* right = site.inputs[1]->constant();
+    if (!right || right->size() == 0 || right->shape().size() != 2 || op_.attr("transpose_left").as_bool()) return;
+    const int64_t first = right->shape()[0], second = right->shape()[1];
+    tiles_.emplace(
+        op_.attr("transpose_right").as_bool() ? dense({first, second, 1}) : strided({second, first, 1}, {1, second, 1}),
+        right_, tail_);
+  }
 
   Launch prepare(const Signature& signature) {
     if (!tail_.fits(signature)) return {};
@@ -31,6 +41,8 @@ class Matmul {
       m.rows = m.rows * product(m.batch);
       m.batch = m.left_batch = {};
     }
+    if (Launch launch = tiles_ ? tiles_->prepare(m.rows.value()) : Launch(); launch.run) return launch;
+
     const auto describe = [&](const Dims& batch, const Dim& rows, const Dim& columns, bool transposed) {
       return matrices(constant_values(batch).value(), m.batch.size(), rows.value(), columns.value(), transposed);
     };
@@ -52,6 +64,7 @@ class Matmul {
   const Operation& op_;
   Tail tail_;
   PackedWeights right_;
+  std::optional<RowTiles> tiles_;
 };
 
 }  // namespace

@@ -5,12 +5,13 @@
 namespace pirogue::onednn {
 
 void PackedWeights::bind(BoundPrimitive& primitive, const Desc& stored, const Desc& wanted) {
-  if (stored == wanted) {
-    primitive.input(DNNL_ARG_WEIGHTS, stored, 1);
+  if (!constant_) {
+    stored == wanted ? primitive.input(DNNL_ARG_WEIGHTS, stored, 1)
+                     : primitive.reordered_input(DNNL_ARG_WEIGHTS, stored, wanted, 1);
     return;
   }
-  if (!constant_) {
-    primitive.reordered_input(DNNL_ARG_WEIGHTS, stored, wanted, 1);
+  if (stored == wanted) {
+    primitive.fixed(DNNL_ARG_WEIGHTS, dnnl::memory(stored, cpu_engine(), constant_->data()));
     return;
   }
   const std::scoped_lock lock(mutex_);

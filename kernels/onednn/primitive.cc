@@ -38,13 +38,13 @@ dnnl::primitive_attr base_attributes() {
   return attributes;
 }
 
-BoundPrimitive::BoundPrimitive(const dnnl::primitive_desc_base& desc)
-    : primitive_(desc.get()), scratch_bytes_(desc.scratchpad_desc().get_size()), held_bytes_(kCodeBytes) {
+BoundPrimitive::BoundPrimitive(const dnnl::primitive_desc_base& desc, dnnl::primitive primitive)
+    : primitive_(std::move(primitive)), scratch_bytes_(desc.scratchpad_desc().get_size()), held_bytes_(kCodeBytes) {
   if (scratch_bytes_ > 0) add_moving(DNNL_ARG_SCRATCHPAD, desc.scratchpad_desc(), Moving::From::Scratch, 0);
 }
 
 void BoundPrimitive::add_moving(int argument, const Desc& desc, Moving::From from, size_t index) {
-  moving_.push_back({from, index, dnnl::memory(desc, cpu_engine(), DNNL_MEMORY_NONE)});
+  moving_.push_back({from, index, desc.get_size(), dnnl::memory(desc, cpu_engine(), DNNL_MEMORY_NONE)});
   arguments_.push_back({argument, moving_.back().memory.get()});
 }
 
@@ -74,16 +74,21 @@ BoundPrimitive& BoundPrimitive::reordered_input(int argument, const Desc& from, 
   return fixed(argument, copy);
 }
 
+bool BoundPrimitive::run_on_rows(const Call& call, int64_t first, int64_t rows) const {
+  for (const auto& [from, index, bytes, memory] : moving_) {
+    void* start = from == Moving::From::Input    ? const_cast<void*>(call.inputs[index])
+                  : from == Moving::From::Output ? call.outputs[index]
+                                                 : call.scratch;
+    const size_t offset = from == Moving::From::Scratch ? 0 : bytes / rows * first;
+    dnnl_memory_set_data_handle(memory.get(), static_cast<std::byte*>(start) + offset);
+  }
+  return dnnl_primitive_execute(primitive_.get(), stream().get(), static_cast<int>(arguments_.size()),
+                                arguments_.data()) == dnnl_success;
+}
+
 void BoundPrimitive::run(const Call& call) const {
   for (const BoundPrimitive& prelude : preludes_) prelude.run(call);
-  for (const auto& [from, index, memory] : moving_) {
-    memory.set_data_handle(from == Moving::From::Input    ? const_cast<void*>(call.inputs[index])
-                           : from == Moving::From::Output ? call.outputs[index]
-                                                          : call.scratch);
-  }
-  const dnnl_status_t status =
-      dnnl_primitive_execute(primitive_.get(), stream().get(), static_cast<int>(arguments_.size()), arguments_.data());
-  if (status != dnnl_success) fail("oneDNN failed with status {}", static_cast<int>(status));
+  if (!run_on_rows(call, 0, 1)) fail("oneDNN failed");
 }
 
 Launch BoundPrimitive::into_launch() && {

@@ -25,7 +25,8 @@ dnnl::primitive_attr base_attributes();
 /// A primitive with its arguments, each tied to a fixed address or to an input or output of the call.
 class BoundPrimitive {
  public:
-  explicit BoundPrimitive(const dnnl::primitive_desc_base& desc);
+  explicit BoundPrimitive(const dnnl::primitive_desc_base& desc) : BoundPrimitive(desc, dnnl::primitive(desc.get())) {}
+  BoundPrimitive(const dnnl::primitive_desc_base& desc, dnnl::primitive primitive);
 
   BoundPrimitive& input(int argument, const Desc& desc, size_t index);
   BoundPrimitive& output(int argument, const Desc& desc);
@@ -33,13 +34,17 @@ class BoundPrimitive {
   /// Reorders an input into `to` before each run, and passes that.
   BoundPrimitive& reordered_input(int argument, const Desc& from, const Desc& to, size_t index);
 
+  size_t scratch_bytes() const { return scratch_bytes_; }
+  /// For a primitive whose inputs and outputs each have `rows` rows: runs it on those from `first` on.
+  /// Says whether it succeeded.
+  bool run_on_rows(const Call& call, int64_t first, int64_t rows) const;
   void run(const Call& call) const;
   Launch into_launch() &&;
 
  private:
   struct Moving {
     enum class From : uint8_t { Input, Output, Scratch } from;
-    size_t index;
+    size_t index, bytes;
     dnnl::memory memory;
   };
   void add_moving(int argument, const Desc& desc, Moving::From from, size_t index);

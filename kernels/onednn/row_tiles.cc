@@ -1,0 +1,100 @@
+#include "kernels/onednn/row_tiles.h"
+
+#include <algorithm>
+#include <atomic>
+#include <optional>
+
+#include "kernels/threads.h"
+
+namespace pirogue::onednn {
+namespace {
+
+/// The rows that oneDNN's kernels keep in registers.
+constexpr int64_t kRegisterRows = 6;
+/// Multiplications that outweigh the cost of calling a primitive.
+constexpr int64_t kLeastWork = 1 << 17;
+constexpr int64_t kShortTilesInTall = 8;
+
+/// One thread's rows.
+struct Share {
+  int64_t begin, end;
+  BoundPrimitive short_tile;
+  std::optional<BoundPrimitive> tall_tile;
+
+  // The last tile steps back over rows that are done, and so ends where the share does.
+  bool run(const Call& call, int64_t height) const {
+    const int64_t tall = height * kShortTilesInTall;
+    bool succeeded = true;
+    int64_t row = begin;
+    for (; tall_tile && row + tall <= end; row += tall) succeeded &= tall_tile->run_on_rows(call, row, tall);
+    for (; row < end; row += height) succeeded &= short_tile.run_on_rows(call, std::min(row, end - height), height);
+    return succeeded;
+  }
+};
+
+}  // namespace
+
+RowTiles::RowTiles(const Desc& matrix, PackedWeights& weights, const Tail& tail)
+    : matrix_(matrix), weights_(weights), tail_(tail) {
+  const int64_t work = kRegisterRows * element_count(matrix.get_dims());
+  short_.rows = kRegisterRows * std::clamp<int64_t>(kLeastWork / work, 1, 32);
+  tall_.rows = short_.rows * kShortTilesInTall;
+}
+
+BoundPrimitive RowTiles::bind(Tile& tile) {
+  const Shape sizes = matrix_.get_dims();
+  const Desc source = channels_last({1, sizes[1], tile.rows}), result = channels_last({1, sizes[0], tile.rows});
+  const Desc bias = tail_.has_bias() ? dense({sizes[0]}) : Desc();
+  if (const std::scoped_lock lock(mutex_); !tile.primitive) {
+    const ThreadLimit alone(1);
+    tile.desc = {cpu_engine(),
+                 dnnl::prop_kind::forward_inference,
+                 dnnl::algorithm::convolution_direct,
+                 source,
+                 any_layout(sizes),
+                 bias,
+                 result,
+                 {1},
+                 {0},
+                 {0},
+                 tail_.attributes(result)};
+    tile.primitive = dnnl::convolution_forward(tile.desc);
+  }
+  BoundPrimitive bound(tile.desc, tile.primitive);
+  bound.input(DNNL_ARG_SRC, source, 0).output(DNNL_ARG_DST, result);
+  weights_.bind(bound, matrix_, tile.desc.weights_desc());
+  tail_.bind(bound, bias, result);
+  return bound;
+}
+
+Launch RowTiles::prepare(int64_t rows) {
+  const int64_t count = std::min<int64_t>(ThreadLimit::current(), rows / short_.rows);
+  if (count == 0 || (count < ThreadLimit::current() && short_.rows == kRegisterRows)) return {};
+
+  const int64_t tiles = rows / short_.rows;
+  std::vector<Share> shares;
+  size_t scratch_bytes = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t begin = tiles * i / count * short_.rows;
+    const int64_t end = i + 1 == count ? rows : tiles * (i + 1) / count * short_.rows;
+    Share& share = shares.emplace_back(Share{begin, end, bind(short_)});
+    scratch_bytes = std::max(scratch_bytes, share.short_tile.scratch_bytes());
+    if (end - begin < tall_.rows) continue;
+    scratch_bytes = std::max(scratch_bytes, share.tall_tile.emplace(bind(tall_)).scratch_bytes());
+  }
+
+  const auto run = [shares, scratch_bytes, height = short_.rows](const Call& call) {
+    std::atomic<bool> failed = false;
+    parallel_for(std::ssize(shares), 1, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const Call own = {call.inputs, call.outputs, static_cast<std::byte*>(call.scratch) + i * scratch_bytes};
+        if (!shares[i].run(own, height)) failed = true;
+      }
+    });
+    if (failed) fail("oneDNN failed");
+  };
+  constexpr size_t kBytesOfShare = 8 << 10;
+  return {run, count * scratch_bytes, count * kBytesOfShare};
+}
+
+}  // namespace pirogue::onednn

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <mutex>
+
+#include "kernels/onednn/packed_weights.h"
+#include "kernels/onednn/tail.h"
+
+namespace pirogue::onednn {
+
+/// A product of any number of rows by one constant matrix, which is also what a 1x1 convolution is.
+///
+/// Making a primitive takes about as long as running it, and a primitive serves one shape. So the rows are covered
+/// by tiles of two fixed heights, each thread running its own, and a new shape makes no primitive.
+class RowTiles {
+ public:
+  /// `matrix` describes the stored weights as [columns, depth, 1].
+  RowTiles(const Desc& matrix, PackedWeights& weights, const Tail& tail);
+
+  /// A null launch if there are too few rows: a primitive of their own then splits the columns among the threads.
+  Launch prepare(int64_t rows);
+
+ private:
+  struct Tile {
+    int64_t rows;
+    dnnl::convolution_forward::primitive_desc desc;
+    dnnl::primitive primitive;
+  };
+
+  BoundPrimitive bind(Tile& tile);
+
+  Desc matrix_;
+  PackedWeights& weights_;
+  const Tail& tail_;
+  std::mutex mutex_;
+  Tile short_, tall_;
+};
+
+}  // namespace pirogue::onednn
