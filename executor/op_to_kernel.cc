@@ -32,11 +32,13 @@ bool is_accelerated(const KernelRegistry& registry, KernelKey key) {
 }
 
 std::optional<Claim> best_claim(const KernelRegistry& registry, Operation& op) {
-  for (const std::string& backend : registry.backends()) {
-    const KernelKey key = key_of(op, backend);
-    const KernelDef* def = registry.find(key);
-    if (!def) continue;
-    if (auto ops = def->claim ? def->claim(op) : std::vector{&op}; !ops.empty()) return Claim{key, std::move(ops)};
+  for (const bool specialists : {true, false}) {
+    for (const std::string& backend : registry.backends()) {
+      const KernelKey key = key_of(op, backend);
+      const KernelDef* def = registry.find(key);
+      if (!def || def->is_specialist != specialists) continue;
+      if (auto ops = def->claim ? def->claim(op) : std::vector{&op}; !ops.empty()) return Claim{key, std::move(ops)};
+    }
   }
   return std::nullopt;
 }

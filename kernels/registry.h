@@ -29,6 +29,8 @@ struct KernelDef {
   /// The ops to compute together: `root`, then any later ones of its block that take each other's results in a
   /// chain that nothing else reads. Empty to decline. A kernel without it takes every op with its key, alone.
   std::vector<Operation*> (*claim)(Operation& root) = nullptr;
+  /// It claims only what it does best, and so is asked before the other kernels of any back end.
+  bool is_specialist = false;
 };
 
 struct Backend {

@@ -28,8 +28,6 @@ class Jit {
   Jit() {
     llvm::InitializeNativeTarget();
     llvm::InitializeNativeTargetAsmPrinter();
-    const auto features = llvm::sys::getHostCPUFeatures();
-    vector_bits_ = features.lookup("avx512f") ? 512 : features.lookup("avx2") ? 256 : 128;
     jit_ = checked(llvm::orc::LLJITBuilder().setPlatformSetUp(llvm::orc::setUpInactivePlatform).create());
   }
 
@@ -46,12 +44,12 @@ class Jit {
     auto context = std::make_unique<llvm::LLVMContext>();
     auto module = std::make_unique<llvm::Module>("pirogue", *context);
     module->setDataLayout(jit_->getDataLayout());
-    llvm::Function* function = generate(*module, vector_bits_);
+    llvm::Function* function = generate(*module);
     const std::string name = fmt::format("kernel{}", compiled_++);
     function->setName(name);
     function->addFnAttr(llvm::Attribute::NoUnwind);
     // Without this, Intel targets split 512-bit vectors in two.
-    function->addFnAttr("min-legal-vector-width", std::to_string(vector_bits_));
+    function->addFnAttr("min-legal-vector-width", std::to_string(vector_bits()));
     std::string faults;
     llvm::raw_string_ostream out(faults);
     if (llvm::verifyModule(*module, &out)) fail("generated code is invalid: {}", faults);
@@ -63,13 +61,18 @@ class Jit {
   }
 
   std::unique_ptr<llvm::orc::LLJIT> jit_;
-  unsigned vector_bits_;
+
   std::mutex mutex_;
   std::map<std::string, std::weak_ptr<const Code>> alive_;
   size_t compiled_ = 0;
 };
 
 }  // namespace
+
+unsigned vector_bits() {
+  static const auto features = llvm::sys::getHostCPUFeatures();
+  return features.lookup("avx512f") ? 512 : features.lookup("avx2") ? 256 : 128;
+}
 
 std::shared_ptr<const Code> compile(const std::string& key, const Generator& generate) {
   // Never destroyed: a program that lives until exit frees its code after this library's statics are gone.

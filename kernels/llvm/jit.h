@@ -18,8 +18,11 @@ struct Code {
   std::shared_ptr<void> owner;
 };
 
-/// Adds one function to `module`, for vectors of `vector_bits`.
-using Generator = std::function<llvm::Function*(llvm::Module& module, unsigned vector_bits)>;
+/// The width of this CPU's vector registers.
+unsigned vector_bits();
+
+/// Adds one function to `module`.
+using Generator = std::function<llvm::Function*(llvm::Module& module)>;
 
 /// Compiles what `generate` builds, unless code with the same `key` is still alive.
 std::shared_ptr<const Code> compile(const std::string& key, const Generator& generate);

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/Module.h>
 
 #include <functional>
+#include <vector>
 
 namespace pirogue::jit {
 
@@ -10,9 +12,25 @@ namespace pirogue::jit {
 void emit_for(llvm::IRBuilder<>& b, llvm::Value* begin, llvm::Value* end, int64_t step,
               const std::function<void(llvm::Value*)>& body);
 
+using Carried = std::vector<llvm::Value*>;
+
+/// The same, with values that pass from one trip to the next. Gives those of the last.
+Carried emit_for(llvm::IRBuilder<>& b, llvm::Value* begin, llvm::Value* end, int64_t step, const Carried& initial,
+                 const std::function<Carried(llvm::Value* index, Carried)>& body);
+
 /// Emits `if (condition) body()`.
 void emit_if(llvm::IRBuilder<>& b, llvm::Value* condition, const std::function<void()>& body);
 
 llvm::BasicBlock* new_block(llvm::IRBuilder<>& b);
+
+/// Adds a function to `module`, and puts `b` at its start.
+llvm::Function* start_function(llvm::IRBuilder<>& b, llvm::Module& module, llvm::Type* result,
+                               llvm::ArrayRef<llvm::Type*> parameters);
+
+/// The field at `offset` bytes of the struct that `base` points to.
+llvm::Value* load_field(llvm::IRBuilder<>& b, llvm::Type* type, llvm::Value* base, size_t offset);
+
+/// A mask of `lanes`, of which the first `count` are set. `count` is an i64 that is not negative.
+llvm::Value* first_lanes(llvm::IRBuilder<>& b, unsigned lanes, llvm::Value* count);
 
 }  // namespace pirogue::jit

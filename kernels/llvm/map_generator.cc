@@ -3,34 +3,35 @@
 #include <llvm/IR/Module.h>
 
 #include "kernels/llvm/formula_emitter.h"
+#include "kernels/llvm/jit.h"
 #include "kernels/llvm/loops.h"
 
 namespace pirogue::jit {
 namespace {
 
-unsigned lanes_for(const Block& formula, unsigned vector_bits) {
+unsigned lanes_for(const Block& formula) {
   size_t widest = size_of(DType::F32);
   for (const Operation& op : formula) {
     for (const Value* operand : op.operands()) widest = std::max(widest, size_of(operand->dtype()));
   }
-  return vector_bits / (8 * widest);
+  return vector_bits() / (8 * widest);
 }
 
 class MapGenerator {
  public:
   MapGenerator(const Block& formula, llvm::Module& module, unsigned lanes)
-      : formula_(formula), lanes_(lanes), b_(module.getContext()), emitter_(b_, lanes) {
-    auto* type = llvm::FunctionType::get(b_.getVoidTy(),
-                                         {b_.getPtrTy(), b_.getPtrTy(), b_.getInt64Ty(), b_.getInt64Ty()}, false);
-    function_ = llvm::Function::Create(type, llvm::Function::ExternalLinkage, "", module);
-    b_.SetInsertPoint(llvm::BasicBlock::Create(module.getContext(), "", function_));
-  }
+      : formula_(formula),
+        lanes_(lanes),
+        b_(module.getContext()),
+        emitter_(b_, lanes),
+        function_(start_function(b_, module, b_.getVoidTy(),
+                                 {b_.getPtrTy(), b_.getPtrTy(), b_.getInt64Ty(), b_.getInt64Ty()})) {}
 
   llvm::Function* generate() {
     llvm::Value *result = function_->getArg(1), *rows = function_->getArg(2), *columns = function_->getArg(3);
     for (const Value* argument : formula_.arguments()) load_input(*argument);
     llvm::Value* ragged = b_.CreateURem(columns, b_.getInt64(lanes_));
-    llvm::Value *whole = b_.CreateSub(columns, ragged), *mask = first_lanes(ragged);
+    llvm::Value *whole = b_.CreateSub(columns, ragged), *mask = first_lanes(b_, lanes_, ragged);
 
     emit_for(b_, b_.getInt64(0), rows, 1, [&](llvm::Value* row) {
       for (Input& input : inputs_) enter_row(input, row);
@@ -54,18 +55,12 @@ class MapGenerator {
 
   void load_input(const Value& argument) {
     const auto field = [&](llvm::Type* type, size_t offset) {
-      return b_.CreateLoad(type, b_.CreateConstGEP1_64(b_.getInt8Ty(), function_->getArg(0),
-                                                       argument.index() * sizeof(MapInput) + offset));
+      return load_field(b_, type, function_->getArg(0), argument.index() * sizeof(MapInput) + offset);
     };
     inputs_.push_back({argument.dtype(), field(b_.getPtrTy(), offsetof(MapInput, data)),
                        field(b_.getInt64Ty(), offsetof(MapInput, row_bytes)),
                        field(b_.getInt64Ty(), offsetof(MapInput, column_step)),
                        b_.CreateAlloca(emitter_.vector_type(argument.dtype()))});
-  }
-
-  llvm::Value* first_lanes(llvm::Value* count) {
-    llvm::Value* lane = b_.CreateStepVector(emitter_.vector_type(DType::I32));
-    return b_.CreateICmpULT(lane, b_.CreateVectorSplat(lanes_, b_.CreateTrunc(count, b_.getInt32Ty())));
   }
 
   // A repeated element is spread over a vector on the stack, so that the inner loop only ever loads vectors.
@@ -105,8 +100,8 @@ class MapGenerator {
 
 }  // namespace
 
-llvm::Function* generate_map(const Block& formula, llvm::Module& module, unsigned vector_bits) {
-  return MapGenerator(formula, module, lanes_for(formula, vector_bits)).generate();
+llvm::Function* generate_map(const Block& formula, llvm::Module& module) {
+  return MapGenerator(formula, module, lanes_for(formula)).generate();
 }
 
 }  // namespace pirogue::jit

@@ -16,6 +16,6 @@ struct MapInput {
 using MapFunction = void (*)(const MapInput* inputs, void* result, int64_t rows, int64_t columns);
 
 /// Generates a `MapFunction` for a formula. It takes every size and every broadcast at run time.
-llvm::Function* generate_map(const Block& formula, llvm::Module& module, unsigned vector_bits);
+llvm::Function* generate_map(const Block& formula, llvm::Module& module);
 
 }  // namespace pirogue::jit

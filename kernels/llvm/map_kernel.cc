@@ -88,9 +88,8 @@ class MapLaunch {
 Kernel compile_map(const Site& site) {
   Block formula(site.root().context());
   build_final_formula(site.root(), formula);
-  const auto code = compile(print_structure(formula), [&](llvm::Module& module, unsigned vector_bits) {
-    return generate_map(formula, module, vector_bits);
-  });
+  const auto code =
+      compile(print_structure(formula), [&](llvm::Module& module) { return generate_map(formula, module); });
   // A load or a store counts as four operations.
   const auto work = static_cast<int64_t>(formula.size() + 4 * (formula.arguments().size() + 1));
   return [code, grain = kWorkPerThread / work + 1](const Signature& signature) {

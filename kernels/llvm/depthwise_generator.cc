@@ -1,0 +1,122 @@
+#include "kernels/llvm/depthwise_generator.h"
+
+#include "kernels/llvm/formula_emitter.h"
+#include "kernels/llvm/loops.h"
+
+namespace pirogue::jit {
+namespace {
+
+using Strip = DepthwiseStrip;
+
+class DepthwiseGenerator {
+ public:
+  DepthwiseGenerator(int64_t kernel_width, int64_t stride_x, const Block& tail, llvm::Module& module)
+      : kernel_width_(kernel_width),
+        stride_x_(stride_x),
+        tail_(tail),
+        b_(module.getContext()),
+        emitter_(b_, lanes_),
+        function_(start_function(b_, module, b_.getVoidTy(), {b_.getPtrTy()})) {}
+
+  // Rows are the inner loop, so that the lines that neighbouring windows share are still in the first cache.
+  llvm::Function* generate() {
+    llvm::Value* taps = b_.CreateMul(kernel_height_, b_.getInt64(kernel_width_));
+    llvm::Value* packed_step = b_.CreateAdd(taps, b_.getInt64(tail_.arguments().size() - 1));
+    emit_for(b_, b_.getInt64(0), channels_, lanes_, [&](llvm::Value* channel) {
+      mask_ = first_lanes(b_, lanes_, b_.CreateSub(channels_, channel));
+      llvm::Value* weights = at(pointer(offsetof(Strip, packed)), channel, packed_step);
+      llvm::Value *image = at(pointer(offsetof(Strip, image)), channel),
+                  *result = at(pointer(offsetof(Strip, result)), channel);
+      emit_for(b_, b_.getInt64(0), size(offsetof(Strip, rows)), 1, [&](llvm::Value* row) {
+        llvm::Value* y = b_.CreateAdd(size(offsetof(Strip, y)), b_.CreateMul(row, size(offsetof(Strip, stride_y))));
+        store_tile(sum_windows(image, weights, y), at(weights, taps, b_.getInt64(lanes_)),
+                   at(result, row, size(offsetof(Strip, result_row_step))));
+      });
+    });
+    b_.CreateRetVoid();
+    return function_;
+  }
+
+ private:
+  llvm::Value* pointer(size_t field) { return load_field(b_, b_.getPtrTy(), function_->getArg(0), field); }
+  llvm::Value* size(size_t field) { return load_field(b_, b_.getInt64Ty(), function_->getArg(0), field); }
+
+  llvm::Value* at(llvm::Value* base, llvm::Value* index, llvm::Value* step = nullptr) {
+    return b_.CreateGEP(b_.getFloatTy(), base, step ? b_.CreateMul(index, step) : index);
+  }
+
+  llvm::Value* packed_vector(llvm::Value* base, int64_t index) {
+    return b_.CreateLoad(vector_, b_.CreateConstGEP1_64(vector_, base, index));
+  }
+
+  Carried sum_windows(llvm::Value* image, llvm::Value* weights, llvm::Value* y) {
+    namespace id = llvm::Intrinsic;
+    llvm::Value* first = b_.CreateBinaryIntrinsic(id::smax, b_.CreateNeg(y), b_.getInt64(0));
+    llvm::Value* last =
+        b_.CreateBinaryIntrinsic(id::smin, b_.CreateSub(size(offsetof(Strip, image_height)), y), kernel_height_);
+    const Carried zeros(kDepthwiseTileWidth, llvm::Constant::getNullValue(vector_));
+    return emit_for(b_, first, last, 1, zeros, [&](llvm::Value* tap_row, Carried sums) {
+      llvm::Value* pixel = b_.CreateAdd(b_.CreateMul(b_.CreateAdd(y, tap_row), image_width_), x_);
+      add_line(at(image, pixel, channels_), at(weights, tap_row, b_.getInt64(kernel_width_ * lanes_)), sums);
+      return sums;
+    });
+  }
+
+  /// Loads each pixel of a line once, and adds it to every window that holds it.
+  void add_line(llvm::Value* pixel, llvm::Value* weights, Carried& sums) {
+    Carried taps;
+    for (int64_t tap = 0; tap < kernel_width_; ++tap) taps.push_back(packed_vector(weights, tap));
+    for (int64_t dx = 0; dx < (kDepthwiseTileWidth - 1) * stride_x_ + kernel_width_; ++dx) {
+      llvm::Value* is_inside = b_.CreateICmpULT(b_.CreateAdd(x_, b_.getInt64(dx)), image_width_);
+      llvm::Value* value = b_.CreateMaskedLoad(vector_, b_.CreateSelect(is_inside, pixel, zeros_), llvm::Align(1),
+                                               mask_, llvm::Constant::getNullValue(vector_));
+      for (int64_t column = 0; column < kDepthwiseTileWidth; ++column) {
+        const int64_t tap = dx - column * stride_x_;
+        if (tap < 0 || tap >= kernel_width_) continue;
+        sums[column] = b_.CreateIntrinsic(vector_, llvm::Intrinsic::fmuladd, {value, taps[tap], sums[column]});
+      }
+      pixel = at(pixel, channels_);
+    }
+  }
+
+  void store_tile(const Carried& sums, llvm::Value* parameters, llvm::Value* result) {
+    Carried arguments(1);
+    while (arguments.size() < tail_.arguments().size()) {
+      arguments.push_back(packed_vector(parameters, std::ssize(arguments) - 1));
+    }
+    llvm::BasicBlock* done = new_block(b_);
+    for (int64_t column = 0; column < kDepthwiseTileWidth; ++column) {
+      arguments[0] = sums[column];
+      b_.CreateMaskedStore(emitter_.emit(tail_, arguments), result, llvm::Align(1), mask_);
+      result = at(result, channels_);
+      llvm::BasicBlock* next = new_block(b_);
+      b_.CreateCondBr(b_.CreateICmpEQ(columns_, b_.getInt64(column + 1)), done, next);
+      b_.SetInsertPoint(next);
+    }
+    b_.CreateBr(done);
+    b_.SetInsertPoint(done);
+  }
+
+  int64_t kernel_width_, stride_x_;
+  const Block& tail_;
+  unsigned lanes_ = vector_bits() / 32;
+  llvm::IRBuilder<> b_;
+  FormulaEmitter emitter_;
+  llvm::Function* function_;
+  llvm::Type* vector_ = emitter_.vector_type(DType::F32);
+  llvm::Value* zeros_ = pointer(offsetof(Strip, zeros));
+  llvm::Value* channels_ = size(offsetof(Strip, channels));
+  llvm::Value* image_width_ = size(offsetof(Strip, image_width));
+  llvm::Value* kernel_height_ = size(offsetof(Strip, kernel_height));
+  llvm::Value* x_ = size(offsetof(Strip, x));
+  llvm::Value* columns_ = size(offsetof(Strip, columns));
+  llvm::Value* mask_ = nullptr;
+};
+
+}  // namespace
+
+llvm::Function* generate_depthwise(int64_t kernel_width, int64_t stride_x, const Block& tail, llvm::Module& module) {
+  return DepthwiseGenerator(kernel_width, stride_x, tail, module).generate();
+}
+
+}  // namespace pirogue::jit

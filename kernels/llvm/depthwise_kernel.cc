@@ -1,0 +1,161 @@
+#include "kernels/llvm/depthwise_kernel.h"
+
+#include <algorithm>
+#include <array>
+
+#include "dialects/expr/approximations.h"
+#include "dialects/expr/expr.h"
+#include "dialects/tensor/channels.h"
+#include "dialects/tensor/window.h"
+#include "kernels/llvm/depthwise_generator.h"
+#include "kernels/threads.h"
+#include "pir/builder.h"
+#include "pir/printer.h"
+
+namespace pirogue::jit {
+namespace {
+
+// The code is unrolled along the window, and over the tail for each pixel of a tile.
+constexpr int64_t kWidestKernel = 11, kLargestStride = 2;
+constexpr size_t kLongestTail = 8;
+
+constexpr int64_t kRowsInStrip = 6;
+/// Multiplications that are worth handing to another thread.
+constexpr int64_t kWorkPerThread = 1 << 17;
+
+bool is_depthwise(const Operation& conv) {
+  const Tensor* filter = conv.operand(1)->constant();
+  if (!filter || filter->shape().size() != 4 || filter->size() == 0) return false;
+  const Shape& shape = filter->shape();
+  return shape[0] == conv.attr("groups").as_int() && shape[1] == 1 && shape[0] > 1 && shape[3] <= kWidestKernel &&
+         conv.attr("strides").as_ints()[1] <= kLargestStride &&
+         std::ranges::all_of(conv.attr("dilations").as_ints(), [](int64_t dilation) { return dilation == 1; });
+}
+
+bool fits_in_tail(const Operation& op, const Value* previous, const Operation& conv) {
+  return op.def().formula && &op.block() == &conv.block() && op.result()->dtype() == DType::F32 &&
+         std::ranges::all_of(op.operands(), [&](const Value* operand) {
+           return operand == previous ||
+                  (operand->dtype() == DType::F32 && tensor::is_per_channel_constant(operand, conv));
+         });
+}
+
+std::vector<Operation*> claim(Operation& conv) {
+  if (!is_depthwise(conv)) return {};
+  std::vector<Operation*> ops = {&conv};
+  while (ops.size() <= kLongestTail) {
+    Operation* next = ops.back()->result()->sole_user();
+    if (!next || !fits_in_tail(*next, ops.back()->result(), conv)) break;
+    ops.push_back(next);
+  }
+  return ops;
+}
+
+/// Builds the formula of the ops after the convolution, and gives the constants that are its further arguments.
+/// Numbers are arguments too, so that layers which differ only in them share their code.
+std::vector<Floats> build_tail(const Site& site, Block& formula) {
+  std::vector<Floats> parameters;
+  Builder b(formula);
+  Value* current = formula.add_argument(Type::scalar(DType::F32));
+  for (const Operation* op : std::span(site.ops).subspan(1)) {
+    Values elements;
+    for (const Value* operand : op->operands()) {
+      if (operand->constant()) parameters.push_back(operand->constant()->floats());
+      elements.push_back(operand->constant() ? formula.add_argument(current->type()) : current);
+    }
+    current = expr::build_formula(b, *op, elements);
+  }
+  b.create("expr.yield", {current});
+  expr::inline_approximations(formula);
+  return parameters;
+}
+
+Tensor pack(const Tensor& filter, const std::vector<Floats>& parameters) {
+  const int64_t lanes = vector_bits() / 32, channels = filter.shape()[0], taps = filter.size() / channels;
+  const Shape shape = {(channels + lanes - 1) / lanes, taps + std::ssize(parameters), lanes};
+  const Floats weights = filter.floats();
+  Floats packed(element_count(shape));
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    double* first = &packed[channel / lanes * shape[1] * lanes + channel % lanes];
+    for (int64_t tap = 0; tap < taps; ++tap) first[tap * lanes] = weights[channel * taps + tap];
+    for (int64_t i = 0; i < std::ssize(parameters); ++i) {
+      first[(taps + i) * lanes] = parameters[i][channel % parameters[i].size()];
+    }
+  }
+  return Tensor::of_floats(DType::F32, shape, packed);
+}
+
+class DepthwiseLaunch {
+ public:
+  DepthwiseLaunch(std::shared_ptr<const Code> code, Tensor packed, const tensor::Window& window)
+      : code_(std::move(code)),
+        packed_(std::move(packed)),
+        images_(window.batch.value()),
+        channels_(window.input_channels.value()),
+        y_(window.axes[0]),
+        x_(window.axes[1]) {}
+
+  void operator()(const Call& call) const {
+    const int64_t strips = (y_.output.value() + kRowsInStrip - 1) / kRowsInStrip;
+    const int64_t tiles = (x_.output.value() + kDepthwiseTileWidth - 1) / kDepthwiseTileWidth;
+    const int64_t work = packed_.size() * kDepthwiseTileWidth * std::min(kRowsInStrip, y_.output.value());
+    parallel_for(images_ * strips * tiles, kWorkPerThread / work + 1, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        compute(call, i / tiles / strips, i / tiles % strips * kRowsInStrip, i % tiles * kDepthwiseTileWidth);
+      }
+    });
+  }
+
+ private:
+  void compute(const Call& call, int64_t image, int64_t row, int64_t column) const {
+    static constexpr std::array<float, 16> kZeros{};
+    const int64_t height = y_.output.value(), width = x_.output.value();
+    const DepthwiseStrip strip = {
+        .image = static_cast<const float*>(call.inputs[0]) + image * y_.input.value() * x_.input.value() * channels_,
+        .packed = reinterpret_cast<const float*>(packed_.data()),
+        .zeros = kZeros.data(),
+        .result = static_cast<float*>(call.outputs[0]) + ((image * height + row) * width + column) * channels_,
+        .channels = channels_,
+        .image_height = y_.input.value(),
+        .image_width = x_.input.value(),
+        .kernel_height = y_.kernel.value(),
+        .stride_y = y_.stride,
+        .result_row_step = width * channels_,
+        .y = row * y_.stride - y_.pad_before.value(),
+        .x = column * x_.stride - x_.pad_before.value(),
+        .rows = std::min(kRowsInStrip, height - row),
+        .columns = std::min(kDepthwiseTileWidth, width - column)};
+    reinterpret_cast<DepthwiseFunction>(code_->entry)(&strip);
+  }
+
+  std::shared_ptr<const Code> code_;
+  Tensor packed_;
+  int64_t images_, channels_;
+  tensor::WindowAxis y_, x_;
+};
+
+Kernel compile_depthwise(const Site& site) {
+  const Operation& conv = site.root();
+  const Tensor& filter = *conv.operand(1)->constant();
+  const int64_t width = filter.shape()[3], stride = conv.attr("strides").as_ints()[1];
+  Block tail(conv.context());
+  const Tensor packed = pack(filter, build_tail(site, tail));
+  const auto code = compile(fmt::format("depthwise {} {} {}", width, stride, print_structure(tail)),
+                            [&](llvm::Module& module) { return generate_depthwise(width, stride, tail, module); });
+  return [code, packed, &conv](const Signature& signature) {
+    return Launch{DepthwiseLaunch(code, packed, tensor::window_of(conv, std::span(signature.inputs).first(2)))};
+  };
+}
+
+}  // namespace
+
+KernelDef depthwise_kernel() {
+  return {.op = "tensor.conv",
+          .dtypes = {DType::F32},
+          .compile = compile_depthwise,
+          .layouts = {std::string(tensor::kChannelsLast)},
+          .claim = claim,
+          .is_specialist = true};
+}
+
+}  // namespace pirogue::jit
