@@ -60,10 +60,7 @@ class CopyInstruction : public Instruction {
         element_size_(op.result()->type().is_tensor() ? size_of(op.result()->dtype()) : 0) {}
 
   void run(Frame& frame) const override {
-    Slot& copy = frame.slots[to_] = frame.slots[from_];
-    if (!copy.data) return;
-    const size_t bytes = element_count(copy.shape) * element_size_;
-    copy.data = std::memcpy(frame.buffers[buffer_].reserve(bytes), copy.data, bytes);
+    frame.buffers[buffer_].hold_copy(frame.slots[from_], element_size_, frame.slots[to_]);
   }
 
  private:

@@ -3,30 +3,10 @@
 #include <chrono>
 #include <functional>
 
+#include "executor/buffer.h"
 #include "executor/launch_cache.h"
 
 namespace pirogue {
-
-/// Memory that only grows, and forgets its contents when it does.
-class Buffer {
- public:
-  void* reserve(size_t bytes) {
-    if (!memory_ || bytes > capacity_) grow(bytes);
-    return memory_.get();
-  }
-
- private:
-  void grow(size_t bytes);
-
-  std::shared_ptr<std::byte> memory_;
-  size_t capacity_ = 0;
-};
-
-/// Where one value is now. Its dtype is the program's to know.
-struct Slot {
-  void* data = nullptr;  ///< Null while the value is unset.
-  Shape shape;
-};
 
 using Clock = std::chrono::steady_clock;
 /// Told of each instruction as it ends, those in regions too.

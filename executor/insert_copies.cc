@@ -21,7 +21,7 @@ bool is_loop_condition(const Read& read) {
 }
 
 bool takes_over(const Read& read) {
-  if (updated_in_place(*read.op)) return read.index == 0;
+  if (in_place_update(*read.op)) return read.index == 0;
   return !is_loop_condition(read) &&
          (read.op->has(Trait::Loop) || (read.op->has(Trait::Terminator) && read.op->parent()));
 }
@@ -90,7 +90,7 @@ class Ownership {
 
 void insert_copies(Program& program) {
   for (const auto& [op, index] : Ownership(program.body()).unsafe_takers()) {
-    Operation& user = updated_in_place(*op) ? op->region().front() : *op;
+    Operation& user = in_place_update(*op) ? *in_place_update(*op) : *op;
     Builder b(*op);
     if (op->has(Trait::Terminator)) b.set_origin(op->parent()->describe());
     user.set_operand(index, b("kernel.copy", {user.operand(index)}));

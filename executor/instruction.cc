@@ -1,5 +1,6 @@
 #include "executor/instruction.h"
 
+#include "dialects/cf/lists.h"
 #include "executor/dependency_graph.h"
 
 namespace pirogue {
@@ -8,6 +9,9 @@ namespace {
 std::unique_ptr<Instruction> make_instruction(const Operation& op, FrameLayout& layout) {
   if (op.has(Trait::Branch)) return make_branch_instruction(op, layout);
   if (op.has(Trait::Loop)) return make_loop_instruction(op, layout);
+  if (op.def().dialect() == "cf" || (op.is("kernel.copy") && cf::is_list(op.result()->type()))) {
+    return make_list_instruction(op, layout);
+  }
   return op.is("kernel.copy") ? make_copy_instruction(op, layout) : make_kernel_instruction(op, layout);
 }
 

@@ -63,6 +63,7 @@ class Sequence {
 /// For a `kernel.call`, or a view.
 std::unique_ptr<Instruction> make_kernel_instruction(const Operation& op, FrameLayout& layout);
 std::unique_ptr<Instruction> make_copy_instruction(const Operation& op, FrameLayout& layout);
+std::unique_ptr<Instruction> make_list_instruction(const Operation& op, FrameLayout& layout);
 std::unique_ptr<Instruction> make_branch_instruction(const Operation& op, FrameLayout& layout);
 std::unique_ptr<Instruction> make_loop_instruction(const Operation& op, FrameLayout& layout);
 

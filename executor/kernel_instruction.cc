@@ -18,7 +18,7 @@ class KernelInstruction : public Instruction {
         registry_(layout.registry()),
         index_(layout.new_prepared_index()),
         site_{op.has(Trait::View) ? std::vector{&op} : kernel::ops_of(op), direct_reads(op)},
-        keeps_memory_(op.has(Trait::View) || updated_in_place(op)) {
+        keeps_memory_(site_.root().has(Trait::View | Trait::InPlace)) {
     for (const Value* input : site_.inputs) {
       inputs_.push_back({layout.slot_of(input), input->dtype(), holds_sizes(input)});
     }

@@ -31,7 +31,7 @@ double typical_bytes(const Type& type) {
 class LifetimeFinder {
  public:
   explicit LifetimeFinder(Block& body) : timeline_(body) {
-    for (const Operation* op : timeline_.ops()) {
+    for (Operation* op : timeline_.ops()) {
       for (const Value* value : direct_reads(*op)) extend(value, last_moment_of_use(*value, *op));
       define_results(*op);
     }
@@ -63,15 +63,15 @@ class LifetimeFinder {
     lifetimes_[index].values.push_back(value);
   }
 
-  void define_results(const Operation& op) {
+  void define_results(Operation& op) {
     if (op.has(Trait::Constant)) return;
     for (const Value* result : op.results()) {
       const size_t i = result->index();
       if (op.has(Trait::Loop)) {
         follow(result, op.operand(i + 1));
         follow(op.region().argument(i), op.operand(i + 1));
-      } else if (const Value* source = op.has(Trait::View) ? op.operand(0) : updated_in_place(op); source && i == 0) {
-        follow(result, source);
+      } else if (i == 0 && (op.has(Trait::View) || in_place_update(op))) {
+        follow(result, direct_reads(op)[0]);
       } else {
         lifetime_of_[result] = lifetimes_.size();
         lifetimes_.push_back({timeline_.begin(op), 0, typical_bytes(result->type()), {result}});

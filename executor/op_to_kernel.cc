@@ -19,8 +19,7 @@ struct Claim {
 
 /// The rest are the interpreter's own business.
 bool computes(const Operation& op) {
-  return !op.has(Trait::Constant | Trait::View | Trait::Branch | Trait::Loop | Trait::Terminator) &&
-         op.def().dialect() != "kernel" && !op.is("cf.unset");
+  return !op.has(Trait::Constant | Trait::View) && op.def().dialect() != "kernel" && op.def().dialect() != "cf";
 }
 
 /// Whether a back end other than the fallback has a kernel for `key`, whichever back end that names.

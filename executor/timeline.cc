@@ -24,10 +24,9 @@ Value* owner_of(Value* value) {
   return value;
 }
 
-Value* updated_in_place(const Operation& op) {
-  if (!op.is("kernel.call")) return nullptr;
-  const Operation& first = op.region().front();
-  return first.has(Trait::InPlace) ? first.operand(0) : nullptr;
+Operation* in_place_update(Operation& op) {
+  Operation& first = op.is("kernel.call") ? op.region().front() : op;
+  return first.has(Trait::InPlace) ? &first : nullptr;
 }
 
 }  // namespace pirogue

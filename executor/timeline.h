@@ -31,7 +31,7 @@ Values direct_reads(const Operation& op);
 /// The value that owns the memory of `value`, which may be a view of it.
 Value* owner_of(Value* value);
 
-/// The value whose memory a kernel updates in place, if there is one.
-Value* updated_in_place(const Operation& op);
+/// The op, be it `op` or the first of its kernel, that updates its operand 0 in place. Null if there is none.
+Operation* in_place_update(Operation& op);
 
 }  // namespace pirogue

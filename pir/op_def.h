@@ -84,6 +84,9 @@ struct OpDef {
   Values (*expand)(Builder&, const Operation&) = nullptr;
   /// For an element-wise op: computes one element with scalar ops, from one element of each operand.
   Value* (*formula)(Builder&, const Operation&, const Values& elements) = nullptr;
+  /// For an op whose kernels read its size operands on each run: given the shape of operand 0, replaces those
+  /// operands' elements by what its results' shapes depend on. A kernel is prepared anew only when that changes.
+  void (*shape_key)(const Operation&, std::span<const int64_t> shape, Ints& sizes) = nullptr;
   /// What else the dialect keeps about this op, such as its row in a table.
   std::shared_ptr<const void> details;
 

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "dialects/cf/lists.h"
 #include "pir/builder.h"
 #include "pir/context.h"
 
@@ -9,10 +10,6 @@
 namespace pirogue::cf {
 
 Dialect dialect();
-
-/// The type of a list of tensors. `element` is `none` for a list that is known to be empty.
-Type list_of(Type element);
-bool is_list(const Type& type);
 
 /// Fills a region, and gives what it yields.
 using RegionBody = std::function<Values(Builder&)>;

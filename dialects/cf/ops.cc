@@ -7,8 +7,6 @@
 namespace pirogue::cf {
 namespace {
 
-constexpr std::string_view kList = "cf.list";
-
 void check_condition(const Type& type) {
   const bool fits = type.is_tensor() && type.dtype() == DType::Bool &&
                     !(type.has_rank() && provably_different(product(type.dims()), 1));
@@ -76,9 +74,6 @@ void infer_return(Inference& c) {
 
 }  // namespace
 
-Type list_of(Type element) { return Type::of_dialect(std::string(kList), {std::move(element)}); }
-bool is_list(const Type& type) { return type.name() == kList; }
-
 Operation& build_if(Builder& b, Value* condition, const RegionBody& then, const RegionBody& otherwise) {
   Operation& op = b.start("cf.if", {condition});
   for (size_t i = 0; i < 2; ++i) {
@@ -90,7 +85,7 @@ Operation& build_if(Builder& b, Value* condition, const RegionBody& then, const 
 
 Dialect dialect() {
   constexpr Arity kAny = {0, Arity::kAny};
-  return {
+  Dialect dialect{
       .name = "cf",
       .ops = {{.name = "cf.if",
                .operands = 1,
@@ -107,10 +102,12 @@ Dialect dialect() {
               {.name = "cf.return", .operands = kAny, .traits = Trait::Terminator, .infer = infer_return},
               // What a variable holds before it is assigned. It may be yielded and carried, but not read.
               {.name = "cf.unset", .infer = [](Inference& c) { c.add_result({}); }}},
-      .types = {{.name = std::string(kList), .parameters = 1}},
+
       .passes = {{"merge-branches", "Join ifs that test the same condition",
                   [](Program& program) { merge_branches(program.body()); }}},
   };
+  add_list_ops(dialect);
+  return dialect;
 }
 
 }  // namespace pirogue::cf

@@ -45,8 +45,7 @@ Values swapped(Lowering& l) {
 Values division(Lowering& l) {
   Values operands = aligned_operands(l);
   if (Value* y = operands[1]; is_integer(y->dtype())) {
-    operands[1] =
-        l("tensor.check", {y, l("tensor.not_equal", {y, l.number(y, 0)})}, {{"message", "integer division by zero"}});
+    operands[1] = tensor::checked(l, y, l("tensor.not_equal", {y, l.number(y, 0)}), "integer division by zero");
   }
   return {apply_target(l, operands)};
 }

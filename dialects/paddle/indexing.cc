@@ -1,9 +1,25 @@
 #include <algorithm>
+#include <limits>
 
+#include "dialects/cf/lists.h"
 #include "dialects/paddle/lowering.h"
 
 namespace pirogue::paddle {
 namespace {
+
+/// Going backwards, Paddle reads an end of -1 as no end, and not as the last element.
+Value* ends_as_in_python(Lowering& l, Value* ends, const Ints& steps) {
+  if (std::ranges::all_of(steps, [](int64_t step) { return step > 0; })) return ends;
+  Value* is_backwards = l("tensor.less", {tensor::sizes(l, steps), l.number(ends, 0)});
+  Value* is_open = l("tensor.and", {is_backwards, l("tensor.equal", {ends, l.number(ends, -1)})});
+  return l("tensor.select", {is_open, l.number(ends, std::numeric_limits<int32_t>::min()), ends});
+}
+
+Value* slice_array(Lowering& l, Value* starts, Value* ends, const Ints& steps) {
+  if (l.ints("axes") != Ints{0}) l.refuse("axes");
+  if (!l.ints("decrease_axis").empty()) return l("cf.list_read", {l.input("Input"), starts});
+  return l("cf.list_slice", {l.input("Input"), starts, ends}, {{"step", steps[0]}});
+}
 
 Values slice(Lowering& l) {
   Value* x = l.input("Input");
@@ -14,6 +30,8 @@ Values slice(Lowering& l) {
                          ? Lowering::known(l.sizes("strides", {"StridesTensor", "StridesTensorList"}), "strides")
                          : Ints(axes.size(), 1);
   if (steps.size() != axes.size()) l.refuse("strides");
+  ends = ends_as_in_python(l, ends, steps);
+  if (cf::is_list(x->type())) return {slice_array(l, starts, ends, steps)};
 
   Ints ranged, ranged_axes, ranged_steps;
   std::vector<std::pair<int64_t, int64_t>> indexed;  // axis, and its place in `starts`
@@ -60,16 +78,27 @@ Value* without_none_axes(Lowering& l, Value* value) {
 Values set_value(Lowering& l) {
   Value *x = l.input("Input"), *given = l.optional_input("ValueTensor");
   Value* value = without_none_axes(l, given ? tensor::cast(l, given, x->dtype()) : literal_values(l, x->dtype()));
-  return {l("tensor.update_slice",
-            {x, value, l.sizes("starts", {"StartsTensorList"}), l.sizes("ends", {"EndsTensorList"})},
-            {{"axes", l.ints("axes")},
-             {"steps", Lowering::known(l.sizes("steps", {"StepsTensorList"}), "steps")},
-             {"indexed", l.ints("decrease_axes")}})};
+  const Ints steps = Lowering::known(l.sizes("steps", {"StepsTensorList"}), "steps");
+  Value *starts = l.sizes("starts", {"StartsTensorList"}), *ends = l.sizes("ends", {"EndsTensorList"});
+  return {l("tensor.update_slice", {x, value, starts, ends_as_in_python(l, ends, steps)},
+            {{"axes", l.ints("axes")}, {"steps", steps}, {"indexed", l.ints("decrease_axes")}})};
+}
+
+/// Paddle takes a list of indices as a column too.
+Value* index_list(Lowering& l, std::string_view slot) {
+  Value* indices = l.input(slot);
+  return indices->type().has_rank() && indices->type().rank() == 2 ? tensor::squeeze(l, indices, {1}) : indices;
+}
+
+Values scatter(Lowering& l) {
+  Value *x = l.input("X"), *indices = index_list(l, "Ids"), *updates = l.input("Updates");
+  if (l.flag("overwrite")) return {l("tensor.scatter", {x, indices, updates})};
+  return {
+      l("tensor.scatter", {l("tensor.scatter", {x, indices, l.number(x, 0)}), indices, updates}, {{"kind", "sum"}})};
 }
 
 Values gather(Lowering& l) {
-  Value *x = l.input("X"), *indices = l.input("Index");
-  if (indices->type().has_rank() && indices->type().rank() == 2) indices = tensor::squeeze(l, indices, {1});
+  Value *x = l.input("X"), *indices = index_list(l, "Index");
   return l.for_axis(
       l.sizes("axis", {"Axis"}), [&] { return x->type().rank(); },
       [&](Builder& b, int64_t axis) { return Values{b("tensor.gather", {x, indices}, {{"axis", axis}})}; });
@@ -123,6 +152,7 @@ Rows indexing_rows() {
                             {"none_axes", Ints{}}}),
        set_value},
       {"gather", {"X", "Index", "Axis"}, {"Out"}, {{"axis", 0}}, gather},
+      {"scatter", {"X", "Ids", "Updates"}, {"Out"}, {{"overwrite", true}}, scatter},
       {"lookup_table", {"W", "Ids"}, {"Out"}, {{"padding_idx", -1}}, lookup_table, "v1"},
       {"lookup_table_v2", {"W", "Ids"}, {"Out"}, {{"padding_idx", -1}}, lookup_table},
       {"one_hot", {"X", "depth_tensor"}, {"Out"}, one_hot_attrs, one_hot, "v1"},

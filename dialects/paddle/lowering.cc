@@ -121,7 +121,7 @@ Values Lowering::for_axis(Value* axis, const std::function<int64_t()>& rank, con
   Value* is_choice = tensor::reduce(*this, "max", (*this)("tensor.equal", {place, tensor::sizes(*this, choices)}), {});
   Values results = branch_on_axis(*this, place, choices, lower);
   for (Value*& result : results) {
-    result = (*this)("tensor.check", {result, is_choice}, {{"message", "the operands do not fit the axis"}});
+    result = tensor::checked(*this, result, is_choice, "the operands do not fit the axis");
   }
   return results;
 }

@@ -61,9 +61,11 @@ using Rows = std::vector<Row>;
 
 Rows activation_rows();
 Rows arithmetic_rows();
+Rows array_rows();
 Rows creation_rows();
 Rows indexing_rows();
 Rows layer_rows();
+Rows ordering_rows();
 Rows reduction_rows();
 Rows shape_rows();
 Rows spatial_rows();

@@ -14,7 +14,8 @@ class Lowering;
 struct Row {
   /// The op's type in a legacy program.
   std::string_view type;
-  /// Slots. An attribute's name among them stands for the variable that such an attribute may refer to.
+  /// Slots. An attribute's name among them stands for the variable that such an attribute may refer to,
+  /// and an output slot for the variable that the op changes.
   std::vector<std::string_view> inputs;
   /// The slots that become results. Paddle's other outputs serve only training.
   std::vector<std::string_view> outputs;

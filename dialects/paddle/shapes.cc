@@ -1,6 +1,7 @@
 // Ops that reshape, rearrange, join and repeat.
 
 #include <algorithm>
+#include <limits>
 
 #include "dialects/paddle/lowering.h"
 
@@ -43,6 +44,30 @@ Values transpose(Lowering& l) {
   Ints perm = l.ints("axis");
   for (int64_t& axis : perm) axis += axis < 0 ? std::ssize(perm) : 0;
   return {tensor::transpose(l, l.input("X"), perm)};
+}
+
+/// The attribute `axis`, which the first files call `dims`.
+const Ints& moved_axes(const Lowering& l) { return l.ints(l.ints("axis").empty() ? "dims" : "axis"); }
+
+Values flip(Lowering& l) {
+  const Ints& axes = moved_axes(l);
+  const auto each = [&](int64_t value) { return Ints(axes.size(), value); };
+  return {l("tensor.slice",
+            {l.input("X"), tensor::sizes(l, each(-1)), tensor::sizes(l, each(std::numeric_limits<int32_t>::min()))},
+            {{"axes", axes}, {"steps", each(-1)}})};
+}
+
+Values roll(Lowering& l) {
+  const bool flattens = moved_axes(l).empty();
+  Value *x = flattens ? l("tensor.flatten", {l.input("X")}) : l.input("X"),
+        *shifts = l.sizes("shifts", {"ShiftsTensor"});
+  int64_t index = 0;
+  for (const int64_t axis : flattens ? Ints{0} : moved_axes(l)) {
+    Value* size = tensor::sizes_of(l, x, {axis});
+    Value* sources = l("tensor.mod", {l("tensor.sub", {l("tensor.iota", {size}), l.element(shifts, index++)}), size});
+    x = l("tensor.gather", {x, sources}, {{"axis", axis}});
+  }
+  return {flattens ? l("tensor.reshape", {x, l("tensor.shape", {l.input("X")})}) : x};
 }
 
 Values concat(Lowering& l) {
@@ -121,6 +146,8 @@ Rows shape_rows() {
   const AttrDef result_count = {kResultCount, Kind::Int};
   Rows rows = {
       {"flatten_contiguous_range", {"X"}, {"Out"}, {{"start_axis", 1}, {"stop_axis", 1}}, flatten_range},
+      {"flip", {"X"}, {"Out"}, {{"axis", Ints{}}, {"dims", Ints{}}}, flip},
+      {"roll", {"X", "ShiftsTensor"}, {"Out"}, {{"shifts", Ints{}}, {"axis", Ints{}}, {"dims", Ints{}}}, roll},
       {"concat", {"X", "AxisTensor"}, {"Out"}, {{"axis", 0}}, concat},
       {"stack", {"X"}, {"Y"}, {{"axis", 0}}, stack},
       {"split",

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dialects/expr/expr.h"
 #include "dialects/tensor/ops.h"
 #include "dialects/tensor/slice_range.h"
 
@@ -53,6 +54,20 @@ bool simplify_slice(Rewriter& b, Operation& op) {
          drop_if_shape_kept(b, op);
 }
 
+// Bounds that move with a loop's counter mostly keep their distance.
+void slice_shape_key(const Operation& op, std::span<const int64_t> shape, Ints& sizes) {
+  const Ints &axes = op.attr("axes").as_ints(), &steps = op.attr("steps").as_ints();
+  const int64_t rank = std::ssize(shape);
+  if (sizes.size() != 2 * axes.size() ||
+      std::ranges::any_of(axes, [&](int64_t axis) { return axis < -rank || axis >= rank; })) {
+    return;
+  }
+  for (size_t i = 0; i < axes.size(); ++i) {
+    sizes[i] = slice_range(shape[(axes[i] + rank) % rank], sizes[i], sizes[axes.size() + i], steps[i]).count.value();
+  }
+  sizes.resize(axes.size());
+}
+
 void infer_update_slice(Inference& c) {
   same_dtype(c, 0, 2);
   const size_t count = checked_steps(c).size();
@@ -83,13 +98,25 @@ std::optional<Dims> gather_elements(const Inference& c) {
   return elements;
 }
 
-void infer_gather(Inference& c) {
+Type gathered_type(const Inference& c) {
   const Type &x = c.tensor(0), &indices = index_tensor(c, 1);
-  if (!x.has_rank() || !indices.has_rank()) return c.add_result(Type::unranked(x.dtype()));
+  if (!x.has_rank() || !indices.has_rank()) return Type::unranked(x.dtype());
   Dims dims = x.dims();
   const auto place = dims.erase(dims.begin() + x.axis(c.attr("axis").as_int()));
   dims.insert(place, indices.dims().begin(), indices.dims().end());
-  c.add_result(x.with_dims(std::move(dims)), gather_elements(c));
+  return x.with_dims(std::move(dims));
+}
+
+void infer_gather(Inference& c) { c.add_result(gathered_type(c), gather_elements(c)); }
+
+void infer_scatter(Inference& c) {
+  check_choice(c, "kind", {"set", "sum", "prod", "min", "max"});
+  const Type places = gathered_type(c), &updates = c.tensor(2);
+  if (updates.dtype() != places.dtype() ||
+      !compatible(expr::broadcast_type(std::array{places, updates}, places.dtype()), places)) {
+    fail("the updates {} do not fit the places {}", updates, places);
+  }
+  c.add_result(c.tensor(0));
 }
 
 void infer_one_hot(Inference& c) {
@@ -125,7 +152,8 @@ void add_indexing_ops(Dialect& dialect) {
                          .attrs = {{"axes", Kind::Ints}, {"steps", Kind::Ints}},
                          .traits = Trait::AlongAxes,
                          .infer = infer_slice,
-                         .simplify = simplify_slice});
+                         .simplify = simplify_slice,
+                         .shape_key = slice_shape_key});
   // x, value, starts, ends: x[starts:ends:steps] = value. An `indexed` axis is x[start], and the value lacks it.
   dialect.ops.push_back({.name = "tensor.update_slice",
                          .operands = 4,
@@ -137,6 +165,12 @@ void add_indexing_ops(Dialect& dialect) {
                          .operands = 2,
                          .attrs = {{"axis", 0}, {"negative_wraps", true}},
                          .infer = infer_gather});
+  // x, indices, updates: writes where `gather` reads, in order. A kind other than "set" combines with what is there.
+  dialect.ops.push_back({.name = "tensor.scatter",
+                         .operands = 3,
+                         .attrs = {{"axis", 0}, {"kind", "set"}, {"negative_wraps", true}},
+                         .traits = Trait::InPlace,
+                         .infer = infer_scatter});
   // indices, depth. An index out of range is an error, or with `lenient` a row of zeros.
   dialect.ops.push_back({.name = "tensor.one_hot",
                          .operands = 2,

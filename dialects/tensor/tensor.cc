@@ -34,6 +34,14 @@ Value* sizes_of(Builder& b, Value* x, const Ints& axes) {
   return b("tensor.gather", {b("tensor.shape", {x}), sizes(b, axes)});
 }
 
+Value* nonzero(Builder& b, Value* mask) {
+  return b("tensor.nonzero", {mask, b("tensor.flatten", {reduce(b, "sum", cast(b, mask, DType::I64), {})})});
+}
+
+Value* checked(Builder& b, Value* x, Value* holds, std::string_view message) {
+  return b("tensor.check", {x, holds}, {{"message", message}});
+}
+
 Value* along_axis(Builder& b, Value* x, int64_t axis, int64_t rank) { return unsqueeze(b, x, iota(1, rank - axis)); }
 
 std::optional<double> constant_number(const Value* x) {

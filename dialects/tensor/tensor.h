@@ -22,6 +22,10 @@ Value* unsqueeze(Builder& b, Value* x, const Ints& axes);
 Value* reduce(Builder& b, std::string_view kind, Value* x, const Ints& axes);
 /// The sizes of `x` on `axes`, as a list of i64.
 Value* sizes_of(Builder& b, Value* x, const Ints& axes);
+/// The coordinates of the true elements of `mask`, one to a row.
+Value* nonzero(Builder& b, Value* mask);
+/// `x`, after a check at run time that all of `holds` is true.
+Value* checked(Builder& b, Value* x, Value* holds, std::string_view message);
 /// `x` of rank 1, shaped to broadcast along `axis` of a tensor of `rank`.
 Value* along_axis(Builder& b, Value* x, int64_t axis, int64_t rank);
 

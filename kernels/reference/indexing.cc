@@ -4,6 +4,7 @@
 
 #include "dialects/tensor/slice_range.h"
 #include "dialects/tensor/tensor.h"
+#include "kernels/reference/combiner.h"
 #include "kernels/reference/kernels.h"
 #include "pir/text.h"
 
@@ -118,6 +119,38 @@ Run gather(const Operation& op, const Signature& s) {
   };
 }
 
+template <class Wide>
+Run scatter_in(const Operation& op, const Signature& s) {
+  const int64_t axis = s.inputs[0].type.axis(op.attr("axis").as_int());
+  const Shape indices = s.input_shape(1);
+  Shape places = s.input_shape(0);
+  places.insert(places.erase(places.begin() + axis), indices.begin(), indices.end());
+  const std::string& kind = op.attr("kind").as_string();
+  return [x = around_axis(s.input_shape(0), axis), count = element_count(indices), index_dtype = s.input_dtype(1),
+          dtype = s.output_dtype(), updates = LoopNest(places, {broadcast_strides(s.input_shape(2), places)}),
+          sets = kind == "set", how = combiner<Wide>(kind),
+          wraps = op.attr("negative_wraps").as_bool()](const Call& call) {
+    const size_t size = size_of(dtype);
+    for (int64_t line = 0; line < x.outer * count; ++line) {
+      const int64_t place = tensor::checked_index(integer_at(index_dtype, call.inputs[1], line % count), x.size, wraps);
+      auto* target = static_cast<std::byte*>(call.outputs[0]) + (line / count * x.size + place) * x.inner * size;
+      for (int64_t at = line * x.inner; at < (line + 1) * x.inner; ++at, target += size) {
+        const int64_t source =
+            updates.row_offset(0, at / updates.columns()) + at % updates.columns() * updates.column_stride(0);
+        Wide update = 0, old = 0;
+        load_elements(dtype, static_cast<const std::byte*>(call.inputs[2]) + source * size, 1, &update);
+        load_elements(dtype, target, 1, &old);
+        if (!sets) update = how.combine(old, update);
+        store_elements(dtype, &update, 1, target);
+      }
+    }
+  };
+}
+
+Run scatter(const Operation& op, const Signature& s) {
+  return is_float(s.output_dtype()) ? scatter_in<double>(op, s) : scatter_in<int64_t>(op, s);
+}
+
 Run one_hot(const Operation& op, const Signature& s) {
   return [count = element_count(s.input_shape(0)), depth = s.output_shape().back(), index_dtype = s.input_dtype(0),
           dtype = s.output_dtype(), lenient = op.attr("lenient").as_bool()](const Call& call) {
@@ -135,7 +168,7 @@ Run one_hot(const Operation& op, const Signature& s) {
 
 Kernels indexing_kernels() {
   return {plain<slice>("tensor.slice"), plain<update_slice>("tensor.update_slice"), plain<gather>("tensor.gather"),
-          plain<one_hot>("tensor.one_hot")};
+          plain<scatter>("tensor.scatter"), plain<one_hot>("tensor.one_hot")};
 }
 
 }  // namespace pirogue::reference

@@ -15,6 +15,7 @@ Kernel compile_formula(const Site& site);
 Kernels movement_kernels();
 Kernels indexing_kernels();
 Kernels reduction_kernels();
+Kernels ordering_kernels();
 Kernels product_kernels();
 
 /// A kernel for every dtype that does nothing at compile time.

@@ -8,11 +8,10 @@
 
 #include "dialects/paddle/paddle.h"
 #include "dialects/tensor/tensor.h"
+#include "translator/legacy/recurrent.h"
 
 namespace pirogue::legacy {
 namespace {
-
-int64_t sub_block_of(const OpDesc& op) { return attr_or(op, "sub_block", -1).as_int(); }
 
 const Operation* source_of(const Value* value) {
   while (value->producer("paddle.assign") && !value->producer()->operands().empty()) {
@@ -22,13 +21,15 @@ const Operation* source_of(const Value* value) {
 }
 
 /// Dynamic-to-static fills a variable that has no value yet with a constant of any dtype. Where control flow
-/// joins, it is cast to the dtype that the variable has on the other path.
+/// joins, it is given the kind and the dtype that the variable has on the other path.
 Value* as_dtype_of(const VarDesc& var, Value* value, Builder b) {
   const Operation* source = source_of(value);
-  if (!source || !source->is("paddle.assign_value") || !is_dense(var)) return value;
+  if (!source || !source->is("paddle.assign_value")) return value;
+  b.set_origin({});
+  if (is_array(var)) return b("cf.list_new", {});
+  if (!is_dense(var)) return value;
   const int64_t code = paddle::code_of_dtype(declared_dtype(var));
   if (source->attr("dtype").as_int() == code) return value;
-  b.set_origin({});
   return b.start("paddle.cast", {value}, {{"out_dtype", code}}).add_result({});
 }
 
@@ -183,11 +184,20 @@ void while_loop(Translator& t, const OpDesc& op) {
   inner.add("cf.yield", next, {}, 0);
 }
 
+// The second block, where there is one, is the gradient.
+void pylayer(Translator& t, const OpDesc& op) {
+  Translator inner(t, sub_block_of(op), t.builder().block());
+  inner.translate_ops();
+  for (const VarDesc* var : inner.scope().outer_writes()) t.write(*var, inner.current(*var));
+}
+
 }  // namespace
 
 ControlFlow find_control_flow(const std::string& op_type) {
   static const std::map<std::string, ControlFlow> kTable = {{"conditional_block", conditional_block},
                                                             {"conditional_block_infer", conditional_block},
+                                                            {"pylayer", pylayer},
+                                                            {"recurrent", translate_recurrent},
                                                             {"select_input", select_input},
                                                             {"select_output", select_output},
                                                             {"while", while_loop}};

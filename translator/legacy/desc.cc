@@ -127,6 +127,11 @@ Attribute attr_or(const OpDesc& op, std::string_view name, const Attribute& fall
                   [&] { return attr ? value_of(*attr).value_or(fallback).converted_to(fallback.kind()) : fallback; });
 }
 
+int64_t sub_block_of(const OpDesc& op) {
+  const Ints blocks = attr_or(op, "blocks", Ints{}).as_ints();
+  return blocks.empty() ? attr_or(op, "sub_block", -1).as_int() : blocks[0];
+}
+
 Strings variables_of(const AttrDesc& attr) {
   return attr.kind() == kVar ? Strings{attr.variable()} : list_of<Strings>(attr.variables());
 }

@@ -21,6 +21,8 @@ const AttrDesc* find_attr(const OpDesc& op, std::string_view name);
 std::optional<Attribute> value_of(const AttrDesc& attr);
 /// The attribute `name`, as the kind of `fallback`.
 Attribute attr_or(const OpDesc& op, std::string_view name, const Attribute& fallback);
+/// The block that `op` runs going forward, or -1.
+int64_t sub_block_of(const OpDesc& op);
 /// The variables that an attribute refers to: operands that stand in no slot.
 Strings variables_of(const AttrDesc& attr);
 

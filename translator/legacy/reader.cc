@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <set>
 
 #include "dialects/cf/transforms/merge_branches.h"
 #include "pir/cleanup.h"
@@ -48,8 +49,16 @@ std::string format_of(const ProgramDesc& program) {
 
 ModelSummary summarize(const Context& context, const ProgramDesc& program, const Ports& inputs, const Ports& outputs) {
   ModelSummary summary{.format = format_of(program), .weight_bytes = declared_weight_bytes(program)};
-  for (const BlockDesc& block : program.blocks()) {
-    for (const OpDesc& op : block.ops()) ++summary.op_counts[op.type()];
+  // A block that nothing runs, such as the gradient of a pylayer, does not count.
+  std::set<int64_t> seen = {0};
+  for (Ints pending = {0}; !pending.empty();) {
+    const BlockDesc& block = program.blocks(static_cast<int>(pending.back()));
+    pending.pop_back();
+    for (const OpDesc& op : block.ops()) {
+      ++summary.op_counts[op.type()];
+      const int64_t inner = sub_block_of(op);
+      if (inner > 0 && inner < program.blocks_size() && seen.insert(inner).second) pending.push_back(inner);
+    }
   }
   for (const auto& [type, count] : summary.op_counts) {
     if (!Translator::supports(context, type)) summary.unsupported_ops.push_back(type);

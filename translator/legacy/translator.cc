@@ -38,7 +38,8 @@ Operands operands_of(const OpDesc& op, const paddle::Row& row) {
   Operands operands;
   for (const std::string_view slot : row.inputs) {
     const AttrDesc* attr = find_attr(op, slot);
-    for (const std::string& name : attr ? variables_of(*attr) : inputs_in(op, slot)) {
+    const auto in_slot = std::ranges::count(row.outputs, slot) > 0 ? outputs_in : inputs_in;
+    for (const std::string& name : attr ? variables_of(*attr) : in_slot(op, slot)) {
       if (name == kHole) continue;
       operands.slots.emplace_back(slot);
       operands.variables.push_back(name);
@@ -147,7 +148,8 @@ Value* Translator::initialize(const VarDesc& var) {
   Operation* open_op = owner ? home.target().ancestor_of(*owner) : nullptr;
   Builder b = open_op ? Builder(*open_op) : builder_;
   b.set_origin({});
-  Value* value = is_saved(var) ? tensor::constant(b, shared_->weights.at(var.name())) : b("cf.unset", {});
+  Value* value = is_saved(var) ? tensor::constant(b, shared_->weights.at(var.name()))
+                               : b(is_array(var) ? "cf.list_new" : "cf.unset", {});
   if (is_saved(var)) shared_->weights_read.emplace_back(&var, value);
   value->set_name(var.name());
   home.bind(var, value);

@@ -27,8 +27,8 @@ class Translator {
   Scope& scope() { return scope_; }
   Builder& builder() { return builder_; }
 
-  /// Makes the value that a variable has before any write: its saved weight, or else an unset value. That stands
-  /// in the block that declares the variable, before the op that is being built there.
+  /// Makes the value that a variable has before any write: its saved weight, an empty list, or else an unset value.
+  /// That stands in the block that declares the variable, before the op that is being built there.
   Value* initialize(const VarDesc& var);
   /// What the variable holds now.
   Value* current(const VarDesc& var);

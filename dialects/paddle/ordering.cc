@@ -1,0 +1,78 @@
+// Ops that count, rank and search.
+
+#include "dialects/paddle/lowering.h"
+
+namespace pirogue::paddle {
+namespace {
+
+Values range(Lowering& l) {
+  const DType dtype = l.input("Start")->dtype();
+  const auto scalar = [&](std::string_view slot) { return tensor::cast(l, l.reshape(l.input(slot), {}), dtype); };
+  Value *start = scalar("Start"), *step = scalar("Step");
+  step = tensor::checked(l, step, l("tensor.not_equal", {step, l.number(step, 0)}), "the step of a range is zero");
+  // Rounding the backward distance down rounds the count up.
+  Value* backwards =
+      tensor::cast(l, l("tensor.floor_div", {l("tensor.sub", {start, scalar("End")}), step}), DType::I64);
+  Value* zero = l.number(backwards, 0);
+  Value* places = l("tensor.iota", {l("tensor.max", {l("tensor.sub", {zero, backwards}), zero})});
+  return {l("tensor.add", {l("tensor.mul", {tensor::cast(l, places, dtype), step}), start})};
+}
+
+/// Paddle lets a scalar stand for a list of one.
+Values on_list(Lowering& l, Value* x, const std::function<Values(Value*)>& lower) {
+  if (!x->type().has_rank() || x->type().rank() > 0) return lower(x);
+  Values results = lower(l.reshape(x, {1}));
+  for (Value*& result : results) result = l.reshape(result, {});
+  return results;
+}
+
+Values top_k(Lowering& l) {
+  return on_list(l, l.input("X"), [&](Value* x) {
+    return l
+        .create("tensor.top_k", {x, l.sizes("k", {"K"})}, {{"axis", l.integer("axis")}, {"largest", l.flag("largest")}})
+        .results();
+  });
+}
+
+Values argsort(Lowering& l) {
+  const int64_t axis = l.integer("axis");
+  return on_list(l, l.input("X"), [&](Value* x) {
+    return l
+        .create("tensor.top_k", {x, tensor::sizes_of(l, x, {axis})},
+                {{"axis", axis}, {"largest", l.flag("descending")}})
+        .results();
+  });
+}
+
+Values where_index(Lowering& l) { return {tensor::nonzero(l, tensor::cast(l, l.input("Condition"), DType::Bool))}; }
+
+Values cumsum(Lowering& l) {
+  return on_list(l, l.flag("flatten") ? l("tensor.flatten", {l.input("X")}) : l.input("X"), [&](Value* x) {
+    const auto along = [&](Builder& b, int64_t axis) {
+      return Values{
+          b("tensor.scan", {x},
+            {{"kind", "sum"}, {"axis", axis}, {"exclusive", l.flag("exclusive")}, {"reverse", l.flag("reverse")}})};
+    };
+    return l.for_axis(l.sizes("axis"), [&] { return x->type().rank(); }, along);
+  });
+}
+
+}  // namespace
+
+Rows ordering_rows() {
+  const std::vector<AttrDef> top_k_attrs = {{"k", 1}, {"axis", -1}, {"largest", true}};
+  return {
+      {"range", {"Start", "End", "Step"}, {"Out"}, {}, range},
+      {"top_k", {"X", "K"}, {"Out", "Indices"}, top_k_attrs, top_k},
+      {"top_k_v2", {"X", "K"}, {"Out", "Indices"}, top_k_attrs, top_k},
+      {"argsort", {"X"}, {"Out", "Indices"}, {{"axis", -1}, {"descending", false}}, argsort},
+      {"where_index", {"Condition"}, {"Out"}, {}, where_index},
+      {"cumsum",
+       {"X", "axis"},
+       {"Out"},
+       {{"axis", -1}, {"flatten", false}, {"exclusive", false}, {"reverse", false}},
+       cumsum},
+  };
+}
+
+}  // namespace pirogue::paddle

@@ -1,0 +1,61 @@
+// Ops that count, rank and search.
+
+#include "dialects/tensor/ops.h"
+
+namespace pirogue::tensor {
+namespace {
+
+void infer_iota(Inference& c) { c.add_result(Type::tensor(DType::I64, exactly_sizes(c, 0, 1))); }
+
+void infer_top_k(Inference& c) {
+  Type x = c.tensor(0);
+  const Dim count = exactly_sizes(c, 1, 1)[0];
+  if (x.has_rank()) {
+    Dims dims = x.dims();
+    Dim& size = dims[x.axis(c.attr("axis").as_int())];
+    if (provably_less(size, count)) fail("cannot take {} of the {} elements on axis {}", count, size, c.attr("axis"));
+    size = count;
+    x = x.with_dims(std::move(dims));
+  }
+  c.add_result(x);
+  c.add_result(x.with_dtype(DType::I64));
+}
+
+void infer_nonzero(Inference& c) {
+  const Type& mask = c.tensor(0);
+  if (mask.dtype() != DType::Bool) fail("the mask must hold bools, found {}", mask);
+  c.add_result(Type::tensor(DType::I64, {exactly_sizes(c, 1, 1)[0], mask.has_rank() ? mask.rank() : Dim::unknown()}));
+}
+
+void infer_scan(Inference& c) {
+  check_choice(c, "kind", {"sum", "prod", "min", "max"});
+  const Type& x = c.tensor(0);
+  if (x.has_rank()) x.axis(c.attr("axis").as_int());
+  c.add_result(x);
+}
+
+}  // namespace
+
+void add_ordering_ops(Dialect& dialect) {
+  // 0, 1, ... up to but not including the operand.
+  dialect.ops.push_back({.name = "tensor.iota", .operands = 1, .size_operands = {0}, .infer = infer_iota});
+  // x, k: the k largest or smallest along an axis, in order, and their places. NaN is largest; equals keep their order.
+  dialect.ops.push_back({.name = "tensor.top_k",
+                         .operands = 2,
+                         .size_operands = {1},
+                         .attrs = {{"axis", -1}, {"largest", true}},
+                         .traits = Trait::AlongAxes,
+                         .infer = infer_top_k});
+  // mask, count: the coordinates of the true elements, one to a row. Their count is an operand, since a result's
+  // shape never depends on data.
+  dialect.ops.push_back({.name = "tensor.nonzero", .operands = 2, .size_operands = {1}, .infer = infer_nonzero});
+  // Running totals. With `exclusive`, each leaves out its own element.
+  dialect.ops.push_back(
+      {.name = "tensor.scan",
+       .operands = 1,
+       .attrs = {{"kind", Kind::String}, {"axis", Kind::Int}, {"exclusive", false}, {"reverse", false}},
+       .traits = Trait::AlongAxes,
+       .infer = infer_scan});
+}
+
+}  // namespace pirogue::tensor

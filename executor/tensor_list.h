@@ -1,0 +1,33 @@
+#pragma once
+
+#include <vector>
+
+#include "executor/buffer.h"
+
+namespace pirogue {
+
+/// A list at run time. Each item has memory of its own, which is kept when the list shrinks. So appending moves no
+/// data, and a list that was this long before allocates nothing.
+class TensorList {
+ public:
+  int64_t size() const { return size_; }
+  void clear() { size_ = 0; }
+
+  /// Fails if there is no such item, or if it is unset.
+  const Slot& at(int64_t index) const;
+  void write(int64_t index, const Slot& tensor, size_t element_size);
+  /// Keeps `count` items, from `first` on in steps of `step`.
+  void keep(int64_t first, int64_t count, int64_t step);
+  void assign(const TensorList& other, size_t element_size);
+
+ private:
+  struct Item {
+    Slot slot;
+    Buffer buffer;
+  };
+
+  std::vector<Item> items_;
+  int64_t size_ = 0;
+};
+
+}  // namespace pirogue

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <string>
+
+namespace pirogue::reference {
+
+/// How the elements of one reduction combine. Integers wrap, and a NaN wins every comparison.
+template <class Wide>
+struct Combiner {
+  Wide start;
+  Wide (*combine)(Wide total, Wide x);
+};
+
+template <class Wide>
+Combiner<Wide> combiner(const std::string& kind) {
+  using Limits = std::numeric_limits<Wide>;
+  using Wrapping = std::conditional_t<Limits::is_integer, uint64_t, Wide>;
+  constexpr Wide kHighest = Limits::has_infinity ? Limits::infinity() : Limits::max();
+  constexpr Wide kLowest = Limits::has_infinity ? -Limits::infinity() : Limits::min();
+  if (kind == "min") return {kHighest, [](Wide total, Wide x) { return x < total || std::isnan(x) ? x : total; }};
+  if (kind == "max") return {kLowest, [](Wide total, Wide x) { return x > total || std::isnan(x) ? x : total; }};
+  if (kind == "prod") return {1, [](Wide total, Wide x) { return static_cast<Wide>(Wrapping(total) * Wrapping(x)); }};
+  return {0, [](Wide total, Wide x) { return static_cast<Wide>(Wrapping(total) + Wrapping(x)); }};
+}
+
+}  // namespace pirogue::reference
