@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+#include "tests/support/temp_folder.h"
+
+namespace pirogue::test {
+
+struct CliResult {
+  /// The exit status, or 128 plus the signal that ended the process.
+  int status;
+  std::string out, err;
+};
+
+/// Runs the `pirogue` program inside `folder`, with no shell between.
+CliResult run_cli(const TempFolder& folder, Strings arguments);
+
+}  // namespace pirogue::test

@@ -1,0 +1,13 @@
+#include "tests/support/run.h"
+
+#include "tests/support/text_program.h"
+
+namespace pirogue::test {
+
+Executable compile(std::string_view text, const Strings& backends, const CompileOptions& options) {
+  return {parse_text(text, backends), engine_with(backends).registry(), options};
+}
+
+Executable compile_plainly(std::string_view text) { return compile(text, kReference, {.optimize = false}); }
+
+}  // namespace pirogue::test
