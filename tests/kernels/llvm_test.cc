@@ -1,0 +1,146 @@
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <cfloat>
+#include <cmath>
+
+#include "tests/support/op_case.h"
+#include "tests/support/oracle.h"
+#include "tests/support/run.h"
+#include "tests/support/tensors.h"
+#include "tests/support/text_program.h"
+
+namespace pirogue::test {
+namespace {
+
+constexpr Tolerance kFewUlps = {2e-6, 0x1p-148};
+
+std::vector<DType> compiled_dtypes() {
+  std::vector<DType> dtypes(kAllDTypes.begin(), kAllDTypes.end());
+  std::erase_if(dtypes, is_half);
+  return dtypes;
+}
+
+/// Values at which arithmetic changes its ways.
+Tensor edge_values(DType dtype) {
+  if (is_float(dtype)) {
+    const Floats values = {0,      -0.0,    1,       -1,       0.5,      -2.5,      3,    7,
+                           88.7,   88.8,    -87.4,   -103.9,   -104.1,   1e-8,      1e10, 1e-45,
+                           -1e-39, FLT_MIN, FLT_MAX, -FLT_MAX, INFINITY, -INFINITY, NAN};
+    return Tensor::of_floats(dtype, {std::ssize(values)}, values);
+  }
+  const auto largest = static_cast<int64_t>(UINT64_MAX >> (65 - 8 * size_of(dtype)));
+  return Tensor::of_ints(dtype, {9}, {0, 1, -1, 2, -3, 7, 100, largest, -largest - 1});
+}
+
+/// Each operand lies along its own axis, so that the result holds every combination.
+NamedTensors crossed(const std::vector<DType>& dtypes) {
+  std::vector<Tensor> operands;
+  for (const DType dtype : dtypes) {
+    const Tensor values = edge_values(dtype);
+    Shape shape(dtypes.size(), 1);
+    shape[operands.size()] = values.size();
+    operands.push_back(values.reshaped(shape));
+  }
+  return as_operands(operands);
+}
+
+void check(const std::string& op, const std::vector<DType>& dtypes, Tolerance tolerance) {
+  Strings types;
+  std::map<std::string, int64_t> sizes;
+  for (const DType dtype : dtypes) {
+    Dims dims;
+    while (dims.size() < dtypes.size()) {
+      const std::string symbol = fmt::format("s{}_{}", types.size(), dims.size());
+      dims.push_back(Dim::symbol(symbol));
+      sizes[symbol] = dims.size() == dtypes.size() ? 67 : 3;
+    }
+    types.push_back(Type::tensor(dtype, dims).str());
+  }
+  const std::string text = one_op_text(op, types);
+  SCOPED_TRACE(text);
+  const DType chosen = key_of(parse_text(text).body().front(), "llvm").dtype;
+  expect_like_reference(text, fmt::format("llvm {} map", chosen), {crossed(dtypes), random_inputs(text, sizes)},
+                        tolerance);
+}
+
+bool takes(const std::string& op, const std::vector<DType>& dtypes) {
+  Strings types;
+  for (const DType dtype : dtypes) types.push_back(Type::tensor(dtype, {}).str());
+  try {
+    parse_text(one_op_text(op, types));
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+/// From the dialect itself, so that a new op is tested without being listed.
+Strings elementwise_ops() {
+  Strings names;
+  for (const auto& [name, def] : context().ops()) {
+    if (def.formula && name != "tensor.cast") names.push_back(name);
+  }
+  return names;
+}
+
+class LlvmOp : public testing::TestWithParam<std::string> {};
+
+TEST_P(LlvmOp, MatchesReferenceOnEveryDtype) {
+  const OpDef& def = context().op(GetParam());
+  const bool has_line = std::ranges::count(def.attrs, "slope", &AttrDef::name) > 0;
+  const std::string op = def.name + (has_line ? " {slope = 0.25, offset = 0.5}" : "");
+  // 1 + erf(x) cancels.
+  const Tolerance tolerance = def.name == "tensor.gelu" ? Tolerance{} : kFewUlps;
+  int checked = 0;
+  for (const DType dtype : compiled_dtypes()) {
+    std::vector<DType> dtypes(def.operands.least, dtype);
+    if (def.name == "tensor.select") dtypes[0] = DType::Bool;
+    if (!takes(op, dtypes)) continue;
+    check(op, dtypes, tolerance);
+    ++checked;
+  }
+  EXPECT_GT(checked, 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(Kernels, LlvmOp, testing::ValuesIn(elementwise_ops()),
+                         [](const auto& row) { return row.param.substr(row.param.find('.') + 1); });
+
+TEST(Llvm, CastsBetweenEveryTwoDtypes) {
+  for (const DType from : compiled_dtypes()) {
+    for (const DType to : compiled_dtypes()) {
+      if (from != to) check(fmt::format("tensor.cast {{to = {}}}", to), {from}, kExact);
+    }
+  }
+}
+
+TEST(Llvm, ApproximationsHoldOverEveryMagnitude) {
+  Floats values;
+  for (int step = -150 * 64; step <= 128 * 64; ++step) {
+    values.insert(values.end(), {std::exp2(step / 64.0), -std::exp2(step / 64.0)});
+  }
+  for (const char* op : {"tensor.exp", "tensor.log", "tensor.tanh", "tensor.erf"}) {
+    SCOPED_TRACE(op);
+    expect_like_reference(one_op_text(op, {"f32[N]"}), "llvm f32 map", {{{"a", f32({std::ssize(values)}, values)}}},
+                          kFewUlps);
+  }
+}
+
+TEST(Llvm, FusedFormulasBroadcastOverOddSizesAndThreads) {
+  const std::string text = program_text("%x: f32[N, H, W], %column: f32[H, 1], %row: i32[N, 1, W], %k: f32[]", R"(
+    %wide = tensor.cast %row {to = f32}
+    %a = tensor.mul %x, %column
+    %b = tensor.add %a, %wide
+    %small = tensor.less %x, %k
+    %c = tensor.gelu %x {approximate = true}
+    %d = tensor.select %small, %b, %c
+    cf.return %d)");
+  std::vector<NamedTensors> calls;
+  for (const Shape& s : {Shape{2, 3, 17}, Shape{1, 1, 1}, Shape{3, 31, 1}, Shape{5, 37, 211}, Shape{1, 1, 40001}}) {
+    calls.push_back(random_inputs(text, {{"N", s[0]}, {"H", s[1]}, {"W", s[2]}}));
+  }
+  expect_like_reference(text, "llvm f32 map", calls, {});
+}
+
+}  // namespace
+}  // namespace pirogue::test
