@@ -1,0 +1,60 @@
+#include <gmock/gmock.h>
+
+#include <set>
+
+#include "tests/support/matchers.h"
+#include "tests/support/random_program.h"
+#include "tests/support/run.h"
+#include "tests/support/text_program.h"
+
+namespace pirogue::test {
+namespace {
+
+using testing::IsSupersetOf;
+
+void check_orders(uint64_t seed, const Strings& backends, bool optimize) {
+  const std::string text = random_program(seed);
+  SCOPED_TRACE(fmt::format("seed {}:\n{}", seed, text));
+  const Executable plain = compile_plainly(text), in_order = compile(text, backends, {.optimize = optimize});
+  for (uint64_t order = 0; order < 3; ++order) {
+    const Executable shuffled = compile(text, backends, {.optimize = optimize, .shuffle_seed = order * 1000});
+    for (const int64_t rows : {3, 1, 9}) {
+      const uint64_t input_seed = seed + order * 10 + rows;
+      const NamedTensors inputs = random_program_inputs(input_seed, rows);
+      const std::vector<Tensor> outputs = shuffled.run(inputs);
+      ASSERT_THAT(outputs, AreCloseTo(in_order.run(inputs), kExact));
+      ASSERT_THAT(outputs, AreCloseTo(plain.run(inputs), {1e-4, 1e-4}));
+      for (const auto& [name, original] : random_program_inputs(input_seed, rows)) {
+        ASSERT_THAT(inputs.at(name), IsCloseTo(original, kExact)) << name << " was overwritten";
+      }
+    }
+  }
+}
+
+TEST(RandomOrders, AgreeOnReference) {
+  for (uint64_t seed = 0; seed < 100 && !HasFailure(); ++seed) check_orders(seed, kReference, seed % 2 == 0);
+}
+
+TEST(RandomOrders, AgreeOnFastKernels) {
+  for (uint64_t seed = 100; seed < 130 && !HasFailure(); ++seed) check_orders(seed, kCpuBackends, true);
+}
+
+TEST(RandomOrders, ReallyDiffer) {
+  std::set<Strings> orders;
+  for (uint64_t order = 0; order < 4; ++order) {
+    Strings ran;
+    compile(random_program(0), kReference, {.optimize = false, .shuffle_seed = order})
+        .run(random_program_inputs(0, 2), [&](const Operation& op, auto, auto) { ran.push_back(op.describe()); });
+    orders.insert(ran);
+  }
+  EXPECT_GT(orders.size(), 1);
+}
+
+TEST(RandomOrders, CoverEveryKindOfStep) {
+  EXPECT_THAT(
+      op_names(parse_text(random_program(0, 100))),
+      IsSupersetOf({"cf.if", "cf.while", "tensor.matmul", "tensor.split", "tensor.reshape", "tensor.update_slice"}));
+}
+
+}  // namespace
+}  // namespace pirogue::test
