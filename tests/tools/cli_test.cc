@@ -1,0 +1,127 @@
+#include "tests/support/cli.h"
+
+#include <gmock/gmock.h>
+
+#include <nlohmann/json.hpp>
+
+#include "tests/support/legacy_model.h"
+#include "tests/support/matchers.h"
+#include "tests/support/tensors.h"
+#include "tools/arrays/npy.h"
+#include "tools/arrays/npz.h"
+
+namespace pirogue::test {
+namespace {
+
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::StartsWith;
+
+using nlohmann::json;
+
+class Cli : public testing::Test {
+ protected:
+  Cli() {
+    model.feed("x", DType::F32, {-1, 2}).weight("w", counting({2, 9}));
+    model.apply("matmul_v2", {"x", "w"}, "product").apply("reduce_max", {"product"}, "y", {{"dim", Ints{1}}});
+    model.fetch("y").save(folder);
+    folder.write("x.npy", arrays::format_npy(counting({2, 2})));
+    arrays::write_npz(folder / "one.npz", {{"x", counting({1, 2})}});
+    arrays::write_npz(folder / "bad.npz", {{"x", counting({1, 3})}});
+  }
+
+  std::string output_of(const Strings& arguments) const {
+    const CliResult result = run_cli(folder, arguments);
+    EXPECT_EQ(result.status, 0) << result.err;
+    return result.out;
+  }
+
+  void expect_failure(const Strings& arguments, int status, const std::string& message) const {
+    const CliResult result = run_cli(folder, arguments);
+    EXPECT_EQ(result.status, status) << message;
+    EXPECT_THAT(result.err, HasSubstr(message));
+    EXPECT_EQ(result.out, "");
+  }
+
+  TempFolder folder;
+  LegacyModel model;
+};
+
+TEST_F(Cli, RunPrintsASummary) {
+  EXPECT_EQ(output_of({"run", "model", "x=x.npy"}), "y: f32[2] [45, 99]\n");
+  EXPECT_THAT(output_of({"run", "model", "one.npz", "--fetch", "product"}), StartsWith("product: f32[1, 9] min 21"));
+}
+
+TEST_F(Cli, RunSavesEachCall) {
+  EXPECT_EQ(output_of({"run", "model", "one.npz", "x=x.npy", "-o", "out/"}), "");
+  EXPECT_THAT(arrays::read_npz(folder / "out/0.npz"), ElementsAre(testing::Pair("y", IsCloseTo(f32({1}, {45})))));
+  EXPECT_THAT(arrays::read_npz(folder / "out/1.npz"), ElementsAre(testing::Pair("y", IsCloseTo(f32({2}, {45, 99})))));
+}
+
+TEST_F(Cli, WhatTranslateWritesRunsAtEveryStage) {
+  for (const char* stage : {"paddle", "tensor", "kernel", "plan"}) {
+    output_of({"translate", "model", "--stage", stage, "-o", "copy.pir"});
+    EXPECT_EQ(output_of({"run", "copy.pir", "one.npz", "--backends", "reference"}), "y: f32[1] [45]\n") << stage;
+  }
+}
+
+TEST_F(Cli, OptPrintsStagesPassesAndGraphs) {
+  EXPECT_THAT(output_of({"opt", "model"}), HasSubstr("paddle.matmul_v2"));
+  EXPECT_THAT(output_of({"opt", "model", "--passes", "lower-paddle,dce"}), HasSubstr("tensor.matmul"));
+  EXPECT_THAT(output_of({"opt", "model", "--stage", "kernel"}), HasSubstr("backend = \"onednn\""));
+  EXPECT_THAT(output_of({"opt", "model", "--stage", "plan", "--dot"}),
+              AllOf(StartsWith("digraph"), HasSubstr("onednn f32 matmul")));
+}
+
+TEST_F(Cli, InspectDescribesEvenAModelThatCannotRun) {
+  model.apply("made_up", {"y"}, "z");
+  model.save(folder);
+  const json summary = json::parse(output_of({"inspect", "model", "--json"}));
+  EXPECT_EQ(summary.at("inputs").dump(), R"([{"dtype":"f32","name":"x","shape":[-1,2]}])");
+  EXPECT_EQ(summary.at("weight_bytes").dump(), "72");
+  EXPECT_EQ(summary.at("op_counts").at("matmul_v2").dump(), "1");
+  EXPECT_EQ(summary.at("unsupported_ops").dump(), R"(["made_up"])");
+  expect_failure({"run", "model", "absent.npz"}, 1, "unsupported ops: made_up");
+}
+
+TEST_F(Cli, BenchReportsFiguresAProfileAndATrace) {
+  const json figures =
+      json::parse(output_of({"bench", "model", "--seconds", "0", "--json", "--profile", "--trace", "t"}));
+  for (const char* key : {"load_ms", "first_ms", "call_ms", "calls", "peak_rss_mb"}) {
+    EXPECT_TRUE(figures.at(key).is_number()) << key;
+  }
+  EXPECT_EQ(figures.at("profile").at(0).value("kernel", ""), "onednn f32 matmul");
+  const json event = json::parse(folder.read("t")).at("traceEvents").at(0);
+  EXPECT_EQ(event.value("name", ""), "onednn f32 matmul");
+  EXPECT_EQ(event.value("ph", ""), "X");
+}
+
+TEST_F(Cli, ABadModelOrInputGivesStatusOne) {
+  expect_failure({"run", "absent"}, 1, "absent: no such file");
+  expect_failure({"run", "x.npy"}, 1, "not a model");
+  expect_failure({"run", "model", "image=x.npy"}, 1, "there is no input \"image\"");
+  expect_failure({"run", "model", "x=absent.npy"}, 1, "cannot read absent.npy");
+}
+
+TEST_F(Cli, WrongUsageGivesStatusTwo) {
+  expect_failure({}, 2, "subcommand");
+  expect_failure({"run", "model", "--bogus"}, 2, "--bogus");
+  expect_failure({"run", "model", "x.npy"}, 2, "NAME=x.npy");
+  expect_failure({"run", "model", "one.npz", "one.npz", "-o", "out.npz"}, 2, "for one call");
+  expect_failure({"opt", "model", "--passes", "bogus"}, 2, "there is no pass bogus");
+  EXPECT_THAT(output_of({"--help"}), HasSubstr("Exit status"));
+}
+
+TEST_F(Cli, AFailureLeavesOutputsAsTheyWere) {
+  folder.write("out.npz", "earlier");
+  folder.write("copy.safetensors", "someone else's");
+  const Strings before = folder.files();
+  expect_failure({"run", "model", "bad.npz", "-o", "out.npz"}, 1, "bad.npz: paddle.matmul_v2 -> product");
+  expect_failure({"translate", "model", "-o", "copy.pir"}, 1, "copy.safetensors");
+  EXPECT_EQ(folder.files(), before);
+  EXPECT_EQ(folder.read("out.npz"), "earlier");
+}
+
+}  // namespace
+}  // namespace pirogue::test
