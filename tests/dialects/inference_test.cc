@@ -39,8 +39,9 @@ TEST(TensorInference, GivesSymbolicTypes) {
       {"tensor.conv_transpose {strides = [2]}", {"f32[N, 3, W]", "f32[3, 8, 2]"}, "f32[N, 8, 2 * W]"},
       {R"(tensor.pool {kind = "max", kernel = [2], strides = [2], round_up = true})", {"f32[1, 3, 7]"}, "f32[1, 3, 4]"},
   };
-  for (const Row& row : rows)
+  for (const Row& row : rows) {
     EXPECT_EQ(types_of(parse_text(one_op_text(row.op, row.operands))), row.expected) << row.op;
+  }
 }
 
 TEST(TensorInference, SaysWhatDoesNotFit) {

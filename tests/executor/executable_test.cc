@@ -61,8 +61,9 @@ TEST(Executable, ServesSeveralThreadsWithDifferentShapes) {
   const Executable shared = compile(text), plain = compile_plainly(text);
   std::vector<NamedTensors> inputs;
   std::vector<std::vector<Tensor>> expected;
-  for (int i = 0; i < kShapes; ++i)
+  for (int i = 0; i < kShapes; ++i) {
     expected.push_back(plain.run(inputs.emplace_back(random_program_inputs(i, 1 + 5 * i))));
+  }
 
   std::vector<std::jthread> threads;
   threads.reserve(kThreads);
