@@ -4,6 +4,7 @@
 
 #include "executor/input_check.h"
 #include "executor/instruction.h"
+#include "executor/offsets.h"
 #include "executor/pipeline.h"
 #include "kernels/threads.h"
 #include "pir/pass_manager.h"
@@ -93,7 +94,7 @@ Executable::~Executable() = default;
 const Program& Executable::program() const { return compiled_->program(); }
 
 std::vector<Tensor> Executable::run(const NamedTensors& inputs, const Observer& observer) const {
-  return compiled_->run(inputs, observer);
+  return compiled_->run(with_all_offsets(program(), inputs), observer);
 }
 
 }  // namespace pirogue

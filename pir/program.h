@@ -9,6 +9,10 @@ namespace pirogue {
 /// How deep regions may nest. Readers refuse more, so that recursion over the IR is safe.
 inline constexpr int kMaxNesting = 64;
 
+/// An input or output `NAME.lod0` holds the offsets that cut axis 0 of `NAME` into sequences. It is empty where there
+/// are none, which is what a caller who leaves it out means.
+inline constexpr std::string_view kOffsetsSuffix = ".lod0";
+
 /// A whole model. The body's named arguments are the inputs, and its terminator's operands are the outputs.
 class Program {
  public:

@@ -54,6 +54,11 @@ const Row* find_row(const Context& context, std::string_view type) {
   return def ? static_cast<const Row*>(def->details.get()) : nullptr;
 }
 
+NamedAttribute slots_attribute(const Row& row, Strings slots) {
+  if (slots.size() <= row.inputs.size() && std::equal(slots.begin(), slots.end(), row.inputs.begin())) slots.clear();
+  return {"slots", std::move(slots)};
+}
+
 DType dtype_of_code(int64_t code) {
   const auto* found = std::ranges::find(kDTypeCodes, code, &std::pair<int64_t, DType>::first);
   if (found == std::end(kDTypeCodes)) fail("Paddle's data type {} is not supported", code);

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "executor/offsets.h"
 #include "pir/text.h"
 #include "tools/arrays/npz.h"
 #include "tools/cli/calls.h"
@@ -19,6 +20,18 @@ std::string summary_of(const Tensor& tensor) {
   const auto [least, most] = std::ranges::minmax(values);
   return fmt::format("min {:g}, mean {:g}, max {:g}", least,
                      std::reduce(values.begin(), values.end()) / static_cast<double>(values.size()), most);
+}
+
+/// Without the offsets that no longer describe their tensor, as after a sum over its rows.
+arrays::NamedArrays named(const Strings& names, const std::vector<Tensor>& outputs) {
+  arrays::NamedArrays kept;
+  for (size_t i = 0; i < names.size(); ++i) {
+    const size_t cut =
+        std::ranges::find(names, names[i], [](const std::string& name) { return name + std::string(kOffsetsSuffix); }) -
+        names.begin();
+    if (cut == names.size() || are_offsets_of(outputs[i], outputs[cut])) kept.emplace_back(names[i], outputs[i]);
+  }
+  return kept;
 }
 
 bool names_folder(const std::string& output) {
@@ -47,11 +60,7 @@ void run(const Options& options) {
   for (size_t call = 0; call < calls.size(); ++call) {
     const NamedTensors inputs = calls.read(call, model.program());
     arrays::NamedArrays outputs;
-    calls.about(call, [&] {
-      for (const Tensor& tensor : model.run(inputs)) {
-        outputs.emplace_back(model.program().output_names()[outputs.size()], tensor);
-      }
-    });
+    calls.about(call, [&] { outputs = named(model.program().output_names(), model.run(inputs)); });
     if (!options.output.empty()) {
       arrays::write_npz(file_for_call(options.output, call), outputs);
       continue;

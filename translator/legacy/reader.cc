@@ -6,9 +6,9 @@
 
 #include "dialects/cf/transforms/merge_branches.h"
 #include "pir/cleanup.h"
-#include "pir/inference.h"
 #include "pir/text.h"
 #include "pir/verifier.h"
+#include "translator/input_types.h"
 #include "translator/legacy/translator.h"
 #include "translator/legacy/weights.h"
 
@@ -69,39 +69,49 @@ ModelSummary summarize(const Context& context, const ProgramDesc& program, const
   return summary;
 }
 
-/// Paddle does not enforce declared sizes, and published models get them wrong, so each becomes a symbol.
-Type input_type(const VarDesc& var, int& symbol_count) {
-  if (!is_dense(var)) fail("the input {} is not a dense tensor", quote(var.name()));
-  Dims dims;
-  for (size_t i = 0; i < declared_shape(var).size(); ++i) {
-    dims.push_back(Dim::symbol(fmt::format("s{}", symbol_count++)));
+void add_inputs(Program& program, Translator& translator, const Ports& inputs) {
+  for (const VarDesc* var : inputs) {
+    if (!is_dense(*var)) fail("the input {} is not a dense tensor", quote(var->name()));
+    translator.write(*var, program.add_input(var->name(), Type::unranked(declared_dtype(*var)), declared_shape(*var)));
   }
-  return Type::tensor(declared_dtype(var), std::move(dims));
+  for (const VarDesc* var : inputs) {
+    if (var->type().dense().lod_level() <= 0) continue;
+    translator.scope().bind_offsets(
+        *var, program.add_input(var->name() + std::string(kOffsetsSuffix), Type::unranked(DType::I64), Shape{-1}));
+  }
 }
 
-Program translate(Context& context, const ProgramDesc& desc, const Weights& weights, const Ports& inputs,
-                  const Ports& outputs) {
-  Program program(context);
-  Translator translator(desc, weights, program.body());
-  int symbol_count = 0;
-  for (const VarDesc* var : inputs) {
-    translator.write(*var, program.add_input(var->name(), input_type(*var, symbol_count), declared_shape(*var)));
-  }
-  translator.translate_ops();
-  translator.refuse_changed_weights();
-
+void add_outputs(Program& program, Translator& translator, const Ports& outputs) {
   Values results;
   Strings names;
   for (const VarDesc* var : outputs) {
     results.push_back(translator.read(var->name()));
     names.push_back(var->name());
   }
+  program.set_output_names(names);
+  names = program.output_names();
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    Value* offsets = translator.scope().offsets(*outputs[i]);
+    if (!offsets) continue;
+    results.push_back(offsets);
+    names.push_back(names[i] + std::string(kOffsetsSuffix));
+  }
   Builder(program.body()).create("cf.return", results);
   program.set_output_names(names);
+}
+
+Program translate(Context& context, const ProgramDesc& desc, const Weights& weights, const Ports& inputs,
+                  const Ports& outputs) {
+  Program program(context);
+  Translator translator(desc, weights, program.body());
+  add_inputs(program, translator, inputs);
+  translator.translate_ops();
+  translator.refuse_changed_weights();
+  add_outputs(program, translator, outputs);
 
   cf::merge_branches(program.body());
   eliminate_dead_code(program.body());
-  infer_types(program.body());
+  settle_input_types(program);
   verify(program);
   return program;
 }

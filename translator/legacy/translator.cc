@@ -30,29 +30,41 @@ void refuse_if_fused(const AttrDesc& attr, const Attribute& value) {
   }
 }
 
-struct Operands {
-  Strings slots, variables;
-};
+bool is_lod_slot(std::string_view slot) { return slot.ends_with(paddle::kLodSuffix); }
 
-Operands operands_of(const OpDesc& op, const paddle::Row& row) {
-  Operands operands;
-  for (const std::string_view slot : row.inputs) {
-    const AttrDesc* attr = find_attr(op, slot);
-    const auto in_slot = std::ranges::count(row.outputs, slot) > 0 ? outputs_in : inputs_in;
-    for (const std::string& name : attr ? variables_of(*attr) : in_slot(op, slot)) {
-      if (name == kHole) continue;
-      operands.slots.emplace_back(slot);
-      operands.variables.push_back(name);
-    }
-  }
+/// The slot that holds the variables of `slot`.
+std::string_view base_of(std::string_view slot) {
+  return is_lod_slot(slot) ? slot.substr(0, slot.size() - paddle::kLodSuffix.size()) : slot;
+}
+
+void refuse_unknown_inputs(const OpDesc& op, const paddle::Row& row) {
   const auto refuse_unknown = [&](const std::string& slot, bool is_filled) {
     if (is_filled && std::ranges::count(row.inputs, slot) == 0) fail("the input {} is not supported", quote(slot));
   };
   for (const OpDesc::Slot& slot : op.inputs()) refuse_unknown(slot.name(), slot.variables_size() > 0);
   for (const AttrDesc& attr : op.attrs()) refuse_unknown(attr.name(), !variables_of(attr).empty());
-  const size_t count = operands.slots.size();
-  if (count <= row.inputs.size() && std::equal(operands.slots.begin(), operands.slots.end(), row.inputs.begin())) {
-    operands.slots.clear();
+}
+
+struct Operands {
+  Strings slots;
+  Values values;
+  /// Of the first that has any.
+  Value* offsets = nullptr;
+};
+
+Operands operands_of(Translator& t, const OpDesc& op, const paddle::Row& row) {
+  Operands operands;
+  for (const std::string_view slot : row.inputs) {
+    const AttrDesc* attr = find_attr(op, slot);
+    const auto in_slot = std::ranges::count(row.outputs, slot) > 0 && !is_lod_slot(slot) ? outputs_in : inputs_in;
+    for (const std::string& name : attr ? variables_of(*attr) : in_slot(op, base_of(slot))) {
+      if (name == kHole) continue;
+      Value* offsets = t.scope().offsets(t.scope().variable(name));
+      if (!operands.offsets) operands.offsets = offsets;
+      if (is_lod_slot(slot) && !offsets) continue;
+      operands.slots.emplace_back(slot);
+      operands.values.push_back(is_lod_slot(slot) ? offsets : t.read(name));
+    }
   }
   return operands;
 }
@@ -69,15 +81,21 @@ Attributes attributes_of(const OpDesc& op, const paddle::Row& row) {
   return attributes;
 }
 
-/// One for each result; a hole where the file does not want it.
-Strings result_names(const OpDesc& op, const paddle::Row& row) {
-  Strings names;
+/// The variable that a result goes to, or goes with as its offsets. A hole where the file does not want it.
+struct Target {
+  std::string name;
+  bool is_offsets;
+};
+
+std::vector<Target> targets_of(const OpDesc& op, const paddle::Row& row) {
+  std::vector<Target> targets;
   for (const std::string_view slot : row.outputs) {
-    const Strings variables = outputs_in(op, slot);
-    names.insert(names.end(), variables.begin(), variables.end());
-    if (variables.empty()) names.emplace_back(kHole);
+    const Strings variables = outputs_in(op, base_of(slot));
+    for (const std::string& name : variables.empty() ? Strings{std::string(kHole)} : variables) {
+      targets.push_back({name, is_lod_slot(slot)});
+    }
   }
-  return names;
+  return targets;
 }
 
 }  // namespace
@@ -113,18 +131,24 @@ void Translator::translate_ops() {
 
 void Translator::translate_ordinary(const OpDesc& op) {
   const paddle::Row& row = *paddle::find_row(builder_.context(), op.type());
-  const auto [slots, variables] = operands_of(op, row);
-  const Strings names = result_names(op, row);
-  Values operands;
-  for (const std::string& name : variables) operands.push_back(read(name));
+  refuse_unknown_inputs(op, row);
+  const Operands operands = operands_of(*this, op, row);
+  const std::vector<Target> targets = targets_of(op, row);
+
   Attributes attributes = attributes_of(op, row);
-  attributes.push_back({"slots", slots});
-  if (takes_attr(row, paddle::kResultCount)) attributes.push_back({paddle::kResultCount, std::ssize(names)});
-  if (takes_attr(row, paddle::kScalarAsVector) && names[0] != kHole) {
-    attributes.push_back({paddle::kScalarAsVector, declared_shape(scope_.variable(names[0])) == Shape{1}});
+  attributes.push_back(paddle::slots_attribute(row, operands.slots));
+  if (takes_attr(row, paddle::kResultCount)) attributes.push_back({paddle::kResultCount, std::ssize(targets)});
+  if (takes_attr(row, paddle::kScalarAsVector) && targets[0].name != kHole) {
+    attributes.push_back({paddle::kScalarAsVector, declared_shape(scope_.variable(targets[0].name)) == Shape{1}});
   }
-  for (Value* result : add("paddle." + op.type(), operands, attributes, names.size()).results()) {
-    if (const std::string& name = names[result->index()]; name != kHole) write(scope_.variable(name), result);
+
+  const bool passes_offsets =
+      std::ranges::none_of(row.inputs, is_lod_slot) && std::ranges::none_of(row.outputs, is_lod_slot);
+  for (Value* result : add("paddle." + op.type(), operands.values, attributes, targets.size()).results()) {
+    const auto& [name, is_offsets] = targets[result->index()];
+    if (name == kHole) continue;
+    if (!is_offsets) write(scope_.variable(name), result);
+    scope_.bind_offsets(scope_.variable(name), is_offsets ? result : passes_offsets ? operands.offsets : nullptr);
   }
 }
 

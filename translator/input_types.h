@@ -1,0 +1,15 @@
+#pragma once
+
+#include "pir/program.h"
+
+namespace pirogue {
+
+/// Gives the inputs of a program from Paddle their sizes, and then infers every other type. Each input must have its
+/// dtype and its declared shape.
+///
+/// Paddle does not enforce declared sizes, and published models get them wrong, so each becomes a symbol. They are
+/// believed only where the program cannot be typed otherwise: first the lengths of short lists of integers, which
+/// may decide a rank, and then all.
+void settle_input_types(Program& program);
+
+}  // namespace pirogue
