@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "dialects/paddle/families.h"
 #include "dialects/paddle/paddle.h"
 #include "dialects/tensor/tensor.h"
 
@@ -57,18 +58,6 @@ class Lowering : public Builder {
 };
 
 using Kind = Attribute::Kind;
-using Rows = std::vector<Row>;
-
-Rows activation_rows();
-Rows arithmetic_rows();
-Rows array_rows();
-Rows creation_rows();
-Rows indexing_rows();
-Rows layer_rows();
-Rows ordering_rows();
-Rows reduction_rows();
-Rows shape_rows();
-Rows spatial_rows();
 
 /// The literal elements of `assign_value` or `set_value`, from whichever attribute the file's era uses.
 Value* literal_values(Lowering& l, DType dtype);

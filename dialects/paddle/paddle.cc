@@ -71,8 +71,7 @@ int64_t code_of_dtype(DType dtype) {
 
 Dialect dialect() {
   Dialect dialect{.name = "paddle", .passes = {{"lower-paddle", "Replace Paddle's ops by tensor ops", lower_paddle}}};
-  for (const auto rows : {activation_rows, arithmetic_rows, array_rows, creation_rows, indexing_rows, layer_rows,
-                          ordering_rows, reduction_rows, shape_rows, spatial_rows}) {
+  for (const auto rows : kFamilies) {
     for (Row& row : rows()) dialect.ops.push_back(define(std::move(row)));
   }
   return dialect;

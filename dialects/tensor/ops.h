@@ -17,6 +17,11 @@ void add_reduction_ops(Dialect& dialect);
 void add_ordering_ops(Dialect& dialect);
 void add_matmul_op(Dialect& dialect);
 void add_window_ops(Dialect& dialect);
+void add_linear_algebra_ops(Dialect& dialect);
+void add_detection_ops(Dialect& dialect);
+void add_recurrent_ops(Dialect& dialect);
+void add_sampling_ops(Dialect& dialect);
+void add_sequence_ops(Dialect& dialect);
 
 using Kind = Attribute::Kind;
 

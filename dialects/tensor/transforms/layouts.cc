@@ -23,6 +23,10 @@ const Ints* permutation_of(const Value* value) {
 /// Whether `value` can be had as it was before the transpose `perm`, at no cost when the program runs.
 bool is_free_to_undo(const Value* value, const Ints& perm) {
   if (const Ints* own = permutation_of(value)) return *own == perm;
+  const auto undoes = [&](const Use& use) {
+    return use.user->is("tensor.transpose") && use.user->attr("perm").as_ints() == inverse(perm);
+  };
+  if (value->type().has_rank() && std::ranges::any_of(value->uses(), undoes)) return true;
   const Type& type = value->type();
   return type.has_rank() && type.rank() <= std::ssize(perm) && (value->constant() || product(type.dims()) == 1);
 }
