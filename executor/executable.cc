@@ -33,11 +33,12 @@ class Executable::Compiled {
 
   const Program& program() const { return program_; }
 
-  std::vector<Tensor> run(const NamedTensors& inputs, const Observer& observer) {
+  std::vector<Tensor> run(const NamedTensors& inputs, const Observer& observer, const Limits& limits) {
     check_inputs(program_, inputs);
     const ThreadLimit limit(options_.threads);
     // A frame that an error leaves half way is dropped.
     std::unique_ptr<Frame> frame = take_frame();
+    frame->limits = limits;
     frame->observer = observer ? &observer : nullptr;
     for (const Value* input : program_.inputs()) {
       const Tensor& tensor = inputs.at(input->name());
@@ -93,8 +94,8 @@ Executable::~Executable() = default;
 
 const Program& Executable::program() const { return compiled_->program(); }
 
-std::vector<Tensor> Executable::run(const NamedTensors& inputs, const Observer& observer) const {
-  return compiled_->run(with_all_offsets(program(), inputs), observer);
+std::vector<Tensor> Executable::run(const NamedTensors& inputs, const Observer& observer, const Limits& limits) const {
+  return compiled_->run(with_all_offsets(program(), inputs), observer, limits);
 }
 
 }  // namespace pirogue

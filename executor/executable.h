@@ -35,7 +35,7 @@ class Executable {
   const Program& program() const;
 
   /// Gives the outputs in the program's order. Inputs are never changed, and after an error the next call works.
-  std::vector<Tensor> run(const NamedTensors& inputs, const Observer& observer = {}) const;
+  std::vector<Tensor> run(const NamedTensors& inputs, const Observer& observer = {}, const Limits& limits = {}) const;
 
  private:
   class Compiled;

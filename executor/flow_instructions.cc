@@ -1,9 +1,9 @@
 // The instructions that move values and control, and compute nothing.
 
 #include <algorithm>
-#include <cstring>
 
 #include "executor/instruction.h"
+#include "executor/whole_kernel.h"
 #include "pir/text.h"
 
 namespace pirogue {
@@ -70,7 +70,7 @@ class CopyInstruction : public Instruction {
 class BranchInstruction : public Instruction {
  public:
   BranchInstruction(const Operation& op, FrameLayout& layout)
-      : Instruction(op), condition_(layout.slot_of(op.operand(0))) {
+      : Instruction(op), condition_(layout.slot_of(op.operand(0))), whole_(WholeKernel::of(op, layout)) {
     for (const auto& region : op.regions()) {
       sides_.push_back({Sequence(*region, layout), Handover(region->terminator(), op.results(), layout)});
     }
@@ -78,6 +78,7 @@ class BranchInstruction : public Instruction {
 
   void run(Frame& frame) const override {
     const Side& side = sides_[is_true(frame.slots[condition_]) ? 0 : 1];
+    if (whole_ && whole_->try_run(frame)) return;
     side.body.run(frame);
     side.yield(frame);
   }
@@ -89,6 +90,7 @@ class BranchInstruction : public Instruction {
   };
 
   size_t condition_;
+  std::unique_ptr<WholeKernel> whole_;
   std::vector<Side> sides_;
 };
 
@@ -101,12 +103,16 @@ class LoopInstruction : public Instruction {
         body_(op.region(), layout),
         enter_(op, op.region().arguments(), layout),
         repeat_(op.region().terminator(), op.region().arguments(), layout),
-        leave_(op.region().arguments(), op.results(), layout) {}
+        leave_(op.region().arguments(), op.results(), layout),
+        whole_(WholeKernel::of(op, layout)) {}
 
   void run(Frame& frame) const override {
     bool again = is_true(frame.slots[first_condition_]);
     enter_(frame);
-    while (again) {
+    for (int64_t trips = 0; again; ++trips) {
+      // The first trip often sets a carry that was unset, or gives one the shape that it then keeps.
+      if (whole_ && trips < 2 && whole_->try_run(frame, trips)) break;
+      if (trips >= frame.limits.max_trips || frame.limits.is_interrupted()) frame.limits.stop();
       body_.run(frame);
       again = is_true(frame.slots[next_condition_]);
       repeat_(frame);
@@ -118,6 +124,7 @@ class LoopInstruction : public Instruction {
   size_t first_condition_, next_condition_;
   Sequence body_;
   Handover enter_, repeat_, leave_;
+  std::unique_ptr<WholeKernel> whole_;
 };
 
 }  // namespace

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <functional>
 
 #include "executor/buffer.h"
 #include "executor/launch_cache.h"
+#include "executor/side_by_side.h"
 
 namespace pirogue {
 
@@ -12,20 +14,34 @@ using Clock = std::chrono::steady_clock;
 /// Told of each instruction as it ends, those in regions too.
 using Observer = std::function<void(const Operation& op, Clock::time_point start, Clock::time_point end)>;
 
+/// What one kernel is called with.
+struct CallSpace {
+  std::vector<const void*> inputs;
+  std::vector<void*> outputs;
+  Buffer scratch;
+};
+
+/// Whether a group of kernels, with its present shapes, is faster in turn or side by side.
+struct Trial {
+  std::vector<const Prepared*> members;
+  int runs = 0;
+  Clock::duration in_turn = Clock::duration::max(), side_by_side = Clock::duration::max();
+};
+
 /// All that one call changes. Frames are kept between calls, so a warm call finds its memory and launches ready.
 struct Frame {
   std::vector<Slot> slots;
   std::vector<Buffer> buffers;
-  Buffer scratch;
   LaunchCache cache;
   /// For each instruction, what it ran last.
   std::vector<std::shared_ptr<Prepared>> last_prepared;
+  std::vector<Trial> trials;
   const Observer* observer = nullptr;
+  Limits limits;
 
   // Working space, kept so that a warm instruction allocates nothing.
-  Ints key;
-  std::vector<const void*> inputs;
-  std::vector<void*> outputs;
+  Ints key, sizes;
+  std::array<CallSpace, kMostLanes> lanes;
   std::vector<Slot> in_transit;
 };
 

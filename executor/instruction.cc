@@ -2,17 +2,29 @@
 
 #include "dialects/cf/lists.h"
 #include "executor/dependency_graph.h"
+#include "executor/kernel_instruction.h"
 
 namespace pirogue {
 namespace {
 
+class FailInstruction : public Instruction {
+ public:
+  using Instruction::Instruction;
+  void execute(Frame& frame) const override { run(frame); }
+
+ private:
+  // The message names the op that cannot work.
+  void run(Frame&) const override { throw Error(op().attr("message").as_string()); }
+};
+
 std::unique_ptr<Instruction> make_instruction(const Operation& op, FrameLayout& layout) {
+  if (op.is("cf.fail")) return std::make_unique<FailInstruction>(op);
   if (op.has(Trait::Branch)) return make_branch_instruction(op, layout);
   if (op.has(Trait::Loop)) return make_loop_instruction(op, layout);
   if (op.def().dialect() == "cf" || (op.is("kernel.copy") && cf::is_list(op.result()->type()))) {
     return make_list_instruction(op, layout);
   }
-  return op.is("kernel.copy") ? make_copy_instruction(op, layout) : make_kernel_instruction(op, layout);
+  return op.is("kernel.copy") ? make_copy_instruction(op, layout) : std::make_unique<KernelInstruction>(op, layout);
 }
 
 }  // namespace
@@ -42,23 +54,36 @@ std::unique_ptr<Frame> FrameLayout::make_frame(size_t cache_bytes) const {
   auto frame = std::make_unique<Frame>(Frame{.slots = initial_slots_, .cache = LaunchCache(cache_bytes)});
   frame->buffers.resize(plan_.buffer_count());
   frame->last_prepared.resize(prepared_count_);
+  frame->trials.resize(trial_count_);
   return frame;
 }
 
+void Instruction::execute(Frame& frame) const {
+  const auto start = frame.observer ? Clock::now() : Clock::time_point();
+  at_place([&] { return op_.describe(); },
+           [&] {
+             if (frame.limits.is_interrupted()) frame.limits.stop();
+             run(frame);
+           });
+  if (frame.observer) (*frame.observer)(op_, start, Clock::now());
+}
+
 Sequence::Sequence(const Block& block, FrameLayout& layout) {
-  for (const Operation* op : DependencyGraph(block, &layout.plan()).order(layout.next_shuffle_seed())) {
+  const std::vector<const Operation*> ops = DependencyGraph(block, &layout.plan()).order(layout.next_shuffle_seed());
+  for (auto first = ops.begin(), last = first; !(*first)->has(Trait::Terminator); first = last) {
+    for (++last; lane_of(**last) > 0 && (*last)->previous() == last[-1];) ++last;
     // The slot of an unset value stays as a frame begins.
-    if (op->has(Trait::Terminator) || op->is("cf.unset")) continue;
-    at_place([&] { return op->describe(); }, [&] { instructions_.push_back(make_instruction(*op, layout)); });
+    if ((*first)->is("cf.unset")) continue;
+    at_place([&] { return (*first)->describe(); },
+             [&] {
+               instructions_.push_back(last - first > 1 ? make_group_instruction({first, last}, layout)
+                                                        : make_instruction(**first, layout));
+             });
   }
 }
 
 void Sequence::run(Frame& frame) const {
-  for (const auto& instruction : instructions_) {
-    const auto start = frame.observer ? Clock::now() : Clock::time_point();
-    at_place([&] { return instruction->op().describe(); }, [&] { instruction->run(frame); });
-    if (frame.observer) (*frame.observer)(instruction->op(), start, Clock::now());
-  }
+  for (const auto& instruction : instructions_) instruction->execute(frame);
 }
 
 }  // namespace pirogue

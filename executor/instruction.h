@@ -18,9 +18,12 @@ class Instruction {
   virtual ~Instruction() = default;
 
   const Operation& op() const { return op_; }
-  virtual void run(Frame& frame) const = 0;
+  /// Runs, names the op in any error, and tells the frame's observer.
+  virtual void execute(Frame& frame) const;
 
  private:
+  virtual void run(Frame& frame) const = 0;
+
   const Operation& op_;
 };
 
@@ -38,6 +41,8 @@ class FrameLayout {
   size_t buffer_of(const Value* value) const;
   /// A place in `Frame::last_prepared`.
   size_t new_prepared_index() { return prepared_count_++; }
+  /// A place in `Frame::trials`.
+  size_t new_trial_index() { return trial_count_++; }
 
   std::unique_ptr<Frame> make_frame(size_t cache_bytes) const;
 
@@ -47,7 +52,7 @@ class FrameLayout {
   std::optional<uint64_t> shuffle_seed_;
   std::unordered_map<const Value*, size_t> slots_;
   std::vector<Slot> initial_slots_;
-  size_t prepared_count_ = 0;
+  size_t prepared_count_ = 0, trial_count_ = 0;
 };
 
 /// The instructions of one block, but its terminator.
@@ -60,8 +65,8 @@ class Sequence {
   std::vector<std::unique_ptr<Instruction>> instructions_;
 };
 
-/// For a `kernel.call`, or a view.
-std::unique_ptr<Instruction> make_kernel_instruction(const Operation& op, FrameLayout& layout);
+/// For kernels that may run side by side.
+std::unique_ptr<Instruction> make_group_instruction(std::span<const Operation* const> ops, FrameLayout& layout);
 std::unique_ptr<Instruction> make_copy_instruction(const Operation& op, FrameLayout& layout);
 std::unique_ptr<Instruction> make_list_instruction(const Operation& op, FrameLayout& layout);
 std::unique_ptr<Instruction> make_branch_instruction(const Operation& op, FrameLayout& layout);

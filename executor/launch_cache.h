@@ -10,7 +10,7 @@ namespace pirogue {
 
 /// An instruction made ready for one set of input shapes.
 struct Prepared {
-  /// The instruction's number, then for each input its rank, its sizes, and any elements that shapes depend on.
+  /// The instruction's number, each input's rank and sizes, and any elements that shapes depend on.
   Ints key;
   std::vector<Shape> output_shapes;
   std::vector<size_t> output_bytes;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "executor/timeline.h"
 #include "pir/walk.h"
@@ -14,6 +15,7 @@ struct Lifetime {
   size_t begin, end;
   double typical_bytes;
   std::vector<const Value*> values;
+  std::vector<size_t> reads;
 };
 
 /// Only to match values with buffers of a like size.
@@ -32,9 +34,13 @@ class LifetimeFinder {
  public:
   explicit LifetimeFinder(Block& body) : timeline_(body) {
     for (Operation* op : timeline_.ops()) {
-      for (const Value* value : direct_reads(*op)) extend(value, last_moment_of_use(*value, *op));
+      for (const Value* value : direct_reads(*op)) read(value, last_moment_of_use(*value, *op));
       define_results(*op);
     }
+    for (const Operation* loop : ops_with(Trait::Loop, body)) {
+      for (const Value* argument : loop->region().arguments()) build_next_in_place_of(*argument, *loop);
+    }
+    std::erase_if(lifetimes_, [](const Lifetime& lifetime) { return lifetime.values.empty(); });
   }
 
   /// In order of their beginning.
@@ -53,6 +59,23 @@ class LifetimeFinder {
   void extend(const Value* value, size_t moment) {
     const auto found = lifetime_of_.find(value);
     if (found != lifetime_of_.end()) lifetimes_[found->second].end = std::max(lifetimes_[found->second].end, moment);
+  }
+
+  void read(const Value* value, size_t moment) {
+    extend(value, moment);
+    if (lifetime_of_.contains(value)) lifetimes_[lifetime_of_.at(value)].reads.push_back(moment);
+  }
+
+  /// Lets a carry's next value use the carry's buffer, if the trip is done with the old value by then.
+  void build_next_in_place_of(const Value& argument, const Operation& loop) {
+    const Value* yielded = loop.region().terminator().operand(argument.index() + 1);
+    if (!lifetime_of_.contains(&argument) || !lifetime_of_.contains(yielded)) return;
+    const size_t index = lifetime_of_.at(&argument);
+    Lifetime &carry = lifetimes_[index], &next = lifetimes_[lifetime_of_.at(yielded)];
+    const auto overlaps = [&](size_t moment) { return moment >= next.begin && moment <= timeline_.end(loop); };
+    if (next.begin <= timeline_.begin(loop) || std::ranges::any_of(carry.reads, overlaps)) return;
+    carry.reads.insert(carry.reads.end(), next.reads.begin(), next.reads.end());
+    for (const Value* value : std::exchange(next.values, {})) follow(value, &argument);
   }
 
   void follow(const Value* value, const Value* source) {

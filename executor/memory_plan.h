@@ -11,7 +11,8 @@ namespace pirogue {
 /// overlap share a buffer, which grows at run time to the largest of them. So one plan serves every shape.
 ///
 /// A view, an in-place result, and a loop's initial value, argument and result each stay in the buffer that they
-/// come from. A yield swaps its operands' memory with that of the results, and moves no data.
+/// come from. So does a carry's next value, unless the old one is still being read. Any other yield swaps its
+/// operands' memory with that of the results, and moves no data.
 class MemoryPlan {
  public:
   explicit MemoryPlan(const Program& program);

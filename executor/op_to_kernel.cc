@@ -85,6 +85,10 @@ void choose_kernels(Program& program, const KernelRegistry& registry) {
     return can_map(op.result()) && std::ranges::all_of(op.operands(), can_map);
   });
   wrap_ops(program, registry, true);
+  for (Operation* op : ops_with(Trait::Branch | Trait::Loop, program.body())) {
+    const auto claim = best_claim(registry, *op);
+    op->set_attr("backend", claim ? claim->key.backend : "");
+  }
 }
 
 }  // namespace pirogue

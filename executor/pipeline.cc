@@ -1,9 +1,11 @@
 #include "executor/pipeline.h"
 
+#include "executor/evaluate_loops.h"
 #include "executor/fold_constants.h"
 #include "executor/insert_copies.h"
 #include "executor/memory_plan.h"
 #include "executor/op_to_kernel.h"
+#include "executor/side_by_side.h"
 
 namespace pirogue {
 namespace {
@@ -21,6 +23,9 @@ void add_executor_passes(Context& context, const KernelRegistry& registry) {
     return [run, &registry](Program& program) { run(program, registry); };
   };
   context.add(PassDef{"fold-constants", "Compute what depends on no input", with_registry(fold_constants)});
+  context.add(PassDef{"evaluate-loops", "Run the short loops that depend on no input", with_registry(evaluate_loops)});
+  context.add(
+      PassDef{"side-by-side", "Group independent kernels that use one thread", with_registry(place_side_by_side)});
   context.add(
       PassDef{"assign-layouts", "Put channels last where the best kernel wants them", with_registry(assign_layouts)});
   context.add(PassDef{"op-to-kernel", "Choose a back end and a kernel for each op", with_registry(choose_kernels)});
@@ -34,14 +39,16 @@ Strings passes_to(Stage stage, bool optimize) {
   using enum Stage;
   const std::vector<Step> steps = {
       // A file's choice of kernels was made for another machine, and its types are only claims.
-      {Tensor, true, {"unwrap-kernels", "infer-types", "lower-paddle"}},
+      {Tensor, true, {"unwrap-kernels", "refine-types", "lower-paddle"}},
+      {Tensor, false, {"fold-shapes", "fold-constants", "simplify", "dce"}},
       {Tensor,
        false,
-       {"fold-shapes", "fold-constants", "simplify", "infer-types", "fold-shapes", "fold-constants", "simplify",
-        "dce"}},
-      {Tensor, false, {"fold-scales", "fold-constants", "simplify", "cse", "dce"}},
+       {"evaluate-loops", "unroll-loops", "refine-types", "fold-shapes", "fold-constants", "simplify", "dce"}},
+      {Tensor, false, {"refine-types", "fold-scales", "fold-constants", "simplify", "cse", "dce"}},
+      {Tensor, false, {"hoist-invariants", "cse", "count-trips"}},
       {Kernel, false, {"assign-layouts", "sink-transposes", "fold-constants", "simplify", "cse", "dce"}},
-      {Kernel, true, {"infer-types", "op-to-kernel"}},
+      {Kernel, true, {"refine-types", "op-to-kernel"}},
+      {Plan, false, {"side-by-side"}},
       {Plan, true, {"insert-copies", "plan-memory"}},
   };
   Strings passes;

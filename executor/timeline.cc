@@ -1,12 +1,13 @@
 #include "executor/timeline.h"
 
 #include "dialects/kernel/kernel.h"
+#include "executor/side_by_side.h"
 
 namespace pirogue {
 
 void Timeline::number(Block& block) {
   for (Operation& op : block) {
-    const size_t begin = ++clock_;
+    const size_t begin = lane_of(op) > 0 ? clock_ : ++clock_;
     ops_.push_back(&op);
     if (!op.has(Trait::Sealed)) {
       for (const auto& region : op.regions()) number(*region);

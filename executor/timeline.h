@@ -7,7 +7,8 @@
 namespace pirogue {
 
 /// Numbers the ops under a block in program order, so that lifetimes are intervals. An op with regions begins
-/// before all that is in them and ends after; a kernel's region counts as part of its op.
+/// before all that is in them and ends after; a kernel's region counts as part of its op. Ops that may run
+/// side by side have one moment.
 class Timeline {
  public:
   explicit Timeline(Block& body) { number(body); }

@@ -11,6 +11,11 @@ Shape shape_of(const Type& type) {
 
 }  // namespace
 
+void Limits::stop() const {
+  if (is_interrupted()) fail("interrupted");
+  fail("the loop did not end within the limit of {} trips", max_trips);
+}
+
 Shape Signature::input_shape(size_t index) const { return shape_of(inputs[index].type); }
 Shape Signature::output_shape(size_t index) const { return shape_of(outputs[index].type); }
 

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
+#include <limits>
 #include <span>
 #include <vector>
 
@@ -16,7 +18,9 @@ namespace pirogue {
 /// The ops that one kernel computes.
 struct Site {
   std::vector<const Operation*> ops;
-  /// As `kernel::inputs_of` gives them: the operands of the first op come first.
+  /// As `kernel::inputs_of` gives them: the operands of the first op come first. For a branch, its condition and what
+  /// it captures. For a loop, whose condition is known to hold, its arguments and what it captures; the arguments are
+  /// also its outputs.
   Values inputs;
 
   const Operation& root() const { return *ops.front(); }
@@ -32,11 +36,28 @@ struct Signature {
   DType output_dtype(size_t index = 0) const { return outputs[index].type.dtype(); }
 };
 
+inline constexpr std::atomic<bool> kNeverSet = false;
+
+/// What ends a run before its time.
+struct Limits {
+  /// For each run of a loop.
+  int64_t max_trips = std::numeric_limits<int64_t>::max();
+  /// Any thread or signal handler may set it. It is looked at before each instruction and each trip.
+  const std::atomic<bool>* interrupt = &kNeverSet;
+
+  bool is_interrupted() const { return interrupt->load(std::memory_order_relaxed); }
+  /// For a run that is interrupted, or for a loop that would go on after its last allowed trip.
+  [[noreturn]] void stop() const;
+};
+
 /// Dense row-major memory. An output never overlaps an input, but for an in-place op's first of each.
 struct Call {
   std::span<const void* const> inputs;
   std::span<void* const> outputs;
   void* scratch = nullptr;
+  /// For a branch or a loop that is compiled whole, which may take over after some trips.
+  const Limits* limits = nullptr;
+  int64_t trips_made = 0;
 };
 
 /// A kernel made ready for one signature. One thread at a time uses it, so it may keep state between runs.
@@ -47,6 +68,8 @@ struct Launch {
   size_t scratch_bytes = 0;
   /// Roughly what keeping this launch costs, for the cache's limit.
   size_t held_bytes = 0;
+  /// For a branch or a loop, whose signature has no outputs: they depend on what is in its regions.
+  std::vector<Shape> output_shapes;
 };
 
 /// Shared by every thread that runs the program.

@@ -14,13 +14,13 @@ bool tracks_elements(const Type& type) {
 /// Sweeps the whole program until no loop argument changes, which takes polynomial time however loops nest.
 class TypeSolver {
  public:
-  void solve(Block& block) {
+  std::optional<InferenceFailure> solve(Block& block) {
     do {
       again_ = false;
       first_error_.reset();
       sweep(block);
     } while (again_);
-    if (first_error_) throw Error(*first_error_);
+    return first_error_;
   }
 
  private:
@@ -59,14 +59,14 @@ class TypeSolver {
       results = infer(op);
       if (results.size() != op.results().size()) fail("gives {} results, not {}", results.size(), op.results().size());
     } catch (const Error& error) {
-      if (!first_error_) first_error_ = fmt::format("{}: {}", op.describe(), error.what());
+      if (!first_error_) first_error_ = {&op, fmt::format("{}: {}", op.describe(), error.what())};
       results.assign(op.results().size(), {});
     }
     for (Value* result : op.results()) result->set_facts(std::move(results[result->index()]));
   }
 
   std::unordered_set<const Operation*> entered_;
-  std::optional<std::string> first_error_;
+  std::optional<InferenceFailure> first_error_;
   bool again_ = false;
 };
 
@@ -123,6 +123,10 @@ std::vector<Facts> infer(const Operation& op) {
   return infer(op, operands);
 }
 
-void infer_types(Block& block) { TypeSolver().solve(block); }
+std::optional<InferenceFailure> try_infer_types(Block& block) { return TypeSolver().solve(block); }
+
+void infer_types(Block& block) {
+  if (const auto failure = try_infer_types(block)) throw Error(failure->message);
+}
 
 }  // namespace pirogue

@@ -48,4 +48,12 @@ std::vector<Facts> infer(const Operation& op);
 /// until they hold on every trip.
 void infer_types(Block& block);
 
+struct InferenceFailure {
+  Operation* op;
+  std::string message;
+};
+
+/// The same, but gives the first op that does not accept its operands, where that would throw.
+std::optional<InferenceFailure> try_infer_types(Block& block);
+
 }  // namespace pirogue

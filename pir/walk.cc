@@ -19,6 +19,16 @@ void for_each_open_block(Block& block, const std::function<void(Block&)>& visit)
   visit(block);
 }
 
+std::vector<Operation*> ops_with(Trait trait, Block& block) {
+  std::vector<Operation*> found;
+  for_each_open_block(block, [&](Block& inner) {
+    for (Operation& op : inner) {
+      if (op.has(trait)) found.push_back(&op);
+    }
+  });
+  return found;
+}
+
 Values captured_values(const Operation& op) {
   Values captured;
   std::unordered_set<const Block*> inner_blocks;

@@ -12,6 +12,9 @@ void walk(Block& block, const std::function<void(Operation&)>& visit);
 /// Visits `block` and the blocks under it that passes may change, inner ones first.
 void for_each_open_block(Block& block, const std::function<void(Block&)>& visit);
 
+/// The ops under `block`, outside sealed regions, that have `trait`; those in a region come before its owner.
+std::vector<Operation*> ops_with(Trait trait, Block& block);
+
 /// The values that the regions of `op` read from outside it, each once, in order of first use.
 Values captured_values(const Operation& op);
 

@@ -1,5 +1,9 @@
 #include "dialects/cf/cf.h"
+#include "dialects/cf/transforms/hoist_invariants.h"
 #include "dialects/cf/transforms/merge_branches.h"
+#include "dialects/cf/transforms/refine_types.h"
+#include "dialects/cf/transforms/trip_count.h"
+#include "dialects/cf/transforms/unroll_loops.h"
 #include "pir/inference.h"
 #include "pir/program.h"
 #include "pir/rewriter.h"
@@ -68,6 +72,23 @@ void infer_while(Inference& c) {
   }
 }
 
+// A carry that is given back as it came, or is set to its initial value again, is that value throughout.
+bool simplify_while(Rewriter& b, Operation& op) {
+  const Tensor* condition = op.operand(0)->constant();
+  if (condition && !condition->ints()[0]) return b.replace(Values(op.operands().begin() + 1, op.operands().end()));
+  bool changed = false;
+  for (Value* argument : op.region().arguments()) {
+    const size_t i = argument->index();
+    Value *initial = op.operand(i + 1), *next = op.region().terminator().operand(i + 1);
+    if (next != argument && next != initial) continue;
+    for (Value* same : {argument, op.result(i)}) {
+      changed |= !same->uses().empty();
+      same->replace_uses_with(initial);
+    }
+  }
+  return changed;
+}
+
 void infer_return(Inference& c) {
   if (c.op().parent()) fail("may only end a program");
 }
@@ -85,26 +106,37 @@ Operation& build_if(Builder& b, Value* condition, const RegionBody& then, const 
 
 Dialect dialect() {
   constexpr Arity kAny = {0, Arity::kAny};
+  // The back end that compiles the op whole, when its tensors turn out to be small.
+  const AttrDef backend = {"backend", ""};
+  const auto on_body = [](void (*run)(Block&)) { return [run](Program& program) { run(program.body()); }; };
   Dialect dialect{
       .name = "cf",
       .ops = {{.name = "cf.if",
                .operands = 1,
+               .attrs = {backend},
                .regions = {"then", "else"},
                .traits = Trait::Branch,
                .infer = infer_if,
                .simplify = simplify_if},
+              // `trips` is for people to read.
               {.name = "cf.while",
                .operands = {1, Arity::kAny},
+               .attrs = {{"trips", ""}, backend},
                .regions = {"do"},
                .traits = Trait::Loop,
-               .infer = infer_while},
+               .infer = infer_while,
+               .simplify = simplify_while},
               {.name = "cf.yield", .operands = kAny, .traits = Trait::Terminator},
               {.name = "cf.return", .operands = kAny, .traits = Trait::Terminator, .infer = infer_return},
               // What a variable holds before it is assigned. It may be yielded and carried, but not read.
-              {.name = "cf.unset", .infer = [](Inference& c) { c.add_result({}); }}},
-
-      .passes = {{"merge-branches", "Join ifs that test the same condition",
-                  [](Program& program) { merge_branches(program.body()); }}},
+              {.name = "cf.unset", .infer = [](Inference& c) { c.add_result({}); }},
+              {.name = "cf.fail", .attrs = {{"message", Attribute::Kind::String}}, .traits = Trait::Effect}},
+      .passes = {{"merge-branches", "Join ifs that test the same condition", on_body(merge_branches)},
+                 {"count-trips", "Show how many trips each counted loop makes", on_body(annotate_trip_counts)},
+                 {"hoist-invariants", "Move out of loops what is the same on every trip", on_body(hoist_invariants)},
+                 {"unroll-loops", "Replace very short loops by copies of their bodies", on_body(unroll_loops)},
+                 {"refine-types", "Recompute every type, and leave a region that cannot work to fail if it runs",
+                  on_body(refine_types)}},
   };
   add_list_ops(dialect);
   return dialect;

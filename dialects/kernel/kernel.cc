@@ -98,22 +98,25 @@ Dialect dialect() {
   using Kind = Attribute::Kind;
   // The memory plan's buffer for each result.
   const AttrDef buffers = {"buffers", Ints{}};
-  return {
-      .name = "kernel",
-      .ops =
-          {{.name = "kernel.call",
-            .attrs = {{"backend", Kind::String}, {"op", Kind::String}, {"dtype", Kind::DType}, {"layout", ""}, buffers},
-            .regions = {"computes"},
-            .traits = Trait::Sealed,
-            .infer = infer_call},
-           {.name = "kernel.yield", .operands = {0, Arity::kAny}, .traits = Trait::Terminator},
-           // The same value in a buffer of its own, for an op that overwrites or takes over its operand.
-           {.name = "kernel.copy",
-            .operands = 1,
-            .attrs = {buffers},
-            .infer = [](Inference& c) { c.add_result(c.operand(0).type, c.operand(0).elements); }}},
-      .passes = {
-          {"unwrap-kernels", "Undo the choice of kernels", [](Program& program) { unwrap_all(program.body()); }}}};
+  return {.name = "kernel",
+          .ops = {{.name = "kernel.call",
+                   .attrs = {{"backend", Kind::String},
+                             {"op", Kind::String},
+                             {"dtype", Kind::DType},
+                             {"layout", ""},
+                             {"lane", 0},
+                             buffers},
+                   .regions = {"computes"},
+                   .traits = Trait::Sealed,
+                   .infer = infer_call},
+                  {.name = "kernel.yield", .operands = {0, Arity::kAny}, .traits = Trait::Terminator},
+                  // The same value in a buffer of its own, for an op that overwrites or takes over its operand.
+                  {.name = "kernel.copy",
+                   .operands = 1,
+                   .attrs = {buffers},
+                   .infer = [](Inference& c) { c.add_result(c.operand(0).type, c.operand(0).elements); }}},
+          .passes = {
+              {"unwrap-kernels", "Undo the choice of kernels", [](Program& program) { unwrap_all(program.body()); }}}};
 }
 
 }  // namespace pirogue::kernel

@@ -82,7 +82,7 @@ class Benchmark {
     Clock::duration time{};
     calls_.about(call, [&] {
       const auto start = Clock::now();
-      model_.run(inputs, observer);
+      model_.run(inputs, observer, options_.limits);
       time = Clock::now() - start;
     });
     return milliseconds(time);

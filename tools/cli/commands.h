@@ -22,6 +22,7 @@ struct Options {
   LoadOptions load;
   EngineOptions engine;
   CompileOptions compile;
+  Limits limits;
   std::string device = "cpu", precision = "f32";
 
   Strings inputs;

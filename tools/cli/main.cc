@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "tools/cli/commands.h"
+#include "tools/cli/interrupt.h"
 
 namespace pirogue::cli {
 namespace {
@@ -52,6 +53,10 @@ void add_inputs(CLI::App& sub, Options& options) {
   sub.add_option("INPUT", options.inputs,
                  "NAME=FILE.npy, all of which make one call; or FILE.npz, each of which is one")
       ->type_name("");
+  sub.add_option("--max-trips", options.limits.max_trips,
+                 "End a loop that would make more trips than this, with an error")
+      ->check(CLI::Range(int64_t{0}, std::numeric_limits<int64_t>::max()).description(""))
+      ->type_name("N");
 }
 
 CLI::Option* add_stage(CLI::App& sub, Options& options) {
@@ -121,6 +126,7 @@ void add_commands(CLI::App& app, Options& options) {
 
 int complain(int status, const char* message) {
   std::fprintf(stderr, "pirogue: %s\n", message);
+  end_if_interrupted();
   return status;
 }
 

@@ -12,7 +12,11 @@ namespace {
 /// A trace keeps the first events only, so that a long loop cannot exhaust memory.
 constexpr size_t kMostEvents = 200'000;
 
-std::string kernel_of(const Operation& op) { return op.is("kernel.call") ? kernel::describe_choice(op) : op.name(); }
+std::string kernel_of(const Operation& op) {
+  if (op.is("kernel.call")) return kernel::describe_choice(op);
+  const std::string backend = op.has_attr("backend") ? op.attr("backend").as_string() : "";
+  return backend.empty() ? op.name() : fmt::format("{} ({} if small)", op.name(), backend);
+}
 
 std::string types_of(const Operation& op) {
   return join(op.results(), [](const Value* result) { return result->type().str(); });
@@ -48,7 +52,7 @@ void Profile::write_trace(const Path& path) const {
     events.push_back({{"name", kernel_of(*op)},
                       {"ph", "X"},
                       {"pid", 1},
-                      {"tid", 1},
+                      {"tid", 1 + lane_of(*op)},
                       {"ts", milliseconds(start - origin) * 1e3},
                       {"dur", milliseconds(end - start) * 1e3},
                       {"args", {{"origin", op->describe()}, {"type", types_of(*op)}}}});

@@ -6,6 +6,7 @@
 #include "tools/arrays/npz.h"
 #include "tools/cli/calls.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/interrupt.h"
 
 namespace pirogue::cli {
 namespace {
@@ -60,7 +61,12 @@ void run(const Options& options) {
   for (size_t call = 0; call < calls.size(); ++call) {
     const NamedTensors inputs = calls.read(call, model.program());
     arrays::NamedArrays outputs;
-    calls.about(call, [&] { outputs = named(model.program().output_names(), model.run(inputs)); });
+    calls.about(call, [&] {
+      const InterruptCatcher catcher;
+      outputs = named(model.program().output_names(),
+                      model.run(inputs, {}, {options.limits.max_trips, &InterruptCatcher::flag()}));
+    });
+    end_if_interrupted();
     if (!options.output.empty()) {
       arrays::write_npz(file_for_call(options.output, call), outputs);
       continue;

@@ -1,0 +1,73 @@
+#include "dialects/cf/transforms/hoist_invariants.h"
+
+#include <algorithm>
+
+#include "dialects/cf/cf.h"
+#include "dialects/tensor/tensor.h"
+#include "pir/walk.h"
+
+namespace pirogue::cf {
+namespace {
+
+/// A list is left where it is: each trip would need its own copy.
+bool is_invariant(const Operation& op) {
+  return !op.has(Trait::Terminator) && !has_effect(op) && std::ranges::none_of(op.results(), is_list, &Value::type) &&
+         std::ranges::count(values_read(op), &op.block(), &Value::block) == 0;
+}
+
+/// What a branch or a loop hands on may be unset.
+bool is_surely_set(const Value* value) {
+  const Operation* producer = value->producer();
+  return producer ? !producer->has(Trait::Branch | Trait::Loop) && !producer->is("cf.unset")
+                  : !value->block()->parent();
+}
+
+bool cannot_fail(const Operation& op) {
+  if (!std::ranges::all_of(op.operands(), is_surely_set)) return false;
+  if (op.operands().empty() || op.is("tensor.shape") || op.is("tensor.sizes")) return true;
+  if (!op.has(Trait::Elementwise | Trait::View)) return false;
+  const Type& result = op.result()->type();
+  if (op.has(Trait::View)) {
+    return op.operand(0)->type().static_shape() && result.static_shape() &&
+           std::ranges::all_of(op.operands().begin() + 1, op.operands().end(), &Value::constant);
+  }
+  return op.operands().size() == 1 || std::ranges::all_of(op.operands(), [&](const Value* operand) {
+           return provably_same_shape(operand->type(), result) ||
+                  (operand->type().has_rank() && product(operand->type().dims()) == 1);
+         });
+}
+
+void put_behind_its_condition(Operation& loop) {
+  Builder outer(loop);
+  Operation& guard = outer.start("cf.if", {loop.operand(0)});
+  for (Value* result : loop.results()) {
+    Value* joined = guard.add_result(result->facts());
+    joined->set_name(result->name());
+    result->replace_uses_with(joined);
+  }
+  Builder then(guard.region(0));
+  loop.set_operand(0, tensor::scalar(then, DType::Bool, 1));
+  loop.move_to_end(guard.region(0));
+  then.create("cf.yield", loop.results());
+  Builder(guard.region(1)).create("cf.yield", Values(loop.operands().begin() + 1, loop.operands().end()));
+}
+
+void hoist_from(Operation& loop) {
+  const auto hoist = [&](bool (*may_move)(const Operation&)) {
+    for (Operation* op : loop.region().snapshot()) {
+      if (is_invariant(*op) && may_move(*op)) op->move_before(loop);
+    }
+  };
+  hoist(cannot_fail);
+  if (std::ranges::none_of(loop.region(), is_invariant) || tensor::constant_number(loop.operand(0)) == 0) return;
+  if (!loop.operand(0)->constant()) put_behind_its_condition(loop);
+  hoist([](const Operation&) { return true; });
+}
+
+}  // namespace
+
+void hoist_invariants(Block& block) {
+  for (Operation* loop : ops_with(Trait::Loop, block)) hoist_from(*loop);
+}
+
+}  // namespace pirogue::cf

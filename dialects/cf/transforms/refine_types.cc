@@ -1,0 +1,37 @@
+#include "dialects/cf/transforms/refine_types.h"
+
+#include <algorithm>
+
+#include "pir/builder.h"
+#include "pir/inference.h"
+#include "pir/walk.h"
+
+namespace pirogue::cf {
+namespace {
+
+void replace_by_failure(Block& region, const std::string& message) {
+  const Operation& owner = *region.parent();
+  while (region.size() > 0) std::prev(region.end())->erase();
+  Builder b(region);
+  b.create("cf.fail", {}, {{"message", message}});
+  Values yields = owner.has(Trait::Loop) ? region.arguments() : Values(owner.results().size(), b("cf.unset", {}));
+  if (owner.has(Trait::Loop)) yields.insert(yields.begin(), owner.operand(0));
+  b.create("cf.yield", yields);
+}
+
+}  // namespace
+
+void refine_types(Block& block) {
+  while (const auto failure = try_infer_types(block)) {
+    // What fails for want of a value that such a region would have given has the same cause.
+    std::string message = failure->message;
+    const bool lacks_value = std::ranges::any_of(failure->op->operands(), &Type::is_none, &Value::type);
+    for (const Operation* op : lacks_value ? ops_with(Trait::Effect, block) : std::vector<Operation*>()) {
+      if (op->is("cf.fail")) message = op->attr("message").as_string();
+    }
+    if (&failure->op->block() == &block) throw Error(message);
+    replace_by_failure(failure->op->block(), message);
+  }
+}
+
+}  // namespace pirogue::cf

@@ -1,0 +1,69 @@
+#include "executor/kernel_inputs.h"
+
+#include <algorithm>
+
+#include "pir/inference.h"
+
+namespace pirogue {
+namespace {
+
+/// Whether an op of the site, or one inside it, takes `input` as a size operand. A loop's own argument does not count.
+bool holds_sizes(const Site& site, const Value* input) {
+  return is_integer(input->dtype()) && input->block()->parent() != &site.root() &&
+         std::ranges::any_of(input->uses(), [&](const Use& use) {
+           const Operation* user = site.root().block().ancestor_of(*use.user);
+           return use.user->def().is_size_operand(use.index) && std::ranges::count(site.ops, user) > 0;
+         });
+}
+
+}  // namespace
+
+KernelInputs::KernelInputs(const Site& site, FrameLayout& layout)
+    : root_(site.root()), index_(layout.new_prepared_index()) {
+  for (const Value* input : site.inputs) {
+    inputs_.push_back({layout.slot_of(input), input->dtype(), holds_sizes(site, input)});
+  }
+  // A shape key is made from size operands alone, and a value may stand in two places.
+  for (size_t i = 0; root_.def().shape_key && i < root_.operands().size(); ++i) {
+    inputs_[i].holds_sizes = root_.def().is_size_operand(i);
+  }
+}
+
+bool KernelInputs::are_all_set(const Frame& frame) const {
+  return std::ranges::all_of(inputs_, [&](const Input& input) { return frame.slots[input.slot].data != nullptr; });
+}
+
+std::vector<Facts> KernelInputs::facts(const Frame& frame) const {
+  std::vector<Facts> facts;
+  for (const auto& [slot, dtype, holds_sizes] : inputs_) {
+    const auto& [data, shape] = frame.slots[slot];
+    facts.push_back(holds_sizes ? facts_of(Tensor::copy_of(dtype, shape, data)) : Facts{Type::of_shape(dtype, shape)});
+  }
+  return facts;
+}
+
+void KernelInputs::start_call(const Frame& frame, CallSpace& space) const {
+  space.inputs.clear();
+  space.outputs.clear();
+  for (const Input& input : inputs_) space.inputs.push_back(frame.slots[input.slot].data);
+}
+
+void KernelInputs::make_key(Frame& frame) const {
+  Ints &key = frame.key, &sizes = frame.sizes;
+  key.assign(1, static_cast<int64_t>(index_));
+  sizes.clear();
+  for (const Input& input : inputs_) {
+    const auto& [data, shape] = frame.slots[input.slot];
+    if (!data) fail("reads a value that was never set");
+    key.push_back(std::ssize(shape));
+    for (const int64_t size : shape) key.push_back(size);
+    if (!input.holds_sizes) continue;
+    const int64_t count = std::min(element_count(shape), kMaxTrackedElements);
+    sizes.resize(sizes.size() + count);
+    load_elements(input.dtype, data, count, sizes.data() + sizes.size() - count);
+  }
+  if (root_.def().shape_key) root_.def().shape_key(root_, frame.slots[inputs_[0].slot].shape, sizes);
+  for (const int64_t size : sizes) key.push_back(size);
+}
+
+}  // namespace pirogue
