@@ -28,6 +28,9 @@ Value* build_formula(Builder& b, const Operation& op, Values elements);
 /// Fills the empty `block` with the formula of `op`: one argument for each operand, and a yield.
 void build_formula_block(Block& block, const Operation& op);
 
+/// The same for an element-wise op or an `expr.map`, as a code generator wants it: with approximations inlined.
+void build_final_formula(const Operation& op, Block& formula);
+
 /// The shape that tensors of these types broadcast to, with the given dtype.
 Type broadcast_type(std::span<const Type> types, DType dtype);
 

@@ -1,7 +1,9 @@
+#include "dialects/expr/approximations.h"
 #include "dialects/expr/expr.h"
 #include "dialects/expr/scalar.h"
 #include "dialects/expr/scalar_ops.h"
 #include "dialects/expr/transforms/fuse_elementwise.h"
+#include "pir/cleanup.h"
 #include "pir/inference.h"
 #include "pir/program.h"
 #include "pir/text.h"
@@ -62,6 +64,19 @@ void build_formula_block(Block& block, const Operation& op) {
   for (const Value* operand : op.operands()) block.add_argument(Type::scalar(operand->dtype()));
   Builder b(block);
   b.create("expr.yield", {build_formula(b, op, block.arguments())});
+}
+
+void build_final_formula(const Operation& op, Block& formula) {
+  if (op.def().formula) {
+    build_formula_block(formula, op);
+  } else {
+    ValueMap copies;
+    for (const Value* argument : op.region().arguments()) copies.set(argument, formula.add_argument(argument->type()));
+    Builder b(formula);
+    b.create("expr.yield", b.clone_body(op.region(), copies));
+  }
+  inline_approximations(formula);
+  eliminate_common_subexpressions(formula);
 }
 
 Dialect dialect() {

@@ -23,6 +23,12 @@ T checked(llvm::Expected<T> result) {
   return std::move(*result);
 }
 
+struct Unit {
+  std::unique_ptr<llvm::LLVMContext> context;
+  std::unique_ptr<llvm::Module> module;
+  llvm::Function* function;
+};
+
 class Jit {
  public:
   Jit() {
@@ -31,20 +37,25 @@ class Jit {
     jit_ = checked(llvm::orc::LLJITBuilder().setPlatformSetUp(llvm::orc::setUpInactivePlatform).create());
   }
 
-  std::shared_ptr<const Code> compile(const std::string& key, const Generator& generate) {
+  Unit generate_unit(const Generator& generate) const {
+    Unit unit = {std::make_unique<llvm::LLVMContext>()};
+    unit.module = std::make_unique<llvm::Module>("pirogue", *unit.context);
+    unit.module->setDataLayout(jit_->getDataLayout());
+    unit.function = generate(*unit.module);
+    return unit;
+  }
+
+  std::shared_ptr<const Code> compile(const std::string& key, const std::function<Unit()>& make_unit) {
     const std::scoped_lock lock(mutex_);
     std::erase_if(alive_, [](const auto& entry) { return entry.second.expired(); });
     std::shared_ptr<const Code> code = alive_[key].lock();
-    if (!code) alive_[key] = code = build(generate);
+    if (!code) alive_[key] = code = build(make_unit());
     return code;
   }
 
  private:
-  std::shared_ptr<const Code> build(const Generator& generate) {
-    auto context = std::make_unique<llvm::LLVMContext>();
-    auto module = std::make_unique<llvm::Module>("pirogue", *context);
-    module->setDataLayout(jit_->getDataLayout());
-    llvm::Function* function = generate(*module);
+  std::shared_ptr<const Code> build(Unit unit) {
+    auto& [context, module, function] = unit;
     const std::string name = fmt::format("kernel{}", compiled_++);
     function->setName(name);
     function->addFnAttr(llvm::Attribute::NoUnwind);
@@ -67,6 +78,12 @@ class Jit {
   size_t compiled_ = 0;
 };
 
+// Never destroyed: a program that lives until exit frees its code after this library's statics are gone.
+Jit& the_jit() {
+  static Jit& jit = *new Jit;
+  return jit;
+}
+
 }  // namespace
 
 unsigned vector_bits() {
@@ -75,9 +92,14 @@ unsigned vector_bits() {
 }
 
 std::shared_ptr<const Code> compile(const std::string& key, const Generator& generate) {
-  // Never destroyed: a program that lives until exit frees its code after this library's statics are gone.
-  static Jit& jit = *new Jit;
-  return jit.compile(key, generate);
+  return the_jit().compile(key, [&] { return the_jit().generate_unit(generate); });
+}
+
+std::shared_ptr<const Code> compile(const Generator& generate) {
+  Unit unit = the_jit().generate_unit(generate);
+  std::string text;
+  llvm::raw_string_ostream(text) << *unit.module;
+  return the_jit().compile(text, [&] { return std::move(unit); });
 }
 
 }  // namespace pirogue::jit

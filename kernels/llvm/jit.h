@@ -26,5 +26,7 @@ using Generator = std::function<llvm::Function*(llvm::Module& module)>;
 
 /// Compiles what `generate` builds, unless code with the same `key` is still alive.
 std::shared_ptr<const Code> compile(const std::string& key, const Generator& generate);
+/// The same, with the text of what it builds as the key.
+std::shared_ptr<const Code> compile(const Generator& generate);
 
 }  // namespace pirogue::jit

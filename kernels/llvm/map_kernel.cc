@@ -2,12 +2,10 @@
 
 #include <algorithm>
 
-#include "dialects/expr/approximations.h"
+#include "dialects/expr/expr.h"
 #include "kernels/llvm/map_generator.h"
 #include "kernels/loop_nest.h"
 #include "kernels/threads.h"
-#include "pir/builder.h"
-#include "pir/cleanup.h"
 #include "pir/printer.h"
 
 namespace pirogue::jit {
@@ -21,16 +19,6 @@ std::vector<Operation*> claim(Operation& map) {
   const auto has_half = [](const Operation& op) { return std::ranges::any_of(op.operands(), is_half, &Value::dtype); };
   if (map.operands().size() > kMaxInputs || has_half(map) || std::ranges::any_of(map.region(), has_half)) return {};
   return {&map};
-}
-
-/// The formula of `map` as it is compiled.
-void build_final_formula(const Operation& map, Block& formula) {
-  ValueMap copies;
-  for (const Value* argument : map.region().arguments()) copies.set(argument, formula.add_argument(argument->type()));
-  Builder b(formula);
-  b.create("expr.yield", b.clone_body(map.region(), copies));
-  expr::inline_approximations(formula);
-  eliminate_common_subexpressions(formula);
 }
 
 class MapLaunch {
@@ -87,7 +75,7 @@ class MapLaunch {
 
 Kernel compile_map(const Site& site) {
   Block formula(site.root().context());
-  build_final_formula(site.root(), formula);
+  expr::build_final_formula(site.root(), formula);
   const auto code =
       compile(print_structure(formula), [&](llvm::Module& module) { return generate_map(formula, module); });
   // A load or a store counts as four operations.

@@ -1,0 +1,86 @@
+#include "kernels/llvm/region_kernel.h"
+
+#include <algorithm>
+
+#include "dialects/expr/expr.h"
+#include "kernels/llvm/jit.h"
+#include "kernels/llvm/region_generator.h"
+#include "pir/walk.h"
+
+namespace pirogue::jit {
+namespace {
+
+/// About what the code of one region takes, with its pages rounded up.
+constexpr size_t kCodeBytes = size_t{32} << 10;
+
+/// Visits the ops under `op`, but not those of formulas.
+void for_each_op_in(const Operation& op, const std::function<void(const Operation&)>& visit) {
+  for (const auto& region : op.regions()) {
+    walk(*region, [&](const Operation& inner) {
+      if (!inner.parent()->is("expr.map")) visit(inner);
+    });
+  }
+}
+
+bool is_plain_tensor(const Value* value) { return value->type().is_tensor() && !is_half(value->dtype()); }
+
+// A size that depends on data or on a trip would cost a compilation for each of its values.
+bool has_settled_shape(const Value* value) {
+  return value->type().is_none() ||
+         (value->type().has_rank() && std::ranges::none_of(value->type().dims(), &Dim::is_unknown));
+}
+
+std::vector<Operation*> claim(Operation& op) {
+  bool fits =
+      std::ranges::all_of(values_read(op), has_settled_shape) && std::ranges::all_of(op.results(), is_plain_tensor);
+  for_each_op_in(op, [&](const Operation& inner) {
+    fits = fits && can_generate(inner) && std::ranges::all_of(inner.operands(), is_plain_tensor);
+  });
+  return fits ? std::vector{&op} : std::vector<Operation*>();
+}
+
+void add_substitute(const Operation& op, Substitutes& substitutes) {
+  if (!op.def().expand && !op.def().formula && !op.is("expr.map")) return;
+  Block& block = *(substitutes[&op] = std::make_unique<Block>(op.context()));
+  if (!op.def().expand) return expr::build_final_formula(op, block);
+  Builder b(block);
+  b.set_origin(op.parent()->describe());
+  b.create("cf.yield", op.def().expand(b, op));
+  walk(block, [&](const Operation& inner) { add_substitute(inner, substitutes); });
+}
+
+Launch prepare(const Site& site, const Substitutes& substitutes, const Signature& signature) {
+  RegionData data;
+  const auto code =
+      compile([&](llvm::Module& module) { return generate_region(site, signature, substitutes, module, data); });
+  const auto run = [code, data](const Call& call) {
+    RegionCall arguments = {call.inputs.data(),     call.outputs.data(),    data.parameters.data(),
+                            call.limits->interrupt, call.limits->max_trips, call.trips_made};
+    if (const int64_t failure = reinterpret_cast<RegionFunction>(code->entry)(&arguments)) {
+      data.failures[failure - 1](arguments.detail, *call.limits);
+    }
+  };
+  return {.run = run, .held_bytes = kCodeBytes, .output_shapes = data.output_shapes};
+}
+
+Kernel compile_region(const Site& site) {
+  const auto substitutes = std::make_shared<Substitutes>();
+  for_each_op_in(site.root(), [&](const Operation& op) { add_substitute(op, *substitutes); });
+  return [site, substitutes](const Signature& signature) -> Launch {
+    try {
+      return prepare(site, *substitutes, signature);
+    } catch (const Error&) {
+      // If the fault is the program's, the interpreter will name it.
+      return {};
+    }
+  };
+}
+
+}  // namespace
+
+KernelDef region_kernel(std::string op) {
+  return {
+      .op = std::move(op), .dtypes = {kAllDTypes.begin(), kAllDTypes.end()}, .compile = compile_region, .claim = claim};
+}
+
+}  // namespace pirogue::jit
