@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from benchmarks.race import Rules, race
-from benchmarks.workloads import all_workloads
+from benchmarks.race import Rules, race, race_itself
+from benchmarks.workloads import Contrast, Workload, all_contrasts, all_workloads
 
 
 def main() -> None:
@@ -17,15 +17,18 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=0.7, help="the length of a turn")
     options = parser.parse_args()
 
-    workloads = {workload.name: workload for workload in all_workloads(options.packages)}
+    rows: list[Workload | Contrast] = [*all_workloads(options.packages), *all_contrasts()]
+    workloads = {row.name: row for row in rows}
     if unknown := set(options.names) - set(workloads):
         parser.error(f"there is no workload {', '.join(sorted(unknown))}; there are {', '.join(workloads)}")
     rules = Rules(options.pirogue, options.threads, options.turns, options.seconds)
     print(f"{'workload':<18}{'ratio':>6}   ms a call, in the best of {rules.turns} turns on {rules.threads} threads")
     for name in options.names or workloads:
-        times = race(workloads[name], rules)
-        ratio = times["pirogue"] / min(times[peer] for peer in workloads[name].peers)
-        print(f"{name:<18}{ratio:6.2f}   {', '.join(f'{who} {ms:.2f}' for who, ms in times.items())}", flush=True)
+        row = workloads[name]
+        times = race(row, rules) if isinstance(row, Workload) else race_itself(row, rules)
+        first, *others = times.values()
+        ratio = first / min(others)
+        print(f"{name:<18}{ratio:6.2f}   {', '.join(f'{who}: {ms:.3f}' for who, ms in times.items())}", flush=True)
 
 
 if __name__ == "__main__":

@@ -42,7 +42,20 @@ def load_openvino(model: str, threads: int, calls: list[Arrays]) -> Model:
     return lambda inputs: request.infer(inputs, share_inputs=True).values()
 
 
-LOADERS = {"onnxruntime": load_onnxruntime, "openvino": load_openvino}
+def load_xla(model: str, _threads: int, _calls: list[Arrays]) -> Model:
+    """`model` names one of the loops in `programs/`."""
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    loops = {
+        "loop-scalar": lambda n, x: jax.lax.fori_loop(0, n, lambda _, old: old * 0.999 + 0.5, x),
+        "loop-rnn": lambda n, h, w: jax.lax.fori_loop(0, n, lambda _, old: jax.numpy.tanh(old @ w), h),
+    }
+    compiled = jax.jit(loops[model])
+    return lambda inputs: [np.asarray(compiled(**inputs))]
+
+
+LOADERS = {"xla": load_xla, "onnxruntime": load_onnxruntime, "openvino": load_openvino}
 
 
 def milliseconds_of(model: Model, inputs: Arrays) -> float:

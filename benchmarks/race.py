@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks.workloads import Workload
+from benchmarks.workloads import PROGRAMS, Arrays, Contrast, Workload
 
 # Of the norm of the difference to the norm of the answer.
 TOLERANCE = 1e-3
@@ -47,15 +47,21 @@ def agree(ours: NDArray[Any], theirs: NDArray[Any]) -> bool:
     return ours.shape == theirs.shape and bool(np.linalg.norm(ours - theirs) <= TOLERANCE * np.linalg.norm(theirs))
 
 
-def race(workload: Workload, rules: Rules) -> dict[str, float]:
-    """The best time of a call in milliseconds, for Pirogue and for each peer. Exits if their answers differ."""
-    with tempfile.TemporaryDirectory() as folder:
-        shared = ["--threads", str(rules.threads)]
-        for index, inputs in enumerate(workload.calls()):
-            path = f"{folder}/{index}.npz"
-            np.savez(path, allow_pickle=False, **inputs)
-            shared.insert(index, path)
+def saved(inputs: Arrays, path: str) -> str:
+    np.savez(path, allow_pickle=False, **inputs)
+    return path
 
+
+def best_times(contestants: dict[str, Contestant], rules: Rules) -> dict[str, float]:
+    turns = [{name: each.call_ms(rules.seconds) for name, each in contestants.items()} for _ in range(rules.turns)]
+    return {name: min(turn[name] for turn in turns) for name in contestants}
+
+
+def race(workload: Workload, rules: Rules) -> dict[str, float]:
+    """The best time of a call in milliseconds, for Pirogue and then each peer. Exits if their answers differ."""
+    with tempfile.TemporaryDirectory() as folder:
+        shared = [saved(inputs, f"{folder}/{index}.npz") for index, inputs in enumerate(workload.calls())]
+        shared += ["--threads", str(rules.threads)]
         contestants = {"pirogue": Contestant([str(rules.pirogue)], [str(workload.model), *shared])}
         ours = contestants["pirogue"].answers()
         for peer, model in workload.peers.items():
@@ -63,6 +69,14 @@ def race(workload: Workload, rules: Rules) -> dict[str, float]:
             theirs = contestants[peer].answers()
             if len(ours) != len(theirs) or not all(map(agree, ours, theirs)):
                 sys.exit(f"{workload.name}: Pirogue and {peer} give different answers")
+        return best_times(contestants, rules)
 
-        turns = [{name: each.call_ms(rules.seconds) for name, each in contestants.items()} for _ in range(rules.turns)]
-        return {name: min(turn[name] for turn in turns) for name in contestants}
+
+def race_itself(contrast: Contrast, rules: Rules) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        contestants = {}
+        for name, (inputs, threads) in contrast.runs.items():
+            call = saved(inputs, f"{folder}/{name}.npz")
+            arguments = [str(PROGRAMS / f"{contrast.name}.pir"), call, "--threads", str(threads)]
+            contestants[name] = Contestant([str(rules.pirogue)], arguments)
+        return best_times(contestants, rules)

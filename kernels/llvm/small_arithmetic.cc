@@ -15,6 +15,7 @@ namespace {
 constexpr int64_t kMostMultiplications = 1 << 16;
 /// Vector sums that must be under way at once to keep a core's multipliers busy.
 constexpr int64_t kSumsInFlight = 8;
+constexpr int64_t kUnrolled = 4;
 
 // A NaN wins every comparison.
 llvm::Value* combine(llvm::IRBuilder<>& b, std::string_view kind, DType dtype, llvm::Value* x, llvm::Value* y) {
@@ -131,11 +132,12 @@ class Product {
                                 {scale, code_.load(dtype_, columns_, right, times(k, columns_)), sum});
     };
     const int64_t registers = (columns_ * static_cast<int64_t>(size_of(dtype_)) * 8 - 1) / vector_bits() + 1;
-    const int64_t ways = std::clamp<int64_t>(kSumsInFlight / registers, 1, depth_), whole = depth_ / ways * ways;
+    const int64_t ways = std::clamp<int64_t>(kSumsInFlight / registers, 1, depth_);
+    const int64_t step = ways * std::min(kUnrolled, depth_ / ways), whole = depth_ / step * step;
     const Carried zeros(ways, llvm::Constant::getNullValue(type));
     const Carried partial =
-        emit_for(b_, b_.getInt64(0), b_.getInt64(whole), ways, zeros, [&](llvm::Value* k, Carried sums) {
-          for (int64_t i = 0; i < ways; ++i) sums[i] = add_row(sums[i], b_.CreateAdd(k, b_.getInt64(i)));
+        emit_for(b_, b_.getInt64(0), b_.getInt64(whole), step, zeros, [&](llvm::Value* k, Carried sums) {
+          for (int64_t i = 0; i < step; ++i) sums[i % ways] = add_row(sums[i % ways], b_.CreateAdd(k, b_.getInt64(i)));
           return sums;
         });
     llvm::Value* total = partial[0];

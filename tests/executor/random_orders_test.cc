@@ -39,6 +39,19 @@ TEST(RandomOrders, AgreeOnFastKernels) {
   for (uint64_t seed = 100; seed < 130 && !HasFailure(); ++seed) check_orders(seed, kCpuBackends, true);
 }
 
+TEST(RandomPrograms, OptimisedEqualsPlainReference) {
+  for (uint64_t seed = 200; seed < 600 && !HasFailure(); ++seed) {
+    const std::string text = random_program(seed);
+    const Executable plain = compile_plainly(text),
+                     optimised = compile(text, seed % 8 == 0 ? kCpuBackends : kReference);
+    for (uint64_t call = 0; call < 4; ++call) {
+      const NamedTensors inputs = random_program_inputs(seed + call, 2);
+      EXPECT_THAT(optimised.run(inputs), AreCloseTo(plain.run(inputs), {1e-4, 1e-4})) << "seed " << seed << ":\n"
+                                                                                      << text;
+    }
+  }
+}
+
 TEST(RandomOrders, ReallyDiffer) {
   std::set<Strings> orders;
   for (uint64_t order = 0; order < 4; ++order) {
@@ -51,9 +64,9 @@ TEST(RandomOrders, ReallyDiffer) {
 }
 
 TEST(RandomOrders, CoverEveryKindOfStep) {
-  EXPECT_THAT(
-      op_names(parse_text(random_program(0, 100))),
-      IsSupersetOf({"cf.if", "cf.while", "tensor.matmul", "tensor.split", "tensor.reshape", "tensor.update_slice"}));
+  EXPECT_THAT(op_names(parse_text(random_program(0, 100))),
+              IsSupersetOf({"cf.if", "cf.while", "tensor.matmul", "tensor.split", "tensor.reshape",
+                            "tensor.update_slice", "tensor.top_k", "cf.list_slice"}));
 }
 
 }  // namespace

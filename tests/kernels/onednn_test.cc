@@ -171,6 +171,21 @@ TEST_P(OneDnnTail, MatchesReferenceAfterEachLayer) {
 
 INSTANTIATE_TEST_SUITE_P(Kernels, OneDnnTail, testing::ValuesIn(tails()), ByName());
 
+TEST(OneDnn, RowTilesCoverAnyNumberOfRows) {
+  for (const auto& [depth, columns] : {std::pair{5, 19}, std::pair{150, 161}}) {
+    const std::string weights = constant_line("w", random_tensor({columns, depth}, 1));
+    const std::string text = program_text(fmt::format("%x: f32[N, {}], %r: f32[N, {}]", depth, columns), weights + R"(
+      %y = tensor.matmul %x, %w {transpose_right = true}
+      %out = tensor.add %y, %r
+      cf.return %out)");
+    std::vector<NamedTensors> calls;
+    for (const int64_t rows : {191, 1, 18, 19, 167, depth == 5 ? 5003 : 55}) {
+      calls.push_back(random_inputs(text, {{"N", rows}}));
+    }
+    expect_like_reference(text, "onednn f32 matmul + add", calls, kReorderedSums);
+  }
+}
+
 TEST(OneDnn, FusesAResidualThatArrivesChannelsFirst) {
   const std::string text = program_text("%x: f32[N, 5, H, W], %w: f32[5, 5, 1, 1]", R"(
     %y = tensor.conv %x, %w {strides = [1, 1]}

@@ -9,7 +9,7 @@
 
 namespace pirogue::test {
 
-CliResult run_cli(const TempFolder& folder, Strings arguments) {
+CliResult run_cli(const TempFolder& folder, Strings arguments, const std::function<void(pid_t)>& meanwhile) {
   arguments.insert(arguments.begin(), PIROGUE_CLI);
   std::vector<char*> argv;
   for (std::string& argument : arguments) argv.push_back(argument.data());
@@ -25,6 +25,7 @@ CliResult run_cli(const TempFolder& folder, Strings arguments) {
   const int error = posix_spawn(&child, argv[0], &actions, nullptr, argv.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
 
+  if (error == 0 && meanwhile) meanwhile(child);
   int status = 0;
   if (error != 0 || waitpid(child, &status, 0) != child) fail("cannot run {}", arguments[0]);
   return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), streams.read("out"), streams.read("err")};

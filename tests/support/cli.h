@@ -1,5 +1,8 @@
 #pragma once
 
+#include <sys/types.h>
+
+#include <functional>
 #include <string>
 
 #include "tests/support/temp_folder.h"
@@ -13,6 +16,6 @@ struct CliResult {
 };
 
 /// Runs the `pirogue` program inside `folder`, with no shell between.
-CliResult run_cli(const TempFolder& folder, Strings arguments);
+CliResult run_cli(const TempFolder& folder, Strings arguments, const std::function<void(pid_t)>& meanwhile = {});
 
 }  // namespace pirogue::test

@@ -7,8 +7,8 @@ namespace pirogue::test {
 namespace {
 
 // Paddle's own numbers, stated again so that a slip in the reader's shows.
-enum AttrCode : uint8_t { kInt, kFloat, kString, kInts, kFloats, kBool = 6, kBlock = 8 };
-enum VarCode : uint8_t { kDense = 7, kFeedList = 9, kFetchList = 10 };
+enum AttrCode : uint8_t { kInt, kFloat, kString, kInts, kFloats, kBool = 6, kBlock = 8, kStrings = 5 };
+enum VarCode : uint8_t { kDense = 7, kFeedList = 9, kFetchList = 10, kArray = 13 };
 
 void describe(legacy::TensorDesc& desc, DType dtype, const Shape& shape) {
   desc.set_dtype(static_cast<int>(paddle::code_of_dtype(dtype)));
@@ -45,6 +45,9 @@ AttrCode write_value(legacy::AttrDesc& desc, const Attribute& value) {
     case Floats:
       for (const double each : value.as_floats()) desc.add_float_values(static_cast<float>(each));
       return kFloats;
+    case Strings:
+      for (const std::string& each : value.as_strings()) desc.add_string_values(each);
+      return kStrings;
     default:
       desc.set_string_value(value.as_string());
       return kString;
@@ -111,15 +114,29 @@ LegacyBlock& LegacyBlock::fill(const std::string& name, DType dtype, double valu
                {{"shape", Ints{1}}, {"dtype", paddle::code_of_dtype(dtype)}, {"value", value}});
 }
 
+LegacyBlock& LegacyBlock::array(const std::string& name) {
+  legacy::VarDesc& var = *desc().add_vars();
+  var.set_name(name);
+  var.mutable_type()->set_kind(kArray);
+  describe(*var.mutable_type()->mutable_array()->mutable_tensor(), DType::F32, {});
+  return *this;
+}
+
+LegacyBlock LegacyBlock::with_sub_block(const std::string& type, const Slots& inputs, const Slots& outputs,
+                                        Attributes attrs) {
+  const int64_t index = program_->blocks_size();
+  attrs.push_back(type == "pylayer" ? NamedAttribute{"blocks", Ints{index, index + 1}}
+                                    : NamedAttribute{"sub_block", index});
+  op(type, inputs, outputs, attrs);
+  return unused_block();
+}
+
 LegacyBlock LegacyBlock::conditional_block(const std::string& condition) {
-  op("conditional_block", {{"Cond", {condition}}}, {},
-     {{"sub_block", program_->blocks_size()}, {"is_scalar_condition", true}});
-  return {*program_, index_};
+  return with_sub_block("conditional_block", {{"Cond", {condition}}}, {}, {{"is_scalar_condition", true}});
 }
 
 LegacyBlock LegacyBlock::while_loop(const std::string& condition) {
-  op("while", {{"Condition", {condition}}}, {}, {{"sub_block", program_->blocks_size()}});
-  return {*program_, index_};
+  return with_sub_block("while", {{"Condition", {condition}}});
 }
 
 LegacyModel::LegacyModel() : LegacyModel(std::make_shared<legacy::ProgramDesc>()) {}

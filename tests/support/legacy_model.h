@@ -30,7 +30,11 @@ class LegacyBlock {
   LegacyBlock& var(const std::string& name, DType dtype, const Shape& shape);
   LegacyBlock& fill(const std::string& name, DType dtype, double value);
 
+  LegacyBlock& array(const std::string& name);
+  LegacyBlock unused_block() { return {*program_, index_}; }
   /// These add the op, and give its sub-block to be filled.
+  LegacyBlock with_sub_block(const std::string& type, const Slots& inputs, const Slots& outputs = {},
+                             Attributes attrs = {});
   LegacyBlock conditional_block(const std::string& condition);
   LegacyBlock while_loop(const std::string& condition);
 

@@ -46,7 +46,8 @@ bool takes_sizes(const Operation& call, const Sizes& sizes) {
 
 void expect_like_reference(const std::string& text, const std::string& kernel, const std::vector<NamedTensors>& calls,
                            Tolerance tolerance) {
-  const Executable fast = compile(text, kCpuBackends, {.threads = 3}), plain = compile_plainly(text);
+  const Strings backend = {kernel.substr(0, kernel.find(' '))};
+  const Executable fast = compile(text, backend, {.threads = 3}), plain = compile_plainly(text);
   ASSERT_THAT(kernel_choices(fast.program()), testing::Contains(kernel));
   for (size_t i = 0; i <= calls.size(); ++i) {
     const NamedTensors& inputs = calls[i % calls.size()];

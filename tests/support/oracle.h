@@ -8,8 +8,9 @@
 
 namespace pirogue::test {
 
-/// Runs `calls` in order on one executable, then the first again, and holds each to plain `reference`. Expects that
-/// `kernel` is among the choices (see `kernel_choices`), and that it takes each call's shapes and does not fall back.
+/// Runs `calls` in order on one executable with the back end of `kernel`, then the first again, and holds each to plain
+/// `reference`. Expects that `kernel` is among the choices (see `kernel_choices`), and that it takes each call's shapes
+/// and does not fall back.
 void expect_like_reference(const std::string& text, const std::string& kernel, const std::vector<NamedTensors>& calls,
                            Tolerance tolerance);
 
