@@ -111,6 +111,8 @@ void add_scalar_ops(Dialect& dialect) {
   add("sqrt",  1, {[](F a, F, F) { return std::sqrt(a); }});
   add("floor", 1, {[](F a, F, F) { return std::floor(a); }});
   add("ceil",  1, {[](F a, F, F) { return std::ceil(a); }});
+  add("rint",  1, {[](F a, F, F) { return std::rint(a); }});  // halves go to even
+  add("atan2", 2, {[](F a, F b, F) { return std::atan2(a, b); }});
   add("sin",   1, {[](F a, F, F) { return std::sin(a); }});
   add("cos",   1, {[](F a, F, F) { return std::cos(a); }});
   add("exp",   1, {[](F a, F, F) { return std::exp(a); }}, approximate_exp);

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cfloat>
 
-#include "dialects/paddle/lowering.h"
+#include "dialects/paddle/functions.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -66,12 +66,35 @@ Values clip(Lowering& l) {
   return {l("tensor.clamp", {x, bound("min", "Min"), bound("max", "Max")})};
 }
 
-Values square(Lowering& l) { return {l("tensor.mul", {l.input("X"), l.input("X")})}; }
-
-Values reciprocal(Lowering& l) {
-  Value* x = l.row().target.empty() ? l.input("X") : direct(l)[0];
-  return {l("tensor.div", {l.number(x, 1), x})};
+Values hard_tanh(Lowering& l) {
+  const Term x(l, "X");
+  return {x.apply("clamp", {x.with(l.real("t_min")), x.with(l.real("t_max"))})};
 }
+
+Term elu(Lowering& l, Term x) { return select(x < 0, l.real("alpha") * x.apply("expm1"), x); }
+Term celu(Lowering& l, Term x) { return select(x < 0, l.real("alpha") * (x / l.real("alpha")).apply("expm1"), x); }
+Term selu(Lowering& l, Term x) { return l.real("scale") * elu(l, x); }
+
+Term hard_shrink(Lowering& l, Term x) { return select(abs(x) < l.real("threshold"), 0.0, x); }
+Term soft_shrink(Lowering& l, Term x) {
+  return x - x.apply("clamp", {x.with(-l.real("lambda")), x.with(l.real("lambda"))});
+}
+Term tanh_shrink(Lowering&, Term x) { return x - x.apply("tanh"); }
+Term thresholded_relu(Lowering& l, Term x) { return select(x <= l.real("threshold"), l.real("value"), x); }
+
+/// log(1 + exp(x)), in a form that cannot overflow.
+Term smooth_ramp(Term x) { return max(x, 0) + exp(-abs(x)).apply("log1p"); }
+
+Term softplus(Lowering& l, Term x) {
+  const Term scaled = x * l.real("beta");
+  return select(scaled > l.real("threshold"), x, smooth_ramp(scaled) / l.real("beta"));
+}
+
+Term soft_relu(Lowering& l, Term x) { return smooth_ramp(min(max(x, -l.real("threshold")), l.real("threshold"))); }
+Term mish(Lowering& l, Term x) { return x * select(x > l.real("threshold"), x, smooth_ramp(x)).apply("tanh"); }
+Term log_sigmoid(Lowering&, Term x) { return -smooth_ramp(-x); }
+Term softsign(Lowering&, Term x) { return x / (1 + abs(x)); }
+Term scaled_tanh(Lowering& l, Term x) { return l.real("scale_b") * (l.real("scale_a") * x).apply("tanh"); }
 
 }  // namespace
 
@@ -85,14 +108,25 @@ Rows activation_rows() {
       {"leaky_relu", {"X"}, {"Out"}, {{"alpha", double{0.02F}}}, leaky_relu},
       {"prelu", {"X", "Alpha"}, {"Out"}, {{"mode", "all"}, {"data_format", "NCHW"}}, prelu},
       {"clip", {"X", "Min", "Max"}, {"Out"}, {{"min", double{-FLT_MAX}}, {"max", double{FLT_MAX}}}, clip},
-      {"square", {"X"}, {"Out"}, {}, square},
-      {"reciprocal", {"X"}, {"Out"}, {}, reciprocal},
-      {"rsqrt", {"X"}, {"Out"}, {}, reciprocal, "sqrt"},
+      {"brelu", {"X"}, {"Out"}, {{"t_min", 0.0}, {"t_max", 24.0}}, hard_tanh},
+      real_function<elu>("elu", {{"alpha", 1.0}}),
+      real_function<celu>("celu", {{"alpha", 1.0}}),
+      real_function<selu>("selu", {{"scale", 1.0507009873554805}, {"alpha", 1.6732632423543772}}),
+      real_function<hard_shrink>("hard_shrink", {{"threshold", 0.5}}),
+      real_function<soft_shrink>("softshrink", {{"lambda", 0.5}}),
+      real_function<tanh_shrink>("tanh_shrink"),
+      real_function<thresholded_relu>("thresholded_relu", {{"threshold", 1.0}, {"value", 0.0}}),
+      real_function<softplus>("softplus", {{"beta", 1.0}, {"threshold", 20.0}}),
+      real_function<soft_relu>("soft_relu", {{"threshold", 40.0}}),
+      real_function<mish>("mish", {{"threshold", 20.0}}),
+      real_function<log_sigmoid>("logsigmoid"),
+      real_function<softsign>("softsign"),
+      real_function<scaled_tanh>("stanh", {{"scale_a", double{0.67F}}, {"scale_b", double{1.7159F}}}),
   };
-  for (const std::string_view name :
-       {"abs", "ceil", "cos", "erf", "exp", "floor", "log", "relu", "sigmoid", "silu", "sin", "sqrt", "tanh"}) {
+  for (const std::string_view name : {"abs", "relu", "silu"}) {
     rows.push_back({name, {"X"}, {"Out"}, {}, direct, name});
   }
+  for (Row& row : function_rows()) rows.push_back(std::move(row));
   return rows;
 }
 

@@ -1,4 +1,4 @@
-#include "dialects/paddle/lowering.h"
+#include "dialects/paddle/term.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -40,6 +40,41 @@ Values binary(Lowering& l) { return {apply_target(l, aligned_operands(l))}; }
 Values swapped(Lowering& l) {
   const Values operands = aligned_operands(l);
   return {apply_target(l, {operands[1], operands[0]})};
+}
+
+Values equality(Lowering& l) {
+  const Values operands = aligned_operands(l);
+  const Term is_equal = nearly_equal({l, operands[0]}, {l, operands[1]});
+  return {l.row().target == "equal" ? is_equal : is_equal.apply("not")};
+}
+
+/// The minimum or maximum, where a NaN loses.
+Values extreme_number(Lowering& l) {
+  const Values operands = aligned_operands(l);
+  const Term x(l, operands[0]), y(l, operands[1]);
+  return {select(is_nan(x), y, select(is_nan(y), x, apply_target(l, operands)))};
+}
+
+Values heaviside(Lowering& l) {
+  const Values operands = aligned_operands(l);
+  const Term x(l, operands[0]);
+  return {select(x == 0, operands[1], (x > 0).cast(x->dtype()))};
+}
+
+Values atan2(Lowering& l) {
+  const DType dtype = is_float(l.input("X1")->dtype()) ? l.input("X1")->dtype() : DType::F64;
+  return {Term(l, "X1").cast(dtype).apply("atan2", {Term(l, "X2").cast(dtype)})};
+}
+
+Values lerp(Lowering& l) {
+  const Term x(l, "X");
+  return {x + Term(l, "Weight").cast(x->dtype()) * (Term(l, "Y") - x)};
+}
+
+Values bitwise(Lowering& l) {
+  Values operands;
+  for (const std::string_view slot : l.row().inputs) operands.push_back(l.input(slot));
+  return {apply_target(l, operands)};
 }
 
 Values division(Lowering& l) {
@@ -103,9 +138,12 @@ Rows arithmetic_rows() {
       elementwise("elementwise_mod", division, "mod"),
       elementwise("elementwise_min", binary, "min"),
       elementwise("elementwise_max", binary, "max"),
+      elementwise("elementwise_fmin", extreme_number, "min"),
+      elementwise("elementwise_fmax", extreme_number, "max"),
+      elementwise("elementwise_heaviside", heaviside, ""),
       elementwise("elementwise_pow", binary, "pow"),
-      elementwise("equal", binary, "equal"),
-      elementwise("not_equal", binary, "not_equal"),
+      elementwise("equal", equality, "equal"),
+      elementwise("not_equal", equality, "not_equal"),
       elementwise("less_than", binary, "less"),
       elementwise("less_equal", binary, "less_equal"),
       elementwise("greater_than", swapped, "less"),
@@ -114,6 +152,12 @@ Rows arithmetic_rows() {
       {"logical_or", {"X", "Y"}, {"Out"}, {}, logical, "or"},
       {"logical_xor", {"X", "Y"}, {"Out"}, {}, logical, "xor"},
       {"logical_not", {"X"}, {"Out"}, {}, logical, "not"},
+      {"bitwise_and", {"X", "Y"}, {"Out"}, {}, bitwise, "and"},
+      {"bitwise_or", {"X", "Y"}, {"Out"}, {}, bitwise, "or"},
+      {"bitwise_xor", {"X", "Y"}, {"Out"}, {}, bitwise, "xor"},
+      {"bitwise_not", {"X"}, {"Out"}, {}, bitwise, "not"},
+      {"atan2", {"X1", "X2"}, {"Out"}, {}, atan2},
+      {"lerp", {"X", "Y", "Weight"}, {"Out"}, {}, lerp},
       {"scale",
        {"X", "ScaleTensor", "BiasTensor"},
        {"Out"},

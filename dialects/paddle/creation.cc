@@ -1,6 +1,6 @@
 #include <charconv>
 
-#include "dialects/paddle/lowering.h"
+#include "dialects/paddle/term.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -39,12 +39,30 @@ Values fill_constant_batch_size_like(Lowering& l) {
 Values fill_like(Lowering& l) {
   Value* x = l.input("X");
   const DType dtype = l.integer("dtype") < 0 ? x->dtype() : dtype_of_code(l.integer("dtype"));
-  return {l("tensor.broadcast", {tensor::scalar(l, dtype, l.real("value")), l("tensor.shape", {x})})};
+  return {l("tensor.broadcast", {l.scalar(dtype, "value", "ValueTensor"), l("tensor.shape", {x})})};
 }
 
 Values assign_value(Lowering& l) { return {literal_values(l, dtype_of_code(l.integer("dtype")))}; }
 
-Values shape(Lowering& l) { return {tensor::cast(l, l("tensor.shape", {l.input("Input")}), DType::I32)}; }
+Values shape(Lowering& l) {
+  return {tensor::cast(l, l("tensor.shape", {l.input("Input")}), dtype_of_code(l.integer("out_dtype")))};
+}
+
+// Paddle leaves the elements as it finds them.
+Values empty(Lowering& l) {
+  Value* zero = tensor::scalar(l, dtype_of_code(l.integer("dtype")), 0);
+  return {l("tensor.broadcast", {zero, l.sizes("shape", {"ShapeTensor", "ShapeTensorList"})})};
+}
+
+// Each half is counted from its own end, so that both ends are exact.
+Values linspace(Lowering& l) {
+  const DType dtype = dtype_of_code(l.integer("dtype"));
+  const auto end = [&](std::string_view slot) { return Term(l, slot).reshape({}).cast(dtype).cast(DType::F64); };
+  const Term start = end("Start"), stop = end("Stop"), count = Term(l, "Num").reshape({}).cast(DType::I64);
+  const Term places = places_below(count), last = (count - 1).cast(DType::F64), i = places.cast(DType::F64);
+  const Term step = (stop - start) / max(last, 1);
+  return {select(places < max(count / 2, 1), start + step * i, stop - step * (last - i)).cast(dtype)};
+}
 
 }  // namespace
 
@@ -92,11 +110,14 @@ Rows creation_rows() {
         {"input_dim_idx", 0},
         {"output_dim_idx", 0}},
        fill_constant_batch_size_like},
-      {"fill_any_like", {"X"}, {"Out"}, {{"dtype", -1}, {"value", 0.0}}, fill_like},
+      {"fill_any_like", {"X", "ValueTensor"}, {"Out"}, {{"dtype", -1}, {"value", 0.0}}, fill_like},
       {"fill_zeros_like", {"X"}, {"Out"}, {{"dtype", -1}, {"value", 0.0}}, fill_like},
       {"assign_value", {}, {"Out"}, with_literal_values({{"dtype", kF32}}), assign_value},
       {"assign", {"X"}, {"Out"}, {}, [](Lowering& l) { return Values{l.input("X")}; }},
-      {"shape", {"Input"}, {"Out"}, {}, shape},
+      {"share_data", {"X"}, {"Out"}, {}, [](Lowering& l) { return Values{l.input("X")}; }},
+      {"shape", {"Input"}, {"Out"}, {{"out_dtype", code_of_dtype(DType::I32)}}, shape},
+      {"empty", {"ShapeTensor", "ShapeTensorList"}, {"Out"}, {{"shape", Ints{}}, {"dtype", kF32}}, empty},
+      {"linspace", {"Start", "Stop", "Num"}, {"Out"}, {{"dtype", kF32}}, linspace},
   };
 }
 

@@ -1,7 +1,155 @@
-#include "dialects/paddle/lowering.h"
+// Ops that read or write the elements that index tensors name.
+
+#include <algorithm>
+#include <map>
+
+#include "dialects/paddle/term.h"
 
 namespace pirogue::paddle {
+namespace {
 
-Rows gathering_rows() { return {}; }
+/// A tensor whose first axes are joined into one, and places on that axis.
+struct Selection {
+  Term rows, places;
+};
+
+/// `coordinates` has a tensor for each of the first axes of `x`, and they broadcast.
+Selection rows_at(Term x, const Values& coordinates) {
+  if (std::ssize(coordinates) > x.rank()) fail("{} indices are too many for {}", coordinates.size(), x->type());
+  Term places = x.list({0}).reshape({});
+  for (int64_t axis = 0; axis < std::ssize(coordinates); ++axis) {
+    // Looking a coordinate up among those of its axis checks it.
+    places = places * x.size(axis) + places_below(x.size(axis)).gather(coordinates[axis]);
+  }
+  return {x.unsqueeze({0}).apply("flatten", {}, {{"last", std::ssize(coordinates)}}), places};
+}
+
+/// The last axis of `index` holds the coordinates.
+Selection rows_at_tuples(Term x, Term index) {
+  const Dim& depth = index->type().dim(-1);
+  if (!depth.is_constant()) fail("the last size of the index {} must be known before the run", index->type());
+  if (depth.value() > x.rank()) fail("{} indices are too many for {}", depth, x->type());
+  const Term leading = index.sizes(0, index.rank() - 1);
+  Values coordinates;
+  for (int64_t i = 0; i < depth.value(); ++i) coordinates.push_back(index.at(i, -1));
+  const auto [rows, places] = rows_at(x, coordinates);
+  return {rows, places.broadcast({leading})};
+}
+
+Values gather_nd(Lowering& l) {
+  const auto [rows, places] = rows_at_tuples({l, "X"}, {l, "Index"});
+  return {rows.gather(places)};
+}
+
+Values scatter_nd_add(Lowering& l) {
+  const Term x(l, "X");
+  const auto [rows, places] = rows_at_tuples(x, {l, "Index"});
+  return {rows.apply("scatter", {places, l.input("Updates")}, {{"kind", "sum"}}).reshape({x.shape()})};
+}
+
+Values index_put(Lowering& l) {
+  const Term x(l, "x");
+  Values coordinates;
+  for (Value* index : l.inputs("indices")) {
+    if (index->dtype() != DType::Bool) {
+      coordinates.push_back(index);
+      continue;
+    }
+    const Term found(l, tensor::nonzero(l, index));
+    for (int64_t axis = 0; axis < index->type().rank(); ++axis) coordinates.push_back(found.at(axis, 1));
+  }
+  const auto [rows, places] = rows_at(x, coordinates);
+  // One element may come as a list, even for a single place.
+  const Term value = Term(l, "value").cast(x->dtype());
+  return {rows.apply("scatter", {places.rank() == 0 ? places.flat() : places, value},
+                     {{"kind", l.flag("accumulate") ? "sum" : "set"}})
+              .reshape({x.shape()})};
+}
+
+Values index_select(Lowering& l) { return {Term(l, "X").gather(Term(l, "Index").flat(), l.integer("dim"))}; }
+
+Values index_add(Lowering& l) {
+  return {Term(l, "X").apply("scatter", {Term(l, "Index").flat(), l.input("AddValue")},
+                             {{"axis", l.integer("axis")}, {"kind", "sum"}})};
+}
+
+Values index_sample(Lowering& l) {
+  const Term x(l, "X");
+  return {x.flat().gather(flat_places_along(x, {l, "Index"}, 1, false))};
+}
+
+Values take_along_axis(Lowering& l) {
+  const Term x(l, "Input");
+  return {x.flat().gather(flat_places_along(x, {l, "Index"}, l.integer("Axis")))};
+}
+
+Values put_along_axis(Lowering& l) {
+  static const std::map<std::string, std::string_view> kKinds = {{"assign", "set"},    {"add", "sum"},  {"mean", "sum"},
+                                                                 {"multiply", "prod"}, {"mul", "prod"}, {"amin", "min"},
+                                                                 {"amax", "max"}};
+  if (!kKinds.contains(l.text("Reduce"))) l.refuse("Reduce");
+  const std::string_view kind = kKinds.at(l.text("Reduce"));
+  const Term x(l, "Input"), index(l, "Index"), places = flat_places_along(x, index, l.integer("Axis"));
+  Term values = Term(l, "Value").cast(x->dtype());
+  if (values.rank() == index.rank()) {
+    values = values.apply("slice", {x.list(Ints(x.rank(), 0)), index.shape()},
+                          {{"axes", tensor::iota(0, x.rank())}, {"steps", Ints(x.rank(), 1)}});
+  }
+  const auto put = [&](Term into, Value* updates, std::string_view how) {
+    return into.apply("scatter", {places, updates}, {{"kind", how}});
+  };
+  Term result = x.flat();
+  if (!l.flag("Include_self") && kind != "set") {
+    result = put(result, kind == "sum" ? x.with(0) : kind == "prod" ? x.with(1) : values, "set");
+  }
+  result = put(result, values, kind);
+  if (l.text("Reduce") == "mean") {
+    const Term own = places.with(l.flag("Include_self") ? 1 : 0).broadcast({x.count()});
+    result = result / max(put(own, places.with(1), "sum"), 1).cast(x->dtype());
+  }
+  return {result.reshape({x.shape()})};
+}
+
+Values masked_select(Lowering& l) {
+  const Term x(l, "X"), mask = Term(l, "Mask").broadcast({x.shape()});
+  return {x.broadcast({mask.shape()}).flat().gather(x.with(tensor::nonzero(l, mask.flat())).flat())};
+}
+
+Values repeat_interleave(Lowering& l) {
+  const Term x(l, "X");
+  const int64_t axis = x->type().axis(l.integer("dim"));
+  if (!l.optional_input("RepeatsTensor")) {
+    if (l.integer("Repeats") < 0) l.refuse("Repeats");
+    Ints spread(x.rank() - axis, 1);
+    spread[0] = l.integer("Repeats");
+    const Term repeated = x.unsqueeze({axis + 1}).broadcast({x.list(spread)});
+    return {repeated.apply("flatten", {}, {{"first", axis}, {"last", axis + 1}})};
+  }
+  Term counts = Term(l, "RepeatsTensor").cast(DType::I64).flat().broadcast({x.size(axis)});
+  counts = counts.checked(counts >= 0, "a count of repeats is negative");
+  const Term ends = counts.apply("scan", {}, {{"kind", "sum"}, {"axis", 0}});
+  return {x.gather(ends.apply("search_sorted", {places_below(counts.total("sum"))}, {{"right", true}}), axis)};
+}
+
+}  // namespace
+
+Rows gathering_rows() {
+  return {
+      {"gather_nd", {"X", "Index"}, {"Out"}, {{kScalarAsVector, false}}, gather_nd},
+      {"scatter_nd_add", {"X", "Index", "Updates"}, {"Out"}, {}, scatter_nd_add},
+      {"index_put", {"x", "indices", "value"}, {"out"}, {{"accumulate", false}}, index_put},
+      {"index_select", {"X", "Index"}, {"Out"}, {{"dim", 0}}, index_select},
+      {"index_add", {"X", "Index", "AddValue"}, {"Out"}, {{"axis", 0}}, index_add},
+      {"index_sample", {"X", "Index"}, {"Out"}, {}, index_sample},
+      {"take_along_axis", {"Input", "Index"}, {"Result"}, {{"Axis", Kind::Int}}, take_along_axis},
+      {"put_along_axis",
+       {"Input", "Index", "Value"},
+       {"Result"},
+       {{"Axis", Kind::Int}, {"Reduce", "assign"}, {"Include_self", true}},
+       put_along_axis},
+      {"masked_select", {"X", "Mask"}, {"Y"}, {}, masked_select},
+      {"repeat_interleave", {"X", "RepeatsTensor"}, {"Out"}, {{"Repeats", 0}, {"dim", 0}}, repeat_interleave},
+  };
+}
 
 }  // namespace pirogue::paddle

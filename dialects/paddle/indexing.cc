@@ -2,59 +2,101 @@
 #include <limits>
 
 #include "dialects/cf/lists.h"
-#include "dialects/paddle/lowering.h"
+#include "dialects/paddle/term.h"
 
 namespace pirogue::paddle {
 namespace {
 
-/// Going backwards, Paddle reads an end of -1 as no end, and not as the last element.
-Value* ends_as_in_python(Lowering& l, Value* ends, const Ints& steps) {
-  if (std::ranges::all_of(steps, [](int64_t step) { return step > 0; })) return ends;
-  Value* is_backwards = l("tensor.less", {tensor::sizes(l, steps), l.number(ends, 0)});
-  Value* is_open = l("tensor.and", {is_backwards, l("tensor.equal", {ends, l.number(ends, -1)})});
-  return l("tensor.select", {is_open, l.number(ends, std::numeric_limits<int32_t>::min()), ends});
+constexpr int64_t kNoEnd = std::numeric_limits<int32_t>::min();
+
+/// Lists with an element for each axis of a slice.
+struct Bounds {
+  Term starts, ends, steps;
+};
+
+std::optional<Ints> known_elements(const Value* list) {
+  return list->facts().elements ? constant_values(*list->facts().elements) : std::nullopt;
 }
 
-Value* slice_array(Lowering& l, Value* starts, Value* ends, const Ints& steps) {
-  if (l.ints("axes") != Ints{0}) l.refuse("axes");
-  if (!l.ints("decrease_axis").empty()) return l("cf.list_read", {l.input("Input"), starts});
-  return l("cf.list_slice", {l.input("Input"), starts, ends}, {{"step", steps[0]}});
+bool is_at_least(const Value* list, int64_t lowest) {
+  const auto values = known_elements(list);
+  return values && std::ranges::all_of(*values, [&](int64_t value) { return value >= lowest; });
 }
 
-Values slice(Lowering& l) {
-  Value* x = l.input("Input");
-  const Ints &axes = l.ints("axes"), &decreased = l.ints("decrease_axis");
-  Value *starts = l.sizes("starts", {"StartsTensor", "StartsTensorList"}),
-        *ends = l.sizes("ends", {"EndsTensor", "EndsTensorList"});
-  const Ints steps = l.has_attr("strides")
-                         ? Lowering::known(l.sizes("strides", {"StridesTensor", "StridesTensorList"}), "strides")
-                         : Ints(axes.size(), 1);
-  if (steps.size() != axes.size()) l.refuse("strides");
-  ends = ends_as_in_python(l, ends, steps);
-  if (cf::is_list(x->type())) return {slice_array(l, starts, ends, steps)};
+/// Going backwards, Paddle 2 reads an end of -1 as no end, and a start before the first element as that element.
+/// Its `strided_slice` reads such an end so too; the farthest ends are spared, since Paddle 3 writes them for no end.
+Bounds as_in_python(Lowering& l, Bounds bounds) {
+  auto& [starts, ends, steps] = bounds;
+  if (is_at_least(steps, 1) || l.flag("python_bounds")) return bounds;
+  const Term is_backwards = steps < 0;
+  if (Value* x = l.input("Input"); !cf::is_list(x->type())) {
+    const Term first = 0 - Term(l, tensor::sizes_of(l, x, l.ints("axes")));
+    if (!is_at_least(starts, -1)) starts = max(starts, first);
+    if (!is_at_least(ends, -1) && l.row().type == "strided_slice") {
+      ends = select(is_backwards & (ends < first) & (ends > kNoEnd + 1), 0.0, ends);
+    }
+  }
+  if (!is_at_least(ends, 0)) ends = select(is_backwards & (ends == -1), static_cast<double>(kNoEnd), ends);
+  return bounds;
+}
 
+/// `x[start:end:step]` on one axis, for a step that only the run tells.
+Term slice_by_gathering(Term x, int64_t axis, Term start, Term end, Term step) {
+  step = step.checked(step != 0, "the step of a slice is zero");
+  const Term size = x.size(axis), lowest = max(min(step, 0), -1);
+  const auto place = [&](Term bound) {
+    return min(max(select(bound < 0, bound + size, bound), lowest), size + lowest);
+  };
+  const Term first = place(start), count = max(0 - (first - place(end)).apply("floor_div", {step}), 0);
+  return x.gather(first + places_below(count) * step, axis);
+}
+
+/// Slices `x` on those of its axes that are not `decreased`, and indexes it on those that are.
+Term part_of(Lowering& l, Term x, const Bounds& bounds, std::string_view decreased_attr) {
+  const Ints &axes = l.ints("axes"), &decreased = l.ints(decreased_attr);
+  const auto steps = known_elements(bounds.steps);
+  if (provably_different(bounds.steps->type().dim(0), std::ssize(axes))) fail("each axis needs one step");
   Ints ranged, ranged_axes, ranged_steps;
   std::vector<std::pair<int64_t, int64_t>> indexed;  // axis, and its place in `starts`
   for (int64_t i = 0; i < std::ssize(axes); ++i) {
     if (std::ranges::count(decreased, axes[i]) > 0) {
       indexed.emplace_back(axes[i] < 0 ? x->type().axis(axes[i]) : axes[i], i);
-      continue;
+    } else if (!steps) {
+      x = slice_by_gathering(x, axes[i], bounds.starts.at(i), bounds.ends.at(i), bounds.steps.at(i));
+    } else {
+      ranged.push_back(i);
+      ranged_axes.push_back(axes[i]);
+      ranged_steps.push_back((*steps)[i]);
     }
-    ranged.push_back(i);
-    ranged_axes.push_back(axes[i]);
-    ranged_steps.push_back(steps[i]);
   }
-  if (indexed.size() != decreased.size()) l.refuse("decrease_axis");
+  if (indexed.size() != decreased.size()) l.refuse(decreased_attr);
   if (!ranged.empty()) {
-    const auto of_ranged = [&](Value* list) {
-      return indexed.empty() ? list : l("tensor.gather", {list, tensor::sizes(l, ranged)});
-    };
-    x = l("tensor.slice", {x, of_ranged(starts), of_ranged(ends)}, {{"axes", ranged_axes}, {"steps", ranged_steps}});
+    const auto of_ranged = [&](Term list) { return indexed.empty() ? list : list.gather(list.list(ranged)); };
+    x = x.apply("slice", {of_ranged(bounds.starts), of_ranged(bounds.ends)},
+                {{"axes", ranged_axes}, {"steps", ranged_steps}});
   }
   // An axis that is sliced to one element and then dropped is an index, whose result's shape never depends on it.
   std::ranges::sort(indexed, std::greater<>());
-  for (const auto& [axis, i] : indexed) x = l("tensor.gather", {x, l.element(starts, i)}, {{"axis", axis}});
-  return {x};
+  for (const auto& [axis, i] : indexed) x = x.gather(bounds.starts.at(i), axis);
+  return x;
+}
+
+Value* slice_array(Lowering& l, const Bounds& bounds) {
+  if (l.ints("axes") != Ints{0}) l.refuse("axes");
+  if (!l.ints("decrease_axis").empty()) return l("cf.list_read", {l.input("Input"), bounds.starts});
+  const Ints steps = Lowering::known(bounds.steps, "strides");
+  if (steps.size() != 1) l.refuse("strides");
+  return l("cf.list_slice", {l.input("Input"), bounds.starts, bounds.ends}, {{"step", steps[0]}});
+}
+
+Values slice(Lowering& l) {
+  const Term x(l, "Input");
+  const Bounds bounds =
+      as_in_python(l, {x.with(l.sizes("starts", {"StartsTensor", "StartsTensorList"})),
+                       x.with(l.sizes("ends", {"EndsTensor", "EndsTensorList"})),
+                       l.has_attr("strides") ? x.with(l.sizes("strides", {"StridesTensor", "StridesTensorList"}))
+                                             : x.list(Ints(l.ints("axes").size(), 1))});
+  return {cf::is_list(x->type()) ? slice_array(l, bounds) : part_of(l, x, bounds, "decrease_axis")};
 }
 
 /// Drops from `value` the axes of size 1 that `None` among the indices stands for.
@@ -76,12 +118,19 @@ Value* without_none_axes(Lowering& l, Value* value) {
 }
 
 Values set_value(Lowering& l) {
-  Value *x = l.input("Input"), *given = l.optional_input("ValueTensor");
+  const Term x(l, "Input");
+  Value* given = l.optional_input("ValueTensor");
   Value* value = without_none_axes(l, given ? tensor::cast(l, given, x->dtype()) : literal_values(l, x->dtype()));
-  const Ints steps = Lowering::known(l.sizes("steps", {"StepsTensorList"}), "steps");
-  Value *starts = l.sizes("starts", {"StartsTensorList"}), *ends = l.sizes("ends", {"EndsTensorList"});
-  return {l("tensor.update_slice", {x, value, starts, ends_as_in_python(l, ends, steps)},
-            {{"axes", l.ints("axes")}, {"steps", steps}, {"indexed", l.ints("decrease_axes")}})};
+  const Bounds bounds =
+      as_in_python(l, {x.with(l.sizes("starts", {"StartsTensorList"})), x.with(l.sizes("ends", {"EndsTensorList"})),
+                       x.with(l.sizes("steps", {"StepsTensorList"}))});
+  if (const auto steps = known_elements(bounds.steps)) {
+    return {x.apply("update_slice", {value, bounds.starts, bounds.ends},
+                    {{"axes", l.ints("axes")}, {"steps", *steps}, {"indexed", l.ints("decrease_axes")}})};
+  }
+  const Term places = part_of(l, places_below(x.count()).reshape({x.shape()}), bounds, "decrease_axes");
+  const Term updates = x.with(value).broadcast({places.shape()});
+  return {x.flat().apply("scatter", {places.flat(), updates.flat()}).reshape({x.shape()})};
 }
 
 /// Paddle takes a list of indices as a column too.
@@ -135,7 +184,7 @@ Rows indexing_rows() {
   Row strided = sliced;
   strided.type = "strided_slice";
   strided.inputs.insert(strided.inputs.end(), {"StridesTensor", "StridesTensorList"});
-  strided.attrs.emplace_back("strides", Ints{});
+  strided.attrs.insert(strided.attrs.end(), {{"strides", Ints{}}, {"python_bounds", false}});
   const std::vector<AttrDef> one_hot_attrs = {
       {"depth", -1}, {"dtype", code_of_dtype(DType::F32)}, {"allow_out_of_range", false}};
   return {
@@ -149,7 +198,8 @@ Rows indexing_rows() {
                             {"ends", Ints{}},
                             {"steps", Ints{}},
                             {"decrease_axes", Ints{}},
-                            {"none_axes", Ints{}}}),
+                            {"none_axes", Ints{}},
+                            {"python_bounds", false}}),
        set_value},
       {"gather", {"X", "Index", "Axis"}, {"Out"}, {{"axis", 0}}, gather},
       {"scatter", {"X", "Ids", "Updates"}, {"Out"}, {{"overwrite", true}}, scatter},

@@ -1,7 +1,146 @@
-#include "dialects/paddle/lowering.h"
+// Products other than the plain matmul, and ops on the diagonals of matrices.
+
+#include <algorithm>
+
+#include "dialects/paddle/einsum.h"
 
 namespace pirogue::paddle {
+namespace {
 
-Rows linear_algebra_rows() { return {}; }
+Values matrix_product(Lowering& l) { return {Term(l, "X").apply("matmul", {l.input(l.row().inputs[1])})}; }
+
+Values addmm(Lowering& l) {
+  return {Term(l, "X").apply("matmul", {l.input("Y")}) * l.real("Alpha") + Term(l, "Input") * l.real("Beta")};
+}
+
+Values dot(Lowering& l) {
+  const Term x(l, "X");
+  return {(x.widened() * Term(l, "Y").widened()).reduce("sum", {-1}).squeeze({-1}).cast(x->dtype())};
+}
+
+Term plus_bias(Lowering& l, Term x) { return l.optional_input("Bias") ? x + Term(l, "Bias").flat() : x; }
+
+Values fc(Lowering& l) {
+  const std::string& activation = l.text("activation_type");
+  if (!activation.empty() && activation != "relu") l.refuse("activation_type");
+  if (l.flag("padding_weights")) l.refuse("padding_weights");
+  if (l.integer("in_num_col_dims") < 1) l.refuse("in_num_col_dims");
+  const Term rows = Term(l, "Input").apply("flatten", {}, {{"first", l.integer("in_num_col_dims")}});
+  const Term result = plus_bias(l, rows.apply("matmul", {l.input("W")}));
+  return {activation.empty() ? result : result.apply("relu")};
+}
+
+Values bilinear(Lowering& l) {
+  return {plus_bias(l, einsum_of(l, "bi,kij,bj->bk", {l.input("X"), l.input("Weight"), l.input("Y")}))};
+}
+
+Values einsum(Lowering& l) { return {einsum_of(l, l.text("equation"), l.inputs("Operands"))}; }
+
+/// Paddle's word for "the first axis of size 3".
+constexpr int kAxisOfThree = 9;
+
+Values cross(Lowering& l) {
+  const Term x(l, "X"), y(l, "Y");
+  int64_t axis = l.integer("dim");
+  if (axis == kAxisOfThree) {
+    const Dims& dims = x->type().dims();
+    axis = std::ranges::find(dims, 3) - dims.begin();
+    if (axis == x.rank()) fail("no axis of {} is known to have size 3", x->type());
+  }
+  const Term next = x.list({1, 2, 0}).checked((x.size(axis) == 3) & (y.size(axis) == 3), "the axis must have size 3");
+  const Term previous = x.list({2, 0, 1});
+  return {x.gather(next, axis) * y.gather(previous, axis) - x.gather(previous, axis) * y.gather(next, axis)};
+}
+
+Values kron(Lowering& l) {
+  Term x(l, "X"), y(l, "Y");
+  const int64_t rank = std::max(x.rank(), y.rank());
+  x = x.unsqueeze(tensor::iota(0, rank - x.rank()));
+  y = y.unsqueeze(tensor::iota(0, rank - y.rank()));
+  Ints even, odd;
+  for (int64_t axis = 0; axis < 2 * rank; ++axis) (axis % 2 == 0 ? even : odd).push_back(axis);
+  return {(x.unsqueeze(odd) * y.unsqueeze(even)).reshape({x.shape() * y.shape()})};
+}
+
+Values inverse(Lowering& l) { return {Term(l, "Input").apply("inverse")}; }
+
+Values diagonal(Lowering& l) {
+  return {diagonal_of({l, "Input"}, l.integer("offset"), l.integer("axis1"), l.integer("axis2"))};
+}
+
+Values trace(Lowering& l) { return {Term(l, diagonal(l)[0]).reduce("sum", {-1}).squeeze({-1})}; }
+
+/// For each element of a matrix, which diagonal it is on: 0 for the main one, and more above it.
+Term diagonal_numbers(Term rows, Term columns) { return places_below(columns) - places_below(rows).unsqueeze({1}); }
+
+/// Square matrices that have the last axis of `x` on a diagonal.
+Term spread_on_diagonal(Term x, int64_t offset, double padding) {
+  const Term shift = x.list({offset}).reshape({}), side = x.size(-1) + max(shift, 0 - shift);
+  const Term steps = places_below(x.size(-1)), batch = x.sizes(0, x.rank() - 1);
+  const Term places = (steps + max(0 - shift, 0)) * side + steps + max(shift, 0);
+  const Term padded = x.with(padding).broadcast({batch, side * side});
+  return padded.apply("scatter", {places, x}, {{"axis", -1}}).reshape({batch, side, side});
+}
+
+Values diag(Lowering& l) {
+  const Term x(l, "X");
+  if (x.rank() > 2) fail("takes a list or a matrix, found {}", x->type());
+  if (x.rank() == 2) return {diagonal_of(x, l.integer("offset"), 0, 1)};
+  return {spread_on_diagonal(x.flat(), l.integer("offset"), l.real("padding_value"))};
+}
+
+Values diag_embed(Lowering& l) {
+  const Term matrices = spread_on_diagonal({l, "Input"}, l.integer("offset"), 0);
+  const Ints pair = tensor::distinct_axes(matrices->type(), {l.integer("dim1"), l.integer("dim2")});
+  Ints perm;
+  for (int64_t axis = 0, next = 0, rank = matrices.rank(); axis < rank; ++axis) {
+    perm.push_back(axis == pair[0] ? rank - 2 : axis == pair[1] ? rank - 1 : next++);
+  }
+  return {tensor::transpose(l, matrices, perm)};
+}
+
+Values triangle(Lowering& l) {
+  const Term x(l, "X"), numbers = diagonal_numbers(x.size(-2), x.size(-1));
+  return {select(l.flag("lower") ? numbers <= l.integer("diagonal") : numbers >= l.integer("diagonal"), x, 0.0)};
+}
+
+Values eye(Lowering& l) {
+  const Term rows(l, l.reshape(l.sizes("num_rows"), {})), given(l, l.reshape(l.sizes("num_columns"), {}));
+  // -1 columns means as many as rows. Unlike a select, arithmetic keeps the size known.
+  const Term columns = given - min(given, 0) * (rows + 1);
+  return {(diagonal_numbers(rows, columns) == 0).cast(dtype_of_code(l.integer("dtype")))};
+}
+
+}  // namespace
+
+Rows linear_algebra_rows() {
+  const AttrDef as_vector = {kScalarAsVector, false}, offset = {"offset", 0};
+  return {
+      {"bmm", {"X", "Y"}, {"Out"}, {}, matrix_product},
+      {"mv", {"X", "Vec"}, {"Out"}, {}, matrix_product},
+      {"addmm", {"Input", "X", "Y"}, {"Out"}, {{"Alpha", 1.0}, {"Beta", 1.0}}, addmm},
+      {"dot", {"X", "Y"}, {"Out"}, {as_vector}, dot},
+      {"fc",
+       {"Input", "W", "Bias"},
+       {"Out"},
+       {{"in_num_col_dims", 1}, {"activation_type", ""}, {"padding_weights", false}},
+       fc},
+      {"bilinear_tensor_product", {"X", "Y", "Weight", "Bias"}, {"Out"}, {}, bilinear},
+      {"einsum", {"Operands"}, {"Out"}, {{"equation", Kind::String}, as_vector}, einsum},
+      {"cross", {"X", "Y"}, {"Out"}, {{"dim", kAxisOfThree}}, cross},
+      {"kron", {"X", "Y"}, {"Out"}, {}, kron},
+      {"inverse", {"Input"}, {"Output"}, {}, inverse},
+      {"diagonal", {"Input"}, {"Out"}, {offset, {"axis1", 0}, {"axis2", 1}}, diagonal},
+      {"trace", {"Input"}, {"Out"}, {offset, {"axis1", 0}, {"axis2", 1}, as_vector}, trace},
+      {"diag_v2", {"X"}, {"Out"}, {offset, {"padding_value", 0.0}}, diag},
+      {"diag_embed", {"Input"}, {"Out"}, {offset, {"dim1", -2}, {"dim2", -1}}, diag_embed},
+      {"tril_triu", {"X"}, {"Out"}, {{"diagonal", 0}, {"lower", false}}, triangle},
+      {"eye",
+       {"num_rows", "num_columns"},
+       {"Out"},
+       {{"num_rows", 0}, {"num_columns", -1}, {"dtype", code_of_dtype(DType::F32)}},
+       eye},
+  };
+}
 
 }  // namespace pirogue::paddle

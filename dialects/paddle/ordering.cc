@@ -1,12 +1,12 @@
 // Ops that count, rank and search.
 
-#include "dialects/paddle/lowering.h"
+#include "dialects/paddle/term.h"
 
 namespace pirogue::paddle {
 namespace {
 
 Values range(Lowering& l) {
-  const DType dtype = l.input("Start")->dtype();
+  const DType dtype = l.integer("dtype") < 0 ? l.input("Start")->dtype() : dtype_of_code(l.integer("dtype"));
   const auto scalar = [&](std::string_view slot) { return tensor::cast(l, l.reshape(l.input(slot), {}), dtype); };
   Value *start = scalar("Start"), *step = scalar("Step");
   step = tensor::checked(l, step, l("tensor.not_equal", {step, l.number(step, 0)}), "the step of a range is zero");
@@ -44,15 +44,33 @@ Values argsort(Lowering& l) {
   });
 }
 
+Values kthvalue(Lowering& l) {
+  const int64_t axis = l.integer("axis");
+  if (l.integer("k") < 1) l.refuse("k");
+  return on_list(l, l.input("X"), [&](Value* x) {
+    Values results = l.create("tensor.top_k", {x, l.sizes("k")}, {{"axis", axis}, {"largest", false}}).results();
+    for (Value*& result : results)
+      result = Term(l, result).at(-1, axis).unsqueeze(l.flag("keepdim") ? Ints{axis} : Ints{});
+    return results;
+  });
+}
+
 Values where_index(Lowering& l) { return {tensor::nonzero(l, tensor::cast(l, l.input("Condition"), DType::Bool))}; }
 
+Value* scan(const Lowering& l, Term x, std::string_view kind, int64_t axis) {
+  return x.apply("scan", {},
+                 {{"kind", kind}, {"axis", axis}, {"exclusive", l.flag("exclusive")}, {"reverse", l.flag("reverse")}});
+}
+
+Values cumprod(Lowering& l) {
+  return on_list(l, l.input("X"), [&](Value* x) { return Values{scan(l, {l, x}, "prod", l.integer("dim"))}; });
+}
+
 Values cumsum(Lowering& l) {
-  return on_list(l, l.flag("flatten") ? l("tensor.flatten", {l.input("X")}) : l.input("X"), [&](Value* x) {
-    const auto along = [&](Builder& b, int64_t axis) {
-      return Values{
-          b("tensor.scan", {x},
-            {{"kind", "sum"}, {"axis", axis}, {"exclusive", l.flag("exclusive")}, {"reverse", l.flag("reverse")}})};
-    };
+  Term terms(l, "X");
+  if (l.flag("widens_integers") && !is_float(terms->dtype())) terms = terms.cast(DType::I64);
+  return on_list(l, l.flag("flatten") ? terms.flat() : terms, [&](Value* x) {
+    const auto along = [&](Builder& b, int64_t axis) { return Values{scan(l, {b, x}, "sum", axis)}; };
     return l.for_axis(l.sizes("axis"), [&] { return x->type().rank(); }, along);
   });
 }
@@ -62,7 +80,7 @@ Values cumsum(Lowering& l) {
 Rows ordering_rows() {
   const std::vector<AttrDef> top_k_attrs = {{"k", 1}, {"axis", -1}, {"largest", true}};
   return {
-      {"range", {"Start", "End", "Step"}, {"Out"}, {}, range},
+      {"range", {"Start", "End", "Step"}, {"Out"}, {{"dtype", -1}}, range},
       {"top_k", {"X", "K"}, {"Out", "Indices"}, top_k_attrs, top_k},
       {"top_k_v2", {"X", "K"}, {"Out", "Indices"}, top_k_attrs, top_k},
       {"argsort", {"X"}, {"Out", "Indices"}, {{"axis", -1}, {"descending", false}}, argsort},
@@ -70,8 +88,10 @@ Rows ordering_rows() {
       {"cumsum",
        {"X", "axis"},
        {"Out"},
-       {{"axis", -1}, {"flatten", false}, {"exclusive", false}, {"reverse", false}},
+       {{"axis", -1}, {"flatten", false}, {"exclusive", false}, {"reverse", false}, {"widens_integers", false}},
        cumsum},
+      {"cumprod", {"X"}, {"Out"}, {{"dim", Kind::Int}, {"exclusive", false}, {"reverse", false}}, cumprod},
+      {"kthvalue", {"X"}, {"Out", "Indices"}, {{"k", 1}, {"axis", -1}, {"keepdim", false}}, kthvalue},
   };
 }
 

@@ -1,7 +1,93 @@
-#include "dialects/paddle/lowering.h"
+// Ops that add a margin to a tensor, or take one off.
+
+#include "dialects/paddle/term.h"
 
 namespace pirogue::paddle {
+namespace {
 
-Rows padding_rows() { return {}; }
+Attributes every_step(const Ints& axes) { return {{"axes", axes}, {"steps", Ints(axes.size(), 1)}}; }
+
+/// `before` and `after` have a width for each axis. A negative one cuts.
+Term pad_with(Term x, Term before, Term after, Value* filler) {
+  const Attributes all_axes = every_step(tensor::iota(0, x.rank()));
+  const Term kept = x.apply("slice", {max(0 - before, 0), x.shape() + min(after, 0)}, all_axes), start = max(before, 0);
+  const Term whole = x.with(filler).broadcast({x.shape() + before + after});
+  return whole.apply("update_slice", {kept, start, start + kept.shape()}, all_axes);
+}
+
+/// Fills the margins of one axis with elements of `x`.
+Term extend(Lowering& l, Term x, int64_t axis, Term before, Term after) {
+  const std::string& mode = l.text("mode");
+  const Term size = x.size(axis), places = places_below(size + before + after) - before;
+  if (mode == "circular") return x.gather(places.apply("mod", {size}), axis);
+  if (mode != "reflect") return x.gather(min(max(places, 0), size - 1), axis);
+  const Term mirrored = size - 1 - abs(size - 1 - abs(places));
+  return x.gather(mirrored.checked(max(before, after) < size, "a reflected margin must be narrower than its axis"),
+                  axis);
+}
+
+bool is_zero(const Value* width) { return width->facts().elements == Dims{0}; }
+
+/// Pads the spatial axes. `befores` says where in `paddings` the pair of widths of each is.
+Values pad_image(Lowering& l, const Ints& befores, std::string_view value_attr) {
+  Term x(l, "X");
+  const Term widths(l, l.sizes("paddings", {"Paddings"}));
+  const int64_t count = std::ssize(befores), first = is_channels_last(l, "data_format") ? 1 : 2;
+  if (x.rank() != count + 2) fail("the input must have rank {}, found {}", count + 2, x->type());
+  if (provably_different(widths->type().dim(0), 2 * count)) l.refuse("paddings");
+  const std::string& mode = l.text("mode");
+  if (mode == "constant") {
+    const auto side = [&](int64_t which) {
+      Ints places = befores;
+      for (int64_t& place : places) place += which;
+      return x.list(Ints(first, 0)).apply("concat", {widths.gather(x.list(places)), x.list(Ints(2 - first, 0))});
+    };
+    return {pad_with(x, side(0), side(1), x.with(l.real(value_attr)))};
+  }
+  if (mode != "reflect" && mode != "replicate" && mode != "edge" && mode != "circular") l.refuse("mode");
+  for (int64_t i = count - 1; i >= 0; --i) {
+    const Term before = widths.at(befores[i]), after = widths.at(befores[i] + 1);
+    if (!is_zero(before) || !is_zero(after)) x = extend(l, x, first + i, before, after);
+  }
+  return {x};
+}
+
+Values pad2d(Lowering& l) { return pad_image(l, {0, 2}, "pad_value"); }
+Values pad3d(Lowering& l) { return pad_image(l, {4, 2, 0}, "value"); }
+
+Values pad(Lowering& l) {
+  const Term x(l, "X");
+  const Ints& widths = l.ints("paddings");
+  if (std::ssize(widths) != 2 * x.rank()) l.refuse("paddings");
+  Ints before, after;
+  for (size_t i = 0; i < widths.size(); ++i) (i % 2 == 0 ? before : after).push_back(widths[i]);
+  return {pad_with(x, x.list(before), x.list(after), l.scalar(x->dtype(), "pad_value", "pad_value"))};
+}
+
+Values crop(Lowering& l) {
+  const Term x(l, "X");
+  Term offsets(l, l.sizes("offsets", {"Offsets", "OffsetsTensor"}));
+  if (offsets->type().dim(0) == 0) offsets = x.list(Ints(x.rank(), 0));
+  Term shape = l.optional_input("Y") ? Term(l, "Y").shape() : x.with(l.sizes("shape", {"Shape", "ShapeTensor"}));
+  // The size -1 takes all that is left. Unlike a select, arithmetic keeps the sizes known.
+  shape = shape - min(shape, 0) * (x.shape() - offsets + 1);
+  const Term ends = offsets + shape, fits = (offsets >= 0) & (offsets <= ends) & (ends <= x.shape());
+  const Term part = x.apply("slice", {offsets, ends}, every_step(tensor::iota(0, x.rank())));
+  return {part.checked(fits, "the part to crop lies outside the input")};
+}
+
+}  // namespace
+
+Rows padding_rows() {
+  const AttrDef paddings = {"paddings", Ints{}}, mode = {"mode", "constant"};
+  const std::vector<AttrDef> crop_attrs = {{"shape", Ints{}}, {"offsets", Ints{}}};
+  return {
+      {"pad", {"X", "pad_value"}, {"Out"}, {paddings, {"pad_value", 0.0}}, pad},
+      {"pad2d", {"X", "Paddings"}, {"Out"}, {paddings, mode, {"pad_value", 0.0}, {"data_format", "NCHW"}}, pad2d},
+      {"pad3d", {"X", "Paddings"}, {"Out"}, {paddings, mode, {"value", 0.0}, {"data_format", "NCDHW"}}, pad3d},
+      {"crop", {"X", "Y", "Offsets"}, {"Out"}, crop_attrs, crop},
+      {"crop_tensor", {"X", "Shape", "Offsets", "ShapeTensor", "OffsetsTensor"}, {"Out"}, crop_attrs, crop},
+  };
+}
 
 }  // namespace pirogue::paddle

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "dialects/paddle/lowering.h"
+#include "dialects/paddle/term.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -14,19 +14,50 @@ Value* in_result_dtype(Lowering& l, Value* x) {
   return widens ? tensor::cast(l, x, DType::I64) : x;
 }
 
-Values reduce(Lowering& l) {
-  Value *x = in_result_dtype(l, l.input("X")), *axes = l.sizes("dim");
-  const std::string_view kind = l.row().target;
+/// Reduces the axes that a list names at run time, one after another.
+Value* reduce_each(Lowering& l, Term x, Term axes, std::string_view kind, bool keeps) {
+  const int64_t count = Lowering::count_of(axes), rank = x.rank();
+  for (int64_t i = 0; i < count; ++i) {
+    x = x.with(l.for_axis(
+        axes.at(i), [&] { return rank; },
+        [&](Builder& b, int64_t axis) { return Values{tensor::reduce(b, kind, x, {axis})}; })[0]);
+  }
+  if (keeps) return x;
+  const Term is_kept = x.list(Ints(rank, 1)).apply("scatter", {axes, axes.with(0)}).cast(DType::Bool);
+  return x.reshape({x.shape().gather(is_kept.apply("nonzero", {x.list({rank - count})}))});
+}
+
+Value* reduce_as_asked(Lowering& l, Value* x, std::string_view kind) {
+  Value* axes = l.sizes("dim", {"AxisTensor", "AxisTensorList"});
   const auto along = [&](Builder& b, const Ints& places) {
     Value* reduced = tensor::reduce(b, kind, x, places);
     return Values{l.flag("keep_dim") ? reduced : tensor::squeeze(b, reduced, places)};
   };
   if (l.flag("reduce_all") || axes->type().dim(0) == 0 || is_scalar(x)) {
     Value* reduced = tensor::reduce(l, kind, x, {});
-    return {l.flag("keep_dim") ? reduced : l.reshape(reduced, {})};
+    return l.flag("keep_dim") ? reduced : l.reshape(reduced, {});
   }
-  if (axes->type().dim(0) != 1) return along(l, Lowering::known(axes, "dim"));
-  return l.for_axis(axes, [&] { return x->type().rank(); }, [&](Builder& b, int64_t axis) { return along(b, {axis}); });
+  if (const auto& known = axes->facts().elements; known && constant_values(*known)) {
+    return along(l, *constant_values(*known))[0];
+  }
+  if (axes->type().dim(0) != 1) return reduce_each(l, {l, x}, {l, axes}, kind, l.flag("keep_dim"));
+  return l.for_axis(
+      axes, [&] { return x->type().rank(); }, [&](Builder& b, int64_t axis) { return along(b, {axis}); })[0];
+}
+
+Values reduce(Lowering& l) { return {reduce_as_asked(l, in_result_dtype(l, l.input("X")), l.row().target)}; }
+
+Values frobenius_norm(Lowering& l) {
+  const Term x = Term(l, "X").widened();
+  return {sqrt(x.with(reduce_as_asked(l, x * x, "sum"))).cast(l.input("X")->dtype())};
+}
+
+Values logsumexp(Lowering& l) {
+  const Term x = Term(l, "X").widened();
+  const Ints axes = l.flag("reduce_all") || is_scalar(x) ? Ints{} : l.ints("axis");
+  const Term peak = x.reduce("max", axes);
+  const Term result = (peak + log(exp(x - peak).reduce("sum", axes))).cast(l.input("X")->dtype());
+  return {l.flag("keepdim") ? result : axes.empty() ? result.reshape({}) : result.squeeze(axes)};
 }
 
 Values mean(Lowering& l) { return {l.reshape(tensor::reduce(l, "mean", l.input("X"), {}), {})}; }
@@ -68,10 +99,11 @@ Values log_softmax(Lowering& l) {
 
 Rows reduction_rows() {
   const AttrDef as_vector = {kScalarAsVector, false};
+  const std::vector<std::string_view> inputs = {"X", "dim", "AxisTensor", "AxisTensorList"};
+  const std::vector<AttrDef> attrs = {
+      {"dim", Ints{0}}, {"keep_dim", false}, {"reduce_all", false}, {"out_dtype", -1}, as_vector};
   const auto reduction = [&](std::string_view type, std::string_view kind) {
-    return Row{type,    {"X", "dim"},
-               {"Out"}, {{"dim", Ints{0}}, {"keep_dim", false}, {"reduce_all", false}, {"out_dtype", -1}, as_vector},
-               reduce,  kind};
+    return Row{type, inputs, {"Out"}, attrs, reduce, kind};
   };
   const std::vector<AttrDef> arg_attrs = {
       {"axis", 0}, {"keepdims", false}, {"flatten", false}, {"dtype", -1}, as_vector};
@@ -81,8 +113,16 @@ Rows reduction_rows() {
       reduction("reduce_prod", "prod"),
       reduction("reduce_min", "min"),
       reduction("reduce_max", "max"),
+      reduction("reduce_amin", "min"),
+      reduction("reduce_amax", "max"),
       reduction("reduce_all", "min"),
       reduction("reduce_any", "max"),
+      {"frobenius_norm", inputs, {"Out"}, attrs, frobenius_norm},
+      {"logsumexp",
+       {"X"},
+       {"Out"},
+       {{"axis", Ints{0}}, {"keepdim", false}, {"reduce_all", false}, as_vector},
+       logsumexp},
       {"mean", {"X"}, {"Out"}, {as_vector}, mean},
       {"arg_min", {"X", "axis"}, {"Out"}, arg_attrs, arg_reduce, "min"},
       {"arg_max", {"X", "axis"}, {"Out"}, arg_attrs, arg_reduce, "max"},

@@ -1,7 +1,107 @@
-#include "dialects/paddle/lowering.h"
+// Ops that look for values, and count them.
+
+#include <cmath>
+
+#include "dialects/paddle/term.h"
 
 namespace pirogue::paddle {
+namespace {
 
-Rows searching_rows() { return {}; }
+Values searchsorted(Lowering& l) {
+  const Term sorted(l, "SortedSequence"), values(l, "Values");
+  const DType common = sorted->dtype() == values->dtype()                       ? sorted->dtype()
+                       : is_float(sorted->dtype()) || is_float(values->dtype()) ? DType::F64
+                                                                                : DType::I64;
+  Term places = sorted.cast(common).apply("search_sorted", {values.cast(common)}, {{"right", l.flag("right")}});
+  // Paddle puts even minus infinity last.
+  if (is_float(values->dtype())) places = select(abs(values) < INFINITY, places, sorted.size(-1));
+  return {places.cast(l.flag("out_int32") ? DType::I32 : DType::I64)};
+}
+
+Values bincount(Lowering& l) {
+  const Term x = Term(l, "X").cast(DType::I64).flat();
+  const Term size = (x + 1).apply("concat", {l.sizes("minlength")}).total("max");
+  Term weights = x.with(1);
+  if (Value* given = l.optional_input("Weights")) {
+    weights = x.with(given).flat().cast(given->dtype() == DType::F32 ? DType::F32 : DType::F64);
+  }
+  return {
+      weights.with(0).broadcast({size}).apply("scatter", {x, weights}, {{"kind", "sum"}, {"negative_wraps", false}})};
+}
+
+/// The slices along an axis, among which equal ones are looked for. With no axis, those are the elements.
+struct Slices {
+  Term x;
+  int64_t axis;
+  /// A row for each slice.
+  Term matrix;
+};
+
+Slices slices_of(Lowering& l) {
+  const Ints& axes = l.ints("axis");
+  if (axes.size() > 1) l.refuse("axis");
+  const Term x = axes.empty() ? Term(l, "X").flat() : Term(l, "X");
+  const int64_t axis = axes.empty() ? 0 : x->type().axis(axes[0]);
+  Ints perm = tensor::iota(0, x.rank());
+  std::swap(perm[0], perm[axis]);
+  const Term moved = x.apply("transpose", {}, {{"perm", perm}});
+  return {x, axis, moved.unsqueeze({-1}).apply("flatten", {}, {{"first", 1}})};
+}
+
+/// Runs of equal rows: where each starts, its length, and for each row the number of its run.
+struct Runs {
+  Term starts, lengths, numbers;
+};
+
+Runs runs_of(Term matrix) {
+  const Term count = matrix.size(0), places = places_below(count);
+  const Term is_start = (matrix != matrix.gather(places - 1)).reduce("max", {1}).flat() | (places == 0);
+  const Term starts = matrix.with(tensor::nonzero(matrix.builder(), is_start)).flat();
+  const Term ends = starts.apply("concat", {count.flat()}).gather(places_below(starts.size(0)) + 1);
+  return {starts, ends - starts, is_start.cast(DType::I64).apply("scan", {}, {{"kind", "sum"}, {"axis", 0}}) - 1};
+}
+
+/// `values`, each moved to the place that the permutation `order` gives it.
+Term placed(Term values, Term order) { return values.apply("scatter", {order, values}); }
+
+DType index_dtype(const Lowering& l) {
+  const DType dtype = dtype_of_code(l.integer("dtype"));
+  if (dtype != DType::I32 && dtype != DType::I64) l.refuse("dtype");
+  return dtype;
+}
+
+Values unique_consecutive(Lowering& l) {
+  const auto [x, axis, matrix] = slices_of(l);
+  const auto [starts, lengths, numbers] = runs_of(matrix);
+  return {x.gather(starts, axis), numbers.cast(index_dtype(l)), lengths.cast(index_dtype(l))};
+}
+
+Values unique(Lowering& l) {
+  const auto [x, axis, matrix] = slices_of(l);
+  const Term order = matrix.apply("order_rows");
+  const Runs runs = runs_of(matrix.gather(order));
+  Term firsts = order.gather(runs.starts), inverse = placed(runs.numbers, order), counts = runs.lengths;
+  if (!l.flag("is_sorted")) {
+    const Term by_appearance = firsts.unsqueeze({1}).apply("order_rows");
+    inverse = placed(places_below(firsts.size(0)), by_appearance).gather(inverse);
+    firsts = firsts.gather(by_appearance);
+    counts = counts.gather(by_appearance);
+  }
+  const DType dtype = index_dtype(l);
+  return {x.gather(firsts, axis), firsts.cast(dtype), inverse.cast(dtype), counts.cast(dtype)};
+}
+
+}  // namespace
+
+Rows searching_rows() {
+  const AttrDef dtype = {"dtype", code_of_dtype(DType::I64)}, axis = {"axis", Ints{}}, sorted = {"is_sorted", false};
+  return {
+      {"searchsorted", {"SortedSequence", "Values"}, {"Out"}, {{"out_int32", false}, {"right", false}}, searchsorted},
+      {"bincount", {"X", "Weights", "minlength"}, {"Out"}, {{"minlength", 0}}, bincount},
+      {"unique", {"X"}, {"Out", "Indices", "Index", "Counts"}, {dtype, axis, sorted}, unique},
+      {"unique_with_counts", {"X"}, {"Out", "Indices", "Index", "Count"}, {dtype, axis, sorted}, unique},
+      {"unique_consecutive", {"X"}, {"Out", "Index", "Counts"}, {dtype, axis}, unique_consecutive},
+  };
+}
 
 }  // namespace pirogue::paddle

@@ -3,13 +3,14 @@
 #include <algorithm>
 #include <limits>
 
-#include "dialects/paddle/lowering.h"
+#include "dialects/paddle/term.h"
 
 namespace pirogue::paddle {
 namespace {
 
 Values reshape(Lowering& l) {
-  return {l("tensor.reshape", {l.input("X"), l.sizes("shape", {"ShapeTensor", "Shape"})}, {{"zero_copies", true}})};
+  return {l("tensor.reshape", {l.input("X"), l.sizes("shape", {"ShapeTensor", "Shape"})},
+            {{"zero_copies", true}, {"unless_empty", l.flag("zero_is_literal_if_empty")}})};
 }
 
 Values flatten_range(Lowering& l) {
@@ -49,12 +50,22 @@ Values transpose(Lowering& l) {
 /// The attribute `axis`, which the first files call `dims`.
 const Ints& moved_axes(const Lowering& l) { return l.ints(l.ints("axis").empty() ? "dims" : "axis"); }
 
-Values flip(Lowering& l) {
-  const Ints& axes = moved_axes(l);
+Value* flipped(Builder& b, Value* x, const Ints& axes) {
   const auto each = [&](int64_t value) { return Ints(axes.size(), value); };
-  return {l("tensor.slice",
-            {l.input("X"), tensor::sizes(l, each(-1)), tensor::sizes(l, each(std::numeric_limits<int32_t>::min()))},
-            {{"axes", axes}, {"steps", each(-1)}})};
+  return b("tensor.slice", {x, tensor::sizes(b, each(-1)), tensor::sizes(b, each(std::numeric_limits<int32_t>::min()))},
+           {{"axes", axes}, {"steps", each(-1)}});
+}
+
+Values flip(Lowering& l) { return {flipped(l, l.input("X"), moved_axes(l))}; }
+
+Values reverse(Lowering& l) {
+  Value *x = l.input("X"), *axes = l.sizes("axis");
+  for (int64_t i = 0; i < Lowering::count_of(axes); ++i) {
+    x = l.for_axis(
+        l.element(axes, i), [&] { return x->type().rank(); },
+        [&](Builder& b, int64_t axis) { return Values{flipped(b, x, {axis})}; })[0];
+  }
+  return {x};
 }
 
 Values roll(Lowering& l) {
@@ -117,6 +128,23 @@ Values expand_as(Lowering& l) {
   return {l("tensor.broadcast", {l.input("X"), like ? l("tensor.shape", {like}) : l.sizes("target_shape")})};
 }
 
+Values broadcast_together(Lowering& l) {
+  Values parts = l.inputs("X");
+  Term widest(l, parts.empty() ? l.input("X") : parts[0]);
+  for (Value* part : parts) widest = widest.broadcast({widest.with(part).shape()});
+  for (Value*& part : parts) part = widest.with(part).broadcast({widest.shape()});
+  return parts;
+}
+
+Values meshgrid(Lowering& l) {
+  Values grids = l.inputs("X"), shape;
+  for (Value* list : grids) shape.push_back(Term(l, list).count());
+  for (int64_t axis = 0; axis < std::ssize(grids); ++axis) {
+    grids[axis] = Term(l, tensor::along_axis(l, Term(l, grids[axis]).flat(), axis, std::ssize(grids))).broadcast(shape);
+  }
+  return grids;
+}
+
 /// Gives each axis a new one in front of it, broadcasts along those, and joins the pairs.
 Value* repeat(Lowering& l, Value* x, Value* times) {
   const int64_t count = Lowering::count_of(times);
@@ -147,6 +175,9 @@ Rows shape_rows() {
   Rows rows = {
       {"flatten_contiguous_range", {"X"}, {"Out"}, {{"start_axis", 1}, {"stop_axis", 1}}, flatten_range},
       {"flip", {"X"}, {"Out"}, {{"axis", Ints{}}, {"dims", Ints{}}}, flip},
+      {"reverse", {"X", "axis"}, {"Out"}, {{"axis", Ints{}}}, reverse},
+      {"broadcast_tensors", {"X"}, {"Out"}, {}, broadcast_together},
+      {"meshgrid", {"X"}, {"Out"}, {}, meshgrid},
       {"roll", {"X", "ShiftsTensor"}, {"Out"}, {{"shifts", Ints{}}, {"axis", Ints{}}, {"dims", Ints{}}}, roll},
       {"concat", {"X", "AxisTensor"}, {"Out"}, {{"axis", 0}}, concat},
       {"stack", {"X"}, {"Y"}, {{"axis", 0}}, stack},
@@ -173,7 +204,11 @@ Rows shape_rows() {
     row.type = second_version;
     rows.push_back(std::move(row));
   };
-  both("reshape2", {"reshape", {"X", "Shape", "ShapeTensor"}, {"Out"}, {{"shape", Ints{}}}, reshape});
+  both("reshape2", {"reshape",
+                    {"X", "Shape", "ShapeTensor"},
+                    {"Out"},
+                    {{"shape", Ints{}}, {"zero_is_literal_if_empty", false}},
+                    reshape});
   both("flatten2", {"flatten", {"X"}, {"Out"}, {{"axis", 1}}, flatten_to_matrix});
   both("squeeze2", {"squeeze", {"X", "axes"}, {"Out"}, {{"axes", Ints{}}, {kScalarAsVector, false}}, squeeze});
   both("unsqueeze2", {"unsqueeze", {"X", "AxesTensor", "AxesTensorList"}, {"Out"}, {{"axes", Ints{}}}, unsqueeze});

@@ -1,7 +1,105 @@
-#include "dialects/paddle/lowering.h"
+// Norms, and tests on the elements or the shape of a tensor.
+
+#include <charconv>
+#include <cmath>
+
+#include "dialects/paddle/term.h"
 
 namespace pirogue::paddle {
+namespace {
 
-Rows statistic_rows() { return {}; }
+/// Keeps the reduced axes. No axes means all.
+Term norm_of(Term x, double order, const Ints& axes) {
+  const Term size = abs(x.widened());
+  const auto sum = [&](Term terms) { return terms.reduce("sum", axes); };
+  const Term norm = std::isinf(order) ? size.reduce(order > 0 ? "max" : "min", axes)
+                    : order == 0      ? sum((size != 0).cast(size->dtype()))
+                    : order == 2      ? sqrt(sum(size * size))
+                                      : sum(size.apply("pow", {size.with(order)})).apply("pow", {size.with(1 / order)});
+  return norm.cast(x->dtype());
+}
+
+Values p_norm(Lowering& l) {
+  const Term x(l, "X");
+  const bool takes_all = l.flag("asvector") || (x->type().has_rank() && x.rank() == 0);
+  const Ints axes = takes_all ? Ints{} : Ints{l.integer("axis")};
+  const Term norm = norm_of(x, l.real("porder"), axes);
+  return {l.flag("keepdim") ? norm : takes_all ? norm.reshape({}) : norm.squeeze(axes)};
+}
+
+Values dist(Lowering& l) { return {norm_of(Term(l, "X") - Term(l, "Y"), l.real("p"), {}).reshape({})}; }
+
+Values normalize(Lowering& l) {
+  const Term x = Term(l, "X").widened(), norm = sqrt((x * x).reduce("sum", {l.integer("axis")}) + l.real("epsilon"));
+  return {(x / norm).cast(l.input("X")->dtype()), norm.cast(l.input("X")->dtype())};
+}
+
+Values squared_norm(Lowering& l) { return {(Term(l, "X") * Term(l, "X")).total("sum").flat()}; }
+
+Values classify(Lowering& l) {
+  const Term x = Term(l, "X").cast(l.input("X")->dtype() == DType::F64 ? DType::F64 : DType::F32);
+  if (l.row().target == "nan") return {is_nan(x)};
+  return {l.row().target == "inf" ? abs(x) == INFINITY : abs(x) < INFINITY};
+}
+
+/// The attributes are text, so that they keep the precision of a double.
+Term tolerance(Lowering& l, std::string_view attr_name, std::string_view slot) {
+  if (Value* given = l.optional_input(slot)) return Term(l, given).reshape({}).cast(DType::F64);
+  const std::string_view text = l.text(attr_name);
+  double value = 0;
+  if (std::from_chars(text.begin(), text.end(), value).ec != std::errc()) l.refuse(attr_name);
+  return {l, tensor::scalar(l, DType::F64, value)};
+}
+
+Values isclose(Lowering& l) {
+  const DType given = l.input("Input")->dtype(),
+              dtype = given == DType::F32 || is_half(given) ? DType::F32 : DType::F64;
+  const Term x = Term(l, "Input").cast(dtype), y = Term(l, "Other").cast(dtype), gap = abs(x - y);
+  const Term allowed =
+      (tolerance(l, "atol", "Atol") + tolerance(l, "rtol", "Rtol") * abs(y).cast(DType::F64)).cast(dtype);
+  const Term is_close = (x == y) | (gap <= allowed) | (gap - allowed <= 1e-15);
+  return {l.flag("equal_nan") ? is_close | (is_nan(x) & is_nan(y)) : is_close};
+}
+
+Values allclose(Lowering& l) { return {Term(l, isclose(l)[0]).total("min")}; }
+
+Values equal_all(Lowering& l) {
+  const Term x(l, "X"), y = Term(l, "Y").cast(x->dtype());
+  if (x.rank() != y.rank()) return {tensor::scalar(l, DType::Bool, 0)};
+  // The shapes may differ, so only the elements that both have are compared.
+  const Term count = min(x.count(), y.count());
+  const auto head = [&](Term all) { return all.flat().slice(0, count.with(0), count); };
+  return {(x.shape() == y.shape()).total("min") & nearly_equal(head(x), head(y)).total("min")};
+}
+
+Values size(Lowering& l) { return {Term(l, "Input").count()}; }
+
+Values is_empty(Lowering& l) { return {Term(l, "X").count() == 0}; }
+
+}  // namespace
+
+Rows statistic_rows() {
+  const AttrDef as_vector = {kScalarAsVector, false};
+  const std::vector<std::string_view> compared = {"Input", "Other", "Rtol", "Atol"};
+  const std::vector<AttrDef> closeness = {{"rtol", "1e-5"}, {"atol", "1e-8"}, {"equal_nan", false}, as_vector};
+  return {
+      {"p_norm",
+       {"X"},
+       {"Out"},
+       {{"porder", 2.0}, {"axis", -1}, {"keepdim", false}, {"asvector", false}, as_vector},
+       p_norm},
+      {"dist", {"X", "Y"}, {"Out"}, {{"p", 2.0}, as_vector}, dist},
+      {"norm", {"X"}, {"Out", "Norm"}, {{"axis", Kind::Int}, {"epsilon", double{1e-10F}}}, normalize},
+      {"squared_l2_norm", {"X"}, {"Out"}, {}, squared_norm},
+      {"isnan_v2", {"X"}, {"Out"}, {}, classify, "nan"},
+      {"isinf_v2", {"X"}, {"Out"}, {}, classify, "inf"},
+      {"isfinite_v2", {"X"}, {"Out"}, {}, classify, "finite"},
+      {"isclose", compared, {"Out"}, closeness, isclose},
+      {"allclose", compared, {"Out"}, closeness, allclose},
+      {"equal_all", {"X", "Y"}, {"Out"}, {as_vector}, equal_all},
+      {"size", {"Input"}, {"Out"}, {as_vector}, size},
+      {"is_empty", {"X"}, {"Out"}, {as_vector}, is_empty},
+  };
+}
 
 }  // namespace pirogue::paddle

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <numbers>
 
 #include "dialects/expr/expr.h"
@@ -17,7 +18,7 @@ struct Element {
   double attr(std::string_view name) const { return op.attr(name).as_float(); }
 };
 
-enum class Takes : uint8_t { Floats, Numbers, Bools, Anything };
+enum class Takes : uint8_t { Floats, Numbers, Bits, Anything };
 
 struct Row {
   std::string name;
@@ -56,7 +57,7 @@ void infer_row(Inference& c) {
   const DType dtype = same_dtype(c, 0, c.operand_count());
   const bool accepted = row.takes == Takes::Floats    ? is_float(dtype)
                         : row.takes == Takes::Numbers ? dtype != DType::Bool
-                                                      : row.takes == Takes::Anything || dtype == DType::Bool;
+                                                      : row.takes == Takes::Anything || !is_float(dtype);
   if (!accepted) fail("does not take {}", dtype);
   const Type type = broadcast_operands(c, row.gives_bool ? DType::Bool : dtype);
   c.add_result(type, follow_sizes(c, row));
@@ -128,6 +129,20 @@ Scalar gelu(const Element& e) {
 
 Scalar hard_sigmoid(const Element& e) { return clamp(fma(e.x, e.attr("slope"), e.attr("offset")), 0, 1); }
 
+Scalar round(const Element& e) {
+  if (e.op.attr("half_to_even").as_bool()) return Scalar::apply("rint", {e.x});
+  // Adding a half first would round up the float just below one.
+  const Scalar size = abs(e.x), whole = Scalar::apply("floor", {size});
+  const Scalar rounded = select(size - whole >= 0.5, whole + 1, whole);
+  return select(e.x < 0, -rounded, rounded);
+}
+
+// The quotient makes up for the rounding of 1 + x.
+Scalar log1p(Scalar x) {
+  const Scalar sum = 1 + x;
+  return select((sum == 1) | (sum == INFINITY), x, Scalar::apply("log", {sum}) * (x / (sum - 1)));
+}
+
 std::vector<Row> rows() {
   using enum Takes;
   using E = const Element&;
@@ -150,15 +165,16 @@ std::vector<Row> rows() {
       {"less_equal", 2, Anything, [](E e) { return e.x <= e.y; }, {}, true},
       {"equal", 2, Anything, [](E e) { return e.x == e.y; }, {}, true},
       {"not_equal", 2, Anything, [](E e) { return e.x != e.y; }, {}, true},
-      {"and", 2, Bools, same_name},
-      {"or", 2, Bools, same_name},
-      {"xor", 2, Bools, same_name},
-      {"not", 1, Bools, [](E e) { return e.x ^ 1; }},
+      {"and", 2, Bits, same_name},
+      {"or", 2, Bits, same_name},
+      {"xor", 2, Bits, same_name},
+      {"not", 1, Bits, [](E e) { return e.x.dtype() == DType::Bool ? e.x ^ 1 : -e.x - 1; }},
 
       {"neg", 1, Numbers, same_name},
       {"abs", 1, Numbers, same_name},
       {"floor", 1, Floats, same_name},
       {"ceil", 1, Floats, same_name},
+      {"round", 1, Floats, round, {{"half_to_even", false}}},
       {"sqrt", 1, Floats, same_name},
       {"exp", 1, Floats, same_name},
       {"log", 1, Floats, same_name},
@@ -166,6 +182,9 @@ std::vector<Row> rows() {
       {"cos", 1, Floats, same_name},
       {"tanh", 1, Floats, same_name},
       {"erf", 1, Floats, same_name},
+      {"atan2", 2, Floats, same_name},
+      {"log1p", 1, Floats, [](E e) { return log1p(e.x); }},
+      {"expm1", 1, Floats, [](E e) { return tanh(e.x * 0.5) * (exp(e.x) + 1); }},  // nothing cancels near zero
 
       {"relu", 1, Numbers, [](E e) { return max(e.x, 0); }},
       {"prelu", 2, Floats, [](E e) { return select(e.x > 0, e.x, e.x * e.y); }},

@@ -1,7 +1,21 @@
 #include "dialects/tensor/ops.h"
 
 namespace pirogue::tensor {
+namespace {
 
-void add_linear_algebra_ops(Dialect&) {}
+void infer_inverse(Inference& c) {
+  const Type& x = float_tensor(c, 0);
+  if (x.has_rank() && (x.rank() < 2 || provably_different(x.dim(-1), x.dim(-2)))) {
+    fail("takes square matrices, found {}", x);
+  }
+  c.add_result(x);
+}
+
+}  // namespace
+
+void add_linear_algebra_ops(Dialect& dialect) {
+  // Of each matrix on the last two axes. A singular one is an error.
+  dialect.ops.push_back({.name = "tensor.inverse", .operands = 1, .infer = infer_inverse});
+}
 
 }  // namespace pirogue::tensor

@@ -34,6 +34,23 @@ void infer_scan(Inference& c) {
   c.add_result(x);
 }
 
+void infer_order_rows(Inference& c) {
+  const Type& x = c.tensor(0);
+  if (x.has_rank() && x.rank() != 2) fail("takes a matrix, found {}", x);
+  c.add_result(Type::tensor(DType::I64, {x.has_rank() ? x.dim(0) : Dim::unknown()}));
+}
+
+void infer_search_sorted(Inference& c) {
+  same_dtype(c, 0, 2);
+  const Type &sorted = c.tensor(0), &values = c.tensor(1);
+  if (sorted.has_rank() && values.has_rank() && sorted.rank() != 1) {
+    bool fits = sorted.rank() > 1 && sorted.rank() == values.rank();
+    for (int64_t k = 0; fits && k + 1 < sorted.rank(); ++k) fits = !provably_different(sorted.dim(k), values.dim(k));
+    if (!fits) fail("cannot look for {} in {}", values, sorted);
+  }
+  c.add_result(values.with_dtype(DType::I64));
+}
+
 }  // namespace
 
 void add_ordering_ops(Dialect& dialect) {
@@ -49,6 +66,12 @@ void add_ordering_ops(Dialect& dialect) {
   // mask, count: the coordinates of the true elements, one to a row. Their count is an operand, since a result's
   // shape never depends on data.
   dialect.ops.push_back({.name = "tensor.nonzero", .operands = 2, .size_operands = {1}, .infer = infer_nonzero});
+  // The places of a matrix's rows, in the order of a dictionary. NaN is largest; equals keep their order.
+  dialect.ops.push_back({.name = "tensor.order_rows", .operands = 1, .infer = infer_order_rows});
+  // sorted, values: how many elements are less than each value, or with `right` not greater. `sorted` is one list,
+  // or has one on its last axis for each line of values.
+  dialect.ops.push_back(
+      {.name = "tensor.search_sorted", .operands = 2, .attrs = {{"right", false}}, .infer = infer_search_sorted});
   // Running totals. With `exclusive`, each leaves out its own element.
   dialect.ops.push_back(
       {.name = "tensor.scan",

@@ -10,15 +10,29 @@ namespace {
 void add_view(Inference& c, Dims dims) { c.add_result(c.tensor(0).with_dims(std::move(dims)), c.operand(0).elements); }
 void add_unranked_view(Inference& c) { c.add_result(Type::unranked(c.tensor(0).dtype())); }
 
+/// `dims`, with the operand's own size for each 0 that stands for it.
+Dims with_zeros_copied(const Inference& c, Dims dims, const Dim& count) {
+  const Type& x = c.tensor(0);
+  const bool may_be_literal = c.attr("unless_empty").as_bool() && !provably_less(0, count);
+  if (!c.attr("zero_copies").as_bool() || (may_be_literal && count == 0)) return dims;
+  const Dims given = dims;
+  for (int64_t axis = 0; axis < std::ssize(dims); ++axis) {
+    if (dims[axis] == 0)
+      dims[axis] = x.has_rank() && (axis < x.rank() || !may_be_literal) ? x.dim(axis) : Dim::unknown();
+  }
+  // Sizes are stated for an operand that has elements, but never so that they rule out one that has none.
+  if (may_be_literal && constant_values(dims) && std::ranges::count(dims, -1) == 0) {
+    std::ranges::replace_copy(given, dims.begin(), Dim(0), Dim::unknown());
+  }
+  return dims;
+}
+
 void infer_reshape(Inference& c) {
   const Type& x = c.tensor(0);
   const auto wanted = c.sizes(1);
   if (!wanted) return add_unranked_view(c);
   const Dim count = x.has_rank() ? product(x.dims()) : Dim::unknown();
-  Dims dims = *wanted;
-  for (int64_t axis = 0; axis < std::ssize(dims); ++axis) {
-    if (dims[axis] == 0 && c.attr("zero_copies").as_bool()) dims[axis] = x.has_rank() ? x.dim(axis) : Dim::unknown();
-  }
+  Dims dims = with_zeros_copied(c, *wanted, count);
   if (const auto open = std::ranges::find(dims, -1); open != dims.end()) {
     *open = 1;
     const Dim known = product(dims);
@@ -85,11 +99,12 @@ void add_view_ops(Dialect& dialect) {
     def.simplify = drop_if_shape_kept;
     dialect.ops.push_back(std::move(def));
   };
-  // One size may be -1. With `zero_copies`, a 0 stands for the operand's size on that axis.
+  // One size may be -1. With `zero_copies`, a 0 stands for the operand's size on that axis; `unless_empty`
+  // limits that to an operand that has elements.
   add({.name = "tensor.reshape",
        .operands = 2,
        .size_operands = {1},
-       .attrs = {{"zero_copies", false}},
+       .attrs = {{"zero_copies", false}, {"unless_empty", false}},
        .infer = infer_reshape});
   add({.name = "tensor.flatten", .operands = 1, .attrs = {{"first", 0}, {"last", -1}}, .infer = infer_flatten});
   // No axes means all. With `only_ones`, an axis that is not 1 stays, so the rank may be open until run time.

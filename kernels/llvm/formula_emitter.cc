@@ -81,6 +81,7 @@ llvm::Value* FormulaEmitter::emit_on_floats(std::string_view name, const Operand
   if (name == "sqrt") return intrinsic(llvm::Intrinsic::sqrt);
   if (name == "floor") return intrinsic(llvm::Intrinsic::floor);
   if (name == "ceil") return intrinsic(llvm::Intrinsic::ceil);
+  if (name == "rint") return intrinsic(llvm::Intrinsic::rint);
   return call_libm(name, x);
 }
 

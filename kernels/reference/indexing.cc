@@ -105,16 +105,27 @@ Run update_slice(const Operation& op, const Signature& s) {
   };
 }
 
+/// With a `Block` other than 0, the compiler knows the size of each copy.
+template <size_t Block>
+void copy_blocks(const std::byte* from, const Ints& places, size_t block, std::byte* to) {
+  if constexpr (Block != 0) block = Block;
+  for (size_t i = 0; i < places.size(); ++i) std::memcpy(to + i * block, from + places[i] * block, block);
+}
+
 Run gather(const Operation& op, const Signature& s) {
   const AroundAxis x = around_axis(s.input_shape(0), op.attr("axis").as_int());
-  return [x, count = element_count(s.input_shape(1)), index_dtype = s.input_dtype(1),
-          block = x.inner * size_of(s.output_dtype()), wraps = op.attr("negative_wraps").as_bool()](const Call& call) {
-    for (int64_t i = 0; i < count; ++i) {
-      const int64_t place = tensor::checked_index(integer_at(index_dtype, call.inputs[1], i), x.size, wraps);
-      for (int64_t outer = 0; outer < x.outer; ++outer) {
-        std::memcpy(static_cast<std::byte*>(call.outputs[0]) + (outer * count + i) * block,
-                    static_cast<const std::byte*>(call.inputs[0]) + (outer * x.size + place) * block, block);
-      }
+  const size_t block = x.inner * size_of(s.output_dtype());
+  return [x, block,
+          copy = block == 4   ? copy_blocks<4>
+                 : block == 8 ? copy_blocks<8>
+                              : copy_blocks<0>,
+          places = Ints(element_count(s.input_shape(1))), index_dtype = s.input_dtype(1),
+          wraps = op.attr("negative_wraps").as_bool()](const Call& call) mutable {
+    load_elements(index_dtype, call.inputs[1], places.size(), places.data());
+    for (int64_t& place : places) place = tensor::checked_index(place, x.size, wraps);
+    for (int64_t outer = 0; outer < x.outer; ++outer) {
+      copy(static_cast<const std::byte*>(call.inputs[0]) + outer * x.size * block, places, block,
+           static_cast<std::byte*>(call.outputs[0]) + outer * places.size() * block);
     }
   };
 }

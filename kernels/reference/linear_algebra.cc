@@ -1,7 +1,42 @@
+#include <algorithm>
+#include <cmath>
+
 #include "kernels/reference/kernels.h"
 
 namespace pirogue::reference {
+namespace {
 
-Kernels linear_algebra_kernels() { return {}; }
+/// Gauss-Jordan elimination with partial pivoting, on the matrix beside an identity.
+void invert(double* matrix, int64_t n) {
+  std::vector<Floats> rows(n, Floats(2 * n));
+  for (int64_t i = 0; i < n; ++i) {
+    std::copy_n(matrix + i * n, n, rows[i].begin());
+    rows[i][n + i] = 1;
+  }
+  for (int64_t k = 0; k < n; ++k) {
+    std::swap(rows[k], *std::ranges::max_element(rows.begin() + k, rows.end(), {},
+                                                 [&](const Floats& row) { return std::abs(row[k]); }));
+    const double pivot = rows[k][k];
+    if (pivot == 0) fail("the matrix is singular");
+    for (double& x : rows[k]) x /= pivot;
+    for (int64_t i = 0; i < n; ++i) {
+      const double factor = rows[i][k];
+      for (int64_t j = k; i != k && j < 2 * n; ++j) rows[i][j] -= factor * rows[k][j];
+    }
+  }
+  for (int64_t i = 0; i < n; ++i) std::copy_n(rows[i].begin() + n, n, matrix + i * n);
+}
+
+Run inverse(const Operation&, const Signature& s) {
+  return [s, n = s.input_shape(0).back()](const Call& call) {
+    Floats elements = widened<double>(s, call, 0);
+    for (int64_t at = 0; at < std::ssize(elements); at += n * n) invert(&elements[at], n);
+    store_result(s, call, elements);
+  };
+}
+
+}  // namespace
+
+Kernels linear_algebra_kernels() { return {plain<inverse>("tensor.inverse")}; }
 
 }  // namespace pirogue::reference

@@ -83,11 +83,52 @@ Run scan(const Operation& op, const Signature& s) {
   return is_float(s.input_dtype(0)) ? scan_in<double>(op, s) : scan_in<int64_t>(op, s);
 }
 
+template <class Wide>
+bool is_before(Wide a, Wide b) {
+  return a < b || (std::isnan(b) && !std::isnan(a));
+}
+
+template <class Wide>
+Run order_rows_in(const Signature& s) {
+  return [s, rows = s.input_shape(0)[0], width = s.input_shape(0)[1]](const Call& call) {
+    const std::vector<Wide> all = widened<Wide>(s, call, 0);
+    const auto row = [&](int64_t i) { return std::span(all).subspan(i * width, width); };
+    auto* order = static_cast<int64_t*>(call.outputs[0]);
+    std::iota(order, order + rows, 0);
+    std::stable_sort(order, order + rows, [&](int64_t i, int64_t j) {
+      return std::ranges::lexicographical_compare(row(i), row(j), is_before<Wide>);
+    });
+  };
+}
+
+Run order_rows(const Operation&, const Signature& s) {
+  return is_float(s.input_dtype(0)) ? order_rows_in<double>(s) : order_rows_in<int64_t>(s);
+}
+
+template <class Wide>
+Run search_sorted_in(const Operation& op, const Signature& s) {
+  const Shape lists = s.input_shape(0), wanted = s.input_shape(1);
+  return [s, length = lists.back(), per_list = lists.size() == 1 ? element_count(wanted) : wanted.back(),
+          right = op.attr("right").as_bool()](const Call& call) {
+    const std::vector<Wide> sorted = widened<Wide>(s, call, 0), values = widened<Wide>(s, call, 1);
+    for (int64_t i = 0; i < std::ssize(values); ++i) {
+      const auto list = std::span(sorted).subspan(i / per_list * length, length);
+      const auto is_passed = [&](Wide x) { return right ? !is_before(values[i], x) : is_before(x, values[i]); };
+      static_cast<int64_t*>(call.outputs[0])[i] = std::ranges::partition_point(list, is_passed) - list.begin();
+    }
+  };
+}
+
+Run search_sorted(const Operation& op, const Signature& s) {
+  return is_float(s.input_dtype(0)) ? search_sorted_in<double>(op, s) : search_sorted_in<int64_t>(op, s);
+}
+
 }  // namespace
 
 Kernels ordering_kernels() {
-  return {plain<iota>("tensor.iota"), plain<top_k>("tensor.top_k"), plain<nonzero>("tensor.nonzero"),
-          plain<scan>("tensor.scan")};
+  return {
+      plain<iota>("tensor.iota"), plain<top_k>("tensor.top_k"),           plain<nonzero>("tensor.nonzero"),
+      plain<scan>("tensor.scan"), plain<order_rows>("tensor.order_rows"), plain<search_sorted>("tensor.search_sorted")};
 }
 
 }  // namespace pirogue::reference
