@@ -1,7 +1,160 @@
-#include "dialects/paddle/lowering.h"
+// Resizing, and sampling on a grid.
+
+#include <algorithm>
+#include <cmath>
+
+#include "dialects/paddle/terms.h"
 
 namespace pirogue::paddle {
+namespace {
 
-Rows resizing_rows() { return {}; }
+/// The scale of each of `count` axes that the attribute states, if it does. The first version has one for all.
+Floats stated_scales(const Lowering& l, int64_t count) {
+  const Floats& stated = l.attr("scale").as_floats();
+  if (stated.empty() || stated[0] <= 0) return {};
+  if (stated.size() == 1) return Floats(count, stated[0]);  // NOLINT(modernize-return-braced-init-list)
+  if (std::ssize(stated) < count) l.refuse("scale");
+  return {stated.begin(), stated.begin() + count};
+}
+
+/// As f32.
+std::optional<Term> scales_of(Lowering& l, int64_t count) {
+  if (!l.inputs("SizeTensor").empty()) return std::nullopt;
+  if (const auto given = optional_term(l, "Scale")) return given->cast(DType::F32).broadcast({count});
+  const Floats stated = stated_scales(l, count);
+  if (stated.empty()) return std::nullopt;
+  return Term(l, tensor::constant(l, Tensor::of_floats(DType::F32, {count}, stated)));
+}
+
+Term new_sizes(Lowering& l, const Ints& axes, const std::optional<Term>& scales) {
+  const int64_t count = std::ssize(axes);
+  if (Value* given = l.optional_sizes({"SizeTensor", "OutSize"})) return {l, given};
+  if (!scales) {
+    const Ints stated = {l.integer("out_d"), l.integer("out_h"), l.integer("out_w")};
+    return {l, tensor::sizes(l, Ints(stated.end() - count, stated.end()))};
+  }
+  const Term sizes(l, tensor::sizes_of(l, l.input("X"), axes));
+  // Whole scales keep the sizes symbolic.
+  const Floats stated = stated_scales(l, count);
+  const auto is_whole = [](double scale) { return scale == std::floor(scale); };
+  if (!l.optional_input("Scale") && std::ranges::all_of(stated, is_whole))
+    return sizes * sizes.constant({count}, stated);
+  return sizes.like(scales->like(sizes) * *scales);
+}
+
+int64_t resized_axes(const Lowering& l, const Type& x) {
+  const std::string& method = l.text("interp_method");
+  if (method == "nearest") return x.has_rank() && x.rank() == 5 ? 3 : 2;
+  if (method == "linear") return 1;
+  if (method == "trilinear") return 3;
+  if (method != "bilinear" && method != "bicubic") l.refuse("interp_method");
+  return 2;
+}
+
+Values interp(Lowering& l) {
+  const int64_t count = resized_axes(l, l.input("X")->type()), first = is_channels_last(l, "data_layout") ? 1 : 2;
+  const Term x = term(l, "X", count + 2);
+  const Ints axes = tensor::iota(first, first + count);
+  const auto scales = scales_of(l, count);
+  Terms operands = {x, new_sizes(l, axes, scales)};
+  // The first version uses its scale for the size alone.
+  if (scales && l.row().target != "v1") operands.push_back(*scales);
+  if (l.text("interp_method") == "nearest") {
+    return values_of({Term::apply("resize", operands, {{"axes", axes}, {"align_corners", l.flag("align_corners")}})});
+  }
+  const bool is_cubic = l.text("interp_method") == "bicubic";
+  const char* align = l.flag("align_corners")                    ? "corners"
+                      : is_cubic || l.integer("align_mode") == 0 ? "centres"
+                                                                 : "starts";
+  operands[0] = x.widened();
+  return values_of({x.like(Term::apply("interpolate", operands,
+                                       {{"axes", axes}, {"kind", is_cubic ? "cubic" : "linear"}, {"align", align}}))});
+}
+
+/// The pixel coordinate that a grid's coordinate from -1 to 1 stands for, on an axis of `size`.
+Term pixel_of(Lowering& l, const Term& coordinate, const Term& size) {
+  const double margin = l.flag("align_corners") ? 0 : 0.5;
+  const Term last = size - 1, span = last + 2 * margin;
+  const Term place = (coordinate + 1) * (span * 0.5) - margin;
+  const std::string& padding = l.text("padding_mode");
+  if (padding == "zeros") return place;
+  if (padding == "border") return clamp(place, 0, last);
+  if (padding != "reflection") l.refuse("padding_mode");
+  const Term period = max(2 * span, 1), phase = abs(place + margin) % period;
+  return clamp(min(phase, period - phase) - margin, 0, last);
+}
+
+Values grid_sampler(Lowering& l) {
+  if (l.text("mode") != "bilinear" && l.text("mode") != "nearest") l.refuse("mode");
+  const Term input = term(l, "X"), x = input.widened(), grid = x.like(term(l, "Grid", x.rank()));
+  const int64_t count = x.rank() - 2;
+  if (count != 2 && count != 3) fail("X must have rank 4 or 5, found {}", input.type());
+  // The grid has the innermost axis first.
+  const Terms coordinates = grid.split(-1, count);
+  const Term images = x.like(x.places(0)).unsqueeze(tensor::iota(1, x.rank()));
+  Terms point = {images.broadcast({coordinates[0].shape()})};
+  for (int64_t axis = 0; axis < count; ++axis) {
+    const Term place = pixel_of(l, coordinates[count - 1 - axis], x.like(x.size(2 + axis)));
+    point.push_back(l.text("mode") == "nearest" ? round(place) : place);
+  }
+  return values_of({input.like(Term::apply("sample", {x.move_axis(1, -1), concat(point, -1)}).move_axis(-1, 1))});
+}
+
+Values affine_grid(Lowering& l) {
+  const Term theta = term(l, "Theta", 3), shape(l, l.sizes("output_shape", {"OutputShape"}));
+  const Dim& length = shape.type().dim(0);
+  const int64_t count =
+      length.is_constant() ? length.value() - 2 : Lowering::count_of(theta.take(0).take(0, 1).value());
+  if (count != 2 && count != 3) fail("the output shape must have 4 or 5 sizes, found {}", count + 2);
+  Term grid = theta.take(count, 2).unsqueeze(tensor::iota(1, count + 1));
+  for (int64_t axis = 0; axis < count; ++axis) {
+    const Term size = shape.take(2 + axis), places = theta.like(shape.iota(size));
+    const Term line = l.flag("align_corners") ? 2 * places / theta.like(max(size - 1, 1)) - 1
+                                              : (2 * places + 1) / theta.like(size) - 1;
+    const Term direction = theta.take(count - 1 - axis, 2).unsqueeze(tensor::iota(1, count + 1));
+    grid = grid + line.unsqueeze(tensor::iota(1, count + 1 - axis)) * direction;
+  }
+  return values_of({grid});
+}
+
+Row interp_row(std::string_view type, std::string_view method) {
+  return {type,
+          {"X", "OutSize", "SizeTensor", "Scale"},
+          {"Out"},
+          {{"out_d", 0},
+           {"out_h", 0},
+           {"out_w", 0},
+           {"scale", Floats{}},
+           {"interp_method", method},
+           {"align_corners", true},
+           {"align_mode", 1},
+           {"data_layout", "NCHW"}},
+          interp,
+          type.ends_with("_v2") ? "v2" : "v1"};
+}
+
+}  // namespace
+
+Rows resizing_rows() {
+  const AttrDef align_corners = {"align_corners", true};
+  return {
+      interp_row("nearest_interp", "nearest"),
+      interp_row("nearest_interp_v2", "nearest"),
+      interp_row("linear_interp", "linear"),
+      interp_row("linear_interp_v2", "linear"),
+      interp_row("bilinear_interp", "bilinear"),
+      interp_row("bilinear_interp_v2", "bilinear"),
+      interp_row("trilinear_interp", "trilinear"),
+      interp_row("trilinear_interp_v2", "trilinear"),
+      interp_row("bicubic_interp", "bicubic"),
+      interp_row("bicubic_interp_v2", "bicubic"),
+      {"grid_sampler",
+       {"X", "Grid"},
+       {"Output"},
+       {align_corners, {"mode", "bilinear"}, {"padding_mode", "zeros"}},
+       grid_sampler},
+      {"affine_grid", {"Theta", "OutputShape"}, {"Output"}, {align_corners, {"output_shape", Ints{}}}, affine_grid},
+  };
+}
 
 }  // namespace pirogue::paddle

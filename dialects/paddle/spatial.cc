@@ -1,7 +1,6 @@
-// Convolutions, pooling and resizing.
+// Convolutions and pooling.
 
 #include <algorithm>
-#include <cmath>
 
 #include "dialects/paddle/lowering.h"
 #include "dialects/tensor/window.h"
@@ -74,45 +73,6 @@ Values pool(Lowering& l) {
             l, {{"kind", kind}, {"kernel", kernel}, {"round_up", l.flag("ceil_mode")}, {"count_pads", count_pads}}))};
 }
 
-/// The scale of each of `count` axes, as f32. Null if the op has none.
-Value* interpolation_scales(Lowering& l, int64_t count) {
-  Value* scales = l.optional_input("Scale");
-  if (!scales) {
-    const Floats& stated = l.attr("scale").as_floats();
-    if (stated.empty() || stated[0] <= 0) return nullptr;
-    scales = tensor::constant(l, Tensor::of_floats(DType::F32, {std::ssize(stated)}, stated));
-  }
-  return l("tensor.broadcast", {tensor::cast(l, scales, DType::F32), tensor::sizes(l, {count})});
-}
-
-Value* scaled_sizes(Lowering& l, Value* sizes, Value* scales) {
-  // Whole scales keep the sizes symbolic.
-  const Floats& stated = l.attr("scale").as_floats();
-  if (!l.optional_input("Scale") &&
-      std::ranges::all_of(stated, [](double scale) { return scale == std::floor(scale); })) {
-    return l("tensor.mul", {sizes, tensor::constant(l, Tensor::of_floats(DType::I64, {std::ssize(stated)}, stated))});
-  }
-  return tensor::cast(l, l("tensor.mul", {tensor::cast(l, sizes, DType::F32), scales}), DType::I64);
-}
-
-Values nearest_interp(Lowering& l) {
-  if (l.text("interp_method") != "nearest") l.refuse("interp_method");
-  Value* x = l.input("X");
-  const int64_t count = x->type().has_rank() && x->type().rank() == 5 ? 3 : 2;
-  const Ints axes = spatial_axes(l, "data_layout", count);
-  Value* scales = l.inputs("SizeTensor").empty() ? interpolation_scales(l, count) : nullptr;
-  Value* sizes = l.optional_sizes({"SizeTensor", "OutSize"});
-  if (!sizes && scales) sizes = scaled_sizes(l, tensor::sizes_of(l, x, axes), scales);
-  if (!sizes) {
-    const Ints stated = {l.integer("out_d"), l.integer("out_h"), l.integer("out_w")};
-    sizes = tensor::sizes(l, Ints(stated.end() - count, stated.end()));
-  }
-  Values operands = {x, sizes};
-  // The first version uses its scale for the size alone.
-  if (scales && l.row().target != "v1") operands.push_back(scales);
-  return {l("tensor.resize", operands, {{"axes", axes}, {"align_corners", l.flag("align_corners")}})};
-}
-
 std::vector<AttrDef> with_window(std::vector<AttrDef> attrs, int64_t spatial_rank) {
   attrs.insert(attrs.end(), {{"strides", Ints(spatial_rank, 1)},
                              {"paddings", Ints(spatial_rank, 0)},
@@ -149,21 +109,6 @@ Row pool_row(std::string_view type, int64_t rank) {
           pool};
 }
 
-Row interp_row(std::string_view type, std::string_view version) {
-  return {type,
-          {"X", "OutSize", "SizeTensor", "Scale"},
-          {"Out"},
-          {{"out_d", 0},
-           {"out_h", 0},
-           {"out_w", 0},
-           {"scale", Floats{}},
-           {"interp_method", "nearest"},
-           {"align_corners", true},
-           {"data_layout", "NCHW"}},
-          nearest_interp,
-          version};
-}
-
 }  // namespace
 
 Rows spatial_rows() {
@@ -174,9 +119,7 @@ Rows spatial_rows() {
           conv_transpose_row("depthwise_conv2d_transpose", 2),
           conv_transpose_row("conv3d_transpose", 3),
           pool_row("pool2d", 2),
-          pool_row("pool3d", 3),
-          interp_row("nearest_interp", "v1"),
-          interp_row("nearest_interp_v2", "v2")};
+          pool_row("pool3d", 3)};
 }
 
 }  // namespace pirogue::paddle

@@ -1,7 +1,55 @@
-#include "dialects/tensor/ops.h"
+#include <limits>
+
+#include "dialects/tensor/operand_checks.h"
 
 namespace pirogue::tensor {
+namespace {
 
-void add_detection_ops(Dialect&) {}
+void infer_suppress(Inference& c) {
+  check_choice(c, "kind", {"greedy", "linear", "gaussian"});
+  const DType dtype = real_dtype(c, 0);
+  const Dim any = Dim::unknown();
+  const Dims scores = dims_fitting(c, 1, dtype, {any, any}), boxes = dims_fitting(c, 0, dtype, {scores[0], any, 4});
+  if (provably_different(boxes[1], 1) && provably_different(boxes[1], scores[1])) {
+    fail("the boxes {} do not fit the scores {}", c.tensor(0), c.tensor(1));
+  }
+  const Dim offsets = dims_fitting(c, 2, DType::I64, {any})[0];
+  if (offsets == 0) fail("there are no offsets");
+  const int64_t keep = c.attr("keep").as_int();
+  const Dim room = keep < 0 ? product(scores) : min(product(scores), (offsets - 1) * keep);
+  c.add_result(Type::tensor(DType::I64, {room}));
+  c.add_result(Type::tensor(dtype, {room}));
+  c.add_result(Type::tensor(DType::I64, {offsets}));
+}
+
+}  // namespace
+
+void add_detection_ops(Dialect& dialect) {
+  // Non-maximum suppression. boxes[row, 1 or class, (left, top, right, bottom)], scores[row, class], and the offsets
+  // that cut the rows into images.
+  //
+  // In each image and class, the best `candidates` above `score_above` are taken in order. "greedy" drops one whose
+  // overlap with a kept one is above `overlap`, or with `drop_undefined` is 0 / 0; each one kept multiplies that limit
+  // by `eta` while it is above 1/2. The other kinds lower the scores as Matrix NMS does, and drop those no longer above
+  // `decayed_above`. An image keeps its best `keep`. A negative count means all. With `pixels`, a box includes its
+  // right and bottom edge.
+  //
+  // Gives the places in `scores` that are kept, best first in each image; their scores; and their offsets. The first
+  // two have room for all that could be kept, and end in zeros.
+  dialect.ops.push_back({.name = "tensor.suppress",
+                         .operands = 3,
+                         .attrs = {{"kind", "greedy"},
+                                   {"score_above", -std::numeric_limits<double>::infinity()},
+                                   {"candidates", -1},
+                                   {"keep", -1},
+                                   {"skipped_class", -1},
+                                   {"pixels", false},
+                                   {"overlap", 0.5},
+                                   {"drop_undefined", true},
+                                   {"eta", 1.0},
+                                   {"sigma", 2.0},
+                                   {"decayed_above", 0.0}},
+                         .infer = infer_suppress});
+}
 
 }  // namespace pirogue::tensor

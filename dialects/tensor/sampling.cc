@@ -1,7 +1,79 @@
-#include "dialects/tensor/ops.h"
+// Ops that read a tensor between its elements.
+
+#include "dialects/tensor/operand_checks.h"
 
 namespace pirogue::tensor {
+namespace {
 
-void add_sampling_ops(Dialect&) {}
+constexpr int64_t kMostSampledAxes = 4;
+constexpr int64_t kMostBins = 1 << 16;
+
+void infer_interpolate(Inference& c) {
+  check_choice(c, "kind", {"linear", "cubic"});
+  check_choice(c, "align", {"starts", "centres", "corners"});
+  const Type& x = c.tensor(0);
+  real_dtype(c, 0);
+  const Ints& axes = c.attr("axes").as_ints();
+  const Dims wanted = exactly_sizes(c, 1, axes.size());
+  if (c.operand_count() == 3) dims_fitting(c, 2, DType::F32, {std::ssize(axes)});
+  if (!x.has_rank()) return c.add_result(x);
+  Dims dims = x.dims();
+  auto size = wanted.begin();
+  for (const int64_t axis : distinct_axes(x, axes)) {
+    if (dims[axis] == 0 || *size == 0) fail("cannot resize {} to {}", x, bracketed(wanted));
+    dims[axis] = *size++;
+  }
+  c.add_result(x.with_dims(std::move(dims)));
+}
+
+void infer_sample(Inference& c) {
+  real_dtype(c, 0);
+  const DType dtype = same_dtype(c, 0, 2);
+  const Type &x = c.tensor(0), &points = c.tensor(1);
+  if (!x.has_rank() || !points.has_rank()) return c.add_result(Type::unranked(dtype));
+  if (x.rank() < 2 || x.rank() > kMostSampledAxes + 1 || provably_different(points.dim(-1), x.rank() - 1)) {
+    fail("cannot sample {} at the points {}", x, points);
+  }
+  Dims dims = points.dims();
+  dims.back() = x.dim(-1);
+  c.add_result(x.with_dims(std::move(dims)));
+}
+
+void infer_box_pool(Inference& c) {
+  check_choice(c, "kind", {"max", "mean"});
+  const DType dtype = real_dtype(c, 0);
+  const Dim any = Dim::unknown();
+  const Dims x = dims_fitting(c, 0, dtype, Dims(4, any));
+  const Dim count = dims_fitting(c, 1, dtype, {any, 4})[0];
+  dims_fitting(c, 2, DType::I64, {count});
+  const Ints& bins = c.attr("bins").as_ints();
+  if (bins.size() != 2 || std::min(bins[0], bins[1]) < 1 || std::max(bins[0], bins[1]) > kMostBins) {
+    fail("bins must be 2 values from 1 to {}, found {}", kMostBins, bracketed(bins));
+  }
+  c.add_result(Type::tensor(dtype, {count, bins[0], bins[1], x[3]}));
+}
+
+}  // namespace
+
+void add_sampling_ops(Dialect& dialect) {
+  // x, sizes, and perhaps scales, as for `tensor.resize`. With step = 1 / scale, place i reads at i * step when `align`
+  // is "starts", at (i + 1/2) * step - 1/2 for "centres", and at i * (old - 1) / (new - 1) for "corners". A new size of
+  // 1 has step 0. The edges repeat outwards. The cubic is Keys's, with a = -3/4.
+  dialect.ops.push_back({.name = "tensor.interpolate",
+                         .operands = {2, 3},
+                         .size_operands = {1, 2},
+                         .attrs = {{"axes", Kind::Ints}, {"kind", "linear"}, {"align", "centres"}},
+                         .traits = Trait::AlongAxes,
+                         .infer = infer_interpolate});
+  // x[n axes..., channels], points[..., n]: the channels at each point, linear along each axis. Outside x are zeros.
+  dialect.ops.push_back({.name = "tensor.sample", .operands = 2, .infer = infer_sample});
+  // x[image, height, width, channels], boxes[box, (left, top, width, height)], images[box]: cuts each box into `bins`.
+  // "max" is over the pixels that a bin touches. "mean" is over a grid of bilinear samples, `samples` on a side or
+  // else one to a pixel, for which the edges reach one pixel outwards. A bin with nothing in it gives 0.
+  dialect.ops.push_back({.name = "tensor.box_pool",
+                         .operands = 3,
+                         .attrs = {{"kind", Kind::String}, {"bins", Kind::Ints}, {"samples", 0}},
+                         .infer = infer_box_pool});
+}
 
 }  // namespace pirogue::tensor

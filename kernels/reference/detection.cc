@@ -1,7 +1,245 @@
+// Kernels on boxes. They compute in their operands' own precision, so that a value on a threshold falls as in Paddle.
+
+#include <algorithm>
+#include <cmath>
+
+#include "dialects/tensor/slice_range.h"
 #include "kernels/reference/kernels.h"
+#include "kernels/threads.h"
 
 namespace pirogue::reference {
+namespace {
 
-Kernels detection_kernels() { return {}; }
+template <class Real>
+class Suppression {
+ public:
+  Suppression(const Operation& op, const Signature& s)
+      : op_(op),
+        rows_(s.input_shape(1)[0]),
+        classes_(s.input_shape(1)[1]),
+        shares_boxes_(s.input_shape(0)[1] == 1),
+        offset_count_(s.input_shape(2)[0]),
+        room_(s.output_shape()[0]),
+        edge_(op.attr("pixels").as_bool() ? 1 : 0) {}
+
+  void operator()(const Call& call) const {
+    const std::span offsets(static_cast<const int64_t*>(call.inputs[2]), offset_count_);
+    if (offsets.front() != 0 || offsets.back() != rows_ || !std::ranges::is_sorted(offsets)) {
+      fail("the offsets must rise from 0 to {}", rows_);
+    }
+    auto *places = static_cast<int64_t*>(call.outputs[0]), *ends = static_cast<int64_t*>(call.outputs[2]);
+    auto* scores = static_cast<Real*>(call.outputs[1]);
+    std::fill_n(places, room_, 0);
+    std::fill_n(scores, room_, 0);
+    ends[0] = 0;
+    for (int64_t image = 1; image < offset_count_; ++image) {
+      const Boxes kept = kept_of_image(call, offsets[image - 1], offsets[image]);
+      for (const Box& box : kept) {
+        *places++ = box.place;
+        *scores++ = box.score;
+      }
+      ends[image] = ends[image - 1] + std::ssize(kept);
+    }
+  }
+
+ private:
+  struct Box {
+    Real score;
+    int64_t place;
+    const Real* corners;
+  };
+  using Boxes = std::vector<Box>;
+
+  Real real(std::string_view name) const { return static_cast<Real>(op_.attr(name).as_float()); }
+
+  void keep_best(Boxes& boxes, std::string_view count_attr) const {
+    std::ranges::stable_sort(boxes, std::greater(), &Box::score);
+    const int64_t count = op_.attr(count_attr).as_int();
+    if (count >= 0 && count < std::ssize(boxes)) boxes.resize(count);
+  }
+
+  Boxes kept_of_image(const Call& call, int64_t first_row, int64_t end_row) const {
+    const auto *corners = static_cast<const Real*>(call.inputs[0]), *scores = static_cast<const Real*>(call.inputs[1]);
+    const Real least = real("score_above");
+    std::vector<Boxes> by_class(first_row < end_row ? classes_ : 0);
+    for (int64_t place = first_row * classes_; place < end_row * classes_; ++place) {
+      if (!(scores[place] > least)) continue;
+      const int64_t box = shares_boxes_ ? place / classes_ : place;
+      by_class[place % classes_].push_back({scores[place], place, corners + 4 * box});
+    }
+    Boxes kept;
+    for (int64_t label = 0; label < std::ssize(by_class); ++label) {
+      if (label == op_.attr("skipped_class").as_int()) continue;
+      keep_best(by_class[label], "candidates");
+      const Boxes own = op_.attr("kind").as_string() == "greedy" ? greedy(by_class[label]) : decayed(by_class[label]);
+      kept.insert(kept.end(), own.begin(), own.end());
+    }
+    keep_best(kept, "keep");
+    return kept;
+  }
+
+  Real area(Real left, Real top, Real right, Real bottom) const {
+    return right < left || bottom < top ? 0 : (right - left + edge_) * (bottom - top + edge_);
+  }
+
+  /// Intersection over union.
+  Real overlap(const Box& one, const Box& other) const {
+    const Real *a = one.corners, *b = other.corners;
+    if (b[0] > a[2] || b[2] < a[0] || b[1] > a[3] || b[3] < a[1]) return 0;
+    const Real shared =
+        (std::min(a[2], b[2]) - std::max(a[0], b[0]) + edge_) * (std::min(a[3], b[3]) - std::max(a[1], b[1]) + edge_);
+    return shared / (area(a[0], a[1], a[2], a[3]) + area(b[0], b[1], b[2], b[3]) - shared);
+  }
+
+  Boxes greedy(const Boxes& candidates) const {
+    Real limit = real("overlap");
+    const Real eta = real("eta");
+    const bool drop_undefined = op_.attr("drop_undefined").as_bool();
+    const int64_t enough = op_.attr("keep").as_int();
+    Boxes kept;
+    for (const Box& box : candidates) {
+      if (std::ssize(kept) == enough) break;
+      const auto hides = [&](const Box& better) {
+        const Real share = overlap(box, better);
+        return share > limit || (drop_undefined && std::isnan(share));
+      };
+      if (std::ranges::any_of(kept, hides)) continue;
+      kept.push_back(box);
+      if (eta < 1 && limit > 0.5) limit *= eta;
+    }
+    return kept;
+  }
+
+  // A better box lowers a score by their overlap, but less if it is itself overlapped.
+  Boxes decayed(const Boxes& candidates) const {
+    const bool is_gaussian = op_.attr("kind").as_string() == "gaussian";
+    const Real sigma = real("sigma"), least = real("decayed_above");
+    std::vector<Real> hidden(candidates.size());
+    Boxes kept;
+    for (size_t i = 0; i < candidates.size(); ++i) {
+      Real decay = 1;
+      for (size_t j = 0; j < i; ++j) {
+        const Real share = overlap(candidates[i], candidates[j]);
+        hidden[i] = std::max(hidden[i], share);
+        decay = std::min(decay, is_gaussian ? std::exp((hidden[j] * hidden[j] - share * share) * sigma)
+                                            : (1 - share) / (1 - hidden[j]));
+      }
+      const Real score = decay * candidates[i].score;
+      if (score > least) kept.push_back({score, candidates[i].place, candidates[i].corners});
+    }
+    return kept;
+  }
+
+  const Operation& op_;
+  int64_t rows_, classes_;
+  bool shares_boxes_;
+  int64_t offset_count_, room_;
+  Real edge_;
+};
+
+Run suppress(const Operation& op, const Signature& s) {
+  return s.input_dtype(0) == DType::F32 ? Run(Suppression<float>(op, s)) : Run(Suppression<double>(op, s));
+}
+
+template <class Real>
+class BoxPool {
+ public:
+  BoxPool(const Operation& op, const Signature& s)
+      : x_(s.input_shape(0)),
+        result_(s.output_shape()),
+        is_max_(op.attr("kind").as_string() == "max"),
+        samples_(op.attr("samples").as_int()) {}
+
+  void operator()(const Call& call) const {
+    const int64_t channels = x_[3], bins = result_[1] * result_[2];
+    std::vector<Span> rows(result_[1]), columns(result_[2]);
+    for (int64_t i = 0; i < result_[0]; ++i) {
+      const int64_t index = tensor::checked_index(static_cast<const int64_t*>(call.inputs[2])[i], x_[0], false);
+      const Real* image = static_cast<const Real*>(call.inputs[0]) + index * x_[1] * x_[2] * channels;
+      const Real* box = static_cast<const Real*>(call.inputs[1]) + 4 * i;
+      cut(box[0], box[2], x_[2], columns);
+      cut(box[1], box[3], x_[1], rows);
+      Real* to = static_cast<Real*>(call.outputs[0]) + i * bins * channels;
+      parallel_for(bins, (1 << 12) / channels + 1, [&](int64_t begin, int64_t end) {
+        for (int64_t bin = begin; bin < end; ++bin) {
+          pool(image, rows[bin / result_[2]], columns[bin % result_[2]], to + bin * channels);
+        }
+      });
+    }
+  }
+
+ private:
+  static constexpr int64_t kMostSamples = 1 << 20;
+
+  /// The pixels that one bin reads along one axis.
+  struct Span {
+    int64_t first = 0;
+    std::vector<Real> weights;
+
+    /// Places come in rising order, give or take a neighbour.
+    void add(int64_t place, Real weight) {
+      if (weights.empty()) first = place;
+      weights.resize(std::max(std::ssize(weights), place - first + 1));
+      weights[place - first] += weight;
+    }
+  };
+
+  void cut(Real start, Real extent, int64_t size, std::vector<Span>& bins) const {
+    const Real step = extent / Real(bins.size());
+    for (size_t i = 0; i < bins.size(); ++i) {
+      bins[i].weights.clear();
+      if (is_max_) {
+        const auto pixel = [&](Real offset) { return std::clamp<int64_t>(truncate(start + offset), 0, size); };
+        bins[i].first = pixel(std::floor(Real(i) * step));
+        bins[i].weights.resize(std::max<int64_t>(pixel(std::ceil(Real(i + 1) * step)) - bins[i].first, 0));
+      } else if (size > 0) {
+        add_samples(start + Real(i) * step, step, size, bins[i]);
+      }
+    }
+  }
+
+  void add_samples(Real start, Real extent, int64_t size, Span& bin) const {
+    const int64_t count = samples_ > 0 ? samples_ : truncate(std::ceil(extent));
+    if (count > kMostSamples) fail("a bin would take {} samples on a side", count);
+    for (int64_t i = 0; i < count; ++i) {
+      const Real place = start + (Real(extent < 0 ? count - 1 - i : i) + Real(0.5)) * extent / Real(count);
+      if (!(place >= -1 && place <= Real(size))) continue;
+      const int64_t below = std::clamp<int64_t>(truncate(place), 0, size - 1);
+      const Real rest = place > 0 && below + 1 < size ? place - Real(below) : 0;
+      bin.add(below, (1 - rest) / Real(count));
+      if (rest > 0) bin.add(below + 1, rest / Real(count));
+    }
+  }
+
+  void pool(const Real* image, const Span& rows, const Span& columns, Real* to) const {
+    const int64_t channels = x_[3];
+    const bool is_empty = rows.weights.empty() || columns.weights.empty();
+    std::fill_n(to, channels, is_max_ && !is_empty ? std::numeric_limits<float>::lowest() : 0);
+    for (int64_t i = 0; i < std::ssize(rows.weights); ++i) {
+      for (int64_t j = 0; j < std::ssize(columns.weights); ++j) {
+        const Real* pixel = image + ((rows.first + i) * x_[2] + columns.first + j) * channels;
+        const Real weight = rows.weights[i] * columns.weights[j];
+        if (is_max_) {
+          std::transform(to, to + channels, pixel, to, [](Real a, Real b) { return std::max(a, b); });
+          continue;
+        }
+#pragma omp simd
+        for (int64_t k = 0; k < channels; ++k) to[k] += weight * pixel[k];
+      }
+    }
+  }
+
+  Shape x_, result_;
+  bool is_max_;
+  int64_t samples_;
+};
+
+Run box_pool(const Operation& op, const Signature& s) {
+  return s.output_dtype() == DType::F32 ? Run(BoxPool<float>(op, s)) : Run(BoxPool<double>(op, s));
+}
+
+}  // namespace
+
+Kernels detection_kernels() { return {plain<suppress>("tensor.suppress"), plain<box_pool>("tensor.box_pool")}; }
 
 }  // namespace pirogue::reference

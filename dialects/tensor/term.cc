@@ -1,0 +1,170 @@
+#include "dialects/tensor/term.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace pirogue::tensor {
+namespace {
+
+/// Points a builder at the end of a block, until it goes out of scope.
+class Entered {
+ public:
+  Entered(Builder& builder, Block& block) : builder_(builder), outer_(std::exchange(builder, builder.inside(block))) {}
+  Entered(const Entered&) = delete;
+  Entered& operator=(const Entered&) = delete;
+  ~Entered() { builder_ = std::move(outer_); }
+
+ private:
+  Builder& builder_;
+  Builder outer_;
+};
+
+}  // namespace
+
+Term Term::apply(std::string_view name, const Terms& operands, const Attributes& attributes) {
+  const Term& model = *std::find_if(operands.rbegin(), operands.rend(), [](const Term& x) { return x.value(); });
+  Builder& b = model.builder();
+  Values values;
+  for (const Term& operand : operands) values.push_back(operand.value_in(b, model.dtype()));
+  return {b, b("tensor." + std::string(name), values, attributes)};
+}
+
+Term Term::like(const Term& other) const { return Term(*builder_, other.value_in(*builder_, dtype())).cast(dtype()); }
+
+Term Term::constant(const Shape& shape, const Floats& elements) const {
+  return {*builder_, tensor::constant(*builder_, Tensor::of_floats(dtype(), shape, elements))};
+}
+
+Term Term::size(int64_t axis) const { return apply("gather", {shape(), type().has_rank() ? type().axis(axis) : axis}); }
+
+Terms Term::sizes(int64_t first) const {
+  Terms all;
+  for (int64_t axis = first; axis < rank(); ++axis) all.push_back(size(axis));
+  return all;
+}
+
+Term Term::list(const Terms& sizes) const {
+  if (std::ranges::none_of(sizes, &Term::value)) {
+    Ints numbers;
+    for (const Term& size : sizes) numbers.push_back(truncate(size.number_));
+    return {*builder_, tensor::sizes(*builder_, numbers)};
+  }
+  Terms parts;
+  for (const Term& size : sizes) parts.push_back(size.value_ ? size.cast(DType::I64).flatten() : list({size}));
+  return concat(parts);
+}
+
+Term Term::with_rank(int64_t rank) const {
+  if (!type().has_rank()) return transpose(tensor::iota(0, rank));
+  if (type().rank() != rank) fail("expected a tensor of rank {}, found {}", rank, type());
+  return *this;
+}
+
+Term Term::flatten(int64_t first, int64_t last) const {
+  return apply("flatten", {*this}, {{"first", first}, {"last", last}});
+}
+
+Term Term::move_axis(int64_t from, int64_t to) const {
+  Ints perm = tensor::iota(0, rank());
+  std::erase(perm, type().axis(from));
+  perm.insert(perm.begin() + type().axis(to), type().axis(from));
+  return transpose(perm);
+}
+
+Term Term::slice(int64_t axis, const Term& start, const Term& end) const {
+  return apply("slice", {*this, list({start}), list({end})}, {{"axes", Ints{axis}}, {"steps", Ints{1}}});
+}
+
+Term Term::from(int64_t axis, const Term& start) const { return slice(axis, start, size(axis)); }
+
+Terms Term::split(int64_t axis, int64_t count) const {
+  return terms_of(*builder_, builder_->create("tensor.split", {value_}, {{"axis", axis}, {"count", count}}).results());
+}
+
+Term Term::take(const Term& indices, int64_t axis) const {
+  const Term places(*builder_, indices.value_in(*builder_, DType::I64));
+  return apply("gather", {*this, places}, {{"axis", axis}, {"negative_wraps", false}});
+}
+
+Term Term::take_in_rows(const Term& indices) const {
+  return flatten().take(indices + (places(0) * size(1)).unsqueeze({1}));
+}
+
+Term Term::scatter(std::string_view kind, const Term& indices, const Term& updates, int64_t axis) const {
+  return apply("scatter", {*this, indices, like(updates)}, {{"kind", kind}, {"axis", axis}, {"negative_wraps", false}});
+}
+
+Term Term::with_row(const Term& index, const Term& row) const {
+  const Term place = list({index});
+  return apply("update_slice", {*this, row, place, place},
+               {{"axes", Ints{0}}, {"steps", Ints{1}}, {"indexed", Ints{0}}});
+}
+
+Term Term::reduce(std::string_view kind, int64_t axis) const {
+  return {*builder_, tensor::reduce(*builder_, kind, value_, {axis})};
+}
+
+Term Term::largest() const { return list({0, *this}).reduce("max", 0).reshape({}); }
+
+Term Term::order(const Term& count, bool descending) const {
+  const Operation& top = builder_->create("tensor.top_k", {value_, list({count}).value_}, {{"largest", descending}});
+  return {*builder_, top.results()[1]};
+}
+
+Term Term::checked(const Term& holds, std::string_view message) const {
+  return {*builder_, tensor::checked(*builder_, value_, holds.value_, message)};
+}
+
+Term operator/(const Term& a, const Term& b) {
+  return Term::apply(is_float((a.value() ? a : b).dtype()) ? "div" : "floor_div", {a, b});
+}
+
+Term round(const Term& x) {
+  const Term below = floor(x), rest = x - below;
+  return below + x.like((rest > 0.5) | ((rest == 0.5) & (x > 0)));
+}
+
+Term matmul(const Term& a, const Term& b, bool transpose_right) {
+  return Term::apply("matmul", {a, b}, {{"transpose_right", transpose_right}});
+}
+
+Term concat(const Terms& parts, int64_t axis) {
+  if (parts.empty()) fail("there is nothing to join");
+  return parts.size() == 1 ? parts[0] : Term::apply("concat", parts, {{"axis", axis}});
+}
+
+Values values_of(const Terms& terms) {
+  Values values;
+  for (const Term& term : terms) values.push_back(term.value());
+  return values;
+}
+
+Terms terms_of(Builder& b, const Values& values) {
+  Terms terms;
+  for (Value* value : values) terms.emplace_back(b, value);
+  return terms;
+}
+
+Terms repeat(const Term& count, const Terms& state, const std::function<Terms(const Term& step, const Terms&)>& body) {
+  Builder& b = count.builder();
+  Terms operands = {count > 0, count.like(0)};
+  operands.insert(operands.end(), state.begin(), state.end());
+  Operation& loop = b.start("cf.while", values_of(operands));
+  {
+    const Entered entered(b, loop.region());
+    const Term step(b, loop.region().add_argument(count.type()));
+    Terms before;
+    for (const Term& part : state) before.emplace_back(b, loop.region().add_argument(part.type()));
+    Terms after = body(step, before);
+    for (size_t i = 0; i < state.size(); ++i) {
+      if (after[i].type() != state[i].type()) after[i] = after[i].reshape({state[i].shape()});
+    }
+    const Term next = step + 1;
+    after.insert(after.begin(), {next < count, next});
+    b.create("cf.yield", values_of(after));
+  }
+  const Terms results = terms_of(b, Builder::finish(loop).results());
+  return {results.begin() + 1, results.end()};
+}
+
+}  // namespace pirogue::tensor

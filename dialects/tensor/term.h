@@ -1,0 +1,131 @@
+#pragma once
+
+#include <concepts>
+#include <functional>
+
+#include "dialects/tensor/tensor.h"
+
+namespace pirogue::tensor {
+
+class Term;
+using Terms = std::vector<Term>;
+
+/// A tensor and the builder that extends it, so that a long expansion reads as its formula.
+///
+/// A plain number is a term too, and takes its dtype from the tensors that it meets. Sizes are i64 of rank 0.
+class Term {
+ public:
+  Term(Builder& builder, Value* value) : builder_(&builder), value_(value) {}
+  template <class Number>
+    requires std::is_arithmetic_v<Number>
+  Term(Number number) : number_(static_cast<double>(number)) {}  // NOLINT(google-explicit-constructor): `x * 0.5`
+
+  Builder& builder() const { return *builder_; }
+  Value* value() const { return value_; }
+  const Type& type() const { return value_->type(); }
+  DType dtype() const { return value_->dtype(); }
+  int64_t rank() const { return type().rank(); }
+
+  /// Builds `tensor.<name>`. At least one operand is not a plain number; the last such gives the numbers' dtype.
+  static Term apply(std::string_view name, const Terms& operands, const Attributes& attributes = {});
+
+  /// `other` in this tensor's dtype.
+  Term like(const Term& other) const;
+  Term constant(const Shape& shape, const Floats& elements) const;
+  Term cast(DType dtype) const { return {*builder_, tensor::cast(*builder_, value_, dtype)}; }
+  /// In f32, unless it is in f64.
+  Term widened() const { return cast(dtype() == DType::F64 ? DType::F64 : DType::F32); }
+
+  Term size(int64_t axis) const;
+  /// The sizes from axis `first` on.
+  Terms sizes(int64_t first = 0) const;
+  Term shape() const { return apply("shape", {*this}); }
+  /// Sizes and lists of sizes, joined into one list.
+  Term list(const Terms& sizes) const;
+  /// 0, 1, ... up to but not including `count`.
+  Term iota(const Term& count) const { return apply("iota", {list({count})}); }
+  /// The places along an axis.
+  Term places(int64_t axis) const { return iota(size(axis)); }
+  /// `number` in this tensor's dtype, repeated over a shape.
+  Term filled(const Terms& sizes, double number) const { return like(number).broadcast(sizes); }
+
+  /// Fails, now or when it runs, unless the tensor has that rank.
+  Term with_rank(int64_t rank) const;
+  Term reshape(const Terms& sizes) const { return apply("reshape", {*this, list(sizes)}); }
+  Term broadcast(const Terms& sizes) const { return apply("broadcast", {*this, list(sizes)}); }
+  Term flatten(int64_t first = 0, int64_t last = -1) const;
+  Term squeeze(const Ints& axes) const { return {*builder_, tensor::squeeze(*builder_, value_, axes)}; }
+  Term unsqueeze(const Ints& axes) const { return {*builder_, tensor::unsqueeze(*builder_, value_, axes)}; }
+  Term transpose(const Ints& perm) const { return {*builder_, tensor::transpose(*builder_, value_, perm)}; }
+  Term move_axis(int64_t from, int64_t to) const;
+
+  Term slice(int64_t axis, const Term& start, const Term& end) const;
+  Term from(int64_t axis, const Term& start) const;
+  Terms split(int64_t axis, int64_t count) const;
+  /// NumPy's take, where a negative index is an error.
+  Term take(const Term& indices, int64_t axis = 0) const;
+  /// For matrices: result[i, j] = this[i, indices[i, j]]. The caller keeps the indices within a row.
+  Term take_in_rows(const Term& indices) const;
+  Term scatter(std::string_view kind, const Term& indices, const Term& updates, int64_t axis = 0) const;
+  /// A copy with `row` at place `index` of axis 0.
+  Term with_row(const Term& index, const Term& row) const;
+
+  /// The axis stays, with size 1.
+  Term reduce(std::string_view kind, int64_t axis) const;
+  /// The largest of some integers that are not negative, or 0 if there are none.
+  Term largest() const;
+  /// The `count` first places along the last axis, in the order of their elements. Equals keep their order.
+  Term order(const Term& count, bool descending = false) const;
+  /// The places of the true elements of a list.
+  Term true_places() const { return Term(*builder_, nonzero(*builder_, value_)).flatten(); }
+  Term checked(const Term& holds, std::string_view message) const;
+
+ private:
+  Value* value_in(Builder& b, DType dtype) const { return value_ ? value_ : scalar(b, dtype, number_); }
+
+  Builder* builder_ = nullptr;
+  Value* value_ = nullptr;
+  double number_ = 0;
+};
+
+inline Term operator+(const Term& a, const Term& b) { return Term::apply("add", {a, b}); }
+inline Term operator-(const Term& a, const Term& b) { return Term::apply("sub", {a, b}); }
+inline Term operator*(const Term& a, const Term& b) { return Term::apply("mul", {a, b}); }
+/// Integers round down.
+Term operator/(const Term& a, const Term& b);
+inline Term operator%(const Term& a, const Term& b) { return Term::apply("mod", {a, b}); }
+inline Term operator&(const Term& a, const Term& b) { return Term::apply("and", {a, b}); }
+inline Term operator|(const Term& a, const Term& b) { return Term::apply("or", {a, b}); }
+inline Term operator<(const Term& a, const Term& b) { return Term::apply("less", {a, b}); }
+inline Term operator<=(const Term& a, const Term& b) { return Term::apply("less_equal", {a, b}); }
+inline Term operator>(const Term& a, const Term& b) { return b < a; }
+inline Term operator>=(const Term& a, const Term& b) { return b <= a; }
+inline Term operator==(const Term& a, const Term& b) { return Term::apply("equal", {a, b}); }
+inline Term operator!=(const Term& a, const Term& b) { return Term::apply("not_equal", {a, b}); }
+inline Term abs(const Term& x) { return Term::apply("abs", {x}); }
+inline Term exp(const Term& x) { return Term::apply("exp", {x}); }
+inline Term log(const Term& x) { return Term::apply("log", {x}); }
+inline Term sqrt(const Term& x) { return Term::apply("sqrt", {x}); }
+inline Term floor(const Term& x) { return Term::apply("floor", {x}); }
+inline Term tanh(const Term& x) { return Term::apply("tanh", {x}); }
+inline Term sigmoid(const Term& x) { return Term::apply("sigmoid", {x}); }
+inline Term pow(const Term& a, const Term& b) { return Term::apply("pow", {a, b}); }
+inline Term min(const Term& a, const Term& b) { return Term::apply("min", {a, b}); }
+inline Term max(const Term& a, const Term& b) { return Term::apply("max", {a, b}); }
+inline Term clamp(const Term& x, const Term& low, const Term& high) { return max(min(x, high), low); }
+inline Term select(const Term& condition, const Term& a, const Term& b) {
+  return Term::apply("select", {condition, a, b});
+}
+/// Halves go away from zero.
+Term round(const Term& x);
+Term matmul(const Term& a, const Term& b, bool transpose_right = false);
+Term concat(const Terms& parts, int64_t axis = 0);
+
+Values values_of(const Terms& terms);
+Terms terms_of(Builder& b, const Values& values);
+
+/// A `cf.while` that runs `body` for step = 0 up to `count`, on a state whose shapes stay as they are.
+/// Meanwhile the terms' builder adds to the loop, so `body` may use terms from outside it.
+Terms repeat(const Term& count, const Terms& state, const std::function<Terms(const Term& step, const Terms&)>& body);
+
+}  // namespace pirogue::tensor
