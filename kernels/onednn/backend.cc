@@ -1,5 +1,6 @@
 #include "dialects/tensor/window.h"
 #include "kernels/onednn/kernels.h"
+#include "kernels/onednn/recurrent.h"
 #include "kernels/onednn/tail.h"
 #include "kernels/plugin.h"
 
@@ -14,7 +15,8 @@ void pirogue_register(pirogue::Context& /*context*/, pirogue::KernelRegistry& re
                             {"tensor.matmul", f32, compile_matmul, any, Tail::claim},
                             {"tensor.pool", f32, compile_pool, nhwc, claim_pool},
                             {"tensor.reduce", f32, compile_reduce, any, claim_reduce},
-                            {"tensor.softmax", f32, compile_softmax},
+                            {"tensor.recurrent", f32, compile_recurrent, any, claim_recurrent},
+{"tensor.softmax", f32, compile_softmax},
                             {"tensor.layer_norm", f32, compile_layer_norm},
                             {"tensor.transpose", f32, compile_transpose}}});
 }
