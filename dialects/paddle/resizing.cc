@@ -17,13 +17,13 @@ Floats stated_scales(const Lowering& l, int64_t count) {
   return {stated.begin(), stated.begin() + count};
 }
 
-/// As f32.
 std::optional<Term> scales_of(Lowering& l, int64_t count) {
   if (!l.inputs("SizeTensor").empty()) return std::nullopt;
   if (const auto given = optional_term(l, "Scale")) return given->cast(DType::F32).broadcast({count});
   const Floats stated = stated_scales(l, count);
   if (stated.empty()) return std::nullopt;
-  return Term(l, tensor::constant(l, Tensor::of_floats(DType::F32, {count}, stated)));
+  const DType dtype = l.flag("double_scales") ? DType::F64 : DType::F32;
+  return Term(l, tensor::constant(l, Tensor::of_floats(dtype, {count}, stated)));
 }
 
 Term new_sizes(Lowering& l, const Ints& axes, const std::optional<Term>& scales) {
@@ -37,8 +37,9 @@ Term new_sizes(Lowering& l, const Ints& axes, const std::optional<Term>& scales)
   // Whole scales keep the sizes symbolic.
   const Floats stated = stated_scales(l, count);
   const auto is_whole = [](double scale) { return scale == std::floor(scale); };
-  if (!l.optional_input("Scale") && std::ranges::all_of(stated, is_whole))
+  if (!l.optional_input("Scale") && std::ranges::all_of(stated, is_whole)) {
     return sizes * sizes.constant({count}, stated);
+  }
   return sizes.like(scales->like(sizes) * *scales);
 }
 
@@ -58,7 +59,7 @@ Values interp(Lowering& l) {
   const auto scales = scales_of(l, count);
   Terms operands = {x, new_sizes(l, axes, scales)};
   // The first version uses its scale for the size alone.
-  if (scales && l.row().target != "v1") operands.push_back(*scales);
+  if (scales && l.row().target != "v1") operands.push_back(scales->cast(DType::F32));
   if (l.text("interp_method") == "nearest") {
     return values_of({Term::apply("resize", operands, {{"axes", axes}, {"align_corners", l.flag("align_corners")}})});
   }
@@ -67,8 +68,11 @@ Values interp(Lowering& l) {
                       : is_cubic || l.integer("align_mode") == 0 ? "centres"
                                                                  : "starts";
   operands[0] = x.widened();
-  return values_of({x.like(Term::apply("interpolate", operands,
-                                       {{"axes", axes}, {"kind", is_cubic ? "cubic" : "linear"}, {"align", align}}))});
+  const Attributes attributes = {{"axes", axes},
+                                 {"kind", is_cubic ? "cubic" : "linear"},
+                                 {"align", align},
+                                 {"single_has_no_step", !l.flag("centre_single")}};
+  return values_of({x.like(Term::apply("interpolate", operands, attributes))});
 }
 
 /// The pixel coordinate that a grid's coordinate from -1 to 1 stands for, on an axis of `size`.
@@ -84,6 +88,13 @@ Term pixel_of(Lowering& l, const Term& coordinate, const Term& size) {
   return clamp(min(phase, period - phase) - margin, 0, last);
 }
 
+/// The nearest pixel. In a volume, Paddle 2.6.2 looks whether a place is inside before it rounds.
+Term nearest_pixel(const Lowering& l, const Term& place, const Term& size, bool is_volume) {
+  const Term away = round(place);
+  if (l.flag("half_to_even")) return select(abs(away - place) == 0.5, 2 * round(place / 2), away);
+  return is_volume ? select((place < 0) | (place > size - 1), -1, away) : away;
+}
+
 Values grid_sampler(Lowering& l) {
   if (l.text("mode") != "bilinear" && l.text("mode") != "nearest") l.refuse("mode");
   const Term input = term(l, "X"), x = input.widened(), grid = x.like(term(l, "Grid", x.rank()));
@@ -94,8 +105,8 @@ Values grid_sampler(Lowering& l) {
   const Term images = x.like(x.places(0)).unsqueeze(tensor::iota(1, x.rank()));
   Terms point = {images.broadcast({coordinates[0].shape()})};
   for (int64_t axis = 0; axis < count; ++axis) {
-    const Term place = pixel_of(l, coordinates[count - 1 - axis], x.like(x.size(2 + axis)));
-    point.push_back(l.text("mode") == "nearest" ? round(place) : place);
+    const Term size = x.like(x.size(2 + axis)), place = pixel_of(l, coordinates[count - 1 - axis], size);
+    point.push_back(l.text("mode") == "nearest" ? nearest_pixel(l, place, size, count == 3) : place);
   }
   return values_of({input.like(Term::apply("sample", {x.move_axis(1, -1), concat(point, -1)}).move_axis(-1, 1))});
 }
@@ -128,7 +139,10 @@ Row interp_row(std::string_view type, std::string_view method) {
            {"interp_method", method},
            {"align_corners", true},
            {"align_mode", 1},
-           {"data_layout", "NCHW"}},
+           {"data_layout", "NCHW"},
+           // Paddle 3.3.1 keeps `scale` in f64, and its `linear_interp` takes a new size of 1 from the middle.
+           {"double_scales", false},
+           {"centre_single", false}},
           interp,
           type.ends_with("_v2") ? "v2" : "v1"};
 }
@@ -151,7 +165,7 @@ Rows resizing_rows() {
       {"grid_sampler",
        {"X", "Grid"},
        {"Output"},
-       {align_corners, {"mode", "bilinear"}, {"padding_mode", "zeros"}},
+       {align_corners, {"mode", "bilinear"}, {"padding_mode", "zeros"}, {"half_to_even", false}},
        grid_sampler},
       {"affine_grid", {"Theta", "OutputShape"}, {"Output"}, {align_corners, {"output_shape", Ints{}}}, affine_grid},
   };

@@ -57,14 +57,15 @@ void infer_box_pool(Inference& c) {
 
 void add_sampling_ops(Dialect& dialect) {
   // x, sizes, and perhaps scales, as for `tensor.resize`. With step = 1 / scale, place i reads at i * step when `align`
-  // is "starts", at (i + 1/2) * step - 1/2 for "centres", and at i * (old - 1) / (new - 1) for "corners". A new size of
-  // 1 has step 0. The edges repeat outwards. The cubic is Keys's, with a = -3/4.
-  dialect.ops.push_back({.name = "tensor.interpolate",
-                         .operands = {2, 3},
-                         .size_operands = {1, 2},
-                         .attrs = {{"axes", Kind::Ints}, {"kind", "linear"}, {"align", "centres"}},
-                         .traits = Trait::AlongAxes,
-                         .infer = infer_interpolate});
+  // is "starts", at (i + 1/2) * step - 1/2 for "centres", and at i * (old - 1) / (new - 1) for "corners". With
+  // `single_has_no_step`, a new size of 1 has step 0. The edges repeat outwards. The cubic is Keys's, with a = -3/4.
+  dialect.ops.push_back(
+      {.name = "tensor.interpolate",
+       .operands = {2, 3},
+       .size_operands = {1, 2},
+       .attrs = {{"axes", Kind::Ints}, {"kind", "linear"}, {"align", "centres"}, {"single_has_no_step", false}},
+       .traits = Trait::AlongAxes,
+       .infer = infer_interpolate});
   // x[n axes..., channels], points[..., n]: the channels at each point, linear along each axis. Outside x are zeros.
   dialect.ops.push_back({.name = "tensor.sample", .operands = 2, .infer = infer_sample});
   // x[image, height, width, channels], boxes[box, (left, top, width, height)], images[box]: cuts each box into `bins`.

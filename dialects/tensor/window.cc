@@ -169,6 +169,7 @@ void add_window_ops(Dialect& dialect) {
                          .attrs = with({{"groups", 1}, {"dilations", Ints{}}, {"output_padding", Ints{}}}),
                          .infer = infer_window});
   // A mean divides by the number of elements under the window; with `count_pads`, padding counts among them.
+  // As in Paddle, the padding that counts after an axis is as long as that before it.
   dialect.ops.push_back(
       {.name = "tensor.pool",
        .operands = 1,

@@ -4,6 +4,20 @@
 #include "kernels/onednn/tail.h"
 #include "kernels/plugin.h"
 
+namespace pirogue::onednn {
+namespace {
+
+// oneDNN counts the padding after an axis as it is, and `tensor.pool` as if it were that before.
+std::vector<Operation*> claim_evenly_padded_pool(Operation& root) {
+  const Ints& pads = root.attr("pads").as_ints();
+  bool is_even = !root.attr("same_padding").as_bool();
+  for (size_t i = 0; i + 1 < pads.size(); i += 2) is_even = is_even && pads[i] == pads[i + 1];
+  return is_even || !root.attr("count_pads").as_bool() ? claim_pool(root) : std::vector<Operation*>{};
+}
+
+}  // namespace
+}  // namespace pirogue::onednn
+
 void pirogue_register(pirogue::Context& /*context*/, pirogue::KernelRegistry& registry) {
   using namespace pirogue::onednn;
   const std::vector f32 = {pirogue::DType::F32};
@@ -13,10 +27,10 @@ void pirogue_register(pirogue::Context& /*context*/, pirogue::KernelRegistry& re
                 .kernels = {{"tensor.conv", f32, compile_convolution, nhwc, Tail::claim},
                             {"tensor.conv_transpose", f32, compile_convolution, nhwc, Tail::claim},
                             {"tensor.matmul", f32, compile_matmul, any, Tail::claim},
-                            {"tensor.pool", f32, compile_pool, nhwc, claim_pool},
+                            {"tensor.pool", f32, compile_pool, nhwc, claim_evenly_padded_pool},
                             {"tensor.reduce", f32, compile_reduce, any, claim_reduce},
                             {"tensor.recurrent", f32, compile_recurrent, any, claim_recurrent},
-{"tensor.softmax", f32, compile_softmax},
+                            {"tensor.softmax", f32, compile_softmax},
                             {"tensor.layer_norm", f32, compile_layer_norm},
                             {"tensor.transpose", f32, compile_transpose}}});
 }

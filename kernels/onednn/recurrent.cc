@@ -93,7 +93,7 @@ class Layer {
     for (size_t i = 0; i < tensor::recurrent_cell(op_).states; ++i) {
       primitive.input(i == 0 ? DNNL_ARG_SRC_ITER : DNNL_ARG_SRC_ITER_C, state, kFirstState + i)
           .fixed(i == 0 ? DNNL_ARG_DST_ITER : DNNL_ARG_DST_ITER_C,
-                 last_states.emplace_back(state, cpu_engine(), DNNL_MEMORY_NONE));
+                 last_states.emplace_back(state, cpu_engine(), nullptr));
     }
     Launch launch = std::move(primitive).into_launch();
     launch.run = [last_states, run = std::move(launch.run)](const Call& call) {

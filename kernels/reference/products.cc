@@ -100,8 +100,7 @@ class Sliding {
         const int64_t shift = k * axis.dilation - axis.pad_before.value();
         if (transposed_ && (out - shift) % axis.stride != 0) continue;
         const int64_t in = transposed_ ? (out - shift) / axis.stride : out * axis.stride + shift;
-        if (in >= input + axis.pad_after.value() && !transposed_) break;
-        ++padded;
+        if (in < input + axis.pad_before.value()) ++padded;
         if (in < 0 || in >= input) continue;
         for (const Tap& tap : taps) grown.push_back({tap.pixel * input + in, tap.weight * axis.kernel.value() + k});
       }

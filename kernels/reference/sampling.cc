@@ -42,10 +42,11 @@ class AxisResize {
   int64_t result_size() const { return from_.outer * size_ * from_.inner; }
 
   // In f32, as Paddle computes the places.
-  void locate(const std::string& align, const float* scales) {
+  void locate(const std::string& align, bool single_has_no_step, const float* scales) {
     const auto real = [](int64_t x) { return static_cast<float>(x); };
     const float scale = scales ? scales[scale_index_] : 0;
-    const float step = size_ == 1           ? 0
+    const bool has_no_step = size_ == 1 && (single_has_no_step || align == "corners");
+    const float step = has_no_step          ? 0
                        : align == "corners" ? real(from_.size - 1) / real(size_ - 1)
                        : scale > 0          ? 1 / scale
                                             : real(from_.size) / real(size_);
@@ -117,12 +118,14 @@ Launch interpolate_in(const Operation& op, const Signature& s) {
     shape[axes[k]] = wanted[axes[k]];
     checked_byte_size(s.output_dtype(), shape);
   }
-  const auto run = [passes, room, &align = op.attr("align").as_string()](const Call& call) mutable {
+  const auto run = [passes, room, &align = op.attr("align").as_string(),
+                    single_has_no_step = op.attr("single_has_no_step").as_bool()](const Call& call) mutable {
     const auto* from = static_cast<const Real*>(call.inputs[0]);
     for (size_t k = 0; k < passes.size(); ++k) {
       Real* to = k + 1 == passes.size() ? static_cast<Real*>(call.outputs[0])
                                         : static_cast<Real*>(call.scratch) + k % 2 * room;
-      passes[k].locate(align, call.inputs.size() > 2 ? static_cast<const float*>(call.inputs[2]) : nullptr);
+      passes[k].locate(align, single_has_no_step,
+                       call.inputs.size() > 2 ? static_cast<const float*>(call.inputs[2]) : nullptr);
       passes[k](from, to);
       from = to;
     }
