@@ -14,7 +14,7 @@ namespace pirogue {
 namespace {
 
 Program planned(Program program, const CompileOptions& options) {
-  PassManager(program.context(), passes_to(Stage::Plan, options.optimize)).run(program);
+  PassManager(program.context(), passes_to(Stage::Plan, options.optimize, options.disabled_passes)).run(program);
   return program;
 }
 

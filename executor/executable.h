@@ -14,6 +14,8 @@ struct CompileOptions {
   /// Zero means what the CPU quota and affinity allow.
   int threads = 0;
   bool optimize = true;
+  /// Optimisations to leave out, by the names of their passes.
+  Strings disabled_passes;
   /// What each concurrent caller may keep of kernels prepared for shapes that it has met.
   size_t cache_bytes = size_t{64} << 20;
   /// Runs instructions in a random order that their dependencies allow, which shows up a missing dependency.

@@ -1,5 +1,7 @@
 #include "executor/pipeline.h"
 
+#include <algorithm>
+
 #include "executor/evaluate_loops.h"
 #include "executor/fold_constants.h"
 #include "executor/insert_copies.h"
@@ -35,7 +37,7 @@ void add_executor_passes(Context& context, const KernelRegistry& registry) {
                       [](Program& program) { MemoryPlan(program).annotate(program); }});
 }
 
-Strings passes_to(Stage stage, bool optimize) {
+Strings passes_to(Stage stage, bool optimize, const Strings& disabled) {
   using enum Stage;
   const std::vector<Step> steps = {
       // A file's choice of kernels was made for another machine, and its types are only claims.
@@ -53,8 +55,10 @@ Strings passes_to(Stage stage, bool optimize) {
   };
   Strings passes;
   for (const Step& step : steps) {
-    if (step.stage <= stage && (optimize || step.is_needed)) {
-      passes.insert(passes.end(), step.passes.begin(), step.passes.end());
+    for (const std::string& pass : step.passes) {
+      const bool is_disabled = std::ranges::count(disabled, pass) > 0;
+      if (is_disabled && step.is_needed) fail("no program can run without the pass {}", pass);
+      if (step.stage <= stage && !is_disabled && (optimize || step.is_needed)) passes.push_back(pass);
     }
   }
   return passes;

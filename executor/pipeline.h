@@ -16,6 +16,7 @@ inline constexpr std::array<std::string_view, 4> kStageNames = {"paddle", "tenso
 void add_executor_passes(Context& context, const KernelRegistry& registry);
 
 /// The passes that take a program at any stage to `stage`. Without `optimize`, only those that it cannot run without.
-Strings passes_to(Stage stage, bool optimize = true);
+/// Fails if one of those is `disabled`.
+Strings passes_to(Stage stage, bool optimize = true, const Strings& disabled = {});
 
 }  // namespace pirogue

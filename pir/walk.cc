@@ -50,6 +50,13 @@ Values values_read(const Operation& op) {
   return values;
 }
 
+void replace_uses_inside(const Block& region, const Value* outer, Value* inner) {
+  const std::vector<Use> uses = outer->uses();
+  for (const Use& use : uses) {
+    if (region.ancestor_of(*use.user)) use.user->set_operand(use.index, inner);
+  }
+}
+
 bool has_effect(const Operation& op) {
   bool found = op.has(Trait::Effect);
   for (const auto& region : op.regions()) {

@@ -21,6 +21,9 @@ Values captured_values(const Operation& op);
 /// The operands of `op`, then the values that it captures.
 Values values_read(const Operation& op);
 
+/// Makes the ops under `region` read `inner` where they read `outer`.
+void replace_uses_inside(const Block& region, const Value* outer, Value* inner);
+
 /// Whether `op`, or any op inside it, has an effect.
 bool has_effect(const Operation& op);
 

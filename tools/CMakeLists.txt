@@ -8,6 +8,7 @@ target_link_libraries(pirogue PUBLIC fmt::fmt PRIVATE pirogue_pir pirogue_dialec
 target_include_directories(pirogue PUBLIC ${PROJECT_SOURCE_DIR})
 
 pirogue_layer(pirogue_arrays FOLDERS arrays PUBLIC pirogue PRIVATE PkgConfig::libzip)
+pirogue_layer(pirogue_compare FOLDERS compare PUBLIC pirogue)
 
 # Of libraries that do not need each other, the one that is linked later is initialised first.
 add_library(pirogue_spin SHARED short_spin.cc)
@@ -18,6 +19,7 @@ pirogue_sources(cli_sources cli)
 add_executable(pirogue_cli ${cli_sources})
 set_target_properties(pirogue_cli PROPERTIES OUTPUT_NAME pirogue)
 target_compile_definitions(pirogue_cli PRIVATE PIROGUE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(pirogue_cli PRIVATE pirogue_arrays pirogue_short_spin CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(pirogue_cli PRIVATE pirogue_arrays pirogue_compare pirogue_short_spin CLI11::CLI11
+                                          nlohmann_json::nlohmann_json)
 get_property(backends GLOBAL PROPERTY PIROGUE_BACKENDS)
 add_dependencies(pirogue_cli ${backends})

@@ -1,6 +1,6 @@
 find_package(Protobuf REQUIRED)
 
-set(schema legacy/program_desc)
+set(schema paddle/program_desc)
 add_custom_command(
   OUTPUT ${schema}.pb.cc ${schema}.pb.h
   COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR} --cpp_out ${PROJECT_BINARY_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/${schema}.proto

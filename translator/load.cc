@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "pir/clone.h"
 #include "pir/parser.h"
 #include "pir/text.h"
+#include "translator/json/reader.h"
 #include "translator/legacy/reader.h"
 #include "translator/pir_file/pir_file.h"
 
@@ -29,7 +31,7 @@ Path program_in_folder(const Path& folder) {
     if (names.size() > 1) fail("{} holds several models; name one of {}", folder.string(), join(names));
     if (names.size() == 1) return folder / names[0];
   }
-  fail("{} holds no model: there is no __model__, .pdmodel or .pir in it", folder.string());
+  fail("{} holds no model: there is no __model__, .pdmodel, .json or .pir in it", folder.string());
 }
 
 Path find_program(const Path& path) {
@@ -47,9 +49,6 @@ Path find_program(const Path& path) {
   if (bytes.starts_with("version https://git-lfs")) {
     fail("this is a Git LFS pointer, not the model; fetch that with git lfs pull");
   }
-  if (bytes.starts_with('{') || bytes.starts_with("\xEF\xBB\xBF{")) {
-    fail("this is JSON, and Paddle 3's JSON programs are not supported");
-  }
   if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) fail("this is UTF-16 text; save it as UTF-8");
   if (bytes.starts_with(std::string_view("\0\0\0\0", 4)) || bytes.starts_with('\x80')) {
     fail("this is not a model, but looks like a file of weights; name the program beside it");
@@ -63,22 +62,24 @@ Model open_model(Context& context, const Path& path, const LoadOptions& options)
   const Path file = find_program(path);
   const FileBytes content(file);
   const std::string_view bytes = content.view();
-  return at_place(file.string(), [&] {
+  Model model = at_place(file.string(), [&] {
     if (looks_like_program_text(bytes)) return pir_file::read(context, file, bytes, options);
+    if (json::looks_like_program(bytes)) return json::read(context, file, bytes, options);
     if (legacy::looks_like_program(bytes)) return legacy::read(context, file, bytes, options);
     fail_as_other_file(bytes);
   });
+  if (model.program && !options.shapes.empty()) model.program = with_input_shapes(*model.program, options.shapes);
+  return model;
 }
 
-Program load(Context& context, const Path& path, const LoadOptions& options) {
-  Model model = open_model(context, path, options);
+Program take_program(Model& model, const Path& path) {
   if (!model.program) fail("{}: unsupported ops: {}", path.string(), join(model.summary.unsupported_ops));
   return std::move(*model.program);
 }
 
-void save(const Program& program, const Path& path) {
-  if (path.extension() != ".pir") fail("cannot write {}: the only format that can be written is .pir", path.string());
-  pir_file::write(program, path);
+Program load(Context& context, const Path& path, const LoadOptions& options) {
+  Model model = open_model(context, path, options);
+  return take_program(model, path);
 }
 
 }  // namespace pirogue

@@ -10,7 +10,7 @@ Model open_model(Context& context, const Path& path, const LoadOptions& options 
 /// The same, for a caller that needs the program: fails with a list of every unsupported op.
 Program load(Context& context, const Path& path, const LoadOptions& options = {});
 
-/// Writes the format that the suffix of `path` names.
-void save(const Program& program, const Path& path);
+/// The program of a model that was opened from `path`.
+Program take_program(Model& model, const Path& path);
 
 }  // namespace pirogue

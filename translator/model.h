@@ -28,6 +28,8 @@ struct Model {
   ModelSummary summary;
   /// Absent if any op is unsupported.
   std::optional<Program> program;
+  /// Where Paddle's weights were read from.
+  std::optional<Path> weights_path;
 };
 
 struct LoadOptions {
@@ -35,6 +37,8 @@ struct LoadOptions {
   std::optional<Path> weights;
   /// Variables to take as the outputs, in place of the model's own.
   Strings fetch;
+  /// Sizes to fix for some inputs, with -1 for those that stay open.
+  std::map<std::string, Shape> shapes;
 };
 
 }  // namespace pirogue

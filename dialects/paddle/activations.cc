@@ -100,31 +100,41 @@ Term scaled_tanh(Lowering& l, Term x) { return l.real("scale_b") * (l.real("scal
 
 Rows activation_rows() {
   Rows rows = {
-      {"hard_sigmoid", {"X"}, {"Out"}, {{"slope", double{0.2F}}, {"offset", 0.5}}, hard_sigmoid},
-      {"hard_swish", {"X"}, {"Out"}, {{"threshold", 6.0}, {"scale", 6.0}, {"offset", 3.0}}, hard_swish},
-      {"relu6", {"X"}, {"Out"}, {{"threshold", 6.0}}, relu6},
-      {"swish", {"X"}, {"Out"}, {{"beta", 1.0}}, swish},
+      {"hard_sigmoid", {"X"}, {"Out"}, {{"slope", double{0.2F}}, {"offset", 0.5}}, hard_sigmoid, {"hardsigmoid"}},
+      {"hard_swish",
+       {"X"},
+       {"Out"},
+       {{"threshold", 6.0}, {"scale", 6.0}, {"offset", 3.0}},
+       hard_swish,
+       {"hardswish {-threshold, -scale, -offset}"}},
+      {"relu6", {"X"}, {"Out"}, {{"threshold", 6.0}}, relu6, {"{-threshold}"}},
+      {"swish", {"X"}, {"Out"}, {{"beta", 1.0}}, swish, {"{-beta}"}},
       {"gelu", {"X"}, {"Out"}, {{"approximate", false}}, gelu},
-      {"leaky_relu", {"X"}, {"Out"}, {{"alpha", double{0.02F}}}, leaky_relu},
+      {"leaky_relu", {"X"}, {"Out"}, {{"alpha", double{0.02F}}}, leaky_relu, {"{negative_slope=alpha:f64}"}},
       {"prelu", {"X", "Alpha"}, {"Out"}, {{"mode", "all"}, {"data_format", "NCHW"}}, prelu},
-      {"clip", {"X", "Min", "Max"}, {"Out"}, {{"min", double{-FLT_MAX}}, {"max", double{FLT_MAX}}}, clip},
-      {"brelu", {"X"}, {"Out"}, {{"t_min", 0.0}, {"t_max", 24.0}}, hard_tanh},
+      {"clip",
+       {"X", "Min", "Max"},
+       {"Out"},
+       {{"min", double{-FLT_MAX}}, {"max", double{FLT_MAX}}},
+       clip,
+       {"(X, @min/Min, @max/Max)"}},
+      {"brelu", {"X"}, {"Out"}, {{"t_min", 0.0}, {"t_max", 24.0}}, hard_tanh, {"hardtanh"}},
       real_function<elu>("elu", {{"alpha", 1.0}}),
       real_function<celu>("celu", {{"alpha", 1.0}}),
       real_function<selu>("selu", {{"scale", 1.0507009873554805}, {"alpha", 1.6732632423543772}}),
-      real_function<hard_shrink>("hard_shrink", {{"threshold", 0.5}}),
-      real_function<soft_shrink>("softshrink", {{"lambda", 0.5}}),
+      real_function<hard_shrink>("hard_shrink", {{"threshold", 0.5}}, {"hardshrink"}),
+      real_function<soft_shrink>("softshrink", {{"lambda", 0.5}}, {"{threshold=lambda}"}),
       real_function<tanh_shrink>("tanh_shrink"),
-      real_function<thresholded_relu>("thresholded_relu", {{"threshold", 1.0}, {"value", 0.0}}),
-      real_function<softplus>("softplus", {{"beta", 1.0}, {"threshold", 20.0}}),
+      real_function<thresholded_relu>("thresholded_relu", {{"threshold", 1.0}, {"value", 0.0}}, {"", "{-value}"}),
+      real_function<softplus>("softplus", {{"beta", 1.0}, {"threshold", 20.0}}, {"{beta:f64, threshold:f64}"}),
       real_function<soft_relu>("soft_relu", {{"threshold", 40.0}}),
-      real_function<mish>("mish", {{"threshold", 20.0}}),
+      real_function<mish>("mish", {{"threshold", 20.0}}, {"{lambda=threshold}"}),
       real_function<log_sigmoid>("logsigmoid"),
       real_function<softsign>("softsign"),
       real_function<scaled_tanh>("stanh", {{"scale_a", double{0.67F}}, {"scale_b", double{1.7159F}}}),
   };
   for (const std::string_view name : {"abs", "relu", "silu"}) {
-    rows.push_back({name, {"X"}, {"Out"}, {}, direct, name});
+    rows.push_back({name, {"X"}, {"Out"}, {}, direct, {}, name});
   }
   for (Row& row : function_rows()) rows.push_back(std::move(row));
   return rows;

@@ -122,25 +122,26 @@ Values cast(Lowering& l) { return {tensor::cast(l, l.input("X"), dtype_of_code(l
 
 Values where(Lowering& l) { return {l("tensor.select", {l.input("Condition"), l.input("X"), l.input("Y")})}; }
 
-Row elementwise(std::string_view type, Values (*lower)(Lowering&), std::string_view target) {
-  return {type, {"X", "Y"}, {"Out"}, {{"axis", -1}}, lower, target};
+Row elementwise(std::string_view type, Values (*lower)(Lowering&), std::string_view target,
+                std::string_view paddle3 = "{-axis}") {
+  return {type, {"X", "Y"}, {"Out"}, {{"axis", -1}}, lower, {paddle3}, target};
 }
 
 }  // namespace
 
 Rows arithmetic_rows() {
   return {
-      elementwise("elementwise_add", binary, "add"),
-      elementwise("elementwise_sub", binary, "sub"),
-      elementwise("elementwise_mul", binary, "mul"),
-      elementwise("elementwise_div", division, "div"),
-      elementwise("elementwise_floordiv", division, "floor_div"),
-      elementwise("elementwise_mod", division, "mod"),
-      elementwise("elementwise_min", binary, "min"),
-      elementwise("elementwise_max", binary, "max"),
-      elementwise("elementwise_fmin", extreme_number, "min"),
-      elementwise("elementwise_fmax", extreme_number, "max"),
-      elementwise("elementwise_heaviside", heaviside, ""),
+      elementwise("elementwise_add", binary, "add", "add {-axis}"),
+      elementwise("elementwise_sub", binary, "sub", "subtract {-axis}"),
+      elementwise("elementwise_mul", binary, "mul", "multiply {-axis}"),
+      elementwise("elementwise_div", division, "div", "divide {-axis}"),
+      elementwise("elementwise_floordiv", division, "floor_div", "floor_divide {-axis}"),
+      elementwise("elementwise_mod", division, "mod", "remainder {-axis}"),
+      elementwise("elementwise_min", binary, "min", "minimum {-axis}"),
+      elementwise("elementwise_max", binary, "max", "maximum {-axis}"),
+      elementwise("elementwise_fmin", extreme_number, "min", "fmin {-axis}"),
+      elementwise("elementwise_fmax", extreme_number, "max", "fmax {-axis}"),
+      elementwise("elementwise_heaviside", heaviside, "", "heaviside {-axis}"),
       elementwise("elementwise_pow", binary, "pow"),
       elementwise("equal", equality, "equal"),
       elementwise("not_equal", equality, "not_equal"),
@@ -148,26 +149,27 @@ Rows arithmetic_rows() {
       elementwise("less_equal", binary, "less_equal"),
       elementwise("greater_than", swapped, "less"),
       elementwise("greater_equal", swapped, "less_equal"),
-      {"logical_and", {"X", "Y"}, {"Out"}, {}, logical, "and"},
-      {"logical_or", {"X", "Y"}, {"Out"}, {}, logical, "or"},
-      {"logical_xor", {"X", "Y"}, {"Out"}, {}, logical, "xor"},
-      {"logical_not", {"X"}, {"Out"}, {}, logical, "not"},
-      {"bitwise_and", {"X", "Y"}, {"Out"}, {}, bitwise, "and"},
-      {"bitwise_or", {"X", "Y"}, {"Out"}, {}, bitwise, "or"},
-      {"bitwise_xor", {"X", "Y"}, {"Out"}, {}, bitwise, "xor"},
-      {"bitwise_not", {"X"}, {"Out"}, {}, bitwise, "not"},
+      {"logical_and", {"X", "Y"}, {"Out"}, {}, logical, {}, "and"},
+      {"logical_or", {"X", "Y"}, {"Out"}, {}, logical, {}, "or"},
+      {"logical_xor", {"X", "Y"}, {"Out"}, {}, logical, {}, "xor"},
+      {"logical_not", {"X"}, {"Out"}, {}, logical, {}, "not"},
+      {"bitwise_and", {"X", "Y"}, {"Out"}, {}, bitwise, {}, "and"},
+      {"bitwise_or", {"X", "Y"}, {"Out"}, {}, bitwise, {}, "or"},
+      {"bitwise_xor", {"X", "Y"}, {"Out"}, {}, bitwise, {}, "xor"},
+      {"bitwise_not", {"X"}, {"Out"}, {}, bitwise, {}, "not"},
       {"atan2", {"X1", "X2"}, {"Out"}, {}, atan2},
       {"lerp", {"X", "Y", "Weight"}, {"Out"}, {}, lerp},
       {"scale",
        {"X", "ScaleTensor", "BiasTensor"},
        {"Out"},
        {{"scale", 1.0}, {"bias", 0.0}, {"bias_after_scale", true}},
-       scale},
-      {"pow", {"X", "FactorTensor"}, {"Out"}, {{"factor", 1.0}}, power},
-      {"increment", {"X"}, {"Out"}, {{"step", 1.0}}, increment},
-      {"sum", {"X"}, {"Out"}, {}, sum},
-      {"cast", {"X"}, {"Out"}, {{"out_dtype", Kind::Int}}, cast},
-      {"where", {"Condition", "X", "Y"}, {"Out"}, {}, where},
+       scale,
+       {"(X, @scale/ScaleTensor)", "{-BiasTensor}"}},
+      {"pow", {"X", "FactorTensor"}, {"Out"}, {{"factor", 1.0}}, power, {"(X) {y=factor}"}},
+      {"increment", {"X"}, {"Out"}, {{"step", 1.0}}, increment, {"{value=step}"}},
+      {"sum", {"X"}, {"Out"}, {}, sum, {"add_n(X[])"}},
+      {"cast", {"X"}, {"Out"}, {{"out_dtype", Kind::Int}}, cast, {"{dtype=out_dtype}", "{in_dtype~dtype}"}},
+      {"where", {"Condition", "X", "Y"}, {"Out"}, {}, where, {"-> Out=X"}},
   };
 }
 

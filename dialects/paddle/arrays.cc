@@ -17,14 +17,37 @@ Values to_tensor(Lowering& l) {
   return {joined.result(0), tensor::cast(l, joined.result(1), DType::I32)};
 }
 
+// Either end is cut off, and the items on that side of the index move up by one.
+Values pop(Lowering& l) {
+  constexpr int64_t kFarthest = 1024;
+  const int64_t index = l.integer("index"), inwards = index < 0 ? -1 : 1;
+  if (std::abs(index) > kFarthest) l.refuse("index");
+  const auto place = [&](int64_t number) { return tensor::sizes(l, {number}); };
+  Values moved;
+  for (int64_t i = std::min<int64_t>(inwards, 0); i != index + inwards; i += inwards) {
+    moved.push_back(l("cf.list_read", {l.input("X"), place(i)}));
+  }
+  Value* rest = l("cf.list_slice", {l.input("X"), place(index < 0 ? 0 : 1), place(index < 0 ? -1 : INT32_MAX)});
+  for (int64_t i = 0; i + 1 < std::ssize(moved); ++i) {
+    rest = l("cf.list_write", {rest, place(index < 0 ? -1 - i : i), moved[i]});
+  }
+  return {rest, moved.back()};
+}
+
 }  // namespace
 
 Rows array_rows() {
   return {
-      {"write_to_array", {"X", "I", "Out"}, {"Out"}, {}, write},
-      {"read_from_array", {"X", "I"}, {"Out"}, {}, read},
-      {"lod_array_length", {"X"}, {"Out"}, {}, length},
-      {"tensor_array_to_tensor", {"X"}, {"Out", "OutIndex"}, {{"axis", 0}, {"use_stack", false}}, to_tensor},
+      {"write_to_array", {"X", "I", "Out"}, {"Out"}, {}, write, {"array_write_(Out<>, X, I) -> Out=Out"}},
+      {"read_from_array", {"X", "I"}, {"Out"}, {}, read, {"array_read(X<>, I)"}},
+      {"array_pop", {"X"}, {"Out", "Item"}, {{"index", -1}}, pop, {"(X<>) -> Out=X, Item", "-"}},
+      {"lod_array_length", {"X"}, {"Out"}, {}, length, {"array_length(X<>)"}},
+      {"tensor_array_to_tensor",
+       {"X"},
+       {"Out", "OutIndex"},
+       {{"axis", 0}, {"use_stack", false}},
+       to_tensor,
+       {"array_to_tensor(X<>)"}},
   };
 }
 

@@ -45,7 +45,7 @@ Values fill_like(Lowering& l) {
 Values assign_value(Lowering& l) { return {literal_values(l, dtype_of_code(l.integer("dtype")))}; }
 
 Values shape(Lowering& l) {
-  return {tensor::cast(l, l("tensor.shape", {l.input("Input")}), dtype_of_code(l.integer("out_dtype")))};
+  return {tensor::cast(l, l("tensor.shape", {l.input("Input")}), l.flag("gives_int64") ? DType::I64 : DType::I32)};
 }
 
 // Paddle leaves the elements as it finds them.
@@ -99,7 +99,10 @@ Rows creation_rows() {
        {"ShapeTensor", "ShapeTensorList", "ValueTensor"},
        {"Out"},
        {{"shape", Ints{}}, {"dtype", kF32}, {"value", 0.0}, {"str_value", ""}},
-       fill_constant},
+       fill_constant,
+       {"full() {shape:intarray, value:f64, place, -str_value} or full_with_tensor(@value/ValueTensor, "
+        "@shape/ShapeTensor/ShapeTensorList[]) {-str_value}",
+        "{shape:i64}"}},
       {"fill_constant_batch_size_like",
        {"Input"},
        {"Out"},
@@ -109,15 +112,36 @@ Rows creation_rows() {
         {"str_value", ""},
         {"input_dim_idx", 0},
         {"output_dim_idx", 0}},
-       fill_constant_batch_size_like},
-      {"fill_any_like", {"X", "ValueTensor"}, {"Out"}, {{"dtype", -1}, {"value", 0.0}}, fill_like},
-      {"fill_zeros_like", {"X"}, {"Out"}, {{"dtype", -1}, {"value", 0.0}}, fill_like},
-      {"assign_value", {}, {"Out"}, with_literal_values({{"dtype", kF32}}), assign_value},
-      {"assign", {"X"}, {"Out"}, {}, [](Lowering& l) { return Values{l.input("X")}; }},
+       fill_constant_batch_size_like,
+       {"full_batch_size_like {value:f64, place, -str_value}"}},
+      {"fill_any_like",
+       {"X", "ValueTensor"},
+       {"Out"},
+       {{"dtype", -1}, {"value", 0.0}},
+       fill_like,
+       {"full_like(X, @value/ValueTensor) {place}", "{-ValueTensor}"}},
+      {"fill_zeros_like", {"X"}, {"Out"}, {{"dtype", -1}, {"value", 0.0}}, fill_like, {"-", "-"}},
+      {"assign_value",
+       {},
+       {"Out"},
+       with_literal_values({{"dtype", kF32}}),
+       assign_value,
+       {"() {values:f64, place, -*_values}", "{int64_values:i64, fp64_values:f64, -fp16_values, -values}"}},
+      {"assign", {"X"}, {"Out"}, {}, [](Lowering& l) { return Values{l.input("X")}; }, {"assign or assign_array(X<>)"}},
       {"share_data", {"X"}, {"Out"}, {}, [](Lowering& l) { return Values{l.input("X")}; }},
-      {"shape", {"Input"}, {"Out"}, {{"out_dtype", code_of_dtype(DType::I32)}}, shape},
-      {"empty", {"ShapeTensor", "ShapeTensorList"}, {"Out"}, {{"shape", Ints{}}, {"dtype", kF32}}, empty},
-      {"linspace", {"Start", "Stop", "Num"}, {"Out"}, {{"dtype", kF32}}, linspace},
+      {"shape",
+       {"Input"},
+       {"Out"},
+       {{"gives_int64", false}},
+       shape,
+       {"shape64 {gives_int64==true} or shape {-gives_int64}", "{-gives_int64}"}},
+      {"empty",
+       {"ShapeTensor", "ShapeTensorList"},
+       {"Out"},
+       {{"shape", Ints{}}, {"dtype", kF32}},
+       empty,
+       {"(@shape/ShapeTensor/ShapeTensorList[]) {place}", "{shape:i64}"}},
+      {"linspace", {"Start", "Stop", "Num"}, {"Out"}, {{"dtype", kF32}}, linspace, {"{place}"}},
   };
 }
 

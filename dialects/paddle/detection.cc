@@ -154,15 +154,16 @@ std::vector<AttrDef> with_selection_attrs(std::vector<AttrDef> attrs) {
   return attrs;
 }
 
-Row multiclass_row(std::string_view type, std::vector<std::string_view> outputs) {
+Row multiclass_row(std::string_view type, std::vector<std::string_view> outputs, Spelling spelling) {
   return {type,
           {"BBoxes", "Scores", "RoisNum", "BBoxes.lod"},
           std::move(outputs),
           with_selection_attrs({{"nms_threshold", double{0.3F}}, {"nms_eta", 1.0}}),
-          multiclass_nms};
+          multiclass_nms,
+          spelling};
 }
 
-Row proposal_row(std::string_view type, std::string_view image_slot) {
+Row proposal_row(std::string_view type, std::string_view image_slot, Spelling spelling) {
   return {type,
           {"Scores", "BboxDeltas", image_slot, "Anchors", "Variances"},
           {"RpnRois", "RpnRois.lod", "RpnRoiProbs", "RpnRoiProbs.lod", "RpnRoisNum"},
@@ -172,24 +173,27 @@ Row proposal_row(std::string_view type, std::string_view image_slot) {
            {"min_size", Kind::Float},
            {"eta", 1.0},
            {"pixel_offset", true}},
-          generate_proposals};
+          generate_proposals,
+          spelling};
 }
 
 }  // namespace
 
 Rows detection_rows() {
   return {
-      multiclass_row("multiclass_nms", {"Out", "Out.lod"}),
-      multiclass_row("multiclass_nms2", {"Out", "Out.lod", "Index", "Index.lod"}),
-      multiclass_row("multiclass_nms3", {"Out", "Out.lod", "Index", "Index.lod", "NmsRoisNum"}),
+      multiclass_row("multiclass_nms", {"Out", "Out.lod"}, {"-", "{-RoisNum}"}),
+      multiclass_row("multiclass_nms2", {"Out", "Out.lod", "Index", "Index.lod"}, {"-", "{-RoisNum}"}),
+      multiclass_row("multiclass_nms3", {"Out", "Out.lod", "Index", "Index.lod", "NmsRoisNum"},
+                     {"(BBoxes, Scores, RoisNum?)"}),
       {"matrix_nms",
        {"BBoxes", "Scores"},
        {"Out", "Out.lod", "Index", "Index.lod", "RoisNum"},
        with_selection_attrs({{"post_threshold", 0.0}, {"use_gaussian", false}, {"gaussian_sigma", 2.0}}),
        matrix_nms},
-      {"nms", {"Boxes"}, {"KeepBoxesIdxs"}, {{"iou_threshold", 1.0}}, nms},
-      proposal_row("generate_proposals", "ImInfo"),
-      proposal_row("generate_proposals_v2", "ImShape"),
+      {"nms", {"Boxes"}, {"KeepBoxesIdxs"}, {{"iou_threshold", 1.0}}, nms, {"{threshold=iou_threshold}"}},
+      proposal_row("generate_proposals", "ImInfo", {"-", "{-pixel_offset}"}),
+      proposal_row("generate_proposals_v2", "ImShape",
+                   {"generate_proposals {pre_nms_top_n=pre_nms_topN, post_nms_top_n=post_nms_topN}"}),
   };
 }
 

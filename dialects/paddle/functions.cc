@@ -87,7 +87,7 @@ Rows function_rows() {
       real_function<rsqrt>("rsqrt"),
       real_function<log2>("log2"),
       real_function<log10>("log10"),
-      real_function<logit>("logit", {{"eps", double{1e-6F}}}),
+      real_function<logit>("logit", {{"eps", double{1e-6F}}}, {"{eps:f64}"}),
       real_function<tan>("tan"),
       real_function<asin>("asin"),
       real_function<acos>("acos"),
@@ -102,7 +102,12 @@ Rows function_rows() {
       {"floor", {"X"}, {"Out"}, {}, to_whole},
       {"ceil", {"X"}, {"Out"}, {}, to_whole},
       {"trunc", {"X"}, {"Out"}, {}, to_whole},
-      {"round", {"X"}, {"Out"}, {{"decimals", 0}, {"half_to_even", false}}, round},
+      {"round",
+       {"X"},
+       {"Out"},
+       {{"decimals", 0}, {"half_to_even", false}},
+       round,
+       {"{half_to_even==true}", "{-decimals, -half_to_even}"}},
   };
   for (const std::string_view name : {"cos", "erf", "exp", "expm1", "log", "log1p", "sigmoid", "sin", "sqrt", "tanh"}) {
     rows.push_back({name, {"X"}, {"Out"}, {}, primitive});

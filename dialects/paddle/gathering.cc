@@ -137,18 +137,25 @@ Rows gathering_rows() {
   return {
       {"gather_nd", {"X", "Index"}, {"Out"}, {{kScalarAsVector, false}}, gather_nd},
       {"scatter_nd_add", {"X", "Index", "Updates"}, {"Out"}, {}, scatter_nd_add},
-      {"index_put", {"x", "indices", "value"}, {"out"}, {{"accumulate", false}}, index_put},
-      {"index_select", {"X", "Index"}, {"Out"}, {{"dim", 0}}, index_select},
+      {"index_put", {"x", "indices", "value"}, {"out"}, {{"accumulate", false}}, index_put, {"(x, indices[], value)"}},
+      {"index_select", {"X", "Index"}, {"Out"}, {{"dim", 0}}, index_select, {"{axis=dim}"}},
       {"index_add", {"X", "Index", "AddValue"}, {"Out"}, {{"axis", 0}}, index_add},
       {"index_sample", {"X", "Index"}, {"Out"}, {}, index_sample},
-      {"take_along_axis", {"Input", "Index"}, {"Result"}, {{"Axis", Kind::Int}}, take_along_axis},
+      {"take_along_axis", {"Input", "Index"}, {"Result"}, {{"Axis", Kind::Int}}, take_along_axis, {"{axis=Axis}"}},
       {"put_along_axis",
        {"Input", "Index", "Value"},
        {"Result"},
        {{"Axis", Kind::Int}, {"Reduce", "assign"}, {"Include_self", true}},
-       put_along_axis},
+       put_along_axis,
+       {"{axis=Axis, reduce=Reduce, include_self=Include_self}"}},
       {"masked_select", {"X", "Mask"}, {"Y"}, {}, masked_select},
-      {"repeat_interleave", {"X", "RepeatsTensor"}, {"Out"}, {{"Repeats", 0}, {"dim", 0}}, repeat_interleave},
+      {"repeat_interleave",
+       {"X", "RepeatsTensor"},
+       {"Out"},
+       {{"Repeats", 0}, {"dim", 0}},
+       repeat_interleave,
+       {"repeat_interleave(X) {repeats=Repeats, axis=dim, output_size~-1:i64} or repeat_interleave_with_tensor_index "
+        "{axis=dim, output_size~-1:i64, -Repeats}"}},
   };
 }
 

@@ -66,8 +66,8 @@ Rows image_rows() {
   Rows rows = {
       {"pixel_shuffle", {"X"}, {"Out"}, {{"upscale_factor", 1}, format}, in_layout<pixel_shuffle>},
       {"pixel_unshuffle", {"X"}, {"Out"}, {{"downscale_factor", 1}, format}, in_layout<pixel_unshuffle>},
-      {"channel_shuffle", {"X"}, {"Out"}, {{"groups", Kind::Int}, format}, in_layout<channel_shuffle>, "groups"},
-      {"shuffle_channel", {"X"}, {"Out"}, {{"group", 1}}, in_layout<channel_shuffle>, "group"},
+      {"channel_shuffle", {"X"}, {"Out"}, {{"groups", Kind::Int}, format}, in_layout<channel_shuffle>, {}, "groups"},
+      {"shuffle_channel", {"X"}, {"Out"}, {{"group", 1}}, in_layout<channel_shuffle>, {}, "group"},
       {"temporal_shift",
        {"X"},
        {"Out"},

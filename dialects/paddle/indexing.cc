@@ -175,16 +175,30 @@ Values one_hot(Lowering& l) {
 }  // namespace
 
 Rows indexing_rows() {
-  Row sliced = {
-      "slice",
-      {"Input", "StartsTensor", "EndsTensor", "StartsTensorList", "EndsTensorList"},
-      {"Out"},
-      {{"axes", Kind::Ints}, {"starts", Ints{}}, {"ends", Ints{}}, {"decrease_axis", Ints{}}, {kScalarAsVector, false}},
-      slice};
+  Row sliced = {"slice",
+                {"Input", "StartsTensor", "EndsTensor", "StartsTensorList", "EndsTensorList"},
+                {"Out"},
+                {{"axes", Kind::Ints},
+                 {"starts", Ints{}},
+                 {"ends", Ints{}},
+                 {"decrease_axis", Ints{}},
+                 {"infer_flags", Ints{}},
+                 {kScalarAsVector, false}},
+                slice,
+                {"slice(Input, @starts/StartsTensor/StartsTensorList[], @ends/EndsTensor/EndsTensorList[]) {axes:i64, "
+                 "infer_flags:i64, decrease_axis:i64} or "
+                 "slice_array(Input<>, @starts/StartsTensor/StartsTensorList[], @ends/EndsTensor/EndsTensorList[]) "
+                 "{axes==[0], -infer_flags, -decrease_axis} or "
+                 "slice_array_dense(Input<>, @starts/StartsTensor/StartsTensorList[]) {axes==[0], decrease_axis==[0], "
+                 "ends==[0], -infer_flags}"}};
   Row strided = sliced;
   strided.type = "strided_slice";
   strided.inputs.insert(strided.inputs.end(), {"StridesTensor", "StridesTensorList"});
   strided.attrs.insert(strided.attrs.end(), {{"strides", Ints{}}, {"python_bounds", false}});
+  strided.spelling = {
+      "(Input, @starts/StartsTensor/StartsTensorList[], @ends/EndsTensor/EndsTensorList[], "
+      "@strides/StridesTensor/StridesTensorList[]) {python_bounds==true, -infer_flags, -decrease_axis}",
+      "{-python_bounds}"};
   const std::vector<AttrDef> one_hot_attrs = {
       {"depth", -1}, {"dtype", code_of_dtype(DType::F32)}, {"allow_out_of_range", false}};
   return {
@@ -200,13 +214,30 @@ Rows indexing_rows() {
                             {"decrease_axes", Ints{}},
                             {"none_axes", Ints{}},
                             {"python_bounds", false}}),
-       set_value},
-      {"gather", {"X", "Index", "Axis"}, {"Out"}, {{"axis", 0}}, gather},
+       set_value,
+       {"set_value_with_tensor(Input, ValueTensor, @starts/StartsTensorList[], @ends/EndsTensorList[], "
+        "@steps/StepsTensorList[]) {axes:i64, decrease_axes:i64, none_axes:i64, python_bounds==true, -*_values, "
+        "-shape, -values} or set_value(Input, @starts/StartsTensorList[], @ends/EndsTensorList[], "
+        "@steps/StepsTensorList[]) {axes:i64, decrease_axes:i64, none_axes:i64, python_bounds==true, -*_values, "
+        "shape:i64, values:f64}",
+        "{axes:i64, starts:i64, ends:i64, steps:i64, decrease_axes:i64, none_axes:i64, shape:i64, dtype~dtype, "
+        "-python_bounds, -*_values}"}},
+      {"gather", {"X", "Index", "Axis"}, {"Out"}, {{"axis", 0}}, gather, {"(X, Index, @axis/Axis)"}},
       {"scatter", {"X", "Ids", "Updates"}, {"Out"}, {{"overwrite", true}}, scatter},
-      {"lookup_table", {"W", "Ids"}, {"Out"}, {{"padding_idx", -1}}, lookup_table, "v1"},
-      {"lookup_table_v2", {"W", "Ids"}, {"Out"}, {{"padding_idx", -1}}, lookup_table},
-      {"one_hot", {"X", "depth_tensor"}, {"Out"}, one_hot_attrs, one_hot, "v1"},
-      {"one_hot_v2", {"X", "depth_tensor"}, {"Out"}, one_hot_attrs, one_hot},
+      {"lookup_table", {"W", "Ids"}, {"Out"}, {{"padding_idx", -1}}, lookup_table, {"-", "{padding_idx:i64}"}, "v1"},
+      {"lookup_table_v2",
+       {"W", "Ids"},
+       {"Out"},
+       {{"padding_idx", -1}},
+       lookup_table,
+       {"embedding(Ids, W) {padding_idx:i64, sparse~false}", "{padding_idx:i64}"}},
+      {"one_hot", {"X", "depth_tensor"}, {"Out"}, one_hot_attrs, one_hot, {"-", "-"}, "v1"},
+      {"one_hot_v2",
+       {"X", "depth_tensor"},
+       {"Out"},
+       one_hot_attrs,
+       one_hot,
+       {"one_hot(X, @depth/depth_tensor) {-dtype, -allow_out_of_range}"}},
   };
 }
 

@@ -92,13 +92,19 @@ Values dropout(Lowering& l) {
 Rows layer_rows() {
   const AttrDef epsilon = {"epsilon", double{1e-5F}}, as_vector = {kScalarAsVector, false};
   return {
-      {"matmul_v2", {"X", "Y"}, {"Out"}, {{"trans_x", false}, {"trans_y", false}, as_vector}, matmul_v2},
+      {"matmul_v2",
+       {"X", "Y"},
+       {"Out"},
+       {{"trans_x", false}, {"trans_y", false}, as_vector},
+       matmul_v2,
+       {"matmul {transpose_x=trans_x, transpose_y=trans_y}"}},
       {"matmul",
        {"X", "Y"},
        {"Out"},
        {{"transpose_X", false}, {"transpose_Y", false}, {"alpha", 1.0}, {"head_number", 1}, as_vector},
-       matmul},
-      {"mul", {"X", "Y"}, {"Out"}, {{"x_num_col_dims", 1}, {"y_num_col_dims", 1}}, mul},
+       matmul,
+       {"-", "{-head_number}"}},
+      {"mul", {"X", "Y"}, {"Out"}, {{"x_num_col_dims", 1}, {"y_num_col_dims", 1}}, mul, {"-"}},
       {"batch_norm",
        {"X", "Scale", "Bias", "Mean", "Variance", "MomentumTensor"},
        {"Y"},
@@ -107,13 +113,22 @@ Rows layer_rows() {
         {"is_test", false},
         {"use_global_stats", false},
         {"trainable_statistics", false}},
-       batch_norm},
-      {"layer_norm", {"X", "Scale", "Bias"}, {"Y"}, {epsilon, {"begin_norm_axis", 1}}, layer_norm},
+       batch_norm,
+       {"(X, Mean, Variance, Scale?, Bias?) {data_format=data_layout, momentum~0.9} -> Y, _=Mean, _=Variance, _, _, "
+        "_:u8",
+        "{momentum~0.9} -> MeanOut=Mean, VarianceOut=Variance, SavedMean, SavedVariance"}},
+      {"layer_norm",
+       {"X", "Scale", "Bias"},
+       {"Y"},
+       {epsilon, {"begin_norm_axis", 1}},
+       layer_norm,
+       {"(X, Scale?, Bias?) -> Y, _, _", "-> Mean, Variance"}},
       {"dropout",
        {"X", "Seed", "dropout_prob"},
        {"Out"},
        {{"dropout_prob", 0.5}, {"is_test", false}, {"dropout_implementation", "downgrade_in_infer"}},
-       dropout},
+       dropout,
+       {"(X, Seed?, @dropout_prob) {mode=dropout_implementation, seed~0, fix_seed~false} -> Out, _:u8", "-> Mask:u8"}},
   };
 }
 

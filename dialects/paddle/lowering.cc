@@ -42,15 +42,6 @@ Lowering::Lowering(const Builder& builder, const Operation& op) : Builder(builde
   }
 }
 
-Values Lowering::inputs(std::string_view slot) const {
-  const Strings& slots = attr("slots").as_strings();
-  Values values;
-  for (size_t i = 0; i < op_.operands().size(); ++i) {
-    if ((slots.empty() ? row().inputs[i] : slots[i]) == slot) values.push_back(op_.operand(i));
-  }
-  return values;
-}
-
 Value* Lowering::optional_input(std::string_view slot) const {
   const Values values = inputs(slot);
   if (values.size() > 1) fail("the input {} takes one tensor, found {}", slot, values.size());

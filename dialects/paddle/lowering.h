@@ -15,9 +15,9 @@ class Lowering : public Builder {
 
   Lowering(const Builder& builder, const Operation& op);
 
-  const Row& row() const { return *static_cast<const Row*>(op_.def().details.get()); }
+  const Row& row() const { return *row_of(op_); }
 
-  Values inputs(std::string_view slot) const;
+  Values inputs(std::string_view slot) const { return operands_in(op_, slot); }
   /// Null if the slot is empty.
   Value* optional_input(std::string_view slot) const;
   Value* input(std::string_view slot) const;

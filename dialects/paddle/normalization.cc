@@ -57,8 +57,18 @@ Rows normalization_rows() {
   const AttrDef epsilon = {"epsilon", double{1e-5F}};
   const std::vector<std::string_view> inputs = {"X", "Scale", "Bias"};
   return {
-      {"group_norm", inputs, {"Y"}, {epsilon, {"groups", Kind::Int}, {"data_layout", "NCHW"}}, group_norm},
-      {"instance_norm", inputs, {"Y"}, {epsilon}, instance_norm},
+      {"group_norm",
+       inputs,
+       {"Y"},
+       {epsilon, {"groups", Kind::Int}, {"data_layout", "NCHW"}},
+       group_norm,
+       {"(X, Scale?, Bias?) {epsilon:f64, data_format=data_layout} -> Y, _, _", "-> Mean, Variance"}},
+      {"instance_norm",
+       inputs,
+       {"Y"},
+       {epsilon},
+       instance_norm,
+       {"(X, Scale?, Bias?) -> Y, _, _", "-> SavedMean, SavedVariance"}},
       {"affine_channel", inputs, {"Out"}, {{"data_layout", "AnyLayout"}}, affine_channel},
       {"lrn",
        {"X"},

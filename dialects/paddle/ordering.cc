@@ -49,8 +49,9 @@ Values kthvalue(Lowering& l) {
   if (l.integer("k") < 1) l.refuse("k");
   return on_list(l, l.input("X"), [&](Value* x) {
     Values results = l.create("tensor.top_k", {x, l.sizes("k")}, {{"axis", axis}, {"largest", false}}).results();
-    for (Value*& result : results)
+    for (Value*& result : results) {
       result = Term(l, result).at(-1, axis).unsqueeze(l.flag("keepdim") ? Ints{axis} : Ints{});
+    }
     return results;
   });
 }
@@ -80,18 +81,34 @@ Values cumsum(Lowering& l) {
 Rows ordering_rows() {
   const std::vector<AttrDef> top_k_attrs = {{"k", 1}, {"axis", -1}, {"largest", true}};
   return {
-      {"range", {"Start", "End", "Step"}, {"Out"}, {{"dtype", -1}}, range},
-      {"top_k", {"X", "K"}, {"Out", "Indices"}, top_k_attrs, top_k},
-      {"top_k_v2", {"X", "K"}, {"Out", "Indices"}, top_k_attrs, top_k},
-      {"argsort", {"X"}, {"Out", "Indices"}, {{"axis", -1}, {"descending", false}}, argsort},
-      {"where_index", {"Condition"}, {"Out"}, {}, where_index},
+      {"range",
+       {"Start", "End", "Step"},
+       {"Out"},
+       {{"dtype", -1}},
+       range,
+       {"arange {place} or range_v2 {place}", "{-dtype}"}},
+      {"top_k", {"X", "K"}, {"Out", "Indices"}, top_k_attrs, top_k, {"-", "{-axis, -largest}"}},
+      {"top_k_v2",
+       {"X", "K"},
+       {"Out", "Indices"},
+       top_k_attrs,
+       top_k,
+       {"topk(X, @k/K) {sorted~true}", "{sorted~true}"}},
+      {"argsort", {"X"}, {"Out", "Indices"}, {{"axis", -1}, {"descending", false}}, argsort, {"{stable~true}"}},
+      {"where_index", {"Condition"}, {"Out"}, {}, where_index, {"nonzero"}},
       {"cumsum",
        {"X", "axis"},
        {"Out"},
        {{"axis", -1}, {"flatten", false}, {"exclusive", false}, {"reverse", false}, {"widens_integers", false}},
-       cumsum},
-      {"cumprod", {"X"}, {"Out"}, {{"dim", Kind::Int}, {"exclusive", false}, {"reverse", false}}, cumprod},
-      {"kthvalue", {"X"}, {"Out", "Indices"}, {{"k", 1}, {"axis", -1}, {"keepdim", false}}, kthvalue},
+       cumsum,
+       {"(X, @axis) {widens_integers==true}", "{-widens_integers}"}},
+      {"cumprod",
+       {"X"},
+       {"Out"},
+       {{"dim", Kind::Int}, {"exclusive", false}, {"reverse", false}},
+       cumprod,
+       {"", "{-exclusive, -reverse}"}},
+      {"kthvalue", {"X"}, {"Out", "Indices"}, {{"k", 1}, {"axis", -1}, {"keepdim", false}}, kthvalue, {"{k:i64}"}},
   };
 }
 

@@ -82,11 +82,26 @@ Rows padding_rows() {
   const AttrDef paddings = {"paddings", Ints{}}, mode = {"mode", "constant"};
   const std::vector<AttrDef> crop_attrs = {{"shape", Ints{}}, {"offsets", Ints{}}};
   return {
-      {"pad", {"X", "pad_value"}, {"Out"}, {paddings, {"pad_value", 0.0}}, pad},
-      {"pad2d", {"X", "Paddings"}, {"Out"}, {paddings, mode, {"pad_value", 0.0}, {"data_format", "NCHW"}}, pad2d},
-      {"pad3d", {"X", "Paddings"}, {"Out"}, {paddings, mode, {"value", 0.0}, {"data_format", "NCDHW"}}, pad3d},
-      {"crop", {"X", "Y", "Offsets"}, {"Out"}, crop_attrs, crop},
-      {"crop_tensor", {"X", "Shape", "Offsets", "ShapeTensor", "OffsetsTensor"}, {"Out"}, crop_attrs, crop},
+      {"pad", {"X", "pad_value"}, {"Out"}, {paddings, {"pad_value", 0.0}}, pad, {"(X, @pad_value)"}},
+      {"pad2d",
+       {"X", "Paddings"},
+       {"Out"},
+       {paddings, mode, {"pad_value", 0.0}, {"data_format", "NCHW"}},
+       pad2d,
+       {"-"}},
+      {"pad3d",
+       {"X", "Paddings"},
+       {"Out"},
+       {paddings, mode, {"value", 0.0}, {"data_format", "NCDHW"}},
+       pad3d,
+       {"(X, @paddings/Paddings) {pad_value=value:f64}"}},
+      {"crop", {"X", "Y", "Offsets"}, {"Out"}, crop_attrs, crop, {"-"}},
+      {"crop_tensor",
+       {"X", "Shape", "Offsets", "ShapeTensor", "OffsetsTensor"},
+       {"Out"},
+       crop_attrs,
+       crop,
+       {"crop(X, @shape/Shape/ShapeTensor[], @offsets/Offsets/OffsetsTensor[])"}},
   };
 }
 

@@ -32,8 +32,7 @@ void infer_by_lowering(Inference& c) {
 }
 
 void lower_paddle(Program& program) {
-  rewrite(program.body(),
-          [](Rewriter& b, const Operation& op) { return op.def().dialect() == "paddle" && b.replace(expand(b, op)); });
+  rewrite(program.body(), [](Rewriter& b, const Operation& op) { return row_of(op) && b.replace(expand(b, op)); });
 }
 
 }  // namespace
@@ -52,6 +51,37 @@ OpDef define(Row row) {
 const Row* find_row(const Context& context, std::string_view type) {
   const OpDef* def = context.find_op("paddle." + std::string(type));
   return def ? static_cast<const Row*>(def->details.get()) : nullptr;
+}
+
+const Row* row_of(const Operation& op) {
+  return op.def().dialect() == "paddle" ? static_cast<const Row*>(op.def().details.get()) : nullptr;
+}
+
+const AttrDef* find_attr(const Row& row, std::string_view name) {
+  const auto found = std::ranges::find(row.attrs, name, &AttrDef::name);
+  return found == row.attrs.end() ? nullptr : &*found;
+}
+
+Values operands_in(const Operation& op, std::string_view slot) {
+  const Strings& slots = op.attr("slots").as_strings();
+  Values values;
+  for (size_t i = 0; i < op.operands().size(); ++i) {
+    if ((slots.empty() ? row_of(op)->inputs[i] : slots[i]) == slot) values.push_back(op.operand(i));
+  }
+  return values;
+}
+
+Values results_in(const Operation& op, std::string_view slot) {
+  const auto& slots = row_of(op)->outputs;
+  const int64_t variadic = std::ranges::count_if(slots, is_variadic);
+  const int64_t each = variadic == 0 ? 0 : (std::ssize(op.results()) - std::ssize(slots) + variadic) / variadic;
+  auto first = op.results().begin();
+  for (const std::string_view own : slots) {
+    const auto last = first + (is_variadic(own) ? each : 1);
+    if (base_of(own) == base_of(slot) && is_lod_slot(own) == is_lod_slot(slot)) return {first, last};
+    first = last;
+  }
+  return {};
 }
 
 NamedAttribute slots_attribute(const Row& row, Strings slots) {

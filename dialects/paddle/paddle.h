@@ -15,6 +15,11 @@ class Lowering;
 /// such slot passes on the offsets of its first operand that has any.
 inline constexpr std::string_view kLodSuffix = ".lod";
 
+/// How each generation of Paddle writes a row's op, where that differs from the row. `signature.h` has the notation.
+struct Spelling {
+  std::string_view paddle3, paddle2;
+};
+
 struct Row {
   /// The op's type in a legacy program.
   std::string_view type;
@@ -22,11 +27,13 @@ struct Row {
   /// and an output slot for the variable that the op changes.
   std::vector<std::string_view> inputs;
   /// The slots that become results. Paddle's other outputs serve only training. `Out.lod` comes after `Out`.
+  /// Those that end in `[]` take any number, and the same number each.
   std::vector<std::string_view> outputs;
   /// With the defaults that Paddle supplies to old files.
   std::vector<AttrDef> attrs;
   /// Computes the results with `tensor` and `cf` ops. Result types are inferred by running it.
   Values (*lower)(Lowering&) = nullptr;
+  Spelling spelling;
   /// For a `lower` that serves several rows: what this one maps to.
   std::string_view target;
 };
@@ -42,8 +49,21 @@ Dialect dialect();
 OpDef define(Row row);
 const Row* find_row(const Context& context, std::string_view type);
 
+/// Null for an op of another dialect.
+const Row* row_of(const Operation& op);
+/// Null if the row has none of that name.
+const AttrDef* find_attr(const Row& row, std::string_view name);
 /// The attribute `slots` for operands in these slots.
 NamedAttribute slots_attribute(const Row& row, Strings slots);
+
+/// The operands or results of a Paddle op that stand in one slot.
+Values operands_in(const Operation& op, std::string_view slot);
+Values results_in(const Operation& op, std::string_view slot);
+
+inline bool is_lod_slot(std::string_view slot) { return slot.ends_with(kLodSuffix); }
+inline bool is_variadic(std::string_view slot) { return slot.find("[]") != std::string_view::npos; }
+/// The name of the slot in a file: `Out` for `Out[]` and for `Out.lod`.
+inline std::string_view base_of(std::string_view slot) { return slot.substr(0, slot.find_first_of("[.")); }
 
 /// The dtype that Paddle's files mean by `code`. Fails on one that Pirogue lacks.
 DType dtype_of_code(int64_t code);

@@ -12,11 +12,13 @@ double largest_of_width(const Lowering& l, std::string_view attr_name, int64_t b
   return static_cast<double>((int64_t{1} << (bits - 1)) - 1);
 }
 
+bool states_levels(const Lowering& l) { return l.has_attr("states_levels") && l.flag("states_levels"); }
+
 /// The whole number that the scale maps to. Paddle 3 states it, and marks its 8-bit floats by their largest values.
 double largest_level(const Lowering& l) {
-  const int64_t stated = l.has_attr("qmax") ? l.integer("qmax") : 0;
-  if (stated == 448 || stated == 57344) l.refuse("qmax");
-  return stated != 0 ? static_cast<double>(stated) : largest_of_width(l, "bit_length", l.integer("bit_length"));
+  if (!states_levels(l)) return largest_of_width(l, "bit_length", l.integer("bit_length"));
+  if (l.integer("qmax") == 448 || l.integer("qmax") == 57344) l.refuse("qmax");
+  return static_cast<double>(l.integer("qmax"));
 }
 
 // The products are in Paddle's order, so that a value near a tie falls to the same side.
@@ -25,7 +27,8 @@ Term quantized(Lowering& l, Term x, Term scale) {
   const Term factor = top * (1 / select(scale <= 1e-30, scale + 1e-6, scale));
   if (l.integer("round_type") == 1) return (factor * x.apply("clamp", {-scale, scale})).apply("round");
   if (l.integer("round_type") != 0) l.refuse("round_type");
-  return (factor * x).apply("round", {}, {{"half_to_even", true}}).apply("clamp", {x.with(-top - 1), x.with(top)});
+  const double bottom = states_levels(l) ? static_cast<double>(l.integer("qmin")) : -top - 1;
+  return (factor * x).apply("round", {}, {{"half_to_even", true}}).apply("clamp", {x.with(bottom), x.with(top)});
 }
 
 /// Quantises, and for the rows that say so goes back to real values.
@@ -115,37 +118,64 @@ Values dequantize_linear(Lowering& l) {
 
 Rows quantization_rows() {
   const AttrDef bits = {"bit_length", 8}, away = {"round_type", 1}, axis = {"quant_axis", 0}, test = {"is_test", false};
-  const std::vector<AttrDef> linear = {
-      bits, axis, {"round_type", 0}, {"qmax", 0}, {"is_test", true}, {"only_observer", false}};
+  const std::vector<AttrDef> linear = {bits,
+                                       axis,
+                                       {"round_type", 0},
+                                       {"qmin", -128},
+                                       {"qmax", 127},
+                                       {"states_levels", false},
+                                       {"is_test", true},
+                                       {"only_observer", false}};
+  const Spelling linear_spelling = {
+      "(X, Scale?, ZeroPoint?, InAccum?, InState?) {states_levels==true} -> Y, _=InState, _=InAccum, _=Scale",
+      "{-qmin, -qmax, -states_levels}"};
   const std::vector<std::string_view> linear_inputs = {"X", "Scale", "ZeroPoint", "InAccum", "InState"};
   const std::vector<std::string_view> averaged = {"X", "InScale", "InAccum", "InState"}, scaled = {"Out", "OutScale"};
   return {
       {"fake_quantize_abs_max", {"X"}, scaled, {bits, away}, by_abs_max},
-      {"fake_quantize_dequantize_abs_max", {"X"}, scaled, {bits, away}, by_abs_max, "round_trip"},
+      {"fake_quantize_dequantize_abs_max", {"X"}, scaled, {bits, away}, by_abs_max, {}, "round_trip"},
       {"fake_channel_wise_quantize_abs_max", {"X"}, scaled, {bits, away, axis, test}, by_channel_abs_max},
       {"fake_channel_wise_quantize_dequantize_abs_max",
        {"X"},
        scaled,
        {bits, away, axis},
        by_channel_abs_max,
+       {},
        "round_trip"},
-      {"fake_quantize_range_abs_max", {"X", "InScale", "Iter"}, {"Out"}, {bits, away, test}, by_saved_scale},
-      {"fake_quantize_moving_average_abs_max", averaged, {"Out"}, {bits, away, test}, by_saved_scale},
+      {"fake_quantize_range_abs_max",
+       {"X", "InScale", "Iter"},
+       {"Out"},
+       {bits, away, test},
+       by_saved_scale,
+       {"(X, InScale, Iter?) {window_size~10000} -> Out, _=InScale, _", "-> OutScale"}},
+      {"fake_quantize_moving_average_abs_max",
+       averaged,
+       {"Out"},
+       {bits, away, test},
+       by_saved_scale,
+       {"(X, InScale, InAccum?, InState?) {moving_rate~0.9} -> Out, _=InScale, _, _", "-> OutScale"}},
       {"fake_quantize_dequantize_moving_average_abs_max",
        averaged,
        {"Out"},
        {bits, away, test},
        by_saved_scale,
+       {"(X, InScale, InAccum?, InState?) {moving_rate~0.9} -> Out, _=InScale, _, _", "-> OutScale"},
        "round_trip"},
-      {"moving_average_abs_max_scale", {"X", "InAccum", "InState"}, {"Out"}, {test}, observe},
+      {"moving_average_abs_max_scale",
+       {"X", "InAccum", "InState"},
+       {"Out"},
+       {test},
+       observe,
+       {"(X, InAccum?, InState?) {moving_rate~0.9} -> Out, _, _=InState, _=InAccum", "-> OutScale"}},
       {"fake_dequantize_max_abs", {"X", "Scale"}, {"Out"}, {{"max_range", Kind::Float}}, dequantize_by_range},
       {"fake_channel_wise_dequantize_max_abs",
        {"X", "Scales"},
        {"Out"},
        {{"quant_bits", Ints{8}}, axis, {"x_num_col_dims", 1}},
-       dequantize_channels},
-      {"quantize_linear", linear_inputs, {"Y"}, linear, quantize_linear},
-      {"dequantize_linear", linear_inputs, {"Y"}, linear, dequantize_linear},
+       dequantize_channels,
+       {"(X, Scales[])"}},
+      {"quantize_linear", linear_inputs, {"Y"}, linear, quantize_linear, linear_spelling},
+      {"dequantize_linear", linear_inputs, {"Y"}, linear, dequantize_linear, linear_spelling},
   };
 }
 

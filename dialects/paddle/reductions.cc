@@ -102,30 +102,32 @@ Rows reduction_rows() {
   const std::vector<std::string_view> inputs = {"X", "dim", "AxisTensor", "AxisTensorList"};
   const std::vector<AttrDef> attrs = {
       {"dim", Ints{0}}, {"keep_dim", false}, {"reduce_all", false}, {"out_dtype", -1}, as_vector};
-  const auto reduction = [&](std::string_view type, std::string_view kind) {
-    return Row{type, inputs, {"Out"}, attrs, reduce, kind};
+  const auto reduction = [&](std::string_view type, std::string_view kind, Spelling spelling) {
+    return Row{type, inputs, {"Out"}, attrs, reduce, spelling, kind};
   };
   const std::vector<AttrDef> arg_attrs = {
       {"axis", 0}, {"keepdims", false}, {"flatten", false}, {"dtype", -1}, as_vector};
   return {
-      reduction("reduce_sum", "sum"),
-      reduction("reduce_mean", "mean"),
-      reduction("reduce_prod", "prod"),
-      reduction("reduce_min", "min"),
-      reduction("reduce_max", "max"),
-      reduction("reduce_amin", "min"),
-      reduction("reduce_amax", "max"),
-      reduction("reduce_all", "min"),
-      reduction("reduce_any", "max"),
-      {"frobenius_norm", inputs, {"Out"}, attrs, frobenius_norm},
+      reduction("reduce_sum", "sum", {"sum(X, @dim) {keepdim=keep_dim, dtype=out_dtype, -reduce_all}"}),
+      reduction("reduce_mean", "mean", {"mean(X, @dim) {keepdim=keep_dim, -out_dtype, -reduce_all}"}),
+      reduction("reduce_prod", "prod", {"prod(X, @dim) {keepdim=keep_dim, -out_dtype}"}),
+      reduction("reduce_min", "min", {"min(X, @dim) {keepdim=keep_dim, -out_dtype, -reduce_all}"}),
+      reduction("reduce_max", "max", {"max(X, @dim) {keepdim=keep_dim, -out_dtype, -reduce_all}"}),
+      reduction("reduce_amin", "min",
+                {"amin(X) {axis=dim:i64, keepdim=keep_dim, -out_dtype, -reduce_all}", "{dim:i64}"}),
+      reduction("reduce_amax", "max",
+                {"amax(X) {axis=dim:i64, keepdim=keep_dim, -out_dtype, -reduce_all}", "{dim:i64}"}),
+      reduction("reduce_all", "min", {"all(X) {axis=dim:i64, keepdim=keep_dim, -out_dtype, -reduce_all}", "{dim:i64}"}),
+      reduction("reduce_any", "max", {"any(X) {axis=dim:i64, keepdim=keep_dim, -out_dtype, -reduce_all}", "{dim:i64}"}),
+      {"frobenius_norm", inputs, {"Out"}, attrs, frobenius_norm, {"(X, @dim) {-out_dtype}"}},
       {"logsumexp",
        {"X"},
        {"Out"},
        {{"axis", Ints{0}}, {"keepdim", false}, {"reduce_all", false}, as_vector},
        logsumexp},
-      {"mean", {"X"}, {"Out"}, {as_vector}, mean},
-      {"arg_min", {"X", "axis"}, {"Out"}, arg_attrs, arg_reduce, "min"},
-      {"arg_max", {"X", "axis"}, {"Out"}, arg_attrs, arg_reduce, "max"},
+      {"mean", {"X"}, {"Out"}, {as_vector}, mean, {"mean_all"}},
+      {"arg_min", {"X", "axis"}, {"Out"}, arg_attrs, arg_reduce, {"argmin(X, @axis)", "{axis:i64}"}, "min"},
+      {"arg_max", {"X", "axis"}, {"Out"}, arg_attrs, arg_reduce, {"argmax(X, @axis)", "{axis:i64}"}, "max"},
       {"softmax", {"X"}, {"Out"}, {{"axis", -1}}, softmax},
       {"log_softmax", {"X"}, {"Out"}, {{"axis", -1}}, log_softmax},
   };

@@ -61,9 +61,7 @@ Values distribute_fpn_proposals(Lowering& l) {
   }
   results.insert(results.end(), offsets.begin(), offsets.end());
   results.push_back(concat(places).order(regions.size(0)).cast(DType::I32).unsqueeze({1}));
-  // A file that does not ask for the counts has one hole in their place.
-  const bool wants_counts = l.integer(kResultCount) != std::ssize(results) + 1;
-  results.insert(results.end(), counts.begin(), wants_counts ? counts.end() : counts.begin() + 1);
+  results.insert(results.end(), counts.begin(), counts.end());
   return values_of(results);
 }
 
@@ -87,32 +85,33 @@ Values collect_fpn_proposals(Lowering& l) {
                     Segments::of_lengths(lengths).offsets(), lengths.cast(DType::I32)});
 }
 
-Row pooling_row(std::string_view type, std::vector<AttrDef> attrs, Values (*lower)(Lowering&)) {
+Row pooling_row(std::string_view type, std::vector<AttrDef> attrs, Values (*lower)(Lowering&), Spelling spelling) {
   attrs.insert(attrs.end(), {{"pooled_height", 1}, {"pooled_width", 1}, {"spatial_scale", 1.0}});
-  return {type, {"X", "ROIs", "RoisNum", "ROIs.lod"}, {"Out"}, std::move(attrs), lower};
+  return {type, {"X", "ROIs", "RoisNum", "ROIs.lod"}, {"Out"}, std::move(attrs), lower, spelling};
 }
 
 }  // namespace
 
 Rows region_rows() {
   return {
-      pooling_row("roi_align", {{"sampling_ratio", -1}, {"aligned", false}}, roi_align),
-      pooling_row("roi_pool", {}, roi_pool),
+      pooling_row("roi_align", {{"sampling_ratio", -1}, {"aligned", false}}, roi_align, {"(X, ROIs, RoisNum?)"}),
+      pooling_row("roi_pool", {}, roi_pool, {"(X, ROIs, RoisNum?) -> Out, _:i64", "-> Argmax:i64"}),
       {"distribute_fpn_proposals",
        {"FpnRois", "RoisNum", "FpnRois.lod"},
-       {"MultiFpnRois", "MultiFpnRois.lod", "RestoreIndex", "MultiLevelRoIsNum"},
+       {"MultiFpnRois[]", "MultiFpnRois[].lod", "RestoreIndex", "MultiLevelRoIsNum[]"},
        {{"min_level", Kind::Int},
         {"max_level", Kind::Int},
         {"refer_level", Kind::Int},
         {"refer_scale", Kind::Int},
-        {"pixel_offset", true},
-        {kResultCount, 0}},
-       distribute_fpn_proposals},
+        {"pixel_offset", true}},
+       distribute_fpn_proposals,
+       {"(FpnRois, RoisNum?) -> MultiFpnRois[], MultiLevelRoIsNum[], RestoreIndex"}},
       {"collect_fpn_proposals",
        {"MultiLevelRois", "MultiLevelScores", "MultiLevelRoIsNum", "MultiLevelRois.lod"},
        {"FpnRois", "FpnRois.lod", "RoisNum"},
        {{"post_nms_topN", Kind::Int}},
-       collect_fpn_proposals},
+       collect_fpn_proposals,
+       {"(MultiLevelRois[], MultiLevelScores[], MultiLevelRoIsNum[]?) {post_nms_topn=post_nms_topN}"}},
   };
 }
 

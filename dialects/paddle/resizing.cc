@@ -17,12 +17,16 @@ Floats stated_scales(const Lowering& l, int64_t count) {
   return {stated.begin(), stated.begin() + count};
 }
 
+bool are_whole(const Floats& scales) {
+  return std::ranges::all_of(scales, [](double scale) { return scale == std::floor(scale); });
+}
+
 std::optional<Term> scales_of(Lowering& l, int64_t count) {
   if (!l.inputs("SizeTensor").empty()) return std::nullopt;
   if (const auto given = optional_term(l, "Scale")) return given->cast(DType::F32).broadcast({count});
   const Floats stated = stated_scales(l, count);
   if (stated.empty()) return std::nullopt;
-  const DType dtype = l.flag("double_scales") ? DType::F64 : DType::F32;
+  const DType dtype = l.flag("double_scales") && !are_whole(stated) ? DType::F64 : DType::F32;
   return Term(l, tensor::constant(l, Tensor::of_floats(dtype, {count}, stated)));
 }
 
@@ -36,8 +40,8 @@ Term new_sizes(Lowering& l, const Ints& axes, const std::optional<Term>& scales)
   const Term sizes(l, tensor::sizes_of(l, l.input("X"), axes));
   // Whole scales keep the sizes symbolic.
   const Floats stated = stated_scales(l, count);
-  const auto is_whole = [](double scale) { return scale == std::floor(scale); };
-  if (!l.optional_input("Scale") && std::ranges::all_of(stated, is_whole)) {
+
+  if (!l.optional_input("Scale") && are_whole(stated)) {
     return sizes * sizes.constant({count}, stated);
   }
   return sizes.like(scales->like(sizes) * *scales);
@@ -128,7 +132,8 @@ Values affine_grid(Lowering& l) {
   return values_of({grid});
 }
 
-Row interp_row(std::string_view type, std::string_view method) {
+Row interp_row(std::string_view type, std::string_view method, std::string_view paddle3) {
+  const bool is_second = type.ends_with("_v2");
   return {type,
           {"X", "OutSize", "SizeTensor", "Scale"},
           {"Out"},
@@ -144,7 +149,8 @@ Row interp_row(std::string_view type, std::string_view method) {
            {"double_scales", false},
            {"centre_single", false}},
           interp,
-          type.ends_with("_v2") ? "v2" : "v1"};
+          {paddle3, is_second ? "{-double_scales, -centre_single}" : "{scale:one, -double_scales, -centre_single}"},
+          is_second ? "v2" : "v1"};
 }
 
 }  // namespace
@@ -152,22 +158,38 @@ Row interp_row(std::string_view type, std::string_view method) {
 Rows resizing_rows() {
   const AttrDef align_corners = {"align_corners", true};
   return {
-      interp_row("nearest_interp", "nearest"),
-      interp_row("nearest_interp_v2", "nearest"),
-      interp_row("linear_interp", "linear"),
-      interp_row("linear_interp_v2", "linear"),
-      interp_row("bilinear_interp", "bilinear"),
-      interp_row("bilinear_interp_v2", "bilinear"),
-      interp_row("trilinear_interp", "trilinear"),
-      interp_row("trilinear_interp_v2", "trilinear"),
-      interp_row("bicubic_interp", "bicubic"),
-      interp_row("bicubic_interp_v2", "bicubic"),
+      interp_row("nearest_interp", "nearest", "-"),
+      interp_row("nearest_interp_v2", "nearest",
+                 "nearest_interp(X, OutSize?, SizeTensor[]?, Scale?) {data_format=data_layout, scale:f64, "
+                 "double_scales==true, -centre_single}"),
+      interp_row("linear_interp", "linear", "-"),
+      interp_row("linear_interp_v2", "linear",
+                 "linear_interp(X, OutSize?, SizeTensor[]?, Scale?) {data_format=data_layout, scale:f64, "
+                 "double_scales==true, centre_single==true}"),
+      interp_row("bilinear_interp", "bilinear", "-"),
+      interp_row("bilinear_interp_v2", "bilinear",
+                 "bilinear_interp(X, OutSize?, SizeTensor[]?, Scale?) {data_format=data_layout, scale:f64, "
+                 "double_scales==true, -centre_single}"),
+      interp_row("trilinear_interp", "trilinear", "-"),
+      interp_row("trilinear_interp_v2", "trilinear",
+                 "trilinear_interp(X, OutSize?, SizeTensor[]?, Scale?) {data_format=data_layout, scale:f64, "
+                 "double_scales==true, -centre_single}"),
+      interp_row("bicubic_interp", "bicubic", "-"),
+      interp_row("bicubic_interp_v2", "bicubic",
+                 "bicubic_interp(X, OutSize?, SizeTensor[]?, Scale?) {data_format=data_layout, scale:f64, "
+                 "double_scales==true, -centre_single}"),
       {"grid_sampler",
        {"X", "Grid"},
        {"Output"},
        {align_corners, {"mode", "bilinear"}, {"padding_mode", "zeros"}, {"half_to_even", false}},
-       grid_sampler},
-      {"affine_grid", {"Theta", "OutputShape"}, {"Output"}, {align_corners, {"output_shape", Ints{}}}, affine_grid},
+       grid_sampler,
+       {"grid_sample {half_to_even==true}", "{-half_to_even}"}},
+      {"affine_grid",
+       {"Theta", "OutputShape"},
+       {"Output"},
+       {align_corners, {"output_shape", Ints{}}},
+       affine_grid,
+       {"(Theta, @output_shape/OutputShape)"}},
   };
 }
 

@@ -97,10 +97,21 @@ Rows searching_rows() {
   const AttrDef dtype = {"dtype", code_of_dtype(DType::I64)}, axis = {"axis", Ints{}}, sorted = {"is_sorted", false};
   return {
       {"searchsorted", {"SortedSequence", "Values"}, {"Out"}, {{"out_int32", false}, {"right", false}}, searchsorted},
-      {"bincount", {"X", "Weights", "minlength"}, {"Out"}, {{"minlength", 0}}, bincount},
-      {"unique", {"X"}, {"Out", "Indices", "Index", "Counts"}, {dtype, axis, sorted}, unique},
-      {"unique_with_counts", {"X"}, {"Out", "Indices", "Index", "Count"}, {dtype, axis, sorted}, unique},
-      {"unique_consecutive", {"X"}, {"Out", "Index", "Counts"}, {dtype, axis}, unique_consecutive},
+      {"bincount", {"X", "Weights", "minlength"}, {"Out"}, {{"minlength", 0}}, bincount, {"(X, Weights?, @minlength)"}},
+      {"unique",
+       {"X"},
+       {"Out", "Indices", "Index", "Counts"},
+       {dtype, axis, sorted},
+       unique,
+       {"{return_index~true, return_inverse~true, return_counts~true}",
+        "{return_index~true, return_inverse~true, return_counts~true}"}},
+      {"unique_with_counts", {"X"}, {"Out", "Indices", "Index", "Count"}, {dtype, axis, sorted}, unique, {"-", "-"}},
+      {"unique_consecutive",
+       {"X"},
+       {"Out", "Index", "Counts"},
+       {dtype, axis},
+       unique_consecutive,
+       {"{return_inverse~true, return_counts~true}", "{return_inverse~true, return_counts~true}"}},
   };
 }
 

@@ -173,46 +173,83 @@ Values tile(Lowering& l) {
 Rows shape_rows() {
   const AttrDef result_count = {kResultCount, Kind::Int};
   Rows rows = {
-      {"flatten_contiguous_range", {"X"}, {"Out"}, {{"start_axis", 1}, {"stop_axis", 1}}, flatten_range},
-      {"flip", {"X"}, {"Out"}, {{"axis", Ints{}}, {"dims", Ints{}}}, flip},
-      {"reverse", {"X", "axis"}, {"Out"}, {{"axis", Ints{}}}, reverse},
-      {"broadcast_tensors", {"X"}, {"Out"}, {}, broadcast_together},
-      {"meshgrid", {"X"}, {"Out"}, {}, meshgrid},
-      {"roll", {"X", "ShiftsTensor"}, {"Out"}, {{"shifts", Ints{}}, {"axis", Ints{}}, {"dims", Ints{}}}, roll},
-      {"concat", {"X", "AxisTensor"}, {"Out"}, {{"axis", 0}}, concat},
-      {"stack", {"X"}, {"Y"}, {{"axis", 0}}, stack},
+      {"flatten_contiguous_range",
+       {"X"},
+       {"Out"},
+       {{"start_axis", 1}, {"stop_axis", 1}},
+       flatten_range,
+       {"flatten", "-> XShape"}},
+      {"flip", {"X"}, {"Out"}, {{"axis", Ints{}}, {"dims", Ints{}}}, flip, {"{-dims}", "{-dims}"}},
+      {"reverse", {"X", "axis"}, {"Out"}, {{"axis", Ints{}}}, reverse, {"(X, @axis)"}},
+      {"broadcast_tensors", {"X"}, {"Out[]"}, {}, broadcast_together, {"(X[])"}},
+      {"meshgrid", {"X"}, {"Out[]"}, {}, meshgrid, {"(X[])"}},
+      {"roll",
+       {"X", "ShiftsTensor"},
+       {"Out"},
+       {{"shifts", Ints{}}, {"axis", Ints{}}, {"dims", Ints{}}},
+       roll,
+       {"(X, @shifts/ShiftsTensor) {axis:i64, -dims}", "{shifts:i64, axis:i64, -dims}"}},
+      {"concat", {"X", "AxisTensor"}, {"Out"}, {{"axis", 0}}, concat, {"(X[], @axis/AxisTensor)"}},
+      {"stack", {"X"}, {"Y"}, {{"axis", 0}}, stack, {"(X[])"}},
       {"split",
        {"X", "AxisTensor", "SectionsTensorList"},
-       {"Out"},
+       {"Out[]"},
        {{"axis", 0}, {"num", 0}, {"sections", Ints{}}},
-       split},
-      {"unstack", {"X"}, {"Y"}, {{"axis", 0}, result_count}, unstack},
-      {"unbind", {"X"}, {"Out"}, {{"axis", 0}, result_count}, unstack},
-      {"expand_v2", {"X", "Shape", "expand_shapes_tensor"}, {"Out"}, {{"shape", Ints{}}}, expand},
-      {"expand_as_v2", {"X", "Y"}, {"Out"}, {{"target_shape", Ints{}}}, expand_as},
-      {"tile", {"X", "RepeatTimes", "repeat_times_tensor"}, {"Out"}, {{"repeat_times", Ints{}}}, tile, "repeat_times"},
+       split,
+       {"split(X, @sections/SectionsTensorList[], @axis/AxisTensor) {-num} or split_with_num(X, @axis/AxisTensor) "
+        "{-sections}"}},
+      {"unstack", {"X"}, {"Y[]"}, {{"axis", 0}, result_count}, unstack, {"{num=result_count}", "{num=result_count}"}},
+      {"unbind", {"X"}, {"Out[]"}, {{"axis", 0}, result_count}, unstack},
+      {"expand_v2",
+       {"X", "Shape", "expand_shapes_tensor"},
+       {"Out"},
+       {{"shape", Ints{}}},
+       expand,
+       {"expand(X, @shape/Shape/expand_shapes_tensor[])"}},
+      {"expand_as_v2",
+       {"X", "Y"},
+       {"Out"},
+       {{"target_shape", Ints{}}},
+       expand_as,
+       {"expand_as(X, Y?) {target_shape:i64}"}},
+      {"tile",
+       {"X", "RepeatTimes", "repeat_times_tensor"},
+       {"Out"},
+       {{"repeat_times", Ints{}}},
+       tile,
+       {"(X, @repeat_times/RepeatTimes/repeat_times_tensor[])"},
+       "repeat_times"},
       {"expand",
        {"X", "ExpandTimes", "expand_times_tensor"},
        {"Out"},
        {{"expand_times", Ints{}}},
        tile,
+       {"-"},
        "expand_times"},
   };
   // The second version of each differs only in its output XShape, which serves gradients.
-  const auto both = [&](std::string_view second_version, Row row) {
+  const auto both = [&](std::string_view second_version, Spelling spelling, Row row) {
+    row.spelling = {"-", "-"};
     rows.push_back(row);
     row.type = second_version;
+    row.spelling = spelling;
     rows.push_back(std::move(row));
   };
-  both("reshape2", {"reshape",
-                    {"X", "Shape", "ShapeTensor"},
-                    {"Out"},
-                    {{"shape", Ints{}}, {"zero_is_literal_if_empty", false}},
-                    reshape});
-  both("flatten2", {"flatten", {"X"}, {"Out"}, {{"axis", 1}}, flatten_to_matrix});
-  both("squeeze2", {"squeeze", {"X", "axes"}, {"Out"}, {{"axes", Ints{}}, {kScalarAsVector, false}}, squeeze});
-  both("unsqueeze2", {"unsqueeze", {"X", "AxesTensor", "AxesTensorList"}, {"Out"}, {{"axes", Ints{}}}, unsqueeze});
-  both("transpose2", {"transpose", {"X"}, {"Out"}, {{"axis", Kind::Ints}}, transpose});
+  both("reshape2",
+       {"reshape(X, @shape/ShapeTensor[]/Shape) {zero_is_literal_if_empty==true}",
+        "{-zero_is_literal_if_empty} -> XShape"},
+       {"reshape",
+        {"X", "Shape", "ShapeTensor"},
+        {"Out"},
+        {{"shape", Ints{}}, {"zero_is_literal_if_empty", false}},
+        reshape});
+  both("flatten2", {"-", "-> XShape"}, {"flatten", {"X"}, {"Out"}, {{"axis", 1}}, flatten_to_matrix});
+  both("squeeze2", {"squeeze(X, @axes)", "-> XShape"},
+       {"squeeze", {"X", "axes"}, {"Out"}, {{"axes", Ints{}}, {kScalarAsVector, false}}, squeeze});
+  both("unsqueeze2", {"unsqueeze(X, @axes/AxesTensor/AxesTensorList[])", "-> XShape"},
+       {"unsqueeze", {"X", "AxesTensor", "AxesTensorList"}, {"Out"}, {{"axes", Ints{}}}, unsqueeze});
+  both("transpose2", {"transpose {perm=axis}", "-> XShape"},
+       {"transpose", {"X"}, {"Out"}, {{"axis", Kind::Ints}}, transpose});
   return rows;
 }
 

@@ -84,13 +84,15 @@ std::vector<AttrDef> with_window(std::vector<AttrDef> attrs, int64_t spatial_ran
 Row conv_row(std::string_view type, int64_t rank) {
   return {type,        {"Input", "Filter", "Bias"},
           {"Output"},  with_window({{"groups", 1}, {"dilations", Ints(rank, 1)}}, rank),
-          convolution, "conv"};
+          convolution, {"(Input, Filter)", "{-Bias}"},
+          "conv"};
 }
 
 Row conv_transpose_row(std::string_view type, int64_t rank) {
   Row row = conv_row(type, rank);
   row.inputs.emplace_back("output_size");
   row.attrs.insert(row.attrs.end(), {{"output_padding", Ints{}}, {"output_size", Ints{}}});
+  if (rank == 2) row.spelling.paddle3 = "(Input, Filter, @output_size)";
   row.target = "conv_transpose";
   return row;
 }
@@ -106,7 +108,9 @@ Row pool_row(std::string_view type, int64_t rank) {
                        {"exclusive", true},
                        {"ceil_mode", false}},
                       rank),
-          pool};
+          pool,
+          {rank == 2 ? "(X, @ksize) {strides:i64, paddings:i64}"
+                     : "(X) {kernel_size=ksize:i64, strides:i64, paddings:i64}"}};
 }
 
 }  // namespace

@@ -45,7 +45,7 @@ Dialect dialect() {
                  {"sink-transposes", "Move transposes down until they cancel", sink_transposes}}};
   for (const auto add : {add_elementwise_ops, add_shape_ops, add_view_ops, add_movement_ops, add_indexing_ops,
                          add_reduction_ops, add_ordering_ops, add_matmul_op, add_window_ops, add_linear_algebra_ops,
-                         add_detection_ops, add_recurrent_ops, add_sampling_ops, add_sequence_ops}) {
+                         add_detection_ops, add_recurrent_ops, add_sampling_ops}) {
     add(dialect);
   }
   return dialect;

@@ -21,7 +21,6 @@ void add_linear_algebra_ops(Dialect& dialect);
 void add_detection_ops(Dialect& dialect);
 void add_recurrent_ops(Dialect& dialect);
 void add_sampling_ops(Dialect& dialect);
-void add_sequence_ops(Dialect& dialect);
 
 using Kind = Attribute::Kind;
 

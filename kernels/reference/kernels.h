@@ -21,7 +21,6 @@ Kernels linear_algebra_kernels();
 Kernels detection_kernels();
 Kernels recurrent_kernels();
 Kernels sampling_kernels();
-Kernels sequence_kernels();
 
 /// A kernel for every dtype that does nothing at compile time.
 template <Run (*prepare)(const Operation&, const Signature&)>

@@ -17,9 +17,8 @@ Backend backend(const Context& context) {
       backend.kernels.push_back({name, {kAllDTypes.begin(), kAllDTypes.end()}, compile_formula});
     }
   }
-  for (const auto family :
-       {movement_kernels, indexing_kernels, reduction_kernels, ordering_kernels, product_kernels,
-        linear_algebra_kernels, detection_kernels, recurrent_kernels, sampling_kernels, sequence_kernels}) {
+  for (const auto family : {movement_kernels, indexing_kernels, reduction_kernels, ordering_kernels, product_kernels,
+                            linear_algebra_kernels, detection_kernels, recurrent_kernels, sampling_kernels}) {
     for (KernelDef& def : family()) backend.kernels.push_back(std::move(def));
   }
   return backend;

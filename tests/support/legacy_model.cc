@@ -1,7 +1,7 @@
 #include "tests/support/legacy_model.h"
 
 #include "dialects/paddle/paddle.h"
-#include "translator/legacy/program_desc.pb.h"
+#include "translator/paddle/program_desc.pb.h"
 
 namespace pirogue::test {
 namespace {

@@ -6,6 +6,7 @@
 #include "tests/support/tensors.h"
 #include "tests/support/text_program.h"
 #include "translator/load.h"
+#include "translator/save.h"
 
 namespace pirogue::test {
 namespace {

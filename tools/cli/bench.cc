@@ -114,6 +114,7 @@ void bench(const Options& options) {
   const Calls calls(options.inputs);
   const auto start = Clock::now();
   Engine engine(engine_options(options));
+  check_pass_names(engine, options);
   const Executable model(load(engine.context(), options.model, options.load), engine.registry(), options.compile);
   const double load_ms = milliseconds(Clock::now() - start);
 

@@ -5,6 +5,7 @@
 
 #include "executor/executable.h"
 #include "executor/pipeline.h"
+#include "tools/compare/difference.h"
 #include "tools/engine.h"
 #include "translator/load.h"
 
@@ -36,6 +37,8 @@ struct Options {
   double seconds = 2;
   bool profile = false;
   std::string trace;
+
+  Tolerance tolerance;
 };
 
 void run(const Options& options);
@@ -43,7 +46,11 @@ void translate(const Options& options);
 void opt(const Options& options);
 void inspect(const Options& options);
 void bench(const Options& options);
+void compare(const Options& options);
+void ops(const Options& options);
 
+/// Fails on the name of a pass that the options have and the engine lacks.
+void check_pass_names(Engine& engine, const Options& options);
 /// An engine with the back ends that the options ask for.
 EngineOptions engine_options(const Options& options);
 

@@ -1,5 +1,7 @@
 #include <CLI/CLI.hpp>
+#include <charconv>
 #include <cstring>
+#include <sstream>
 
 #include "tools/cli/commands.h"
 #include "tools/cli/interrupt.h"
@@ -8,6 +10,28 @@ namespace pirogue::cli {
 namespace {
 
 constexpr int kBadInput = 1, kBadUsage = 2;
+
+void add_plugins(CLI::App& sub, Options& options) {
+  sub.add_option("--plugin", options.engine.plugins, "Load a dialect or a back end; may be repeated")
+      ->type_name("LIBRARY")
+      ->allow_extra_args(false);
+}
+
+/// Reads `NAME=1x3x48x320`.
+void add_shape(const std::string& argument, std::map<std::string, Shape>& shapes) {
+  const size_t equals = argument.rfind('=');
+  bool is_valid = equals != std::string::npos;
+  Shape shape;
+  std::istringstream sizes(argument.substr(equals + 1));
+  for (std::string size; is_valid && std::getline(sizes, size, 'x');) {
+    const auto [end, error] = std::from_chars(size.data(), size.data() + size.size(), shape.emplace_back());
+    is_valid = error == std::errc() && *end == 0 && shape.back() >= -1;
+  }
+  if (!is_valid) {
+    throw UsageError(fmt::format("--shape takes NAME=1x3x48x320, with -1 for an open size; found {}", argument));
+  }
+  shapes[argument.substr(0, equals)] = shape;
+}
 
 CLI::App& add_command(CLI::App& app, const char* name, const char* summary, Options& options,
                       void (*command)(const Options&)) {
@@ -20,9 +44,7 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* summary, Opti
          "--params", [&](const std::string& path) { options.load.weights = path; },
          "The weights, if they are not beside the program")
       ->type_name("FILE");
-  sub.add_option("--plugin", options.engine.plugins, "Load a dialect or a back end; may be repeated")
-      ->type_name("LIBRARY")
-      ->allow_extra_args(false);
+  add_plugins(sub, options);
   return sub;
 }
 
@@ -42,6 +64,17 @@ void add_compile_flags(CLI::App& sub, Options& options) {
   sub.add_option("--threads", options.compile.threads, "Default: what the CPU quota and affinity allow")
       ->check(CLI::Range(1, 1024));
   sub.add_option("--fetch", options.load.fetch, "Use this variable as an output; may be repeated")
+      ->type_name("NAME")
+      ->allow_extra_args(false);
+  sub.add_option_function<Strings>(
+         "--shape",
+         [&](const Strings& arguments) {
+           for (const std::string& argument : arguments) add_shape(argument, options.load.shapes);
+         },
+         "Fix the sizes of an input, with -1 for one that stays open; may be repeated")
+      ->type_name("NAME=1x3x48x320")
+      ->allow_extra_args(false);
+  sub.add_option("--disable-pass", options.compile.disabled_passes, "Leave out this optimisation; may be repeated")
       ->type_name("NAME")
       ->allow_extra_args(false);
   sub.add_flag_callback(
@@ -86,8 +119,10 @@ void add_commands(CLI::App& app, Options& options) {
   run_command.footer("Example:\n  pirogue run inference.pdmodel x=image.npy -o result.npz");
 
   CLI::App& translate_command =
-      add_command(app, "translate", "Write a model as .pir, with its weights beside it", options, translate);
-  translate_command.add_option("-o,--output", options.output, "X.pir; the weights go to X.safetensors")
+      add_command(app, "translate", "Write a model in another format, with its weights beside it", options, translate);
+  translate_command
+      .add_option("-o,--output", options.output,
+                  "X.pdmodel (Paddle 2) or X.json (Paddle 3), with X.pdiparams; or X.pir, with X.safetensors")
       ->required()
       ->type_name("FILE");
   add_stage(translate_command, options);
@@ -119,7 +154,27 @@ void add_commands(CLI::App& app, Options& options) {
       "With one input, the time of a call is the median of warm calls. With several, it is the mean over one pass\n"
       "of the second to the last, so that each shape is new. With none, inputs are zeros in their declared shapes.");
 
-  for (CLI::App* command : {&run_command, &translate_command, &opt_command, &bench_command}) {
+  CLI::App& compare_command =
+      add_command(app, "compare", "Run two models, or one under two settings, and name the first op that differs",
+                  options, compare);
+  add_inputs(compare_command, options);
+  compare_command.add_option("--rtol", options.tolerance.relative, "Relative tolerance")
+      ->check(CLI::NonNegativeNumber)
+      ->capture_default_str();
+  compare_command.add_option("--atol", options.tolerance.absolute, "Absolute tolerance")
+      ->check(CLI::NonNegativeNumber)
+      ->capture_default_str();
+  compare_command.footer(
+      "A second model may come before the inputs; then both run under the flags. One model runs under the flags\n"
+      "and without them, or with no flags, against the plain run on reference.\n\n"
+      "Examples:\n  pirogue compare old.pdmodel new.json x=image.npy\n  pirogue compare model.json x=image.npy "
+      "--backends reference");
+
+  CLI::App& ops_command = *app.add_subcommand("ops", "List each op with its formats and back ends, as Markdown");
+  ops_command.callback([&options] { ops(options); });
+  add_plugins(ops_command, options);
+
+  for (CLI::App* command : {&run_command, &translate_command, &opt_command, &bench_command, &compare_command}) {
     add_compile_flags(*command, options);
   }
 }
@@ -132,10 +187,10 @@ int complain(int status, const char* message) {
 
 int dispatch(int argc, char** argv) {
   Options options;
-  CLI::App app("Pirogue runs PaddlePaddle models.", "pirogue");
+  CLI::App app("Pirogue runs and converts PaddlePaddle models.", "pirogue");
   app.require_subcommand(1);
   app.set_version_flag("--version", PIROGUE_VERSION);
-  app.footer("Exit status: 0 for success, 1 for a bad model or input, 2 for wrong usage.");
+  app.footer("Exit status: 0 for success, 1 for a bad model or input or a failed comparison, 2 for wrong usage.");
   add_commands(app, options);
   try {
     app.parse(argc, argv);
@@ -147,6 +202,16 @@ int dispatch(int argc, char** argv) {
 }
 
 }  // namespace
+
+void check_pass_names(Engine& engine, const Options& options) {
+  for (const Strings& names : {options.passes, options.compile.disabled_passes}) {
+    for (const std::string& name : names) {
+      if (!engine.context().passes().contains(name)) {
+        throw UsageError(fmt::format("there is no pass {}; opt --help lists them", name));
+      }
+    }
+  }
+}
 
 EngineOptions engine_options(const Options& options) {
   if (options.device != "cpu") fail("there is no back end for the device {}", options.device);

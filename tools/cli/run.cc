@@ -57,6 +57,7 @@ void run(const Options& options) {
     throw UsageError("-o takes a .npz file for one call, or a folder that ends in / for any number");
   }
   Engine engine(engine_options(options));
+  check_pass_names(engine, options);
   const Executable model(load(engine.context(), options.model, options.load), engine.registry(), options.compile);
   for (size_t call = 0; call < calls.size(); ++call) {
     const NamedTensors inputs = calls.read(call, model.program());

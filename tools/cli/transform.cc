@@ -4,21 +4,14 @@
 #include "pir/pass_manager.h"
 #include "pir/printer.h"
 #include "tools/cli/commands.h"
+#include "translator/save.h"
 
 namespace pirogue::cli {
 namespace {
 
-Program transformed(Engine& engine, const Options& options) {
-  for (const std::string& name : options.passes) {
-    if (!engine.context().passes().contains(name)) {
-      throw UsageError(fmt::format("there is no pass {}; opt --help lists them", name));
-    }
-  }
-  Program program = load(engine.context(), options.model, options.load);
-  PassManager(engine.context(),
-              options.passes.empty() ? passes_to(options.stage, options.compile.optimize) : options.passes)
-      .verify_each()
-      .run(program);
+Program transformed(Engine& engine, Program program, const Options& options) {
+  const Strings to_stage = passes_to(options.stage, options.compile.optimize, options.compile.disabled_passes);
+  PassManager(engine.context(), options.passes.empty() ? to_stage : options.passes).verify_each().run(program);
   return program;
 }
 
@@ -26,12 +19,15 @@ Program transformed(Engine& engine, const Options& options) {
 
 void translate(const Options& options) {
   Engine engine(engine_options(options));
-  save(transformed(engine, options), options.output);
+  check_pass_names(engine, options);
+  Model model = open_model(engine.context(), options.model, options.load);
+  save(transformed(engine, take_program(model, options.model), options), options.output, model.weights_path);
 }
 
 void opt(const Options& options) {
   Engine engine(engine_options(options));
-  const Program program = transformed(engine, options);
+  check_pass_names(engine, options);
+  const Program program = transformed(engine, load(engine.context(), options.model, options.load), options);
   const auto plan = options.dot && options.stage == Stage::Plan ? std::make_unique<MemoryPlan>(program) : nullptr;
   fmt::print("{}", options.dot ? to_dot(program, plan.get()) : print(program).text);
 }

@@ -8,6 +8,7 @@
 
 #include "dialects/paddle/paddle.h"
 #include "dialects/tensor/tensor.h"
+#include "pir/walk.h"
 #include "translator/legacy/recurrent.h"
 
 namespace pirogue::legacy {
@@ -153,13 +154,6 @@ void select_output(Translator& t, const OpDesc& op) {
     const VarDesc& var = t.scope().variable(name);
     Value* kept = t.current(var);
     t.write(var, choose(t, mask_is(t, mask, choice++), var, x, kept));
-  }
-}
-
-void replace_uses_inside(const Block& region, const Value* outer, Value* inner) {
-  const std::vector<Use> uses = outer->uses();
-  for (const Use& use : uses) {
-    if (region.ancestor_of(*use.user)) use.user->set_operand(use.index, inner);
   }
 }
 

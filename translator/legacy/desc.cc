@@ -8,37 +8,6 @@
 namespace pirogue::legacy {
 namespace {
 
-enum VarKind : uint8_t {
-  kDense = 7,
-  kFeedList = 9,
-  kFetchList = 10,
-  kStepScopes = 11,
-  kArray = 13,
-  kReader = 15,
-  kRaw = 17
-};
-enum AttrKind : uint8_t {
-  kInt,
-  kFloat,
-  kString,
-  kInts,
-  kFloats,
-  kStrings,
-  kBool,
-  kBools,
-  kBlock,
-  kLong,
-  kBlocks,
-  kLongs,
-  kDoubles,
-  kVar,
-  kVars,
-  kDouble,
-  kScalar,
-  kScalars
-};
-enum ScalarKind : uint8_t { kBoolScalar = 1, kLongScalar, kDoubleScalar };
-
 using Slots = google::protobuf::RepeatedPtrField<OpDesc::Slot>;
 
 template <class List, class Repeated>
@@ -74,6 +43,22 @@ Tensor scalars_value(const AttrDesc& attr) {
   const Shape shape = {attr.scalars_size()};
   const bool all_ints = !ints.empty() && ints.size() == floats.size();
   return all_ints ? Tensor::of_ints(DType::I64, shape, ints) : Tensor::of_floats(DType::F64, shape, floats);
+}
+
+void add_scalars(AttrDesc& attr, const Tensor& values) {
+  for (const double real : is_float(values.dtype()) ? values.floats() : Floats{}) {
+    attr.add_scalars()->set_kind(kDoubleScalar);
+    attr.mutable_scalars()->rbegin()->set_real(real);
+  }
+  for (const int64_t integer : is_float(values.dtype()) ? Ints{} : values.ints()) {
+    attr.add_scalars()->set_kind(kLongScalar);
+    attr.mutable_scalars()->rbegin()->set_integer(integer);
+  }
+}
+
+void fill_slot(OpDesc::Slot& slot, std::string_view name, const Strings& variables) {
+  slot.set_name(std::string(name));
+  for (const std::string& variable : variables) slot.add_variables(variable);
 }
 
 const TensorDesc& tensor_desc(const VarDesc& var) {
@@ -155,6 +140,52 @@ Type declared_type(const VarDesc& var) {
   Dims dims;
   for (const int64_t size : declared_shape(var)) dims.push_back(size < 0 ? Dim::unknown() : size);
   return Type::tensor(declared_dtype(var), std::move(dims));
+}
+
+void add_attr(OpDesc& op, std::string_view name, const Attribute& value, std::string_view wire) {
+  using Kind = Attribute::Kind;
+  AttrDesc& attr = *op.add_attrs();
+  attr.set_name(std::string(name));
+  const auto as = [&](AttrKind kind) -> AttrDesc& {
+    attr.set_kind(kind);
+    return attr;
+  };
+  const auto fill = [](auto* field, const auto& values) {
+    for (const auto& each : values) *field->Add() = static_cast<std::remove_reference_t<decltype(*field->Add())>>(each);
+  };
+  switch (value.kind()) {
+    case Kind::Bool:
+      return as(kBool).set_bool_value(value.as_bool());
+    case Kind::String:
+      return as(kString).set_string_value(value.as_string());
+    case Kind::Float:
+      return as(kFloat).set_float_value(static_cast<float>(value.as_float()));
+    case Kind::Int:
+      if (wire == "block") return as(kBlock).set_block(static_cast<int>(value.as_int()));
+      if (wire == "i64") return as(kLong).set_int64_value(value.as_int());
+      return as(kInt).set_int32_value(static_cast<int>(value.as_int()));
+    case Kind::Ints:
+      if (wire == "i64") return fill(as(kLongs).mutable_int64_values(), value.as_ints());
+      return fill(as(kInts).mutable_int32_values(), value.as_ints());
+    case Kind::Floats:
+      if (wire == "one") {
+        return as(kFloat).set_float_value(value.as_floats().empty() ? 0 : static_cast<float>(value.as_floats()[0]));
+      }
+      if (wire == "f64") return fill(as(kDoubles).mutable_double_values(), value.as_floats());
+      return fill(as(kFloats).mutable_float_values(), value.as_floats());
+    case Kind::Strings:
+      if (wire == "variable") return as(kVar).set_variable(value.as_strings()[0]);
+      return fill(as(kVars).mutable_variables(), value.as_strings());
+    default:
+      return add_scalars(as(kScalars), value.as_tensor());
+  }
+}
+
+void add_input(OpDesc& op, std::string_view slot, const Strings& variables) {
+  fill_slot(*op.add_inputs(), slot, variables);
+}
+void add_output(OpDesc& op, std::string_view slot, const Strings& variables) {
+  fill_slot(*op.add_outputs(), slot, variables);
 }
 
 std::string describe(const OpDesc& op) {

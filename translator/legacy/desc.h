@@ -4,10 +4,41 @@
 #include <string_view>
 
 #include "pir/attribute.h"
-#include "translator/legacy/program_desc.pb.h"
+#include "translator/paddle/program_desc.pb.h"
 
-/// Plain questions about the messages of a legacy program.
+/// Plain questions about the messages of a legacy program, and additions to them.
 namespace pirogue::legacy {
+
+enum VarKind : uint8_t {
+  kDense = 7,
+  kFeedList = 9,
+  kFetchList = 10,
+  kStepScopes = 11,
+  kArray = 13,
+  kReader = 15,
+  kRaw = 17
+};
+enum AttrKind : uint8_t {
+  kInt,
+  kFloat,
+  kString,
+  kInts,
+  kFloats,
+  kStrings,
+  kBool,
+  kBools,
+  kBlock,
+  kLong,
+  kBlocks,
+  kLongs,
+  kDoubles,
+  kVar,
+  kVars,
+  kDouble,
+  kScalar,
+  kScalars
+};
+enum ScalarKind : uint8_t { kBoolScalar = 1, kLongScalar, kDoubleScalar };
 
 /// The variables in a slot, which may be absent or empty.
 Strings inputs_in(const OpDesc& op, std::string_view slot);
@@ -35,6 +66,11 @@ DType declared_dtype(const VarDesc& var);
 Shape declared_shape(const VarDesc& var);
 /// With `?` for open sizes.
 Type declared_type(const VarDesc& var);
+
+/// `wire` is as in a signature.
+void add_attr(OpDesc& op, std::string_view name, const Attribute& value, std::string_view wire = "");
+void add_input(OpDesc& op, std::string_view slot, const Strings& variables);
+void add_output(OpDesc& op, std::string_view slot, const Strings& variables);
 
 /// How an error names `op`.
 std::string describe(const OpDesc& op);

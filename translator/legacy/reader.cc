@@ -4,13 +4,14 @@
 #include <climits>
 #include <set>
 
+#include "dialects/cf/transforms/expose.h"
 #include "dialects/cf/transforms/merge_branches.h"
 #include "pir/cleanup.h"
 #include "pir/text.h"
 #include "pir/verifier.h"
-#include "translator/input_types.h"
 #include "translator/legacy/translator.h"
-#include "translator/legacy/weights.h"
+#include "translator/paddle/input_types.h"
+#include "translator/paddle/weights.h"
 
 namespace pirogue::legacy {
 namespace {
@@ -40,6 +41,16 @@ Ports ports_named(const ProgramDesc& program, const Strings& names) {
   return ports;
 }
 
+SavedVariables saved_variables(const ProgramDesc& program) {
+  SavedVariables saved;
+  for (const BlockDesc& block : program.blocks()) {
+    for (const VarDesc& var : block.vars()) {
+      if (is_saved(var)) saved.emplace(var.name(), is_dense(var) ? declared_type(var) : Type());
+    }
+  }
+  return saved;
+}
+
 std::string format_of(const ProgramDesc& program) {
   const int64_t version = program.version().number();
   if (version <= 0) return "Paddle legacy program";
@@ -48,7 +59,7 @@ std::string format_of(const ProgramDesc& program) {
 }
 
 ModelSummary summarize(const Context& context, const ProgramDesc& program, const Ports& inputs, const Ports& outputs) {
-  ModelSummary summary{.format = format_of(program), .weight_bytes = declared_weight_bytes(program)};
+  ModelSummary summary{.format = format_of(program), .weight_bytes = declared_bytes(saved_variables(program))};
   // A block that nothing runs, such as the gradient of a pylayer, does not count.
   std::set<int64_t> seen = {0};
   for (Ints pending = {0}; !pending.empty();) {
@@ -76,32 +87,23 @@ void add_inputs(Program& program, Translator& translator, const Ports& inputs) {
   }
   for (const VarDesc* var : inputs) {
     if (var->type().dense().lod_level() <= 0) continue;
-    translator.scope().bind_offsets(
-        *var, program.add_input(var->name() + std::string(kOffsetsSuffix), Type::unranked(DType::I64), Shape{-1}));
+    translator.offsets().attach(translator.current(*var), program.add_input(var->name() + std::string(kOffsetsSuffix),
+                                                                            Type::unranked(DType::I64), Shape{-1}));
   }
 }
 
-void add_outputs(Program& program, Translator& translator, const Ports& outputs) {
+void add_outputs(Program& program, Translator& translator, const Strings& names) {
   Values results;
-  Strings names;
-  for (const VarDesc* var : outputs) {
-    results.push_back(translator.read(var->name()));
-    names.push_back(var->name());
+  for (const std::string& name : names) {
+    results.push_back(translator.scope().find_variable(name) ? translator.read(name)
+                                                             : cf::expose(program.body(), name));
+    if (!results.back()) fail("the program has no variable {}", quote(name));
   }
-  program.set_output_names(names);
-  names = program.output_names();
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    Value* offsets = translator.scope().offsets(*outputs[i]);
-    if (!offsets) continue;
-    results.push_back(offsets);
-    names.push_back(names[i] + std::string(kOffsetsSuffix));
-  }
-  Builder(program.body()).create("cf.return", results);
-  program.set_output_names(names);
+  translator.offsets().add_outputs(program, results, names);
 }
 
 Program translate(Context& context, const ProgramDesc& desc, const Weights& weights, const Ports& inputs,
-                  const Ports& outputs) {
+                  const Strings& outputs) {
   Program program(context);
   Translator translator(desc, weights, program.body());
   add_inputs(program, translator, inputs);
@@ -124,11 +126,16 @@ Model read(Context& context, const Path& path, std::string_view bytes, const Loa
     fail("the file is cut short or damaged, or is not a Paddle program");
   }
   const Ports inputs = ports_named(desc, port_names(desc, "feed"));
-  const Ports outputs = ports_named(desc, options.fetch.empty() ? port_names(desc, "fetch") : options.fetch);
-  Model model{summarize(context, desc, inputs, outputs)};
+  const Strings fetched = port_names(desc, "fetch"), outputs = options.fetch.empty() ? fetched : options.fetch;
+  Model model{summarize(context, desc, inputs, ports_named(desc, fetched))};
   if (!model.summary.unsupported_ops.empty()) return model;
   if (outputs.empty()) fail("the program fetches nothing: it is not an inference model");
-  model.program = translate(context, desc, read_weights(desc, path, options.weights), inputs, outputs);
+  const SavedVariables saved = saved_variables(desc);
+  if (const auto odd = std::ranges::find(saved, Type(), &SavedVariables::value_type::second); odd != saved.end()) {
+    fail("the variable {} is not a dense tensor", quote(odd->first));
+  }
+  model.weights_path = find_weights(saved, path, options.weights);
+  model.program = translate(context, desc, read_weights(saved, model.weights_path), inputs, outputs);
   return model;
 }
 

@@ -33,12 +33,6 @@ Value* Scope::value(const VarDesc& var) const {
   return outer_ ? outer_->value(var) : nullptr;
 }
 
-Value* Scope::offsets(const VarDesc& var) const {
-  const auto found = offsets_.find(&var);
-  if (found != offsets_.end()) return found->second;
-  return outer_ ? outer_->offsets(var) : nullptr;
-}
-
 void Scope::bind(const VarDesc& var, Value* value) {
   if (values_.insert_or_assign(&var, value).second && !declares(var)) outer_writes_.push_back(&var);
 }

@@ -30,10 +30,6 @@ class Scope {
   /// Null if the variable has no value yet.
   Value* value(const VarDesc& var) const;
   void bind(const VarDesc& var, Value* value);
-  /// The sequence offsets that go with the variable's value; null if it has none. They do not leave their block.
-  Value* offsets(const VarDesc& var) const;
-  void bind_offsets(const VarDesc& var, Value* offsets) { offsets_[&var] = offsets; }
-
   /// The variables of enclosing blocks that were bound here, in order of first write.
   const Variables& outer_writes() const { return outer_writes_; }
 
@@ -44,7 +40,7 @@ class Scope {
   Block& target_;
   Scope* outer_;
   std::unordered_map<std::string, const VarDesc*> variables_;
-  std::unordered_map<const VarDesc*, Value*> values_, offsets_;
+  std::unordered_map<const VarDesc*, Value*> values_;
   Variables outer_writes_;
 };
 

@@ -15,10 +15,6 @@ constexpr std::string_view kHole = "@EMPTY@";
 
 bool is_feed_or_fetch(const std::string& type) { return type == "feed" || type == "fetch"; }
 
-bool takes_attr(const paddle::Row& row, std::string_view name) {
-  return std::ranges::count(row.attrs, name, &AttrDef::name) > 0;
-}
-
 /// Paddle ignores attributes that an op does not define, but those that its own optimiser adds change the result.
 void refuse_if_fused(const AttrDesc& attr, const Attribute& value) {
   const std::string &name = attr.name(), text = value.str();
@@ -28,13 +24,6 @@ void refuse_if_fused(const AttrDesc& attr, const Attribute& value) {
   if ((fuses && !is_off) || (name == "mkldnn_data_type" && text == "\"int8\"")) {
     fail("{} = {} is not supported", name, text);
   }
-}
-
-bool is_lod_slot(std::string_view slot) { return slot.ends_with(paddle::kLodSuffix); }
-
-/// The slot that holds the variables of `slot`.
-std::string_view base_of(std::string_view slot) {
-  return is_lod_slot(slot) ? slot.substr(0, slot.size() - paddle::kLodSuffix.size()) : slot;
 }
 
 void refuse_unknown_inputs(const OpDesc& op, const paddle::Row& row) {
@@ -48,24 +37,22 @@ void refuse_unknown_inputs(const OpDesc& op, const paddle::Row& row) {
 struct Operands {
   Strings slots;
   Values values;
-  /// Of the first that has any.
-  Value* offsets = nullptr;
 };
 
 Operands operands_of(Translator& t, const OpDesc& op, const paddle::Row& row) {
   Operands operands;
   for (const std::string_view slot : row.inputs) {
     const AttrDesc* attr = find_attr(op, slot);
-    const auto in_slot = std::ranges::count(row.outputs, slot) > 0 && !is_lod_slot(slot) ? outputs_in : inputs_in;
-    for (const std::string& name : attr ? variables_of(*attr) : in_slot(op, base_of(slot))) {
+    const bool is_changed = std::ranges::count(row.outputs, slot) > 0;
+    for (const std::string& name : attr         ? variables_of(*attr)
+                                   : is_changed ? outputs_in(op, slot)
+                                                : inputs_in(op, slot)) {
       if (name == kHole) continue;
-      Value* offsets = t.scope().offsets(t.scope().variable(name));
-      if (!operands.offsets) operands.offsets = offsets;
-      if (is_lod_slot(slot) && !offsets) continue;
       operands.slots.emplace_back(slot);
-      operands.values.push_back(is_lod_slot(slot) ? offsets : t.read(name));
+      operands.values.push_back(t.read(name));
     }
   }
+  t.offsets().supply(row, operands.slots, operands.values);
   return operands;
 }
 
@@ -76,24 +63,24 @@ Attributes attributes_of(const OpDesc& op, const paddle::Row& row) {
     const auto value = value_of(attr);
     if (!value) continue;
     refuse_if_fused(attr, *value);
-    if (takes_attr(row, attr.name())) attributes.push_back({attr.name(), *value});
+    if (paddle::find_attr(row, attr.name())) attributes.push_back({attr.name(), *value});
   }
   return attributes;
 }
 
-/// The variable that a result goes to, or goes with as its offsets. A hole where the file does not want it.
-struct Target {
-  std::string name;
-  bool is_offsets;
-};
-
-std::vector<Target> targets_of(const OpDesc& op, const paddle::Row& row) {
-  std::vector<Target> targets;
+/// The variable that each result goes to. A hole where the file does not want it.
+Strings targets_of(const OpDesc& op, const paddle::Row& row) {
+  size_t each = 1;
+  for (const std::string_view slot : row.outputs) each = std::max(each, outputs_in(op, paddle::base_of(slot)).size());
+  Strings targets;
   for (const std::string_view slot : row.outputs) {
-    const Strings variables = outputs_in(op, base_of(slot));
-    for (const std::string& name : variables.empty() ? Strings{std::string(kHole)} : variables) {
-      targets.push_back({name, is_lod_slot(slot)});
+    const Strings variables = outputs_in(op, slot.substr(0, slot.ends_with("[]") ? slot.size() - 2 : slot.size()));
+    const size_t count = paddle::is_variadic(slot) ? each : 1;
+    if (!variables.empty() && variables.size() != count) {
+      fail("the output {} must hold {} variables, found {}", paddle::base_of(slot), count, variables.size());
     }
+    targets.insert(targets.end(), variables.begin(), variables.end());
+    if (variables.empty()) targets.insert(targets.end(), count, std::string(kHole));
   }
   return targets;
 }
@@ -133,22 +120,19 @@ void Translator::translate_ordinary(const OpDesc& op) {
   const paddle::Row& row = *paddle::find_row(builder_.context(), op.type());
   refuse_unknown_inputs(op, row);
   const Operands operands = operands_of(*this, op, row);
-  const std::vector<Target> targets = targets_of(op, row);
+  const Strings targets = targets_of(op, row);
 
   Attributes attributes = attributes_of(op, row);
   attributes.push_back(paddle::slots_attribute(row, operands.slots));
-  if (takes_attr(row, paddle::kResultCount)) attributes.push_back({paddle::kResultCount, std::ssize(targets)});
-  if (takes_attr(row, paddle::kScalarAsVector) && targets[0].name != kHole) {
-    attributes.push_back({paddle::kScalarAsVector, declared_shape(scope_.variable(targets[0].name)) == Shape{1}});
+  if (paddle::find_attr(row, paddle::kResultCount)) attributes.push_back({paddle::kResultCount, std::ssize(targets)});
+  if (paddle::find_attr(row, paddle::kScalarAsVector) && targets[0] != kHole) {
+    attributes.push_back({paddle::kScalarAsVector, declared_shape(scope_.variable(targets[0])) == Shape{1}});
   }
 
-  const bool passes_offsets =
-      std::ranges::none_of(row.inputs, is_lod_slot) && std::ranges::none_of(row.outputs, is_lod_slot);
-  for (Value* result : add("paddle." + op.type(), operands.values, attributes, targets.size()).results()) {
-    const auto& [name, is_offsets] = targets[result->index()];
-    if (name == kHole) continue;
-    if (!is_offsets) write(scope_.variable(name), result);
-    scope_.bind_offsets(scope_.variable(name), is_offsets ? result : passes_offsets ? operands.offsets : nullptr);
+  const Operation& added = add("paddle." + op.type(), operands.values, attributes, targets.size());
+  offsets().follow(added);
+  for (Value* result : added.results()) {
+    if (const std::string& name = targets[result->index()]; name != kHole) write(scope_.variable(name), result);
   }
 }
 

@@ -6,6 +6,7 @@
 #include "pir/builder.h"
 #include "pir/printer.h"
 #include "translator/legacy/scope.h"
+#include "translator/paddle/sequence_offsets.h"
 
 namespace pirogue::legacy {
 
@@ -26,6 +27,7 @@ class Translator {
 
   Scope& scope() { return scope_; }
   Builder& builder() { return builder_; }
+  SequenceOffsets& offsets() { return shared_->offsets; }
 
   /// Makes the value that a variable has before any write: its saved weight, an empty list, or else an unset value.
   /// That stands in the block that declares the variable, before the op that is being built there.
@@ -45,6 +47,7 @@ class Translator {
     const Weights& weights;
     std::vector<std::pair<const VarDesc*, const Value*>> weights_read;
     std::set<int64_t> blocks_taken = {0};
+    SequenceOffsets offsets;
 
     const BlockDesc& take_block(int64_t index);
   };

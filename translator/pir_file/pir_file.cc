@@ -1,5 +1,7 @@
 #include "translator/pir_file/pir_file.h"
 
+#include "dialects/cf/transforms/expose.h"
+#include "pir/inference.h"
 #include "pir/parser.h"
 #include "pir/text.h"
 #include "pir/verifier.h"
@@ -73,7 +75,9 @@ void refuse_to_replace_foreign(const Path& weights) {
 Model read(Context& context, const Path& path, std::string_view text, const LoadOptions& options) {
   Program program = parse_with_weights(context, path, text, options);
   if (!options.fetch.empty()) {
+    for (const std::string& name : options.fetch) cf::expose(program.body(), name);
     program.fetch(options.fetch);
+    infer_types(program.body());
     verify(program);
   }
   return {summarize(program), std::move(program)};

@@ -34,10 +34,7 @@ void absorb(Operation& first, Operation& second) {
       if (!op->has(Trait::Terminator)) op->move_before(start);
     }
     for (const Value* result : first.results()) {
-      const std::vector<Use> uses = result->uses();
-      for (const Use& use : uses) {
-        if (region.ancestor_of(*use.user)) use.user->set_operand(use.index, yields[result->index()]);
-      }
+      replace_uses_inside(region, result, yields[result->index()]);
     }
     Values all_yields = region.terminator().operands();
     all_yields.insert(all_yields.end(), yields.begin(), yields.end());

@@ -1,4 +1,4 @@
-#include "translator/input_types.h"
+#include "translator/paddle/input_types.h"
 
 #include "pir/inference.h"
 

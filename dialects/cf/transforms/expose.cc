@@ -1,0 +1,44 @@
+#include "dialects/cf/transforms/expose.h"
+
+#include "pir/builder.h"
+
+namespace pirogue::cf {
+namespace {
+
+void append(Operation& op, Value* operand) {
+  Values operands = op.operands();
+  operands.push_back(operand);
+  op.set_operands(std::move(operands));
+}
+
+Value* hand_out(Operation& owner, Value* value) {
+  Value* unset = Builder(owner)("cf.unset", {});
+  for (const auto& region : owner.regions()) {
+    append(region->terminator(), region.get() == value->block() ? value : unset);
+  }
+  if (owner.has(Trait::Loop)) {
+    append(owner, unset);
+    owner.region().add_argument({});
+  }
+  Value* result = owner.add_result({});
+  result->set_name(value->name());
+  return result;
+}
+
+}  // namespace
+
+Value* expose(Block& block, const std::string& name) {
+  for (Operation* op = block.size() == 0 ? nullptr : &*std::prev(block.end()); op; op = op->previous()) {
+    for (Value* result : op->results()) {
+      if (result->name() == name) return result;
+    }
+    for (const auto& region : op->regions()) {
+      if (Value* inner = op->has(Trait::Branch | Trait::Loop) ? expose(*region, name) : nullptr) {
+        return hand_out(*op, inner);
+      }
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace pirogue::cf

@@ -1,0 +1,152 @@
+#include <algorithm>
+
+#include "pir/clone.h"
+#include "tools/cli/calls.h"
+#include "tools/cli/commands.h"
+#include "tools/compare/counterparts.h"
+
+namespace pirogue::cli {
+namespace {
+
+/// One of the two models, under its settings.
+class Side {
+ public:
+  explicit Side(Options options)
+      : options_(std::move(options)),
+        engine_(engine_options(options_)),
+        model_(open_model(engine_.context(), options_.model, options_.load)),
+        program_(take_program(model_, options_.model)) {
+    check_pass_names(engine_, options_);
+  }
+
+  const Program& program() const { return program_; }
+  /// Without its version.
+  std::string format() const { return model_.summary.format.substr(0, model_.summary.format.find(',')); }
+
+  /// Compiles the program with `outputs` in place of its own, and runs it.
+  std::vector<Tensor> run(const NamedTensors& inputs, const Values& outputs) {
+    const Values own = program_.outputs();
+    program_.body().terminator().set_operands(outputs);
+    Program cut = clone(program_);
+    program_.body().terminator().set_operands(own);
+    cut.set_output_names(Strings(outputs.size(), "value"));
+    return at_place(options_.model, [&] {
+      return Executable(std::move(cut), engine_.registry(), options_.compile).run(inputs, {}, options_.limits);
+    });
+  }
+
+ private:
+  Options options_;
+  Engine engine_;
+  Model model_;
+  Program program_;
+};
+
+using Pairs = std::span<const Counterparts>;
+using Differences = std::vector<std::optional<std::string>>;
+
+struct Comparison {
+  Side &first, &second;
+  const NamedTensors& inputs;
+
+  Differences of(Pairs pairs, const Tolerance& tolerance) const {
+    Values left, right;
+    for (const auto& [a, b] : pairs) {
+      left.push_back(a);
+      right.push_back(b);
+    }
+    const std::vector<Tensor> found = first.run(inputs, left), expected = second.run(inputs, right);
+    Differences differences;
+    for (size_t i = 0; i < pairs.size(); ++i) differences.push_back(difference(found[i], expected[i], tolerance));
+    return differences;
+  }
+
+  /// `pairs` ends in one that differs.
+  std::pair<size_t, std::string> first_difference(Pairs pairs, const Tolerance& tolerance) const {
+    // Rounding leaves small elements far apart, which is not to be blamed while there is anything worse.
+    for (const bool of_largest : {true, false}) {
+      const Differences all = of(pairs, {tolerance.relative, tolerance.absolute, of_largest});
+      const auto found = std::ranges::find_if(all, [](const auto& each) { return each.has_value(); });
+      if (found != all.end()) return {found - all.begin(), **found};
+    }
+    // Fetching every value kept ops from being fused, and the fault is in a fusion. So fetch one at a time.
+    const auto agrees = [&](const Counterparts& pair) { return !of({&pair, 1}, tolerance)[0]; };
+    const size_t place = std::ranges::partition_point(pairs.first(pairs.size() - 1), agrees) - pairs.begin();
+    return {place, of(pairs.subspan(place, 1), tolerance)[0].value_or("it differs only beside the other outputs")};
+  }
+};
+
+std::vector<Counterparts> paired_outputs(const Program& first, const Program& second) {
+  const auto plain = [](const Program& program) {
+    Values outputs;
+    for (size_t i = 0; i < program.outputs().size(); ++i) {
+      if (!program.output_names()[i].ends_with(kOffsetsSuffix)) outputs.push_back(program.outputs()[i]);
+    }
+    return outputs;
+  };
+  const Values left = plain(first), right = plain(second);
+  if (left.size() != right.size()) fail("the models have {} and {} outputs", left.size(), right.size());
+  std::vector<Counterparts> pairs;
+  for (size_t i = 0; i < left.size(); ++i) pairs.push_back({left[i], right[i]});
+  return pairs;
+}
+
+/// Prints what it finds, and says whether the outputs agree.
+bool compare_call(const Comparison& comparison, const Tolerance& tolerance) {
+  const Program &first = comparison.first.program(), &second = comparison.second.program();
+  const std::vector<Counterparts> outputs = paired_outputs(first, second);
+  const Differences differences = comparison.of(outputs, tolerance);
+  std::optional<Counterparts> differing;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    fmt::print("output {}: {}\n", first.output_names()[i], differences[i].value_or("agrees"));
+    if (differences[i] && !differing) differing = outputs[i];
+  }
+  if (!differing) return true;
+  std::vector<Counterparts> pairs =
+      counterparts(first, second, comparison.first.format() == comparison.second.format());
+  pairs.push_back(*differing);
+  const auto [place, how] = comparison.first_difference(pairs, tolerance);
+  const Value* value = pairs[place].first;
+  fmt::print("first op that differs: {}: {}\n", value->producer() ? value->producer()->describe() : value->name(), how);
+  return false;
+}
+
+/// What one model is held to: its run without the flags, or if there are none, its plain run.
+Options baseline_for(const Options& options) {
+  Options baseline{.model = options.model,
+                   .load = options.load,
+                   .engine = {.plugins = options.engine.plugins},
+                   .limits = options.limits};
+  const bool has_flags = options.engine.backends || !options.compile.optimize ||
+                         !options.compile.disabled_passes.empty() || options.compile.threads != 0 ||
+                         options.device != baseline.device || options.precision != baseline.precision;
+  if (has_flags) return baseline;
+  baseline.engine.backends = Strings{};
+  baseline.compile.optimize = false;
+  return baseline;
+}
+
+}  // namespace
+
+void compare(const Options& options) {
+  Strings inputs = options.inputs;
+  Options other = baseline_for(options);
+  if (!inputs.empty() && !inputs[0].ends_with(".npz") && !inputs[0].ends_with(".npy")) {
+    other = options;
+    other.model = inputs[0];
+    other.load.weights.reset();
+    inputs.erase(inputs.begin());
+  }
+  const Calls calls(inputs);
+  Side first(options), second(other);
+  bool agree = true;
+  for (size_t call = 0; call < calls.size(); ++call) {
+    if (calls.size() > 1) fmt::print("call {}\n", call);
+    const NamedTensors given = calls.read(call, first.program());
+    calls.about(call, [&] { agree &= compare_call({first, second, given}, options.tolerance); });
+  }
+  std::fflush(stdout);
+  if (!agree) fail("the outputs differ");
+}
+
+}  // namespace pirogue::cli

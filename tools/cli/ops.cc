@@ -1,0 +1,61 @@
+#include <algorithm>
+
+#include "dialects/paddle/signature.h"
+#include "dialects/tensor/window.h"
+#include "pir/text.h"
+#include "tools/cli/commands.h"
+
+namespace pirogue::cli {
+namespace {
+
+std::string names_in(const paddle::Row& row, paddle::Era era) {
+  Strings names;
+  for (const paddle::Signature& signature : signatures_of(row, era)) {
+    names.push_back(fmt::format("`{}`", signature.name));
+  }
+  return names.empty() ? "as other ops" : join(names);
+}
+
+/// With their dtypes, where those are few.
+std::string backends_of(const OpDef& def, const KernelRegistry& registry) {
+  if (def.has(Trait::View | Trait::Constant)) return "needs no kernel";
+  Strings takers;
+  for (const std::string& backend : registry.backends()) {
+    std::vector<DType> dtypes;
+    std::ranges::copy_if(kAllDTypes, std::back_inserter(dtypes), [&](DType dtype) {
+      const auto takes = [&](const std::string& op, std::string_view layout) {
+        return registry.find({op, backend, dtype, std::string(layout)});
+      };
+      return takes(def.name, "") || takes(def.name, tensor::kChannelsFirst) || takes(def.name, tensor::kChannelsLast) ||
+             (def.formula && takes("expr.map", ""));
+    });
+    if (!dtypes.empty()) takers.push_back(dtypes.size() > 2 ? backend : fmt::format("{} ({})", backend, join(dtypes)));
+  }
+  if (def.expand) takers.emplace_back("or as its parts");
+  return takers.empty() ? "needs no kernel" : join(takers);
+}
+
+}  // namespace
+
+void ops(const Options& options) {
+  Engine engine(options.engine);
+  fmt::print(
+      "# Ops\n\n`pirogue ops` prints this page.\n\n## Paddle's ops\n\n"
+      "Each is read under its own name from legacy programs, and is read and written under the names beside it.\n"
+      "Each runs as some of the tensor ops below, on their back ends.\n\n| Op | `.pdmodel` | `.json` "
+      "|\n|---|---|---|\n");
+  for (const auto& [name, def] : engine.context().ops()) {
+    if (def.dialect() != "paddle") continue;
+    const auto& row = *static_cast<const paddle::Row*>(def.details.get());
+    fmt::print("| `{}` | {} | {} |\n", row.type, names_in(row, paddle::Era::Paddle2),
+               names_in(row, paddle::Era::Paddle3));
+  }
+  fmt::print(
+      "\n## Tensor ops\n\nThese are in `.pir` files. The first back end that takes an op's shapes and dtype runs "
+      "it.\n\n| Op | Back ends |\n|---|---|\n");
+  for (const auto& [name, def] : engine.context().ops()) {
+    if (def.dialect() == "tensor") fmt::print("| `{}` | {} |\n", name, backends_of(def, engine.registry()));
+  }
+}
+
+}  // namespace pirogue::cli

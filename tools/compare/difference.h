@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "pir/tensor.h"
+
+namespace pirogue {
+
+struct Tolerance {
+  double relative = 1e-4, absolute = 1e-5;
+  /// Whether `relative` is of the tensor's largest element, and not of each element.
+  bool of_largest = false;
+};
+
+/// Says how two tensors differ, if they do. Integers must be equal, and a NaN equals a NaN.
+std::optional<std::string> difference(const Tensor& found, const Tensor& expected, const Tolerance& tolerance);
+
+}  // namespace pirogue

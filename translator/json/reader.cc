@@ -1,0 +1,157 @@
+#include "translator/json/reader.h"
+
+#include "dialects/cf/transforms/expose.h"
+#include "pir/cleanup.h"
+#include "pir/text.h"
+#include "pir/verifier.h"
+#include "translator/json/translator.h"
+#include "translator/paddle/input_types.h"
+#include "translator/paddle/weights.h"
+
+namespace pirogue::json {
+namespace {
+
+using Kind = Attribute::Kind;
+
+constexpr int kNewestVersion = 4;
+
+/// What can be said of a program before it is translated.
+struct Survey {
+  ModelSummary summary;
+  SavedVariables saved;
+  std::vector<const Json*> inputs;
+  /// By their attribute `col`.
+  std::multimap<int64_t, const Json*> outputs;
+};
+
+Json parse(std::string_view bytes) {
+  // A region takes six levels. Copying and comparing deeper JSON would overflow the stack.
+  const auto limit_depth = [](int depth, Json::parse_event_t, const Json&) {
+    if (depth > 8 * kMaxNesting) fail("blocks nest deeper than the limit of {}", kMaxNesting);
+    return true;
+  };
+  return Json::parse(bytes, limit_depth);
+}
+
+int version_of(const Json& file) {
+  if (!file.contains("base_code") || file.at("base_code").value("magic", "") != "pir") {
+    fail("this is JSON, but not a Paddle program");
+  }
+  const int version = file.at("base_code").at("version").get<int>();
+  if (version < 0 || version > kNewestVersion) {
+    fail("the file has version {}, and the newest that can be read is {}", version, kNewestVersion);
+  }
+  return version;
+}
+
+std::string port_name(const Json& op) { return attr_of(op, "name", Kind::String).as_string(); }
+Type result_type(const Json& op) { return type_of(op.at("O").at(0).at("TT")); }
+
+void survey_block(const Json& block, Survey& survey, bool is_top) {
+  for (const Json& op : block.at("ops")) {
+    const std::string name = name_of(op);
+    ++survey.summary.op_counts[name];
+    if (is_top && (name == "data" || name == "feed")) survey.inputs.push_back(&op);
+    if (is_top && name == "fetch") survey.outputs.emplace(attr_of(op, "col", Kind::Int).as_int(), &op);
+    if (name == "parameter" && (!op.contains("OA") || op.at("OA").at(0) == 1)) {
+      const Type type = type_of(op.at("O").at("TT"));
+      if (!type.is_tensor()) fail("the parameter {} is not a dense tensor", op.at("A").at(3).dump());
+      survey.saved.emplace(op.at("A").at(3).get<std::string>(), type);
+    }
+    if (!op.contains("regions")) continue;
+    for (const Json& region : op.at("regions")) {
+      for (const Json& inner : region.at("blocks")) survey_block(inner, survey, false);
+    }
+  }
+}
+
+Survey survey_of(const Json& body, const Vocabulary& vocabulary) {
+  Survey survey;
+  survey_block(body, survey, true);
+  ModelSummary& summary = survey.summary;
+  summary.weight_bytes = declared_bytes(survey.saved);
+  for (const Json* op : survey.inputs) summary.inputs.push_back({port_name(*op), result_type(*op)});
+  for (const auto& [column, op] : survey.outputs) summary.outputs.push_back({port_name(*op), result_type(*op)});
+  for (const auto& [name, count] : summary.op_counts) {
+    if (!Translator::supports(vocabulary, name)) summary.unsupported_ops.push_back(name);
+  }
+  return survey;
+}
+
+void add_inputs(Program& program, Translator& translator, const Survey& survey) {
+  for (const Json* op : survey.inputs) {
+    const Type type = result_type(*op);
+    if (!type.is_tensor()) fail("the input {} is not a dense tensor", quote(port_name(*op)));
+    Shape declared;
+    for (const Dim& dim : type.dims()) declared.push_back(dim.is_constant() ? dim.value() : -1);
+    translator.define(op->at("O").at(0), program.add_input(port_name(*op), Type::unranked(type.dtype()), declared));
+  }
+}
+
+void add_outputs(Program& program, Translator& translator, const Survey& survey) {
+  Values outputs;
+  Strings names;
+  for (const auto& [column, op] : survey.outputs) {
+    outputs.push_back(translator.read(op->at("O").at(0)));
+    names.push_back(port_name(*op));
+    outputs.back()->set_name(names.back());
+  }
+  translator.offsets().add_outputs(program, outputs, names);
+}
+
+/// State that outlives a call is not supported, and must not be dropped in silence.
+void refuse_changed_weights(const Json& body, const Translator& translator) {
+  for (const Json& op : body.at("ops")) {
+    if (name_of(op) == "parameter" && !translator.read(op.at("O"))->constant()) {
+      fail("the program updates the parameter {}, which is not supported", op.at("A").at(3).dump());
+    }
+  }
+}
+
+Model read_model(Context& context, const Path& path, const Json& file, const LoadOptions& options) {
+  const int version = version_of(file);
+  const Json& body = file.at("program").at("regions").at(0).at("blocks").at(0);
+  const Vocabulary vocabulary = vocabulary_of(context);
+  const Survey survey = survey_of(body, vocabulary);
+  Model model{survey.summary};
+  model.summary.format = fmt::format("Paddle 3 JSON, version {}", version);
+  if (!model.summary.unsupported_ops.empty()) return model;
+  if (survey.outputs.empty() && options.fetch.empty()) {
+    fail("the program fetches nothing: it is not an inference model");
+  }
+
+  model.weights_path = find_weights(survey.saved, path, options.weights);
+  const Weights weights = read_weights(survey.saved, model.weights_path);
+  Program& program = model.program.emplace(context);
+  Translator translator(vocabulary, weights, program.body());
+  add_inputs(program, translator, survey);
+  translator.translate(body);
+  refuse_changed_weights(body, translator);
+  add_outputs(program, translator, survey);
+  for (const std::string& name : options.fetch) cf::expose(program.body(), name);
+  if (!options.fetch.empty()) program.fetch(options.fetch);
+  eliminate_dead_code(program.body());
+  settle_input_types(program);
+  verify(program);
+  return model;
+}
+
+}  // namespace
+
+bool looks_like_program(std::string_view bytes) {
+  const size_t first = bytes.find_first_not_of(" \t\r\n", bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0);
+  // A legacy program starts with a newline and its first block's length, which may be any byte. Its index follows.
+  return first != std::string_view::npos && bytes[first] == '{' &&
+         bytes.substr(0, 8).find('\x08') == std::string_view::npos;
+}
+
+Model read(Context& context, const Path& path, std::string_view bytes, const LoadOptions& options) {
+  try {
+    return read_model(context, path, parse(bytes), options);
+  } catch (const Json::exception& error) {
+    const std::string_view message = error.what();
+    fail("the file is cut short or damaged: {}", message.substr(message.find(' ') + 1));
+  }
+}
+
+}  // namespace pirogue::json

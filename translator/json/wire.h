@@ -1,0 +1,30 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "pir/attribute.h"
+#include "pir/type.h"
+
+/// Types and attributes, as Paddle 3's JSON has them.
+namespace pirogue::json {
+
+using Json = nlohmann::json;
+
+/// A tensor's type with `?` for open sizes; `none` for any other kind.
+Type type_of(const Json& type);
+bool is_vector(const Json& type);
+bool is_array(const Json& type);
+/// For a tensor or a list of them.
+Json json_of(const Type& type);
+Json vector_of(const std::vector<Json>& types);
+
+/// Null if the op has no such attribute.
+const Json* find_attr(const Json& op, std::string_view name);
+/// The value of an attribute, as `kind`, whatever its width in the file. A dtype is its legacy code.
+Attribute value_of(const Json& attr, Attribute::Kind kind);
+/// The same, for one that the op must have.
+Attribute attr_of(const Json& op, std::string_view name, Attribute::Kind kind);
+/// `wire` is as in a signature, or `dtype`.
+Json named_attr(std::string_view name, const Attribute& value, std::string_view wire = "");
+
+}  // namespace pirogue::json

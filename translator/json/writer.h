@@ -1,0 +1,11 @@
+#pragma once
+
+#include "pir/printer.h"
+#include "pir/program.h"
+
+namespace pirogue::json {
+
+/// The text of a program that was restated for Paddle 3. Its parameters are added to `weights`.
+std::string text_of(const Program& program, Weights& weights);
+
+}  // namespace pirogue::json

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "pir/printer.h"
+#include "pir/program.h"
+
+namespace pirogue::legacy {
+
+/// The bytes of a program that was restated for Paddle 2. Its persistent variables are added to `weights`.
+std::string bytes_of(const Program& program, Weights& weights);
+
+}  // namespace pirogue::legacy

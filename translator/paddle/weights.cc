@@ -1,0 +1,149 @@
+#include "translator/paddle/weights.h"
+
+#include <algorithm>
+#include <map>
+
+#include "dialects/paddle/paddle.h"
+#include "pir/text.h"
+#include "translator/paddle/program_desc.pb.h"
+
+namespace pirogue {
+namespace {
+
+Tensor read_record(ByteReader& in, const Type& declared) {
+  const auto expect_version_zero = [&] {
+    if (in.take<uint32_t>() != 0) fail("this is not a tensor as Paddle saves it");
+  };
+  expect_version_zero();
+  for (auto lod_levels = in.take<uint64_t>(); lod_levels > 0; --lod_levels) in.take(in.take<uint64_t>());
+  expect_version_zero();
+  const std::string_view header = in.take(in.take<uint32_t>());
+  legacy::TensorDesc desc;
+  if (!desc.ParseFromString(std::string(header))) fail("the tensor's header is damaged");
+  const DType dtype = paddle::dtype_of_code(desc.dtype());
+  const Shape shape(desc.dims().begin(), desc.dims().end());
+  const size_t bytes = checked_byte_size(dtype, shape);
+  const Type found = Type::of_shape(dtype, shape);
+  // A variable that was never given elements is saved as f32.
+  if (const auto own = declared.static_shape(); bytes == 0 && own && element_count(*own) == 0) {
+    return {declared.dtype(), *own};
+  }
+  // Eras differ on whether a scalar has the shape [1].
+  const bool is_scalar = element_count(shape) == 1 && product(declared.dims()) == 1 && dtype == declared.dtype();
+  if (!is_scalar && !compatible(found, declared)) {
+    fail("the program declares {}, but the file holds {}", declared, found);
+  }
+  return Tensor::copy_of(dtype, shape, in.take(bytes).data());
+}
+
+void read_file(const Path& path, const SavedVariables& variables, Weights& weights) {
+  const FileBytes content(path);
+  at_place("weights " + path.string(), [&] {
+    if (content.view().starts_with('\x80')) fail("pickled weights are not supported; export the model for inference");
+    if (content.view().starts_with("version https://git-lfs")) {
+      fail("this is a Git LFS pointer; fetch the file with git lfs pull");
+    }
+    ByteReader in(content.view());
+    for (const auto& entry : variables) {
+      weights[entry.first] = at_place(quote(entry.first), [&] { return read_record(in, entry.second); });
+    }
+    if (in.left() > 0) fail("they do not fit the program: {} bytes are left over", in.left());
+  });
+}
+
+Weights read_folder(const Path& folder, const SavedVariables& variables) {
+  Weights weights;
+  for (const auto& [name, type] : variables) {
+    const Path relative = Path(name).lexically_normal();
+    if (relative.empty() || relative.is_absolute() || *relative.begin() == ".." ||
+        name.find('\0') != std::string::npos) {
+      fail("the weight {} would lie outside the model's folder", quote(name));
+    }
+    if (!is_file(folder / relative)) {
+      fail("the weight {} is missing: there is no {}", quote(name), (folder / relative).string());
+    }
+    read_file(folder / relative, {{name, type}}, weights);
+  }
+  return weights;
+}
+
+/// What comes before a tensor's elements.
+std::string record_header(const Tensor& tensor) {
+  legacy::TensorDesc desc;
+  desc.set_dtype(static_cast<int>(paddle::code_of_dtype(tensor.dtype())));
+  desc.mutable_dims()->Add(tensor.shape().begin(), tensor.shape().end());
+  const auto size = static_cast<uint32_t>(desc.ByteSizeLong());
+  // Two versions and a count of LoD levels, all zero.
+  return std::string(16, 0) + std::string(reinterpret_cast<const char*>(&size), sizeof size) + desc.SerializeAsString();
+}
+
+bool holds_exactly(const Path& path, const Weights& weights) {
+  const FileBytes content(path);
+  std::string_view rest = content.view();
+  for (const auto& [name, tensor] : weights) {
+    const std::string header = record_header(tensor);
+    if (!rest.starts_with(header) || !rest.substr(header.size()).starts_with(tensor.bytes())) return false;
+    rest.remove_prefix(header.size() + tensor.byte_size());
+  }
+  return rest.empty();
+}
+
+Path weights_beside(Path program) { return program.replace_extension(".pdiparams"); }
+
+}  // namespace
+
+std::optional<Path> find_weights(const SavedVariables& variables, const Path& program_path,
+                                 const std::optional<Path>& given) {
+  if (variables.empty()) return std::nullopt;
+  if (given) return given;
+  const Path folder = program_path.has_parent_path() ? program_path.parent_path() : ".";
+  const Path usual = weights_beside(program_path);
+  for (const Path& candidate : {usual, folder / "params", folder / "__params__"}) {
+    if (is_file(candidate)) return candidate;
+  }
+  if (std::ranges::any_of(variables, [&](const auto& entry) { return is_file(folder / entry.first); })) return folder;
+  if (const Path pickled = Path(program_path).replace_extension(".pdparams"); is_file(pickled)) return pickled;
+  fail("the weights are missing: there is no {}, params, __params__ or file for each variable; name them with --params",
+       usual.string());
+}
+
+Weights read_weights(const SavedVariables& variables, const std::optional<Path>& path) {
+  if (!path) return {};
+  if (std::error_code ignored; std::filesystem::is_directory(*path, ignored)) return read_folder(*path, variables);
+  Weights weights;
+  read_file(*path, variables, weights);
+  return weights;
+}
+
+size_t declared_bytes(const SavedVariables& variables) {
+  size_t bytes = 0;
+  for (const auto& [name, type] : variables) {
+    if (const auto shape = type.static_shape()) bytes += checked_byte_size(type.dtype(), *shape);
+  }
+  return bytes;
+}
+
+void write_with_weights(const Path& path, std::string_view program, const Weights& weights,
+                        const std::optional<Path>& weights_in_use) {
+  const Path weights_path = weights_beside(path);
+  std::error_code ignored;
+  const bool is_shared = weights_in_use && std::filesystem::equivalent(*weights_in_use, weights_path, ignored);
+  if (is_shared && !holds_exactly(weights_path, weights)) {
+    fail("{} holds the weights of the source, and the translation needs others; choose another name",
+         weights_path.string());
+  }
+  AtomicFile program_file(path);
+  program_file.write(program);
+  program_file.flush();
+  if (!is_shared) {
+    AtomicFile weights_file(weights_path);
+    for (const auto& [name, tensor] : weights) {
+      weights_file.write(record_header(tensor));
+      weights_file.write(tensor.bytes());
+    }
+    weights_file.commit();
+  }
+  program_file.commit();
+}
+
+}  // namespace pirogue

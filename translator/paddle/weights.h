@@ -1,0 +1,29 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "pir/printer.h"
+#include "pir/type.h"
+#include "translator/files.h"
+
+/// The files in which every Paddle saves tensors for inference.
+namespace pirogue {
+
+/// The variables that a program says are saved, with their types. Their order here is that of a combined file.
+using SavedVariables = std::map<std::string, Type>;
+
+/// `given`, or else what lies beside the program: a combined file, or a folder with a file for each variable.
+/// Nothing if there are no variables.
+std::optional<Path> find_weights(const SavedVariables& variables, const Path& program,
+                                 const std::optional<Path>& given);
+/// Each is checked against its declared type.
+Weights read_weights(const SavedVariables& variables, const std::optional<Path>& path);
+size_t declared_bytes(const SavedVariables& variables);
+
+/// Writes a program, and its weights beside it as `.pdiparams`. Fails, having written nothing, if that would change
+/// `weights_in_use`.
+void write_with_weights(const Path& path, std::string_view program, const Weights& weights,
+                        const std::optional<Path>& weights_in_use);
+
+}  // namespace pirogue

@@ -1,0 +1,29 @@
+#include "translator/save.h"
+
+#include "dialects/paddle/transforms/restate.h"
+#include "pir/clone.h"
+#include "translator/json/writer.h"
+#include "translator/legacy/writer.h"
+#include "translator/paddle/weights.h"
+#include "translator/paddle/writing.h"
+#include "translator/pir_file/pir_file.h"
+
+namespace pirogue {
+
+void save(const Program& program, const Path& path, const std::optional<Path>& weights_in_use) {
+  if (path.extension() == ".pir") return pir_file::write(program, path);
+  const bool is_json = path.extension() == ".json";
+  if (!is_json && path.extension() != ".pdmodel") {
+    fail("cannot write {}: the name must end in .pir, .pdmodel or .json", path.string());
+  }
+  Weights weights;
+  const std::string bytes = at_place(fmt::format("cannot write {} for Paddle {}", path.string(), is_json ? 3 : 2), [&] {
+    Program restated = clone(program);
+    paddle::restate(restated, is_json ? paddle::Era::Paddle3 : paddle::Era::Paddle2);
+    settle_ranks(restated);
+    return is_json ? json::text_of(restated, weights) : legacy::bytes_of(restated, weights);
+  });
+  write_with_weights(path, bytes, weights, weights_in_use);
+}
+
+}  // namespace pirogue

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <optional>
+
+#include "pir/program.h"
+#include "translator/files.h"
+
+namespace pirogue {
+
+/// Writes the format that the suffix of `path` names, with the weights beside it. What the format cannot express is
+/// an error, as is a change to `weights_in_use`; then nothing is written.
+void save(const Program& program, const Path& path, const std::optional<Path>& weights_in_use = std::nullopt);
+
+}  // namespace pirogue
