@@ -89,11 +89,11 @@ class Writer {
     if (input->name().ends_with(kOffsetsSuffix)) {
       fail("the input {} holds sequence offsets, which Paddle 3's inputs lack", quote(input->name()));
     }
-    const Shape shape = shape_to_declare(program_, input);
+    const Type type = type_to_declare(program_, input);
     names_.take(input->name());
-    const Jsons attrs = {named_attr("name", input->name()), named_attr("shape", shape, "intarray"),
+    const Jsons attrs = {named_attr("name", input->name()), named_attr("shape", open_shape(type), "intarray"),
                          dtype_attr(input->dtype()), place(kAnywhere)};
-    ids_[input] = add("1.data", {}, attrs, {json_of(Type::of_shape(input->dtype(), shape))})[0];
+    ids_[input] = add("1.data", {}, attrs, {json_of(type)})[0];
   }
 
   void add_parameter(const Value* value) {

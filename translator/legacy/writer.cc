@@ -23,8 +23,7 @@ void add_feeds(const Program& program, BlockWriter& top, BlockWriter::Shared& sh
       continue;
     }
     if (!shared.names.take(input->name())) fail("an input cannot be named {}", quote(input->name()));
-    vars[input->index()] = &top.declare(shared.variables[input] = input->name(),
-                                        Type::of_shape(input->dtype(), shape_to_declare(program, input)));
+    vars[input->index()] = &top.declare(shared.variables[input] = input->name(), type_to_declare(program, input));
     vars[input->index()]->set_need_check_feed(true);
     top.add("feed", {{"X", {"feed"}}}, {{"Out", {input->name()}}}, {{"col", column++}});
   }

@@ -41,9 +41,14 @@ Shape open_shape(const Type& type) {
   return shape;
 }
 
-Shape shape_to_declare(const Program& program, const Value* input) {
+Type type_to_declare(const Program& program, const Value* input) {
   if (!input->type().has_rank()) fail("the input {} must be a tensor of known rank", input->name());
-  return program.declared_shape(input->index()).value_or(open_shape(input->type()));
+  Dims dims = input->type().dims();
+  const Shape declared = program.declared_shape(input->index()).value_or(Shape{});
+  for (size_t axis = 0; axis < std::min(dims.size(), declared.size()); ++axis) {
+    if (declared[axis] >= 0) dims[axis] = declared[axis];
+  }
+  return input->type().with_dims(std::move(dims));
 }
 
 void settle_ranks(Program& program) {
@@ -54,12 +59,8 @@ void settle_ranks(Program& program) {
   if (!is_open) return;
   std::vector<Facts> before;
   for (Value* input : program.inputs()) {
-    Dims dims = before.emplace_back(input->facts()).type.dims();
-    const Shape declared = shape_to_declare(program, input);
-    for (size_t axis = 0; axis < std::min(dims.size(), declared.size()); ++axis) {
-      if (declared[axis] >= 0) dims[axis] = declared[axis];
-    }
-    input->set_facts({input->type().with_dims(std::move(dims))});
+    before.push_back(input->facts());
+    input->set_facts({type_to_declare(program, input)});
   }
   if (!try_infer_types(program.body())) return;
   for (Value* input : program.inputs()) input->set_facts(before[input->index()]);

@@ -30,8 +30,8 @@ const auto& written_as(const Map& written, const Value* value) {
 
 /// The type to declare for a value. A list that is still empty has the type of what it will hold.
 Type type_to_declare(const Value* value);
-/// The shape to declare for an input, with -1 for open sizes.
-Shape shape_to_declare(const Program& program, const Value* input);
+/// For an input, that has the sizes which its source declared.
+Type type_to_declare(const Program& program, const Value* input);
 /// Paddle needs every rank, so where one is open, types are inferred anew from the sizes that the inputs declare.
 void settle_ranks(Program& program);
 /// The sizes of a tensor with -1 for open ones; `[-1]` for one of unknown rank.

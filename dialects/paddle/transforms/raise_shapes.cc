@@ -57,6 +57,20 @@ Terms flatten(Raising& r) {
                    {{"start_axis", r.attr("first")}, {"stop_axis", r.attr("last")}})};
 }
 
+// Paddle's skips an axis that is not 1, so it would leave the rank open unless the sizes are known.
+Terms squeeze(Raising& r) {
+  const Term x = r.operand();
+  const Ints& named = r.attr("axes").as_ints();
+  const auto is_one = [&](int64_t axis) { return x.type().dim(axis) == 1; };
+  if (r.attr("only_ones").as_bool() || !x.type().has_rank() || std::ranges::all_of(named, is_one)) {
+    return {r.paddle("squeeze2", x, {{"axes", named}})};
+  }
+  const Ints axes = tensor::distinct_axes(x.type(), named);
+  return {r.paddle(
+      "slice", {{"Input", x.value()}},
+      {{"axes", axes}, {"starts", Ints(axes.size(), 0)}, {"ends", Ints(axes.size(), 1)}, {"decrease_axis", axes}})};
+}
+
 Terms unsqueeze(Raising& r) {
   Ints axes = r.attr("axes").as_ints();
   if (axes.size() > 1) axes = tensor::distinct_axes(r.op().result()->type(), axes);
@@ -159,8 +173,7 @@ RaisingRules shape_rules() {
           {"tensor.split", split},
           {"tensor.iota", iota},
           {"tensor.constant", constant},
-          {"tensor.squeeze",
-           [](Raising& r) { return Terms{r.paddle("squeeze2", r.operand(), {{"axes", r.attr("axes")}})}; }},
+          {"tensor.squeeze", squeeze},
           {"tensor.transpose",
            [](Raising& r) { return Terms{r.paddle("transpose2", r.operand(), {{"axis", r.attr("perm")}})}; }},
           {"tensor.shape",
