@@ -57,7 +57,10 @@ def run_calls(case: Path, model: Path) -> Outcome:
         for place, found in enumerate(outputs):
             expected = answers[str(place)]
             if (found.dtype, found.shape) != (expected.dtype, expected.shape):
-                return "wrong", f"call {call}, output {place}: {found.dtype}{found.shape}, not {expected.dtype}{expected.shape}"
+                return (
+                    "wrong",
+                    f"call {call}, output {place}: {found.dtype}{found.shape}, not {expected.dtype}{expected.shape}",
+                )
             rtol, atol = (facts.get("rtol", 1e-4), facts.get("atol", 1e-5)) if found.dtype.kind == "f" else (0, 0)
             if not np.allclose(found, expected, rtol, atol, equal_nan=True):
                 return "wrong", f"call {call}, output {place}: other values"
@@ -77,7 +80,9 @@ def report_calls(case: Path, model: Path, pipe: Connection) -> None:
 def outcome_of(case: Path, pirogue: str) -> Outcome:
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch) / f"model{SUFFIX}"
-        done = subprocess.run([pirogue, "translate", model_of(case), "-o", model], capture_output=True, text=True, check=False)
+        done = subprocess.run(
+            [pirogue, "translate", model_of(case), "-o", model], capture_output=True, text=True, check=False
+        )
         if done.returncode:
             return "refused", done.stderr.replace(scratch, "").strip()
         # In a process of its own, since Paddle may abort or hang.
@@ -106,7 +111,10 @@ def main() -> int:
         counts[verdict] += 1
         if reason:
             print(f"{case.parent.name}/{case.name}: {verdict}: {reason}", flush=True)
-    print(f"Paddle {paddle.__version__}:", ", ".join(f"{counts[verdict]} {verdict}" for verdict in ("right", "refused", "failed", "wrong")))
+    print(
+        f"Paddle {paddle.__version__}:",
+        ", ".join(f"{counts[verdict]} {verdict}" for verdict in ("right", "refused", "failed", "wrong")),
+    )
     return int(counts["wrong"] > 0 or counts["right"] < options.share * len(cases))
 
 

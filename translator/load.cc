@@ -25,7 +25,11 @@ Path program_in_folder(const Path& folder) {
     Strings names;
     for (const Path& entry : entries) {
       // macOS leaves a hidden ._twin of each file in archives.
-      if (entry.extension() == suffix && !entry.filename().string().starts_with('.')) names.push_back(entry.filename());
+      if (entry.extension() != suffix || entry.filename().string().starts_with('.') || !is_file(entry)) continue;
+      // Models are published with other JSON beside them.
+      if (suffix != ".json" || FileBytes(entry).view().find("base_code") != std::string_view::npos) {
+        names.push_back(entry.filename());
+      }
     }
     std::ranges::sort(names);
     if (names.size() > 1) fail("{} holds several models; name one of {}", folder.string(), join(names));

@@ -75,7 +75,10 @@ Term elu(Lowering& l, Term x) { return select(x < 0, l.real("alpha") * x.apply("
 Term celu(Lowering& l, Term x) { return select(x < 0, l.real("alpha") * (x / l.real("alpha")).apply("expm1"), x); }
 Term selu(Lowering& l, Term x) { return l.real("scale") * elu(l, x); }
 
-Term hard_shrink(Lowering& l, Term x) { return select(abs(x) < l.real("threshold"), 0.0, x); }
+Term hard_shrink(Lowering& l, Term x) {
+  const double threshold = l.real("threshold");
+  return select(l.flag("keeps_threshold") ? abs(x) < threshold : abs(x) <= threshold, 0.0, x);
+}
 Term soft_shrink(Lowering& l, Term x) {
   return x - x.apply("clamp", {x.with(-l.real("lambda")), x.with(l.real("lambda"))});
 }
@@ -122,7 +125,8 @@ Rows activation_rows() {
       real_function<elu>("elu", {{"alpha", 1.0}}),
       real_function<celu>("celu", {{"alpha", 1.0}}),
       real_function<selu>("selu", {{"scale", 1.0507009873554805}, {"alpha", 1.6732632423543772}}),
-      real_function<hard_shrink>("hard_shrink", {{"threshold", 0.5}}, {"hardshrink"}),
+      real_function<hard_shrink>("hard_shrink", {{"threshold", 0.5}, {"keeps_threshold", false}},
+                                 {"hardshrink {keeps_threshold==true}", "{-keeps_threshold}"}),
       real_function<soft_shrink>("softshrink", {{"lambda", 0.5}}, {"{threshold=lambda}"}),
       real_function<tanh_shrink>("tanh_shrink"),
       real_function<thresholded_relu>("thresholded_relu", {{"threshold", 1.0}, {"value", 0.0}}, {"", "{-value}"}),

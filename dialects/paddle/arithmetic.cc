@@ -122,6 +122,11 @@ Values cast(Lowering& l) { return {tensor::cast(l, l.input("X"), dtype_of_code(l
 
 Values where(Lowering& l) { return {l("tensor.select", {l.input("Condition"), l.input("X"), l.input("Y")})}; }
 
+Values masked_fill(Lowering& l) {
+  const Term x(l, "X");
+  return {select(Term(l, "Mask").cast(DType::Bool), Term(l, "Value").cast(x->dtype()), x)};
+}
+
 Row elementwise(std::string_view type, Values (*lower)(Lowering&), std::string_view target,
                 std::string_view paddle3 = "{-axis}") {
   return {type, {"X", "Y"}, {"Out"}, {{"axis", -1}}, lower, {paddle3}, target};
@@ -170,6 +175,7 @@ Rows arithmetic_rows() {
       {"sum", {"X"}, {"Out"}, {}, sum, {"add_n(X[])"}},
       {"cast", {"X"}, {"Out"}, {{"out_dtype", Kind::Int}}, cast, {"{dtype=out_dtype}", "{in_dtype~dtype}"}},
       {"where", {"Condition", "X", "Y"}, {"Out"}, {}, where, {"-> Out=X"}},
+      {"masked_fill", {"X", "Mask", "Value"}, {"Out"}, {}, masked_fill, {"", "-"}},
   };
 }
 

@@ -61,7 +61,8 @@ Values square(Lowering& l) { return {Term(l, "X") * Term(l, "X")}; }
 
 Values sign(Lowering& l) {
   const Term x(l, "X");
-  return {(x > 0).cast(x->dtype()) - (x < 0).cast(x->dtype())};
+  const Term result = (x > 0).cast(x->dtype()) - (x < 0).cast(x->dtype());
+  return {is_float(x->dtype()) ? select(is_nan(x), x, result) : result};
 }
 
 Values to_whole(Lowering& l) {

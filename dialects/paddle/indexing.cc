@@ -141,6 +141,10 @@ Value* index_list(Lowering& l, std::string_view slot) {
 
 Values scatter(Lowering& l) {
   Value *x = l.input("X"), *indices = index_list(l, "Ids"), *updates = l.input("Updates");
+  // Paddle 3 ignores the updates that have no index.
+  if (const Term ids(l, indices); ids->type().has_rank() && ids.rank() == 1) {
+    updates = Term(l, updates).slice(0, ids.list({0}), ids.shape());
+  }
   if (l.flag("overwrite")) return {l("tensor.scatter", {x, indices, updates})};
   return {
       l("tensor.scatter", {l("tensor.scatter", {x, indices, l.number(x, 0)}), indices, updates}, {{"kind", "sum"}})};

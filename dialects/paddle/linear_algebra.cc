@@ -68,7 +68,13 @@ Values diagonal(Lowering& l) {
   return {diagonal_of({l, "Input"}, l.integer("offset"), l.integer("axis1"), l.integer("axis2"))};
 }
 
-Values trace(Lowering& l) { return {Term(l, diagonal(l)[0]).reduce("sum", {-1}).squeeze({-1})}; }
+Values trace(Lowering& l) {
+  const Term x(l, "Input");
+  int64_t rows = x->type().axis(l.integer("axis1")), columns = x->type().axis(l.integer("axis2"));
+  // Paddle 2.6 takes the earlier axis as the rows.
+  if (!l.flag("keeps_order") && rows > columns) std::swap(rows, columns);
+  return {diagonal_of(x, l.integer("offset"), rows, columns).reduce("sum", {-1}).squeeze({-1})};
+}
 
 /// For each element of a matrix, which diagonal it is on: 0 for the main one, and more above it.
 Term diagonal_numbers(Term rows, Term columns) { return places_below(columns) - places_below(rows).unsqueeze({1}); }
@@ -142,7 +148,12 @@ Rows linear_algebra_rows() {
       {"kron", {"X", "Y"}, {"Out"}, {}, kron},
       {"inverse", {"Input"}, {"Output"}, {}, inverse},
       {"diagonal", {"Input"}, {"Out"}, {offset, {"axis1", 0}, {"axis2", 1}}, diagonal},
-      {"trace", {"Input"}, {"Out"}, {offset, {"axis1", 0}, {"axis2", 1}, as_vector}, trace},
+      {"trace",
+       {"Input"},
+       {"Out"},
+       {offset, {"axis1", 0}, {"axis2", 1}, {"keeps_order", false}, as_vector},
+       trace,
+       {"{keeps_order==true}", "{-keeps_order}"}},
       {"diag_v2", {"X"}, {"Out"}, {offset, {"padding_value", 0.0}}, diag, {"diag"}},
       {"diag_embed", {"Input"}, {"Out"}, {offset, {"dim1", -2}, {"dim2", -1}}, diag_embed},
       {"tril_triu",

@@ -16,9 +16,9 @@ Values sigmoid_cross_entropy(Lowering& l) {
   const Term x(l, "X"), label(l, "Label"), tail = exp(-abs(x)).apply("log1p");
   Term loss = max(x, 0) - x * label + tail;
   if (l.optional_input("pos_weight")) {
-    // Paddle 2.6 weighs only the logarithm, whatever the label.
+    // Paddle 3 weighs all of log(1 + exp(-x)), and Paddle 2.6 only what that is for |x|.
     const Term extra = Term(l, "pos_weight") - 1;
-    loss = loss + extra * (l.flag("weighs_positives") ? label * (tail + max(-x, 0)) : tail);
+    loss = loss + extra * (l.flag("weighs_positives") ? tail + max(-x, 0) : tail);
   }
   const Term counts = label != l.integer("ignore_index");
   loss = select(counts, loss, 0.0);

@@ -45,7 +45,11 @@ Value* reduce_as_asked(Lowering& l, Value* x, std::string_view kind) {
       axes, [&] { return x->type().rank(); }, [&](Builder& b, int64_t axis) { return along(b, {axis}); })[0];
 }
 
-Values reduce(Lowering& l) { return {reduce_as_asked(l, in_result_dtype(l, l.input("X")), l.row().target)}; }
+Values reduce(Lowering& l) {
+  Value* x = in_result_dtype(l, l.input("X"));
+  const bool means_any = l.row().target == "mean" && x->dtype() == DType::Bool;
+  return {reduce_as_asked(l, x, means_any ? "max" : l.row().target)};
+}
 
 Values frobenius_norm(Lowering& l) {
   const Term x = Term(l, "X").widened();
@@ -90,8 +94,9 @@ Values softmax(Lowering& l) {
 
 Values log_softmax(Lowering& l) {
   return along_attribute_axis(l, [&](Value* x, int64_t axis) {
-    Value* shifted = l("tensor.sub", {x, tensor::reduce(l, "max", x, {axis})});
-    return l("tensor.sub", {shifted, l("tensor.log", {tensor::reduce(l, "sum", l("tensor.exp", {shifted}), {axis})})});
+    constexpr double kLowestShifted = -64;  // Paddle's own floor
+    const Term wide = Term(l, x).widened(), shifted = max(wide - wide.reduce("max", {axis}), kLowestShifted);
+    return (shifted - log(exp(shifted).reduce("sum", {axis}))).cast(x->dtype());
   });
 }
 

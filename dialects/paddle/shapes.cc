@@ -25,8 +25,14 @@ Values flatten_to_matrix(Lowering& l) {
 }
 
 Values squeeze(Lowering& l) {
-  return {
-      l("tensor.squeeze", {l.input("X")}, {{"axes", Lowering::known(l.sizes("axes"), "axes")}, {"only_ones", true}})};
+  const Term x(l, "X"), axes(l, l.sizes("axes"));
+  if (const auto& known = axes->facts().elements; known && constant_values(*known)) {
+    return {x.apply("squeeze", {}, {{"axes", *constant_values(*known)}, {"only_ones", true}})};
+  }
+  const Term shape = x.shape(), zero = axes.with(0);
+  const Term is_named = zero.broadcast({shape.shape()}).apply("scatter", {axes, axes.with(1)}) > 0;
+  const Term is_dropped = (is_named | (axes.count() == 0)) & (shape == 1);
+  return {x.reshape({shape.gather(x.with(tensor::nonzero(l, is_dropped.apply("not"))).flat())})};
 }
 
 // Paddle inserts the axes one after another, each counted in the shape so far.

@@ -23,7 +23,7 @@ std::vector<OpCase> image_cases() {
   const Tensor ties = f32({1, 1, 3, 2}, {-0.5, 0, 0, 0, 0.5, 0}), row = counting({1, 1, 1, 4});
   return {
     {"BilinearCentres", "paddle.bilinear_interp_v2 {scale = [1, 2], align_corners = false, align_mode = 0}", {line}, {f32({1, 1, 1, 4}, {0, 1, 3, 4})}},
-    {"BilinearStarts", "paddle.bilinear_interp {scale = 2, align_corners = false}", {line}, {f32({1, 1, 2, 4}, {0, 2, 4, 4, 0, 2, 4, 4})}},
+    {"BilinearStarts", "paddle.bilinear_interp {scale = [2.0], align_corners = false}", {line}, {f32({1, 1, 2, 4}, {0, 2, 4, 4, 0, 2, 4, 4})}},
     {"LinearCornersChannelsLast", R"(paddle.linear_interp_v2 {data_layout = "NHWC"})", {counting({1, 2, 2}), i32({1}, {3})}, {f32({1, 3, 2}, {1, 2, 2, 3, 3, 4})}},
     {"SingleIsTheFirst", "paddle.linear_interp_v2 {out_w = 1, align_corners = false, align_mode = 0}", {counting({1, 1, 4})}, {f32({1, 1, 1}, {1})}},
     {"SingleIsTheMiddle", "paddle.linear_interp_v2 {out_w = 1, align_corners = false, align_mode = 0, centre_single = true}", {counting({1, 1, 4})}, {f32({1, 1, 1}, {2.5})}},

@@ -97,6 +97,52 @@ TEST_F(Cli, BenchReportsFiguresAProfileAndATrace) {
   EXPECT_EQ(event.value("ph", ""), "X");
 }
 
+TEST_F(Cli, TranslatePinsAShapeAndCutsTheGraph) {
+  output_of({"translate", "model", "--shape", "x=1x2", "--fetch", "product", "-o", "cut.json"});
+  const json summary = json::parse(output_of({"inspect", "cut.json", "--json"}));
+  EXPECT_EQ(summary.at("inputs").dump(), R"([{"dtype":"f32","name":"x","shape":[1,2]}])");
+  EXPECT_EQ(summary.at("outputs").dump(), R"([{"dtype":"f32","name":"product","shape":[1,9]}])");
+  expect_failure({"opt", "model", "--shape", "x=1x"}, 2, "--shape takes");
+  expect_failure({"opt", "model", "--shape", "image=1x2"}, 1, "image");
+  expect_failure({"opt", "model", "--shape", "x=1x3"}, 1, "matmul_v2");
+}
+
+TEST_F(Cli, APassCanBeDisabled) {
+  model.apply("relu", {"w"}, "folded").apply("elementwise_add", {"folded", "product"}, "z");
+  model.fetch("z", 1).save(folder);
+  EXPECT_THAT(output_of({"opt", "model", "--stage", "tensor"}), testing::Not(HasSubstr("tensor.relu")));
+  EXPECT_THAT(output_of({"opt", "model", "--stage", "tensor", "--disable-pass", "fold-constants"}),
+              HasSubstr("tensor.relu"));
+  expect_failure({"opt", "model", "--disable-pass", "bogus"}, 2, "there is no pass bogus");
+}
+
+TEST_F(Cli, CompareAgreesAcrossSettingsAndFormats) {
+  output_of({"translate", "model", "-o", "copy.json"});
+  EXPECT_EQ(output_of({"compare", "model.pdmodel", "one.npz"}), "output y: agrees\n");
+  EXPECT_EQ(output_of({"compare", "model.pdmodel", "one.npz", "--backends", "llvm"}), "output y: agrees\n");
+  EXPECT_EQ(output_of({"compare", "model.pdmodel", "copy.json", "x=x.npy"}), "output y: agrees\n");
+}
+
+TEST_F(Cli, CompareNamesTheFirstOpThatDiffers) {
+  output_of({"translate", "model", "-o", "before.json"});
+  output_of({"translate", "model", "-o", "before.pdmodel"});
+  Floats changed = counting({18}).floats();
+  changed.back() += 1;
+  folder.write("model.pdiparams", saved_tensor(f32({2, 9}, changed)));
+  for (const char* other : {"before.pdmodel", "before.json"}) {
+    const CliResult result = run_cli(folder, {"compare", "model.pdmodel", other, "one.npz"});
+    EXPECT_EQ(result.status, 1);
+    EXPECT_THAT(result.out, HasSubstr("first op that differs: paddle.matmul_v2 -> product: 1 of 9 elements differ; the "
+                                      "largest error is 2, at [0, 8]"));
+  }
+  EXPECT_EQ(output_of({"compare", "model.pdmodel", "before.json", "one.npz", "--atol", "2"}), "output y: agrees\n");
+}
+
+TEST_F(Cli, TheManualsPageOfOpsIsWhatOpsPrints) {
+  EXPECT_EQ(output_of({"ops"}), FileBytes(Path(PIROGUE_SOURCE_DIR) / "docs/ops.md").view())
+      << "run: build/bin/pirogue ops >docs/ops.md";
+}
+
 TEST_F(Cli, ABadModelOrInputGivesStatusOne) {
   expect_failure({"run", "absent"}, 1, "absent: no such file");
   expect_failure({"run", "x.npy"}, 1, "not a model");

@@ -20,7 +20,7 @@ void add_plugins(CLI::App& sub, Options& options) {
 /// Reads `NAME=1x3x48x320`.
 void add_shape(const std::string& argument, std::map<std::string, Shape>& shapes) {
   const size_t equals = argument.rfind('=');
-  bool is_valid = equals != std::string::npos;
+  bool is_valid = equals != std::string::npos && !(argument.size() > equals + 1 && argument.ends_with('x'));
   Shape shape;
   std::istringstream sizes(argument.substr(equals + 1));
   for (std::string size; is_valid && std::getline(sizes, size, 'x');) {

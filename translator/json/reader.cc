@@ -102,8 +102,10 @@ void add_outputs(Program& program, Translator& translator, const Survey& survey)
 /// State that outlives a call is not supported, and must not be dropped in silence.
 void refuse_changed_weights(const Json& body, const Translator& translator) {
   for (const Json& op : body.at("ops")) {
-    if (name_of(op) == "parameter" && !translator.read(op.at("O"))->constant()) {
-      fail("the program updates the parameter {}, which is not supported", op.at("A").at(3).dump());
+    if (name_of(op) != "parameter") continue;
+    const auto name = op.at("A").at(3).get<std::string>();
+    if (!name.ends_with(kUnsavedSuffix) && !translator.read(op.at("O"))->constant()) {
+      fail("the program updates the parameter {}, which is not supported", quote(name));
     }
   }
 }

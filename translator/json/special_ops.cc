@@ -17,6 +17,10 @@ const Json& block_of(const Json& op, size_t region) { return op.at("regions").at
 void parameter(Translator& t, const Json& op) {
   const auto name = op.at("A").at(3).get<std::string>();
   const auto saved = t.weights().find(name);
+
+  if (saved == t.weights().end() && name.ends_with(kUnsavedSuffix)) {
+    return t.define(op.at("O"), t.add("cf.unset", {}).result());
+  }
   if (saved == t.weights().end()) fail("the parameter {} is not saved with the model", name);
   Value* value = tensor::constant(t.builder(), saved->second);
   value->set_name(name);

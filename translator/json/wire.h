@@ -8,6 +8,9 @@
 /// Types and attributes, as Paddle 3's JSON has them.
 namespace pirogue::json {
 
+/// Ends the name of a parameter that only training reads, such as the state of an RNN's dropout.
+inline constexpr std::string_view kUnsavedSuffix = "__non_persistable";
+
 using Json = nlohmann::json;
 
 /// A tensor's type with `?` for open sizes; `none` for any other kind.

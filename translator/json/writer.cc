@@ -49,6 +49,7 @@ class Writer {
           types_of(output));
       ops_.back()["OA"].push_back(flags("persistable", 1));
     }
+    if (weights_.empty()) add_parameter(std::string(kIdleWeight), idle_weight());
     ops_.insert(ops_.begin(), parameters_.begin(), parameters_.end());
     return {{"base_code", {{"magic", "pir"}, {"trainable", true}, {"version", kVersion}}},
             {"program", {{"regions", Jsons{region_of({})}}}}};
@@ -96,18 +97,19 @@ class Writer {
     ids_[input] = add("1.data", {}, attrs, {json_of(type)})[0];
   }
 
-  void add_parameter(const Value* value) {
-    const std::string name = names_.like(value->name());
-    weights_[name] = *value->constant();
-    const Json result = {{"%", ids_[value] = ++last_result_}, {"TT", json_of(value->type())}};
+  Id add_parameter(const std::string& wish, const Tensor& value) {
+    const std::string name = names_.like(wish);
+    weights_[name] = value;
+    const Json result = {{"%", ++last_result_}, {"TT", json_of(Type::of(value))}};
     parameters_.push_back(
         {{"#", "p"}, {"A", {0, 1, 1, name}}, {"O", result}, {"OA", {1, 1, 0}}, {"DA", Jsons{}}, {"QA", Jsons{}}});
+    return last_result_;
   }
 
   void add_ops(const Block& block) {
     for (const Operation& op : block) {
       if (op.has(Trait::Constant)) {
-        add_parameter(op.result());
+        ids_[op.result()] = add_parameter(op.result()->name(), *op.result()->constant());
       } else if (op.is("cf.list_new")) {
         bind(op.results(), add("1.create_array", {}, {named_attr("dtype", -1, "dtype")}, types_of(op.results())));
       } else if (!op.regions().empty()) {
@@ -121,8 +123,12 @@ class Writer {
 
   void add_control_flow(const Operation& op) {
     Ids operands = ids_of(op.operands());
-    // Paddle overwrites a loop's first condition with the later ones.
-    if (op.has(Trait::Loop)) operands[0] = add("1.assign", {operands[0]}, {}, types_of({op.operand(0)}))[0];
+    // Paddle overwrites a loop's first condition with the later ones, and wants a carry to start with its last type.
+    for (size_t i = 0; op.has(Trait::Loop) && i < operands.size(); ++i) {
+      const Jsons carried = types_of({i == 0 ? op.operand(0) : op.result(i - 1)});
+      if (i > 0 && carried == types_of({op.operand(i)})) continue;
+      operands[i] = add(is_array(carried[0]) ? "1.assign_array" : "1.assign", {operands[i]}, {}, carried)[0];
+    }
     Jsons outer = std::exchange(ops_, {}), regions;
     for (const auto& region : op.regions()) {
       Jsons arguments;

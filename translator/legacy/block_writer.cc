@@ -76,7 +76,8 @@ OpDesc& BlockWriter::add(const std::string& type, const Slots& inputs, const Slo
 void BlockWriter::add_ops(const Block& block) {
   for (const Operation& op : block) {
     if (op.has(Trait::Constant)) {
-      top_.add_weight(op.result());
+      top_.add_weight(shared_.variables[op.result()] = shared_.names.like(op.result()->name()),
+                      *op.result()->constant());
     } else if (op.is("cf.list_new")) {
       define(op.result());
     } else if (op.has(Trait::Branch)) {
@@ -90,9 +91,9 @@ void BlockWriter::add_ops(const Block& block) {
   }
 }
 
-void BlockWriter::add_weight(const Value* value) {
-  shared_.weights[define(value)] = *value->constant();
-  desc_.mutable_vars()->rbegin()->set_persistable(true);
+void BlockWriter::add_weight(const std::string& name, const Tensor& value) {
+  shared_.weights[name] = value;
+  declare(name, Type::of(value)).set_persistable(true);
 }
 
 void BlockWriter::add_by_signature(const Operation& op, const Signature& signature) {

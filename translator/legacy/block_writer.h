@@ -33,6 +33,7 @@ class BlockWriter {
 
   VarDesc& declare(const std::string& name, VarKind kind);
   VarDesc& declare(const std::string& name, const Type& type);
+  void add_weight(const std::string& name, const Tensor& value);
   /// Declares a variable with a name like `wish`.
   std::string temporary(const std::string& wish, const Type& type);
   const std::string& variable_of(const Value* value) const { return written_as(shared_.variables, value); }
@@ -45,7 +46,7 @@ class BlockWriter {
   std::string define(const Value* value);
   std::string scope_variable();
   void note(std::set<std::string>& outer_names, const Strings& names) const;
-  void add_weight(const Value* value);
+
   void add_by_signature(const Operation& op, const paddle::Signature& signature);
   Strings add_conditional_block(const Block& region, const std::string& condition);
   void add_branch(const Operation& op);

@@ -67,6 +67,7 @@ std::string bytes_of(const Program& program, Weights& weights) {
   }
   top.add_ops(program.body());
   add_fetches(program, top, shared);
+  if (shared.weights.empty()) top.add_weight(shared.names.like(std::string(kIdleWeight)), idle_weight());
   weights = std::move(shared.weights);
   return shared.desc.SerializeAsString();
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dialects/cf/lists.h"
+#include "pir/builder.h"
 #include "pir/inference.h"
 #include "pir/walk.h"
 
@@ -14,6 +15,36 @@ const Value* successor(const Use& use) {
   const Operation* owner = use.user->has(Trait::Terminator) ? use.user->parent() : use.user;
   if (!owner) return nullptr;
   return owner->result(owner->has(Trait::Loop) ? use.index - 1 : owner->has(Trait::Branch) ? use.index : 0);
+}
+
+bool is_open(const Value* value) { return value->type().is_tensor() && !value->type().has_rank(); }
+
+bool has_open_rank(Block& body) {
+  bool found = false;
+  walk(body, [&](const Operation& op) { found |= std::ranges::any_of(op.results(), is_open); });
+  return found;
+}
+
+void believe_declared_sizes(Program& program) {
+  std::vector<Facts> before;
+  for (Value* input : program.inputs()) {
+    before.push_back(input->facts());
+    input->set_facts({type_to_declare(program, input)});
+  }
+  if (!try_infer_types(program.body())) return;
+  for (Value* input : program.inputs()) input->set_facts(before[input->index()]);
+  infer_types(program.body());
+}
+
+/// Of the values that meet in a result: a loop's first, or that of the branch with the lower rank.
+Use likely_placeholder(const Value* result) {
+  Operation& op = *result->producer();
+  if (op.has(Trait::Loop)) return {&op, result->index() + 1};
+  const auto rank_in = [&](size_t side) {
+    const Type& type = op.region(side).terminator().operand(result->index())->type();
+    return type.has_rank() ? type.rank() : -1;
+  };
+  return {&op.region(rank_in(0) < rank_in(1) ? 0 : 1).terminator(), result->index()};
 }
 
 }  // namespace
@@ -52,19 +83,29 @@ Type type_to_declare(const Program& program, const Value* input) {
 }
 
 void settle_ranks(Program& program) {
-  bool is_open = false;
-  walk(program.body(), [&](const Operation& op) {
-    for (const Value* result : op.results()) is_open |= result->type().is_tensor() && !result->type().has_rank();
-  });
-  if (!is_open) return;
-  std::vector<Facts> before;
-  for (Value* input : program.inputs()) {
-    before.push_back(input->facts());
-    input->set_facts({type_to_declare(program, input)});
+  if (!has_open_rank(program.body())) return;
+  believe_declared_sizes(program);
+  // A placeholder is hidden from inference, one at a time, and then put back.
+  Operation& unset = Builder(program.body().front()).create("cf.unset", {});
+  std::vector<std::pair<Use, Value*>> hidden;
+  for (const Trait kind : {Trait::Loop, Trait::Branch}) {
+    for (Operation* op : ops_with(kind, program.body())) {
+      for (const Value* result : op->results()) {
+        if (!is_open(result)) continue;
+        const Use use = likely_placeholder(result);
+        Value* placeholder = use.user->operand(use.index);
+        use.user->set_operand(use.index, unset.result());
+        if (!try_infer_types(program.body()) && result->type().is_tensor()) {
+          hidden.emplace_back(use, placeholder);
+          continue;
+        }
+        use.user->set_operand(use.index, placeholder);
+        infer_types(program.body());
+      }
+    }
   }
-  if (!try_infer_types(program.body())) return;
-  for (Value* input : program.inputs()) input->set_facts(before[input->index()]);
-  infer_types(program.body());
+  for (const auto& [use, placeholder] : hidden) use.user->set_operand(use.index, placeholder);
+  unset.erase();
 }
 
 }  // namespace pirogue

@@ -32,7 +32,12 @@ const auto& written_as(const Map& written, const Value* value) {
 Type type_to_declare(const Value* value);
 /// For an input, that has the sizes which its source declared.
 Type type_to_declare(const Program& program, const Value* input);
-/// Paddle needs every rank, so where one is open, types are inferred anew from the sizes that the inputs declare.
+/// Paddle's predictor fails on a file with no weights, so a program that has none is given this one.
+inline constexpr std::string_view kIdleWeight = "unused";
+inline Tensor idle_weight() { return Tensor::of_floats(DType::F32, {1}, {0}); }
+
+/// Paddle wants every rank declared, though it holds no run to them. Where one is open, this leaves the likeliest
+/// types: those for inputs of the declared sizes, and for loops that make a trip.
 void settle_ranks(Program& program);
 /// The sizes of a tensor with -1 for open ones; `[-1]` for one of unknown rank.
 Shape open_shape(const Type& type);

@@ -68,7 +68,9 @@ Terms adaptive_pool(Raising& r) {
 
 Term resized(Raising& r, const std::string& method, Attributes attributes) {
   Raising::Slots operands = {{"X", r.op().operand(0)}};
-  attributes.insert(attributes.end(), {{"interp_method", method}, {"data_layout", format_of_axes(r)}});
+  // Paddle reads any other word, even NCDHW, as channels last.
+  const char* layout = std::string_view(format_of_axes(r)).starts_with("NC") ? "NCHW" : "NHWC";
+  attributes.insert(attributes.end(), {{"interp_method", method}, {"data_layout", layout}});
   const bool has_scales = r.op().operands().size() > 2;
   if (has_scales) operands.emplace_back("Scale", r.op().operand(2));
   if (const auto sizes = known(r.operand(1)); sizes && !has_scales) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dialects/cf/lists.h"
+#include "dialects/paddle/transforms/known_faults.h"
 #include "dialects/paddle/transforms/raising.h"
 #include "dialects/paddle/transforms/signature_choice.h"
 #include "pir/cleanup.h"
@@ -120,9 +121,11 @@ void restate(Program& program, Era era) {
   Block& body = program.body();
   const RaisingRules rules = all_rules();
   rewrite(body, [&](Rewriter& b, const Operation& op) {
-    return row_of(op) && !signature_for(op, era) && b.replace(op.def().expand(b, op));
+    return row_of(op) && (is_mishandled(op, era) || !signature_for(op, era)) && b.replace(op.def().expand(b, op));
   });
   fill_unset_values(body);
+  raise_ops(body, era, rules);
+  work_around_faults(body, era);
   raise_ops(body, era, rules);
   eliminate_dead_code(body);
   raise_constants(body, era, rules);

@@ -1,0 +1,176 @@
+#include <nlohmann/json.hpp>
+
+#include "executor/executable.h"
+#include "tests/support/engines.h"
+#include "tests/support/legacy_model.h"
+#include "tests/support/matchers.h"
+#include "tests/support/tensors.h"
+#include "translator/load.h"
+
+namespace pirogue::test {
+namespace {
+
+using nlohmann::json;
+using Ops = std::vector<json>;
+
+json tagged(const std::string& tag, const json& payload) { return {{"#", tag}, {"D", payload}}; }
+json attr(const char* name, const char* tag, const json& payload) {
+  return {{"N", name}, {"AT", tagged(tag, payload)}};
+}
+json type(const std::string& dtype = "f32", const Ints& shape = {-1}) {
+  return tagged("0.t_dtensor", {{{"#", "0.t_" + dtype}}, shape, "NCHW", json::array(), 0});
+}
+
+json op(const char* name, const Ints& operands, const Ints& results, const Ops& attrs = {},
+        const json& result_type = type()) {
+  json made = {{"#", name}, {"A", attrs}, {"I", json::array()}, {"O", json::array()}};
+  for (const int64_t id : operands) made["I"].push_back({{"%", id}});
+  for (const int64_t id : results) made["O"].push_back({{"%", id}, {"TT", result_type}});
+  return made;
+}
+
+json region(const Ops& ops, const Ints& arguments = {}) {
+  json block = {{"#", "block"}, {"args", json::array()}, {"ops", ops}};
+  for (const int64_t id : arguments) block["args"].push_back({{"#", id}, {"TT", type()}});
+  return {{"#", "region"}, {"blocks", Ops{block}}};
+}
+
+json with_regions(json made, const Ops& regions) {
+  made["regions"] = regions;
+  return made;
+}
+
+json data(const char* name, int id, const json& declared = type()) {
+  return op("1.data", {}, {id}, {attr("name", "0.a_str", name)}, declared);
+}
+json fetch(int id, int column = 0) {
+  return op("1.fetch", {id}, {1000 + column},
+            {attr("name", "0.a_str", fmt::format("out{}", column)), attr("col", "0.a_i32", column)});
+}
+json full(int id, double value, const char* dtype = "float32") {
+  return op(
+      "1.full", {}, {id},
+      {attr("shape", "1.a_intarray", Ints{1}), attr("value", "0.a_f64", value), attr("dtype", "1.a_dtype", dtype)});
+}
+json parameter(const char* name, int id, const Ints& shape) {
+  return {{"#", "p"}, {"A", {0, 1, 1, name}}, {"O", {{"%", id}, {"TT", type("f32", shape)}}}, {"OA", {1, 1, 0}}};
+}
+
+class JsonReader : public testing::Test {
+ protected:
+  static std::string text_of(const Ops& ops, int version = 3, int indent = -1) {
+    return json{{"base_code", {{"magic", "pir"}, {"trainable", true}, {"version", version}}},
+                {"program", {{"regions", Ops{region(ops)}}}}}
+        .dump(indent);
+  }
+  std::vector<Tensor> run_file(std::string_view text, const NamedTensors& inputs = {},
+                               const LoadOptions& options = {}) {
+    folder.write("model.json", text);
+    return Executable(load(context(), folder.path(), options), engine_with(kReference).registry()).run(inputs);
+  }
+  std::vector<Tensor> run(const Ops& ops, const NamedTensors& inputs = {}, const LoadOptions& options = {}) {
+    return run_file(text_of(ops), inputs, options);
+  }
+
+  TempFolder folder;
+  const Ops doubling = {data("x", 1), op("1.add", {1, 1}, {2}), fetch(2)};
+  const NamedTensors x = {{"x", f32({2}, {1, -2})}};
+};
+
+TEST_F(JsonReader, DoesWithoutAParameterThatIsNotSavedAndNotRead) {
+  json state = parameter("lstm_0.dropout_state__non_persistable", 9, {});
+  state["OA"] = {0, 1, 0};
+  Ops ops = doubling;
+  ops.insert(ops.begin(), state);
+  EXPECT_THAT(run(ops, x), AreCloseTo({f32({2}, {2, -4})}));
+}
+
+TEST_F(JsonReader, ReadsEachVersionAndRefusesALaterOne) {
+  for (int version = 0; version <= 4; ++version) {
+    EXPECT_THAT(run_file(text_of(doubling, version), x), AreCloseTo({f32({2}, {2, -4})})) << version;
+  }
+  EXPECT_THAT([&] { run_file(text_of(doubling, 5), x); }, FailsWith("version 5"));
+}
+
+TEST_F(JsonReader, ReadsAFileThatAnEditorSavedAmongOtherJson) {
+  folder.write("config.json", R"({"labels": []})");
+  EXPECT_THAT(run_file("\xEF\xBB\xBF\r\n" + text_of(doubling, 3, 2), x), AreCloseTo({f32({2}, {2, -4})}));
+}
+
+TEST_F(JsonReader, WeightsAreInTheOrderOfTheirNames) {
+  folder.write("model.pdiparams", saved_tensor(f32({1}, {1})) + saved_tensor(f32({1}, {10})));
+  EXPECT_THAT(run({parameter("b", 1, {1}), parameter("a", 2, {1}), op("1.subtract", {1, 2}, {3}), fetch(3)}),
+              AreCloseTo({f32({1}, {9})}));
+}
+
+TEST_F(JsonReader, OutputsAreInTheOrderOfTheirColumns) {
+  EXPECT_THAT(run({full(1, 1), full(2, 2), fetch(1, 1), fetch(2, 0)}), AreCloseTo({f32({1}, {2}), f32({1}, {1})}));
+}
+
+TEST_F(JsonReader, AnAttributeMayBeAConstantOperandOrAComputedOne) {
+  const json vector = tagged("0.t_vec", Ops{type(), type()});
+  const NamedTensors inputs = {{"x", counting({1, 2})}, {"axis", i32({1}, {1})}};
+  EXPECT_THAT(run({data("x", 1, type("f32", {-1, -1})), data("axis", 2, type("i32")), full(3, 0, "int32"),
+                   op("0.combine", {1, 1}, {4}, {}, vector), op("1.concat", {4, 3}, {5}), op("1.concat", {4, 2}, {6}),
+                   fetch(5, 0), fetch(6, 1)},
+                  inputs),
+              AreCloseTo({f32({2, 2}, {1, 2, 1, 2}), f32({1, 4}, {1, 2, 1, 2})}));
+}
+
+TEST_F(JsonReader, AnOpInPlaceChangesWhatLaterOpsRead) {
+  EXPECT_THAT(run({data("x", 1), op("1.assign", {1}, {2}), op("1.relu_", {1}, {3}), fetch(1, 0), fetch(2, 1)}, x),
+              AreCloseTo({f32({2}, {1, 0}), f32({2}, {1, -2})}));
+}
+
+TEST_F(JsonReader, ABranchMayChangeAnOuterValue) {
+  const Ops ops = {data("x", 1), data("on", 2, type("bool")),
+                   with_regions(op("1.if", {2}, {}), {region({op("1.relu_", {1}, {3})}), region({})}), fetch(1)};
+  EXPECT_THAT(run(ops, {{"x", x.at("x")}, {"on", bools({1}, {1})}}), AreCloseTo({f32({2}, {1, 0})}));
+  EXPECT_THAT(run(ops, {{"x", x.at("x")}, {"on", bools({1}, {0})}}), AreCloseTo({f32({2}, {1, -2})}));
+}
+
+TEST_F(JsonReader, ALoopMayAppendToAnOuterArray) {
+  const json array = tagged("1.t_dense_tensor_array", {{{"#", "0.t_f32"}}, Ints{}, "NCHW"});
+  const json body = region({op("1.array_length", {3}, {10}), op("1.array_write_", {3, -1, 10}, {11}, {}, array),
+                            op("1.add", {-1, -1}, {12}), op("1.less_than", {12, 1}, {13}), op("2.yield", {13, 12}, {})},
+                           {-1});
+  const Ops ops = {
+      data("limit", 1),
+      full(2, 1),
+      op("1.create_array", {}, {3}, {}, array),
+      op("1.less_than", {2, 1}, {4}),
+      with_regions(op("1.while", {4, 2}, {5}), {body}),
+      op("1.array_to_tensor", {3}, {6, 7}, {attr("axis", "0.a_i32", 0), attr("use_stack", "0.a_bool", false)}),
+      fetch(6)};
+  const NamedTensors limit = {{"limit", f32({1}, {5})}};
+  EXPECT_THAT(run(ops, limit), AreCloseTo({f32({3}, {1, 2, 4})}));
+  EXPECT_THAT(run(ops, limit, {.fetch = {"add_12"}}), AreCloseTo({f32({1}, {8})}));
+}
+
+TEST_F(JsonReader, RoundsHalvesToEven) {
+  EXPECT_THAT(run({data("x", 1), op("1.round", {1}, {2}), fetch(2)}, {{"x", f32({3}, {0.5, 1.5, 2.5})}}),
+              AreCloseTo({f32({3}, {0, 2, 2})}));
+}
+
+TEST_F(JsonReader, NamesWhatIsWrong) {
+  EXPECT_THAT([&] { run({full(1, 1), op("1.this", {1}, {2}), op("1.that", {2}, {3}), fetch(3)}); },
+              FailsWith("unsupported ops: that, this"));
+  EXPECT_THAT([&] { run({op("1.relu", {7}, {1}), fetch(1)}); }, FailsWith("the value 7"));
+  EXPECT_THAT([&] { run({full(1, 1), full(1, 2), fetch(1)}); }, FailsWith("defined twice"));
+  EXPECT_THAT([&] { run({full(1, 1, "complex64"), fetch(1)}); }, FailsWith("complex64"));
+  EXPECT_THAT([&] { run({parameter("w", 1, {1}), fetch(1)}); }, FailsWith("weights"));
+  EXPECT_THAT([&] { run({full(1, 1)}); }, FailsWith("fetches nothing"));
+  EXPECT_THAT([&] { run_file(R"({"base_code": {}})"); }, FailsWith("not a Paddle program"));
+  EXPECT_THAT([&] { run_file(R"({"base_code":)" + std::string(100000, '[')); }, FailsWith("nest deeper"));
+}
+
+TEST_F(JsonReader, RefusesAFileThatIsCutAnywhere) {
+  const std::string whole = text_of(doubling);
+  for (size_t size = 0; size < whole.size(); ++size) {
+    const Path path = folder.write("model.json", whole.substr(0, size));
+    ASSERT_THAT([&] { load(context(), path); }, FailsWith("model.json")) << size;
+  }
+}
+
+}  // namespace
+}  // namespace pirogue::test

@@ -1,0 +1,99 @@
+#include "dialects/paddle/signature.h"
+#include "tests/support/legacy_model.h"
+#include "tests/support/matchers.h"
+#include "tests/support/random_program.h"
+#include "tests/support/run.h"
+#include "tests/support/tensors.h"
+#include "tests/support/text_program.h"
+#include "translator/load.h"
+#include "translator/save.h"
+
+namespace pirogue::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::IsEmpty;
+
+TEST(Signatures, EveryRowsSpellingIsWellFormed) {
+  for (const auto& [name, def] : context().ops()) {
+    if (def.dialect() != "paddle") continue;
+    const auto& row = *static_cast<const paddle::Row*>(def.details.get());
+    for (const paddle::Era era : {paddle::Era::Paddle2, paddle::Era::Paddle3}) {
+      for (const paddle::Signature& signature : signatures_of(row, era))
+        EXPECT_THAT(signature.name, testing::Not(IsEmpty())) << name;
+    }
+  }
+}
+
+class PaddleWriter : public testing::TestWithParam<std::string> {
+ protected:
+  Program rewritten(const Program& program) const {
+    save(program, path);
+    return load(context(), path);
+  }
+  static std::vector<Tensor> run(Program program, const NamedTensors& inputs) {
+    return Executable(std::move(program), engine_with(kReference).registry()).run(inputs);
+  }
+  void expect_same_meaning(std::string_view inputs, std::string_view body, const NamedTensors& call) const {
+    const std::string text = program_text(inputs, body);
+    EXPECT_THAT(run(rewritten(parse_text(text)), call), AreCloseTo(compile_plainly(text).run(call))) << body;
+  }
+
+  TempFolder folder;
+  Path path = folder / ("written." + GetParam());
+};
+
+INSTANTIATE_TEST_SUITE_P(Formats, PaddleWriter, testing::Values("pdmodel", "json"),
+                         [](const auto& info) { return info.param; });
+
+TEST_P(PaddleWriter, KeepsNamesAndWeights) {
+  LegacyModel model;
+  model.feed("图/x", DType::F32, {-1, 2}).weight("z", counting({2, 1})).weight("a", f32({1}, {100}));
+  model.apply("matmul_v2", {"图/x", "z"}, "product").apply("elementwise_add", {"product", "a"}, "\"y\"");
+  Program program = rewritten(load(context(), model.fetch("\"y\"").save(folder)));
+  EXPECT_THAT(program.output_names(), ElementsAre("\"y\""));
+  EXPECT_THAT(run(std::move(program), {{"图/x", counting({2, 2})}}), AreCloseTo({f32({2, 1}, {105, 111})}));
+  EXPECT_EQ(folder.read("written.pdiparams"), model.combined_weight_bytes());
+}
+
+TEST_P(PaddleWriter, KeepsTheMeaningWhereThePaddlesDisagree) {
+  const NamedTensors halves = {{"x", f32({2, 2}, {0.5, 1.5, 2.5, -0.5})}};
+  for (const char* op :
+       {"paddle.round %x", "tensor.round %x {half_to_even = true}", "tensor.round %x {half_to_even = false}",
+        "paddle.shape %x", "paddle.cumsum %x {flatten = true}", "paddle.reshape2 %x {shape = [0, 1, -1]}",
+        "paddle.cast %x {out_dtype = 4}"}) {
+    expect_same_meaning("%x: f32[N, 2]", fmt::format("%y = {}\ncf.return %y", op), halves);
+  }
+}
+
+TEST_P(PaddleWriter, KeepsTheMeaningOfRandomProgramsWithControlFlow) {
+  for (uint64_t seed = 0; seed < 25; ++seed) {
+    const std::string text = random_program(seed);
+    const NamedTensors inputs = random_program_inputs(seed, 3);
+    ASSERT_THAT(run(rewritten(parse_text(text)), inputs), AreCloseTo(compile_plainly(text).run(inputs), {1e-4, 1e-5}))
+        << text;
+  }
+}
+
+TEST_P(PaddleWriter, RefusesByNameAndLeavesNoFile) {
+  const Program program = parse_text(program_text("%x: f32[N]", "cf.fail {message = \"never\"}\ncf.return %x"));
+  EXPECT_THAT([&] { save(program, path); }, FailsWith("cf.fail"));
+  EXPECT_THAT(folder.files(), IsEmpty());
+}
+
+TEST_P(PaddleWriter, SparesTheWeightsThatItsSourceNeeds) {
+  LegacyModel model;
+  model.weight("a", f32({1}, {1})).weight("b", f32({1}, {2}));
+  model.apply("relu", {"a"}, "half").apply("elementwise_add", {"half", "b"}, "y");
+  const Path source = model.fetch("y").save(folder), beside = folder / ("model." + GetParam());
+  const Path weights = folder / "model.pdiparams";
+  EXPECT_THAT([&] { save(load(context(), source, {.fetch = {"half"}}), beside, weights); },
+              FailsWith("model.pdiparams"));
+  EXPECT_THAT(folder.files(), ElementsAre("model.pdiparams", "model.pdmodel"));
+  save(load(context(), source), beside, weights);
+  EXPECT_EQ(folder.read("model.pdiparams"), model.combined_weight_bytes());
+  EXPECT_THAT(run(load(context(), beside), {}), AreCloseTo({f32({1}, {3})}));
+}
+
+}  // namespace
+}  // namespace pirogue::test
