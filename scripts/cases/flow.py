@@ -48,7 +48,7 @@ def skip_and_stop(x: Tensor) -> Tensor:
 def triangle_of_products(x: Tensor, count: Tensor) -> Tensor:
     for i in range(count):
         for j in range(i):
-            x = P.tanh(x * 0.9 + (i * j).astype("float32") * 0.1)
+            x = P.tanh(x * 0.9 + P.cast(i * j, "float32") * 0.1)
     return x
 
 

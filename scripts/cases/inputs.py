@@ -36,7 +36,7 @@ class Input:
             return replace(self, draw=lambda random, _, shape: random.uniform(low, high, shape))
         return replace(self, draw=lambda random, _, shape: random.integers(int(low), int(high), shape))
 
-    def holding(self, first: ArrayLike, second: ArrayLike | None = None) -> "Input":
+    def holding(self, first: object, second: object = None) -> "Input":
         """With these elements on each call, and the sizes that they have."""
         values = [np.asarray(first), np.asarray(first if second is None else second)]
         sizes = tuple(a if a == b else (a, b) for a, b in zip(values[0].shape, values[1].shape, strict=True))
