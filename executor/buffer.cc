@@ -6,11 +6,24 @@
 
 namespace pirogue {
 
+std::shared_ptr<std::byte> Buffer::lend(const void* data, size_t bytes) {
+  if (data != memory_.get() || bytes < capacity_ / 2 || memory_.use_count() > 1) return nullptr;
+  is_lent_ = true;
+  return memory_;
+}
+
+bool Buffer::take_back() {
+  is_lent_ = false;
+  // Copying the pointer orders the caller's last use of the memory before ours, as reading its count would not.
+  return std::shared_ptr(memory_).use_count() == 2;
+}
+
 void Buffer::grow(size_t bytes) {
   // The old memory goes first, so that the two are never held together.
   memory_.reset();
   memory_ = allocate_bytes(bytes);
   capacity_ = bytes;
+  is_lent_ = false;
 }
 
 void Buffer::hold_copy(const Slot& original, size_t element_size, Slot& copy) {

@@ -19,19 +19,23 @@ struct Slot {
 class Buffer {
  public:
   void* reserve(size_t bytes) {
-    if (!memory_ || bytes > capacity_) grow(bytes);
+    if (!memory_ || bytes > capacity_ || (is_lent_ && !take_back())) grow(bytes);
     return memory_.get();
   }
   /// Makes `copy` the same tensor as `original`, in this memory.
   void hold_copy(const Slot& original, size_t element_size, Slot& copy);
+  /// Shares the memory with the caller, if `bytes` at `data` fill most of it. It is used again once they let go.
+  std::shared_ptr<std::byte> lend(const void* data, size_t bytes);
   /// For a value that is a list.
   TensorList& list();
 
  private:
+  bool take_back();
   void grow(size_t bytes);
 
   std::shared_ptr<std::byte> memory_;
   size_t capacity_ = 0;
+  bool is_lent_ = false;
   std::shared_ptr<TensorList> list_;
 };
 

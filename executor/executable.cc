@@ -13,8 +13,12 @@
 namespace pirogue {
 namespace {
 
+/// A smaller output is copied, which costs less than the buffer that its caller might keep.
+constexpr size_t kLeastLentBytes = size_t{64} << 10;
+
 Program planned(Program program, const CompileOptions& options) {
-  PassManager(program.context(), passes_to(Stage::Plan, options.optimize, options.disabled_passes)).run(program);
+  PassManager(program.context(), passes_to(Stage::Plan, options.optimize, options.disabled_passes, options.precision))
+      .run(program);
   return program;
 }
 
@@ -47,7 +51,7 @@ class Executable::Compiled {
       slot.shape = tensor.shape();
     }
     body_.run(*frame);
-    std::vector<Tensor> outputs = copy_outputs(*frame);
+    std::vector<Tensor> outputs = take_outputs(*frame);
     const std::scoped_lock lock(mutex_);
     idle_frames_.push_back(std::move(frame));
     return outputs;
@@ -62,12 +66,18 @@ class Executable::Compiled {
     return frame;
   }
 
-  std::vector<Tensor> copy_outputs(const Frame& frame) const {
+  std::vector<Tensor> take_outputs(Frame& frame) const {
     std::vector<Tensor> outputs;
     for (size_t i = 0; i < output_slots_.size(); ++i) {
       const auto& [data, shape] = frame.slots[output_slots_[i]];
       if (!data) fail("output {} was never set", quote(program_.output_names()[i]));
-      outputs.push_back(Tensor::copy_of(program_.outputs()[i]->dtype(), shape, data));
+      const DType dtype = program_.outputs()[i]->dtype();
+      const size_t bytes = element_count(shape) * size_of(dtype);
+      std::shared_ptr<std::byte> lent;
+      for (size_t k = 0; bytes >= kLeastLentBytes && !lent && k < frame.buffers.size(); ++k) {
+        lent = frame.buffers[k].lend(data, bytes);
+      }
+      outputs.push_back(lent ? Tensor(dtype, shape, lent) : Tensor::copy_of(dtype, shape, data));
     }
     return outputs;
   }

@@ -14,6 +14,8 @@ struct CompileOptions {
   /// Zero means what the CPU quota and affinity allow.
   int threads = 0;
   bool optimize = true;
+  /// bf16 or f16 to keep weights and activations in that type. Inputs and outputs keep theirs.
+  DType precision = DType::F32;
   /// Optimisations to leave out, by the names of their passes.
   Strings disabled_passes;
   /// What each concurrent caller may keep of kernels prepared for shapes that it has met.

@@ -23,7 +23,8 @@ std::optional<std::vector<Tensor>> try_to_fold(const Operation& op, const Kernel
   try {
     for (const Facts& result : infer(op)) {
       const Dim size = product(result.type.dims());
-      if (!size.is_constant() || (budget -= size.value()) < 0) return std::nullopt;
+      if (!size.is_constant() || size.value() > budget) return std::nullopt;
+      budget -= size.value();
     }
     return evaluate(registry, op, operands);
   } catch (const Error&) {

@@ -19,12 +19,14 @@ bool holds_sizes(const Site& site, const Value* input) {
 }  // namespace
 
 KernelInputs::KernelInputs(const Site& site, FrameLayout& layout)
-    : root_(site.root()), index_(layout.new_prepared_index()) {
+    : root_(site.root()),
+      has_shape_key_(site.ops.size() == 1 && root_.def().shape_key),
+      index_(layout.new_prepared_index()) {
   for (const Value* input : site.inputs) {
     inputs_.push_back({layout.slot_of(input), input->dtype(), holds_sizes(site, input)});
   }
   // A shape key is made from size operands alone, and a value may stand in two places.
-  for (size_t i = 0; root_.def().shape_key && i < root_.operands().size(); ++i) {
+  for (size_t i = 0; has_shape_key_ && i < root_.operands().size(); ++i) {
     inputs_[i].holds_sizes = root_.def().is_size_operand(i);
   }
 }
@@ -62,7 +64,7 @@ void KernelInputs::make_key(Frame& frame) const {
     sizes.resize(sizes.size() + count);
     load_elements(input.dtype, data, count, sizes.data() + sizes.size() - count);
   }
-  if (root_.def().shape_key) root_.def().shape_key(root_, frame.slots[inputs_[0].slot].shape, sizes);
+  if (has_shape_key_) root_.def().shape_key(root_, frame.slots[inputs_[0].slot].shape, sizes);
   for (const int64_t size : sizes) key.push_back(size);
 }
 

@@ -39,6 +39,7 @@ class KernelInputs {
   void make_key(Frame& frame) const;
 
   const Operation& root_;
+  bool has_shape_key_;
   size_t index_;
   std::vector<Input> inputs_;
 };

@@ -20,7 +20,7 @@ class KernelInstruction : public Instruction {
   };
 
   void run(Frame& frame) const override { launch(bind(frame, frame.lanes[0]), frame.lanes[0]); }
-  Signature signature_in(const Frame& frame) const;
+
   void prepare(const Frame& frame, Prepared& prepared) const;
 
   const KernelRegistry& registry_;

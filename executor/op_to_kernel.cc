@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "dialects/expr/transforms/fuse_elementwise.h"
+#include "dialects/expr/fusion.h"
 #include "dialects/kernel/kernel.h"
 #include "dialects/tensor/transforms/layouts.h"
 #include "dialects/tensor/window.h"
@@ -51,17 +51,42 @@ void expand_composites(Program& program, const KernelRegistry& registry) {
   });
 }
 
-void wrap_ops(Program& program, const KernelRegistry& registry, bool with_elementwise) {
-  for_each_open_block(program.body(), [&](Block& block) {
-    for (Operation* op : block.snapshot()) {
-      const bool is_taken = &op->block() != &block;
-      if (is_taken || !computes(*op) || (op->def().formula && !with_elementwise)) continue;
-      const auto claim = best_claim(registry, *op);
-      if (!claim) fail("{}: no back end has a kernel for {} on {}", op->describe(), op->name(), key_of(*op, "").dtype);
-      const auto& [name, backend, dtype, layout] = claim->key;
-      kernel::wrap(claim->ops, {{"backend", backend}, {"op", name}, {"dtype", dtype}, {"layout", layout}});
-    }
-  });
+void wrap(const Claim& claim) {
+  const auto& [name, backend, dtype, layout] = claim.key;
+  kernel::wrap(claim.ops, {{"backend", backend}, {"op", name}, {"dtype", dtype}, {"layout", layout}});
+}
+
+void wrap_ops(Block& block, const KernelRegistry& registry, bool with_fusible) {
+  for (Operation* op : block.snapshot()) {
+    const bool is_taken = &op->block() != &block;
+    if (is_taken || !computes(*op) || (expr::is_fusible(*op) && !with_fusible)) continue;
+    const auto claim = best_claim(registry, *op);
+    if (!claim) fail("{}: no back end has a kernel for {} on {}", op->describe(), op->name(), key_of(*op, "").dtype);
+    wrap(*claim);
+  }
+}
+
+/// Empty for an op that stands alone and has a fast kernel of its own.
+std::optional<Claim> claim_fusion(const KernelRegistry& registry, std::vector<Operation*> ops) {
+  if (const auto own = ops.size() == 1 ? best_claim(registry, *ops[0]) : std::nullopt;
+      own && own->key.backend != registry.fallback()) {
+    return std::nullopt;
+  }
+  for (const std::string& backend : registry.backends()) {
+    const KernelKey key = {std::string(kFusion), backend, key_of(*ops.back(), backend).dtype};
+    if (registry.find(key)) return Claim{key, std::move(ops)};
+  }
+  return std::nullopt;
+}
+
+void wrap_fusions(Block& block, const KernelRegistry& registry) {
+  const std::vector<Operation*> ops = block.snapshot();
+  const auto stated_form = [](const Value* value) { return expr::form_of(value->type()); };
+  for (const expr::Fusion& fusion : expr::find_fusions({ops.begin(), ops.end()}, stated_form)) {
+    std::vector<Operation*> members;
+    for (const Operation* op : fusion.ops) members.push_back(op->result()->producer());
+    if (const auto claim = claim_fusion(registry, members)) wrap(*claim);
+  }
 }
 
 }  // namespace
@@ -77,14 +102,12 @@ void assign_layouts(Program& program, const KernelRegistry& registry) {
 
 void choose_kernels(Program& program, const KernelRegistry& registry) {
   expand_composites(program, registry);
-  wrap_ops(program, registry, false);
-  const auto can_map = [&](const Value* value) {
-    return is_accelerated(registry, {.op = "expr.map", .dtype = value->dtype()});
-  };
-  expr::fuse_elementwise(program.body(), [&](const Operation& op) {
-    return can_map(op.result()) && std::ranges::all_of(op.operands(), can_map);
+  for_each_open_block(program.body(), [&](Block& block) {
+    // Layers go first, since they take in the element-wise ops after them.
+    wrap_ops(block, registry, false);
+    wrap_fusions(block, registry);
+    wrap_ops(block, registry, true);
   });
-  wrap_ops(program, registry, true);
   for (Operation* op : ops_with(Trait::Branch | Trait::Loop, program.body())) {
     const auto claim = best_claim(registry, *op);
     op->set_attr("backend", claim ? claim->key.backend : "");

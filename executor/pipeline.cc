@@ -37,8 +37,9 @@ void add_executor_passes(Context& context, const KernelRegistry& registry) {
                       [](Program& program) { MemoryPlan(program).annotate(program); }});
 }
 
-Strings passes_to(Stage stage, bool optimize, const Strings& disabled) {
+Strings passes_to(Stage stage, bool optimize, const Strings& disabled, DType precision) {
   using enum Stage;
+  if (precision != DType::F32 && !is_half(precision)) fail("the precision cannot be {}", precision);
   const std::vector<Step> steps = {
       // A file's choice of kernels was made for another machine, and its types are only claims.
       {Tensor, true, {"unwrap-kernels", "refine-types", "lower-paddle"}},
@@ -47,6 +48,7 @@ Strings passes_to(Stage stage, bool optimize, const Strings& disabled) {
        false,
        {"evaluate-loops", "unroll-loops", "refine-types", "fold-shapes", "fold-constants", "simplify", "dce"}},
       {Tensor, false, {"refine-types", "fold-scales", "fold-constants", "simplify", "cse", "dce"}},
+      {Tensor, true, is_half(precision) ? Strings{fmt::format("lower-to-{}", precision)} : Strings{}},
       {Tensor, false, {"hoist-invariants", "cse", "count-trips"}},
       {Kernel, false, {"assign-layouts", "sink-transposes", "fold-constants", "simplify", "cse", "dce"}},
       {Kernel, true, {"refine-types", "op-to-kernel"}},

@@ -17,6 +17,6 @@ void add_executor_passes(Context& context, const KernelRegistry& registry);
 
 /// The passes that take a program at any stage to `stage`. Without `optimize`, only those that it cannot run without.
 /// Fails if one of those is `disabled`.
-Strings passes_to(Stage stage, bool optimize = true, const Strings& disabled = {});
+Strings passes_to(Stage stage, bool optimize = true, const Strings& disabled = {}, DType precision = DType::F32);
 
 }  // namespace pirogue

@@ -1,4 +1,4 @@
-pirogue_layer(pirogue_kernels FOLDERS . reference PUBLIC pirogue_dialects PRIVATE OpenMP::OpenMP_CXX)
+pirogue_layer(pirogue_kernels FOLDERS . fused reference PUBLIC pirogue_dialects PRIVATE OpenMP::OpenMP_CXX)
 
 pirogue_backend(onednn ${DNNL_LIBRARY})
 target_include_directories(pirogue_onednn SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})

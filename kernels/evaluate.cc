@@ -32,7 +32,7 @@ std::vector<Tensor> evaluate(const KernelRegistry& registry, const Operation& op
   if (std::ranges::all_of(results, [](const Tensor& result) { return result.size() == 0; })) return results;
   const KernelDef* def = registry.find(key_of(op, registry.fallback()));
   if (!def) fail("there is no {} kernel for {}", registry.fallback(), op.name());
-  const Launch launch = def->compile({{&op}, op.operands()})(signature);
+  const Launch launch = def->compile({{&op}, op.operands(), op.results()})(signature);
   launch.run({inputs, outputs, allocate_bytes(launch.scratch_bytes).get()});
   return results;
 }
@@ -43,15 +43,15 @@ Launch fall_back(const KernelRegistry& registry, const Site& site, const Signatu
     for (size_t i = 0; i < site.inputs.size(); ++i) {
       tensors[site.inputs[i]] = Tensor::copy_of(signature.input_dtype(i), signature.input_shape(i), call.inputs[i]);
     }
-    std::vector<Tensor> results;
     for (const Operation* op : site.ops) {
-      std::vector<Tensor> operands;
+      std::vector<Tensor> operands, results;
       for (const Value* operand : op->operands()) operands.push_back(tensors.at(operand));
-      results = evaluate(registry, *op, operands);
+      about_op(*op, [&] { results = evaluate(registry, *op, operands); });
       for (const Value* result : op->results()) tensors[result] = results[result->index()];
     }
-    for (size_t i = 0; i < results.size(); ++i) {
-      std::copy_n(results[i].data(), results[i].byte_size(), static_cast<std::byte*>(call.outputs[i]));
+    for (size_t i = 0; i < site.outputs.size(); ++i) {
+      const Tensor& result = tensors.at(site.outputs[i]);
+      std::copy_n(result.data(), result.byte_size(), static_cast<std::byte*>(call.outputs[i]));
     }
   }};
 }

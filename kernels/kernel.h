@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "pir/element_reader.h"
 #include "pir/operation.h"
 
 /// A kernel has three phases, each of which gives the next as a closure:
@@ -22,19 +23,31 @@ struct Site {
   /// it captures. For a loop, whose condition is known to hold, its arguments and what it captures; the arguments are
   /// also its outputs.
   Values inputs;
+  /// Empty for a branch or a loop.
+  Values outputs;
 
   const Operation& root() const { return *ops.front(); }
 };
 
+Site site_of(const Operation& call);
+
+/// Runs `body`, which is about `op`. The call that holds `op` names its first op in an error, and this any other.
+void about_op(const Operation& op, const std::function<void()>& body);
+
 /// The real types of a call's inputs and outputs, which the ops' own inference has checked.
 struct Signature {
   std::vector<Facts> inputs, outputs;
+  /// Of these, and of all that the ops compute between them.
+  KnownFacts values;
 
   Shape input_shape(size_t index) const;
   Shape output_shape(size_t index = 0) const;
   DType input_dtype(size_t index) const { return inputs[index].type.dtype(); }
   DType output_dtype(size_t index = 0) const { return outputs[index].type.dtype(); }
 };
+
+/// Fails if the ops do not accept these inputs.
+Signature signature_of(const Site& site, std::vector<Facts> inputs);
 
 inline constexpr std::atomic<bool> kNeverSet = false;
 

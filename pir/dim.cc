@@ -13,7 +13,7 @@ constexpr size_t kLongestText = 160;
 
 /// A factor that polynomial arithmetic cannot look into. Its text is its identity.
 struct Atom {
-  enum class Kind : uint8_t { Symbol, Quotient, Min, Max, Broadcast };
+  using Kind = Dim::Parts::Kind;
   Kind kind;
   std::string text;
   Dim left, right;
@@ -122,7 +122,7 @@ Dim divide_by_constant(const Dim& dividend, int64_t divisor) {
   rest.erase(Monomial{});
   const Dim variable = from_terms(rest);
   if (variable == 0) return from_terms(whole);
-  if (variable.is_unknown()) return variable;
+  if (variable.is_unknown()) return Dim::unknown();
   const Atom* inner = as_atom(variable);
   if (inner && inner->kind == Atom::Kind::Quotient && inner->right.is_constant()) {
     return from_terms(whole) + (inner->left + inner->right * offset) / (inner->right * divisor);
@@ -145,13 +145,13 @@ std::optional<Dim> divide_exactly(const Dim& dividend, const Dim& divisor) {
 }
 
 bool is_nonnegative_atom(const Atom& atom) {
-  if (atom.kind == Atom::Kind::Symbol || atom.kind == Atom::Kind::Broadcast) return true;
+  if (atom.kind == Atom::Kind::Leaf || atom.kind == Atom::Kind::Broadcast) return true;
   if (atom.kind == Atom::Kind::Max) return atom.left.is_nonnegative() || atom.right.is_nonnegative();
   return atom.left.is_nonnegative() && atom.right.is_nonnegative();
 }
 
 Dim substitute_atom(const Atom& atom, const std::function<Dim(const std::string&)>& value_of) {
-  if (atom.kind == Atom::Kind::Symbol) return value_of(atom.text);
+  if (atom.kind == Atom::Kind::Leaf) return value_of(atom.text);
   const Dim a = atom.left.substitute(value_of), b = atom.right.substitute(value_of);
   if (atom.kind == Atom::Kind::Quotient) return a / b;
   if (atom.kind == Atom::Kind::Broadcast) return broadcast(a, b);
@@ -160,7 +160,7 @@ Dim substitute_atom(const Atom& atom, const std::function<Dim(const std::string&
 
 }  // namespace
 
-Dim Dim::symbol(std::string name) { return from_atom({Atom::Kind::Symbol, std::move(name), 0, 0}); }
+Dim Dim::symbol(std::string name) { return from_atom({Atom::Kind::Leaf, std::move(name), 0, 0}); }
 
 Dim Dim::unknown() {
   static const auto unknown = std::make_shared<const Polynomial>(Polynomial{{}, "?"});
@@ -178,7 +178,21 @@ bool Dim::is_nonnegative() const {
 
 std::optional<std::string> Dim::symbol_name() const {
   const Atom* atom = as_atom(*this);
-  return atom && atom->kind == Atom::Kind::Symbol ? std::optional(atom->text) : std::nullopt;
+  return atom && atom->kind == Atom::Kind::Leaf ? std::optional(atom->text) : std::nullopt;
+}
+
+Dim::Parts Dim::parts() const {
+  if (is_constant() || is_unknown() || symbol_name()) return {Parts::Kind::Leaf};
+  if (const Atom* atom = as_atom(*this)) return {atom->kind, {atom->left, atom->right}};
+  Dims operands;
+  if (polynomial_->terms.size() > 1) {
+    for (const auto& term : polynomial_->terms) operands.push_back(from_terms({term}));
+    return {Parts::Kind::Sum, operands};
+  }
+  const auto& [monomial, coefficient] = *polynomial_->terms.begin();
+  if (coefficient != 1) operands.emplace_back(coefficient);
+  for (const Atom& atom : monomial) operands.push_back(from_atom(atom));
+  return {Parts::Kind::Product, operands};
 }
 
 Dim Dim::substitute(const std::function<Dim(const std::string&)>& value_of) const {

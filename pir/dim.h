@@ -18,6 +18,11 @@ namespace pirogue {
 class Dim {
  public:
   struct Polynomial;
+  /// The outermost operation, for code that computes a Dim. A constant or a symbol is a leaf.
+  struct Parts {
+    enum class Kind : uint8_t { Leaf, Sum, Product, Quotient, Min, Max, Broadcast } kind;
+    std::vector<Dim> operands;
+  };
 
   Dim(int64_t value = 0) : value_(value) {}  // NOLINT(google-explicit-constructor): an integer is a Dim
   explicit Dim(std::shared_ptr<const Polynomial> polynomial) : polynomial_(std::move(polynomial)) {}
@@ -33,6 +38,7 @@ class Dim {
   std::optional<std::string> symbol_name() const;
   const Polynomial* polynomial() const { return polynomial_.get(); }
 
+  Parts parts() const;
   Dim substitute(const std::function<Dim(const std::string& symbol)>& value_of) const;
   std::string str() const;
 

@@ -1,6 +1,7 @@
 #include "pir/dtype.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <type_traits>
@@ -21,7 +22,7 @@ class Half {
     const int magnitude = bits_ & ~kSign;
     const int exponent = magnitude >> kFractionBits;
     const int significand = (magnitude & (kOne - 1)) | (exponent > 0 ? kOne : 0);
-    double value = std::ldexp(significand, std::max(exponent, 1) - kBias - kFractionBits);
+    double value = significand * power_of_two(std::max(exponent, 1) - kBias - kFractionBits);
     if (magnitude >= kInfinity) value = magnitude == kInfinity ? INFINITY : NAN;
     return (bits_ & kSign) ? -value : value;
   }
@@ -32,12 +33,17 @@ class Half {
   static constexpr int kInfinity = kSign - kOne;
   static constexpr int kBias = (kInfinity >> kFractionBits) / 2;
 
+  static double power_of_two(int exponent) {
+    return std::bit_cast<double>(static_cast<uint64_t>(exponent + 1023) << 52);
+  }
+
   static int encode(double magnitude) {
     if (std::isnan(magnitude)) return kInfinity | (kOne >> 1);
-    const int exponent = std::max(std::ilogb(magnitude), 1 - kBias);
+    const int exponent = std::max(static_cast<int>(std::bit_cast<uint64_t>(magnitude) >> 52) - 1023, 1 - kBias);
     if (exponent > kBias) return kInfinity;
-    // A significand that rounds up to 2 carries into the exponent, and from the largest exponent to infinity.
-    const auto significand = static_cast<int>(std::nearbyint(std::ldexp(magnitude, kFractionBits - exponent)));
+    // Adding 2^52 rounds to an integer. A significand that rounds up to 2 carries into the exponent, and from the
+    // largest exponent to infinity.
+    const auto significand = static_cast<int>(magnitude * power_of_two(kFractionBits - exponent) + 0x1p52 - 0x1p52);
     return ((exponent + kBias - 1) << kFractionBits) + significand;
   }
 

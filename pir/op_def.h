@@ -12,10 +12,12 @@
 namespace pirogue {
 
 class Builder;
+class ElementReader;
 class Inference;
 class Operation;
 class Rewriter;
 class Value;
+struct Coordinate;
 using Values = std::vector<Value*>;
 
 /// What passes may assume of an op. They ask for these, and keep no lists of names.
@@ -42,6 +44,13 @@ enum class Trait : uint16_t {
   Loop = 1 << 8,
   /// Its region is a unit that passes must not change.
   Sealed = 1 << 9,
+  /// Combines its operand over its attribute `axes` (none means all), which stay with size 1. Its attribute `kind` is
+  /// sum, mean, prod, min or max.
+  Reduces = 1 << 10,
+  /// Its `element` may read one element of an operand for many of its own.
+  Repeats = 1 << 11,
+  /// Sums products of its operands, as a matmul does, and so gains the most from a lower precision.
+  Product = 1 << 12,
 };
 
 constexpr Trait operator|(Trait a, Trait b) { return Trait(static_cast<uint16_t>(a) | static_cast<uint16_t>(b)); }
@@ -84,6 +93,10 @@ struct OpDef {
   Values (*expand)(Builder&, const Operation&) = nullptr;
   /// For an element-wise op: computes one element with scalar ops, from one element of each operand.
   Value* (*formula)(Builder&, const Operation&, const Values& elements) = nullptr;
+  /// For an op that only moves elements: reads the one that its result has at `place`.
+  Value* (*element)(ElementReader&, const Operation&, const std::vector<Coordinate>& place) = nullptr;
+  /// Whether its results need all the range or all the digits of f32, when the precision is lowered.
+  bool (*is_sensitive)(const Operation&) = nullptr;
   /// For an op whose kernels read its size operands on each run: given the shape of operand 0, replaces those
   /// operands' elements by what its results' shapes depend on. A kernel is prepared anew only when that changes.
   void (*shape_key)(const Operation&, std::span<const int64_t> shape, Ints& sizes) = nullptr;

@@ -51,8 +51,7 @@ Values values_read(const Operation& op) {
 }
 
 void replace_uses_inside(const Block& region, const Value* outer, Value* inner) {
-  const std::vector<Use> uses = outer->uses();
-  for (const Use& use : uses) {
+  for (const Use& use : std::vector(outer->uses())) {
     if (region.ancestor_of(*use.user)) use.user->set_operand(use.index, inner);
   }
 }

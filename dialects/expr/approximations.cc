@@ -4,7 +4,6 @@
 #include <numbers>
 
 #include "dialects/expr/scalar.h"
-#include "pir/rewriter.h"
 
 namespace pirogue::expr {
 namespace {
@@ -83,12 +82,6 @@ Values approximate_erf(Builder& b, const Operation& op) {
   const Scalar tail = t * polynomial(t, {0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429});
   const Scalar far = 1 - tail * exp(-min(square, 64));
   return {with_sign_of(select(size < 1, size * polynomial(square, taylor), far), x).value()};
-}
-
-void inline_approximations(Block& formula) {
-  rewrite(formula, [](Rewriter& b, const Operation& op) {
-    return op.def().expand && op.result()->dtype() == DType::F32 && b.replace(op.def().expand(b, op));
-  });
 }
 
 }  // namespace pirogue::expr

@@ -11,7 +11,4 @@ Values approximate_log(Builder& b, const Operation& op);
 Values approximate_tanh(Builder& b, const Operation& op);
 Values approximate_erf(Builder& b, const Operation& op);
 
-/// Replaces each f32 op of a formula that has an approximation.
-void inline_approximations(Block& formula);
-
 }  // namespace pirogue::expr

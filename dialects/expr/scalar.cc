@@ -1,9 +1,13 @@
 #include "dialects/expr/scalar.h"
 
+#include "dialects/expr/expr.h"
+#include "dialects/expr/statements.h"
+
 namespace pirogue::expr {
 
 Scalar Scalar::constant(double number) const {
-  return {*builder_, (*builder_)("expr.constant", {}, {{"value", Tensor::of_floats(dtype(), {}, {number})}})};
+  return {*builder_,
+          splat(*builder_, expr::constant(*builder_, Tensor::of_floats(dtype(), {}, {number})), lanes_of(value_))};
 }
 
 Scalar Scalar::cast(DType to) const {

@@ -4,7 +4,7 @@
 
 namespace pirogue::expr {
 
-/// A scalar value with operators, so that formulas read as arithmetic. A plain number takes the dtype of the
+/// A scalar or a vector with operators, so that formulas read as arithmetic. A plain number takes the dtype of the
 /// scalar that it meets.
 class Scalar {
  public:
@@ -16,6 +16,8 @@ class Scalar {
   Scalar constant(double number) const;
   Scalar cast(DType dtype) const;
   Scalar bitcast(DType dtype) const;
+  /// In f32, if it is of a half type.
+  Scalar widened() const { return is_half(dtype()) ? cast(DType::F32) : *this; }
 
   /// Builds `expr.<name>`. At least one operand is not a plain number; the last such gives the numbers' dtype.
   static Scalar apply(std::string_view name, std::initializer_list<Scalar> operands);

@@ -78,17 +78,24 @@ Operation& wrap(const std::vector<Operation*>& ops, const Attributes& choice) {
   Builder b(last);
   b.set_origin(ops.front()->describe());
   Operation& call = b.start("kernel.call", {}, choice);
-  for (Value* result : last.results()) {
-    Value* outer = call.add_result(result->facts());
-    outer->set_name(result->name());
-    result->replace_uses_with(outer);
-  }
+  for (Operation* op : ops) op->move_to_end(call.region());
+  Values outputs;
   for (Operation* op : ops) {
-    op->set_origin({});
-    for (Value* result : op->results()) result->set_name({});
-    op->move_to_end(call.region());
+    // An error then names the op that it is about, beside the call.
+    op->set_origin(op->describe() == call.origin() ? "" : op->describe());
+    for (Value* result : op->results()) {
+      std::vector<Use> outside = result->uses();
+      std::erase_if(outside, [&](const Use& use) { return call.region().ancestor_of(*use.user); });
+      if (op == &last || !outside.empty()) {
+        Value* outer = call.add_result(result->facts());
+        outer->set_name(result->name());
+        for (const auto& [user, index] : outside) user->set_operand(index, outer);
+        outputs.push_back(result);
+      }
+      result->set_name({});
+    }
   }
-  Builder(call.region()).create("kernel.yield", last.results());
+  Builder(call.region()).create("kernel.yield", outputs);
   return call;
 }
 

@@ -21,7 +21,8 @@ std::string describe_choice(const Operation& call);
 /// with the operands of its first op.
 Values inputs_of(const std::vector<const Operation*>& ops);
 
-/// Moves `ops`, of which only the last is used by others, into a new call that stands where the last did.
+/// Moves `ops` into a new call that stands where the last did. Its results are the last op's, after any others that
+/// are read outside, which must be after that place.
 Operation& wrap(const std::vector<Operation*>& ops, const Attributes& choice);
 
 /// Dissolves every call under `block` into its ops, and drops the copies, so that the choice can be made anew.

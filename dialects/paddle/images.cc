@@ -1,5 +1,7 @@
 // Ops that rearrange the channels and pixels of an image.
 
+#include <cmath>
+
 #include "dialects/paddle/patches.h"
 #include "dialects/paddle/terms.h"
 
@@ -41,7 +43,7 @@ Term channel_shuffle(const Lowering& l, const Term& x) {
 Term temporal_shift(const Lowering& l, const Term& x) {
   const int64_t frames = positive(l, "seg_num");
   const double ratio = l.real("shift_ratio");
-  if (!(ratio >= 0 && ratio <= 0.5)) l.refuse("shift_ratio");
+  if (ratio < 0 || ratio > 0.5 || std::isnan(ratio)) l.refuse("shift_ratio");
   const Term clips = split_axis(x, 0, frames), channels = x.size(1).cast(DType::F32);
   const Term first = (channels * ratio).cast(DType::I64), second = (channels * 2 * ratio).cast(DType::I64);
   const auto moved = [&](const Term& part, int64_t start) {

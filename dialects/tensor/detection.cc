@@ -7,7 +7,7 @@ namespace {
 
 void infer_suppress(Inference& c) {
   check_choice(c, "kind", {"greedy", "linear", "gaussian"});
-  const DType dtype = real_dtype(c, 0);
+  const DType dtype = float_tensor(c, 0).dtype();
   const Dim any = Dim::unknown();
   const Dims scores = dims_fitting(c, 1, dtype, {any, any}), boxes = dims_fitting(c, 0, dtype, {scores[0], any, 4});
   if (provably_different(boxes[1], 1) && provably_different(boxes[1], scores[1])) {
@@ -49,7 +49,8 @@ void add_detection_ops(Dialect& dialect) {
                                    {"eta", 1.0},
                                    {"sigma", 2.0},
                                    {"decayed_above", 0.0}},
-                         .infer = infer_suppress});
+                         .infer = infer_suppress,
+                         .is_sensitive = always});
 }
 
 }  // namespace pirogue::tensor

@@ -93,15 +93,25 @@ Value* formula_of_row(Builder& b, const Operation& op, const Values& elements) {
   return row_of(op).formula({element(0), element(1), element(2), op}).value();
 }
 
+// These leave the range of f16, or turn a rounding error into a large one.
+bool is_sensitive_row(const Operation& op) {
+  constexpr std::array<std::string_view, 9> kNames = {"exp", "expm1", "log", "log1p",    "pow",
+                                                      "sin", "cos",   "mod", "floor_div"};
+  const bool is_square = op.is("tensor.mul") && op.operand(0) == op.operand(1);
+  return is_square || std::ranges::count(kNames, row_of(op).name) > 0;
+}
+
+/// Wide integers count or place things, and a half type holds few of them.
+bool is_sensitive_cast(const Operation& op) {
+  return is_integer(op.operand(0)->dtype()) && size_of(op.operand(0)->dtype()) > 1;
+}
+
 Scalar same_name(const Element& e) {
   const std::string name = row_of(e.op).name;
   return e.op.operands().size() == 1 ? Scalar::apply(name, {e.x}) : Scalar::apply(name, {e.x, e.y});
 }
 
 Scalar sigmoid(Scalar x) { return 1 / (1 + exp(-x)); }
-
-/// `result`, or `y` where that is NaN. expr's min and max pass on a NaN only from their first operand.
-Scalar keep_nan(Scalar result, Scalar y) { return is_float(y.dtype()) ? select(is_nan(y), y, result) : result; }
 
 /// Whether truncating division rounded up, and its remainder has the wrong sign.
 Scalar rounded_up(Scalar remainder, Scalar divisor) { return (remainder != 0) & ((remainder < 0) ^ (divisor < 0)); }
@@ -156,8 +166,8 @@ std::vector<Row> rows() {
       {"div", 2, Numbers, same_name, {}, false, nullptr, 1},  // integers truncate
       {"floor_div", 2, Numbers, floor_div, {}, false, [](D a, D b) { return a / b; }},
       {"mod", 2, Numbers, mod, {}, false, [](D a, D b) { return a - a / b * b; }},
-      {"min", 2, Numbers, [](E e) { return keep_nan(min(e.x, e.y), e.y); }, {}, false, pirogue::min},
-      {"max", 2, Numbers, [](E e) { return keep_nan(max(e.x, e.y), e.y); }, {}, false, pirogue::max},
+      {"min", 2, Numbers, [](E e) { return Scalar::apply("minimum", {e.x, e.y}); }, {}, false, pirogue::min},
+      {"max", 2, Numbers, [](E e) { return Scalar::apply("maximum", {e.x, e.y}); }, {}, false, pirogue::max},
       {"pow", 2, Numbers, power, {}, false, nullptr, 1},
       {"clamp", 3, Numbers, [](E e) { return clamp(e.x, e.y, e.z); }},
 
@@ -215,6 +225,7 @@ void add_elementwise_ops(Dialect& dialect) {
                            .infer = infer_row,
                            .simplify = simplify_row,
                            .formula = formula_of_row,
+                           .is_sensitive = is_sensitive_row,
                            .details = std::make_shared<Row>(row)});
   }
   dialect.ops.push_back({.name = "tensor.cast",
@@ -227,7 +238,8 @@ void add_elementwise_ops(Dialect& dialect) {
                                return op.result()->dtype() == op.operand(0)->dtype() && b.replace(op.operand(0));
                              },
                          // Every formula's result is cast to its op's dtype.
-                         .formula = [](Builder&, const Operation&, const Values& elements) { return elements[0]; }});
+                         .formula = [](Builder&, const Operation&, const Values& elements) { return elements[0]; },
+                         .is_sensitive = is_sensitive_cast});
   dialect.ops.push_back(
       {.name = "tensor.select",
        .operands = 3,

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "dialects/expr/expr.h"
+#include "dialects/expr/scalar.h"
 #include "dialects/tensor/ops.h"
 #include "dialects/tensor/slice_range.h"
+#include "pir/element_reader.h"
 
 namespace pirogue::tensor {
 namespace {
@@ -52,6 +54,22 @@ void infer_slice(Inference& c) {
 bool simplify_slice(Rewriter& b, Operation& op) {
   return std::ranges::all_of(op.attr("steps").as_ints(), [](int64_t step) { return step > 0; }) &&
          drop_if_shape_kept(b, op);
+}
+
+Value* sliced_element(ElementReader& at, const Operation& op, const Place& place) {
+  const Value* x = op.operand(0);
+  const Ints axes = distinct_axes(x->type(), op.attr("axes").as_ints()), steps = op.attr("steps").as_ints();
+  Place source = place;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const auto first = [&op, i, axis = axes[i], step = steps[i]](const KnownFacts& facts) {
+      const auto bound = [&](size_t operand) { return facts.at(op.operand(operand)).elements.value()[i]; };
+      return slice_range(facts.at(op.operand(0)).type.dim(axis), bound(1), bound(2), step).first.value();
+    };
+    const expr::Scalar index(at.builder(), place[axes[i]].index);
+    const expr::Scalar start(at.builder(), at.offset(fmt::format("where a slice starts on axis {}", axes[i]), first));
+    source[axes[i]] = {(start + index * static_cast<double>(steps[i])).value(), at.size(x, axes[i])};
+  }
+  return at.read(x, source);
 }
 
 // Bounds that move with a loop's counter mostly keep their distance.
@@ -109,6 +127,17 @@ Type gathered_type(const Inference& c) {
 
 void infer_gather(Inference& c) { c.add_result(gathered_type(c), gather_elements(c)); }
 
+Value* gathered_element(ElementReader& at, const Operation& op, const Place& place) {
+  const Value *x = op.operand(0), *indices = op.operand(1);
+  const int64_t axis = x->type().axis(op.attr("axis").as_int());
+  const auto first = place.begin() + axis, last = first + indices->type().rank();
+  Value *index = at.read(indices, {first, last}), *size = at.size(x, axis);
+  Place source(place.begin(), first);
+  source.push_back({at.checked(op, index, size, op.attr("negative_wraps").as_bool()), size});
+  source.insert(source.end(), last, place.end());
+  return at.read(x, source);
+}
+
 void infer_scatter(Inference& c) {
   check_choice(c, "kind", {"set", "sum", "prod", "min", "max"});
   const Type places = gathered_type(c), &updates = c.tensor(2);
@@ -153,6 +182,7 @@ void add_indexing_ops(Dialect& dialect) {
                          .traits = Trait::AlongAxes,
                          .infer = infer_slice,
                          .simplify = simplify_slice,
+                         .element = sliced_element,
                          .shape_key = slice_shape_key});
   // x, value, starts, ends: x[starts:ends:steps] = value. An `indexed` axis is x[start], and the value lacks it.
   dialect.ops.push_back({.name = "tensor.update_slice",
@@ -164,7 +194,9 @@ void add_indexing_ops(Dialect& dialect) {
   dialect.ops.push_back({.name = "tensor.gather",
                          .operands = 2,
                          .attrs = {{"axis", 0}, {"negative_wraps", true}},
-                         .infer = infer_gather});
+                         .traits = Trait::Repeats,
+                         .infer = infer_gather,
+                         .element = gathered_element});
   // x, indices, updates: writes where `gather` reads, in order. A kind other than "set" combines with what is there.
   dialect.ops.push_back({.name = "tensor.scatter",
                          .operands = 3,

@@ -15,7 +15,7 @@ void infer_inverse(Inference& c) {
 
 void add_linear_algebra_ops(Dialect& dialect) {
   // Of each matrix on the last two axes. A singular one is an error.
-  dialect.ops.push_back({.name = "tensor.inverse", .operands = 1, .infer = infer_inverse});
+  dialect.ops.push_back({.name = "tensor.inverse", .operands = 1, .infer = infer_inverse, .is_sensitive = always});
 }
 
 }  // namespace pirogue::tensor

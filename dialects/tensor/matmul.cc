@@ -64,6 +64,7 @@ void add_matmul_op(Dialect& dialect) {
   dialect.ops.push_back({.name = "tensor.matmul",
                          .operands = 2,
                          .attrs = {{kTransposed[0], false}, {kTransposed[1], false}},
+                         .traits = Trait::Product,
                          .infer = infer_matmul,
                          .simplify = simplify_matmul});
 }

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "dialects/expr/expr.h"
+#include "dialects/expr/scalar.h"
 #include "dialects/tensor/ops.h"
+#include "pir/element_reader.h"
 
 namespace pirogue::tensor {
 namespace {
@@ -27,6 +29,16 @@ bool simplify_transpose(Rewriter& b, Operation& op) {
   for (int64_t& axis : perm) axis = inner->attr("perm").as_ints()[axis];
   Value* x = inner->operand(0);
   return b.replace(std::ranges::is_sorted(perm) && x->type().has_rank() ? x : transpose(b, x, perm));
+}
+
+Value* transposed_element(ElementReader& at, const Operation& op, const Place& place) {
+  Place source = place;
+  for (size_t axis = 0; axis < place.size(); ++axis) source[op.attr("perm").as_ints()[axis]] = place[axis];
+  return at.read(op.operand(0), source);
+}
+
+Value* broadcast_element(ElementReader& at, const Operation& op, const Place& place) {
+  return at.read_broadcast(op.operand(0), place);
 }
 
 void infer_broadcast(Inference& c) {
@@ -75,6 +87,23 @@ void infer_concat(Inference& c) {
     dims[axis] = dims[axis] + part.dim(axis);
   }
   c.add_result(first->with_dims(std::move(dims)), concat_elements(c));
+}
+
+/// Among the operands from `first` on, with the index counted from that one's start.
+Value* joined_element_from(size_t first, ElementReader& at, const Operation& op, Place place) {
+  const int64_t axis = op.result()->type().axis(op.attr("axis").as_int());
+  const expr::Scalar index(at.builder(), place[axis].index), size(at.builder(), at.size(op.operand(first), axis));
+  place[axis].size = size.value();
+  const auto own = [&] { return at.read(op.operand(first), place); };
+  if (first + 1 == op.operands().size()) return own();
+  return at.choose((index < size).value(), own, [&] {
+    place[axis].index = (index - size).value();
+    return joined_element_from(first + 1, at, op, place);
+  });
+}
+
+Value* joined_element(ElementReader& at, const Operation& op, const Place& place) {
+  return joined_element_from(0, at, op, place);
 }
 
 Dims split_sizes(const Inference& c, const Dim& total, int64_t count) {
@@ -134,20 +163,24 @@ void add_movement_ops(Dialect& dialect) {
                          .operands = 1,
                          .attrs = {{"perm", Kind::Ints}},
                          .infer = infer_transpose,
-                         .simplify = simplify_transpose});
+                         .simplify = simplify_transpose,
+                         .element = transposed_element});
   // Broadcasts against a tensor of the given shape, so a size of 1 keeps the operand's own.
   dialect.ops.push_back({.name = "tensor.broadcast",
                          .operands = 2,
                          .size_operands = {1},
+                         .traits = Trait::Repeats,
                          .infer = infer_broadcast,
-                         .simplify = drop_if_shape_kept});
+                         .simplify = drop_if_shape_kept,
+                         .element = broadcast_element});
   dialect.ops.push_back(
       {.name = "tensor.concat",
        .operands = {1, Arity::kAny},
        .attrs = {{"axis", 0}},
        .traits = Trait::AlongAxes,
        .infer = infer_concat,
-       .simplify = [](Rewriter& b, Operation& op) { return op.operands().size() == 1 && b.replace(op.operand(0)); }});
+       .simplify = [](Rewriter& b, Operation& op) { return op.operands().size() == 1 && b.replace(op.operand(0)); },
+       .element = joined_element});
   // Into `count` equal parts, or parts of the given sizes, one of which may be -1.
   dialect.ops.push_back({.name = "tensor.split",
                          .operands = {1, 2},

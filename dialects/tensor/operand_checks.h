@@ -12,11 +12,4 @@ inline Dims dims_fitting(const Inference& c, size_t index, DType dtype, const Di
   return found.has_rank() ? found.dims() : pattern;
 }
 
-/// The dtype of an operand that must hold f32 or f64.
-inline DType real_dtype(const Inference& c, size_t index) {
-  const DType dtype = c.tensor(index).dtype();
-  if (dtype != DType::F32 && dtype != DType::F64) fail("operand {} must hold f32 or f64, found {}", index, dtype);
-  return dtype;
-}
-
 }  // namespace pirogue::tensor

@@ -5,6 +5,7 @@
 #include "dialects/tensor/transforms/fold_scales.h"
 #include "dialects/tensor/transforms/fold_shapes.h"
 #include "dialects/tensor/transforms/layouts.h"
+#include "dialects/tensor/transforms/precision.h"
 
 namespace pirogue::tensor {
 
@@ -42,7 +43,11 @@ Dialect dialect() {
       .name = "tensor",
       .passes = {{"fold-shapes", "Replace arithmetic on shapes by its symbolic result", fold_shapes},
                  {"fold-scales", "Fold batch norms and other scales into the weights before them", fold_scales},
-                 {"sink-transposes", "Move transposes down until they cancel", sink_transposes}}};
+                 {"sink-transposes", "Move transposes down until they cancel", sink_transposes},
+                 {"lower-to-bf16", "Keep weights and activations in bf16",
+                  [](Program& program) { lower_precision(program, DType::BF16); }},
+                 {"lower-to-f16", "Keep weights and activations in f16",
+                  [](Program& program) { lower_precision(program, DType::F16); }}}};
   for (const auto add : {add_elementwise_ops, add_shape_ops, add_view_ops, add_movement_ops, add_indexing_ops,
                          add_reduction_ops, add_ordering_ops, add_matmul_op, add_window_ops, add_linear_algebra_ops,
                          add_detection_ops, add_recurrent_ops, add_sampling_ops}) {

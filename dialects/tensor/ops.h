@@ -31,6 +31,9 @@ const Type& float_tensor(const Inference& c, size_t index);
 Dims exactly_sizes(const Inference& c, size_t index, size_t count);
 /// Fails unless the string attribute `name` is one of `choices`.
 void check_choice(const Inference& c, std::string_view name, std::initializer_list<std::string_view> choices);
+/// For `OpDef::is_sensitive`.
+inline bool always(const Operation&) { return true; }
+
 /// A simplification for ops that change nothing when their result has their operand's shape.
 bool drop_if_shape_kept(Rewriter& b, Operation& op);
 

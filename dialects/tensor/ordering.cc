@@ -70,15 +70,19 @@ void add_ordering_ops(Dialect& dialect) {
   dialect.ops.push_back({.name = "tensor.order_rows", .operands = 1, .infer = infer_order_rows});
   // sorted, values: how many elements are less than each value, or with `right` not greater. `sorted` is one list,
   // or has one on its last axis for each line of values.
-  dialect.ops.push_back(
-      {.name = "tensor.search_sorted", .operands = 2, .attrs = {{"right", false}}, .infer = infer_search_sorted});
+  dialect.ops.push_back({.name = "tensor.search_sorted",
+                         .operands = 2,
+                         .attrs = {{"right", false}},
+                         .infer = infer_search_sorted,
+                         .is_sensitive = always});
   // Running totals. With `exclusive`, each leaves out its own element.
   dialect.ops.push_back(
       {.name = "tensor.scan",
        .operands = 1,
        .attrs = {{"kind", Kind::String}, {"axis", Kind::Int}, {"exclusive", false}, {"reverse", false}},
        .traits = Trait::AlongAxes,
-       .infer = infer_scan});
+       .infer = infer_scan,
+       .is_sensitive = always});
 }
 
 }  // namespace pirogue::tensor

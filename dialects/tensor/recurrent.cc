@@ -10,7 +10,7 @@ void infer_recurrent(Inference& c) {
   const RecurrentCell cell = recurrent_cell(c.op());
   const size_t end = kFirstState + cell.states;
   if (c.operand_count() != end + cell.has_lengths) fail("takes {} states, and perhaps lengths", cell.states);
-  const DType dtype = real_dtype(c, kSteps);
+  const DType dtype = float_tensor(c, kSteps).dtype();
   const Dim any = Dim::unknown();
   const Dims x = dims_fitting(c, kSteps, dtype, {any, any, any});
   const Dim width = dims_fitting(c, kStateWeights, dtype, {any, any})[1], gates = width * cell.gates;
@@ -90,7 +90,8 @@ void add_recurrent_ops(Dialect& dialect) {
                          .operands = {kFirstState + 1, kFirstState + 3},
                          .attrs = {{"cell", Kind::String}, {"reverse", false}},
                          .infer = infer_recurrent,
-                         .expand = expand_recurrent});
+                         .expand = expand_recurrent,
+                         .is_sensitive = always});
 }
 
 }  // namespace pirogue::tensor

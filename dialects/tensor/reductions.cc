@@ -15,6 +15,11 @@ void infer_reduce(Inference& c) {
   c.add_result(x.with_dims(std::move(dims)));
 }
 
+/// A sum or a product may leave the range of its terms.
+bool is_total(const Operation& op) {
+  return op.attr("kind").as_string() == "sum" || op.attr("kind").as_string() == "prod";
+}
+
 void infer_arg_reduce(Inference& c) {
   check_choice(c, "kind", {"min", "max"});
   const Type& x = c.tensor(0);
@@ -72,9 +77,10 @@ void add_reduction_ops(Dialect& dialect) {
   dialect.ops.push_back({.name = "tensor.reduce",
                          .operands = 1,
                          .attrs = {{"kind", Kind::String}, {"axes", Ints{}}},
-                         .traits = Trait::AlongAxes,
+                         .traits = Trait::AlongAxes | Trait::Reduces,
                          .infer = infer_reduce,
-                         .simplify = drop_if_shape_kept});
+                         .simplify = drop_if_shape_kept,
+                         .is_sensitive = is_total});
   // The first place of the extreme.
   dialect.ops.push_back({.name = "tensor.arg_reduce",
                          .operands = 1,
@@ -86,13 +92,15 @@ void add_reduction_ops(Dialect& dialect) {
                          .attrs = {{"axis", -1}},
                          .traits = Trait::AlongAxes,
                          .infer = infer_softmax,
-                         .expand = expand_softmax});
+                         .expand = expand_softmax,
+                         .is_sensitive = always});
   // x, scale, bias; over the last axis.
   dialect.ops.push_back({.name = "tensor.layer_norm",
                          .operands = 3,
                          .attrs = {{"epsilon", 1e-5}},
                          .infer = infer_layer_norm,
-                         .expand = expand_layer_norm});
+                         .expand = expand_layer_norm,
+                         .is_sensitive = always});
 }
 
 }  // namespace pirogue::tensor

@@ -12,7 +12,7 @@ void infer_interpolate(Inference& c) {
   check_choice(c, "kind", {"linear", "cubic"});
   check_choice(c, "align", {"starts", "centres", "corners"});
   const Type& x = c.tensor(0);
-  real_dtype(c, 0);
+  float_tensor(c, 0);
   const Ints& axes = c.attr("axes").as_ints();
   const Dims wanted = exactly_sizes(c, 1, axes.size());
   if (c.operand_count() == 3) dims_fitting(c, 2, DType::F32, {std::ssize(axes)});
@@ -27,7 +27,7 @@ void infer_interpolate(Inference& c) {
 }
 
 void infer_sample(Inference& c) {
-  real_dtype(c, 0);
+  float_tensor(c, 0);
   const DType dtype = same_dtype(c, 0, 2);
   const Type &x = c.tensor(0), &points = c.tensor(1);
   if (!x.has_rank() || !points.has_rank()) return c.add_result(Type::unranked(dtype));
@@ -41,7 +41,7 @@ void infer_sample(Inference& c) {
 
 void infer_box_pool(Inference& c) {
   check_choice(c, "kind", {"max", "mean"});
-  const DType dtype = real_dtype(c, 0);
+  const DType dtype = float_tensor(c, 0).dtype();
   const Dim any = Dim::unknown();
   const Dims x = dims_fitting(c, 0, dtype, Dims(4, any));
   const Dim count = dims_fitting(c, 1, dtype, {any, 4})[0];
@@ -67,14 +67,15 @@ void add_sampling_ops(Dialect& dialect) {
        .traits = Trait::AlongAxes,
        .infer = infer_interpolate});
   // x[n axes..., channels], points[..., n]: the channels at each point, linear along each axis. Outside x are zeros.
-  dialect.ops.push_back({.name = "tensor.sample", .operands = 2, .infer = infer_sample});
+  dialect.ops.push_back({.name = "tensor.sample", .operands = 2, .infer = infer_sample, .is_sensitive = always});
   // x[image, height, width, channels], boxes[box, (left, top, width, height)], images[box]: cuts each box into `bins`.
   // "max" is over the pixels that a bin touches. "mean" is over a grid of bilinear samples, `samples` on a side or
   // else one to a pixel, for which the edges reach one pixel outwards. A bin with nothing in it gives 0.
   dialect.ops.push_back({.name = "tensor.box_pool",
                          .operands = 3,
                          .attrs = {{"kind", Kind::String}, {"bins", Kind::Ints}, {"samples", 0}},
-                         .infer = infer_box_pool});
+                         .infer = infer_box_pool,
+                         .is_sensitive = always});
 }
 
 }  // namespace pirogue::tensor

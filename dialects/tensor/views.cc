@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "dialects/expr/statements.h"
 #include "dialects/tensor/ops.h"
+#include "pir/element_reader.h"
 
 namespace pirogue::tensor {
 namespace {
@@ -17,8 +19,9 @@ Dims with_zeros_copied(const Inference& c, Dims dims, const Dim& count) {
   if (!c.attr("zero_copies").as_bool() || (may_be_literal && count == 0)) return dims;
   const Dims given = dims;
   for (int64_t axis = 0; axis < std::ssize(dims); ++axis) {
-    if (dims[axis] == 0)
+    if (dims[axis] == 0) {
       dims[axis] = x.has_rank() && (axis < x.rank() || !may_be_literal) ? x.dim(axis) : Dim::unknown();
+    }
   }
   // Sizes are stated for an operand that has elements, but never so that they rule out one that has none.
   if (may_be_literal && constant_values(dims) && std::ranges::count(dims, -1) == 0) {
@@ -91,6 +94,22 @@ void infer_unsqueeze(Inference& c) {
   add_view(c, std::move(dims));
 }
 
+// The other axes keep their order, and an axis of size 1 has but one place.
+Value* squeezed_element(ElementReader& at, const Operation& op, const Place& place) {
+  const Value *x = op.operand(0), *result = op.result();
+  Place source;
+  for (int64_t axis = 0, next = 0; axis < x->type().rank(); ++axis) {
+    Value* size = at.size(x, axis);
+    if (expr::constant_index(size) == 1) {
+      source.push_back({expr::index(at.builder(), 0), size});
+      continue;
+    }
+    while (expr::constant_index(at.size(result, next)) == 1) ++next;
+    source.push_back(place[next++]);
+  }
+  return at.read(x, source);
+}
+
 }  // namespace
 
 void add_view_ops(Dialect& dialect) {
@@ -111,8 +130,13 @@ void add_view_ops(Dialect& dialect) {
   add({.name = "tensor.squeeze",
        .operands = 1,
        .attrs = {{"axes", Ints{}}, {"only_ones", false}},
-       .infer = infer_squeeze});
-  add({.name = "tensor.unsqueeze", .operands = 1, .attrs = {{"axes", Kind::Ints}}, .infer = infer_unsqueeze});
+       .infer = infer_squeeze,
+       .element = squeezed_element});
+  add({.name = "tensor.unsqueeze",
+       .operands = 1,
+       .attrs = {{"axes", Kind::Ints}},
+       .infer = infer_unsqueeze,
+       .element = squeezed_element});
 }
 
 }  // namespace pirogue::tensor

@@ -161,12 +161,14 @@ void add_window_ops(Dialect& dialect) {
   dialect.ops.push_back({.name = "tensor.conv",
                          .operands = 2,
                          .attrs = with({{"groups", 1}, {"dilations", Ints{}}}),
+                         .traits = Trait::Product,
                          .infer = infer_window});
   // x, filter[in channels, out channels / groups, kernel...], and perhaps the output's spatial sizes.
   dialect.ops.push_back({.name = "tensor.conv_transpose",
                          .operands = {2, 3},
                          .size_operands = {2},
                          .attrs = with({{"groups", 1}, {"dilations", Ints{}}, {"output_padding", Ints{}}}),
+                         .traits = Trait::Product,
                          .infer = infer_window});
   // A mean divides by the number of elements under the window; with `count_pads`, padding counts among them.
   // As in Paddle, the padding that counts after an axis is as long as that before it.

@@ -1,5 +1,5 @@
 #include "kernels/llvm/depthwise_kernel.h"
-#include "kernels/llvm/map_kernel.h"
+#include "kernels/llvm/fused_kernel.h"
 #include "kernels/llvm/region_kernel.h"
 #include "kernels/plugin.h"
 
@@ -7,5 +7,7 @@ void pirogue_register(pirogue::Context& /*context*/, pirogue::KernelRegistry& re
   using namespace pirogue::jit;
   registry.add({.name = "llvm",
                 .priority = 10,
-                .kernels = {map_kernel(), depthwise_kernel(), region_kernel("cf.if"), region_kernel("cf.while")}});
+                .kernels = {fusion_kernel(), depthwise_kernel(), region_kernel("cf.if"), region_kernel("cf.while")},
+                .emitters = {{"llvm", emit_llvm}, {"asm", emit_assembly}},
+                .compile_loops = compile_loops});
 }

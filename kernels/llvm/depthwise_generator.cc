@@ -1,5 +1,6 @@
 #include "kernels/llvm/depthwise_generator.h"
 
+#include "kernels/cpu.h"
 #include "kernels/llvm/formula_emitter.h"
 #include "kernels/llvm/loops.h"
 
@@ -10,9 +11,11 @@ using Strip = DepthwiseStrip;
 
 class DepthwiseGenerator {
  public:
-  DepthwiseGenerator(int64_t kernel_width, int64_t stride_x, const Block& tail, llvm::Module& module)
-      : kernel_width_(kernel_width),
-        stride_x_(stride_x),
+  DepthwiseGenerator(const DepthwiseKind& kind, const Block& tail, llvm::Module& module)
+      : dtype_(kind.dtype),
+        overlaps_(kind.overlaps),
+        kernel_width_(kind.kernel_width),
+        stride_x_(kind.stride_x),
         tail_(tail),
         b_(module.getContext()),
         emitter_(b_, lanes_),
@@ -23,13 +26,18 @@ class DepthwiseGenerator {
     llvm::Value* taps = b_.CreateMul(kernel_height_, b_.getInt64(kernel_width_));
     llvm::Value* packed_step = b_.CreateAdd(taps, b_.getInt64(tail_.arguments().size() - 1));
     emit_for(b_, b_.getInt64(0), channels_, lanes_, [&](llvm::Value* channel) {
-      mask_ = first_lanes(b_, lanes_, b_.CreateSub(channels_, channel));
-      llvm::Value* weights = at(pointer(offsetof(Strip, packed)), channel, packed_step);
+      llvm::Value* weights = weight_at(pointer(offsetof(Strip, packed)), channel, packed_step);
+      if (overlaps_) {
+        channel =
+            b_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, channel, b_.CreateSub(channels_, b_.getInt64(lanes_)));
+      } else {
+        mask_ = first_lanes(b_, lanes_, channels_);
+      }
       llvm::Value *image = at(pointer(offsetof(Strip, image)), channel),
                   *result = at(pointer(offsetof(Strip, result)), channel);
       emit_for(b_, b_.getInt64(0), size(offsetof(Strip, rows)), 1, [&](llvm::Value* row) {
         llvm::Value* y = b_.CreateAdd(size(offsetof(Strip, y)), b_.CreateMul(row, size(offsetof(Strip, stride_y))));
-        store_tile(sum_windows(image, weights, y), at(weights, taps, b_.getInt64(lanes_)),
+        store_tile(sum_windows(image, weights, y), weight_at(weights, taps, b_.getInt64(lanes_)),
                    at(result, row, size(offsetof(Strip, result_row_step))));
       });
     });
@@ -42,7 +50,10 @@ class DepthwiseGenerator {
   llvm::Value* size(size_t field) { return load_field(b_, b_.getInt64Ty(), function_->getArg(0), field); }
 
   llvm::Value* at(llvm::Value* base, llvm::Value* index, llvm::Value* step = nullptr) {
-    return b_.CreateGEP(b_.getFloatTy(), base, step ? b_.CreateMul(index, step) : index);
+    return b_.CreateGEP(emitter_.element_type(dtype_), base, step ? b_.CreateMul(index, step) : index);
+  }
+  llvm::Value* weight_at(llvm::Value* base, llvm::Value* index, llvm::Value* step) {
+    return b_.CreateGEP(b_.getFloatTy(), base, b_.CreateMul(index, step));
   }
 
   llvm::Value* packed_vector(llvm::Value* base, int64_t index) {
@@ -57,7 +68,7 @@ class DepthwiseGenerator {
     const Carried zeros(kDepthwiseTileWidth, llvm::Constant::getNullValue(vector_));
     return emit_for(b_, first, last, 1, zeros, [&](llvm::Value* tap_row, Carried sums) {
       llvm::Value* pixel = b_.CreateAdd(b_.CreateMul(b_.CreateAdd(y, tap_row), image_width_), x_);
-      add_line(at(image, pixel, channels_), at(weights, tap_row, b_.getInt64(kernel_width_ * lanes_)), sums);
+      add_line(at(image, pixel, channels_), weight_at(weights, tap_row, b_.getInt64(kernel_width_ * lanes_)), sums);
       return sums;
     });
   }
@@ -68,8 +79,8 @@ class DepthwiseGenerator {
     for (int64_t tap = 0; tap < kernel_width_; ++tap) taps.push_back(packed_vector(weights, tap));
     for (int64_t dx = 0; dx < (kDepthwiseTileWidth - 1) * stride_x_ + kernel_width_; ++dx) {
       llvm::Value* is_inside = b_.CreateICmpULT(b_.CreateAdd(x_, b_.getInt64(dx)), image_width_);
-      llvm::Value* value = b_.CreateMaskedLoad(vector_, b_.CreateSelect(is_inside, pixel, zeros_), llvm::Align(1),
-                                               mask_, llvm::Constant::getNullValue(vector_));
+      llvm::Value* stored = emit_load(b_, emitter_.type(dtype_), b_.CreateSelect(is_inside, pixel, zeros_), mask_);
+      llvm::Value* value = emitter_.emit_cast(stored, dtype_, DType::F32);
       for (int64_t column = 0; column < kDepthwiseTileWidth; ++column) {
         const int64_t tap = dx - column * stride_x_;
         if (tap < 0 || tap >= kernel_width_) continue;
@@ -87,7 +98,7 @@ class DepthwiseGenerator {
     llvm::BasicBlock* done = new_block(b_);
     for (int64_t column = 0; column < kDepthwiseTileWidth; ++column) {
       arguments[0] = sums[column];
-      b_.CreateMaskedStore(emitter_.emit(tail_, arguments), result, llvm::Align(1), mask_);
+      emit_store(b_, emitter_.emit_cast(emitter_.emit(tail_, arguments), DType::F32, dtype_), result, mask_);
       result = at(result, channels_);
       llvm::BasicBlock* next = new_block(b_);
       b_.CreateCondBr(b_.CreateICmpEQ(columns_, b_.getInt64(column + 1)), done, next);
@@ -97,13 +108,15 @@ class DepthwiseGenerator {
     b_.SetInsertPoint(done);
   }
 
+  DType dtype_;
+  bool overlaps_;
   int64_t kernel_width_, stride_x_;
   const Block& tail_;
-  unsigned lanes_ = vector_bits() / 32;
+  unsigned lanes_ = vector_bytes() / sizeof(float);
   llvm::IRBuilder<> b_;
   FormulaEmitter emitter_;
   llvm::Function* function_;
-  llvm::Type* vector_ = emitter_.vector_type(DType::F32);
+  llvm::Type* vector_ = emitter_.type(DType::F32);
   llvm::Value* zeros_ = pointer(offsetof(Strip, zeros));
   llvm::Value* channels_ = size(offsetof(Strip, channels));
   llvm::Value* image_width_ = size(offsetof(Strip, image_width));
@@ -115,8 +128,8 @@ class DepthwiseGenerator {
 
 }  // namespace
 
-llvm::Function* generate_depthwise(int64_t kernel_width, int64_t stride_x, const Block& tail, llvm::Module& module) {
-  return DepthwiseGenerator(kernel_width, stride_x, tail, module).generate();
+llvm::Function* generate_depthwise(const DepthwiseKind& kind, const Block& tail, llvm::Module& module) {
+  return DepthwiseGenerator(kind, tail, module).generate();
 }
 
 }  // namespace pirogue::jit

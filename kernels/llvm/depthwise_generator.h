@@ -8,24 +8,33 @@ namespace pirogue::jit {
 /// Pixels of one output row whose sums stay in registers.
 inline constexpr int64_t kDepthwiseTileWidth = 8;
 
-/// One column of tiles of a channels-last depthwise convolution. Steps are in floats.
+/// One column of tiles of a channels-last depthwise convolution. Steps are in elements.
 struct DepthwiseStrip {
-  const float* image;
+  const void* image;
   /// For each vector of channels: the filter's taps, then the other arguments of the tail.
   const float* packed;
   /// One vector, which is read in place of the padding.
   const float* zeros;
-  float* result;
+  void* result;
   int64_t channels, image_height, image_width, kernel_height, stride_y, result_row_step;
   /// Where the first window starts in the image; negative in the padding.
   int64_t y, x;
   int64_t rows, columns;
 };
 
+/// What the code is specialised for.
+struct DepthwiseKind {
+  /// Of the image and the result. Sums are in f32.
+  DType dtype;
+  int64_t kernel_width, stride_x;
+  /// Whether the last vector of channels steps back over some that are done, and so needs no mask.
+  bool overlaps;
+};
+
 using DepthwiseFunction = void (*)(const DepthwiseStrip*);
 
 /// Generates a `DepthwiseFunction`. `tail` is a formula that takes the sum, then a number for each channel for each
 /// further argument.
-llvm::Function* generate_depthwise(int64_t kernel_width, int64_t stride_x, const Block& tail, llvm::Module& module);
+llvm::Function* generate_depthwise(const DepthwiseKind& kind, const Block& tail, llvm::Module& module);
 
 }  // namespace pirogue::jit

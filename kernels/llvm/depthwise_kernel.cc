@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <array>
 
-#include "dialects/expr/approximations.h"
 #include "dialects/expr/expr.h"
+#include "dialects/expr/transforms/legalize.h"
 #include "dialects/tensor/channels.h"
 #include "dialects/tensor/window.h"
+#include "kernels/cpu.h"
 #include "kernels/llvm/depthwise_generator.h"
 #include "kernels/threads.h"
 #include "pir/builder.h"
@@ -33,10 +34,10 @@ bool is_depthwise(const Operation& conv) {
 }
 
 bool fits_in_tail(const Operation& op, const Value* previous, const Operation& conv) {
-  return op.def().formula && &op.block() == &conv.block() && op.result()->dtype() == DType::F32 &&
+  return op.def().formula && &op.block() == &conv.block() && op.result()->dtype() == conv.result()->dtype() &&
          std::ranges::all_of(op.operands(), [&](const Value* operand) {
            return operand == previous ||
-                  (operand->dtype() == DType::F32 && tensor::is_per_channel_constant(operand, conv));
+                  (operand->dtype() == previous->dtype() && tensor::is_per_channel_constant(operand, conv));
          });
 }
 
@@ -63,20 +64,23 @@ std::vector<Floats> build_tail(const Site& site, Block& formula) {
       if (operand->constant()) parameters.push_back(operand->constant()->floats());
       elements.push_back(operand->constant() ? formula.add_argument(current->type()) : current);
     }
-    current = expr::build_formula(b, *op, elements);
+    current = op->def().formula(b, *op, elements);
   }
   b.create("expr.yield", {current});
-  expr::inline_approximations(formula);
+  expr::legalize(formula);
   return parameters;
 }
 
+int64_t lane_count() { return vector_bytes() / static_cast<int64_t>(sizeof(float)); }
+
 Tensor pack(const Tensor& filter, const std::vector<Floats>& parameters) {
-  const int64_t lanes = vector_bits() / 32, channels = filter.shape()[0], taps = filter.size() / channels;
+  const int64_t lanes = lane_count(), channels = filter.shape()[0], taps = filter.size() / channels;
   const Shape shape = {(channels + lanes - 1) / lanes, taps + std::ssize(parameters), lanes};
   const Floats weights = filter.floats();
   Floats packed(element_count(shape));
-  for (int64_t channel = 0; channel < channels; ++channel) {
-    double* first = &packed[channel / lanes * shape[1] * lanes + channel % lanes];
+  for (int64_t slot = 0; slot < (channels < lanes ? channels : shape[0] * lanes); ++slot) {
+    const int64_t channel = std::min(slot / lanes * lanes, std::max<int64_t>(channels - lanes, 0)) + slot % lanes;
+    double* first = &packed[slot / lanes * shape[1] * lanes + slot % lanes];
     for (int64_t tap = 0; tap < taps; ++tap) first[tap * lanes] = weights[channel * taps + tap];
     for (int64_t i = 0; i < std::ssize(parameters); ++i) {
       first[(taps + i) * lanes] = parameters[i][channel % parameters[i].size()];
@@ -87,9 +91,10 @@ Tensor pack(const Tensor& filter, const std::vector<Floats>& parameters) {
 
 class DepthwiseLaunch {
  public:
-  DepthwiseLaunch(std::shared_ptr<const Code> code, Tensor packed, const tensor::Window& window)
+  DepthwiseLaunch(std::shared_ptr<const Code> code, Tensor packed, DType dtype, const tensor::Window& window)
       : code_(std::move(code)),
         packed_(std::move(packed)),
+        element_bytes_(static_cast<int64_t>(size_of(dtype))),
         images_(window.batch.value()),
         channels_(window.input_channels.value()),
         y_(window.axes[0]),
@@ -109,12 +114,13 @@ class DepthwiseLaunch {
  private:
   void compute(const Call& call, int64_t image, int64_t row, int64_t column) const {
     static constexpr std::array<float, 16> kZeros{};
-    const int64_t height = y_.output.value(), width = x_.output.value();
+    const int64_t height = y_.output.value(), width = x_.output.value(), pixel_bytes = channels_ * element_bytes_;
     const DepthwiseStrip strip = {
-        .image = static_cast<const float*>(call.inputs[0]) + image * y_.input.value() * x_.input.value() * channels_,
+        .image =
+            static_cast<const std::byte*>(call.inputs[0]) + image * y_.input.value() * x_.input.value() * pixel_bytes,
         .packed = reinterpret_cast<const float*>(packed_.data()),
         .zeros = kZeros.data(),
-        .result = static_cast<float*>(call.outputs[0]) + ((image * height + row) * width + column) * channels_,
+        .result = static_cast<std::byte*>(call.outputs[0]) + ((image * height + row) * width + column) * pixel_bytes,
         .channels = channels_,
         .image_height = y_.input.value(),
         .image_width = x_.input.value(),
@@ -130,20 +136,23 @@ class DepthwiseLaunch {
 
   std::shared_ptr<const Code> code_;
   Tensor packed_;
-  int64_t images_, channels_;
+  int64_t element_bytes_, images_, channels_;
   tensor::WindowAxis y_, x_;
 };
 
 Kernel compile_depthwise(const Site& site) {
   const Operation& conv = site.root();
   const Tensor& filter = *conv.operand(1)->constant();
-  const int64_t width = filter.shape()[3], stride = conv.attr("strides").as_ints()[1];
+  const DepthwiseKind kind = {filter.dtype(), filter.shape()[3], conv.attr("strides").as_ints()[1],
+                              filter.shape()[0] >= lane_count()};
   Block tail(conv.context());
   const Tensor packed = pack(filter, build_tail(site, tail));
-  const auto code = compile(fmt::format("depthwise {} {} {}", width, stride, print_structure(tail)),
-                            [&](llvm::Module& module) { return generate_depthwise(width, stride, tail, module); });
+  const auto code = compile(fmt::format("depthwise {} {} {} {} {}", kind.dtype, kind.kernel_width, kind.stride_x,
+                                        kind.overlaps, print_structure(tail)),
+                            [&](llvm::Module& module) { return generate_depthwise(kind, tail, module); });
   return [code, packed, &conv](const Signature& signature) {
-    return Launch{DepthwiseLaunch(code, packed, tensor::window_of(conv, std::span(signature.inputs).first(2)))};
+    return Launch{DepthwiseLaunch(code, packed, signature.output_dtype(),
+                                  tensor::window_of(conv, std::span(signature.inputs).first(2)))};
   };
 }
 
@@ -151,7 +160,7 @@ Kernel compile_depthwise(const Site& site) {
 
 KernelDef depthwise_kernel() {
   return {.op = "tensor.conv",
-          .dtypes = {DType::F32},
+          .dtypes = {DType::F32, DType::BF16, DType::F16},
           .compile = compile_depthwise,
           .layouts = {std::string(tensor::kChannelsLast)},
           .claim = claim,

@@ -1,26 +1,55 @@
 #include "kernels/llvm/formula_emitter.h"
 
+#include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/Module.h>
 
+#include <cstring>
+#include <map>
+#include <mutex>
 #include <unordered_map>
+
+#include "dialects/expr/expr.h"
+#include "dialects/expr/halves.h"
+#include "kernels/cpu.h"
+#include "kernels/fused/fused_kernel.h"
 
 namespace pirogue::jit {
 
+namespace {
+
+/// The formula of a cast from or to a half type. Each is built once, and any thread may read it.
+const Block& half_conversion(DType from, DType to) {
+  static Context& context = *fused::loop_context().release();
+  static auto& formulas = *new std::map<std::pair<DType, DType>, Block>;
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  const auto [entry, is_new] = formulas.try_emplace({from, to}, context);
+  if (is_new) {
+    Builder b(entry->second);
+    b.create("expr.yield", {expr::convert_half({b, entry->second.add_argument(Type::scalar(from))}, to).value()});
+  }
+  return entry->second;
+}
+
+}  // namespace
+
 llvm::Type* FormulaEmitter::element_type(DType dtype) const {
-  if (is_half(dtype)) fail("the llvm back end does not take {}", dtype);
-  if (is_float(dtype)) return dtype == DType::F32 ? b_.getFloatTy() : b_.getDoubleTy();
+  if (is_float(dtype) && !is_half(dtype)) return dtype == DType::F32 ? b_.getFloatTy() : b_.getDoubleTy();
   return b_.getIntNTy(8 * size_of(dtype));
 }
 
-llvm::VectorType* FormulaEmitter::vector_type(DType dtype) const {
-  return llvm::FixedVectorType::get(element_type(dtype), lanes_);
+llvm::Type* FormulaEmitter::type(DType dtype) const {
+  return lanes_ == 0 ? element_type(dtype) : llvm::FixedVectorType::get(element_type(dtype), lanes_);
 }
 
-llvm::Value* FormulaEmitter::emit(const Block& formula, const std::vector<llvm::Value*>& arguments) {
+llvm::Value* FormulaEmitter::from_memory(llvm::Value* x, DType dtype) {
+  return dtype == DType::Bool ? as_bool(b_.CreateIsNotNull(x)) : x;
+}
+
+llvm::Value* FormulaEmitter::emit(const Block& formula, const Operands& arguments) {
   std::unordered_map<const Value*, llvm::Value*> emitted;
   for (const Value* argument : formula.arguments()) {
-    llvm::Value* x = arguments[argument->index()];
-    emitted[argument] = argument->dtype() == DType::Bool ? as_bool(b_.CreateIsNotNull(x)) : x;
+    emitted[argument] = from_memory(arguments[argument->index()], argument->dtype());
   }
   for (const Operation& op : formula) {
     if (op.has(Trait::Terminator)) break;
@@ -32,25 +61,60 @@ llvm::Value* FormulaEmitter::emit(const Block& formula, const std::vector<llvm::
 }
 
 llvm::Value* FormulaEmitter::emit_op(const Operation& op, const Operands& x) {
-  const std::string_view name = std::string_view(op.name()).substr(op.def().dialect().size() + 1);
+  const std::string_view name = expr::short_name(op);
   if (name == "constant") return emit_constant(op.attr("value").as_tensor());
   if (name == "select") return b_.CreateSelect(b_.CreateIsNotNull(x[0]), x[1], x[2]);
-  const DType dtype = op.operand(0)->dtype();
-  if (name == "cast") return emit_cast(x[0], dtype, op.result()->dtype());
-  if (name == "bitcast") return b_.CreateBitCast(x[0], vector_type(op.result()->dtype()));
-  if (is_float(dtype)) return emit_on_floats(name, x);
-  llvm::Value* result = emit_on_integers(name, x, is_signed(dtype));
-  return dtype == DType::Bool ? as_bool(b_.CreateIsNotNull(result)) : result;
+  if (name == "cast") return emit_cast(x[0], op.operand(0)->dtype(), op.result()->dtype());
+  if (name == "bitcast") return b_.CreateBitCast(x[0], type(op.result()->dtype()));
+  if (name == "call") return emit_call(op.attr("callee").as_string(), x);
+  if (name == "reduce") return emit_reduction(op, x[0]);
+  if (name == "splat") return b_.CreateVectorSplat(lanes_, x[0]);
+  if (name != "ramp") return emit_arithmetic(name, x, op.operand(0)->dtype());
+  llvm::Value* steps = b_.CreateMul(b_.CreateStepVector(type(DType::I64)), b_.CreateVectorSplat(lanes_, x[1]));
+  return b_.CreateAdd(b_.CreateVectorSplat(lanes_, x[0]), steps);
 }
 
 llvm::Value* FormulaEmitter::emit_constant(const Tensor& value) {
-  llvm::Type* type = vector_type(value.dtype());
-  if (is_float(value.dtype())) return llvm::ConstantFP::get(type, value.floats()[0]);
-  return llvm::ConstantInt::get(type, value.ints()[0], is_signed(value.dtype()));
+  if (type(value.dtype())->isFPOrFPVectorTy()) return llvm::ConstantFP::get(type(value.dtype()), value.floats()[0]);
+  uint64_t bits = 0;
+  std::memcpy(&bits, value.data(), value.byte_size());
+  return from_memory(llvm::ConstantInt::get(type(value.dtype()), bits), value.dtype());
+}
+
+llvm::Value* FormulaEmitter::emit_arithmetic(std::string_view name, const Operands& x, DType dtype) {
+  return is_float(dtype) ? emit_on_floats(name, x) : from_memory(emit_on_integers(name, x, is_signed(dtype)), dtype);
+}
+
+llvm::Value* FormulaEmitter::emit_reduction(const Operation& op, llvm::Value* x) {
+  const std::string& with = op.attr("with").as_string();
+  if (op.result()->dtype() == DType::Bool && with == "maximum") {
+    return as_bool(b_.CreateOrReduce(b_.CreateIsNotNull(x)));
+  }
+  for (auto half = static_cast<unsigned>(expr::lanes_of(op.operand(0))) / 2; half > 0; half /= 2) {
+    const auto lanes_from = [&](unsigned first) {
+      return b_.CreateShuffleVector(x, llvm::createSequentialMask(first, half, 0));
+    };
+    x = FormulaEmitter(b_, half).emit_arithmetic(with, {lanes_from(0), lanes_from(half)}, op.result()->dtype());
+  }
+  return b_.CreateExtractElement(x, uint64_t{0});
+}
+
+// AVX-512's own conversion to bf16 is of no use, since it flushes denormals.
+llvm::Value* FormulaEmitter::emit_half_cast(llvm::Value* x, DType from, DType to) {
+  llvm::Type* halves = x->getType()->getWithNewType(b_.getHalfTy());
+  if (cpu_isa() >= Isa::Avx2 && from == DType::F16) {
+    return emit_cast(b_.CreateFPExt(b_.CreateBitCast(x, halves), type(DType::F32)), DType::F32, to);
+  }
+  if (cpu_isa() >= Isa::Avx2 && from == DType::F32 && to == DType::F16) {
+    return b_.CreateBitCast(b_.CreateFPTrunc(x, halves), type(to));
+  }
+  return emit(half_conversion(from, to), {x});
 }
 
 llvm::Value* FormulaEmitter::emit_cast(llvm::Value* x, DType from, DType to) {
-  llvm::Type* type = vector_type(to);
+  if (from == to) return x;
+  if (is_half(from) || is_half(to)) return emit_half_cast(x, from, to);
+  llvm::Type* type = this->type(to);
   if (to == DType::Bool) {
     return as_bool(is_float(from) ? b_.CreateFCmpUNE(x, llvm::Constant::getNullValue(x->getType()))
                                   : b_.CreateIsNotNull(x));
@@ -58,7 +122,7 @@ llvm::Value* FormulaEmitter::emit_cast(llvm::Value* x, DType from, DType to) {
   if (is_float(from) && is_float(to)) return b_.CreateFPCast(x, type);
   if (is_float(to)) return is_signed(from) ? b_.CreateSIToFP(x, type) : b_.CreateUIToFP(x, type);
   // The plain conversion gives poison for NaN and for what is out of range.
-  if (is_float(from)) x = b_.CreateIntrinsic(vector_type(DType::I64), llvm::Intrinsic::fptosi_sat, {x});
+  if (is_float(from)) x = b_.CreateIntrinsic(this->type(DType::I64), llvm::Intrinsic::fptosi_sat, {x});
   return b_.CreateIntCast(x, type, is_signed(from));
 }
 
@@ -72,6 +136,9 @@ llvm::Value* FormulaEmitter::emit_on_floats(std::string_view name, const Operand
   if (name == "neg") return b_.CreateFNeg(x[0]);
   if (name == "min") return b_.CreateSelect(b_.CreateFCmpOLT(x[1], x[0]), x[1], x[0]);
   if (name == "max") return b_.CreateSelect(b_.CreateFCmpOLT(x[0], x[1]), x[1], x[0]);
+  if (name == "minimum" || name == "maximum") {
+    return b_.CreateSelect(b_.CreateFCmpUNO(x[1], x[1]), x[1], emit_on_floats(name.substr(0, 3), x));
+  }
   if (name == "lt") return as_bool(b_.CreateFCmpOLT(x[0], x[1]));
   if (name == "le") return as_bool(b_.CreateFCmpOLE(x[0], x[1]));
   if (name == "eq") return as_bool(b_.CreateFCmpOEQ(x[0], x[1]));
@@ -82,7 +149,7 @@ llvm::Value* FormulaEmitter::emit_on_floats(std::string_view name, const Operand
   if (name == "floor") return intrinsic(llvm::Intrinsic::floor);
   if (name == "ceil") return intrinsic(llvm::Intrinsic::ceil);
   if (name == "rint") return intrinsic(llvm::Intrinsic::rint);
-  return call_libm(name, x);
+  fail("the llvm back end has no code for expr.{}", name);
 }
 
 llvm::Value* FormulaEmitter::emit_on_integers(std::string_view name, const Operands& x, bool is_signed) {
@@ -95,8 +162,8 @@ llvm::Value* FormulaEmitter::emit_on_integers(std::string_view name, const Opera
   if (name == "div" || name == "rem") return emit_division(name == "rem", x[0], x[1], is_signed);
   if (name == "neg") return b_.CreateNeg(x[0]);
   if (name == "abs") return is_signed ? b_.CreateBinaryIntrinsic(id::abs, x[0], b_.getFalse()) : x[0];
-  if (name == "min") return b_.CreateBinaryIntrinsic(is_signed ? id::smin : id::umin, x[0], x[1]);
-  if (name == "max") return b_.CreateBinaryIntrinsic(is_signed ? id::smax : id::umax, x[0], x[1]);
+  if (name.starts_with("min")) return b_.CreateBinaryIntrinsic(is_signed ? id::smin : id::umin, x[0], x[1]);
+  if (name.starts_with("max")) return b_.CreateBinaryIntrinsic(is_signed ? id::smax : id::umax, x[0], x[1]);
   if (name == "lt") return as_bool(is_signed ? b_.CreateICmpSLT(x[0], x[1]) : b_.CreateICmpULT(x[0], x[1]));
   if (name == "le") return as_bool(is_signed ? b_.CreateICmpSLE(x[0], x[1]) : b_.CreateICmpULE(x[0], x[1]));
   if (name == "eq") return as_bool(b_.CreateICmpEQ(x[0], x[1]));
@@ -122,12 +189,11 @@ llvm::Value* FormulaEmitter::emit_division(bool wants_remainder, llvm::Value* a,
   return b_.CreateSelect(is_zero, zero, b_.CreateSelect(is_minus_one, b_.CreateNeg(a), quotient));
 }
 
-// Lane by lane: for f64, and for the few f32 functions that have no approximation.
-llvm::Value* FormulaEmitter::call_libm(std::string_view name, const Operands& x) {
+llvm::Value* FormulaEmitter::emit_call(const std::string& callee, const Operands& x) {
   llvm::Type* element = x[0]->getType()->getScalarType();
   const llvm::FunctionCallee function = b_.GetInsertBlock()->getModule()->getOrInsertFunction(
-      std::string(name) + (element->isFloatTy() ? "f" : ""),
-      llvm::FunctionType::get(element, std::vector(x.size(), element), false));
+      callee, llvm::FunctionType::get(element, std::vector(x.size(), element), false));
+  if (lanes_ == 0) return b_.CreateCall(function, x);
   llvm::Value* result = x[0];
   for (unsigned lane = 0; lane < lanes_; ++lane) {
     Operands scalars;

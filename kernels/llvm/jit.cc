@@ -1,13 +1,16 @@
 #include "kernels/llvm/jit.h"
 
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
+#include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/Support/TargetSelect.h>
+#include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/Host.h>
 
-#include <map>
 #include <mutex>
+#include <unordered_map>
 
+#include "kernels/cpu.h"
 #include "pir/error.h"
 
 namespace pirogue::jit {
@@ -23,6 +26,24 @@ T checked(llvm::Expected<T> result) {
   return std::move(*result);
 }
 
+llvm::orc::JITTargetMachineBuilder target() {
+  auto machine = checked(llvm::orc::JITTargetMachineBuilder::detectHost());
+  if (is_isa_limited()) machine.setCPU(cpu_isa() == Isa::Avx2 ? "x86-64-v3" : "x86-64").setFeatures("");
+  return machine;
+}
+
+void finish(llvm::Module& module) {
+  for (llvm::Function& function : module) {
+    if (function.isDeclaration()) continue;
+    function.addFnAttr(llvm::Attribute::NoUnwind);
+    // Without this, Intel targets split 512-bit vectors in two.
+    function.addFnAttr("min-legal-vector-width", std::to_string(8 * vector_bytes()));
+  }
+  std::string faults;
+  llvm::raw_string_ostream out(faults);
+  if (llvm::verifyModule(module, &out)) fail("generated code is invalid: {}", faults);
+}
+
 struct Unit {
   std::unique_ptr<llvm::LLVMContext> context;
   std::unique_ptr<llvm::Module> module;
@@ -34,13 +55,17 @@ class Jit {
   Jit() {
     llvm::InitializeNativeTarget();
     llvm::InitializeNativeTargetAsmPrinter();
-    jit_ = checked(llvm::orc::LLJITBuilder().setPlatformSetUp(llvm::orc::setUpInactivePlatform).create());
+    jit_ = checked(llvm::orc::LLJITBuilder()
+                       .setJITTargetMachineBuilder(target())
+                       .setPlatformSetUp(llvm::orc::setUpInactivePlatform)
+                       .create());
   }
 
   Unit generate_unit(const Generator& generate) const {
     Unit unit = {std::make_unique<llvm::LLVMContext>()};
     unit.module = std::make_unique<llvm::Module>("pirogue", *unit.context);
     unit.module->setDataLayout(jit_->getDataLayout());
+    unit.module->setTargetTriple(jit_->getTargetTriple().str());
     unit.function = generate(*unit.module);
     return unit;
   }
@@ -58,13 +83,7 @@ class Jit {
     auto& [context, module, function] = unit;
     const std::string name = fmt::format("kernel{}", compiled_++);
     function->setName(name);
-    function->addFnAttr(llvm::Attribute::NoUnwind);
-    // Without this, Intel targets split 512-bit vectors in two.
-    function->addFnAttr("min-legal-vector-width", std::to_string(vector_bits()));
-    std::string faults;
-    llvm::raw_string_ostream out(faults);
-    if (llvm::verifyModule(*module, &out)) fail("generated code is invalid: {}", faults);
-
+    finish(*module);
     const llvm::orc::ResourceTrackerSP tracker = jit_->getMainJITDylib().createResourceTracker();
     check(jit_->addIRModule(tracker, {std::move(module), std::move(context)}));
     const std::shared_ptr<void> owner(nullptr, [tracker](void*) { llvm::consumeError(tracker->remove()); });
@@ -74,7 +93,7 @@ class Jit {
   std::unique_ptr<llvm::orc::LLJIT> jit_;
 
   std::mutex mutex_;
-  std::map<std::string, std::weak_ptr<const Code>> alive_;
+  std::unordered_map<std::string, std::weak_ptr<const Code>> alive_;
   size_t compiled_ = 0;
 };
 
@@ -86,9 +105,23 @@ Jit& the_jit() {
 
 }  // namespace
 
-unsigned vector_bits() {
-  static const auto features = llvm::sys::getHostCPUFeatures();
-  return features.lookup("avx512f") ? 512 : features.lookup("avx2") ? 256 : 128;
+std::string show(Language language, const std::function<void(llvm::Module&)>& generate) {
+  const Unit unit = the_jit().generate_unit([&](llvm::Module& module) {
+    generate(module);
+    return nullptr;
+  });
+  finish(*unit.module);
+  llvm::SmallString<0> text;
+  llvm::raw_svector_ostream out(text);
+  if (language == Language::Ir) {
+    out << *unit.module;
+  } else {
+    const auto machine = checked(target().createTargetMachine());
+    llvm::legacy::PassManager passes;
+    machine->addPassesToEmitFile(passes, out, nullptr, llvm::CodeGenFileType::AssemblyFile);
+    passes.run(*unit.module);
+  }
+  return std::string(text);
 }
 
 std::shared_ptr<const Code> compile(const std::string& key, const Generator& generate) {

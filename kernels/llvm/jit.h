@@ -18,9 +18,6 @@ struct Code {
   std::shared_ptr<void> owner;
 };
 
-/// The width of this CPU's vector registers.
-unsigned vector_bits();
-
 /// Adds one function to `module`.
 using Generator = std::function<llvm::Function*(llvm::Module& module)>;
 
@@ -28,5 +25,10 @@ using Generator = std::function<llvm::Function*(llvm::Module& module)>;
 std::shared_ptr<const Code> compile(const std::string& key, const Generator& generate);
 /// The same, with the text of what it builds as the key.
 std::shared_ptr<const Code> compile(const Generator& generate);
+
+enum class Language : uint8_t { Ir, Assembly };
+
+/// The text of the functions that `generate` adds to a module.
+std::string show(Language language, const std::function<void(llvm::Module&)>& generate);
 
 }  // namespace pirogue::jit

@@ -1,5 +1,7 @@
 #include "kernels/llvm/loops.h"
 
+#include "kernels/cpu.h"
+
 namespace pirogue::jit {
 
 llvm::BasicBlock* new_block(llvm::IRBuilder<>& b) {
@@ -63,13 +65,60 @@ void emit_for(llvm::IRBuilder<>& b, llvm::Value* begin, llvm::Value* end, int64_
   });
 }
 
-void emit_if(llvm::IRBuilder<>& b, llvm::Value* condition, const std::function<void()>& body) {
-  llvm::BasicBlock *then = new_block(b), *after = new_block(b);
-  b.CreateCondBr(condition, then, after);
-  b.SetInsertPoint(then);
-  body();
-  b.CreateBr(after);
+Carried emit_if(llvm::IRBuilder<>& b, llvm::Value* condition, const std::function<Carried()>& then,
+                const std::function<Carried()>& otherwise) {
+  llvm::BasicBlock *sides[] = {new_block(b), new_block(b)}, *after = new_block(b);
+  b.CreateCondBr(condition, sides[0], sides[1]);
+  std::array<Carried, 2> yields;
+  for (size_t side = 0; side < 2; ++side) {
+    b.SetInsertPoint(sides[side]);
+    yields[side] = side == 0 ? then() : otherwise();
+    sides[side] = b.CreateBr(after)->getParent();
+  }
   b.SetInsertPoint(after);
+  Carried results;
+  for (size_t i = 0; i < yields[0].size(); ++i) {
+    llvm::PHINode* phi = b.CreatePHI(yields[0][i]->getType(), 2);
+    for (size_t side = 0; side < 2; ++side) phi->addIncoming(yields[side][i], sides[side]);
+    results.push_back(phi);
+  }
+  return results;
+}
+
+namespace {
+
+/// Where no instruction takes a mask for such elements, each lane is a branch, which a full mask should not pay.
+llvm::Value* under_mask(llvm::IRBuilder<>& b, llvm::Type* type, llvm::Value* mask,
+                        const std::function<llvm::Value*()>& whole, const std::function<llvm::Value*()>& masked) {
+  if (!mask) return whole();
+  if (cpu_isa() == Isa::Avx512 || (cpu_isa() == Isa::Avx2 && type->getScalarSizeInBits() >= 32)) return masked();
+  const auto side = [](const std::function<llvm::Value*()>& body) {
+    return [&] {
+      llvm::Value* value = body();
+      return value->getType()->isVoidTy() ? Carried() : Carried{value};
+    };
+  };
+  const Carried loaded = emit_if(b, b.CreateAndReduce(mask), side(whole), side(masked));
+  return loaded.empty() ? nullptr : loaded[0];
+}
+
+}  // namespace
+
+llvm::Value* emit_load(llvm::IRBuilder<>& b, llvm::Type* type, llvm::Value* address, llvm::Value* mask) {
+  const llvm::Align aligned(type->getScalarSizeInBits() / 8);
+  llvm::Value* zeros = llvm::Constant::getNullValue(type);
+  if (address->getType()->isVectorTy()) return b.CreateMaskedGather(type, address, aligned, mask, zeros);
+  return under_mask(
+      b, type, mask, [&] { return b.CreateAlignedLoad(type, address, aligned); },
+      [&] { return b.CreateMaskedLoad(type, address, aligned, mask, zeros); });
+}
+
+llvm::Value* emit_store(llvm::IRBuilder<>& b, llvm::Value* value, llvm::Value* address, llvm::Value* mask) {
+  const llvm::Align aligned(value->getType()->getScalarSizeInBits() / 8);
+  if (address->getType()->isVectorTy()) return b.CreateMaskedScatter(value, address, aligned, mask);
+  return under_mask(
+      b, value->getType(), mask, [&] { return b.CreateAlignedStore(value, address, aligned); },
+      [&] { return b.CreateMaskedStore(value, address, aligned, mask); });
 }
 
 }  // namespace pirogue::jit

@@ -18,8 +18,13 @@ using Carried = std::vector<llvm::Value*>;
 Carried emit_for(llvm::IRBuilder<>& b, llvm::Value* begin, llvm::Value* end, int64_t step, const Carried& initial,
                  const std::function<Carried(llvm::Value* index, Carried)>& body);
 
-/// Emits `if (condition) body()`.
-void emit_if(llvm::IRBuilder<>& b, llvm::Value* condition, const std::function<void()>& body);
+/// Gives the values of the side that ran.
+Carried emit_if(llvm::IRBuilder<>& b, llvm::Value* condition, const std::function<Carried()>& then,
+                const std::function<Carried()>& otherwise);
+
+/// These two take one address, or one for each lane. `mask` may be null; a lane that is masked off loads zero.
+llvm::Value* emit_load(llvm::IRBuilder<>& b, llvm::Type* type, llvm::Value* address, llvm::Value* mask);
+llvm::Value* emit_store(llvm::IRBuilder<>& b, llvm::Value* value, llvm::Value* address, llvm::Value* mask);
 
 llvm::BasicBlock* new_block(llvm::IRBuilder<>& b);
 

@@ -189,7 +189,7 @@ class RegionGenerator {
 
 bool can_generate(const Operation& op) {
   return op.has(Trait::Constant | Trait::Terminator | Trait::View | Trait::Branch | Trait::Loop) || op.def().formula ||
-         op.def().expand || op.is("expr.map") || op.def().dialect() == "kernel" || find_emitter(op);
+         op.def().expand || op.def().dialect() == "kernel" || find_emitter(op);
 }
 
 llvm::Function* generate_region(const Site& site, const Signature& signature, const Substitutes& substitutes,

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dialects/expr/expr.h"
+#include "dialects/expr/transforms/legalize.h"
 #include "kernels/llvm/jit.h"
 #include "kernels/llvm/region_generator.h"
 #include "pir/walk.h"
@@ -13,16 +14,11 @@ namespace {
 /// About what the code of one region takes, with its pages rounded up.
 constexpr size_t kCodeBytes = size_t{32} << 10;
 
-/// Visits the ops under `op`, but not those of formulas.
 void for_each_op_in(const Operation& op, const std::function<void(const Operation&)>& visit) {
-  for (const auto& region : op.regions()) {
-    walk(*region, [&](const Operation& inner) {
-      if (!inner.parent()->is("expr.map")) visit(inner);
-    });
-  }
+  for (const auto& region : op.regions()) walk(*region, visit);
 }
 
-bool is_plain_tensor(const Value* value) { return value->type().is_tensor() && !is_half(value->dtype()); }
+bool is_tensor(const Value* value) { return value->type().is_tensor(); }
 
 // A size that depends on data or on a trip would cost a compilation for each of its values.
 bool has_settled_shape(const Value* value) {
@@ -31,18 +27,20 @@ bool has_settled_shape(const Value* value) {
 }
 
 std::vector<Operation*> claim(Operation& op) {
-  bool fits =
-      std::ranges::all_of(values_read(op), has_settled_shape) && std::ranges::all_of(op.results(), is_plain_tensor);
+  bool fits = std::ranges::all_of(values_read(op), has_settled_shape) && std::ranges::all_of(op.results(), is_tensor);
   for_each_op_in(op, [&](const Operation& inner) {
-    fits = fits && can_generate(inner) && std::ranges::all_of(inner.operands(), is_plain_tensor);
+    fits = fits && can_generate(inner) && std::ranges::all_of(inner.operands(), is_tensor);
   });
   return fits ? std::vector{&op} : std::vector<Operation*>();
 }
 
 void add_substitute(const Operation& op, Substitutes& substitutes) {
-  if (!op.def().expand && !op.def().formula && !op.is("expr.map")) return;
+  if (!op.def().expand && !op.def().formula) return;
   Block& block = *(substitutes[&op] = std::make_unique<Block>(op.context()));
-  if (!op.def().expand) return expr::build_final_formula(op, block);
+  if (!op.def().expand) {
+    expr::build_formula_block(block, op);
+    return expr::legalize(block);
+  }
   Builder b(block);
   b.set_origin(op.parent()->describe());
   b.create("cf.yield", op.def().expand(b, op));

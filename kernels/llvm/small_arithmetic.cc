@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dialects/tensor/matmul.h"
+#include "kernels/cpu.h"
 #include "kernels/llvm/jit.h"
 #include "kernels/llvm/loops.h"
 #include "kernels/llvm/small_ops.h"
@@ -59,20 +60,21 @@ llvm::Value* fold(SmallTensors& code, std::string_view kind, const Held& x, cons
 
 void reduce(const SmallOp& s) {
   const std::string& kind = s.op.attr("kind").as_string();
-  const Held& x = s.operands[0];
+  const Held x = s.code.widened(s.operands[0]);
   const bool is_order = kind == "min" || kind == "max";
   if (!is_order && (x.dtype() == DType::Bool || (kind == "mean" && !is_float(x.dtype())))) fail("rare");
   llvm::Value* total = fold(s.code, kind, x, s.results[0].shape());
   const int64_t count = x.size() / s.results[0].size();
-  s.results[0].vector = kind == "mean" ? s.builder().CreateFDiv(
-                                             total, llvm::ConstantFP::get(total->getType(), static_cast<double>(count)))
-                                       : total;
+  if (kind == "mean") {
+    total = s.builder().CreateFDiv(total, llvm::ConstantFP::get(total->getType(), static_cast<double>(count)));
+  }
+  s.results[0].vector = s.code.cast(total, x.dtype(), s.results[0].dtype());
 }
 
 // The least place that holds the extreme.
 void arg_reduce(const SmallOp& s) {
   llvm::IRBuilder<>& b = s.builder();
-  const Held& x = s.operands[0];
+  const Held x = s.code.widened(s.operands[0]);
   const Shape shape = x.shape(), reduced = s.results[0].shape();
   llvm::Value* values = s.code.vector_of(x);
   llvm::Value* extreme =
@@ -96,6 +98,7 @@ class Product {
       : code_(code),
         b_(code.builder()),
         dtype_(dtype),
+        wide_(is_half(dtype) ? DType::F32 : dtype),
         shape_(shape),
         rows_(shape.rows.value()),
         depth_(shape.depth.value()),
@@ -106,32 +109,37 @@ class Product {
     if (!by_dots && shape_.right_transposed) fail("rare");
     emit_for(b_, b_.getInt64(0), b_.getInt64(rows_), 1, [&](llvm::Value* row) {
       llvm::Value* out = code_.address(dtype_, result, times(row, columns_));
-      by_dots ? store_dots(code_.load(dtype_, depth_, left, times(row, depth_)), right, out)
-              : code_.store(sum_rows(left, row, right), out);
+      by_dots ? store_dots(load(depth_, left, times(row, depth_)), right, out) : store(sum_rows(left, row, right), out);
     });
   }
 
  private:
+  llvm::Value* load(int64_t lanes, llvm::Value* memory, llvm::Value* offset) {
+    return code_.cast(code_.load(dtype_, lanes, memory, offset), dtype_, wide_);
+  }
+  void store(llvm::Value* vector, llvm::Value* memory, llvm::Value* offset = nullptr) {
+    code_.store(code_.cast(vector, wide_, dtype_), memory, offset);
+  }
   llvm::Value* times(llvm::Value* index, int64_t stride) { return b_.CreateMul(index, b_.getInt64(stride)); }
 
   void store_dots(llvm::Value* left_row, llvm::Value* right, llvm::Value* out) {
     emit_for(b_, b_.getInt64(0), b_.getInt64(columns_), 1, [&](llvm::Value* column) {
-      llvm::Value* products = b_.CreateFMul(left_row, code_.load(dtype_, depth_, right, times(column, depth_)));
-      code_.store(fold(code_, "sum", {{Type::tensor(dtype_, {depth_})}, products}, {1}), out, column);
+      llvm::Value* products = b_.CreateFMul(left_row, load(depth_, right, times(column, depth_)));
+      store(fold(code_, "sum", {{Type::tensor(wide_, {depth_})}, products}, {1}), out, column);
     });
   }
 
   /// The rows of `right`, each scaled by one element of a row of `left`.
   llvm::Value* sum_rows(llvm::Value* left, llvm::Value* row, llvm::Value* right) {
-    llvm::Type* type = code_.vector_type(dtype_, columns_);
+    llvm::Type* type = code_.vector_type(wide_, columns_);
     const auto add_row = [&](llvm::Value* sum, llvm::Value* k) {
       llvm::Value* at =
           shape_.left_transposed ? b_.CreateAdd(times(k, rows_), row) : b_.CreateAdd(times(row, depth_), k);
-      llvm::Value* scale = code_.pick(code_.load(dtype_, 1, left, at), {columns_}, {0});
+      llvm::Value* scale = code_.pick(load(1, left, at), {columns_}, {0});
       return b_.CreateIntrinsic(type, llvm::Intrinsic::fmuladd,
-                                {scale, code_.load(dtype_, columns_, right, times(k, columns_)), sum});
+                                {scale, load(columns_, right, times(k, columns_)), sum});
     };
-    const int64_t registers = (columns_ * static_cast<int64_t>(size_of(dtype_)) * 8 - 1) / vector_bits() + 1;
+    const int64_t registers = (columns_ * static_cast<int64_t>(size_of(wide_)) - 1) / vector_bytes() + 1;
     const int64_t ways = std::clamp<int64_t>(kSumsInFlight / registers, 1, depth_);
     const int64_t step = ways * std::min(kUnrolled, depth_ / ways), whole = depth_ / step * step;
     const Carried zeros(ways, llvm::Constant::getNullValue(type));
@@ -148,7 +156,7 @@ class Product {
 
   SmallTensors& code_;
   llvm::IRBuilder<>& b_;
-  DType dtype_;
+  DType dtype_, wide_;
   const tensor::MatmulShape& shape_;
   int64_t rows_, depth_, columns_;
 };

@@ -63,7 +63,18 @@ void SmallTensors::spend(int64_t instructions, DType dtype, int64_t lanes) {
 
 llvm::VectorType* SmallTensors::vector_type(DType dtype, int64_t lanes) {
   if (lanes < 1 || lanes > kSmall) fail("empty, or too large");
-  return FormulaEmitter(b_, lanes).vector_type(dtype);
+  return llvm::cast<llvm::VectorType>(FormulaEmitter(b_, lanes).type(dtype));
+}
+
+llvm::Value* SmallTensors::cast(llvm::Value* vector, DType from, DType to) {
+  const unsigned lanes = llvm::cast<llvm::FixedVectorType>(vector->getType())->getNumElements();
+  if (from != to) spend(2, to, lanes);
+  return FormulaEmitter(b_, lanes).emit_cast(vector, from, to);
+}
+
+Held SmallTensors::widened(const Held& x) {
+  if (!is_half(x.dtype())) return x;
+  return {{x.facts.type.with_dtype(DType::F32)}, cast(vector_of(x), x.dtype(), DType::F32)};
 }
 
 Held SmallTensors::constant(const Tensor& tensor) {

@@ -62,6 +62,9 @@ class SmallTensors {
   void spend(int64_t instructions, DType dtype = DType::U8, int64_t lanes = 1);
 
   llvm::VectorType* vector_type(DType dtype, int64_t lanes);
+  llvm::Value* cast(llvm::Value* vector, DType from, DType to);
+  /// In f32, if it is of a half type.
+  Held widened(const Held& x);
   Held constant(const Tensor& tensor);
   llvm::Value* vector_of(const Held& x);
   llvm::Value* memory_of(const Held& x);

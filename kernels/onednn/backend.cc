@@ -1,5 +1,7 @@
 #include "dialects/tensor/window.h"
+#include "kernels/cpu.h"
 #include "kernels/onednn/kernels.h"
+#include "kernels/onednn/primitive.h"
 #include "kernels/onednn/recurrent.h"
 #include "kernels/onednn/tail.h"
 #include "kernels/plugin.h"
@@ -20,14 +22,18 @@ std::vector<Operation*> claim_evenly_padded_pool(Operation& root) {
 
 void pirogue_register(pirogue::Context& /*context*/, pirogue::KernelRegistry& registry) {
   using namespace pirogue::onednn;
-  const std::vector f32 = {pirogue::DType::F32};
+  using pirogue::DType;
+  if (pirogue::is_isa_limited()) {
+    dnnl::set_max_cpu_isa(pirogue::cpu_isa() == pirogue::Isa::Avx2 ? dnnl::cpu_isa::avx2 : dnnl::cpu_isa::sse41);
+  }
+  const std::vector f32 = {DType::F32}, floats = {DType::F32, DType::BF16, DType::F16};
   const std::vector<std::string> any = {""}, nhwc = {std::string(pirogue::tensor::kChannelsLast)};
   registry.add({.name = "onednn",
                 .priority = 20,
-                .kernels = {{"tensor.conv", f32, compile_convolution, nhwc, Tail::claim},
-                            {"tensor.conv_transpose", f32, compile_convolution, nhwc, Tail::claim},
-                            {"tensor.matmul", f32, compile_matmul, any, Tail::claim},
-                            {"tensor.pool", f32, compile_pool, nhwc, claim_evenly_padded_pool},
+                .kernels = {{"tensor.conv", floats, compile_convolution, nhwc, Tail::claim},
+                            {"tensor.conv_transpose", floats, compile_convolution, nhwc, Tail::claim},
+                            {"tensor.matmul", floats, compile_matmul, any, Tail::claim},
+                            {"tensor.pool", floats, compile_pool, nhwc, claim_evenly_padded_pool},
                             {"tensor.reduce", f32, compile_reduce, any, claim_reduce},
                             {"tensor.recurrent", f32, compile_recurrent, any, claim_recurrent},
                             {"tensor.softmax", f32, compile_softmax},

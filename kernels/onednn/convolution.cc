@@ -17,11 +17,13 @@ class Convolution {
       : op_(site.root()),
         transposed_(op_.is("tensor.conv_transpose")),
         groups_(op_.attr("groups").as_int()),
+        stored_(op_.result()->dtype()),
+        dtype_(primitive_dtype(stored_)),
         tail_(site),
         filter_(site) {
     const Tensor* filter = site.inputs[1]->constant();
     if (filter && filter->size() > 0 && is_pointwise(filter->shape())) {
-      tiles_.emplace(dense({filter->shape()[0], filter->shape()[1], 1}), filter_, tail_);
+      tiles_.emplace(dense({filter->shape()[0], filter->shape()[1], 1}, dtype_), stored_, filter_, tail_);
     }
   }
 
@@ -32,9 +34,9 @@ class Convolution {
       if (Launch launch = tiles_->prepare(element_count(shape) / shape.back()); launch.run) return launch;
     }
     const Geometry g = geometry_of(op_, signature);
-    const Desc source = channels_last(g.source), result = channels_last(g.result),
+    const Desc source = channels_last(g.source, dtype_), result = channels_last(g.result, dtype_),
                stored = stored_filter(signature.input_shape(1));
-    const Desc filter = any_layout(stored.get_dims()), bias = tail_.has_bias() ? dense({g.result[1]}) : Desc();
+    const Desc filter = any_layout(stored.get_dims(), dtype_), bias = tail_.has_bias() ? dense({g.result[1]}) : Desc();
     const auto describe = [&]<class Primitive>(dnnl::algorithm algorithm) -> dnnl::primitive_desc {
       return typename Primitive::primitive_desc(cpu_engine(), dnnl::prop_kind::forward_inference, algorithm, source,
                                                 filter, bias, result, g.strides, g.gaps, g.pad_before, g.pad_after,
@@ -43,7 +45,7 @@ class Convolution {
     const dnnl::primitive_desc desc =
         transposed_ ? describe.operator()<dnnl::deconvolution_forward>(dnnl::algorithm::deconvolution_direct)
                     : describe.operator()<dnnl::convolution_forward>(dnnl::algorithm::convolution_direct);
-    BoundPrimitive primitive(desc);
+    BoundPrimitive primitive(desc, stored_);
     primitive.input(DNNL_ARG_SRC, source, 0).output(DNNL_ARG_DST, result);
     filter_.bind(primitive, stored, desc.weights_desc(0));
     tail_.bind(primitive, bias, result);
@@ -69,12 +71,13 @@ class Convolution {
       std::swap(sizes[first], sizes[first + 1]);
       std::swap(strides[first], strides[first + 1]);
     }
-    return strided(sizes, strides);
+    return strided(sizes, strides, dtype_);
   }
 
   const Operation& op_;
   bool transposed_;
   int64_t groups_;
+  DType stored_, dtype_;
   Tail tail_;
   PackedWeights filter_;
   std::optional<RowTiles> tiles_;

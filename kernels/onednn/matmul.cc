@@ -12,7 +12,7 @@ namespace pirogue::onednn {
 namespace {
 
 /// A batch of matrices, padded in front to `batch_rank` axes.
-Desc matrices(Shape batch, size_t batch_rank, int64_t rows, int64_t columns, bool transposed) {
+Desc matrices(Shape batch, size_t batch_rank, int64_t rows, int64_t columns, bool transposed, DType dtype) {
   batch.insert(batch.begin(), batch_rank - batch.size(), 1);
   batch.insert(batch.end(), {rows, columns});
   Ints strides = dense_strides(batch);
@@ -20,18 +20,19 @@ Desc matrices(Shape batch, size_t batch_rank, int64_t rows, int64_t columns, boo
     strides[batch_rank] = 1;
     strides[batch_rank + 1] = rows;
   }
-  return strided(batch, strides);
+  return strided(batch, strides, dtype);
 }
 
 class Matmul {
  public:
-  explicit Matmul(const Site& site) : op_(site.root()), tail_(site), right_(site) {
+  explicit Matmul(const Site& site)
+      : op_(site.root()), stored_(op_.result()->dtype()), dtype_(primitive_dtype(stored_)), tail_(site), right_(site) {
     const Tensor* right = site.inputs[1]->constant();
     if (!right || right->size() == 0 || right->shape().size() != 2 || op_.attr("transpose_left").as_bool()) return;
     const int64_t first = right->shape()[0], second = right->shape()[1];
-    tiles_.emplace(
-        op_.attr("transpose_right").as_bool() ? dense({first, second, 1}) : strided({second, first, 1}, {1, second, 1}),
-        right_, tail_);
+    tiles_.emplace(op_.attr("transpose_right").as_bool() ? dense({first, second, 1}, dtype_)
+                                                         : strided({second, first, 1}, {1, second, 1}, dtype_),
+                   stored_, right_, tail_);
   }
 
   Launch prepare(const Signature& signature) {
@@ -44,16 +45,17 @@ class Matmul {
     if (Launch launch = tiles_ ? tiles_->prepare(m.rows.value()) : Launch(); launch.run) return launch;
 
     const auto describe = [&](const Dims& batch, const Dim& rows, const Dim& columns, bool transposed) {
-      return matrices(constant_values(batch).value(), m.batch.size(), rows.value(), columns.value(), transposed);
+      return matrices(constant_values(batch).value(), m.batch.size(), rows.value(), columns.value(), transposed,
+                      dtype_);
     };
     const Desc left = describe(m.left_batch, m.rows, m.depth, m.left_transposed);
     const Desc right = describe(m.right_batch, m.depth, m.columns, m.right_transposed);
     const Desc result = describe(m.batch, m.rows, m.columns, false),
-               bias = tail_.has_bias() ? describe({}, 1, m.columns, false) : Desc();
+               bias = tail_.has_bias() ? matrices({}, m.batch.size(), 1, m.columns.value(), false, DType::F32) : Desc();
     const bool packs = right_.is_constant() && m.batch.empty();
-    const dnnl::matmul::primitive_desc desc(cpu_engine(), left, packs ? any_layout(right.get_dims()) : right, bias,
-                                            result, tail_.attributes(result));
-    BoundPrimitive primitive(desc);
+    const dnnl::matmul::primitive_desc desc(cpu_engine(), left, packs ? any_layout(right.get_dims(), dtype_) : right,
+                                            bias, result, tail_.attributes(result));
+    BoundPrimitive primitive(desc, stored_);
     primitive.input(DNNL_ARG_SRC, left, 0).output(DNNL_ARG_DST, result);
     right_.bind(primitive, right, desc.weights_desc());
     tail_.bind(primitive, bias, result);
@@ -62,6 +64,7 @@ class Matmul {
 
  private:
   const Operation& op_;
+  DType stored_, dtype_;
   Tail tail_;
   PackedWeights right_;
   std::optional<RowTiles> tiles_;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/halves.h"
+
 namespace pirogue::onednn {
 
 void PackedWeights::bind(BoundPrimitive& primitive, const Desc& stored, const Desc& wanted) {
@@ -10,14 +12,16 @@ void PackedWeights::bind(BoundPrimitive& primitive, const Desc& stored, const De
                      : primitive.reordered_input(DNNL_ARG_WEIGHTS, stored, wanted, 1);
     return;
   }
-  if (stored == wanted) {
+  const bool is_widened = is_f32(stored) && is_half(constant_->dtype());
+  if (stored == wanted && !is_widened) {
     primitive.fixed(DNNL_ARG_WEIGHTS, dnnl::memory(stored, cpu_engine(), constant_->data()));
     return;
   }
   const std::scoped_lock lock(mutex_);
   auto packed = std::ranges::find(packed_, wanted, &dnnl::memory::get_desc);
   if (packed == packed_.end()) {
-    dnnl::memory from(stored, cpu_engine(), constant_->data()), to(wanted, cpu_engine());
+    const Tensor source = is_widened ? in_f32(*constant_) : *constant_;
+    dnnl::memory from(stored, cpu_engine(), source.data()), to(wanted, cpu_engine());
     dnnl::reorder(from, to).execute(dnnl::stream(cpu_engine()), from, to);
     packed = packed_.insert(packed_.end(), to);
   }

@@ -7,14 +7,16 @@
 namespace pirogue::onednn {
 namespace {
 
-Launch pooling(const Geometry& g, bool is_max, bool count_pads) {
+Launch pooling(const Geometry& g, bool is_max, bool count_pads, DType stored) {
   const auto algorithm = is_max       ? dnnl::algorithm::pooling_max
                          : count_pads ? dnnl::algorithm::pooling_avg_include_padding
                                       : dnnl::algorithm::pooling_avg_exclude_padding;
-  const Desc source = channels_last(g.source), result = channels_last(g.result);
-  BoundPrimitive primitive(dnnl::pooling_forward::primitive_desc(cpu_engine(), dnnl::prop_kind::forward_inference,
-                                                                 algorithm, source, result, g.strides, g.kernel, g.gaps,
-                                                                 g.pad_before, g.pad_after, base_attributes()));
+  const Desc source = channels_last(g.source, primitive_dtype(stored)),
+             result = channels_last(g.result, primitive_dtype(stored));
+  BoundPrimitive primitive(
+      dnnl::pooling_forward::primitive_desc(cpu_engine(), dnnl::prop_kind::forward_inference, algorithm, source, result,
+                                            g.strides, g.kernel, g.gaps, g.pad_before, g.pad_after, base_attributes()),
+      stored);
   primitive.input(DNNL_ARG_SRC, source, 0).output(DNNL_ARG_DST, result);
   return std::move(primitive).into_launch();
 }
@@ -43,7 +45,7 @@ Kernel compile_pool(const Site& site) {
       const bool may_miss_input = std::max(g.pad_before[i], g.pad_after[i]) >= g.kernel[i];
       if (may_miss_input || (count_pads && g.source[i + 2] < g.kernel[i])) return {};
     }
-    return pooling(g, is_max(op), count_pads);
+    return pooling(g, is_max(op), count_pads, signature.output_dtype());
   });
 }
 
@@ -70,7 +72,7 @@ Kernel compile_reduce(const Site& site) {
                     .pad_before = {0, 0},
                     .pad_after = {0, 0},
                     .gaps = {0, 0}},
-                   false, true);
+                   false, true, DType::F32);
   });
 }
 

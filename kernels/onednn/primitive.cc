@@ -1,15 +1,23 @@
 #include "kernels/onednn/primitive.h"
 
 #include <algorithm>
+#include <utility>
 
+#include "kernels/halves.h"
 #include "kernels/loop_nest.h"
 
 namespace pirogue::onednn {
 namespace {
 
-constexpr auto kF32 = dnnl::memory::data_type::f32;
 /// oneDNN does not tell the size of the code that it generates; this is typical of a convolution.
 constexpr size_t kCodeBytes = size_t{64} << 10;
+
+dnnl::memory::data_type data_type_of(DType dtype) {
+  using enum dnnl::memory::data_type;
+  return dtype == DType::BF16 ? bf16 : dtype == DType::F16 ? f16 : f32;
+}
+
+size_t whole_cache_lines(size_t bytes) { return (bytes + 63) / 64 * 64; }
 
 const dnnl::stream& stream() {
   thread_local const dnnl::stream stream(cpu_engine());
@@ -23,14 +31,23 @@ const dnnl::engine& cpu_engine() {
   return engine;
 }
 
-Desc strided(const Shape& sizes, const Ints& strides) { return {sizes, kF32, strides}; }
-Desc dense(const Shape& sizes) { return strided(sizes, dense_strides(sizes)); }
-Desc any_layout(const Shape& sizes) { return {sizes, kF32, dnnl::memory::format_tag::any}; }
+Desc strided(const Shape& sizes, const Ints& strides, DType dtype) { return {sizes, data_type_of(dtype), strides}; }
+Desc dense(const Shape& sizes, DType dtype) { return strided(sizes, dense_strides(sizes), dtype); }
+Desc any_layout(const Shape& sizes, DType dtype) { return {sizes, data_type_of(dtype), dnnl::memory::format_tag::any}; }
 
-Desc channels_last(const Shape& sizes) {
+Desc channels_last(const Shape& sizes, DType dtype) {
   using enum dnnl::memory::format_tag;
-  return {sizes, kF32, std::array{nwc, nhwc, ndhwc}.at(sizes.size() - 3)};
+  return {sizes, data_type_of(dtype), std::array{nwc, nhwc, ndhwc}.at(sizes.size() - 3)};
 }
+
+// On other CPUs oneDNN converts as it goes, or has no kernel at all.
+DType primitive_dtype(DType stored) {
+  const auto needed = static_cast<unsigned>(stored == DType::BF16 ? dnnl::cpu_isa::avx512_core_bf16
+                                                                  : dnnl::cpu_isa::avx512_core_amx_fp16);
+  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & needed) == needed ? stored : DType::F32;
+}
+
+bool is_f32(const Desc& desc) { return desc.get_data_type() == dnnl::memory::data_type::f32; }
 
 dnnl::primitive_attr base_attributes() {
   dnnl::primitive_attr attributes;
@@ -38,14 +55,20 @@ dnnl::primitive_attr base_attributes() {
   return attributes;
 }
 
-BoundPrimitive::BoundPrimitive(const dnnl::primitive_desc_base& desc, dnnl::primitive primitive)
-    : primitive_(std::move(primitive)), scratch_bytes_(desc.scratchpad_desc().get_size()), held_bytes_(kCodeBytes) {
+BoundPrimitive::BoundPrimitive(const dnnl::primitive_desc_base& desc, dnnl::primitive primitive, DType stored)
+    : primitive_(std::move(primitive)),
+      stored_(stored),
+      scratch_bytes_(whole_cache_lines(desc.scratchpad_desc().get_size())),
+      held_bytes_(kCodeBytes) {
   if (scratch_bytes_ > 0) add_moving(DNNL_ARG_SCRATCHPAD, desc.scratchpad_desc(), Moving::From::Scratch, 0);
 }
 
 void BoundPrimitive::add_moving(int argument, const Desc& desc, Moving::From from, size_t index) {
   moving_.push_back({from, index, desc.get_size(), dnnl::memory(desc, cpu_engine(), DNNL_MEMORY_NONE)});
   arguments_.push_back({argument, moving_.back().memory.get()});
+  if (from == Moving::From::Scratch || !is_half(stored_) || !is_f32(desc)) return;
+  moving_.back().bytes /= 2;
+  moving_.back().copy = std::exchange(scratch_bytes_, scratch_bytes_ + whole_cache_lines(desc.get_size()));
 }
 
 BoundPrimitive& BoundPrimitive::input(int argument, const Desc& desc, size_t index) {
@@ -66,8 +89,8 @@ BoundPrimitive& BoundPrimitive::fixed(int argument, const dnnl::memory& memory) 
 
 BoundPrimitive& BoundPrimitive::reordered_input(int argument, const Desc& from, const Desc& to, size_t index) {
   const dnnl::memory copy(to, cpu_engine());
-  BoundPrimitive& reorder =
-      preludes_.emplace_back(dnnl::reorder::primitive_desc(cpu_engine(), from, cpu_engine(), to, base_attributes()));
+  BoundPrimitive& reorder = preludes_.emplace_back(
+      dnnl::reorder::primitive_desc(cpu_engine(), from, cpu_engine(), to, base_attributes()), stored_);
   reorder.input(DNNL_ARG_FROM, from, index).fixed(DNNL_ARG_TO, copy);
   scratch_bytes_ = std::max(scratch_bytes_, reorder.scratch_bytes_);
   held_bytes_ += to.get_size();
@@ -75,15 +98,30 @@ BoundPrimitive& BoundPrimitive::reordered_input(int argument, const Desc& from, 
 }
 
 bool BoundPrimitive::run_on_rows(const Call& call, int64_t first, int64_t rows) const {
-  for (const auto& [from, index, bytes, memory] : moving_) {
-    void* start = from == Moving::From::Input    ? const_cast<void*>(call.inputs[index])
-                  : from == Moving::From::Output ? call.outputs[index]
-                                                 : call.scratch;
-    const size_t offset = from == Moving::From::Scratch ? 0 : bytes / rows * first;
-    dnnl_memory_set_data_handle(memory.get(), static_cast<std::byte*>(start) + offset);
+  const auto address = [&](const Moving& each) {
+    if (each.from == Moving::From::Scratch) return static_cast<std::byte*>(call.scratch);
+    void* start =
+        each.from == Moving::From::Input ? const_cast<void*>(call.inputs[each.index]) : call.outputs[each.index];
+    return static_cast<std::byte*>(start) + each.bytes / rows * first;
+  };
+  const auto copy_of = [&](const Moving& each) {
+    return reinterpret_cast<float*>(static_cast<std::byte*>(call.scratch) + *each.copy);
+  };
+  const auto count_of = [&](const Moving& each) { return static_cast<int64_t>(each.bytes / size_of(stored_)); };
+  for (const Moving& each : moving_) {
+    if (each.copy && each.from == Moving::From::Input) {
+      widen_halves(stored_, address(each), count_of(each), copy_of(each));
+    }
+    dnnl_memory_set_data_handle(each.memory.get(), each.copy ? static_cast<void*>(copy_of(each)) : address(each));
   }
-  return dnnl_primitive_execute(primitive_.get(), stream().get(), static_cast<int>(arguments_.size()),
-                                arguments_.data()) == dnnl_success;
+  const dnnl_status_t status =
+      dnnl_primitive_execute(primitive_.get(), stream().get(), static_cast<int>(arguments_.size()), arguments_.data());
+  for (const Moving& each : moving_) {
+    if (each.copy && each.from == Moving::From::Output) {
+      narrow_floats(stored_, copy_of(each), count_of(each), address(each));
+    }
+  }
+  return status == dnnl_success;
 }
 
 void BoundPrimitive::run(const Call& call) const {

@@ -11,22 +11,28 @@ using Desc = dnnl::memory::desc;
 
 const dnnl::engine& cpu_engine();
 
-/// f32 memory. The sizes are in oneDNN's logical order, whatever the strides.
-Desc strided(const Shape& sizes, const Ints& strides);
-Desc dense(const Shape& sizes);
+/// The sizes are in oneDNN's logical order, whatever the strides.
+Desc strided(const Shape& sizes, const Ints& strides, DType dtype = DType::F32);
+Desc dense(const Shape& sizes, DType dtype = DType::F32);
 /// For sizes [N, C, spatial...], stored with the channels last.
-Desc channels_last(const Shape& sizes);
+Desc channels_last(const Shape& sizes, DType dtype);
 /// Lets the primitive choose.
-Desc any_layout(const Shape& sizes);
+Desc any_layout(const Shape& sizes, DType dtype);
+
+/// What primitives take in the place of `stored`: a half type only where this CPU multiplies it faster than f32.
+DType primitive_dtype(DType stored);
+bool is_f32(const Desc& desc);
 
 /// With scratch memory from the caller, without which a primitive is tied to the thread that made it.
 dnnl::primitive_attr base_attributes();
 
-/// A primitive with its arguments, each tied to a fixed address or to an input or output of the call.
+/// A primitive with its arguments, each tied to a fixed address or to an input or output of the call. The call's
+/// tensors are `stored`; if that is a half type, those that the primitive takes in f32 pass through scratch memory.
 class BoundPrimitive {
  public:
-  explicit BoundPrimitive(const dnnl::primitive_desc_base& desc) : BoundPrimitive(desc, dnnl::primitive(desc.get())) {}
-  BoundPrimitive(const dnnl::primitive_desc_base& desc, dnnl::primitive primitive);
+  explicit BoundPrimitive(const dnnl::primitive_desc_base& desc, DType stored = DType::F32)
+      : BoundPrimitive(desc, dnnl::primitive(desc.get()), stored) {}
+  BoundPrimitive(const dnnl::primitive_desc_base& desc, dnnl::primitive primitive, DType stored);
 
   BoundPrimitive& input(int argument, const Desc& desc, size_t index);
   BoundPrimitive& output(int argument, const Desc& desc);
@@ -46,10 +52,13 @@ class BoundPrimitive {
     enum class From : uint8_t { Input, Output, Scratch } from;
     size_t index, bytes;
     dnnl::memory memory;
+    /// Where its f32 copy is in the scratch memory, if it has one.
+    std::optional<size_t> copy;
   };
   void add_moving(int argument, const Desc& desc, Moving::From from, size_t index);
 
   dnnl::primitive primitive_;
+  DType stored_;
   size_t scratch_bytes_;
   size_t held_bytes_;
   std::vector<dnnl_exec_arg_t> arguments_;

@@ -34,8 +34,8 @@ struct Share {
 
 }  // namespace
 
-RowTiles::RowTiles(const Desc& matrix, PackedWeights& weights, const Tail& tail)
-    : matrix_(matrix), weights_(weights), tail_(tail) {
+RowTiles::RowTiles(const Desc& matrix, DType stored, PackedWeights& weights, const Tail& tail)
+    : matrix_(matrix), stored_(stored), weights_(weights), tail_(tail) {
   const int64_t work = kRegisterRows * element_count(matrix.get_dims());
   short_.rows = kRegisterRows * std::clamp<int64_t>(kLeastWork / work, 1, 32);
   tall_.rows = short_.rows * kShortTilesInTall;
@@ -43,7 +43,9 @@ RowTiles::RowTiles(const Desc& matrix, PackedWeights& weights, const Tail& tail)
 
 BoundPrimitive RowTiles::bind(Tile& tile) {
   const Shape sizes = matrix_.get_dims();
-  const Desc source = channels_last({1, sizes[1], tile.rows}), result = channels_last({1, sizes[0], tile.rows});
+  const DType dtype = primitive_dtype(stored_);
+  const Desc source = channels_last({1, sizes[1], tile.rows}, dtype),
+             result = channels_last({1, sizes[0], tile.rows}, dtype);
   const Desc bias = tail_.has_bias() ? dense({sizes[0]}) : Desc();
   if (const std::scoped_lock lock(mutex_); !tile.primitive) {
     const ThreadLimit alone(1);
@@ -51,7 +53,7 @@ BoundPrimitive RowTiles::bind(Tile& tile) {
                  dnnl::prop_kind::forward_inference,
                  dnnl::algorithm::convolution_direct,
                  source,
-                 any_layout(sizes),
+                 any_layout(sizes, dtype),
                  bias,
                  result,
                  {1},
@@ -60,7 +62,7 @@ BoundPrimitive RowTiles::bind(Tile& tile) {
                  tail_.attributes(result)};
     tile.primitive = dnnl::convolution_forward(tile.desc);
   }
-  BoundPrimitive bound(tile.desc, tile.primitive);
+  BoundPrimitive bound(tile.desc, tile.primitive, stored_);
   bound.input(DNNL_ARG_SRC, source, 0).output(DNNL_ARG_DST, result);
   weights_.bind(bound, matrix_, tile.desc.weights_desc());
   tail_.bind(bound, bias, result);

@@ -13,8 +13,8 @@ namespace pirogue::onednn {
 /// by tiles of two fixed heights, each thread running its own, and a new shape makes no primitive.
 class RowTiles {
  public:
-  /// `matrix` describes the stored weights as [columns, depth, 1].
-  RowTiles(const Desc& matrix, PackedWeights& weights, const Tail& tail);
+  /// `matrix` describes the weights as [columns, depth, 1], and the tensors of a call are `stored`.
+  RowTiles(const Desc& matrix, DType stored, PackedWeights& weights, const Tail& tail);
 
   /// A null launch if there are too few rows: a primitive of their own then splits the columns among the threads.
   Launch prepare(int64_t rows);
@@ -29,6 +29,7 @@ class RowTiles {
   BoundPrimitive bind(Tile& tile);
 
   Desc matrix_;
+  DType stored_;
   PackedWeights& weights_;
   const Tail& tail_;
   std::mutex mutex_;

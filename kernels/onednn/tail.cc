@@ -4,6 +4,7 @@
 
 #include "dialects/tensor/channels.h"
 #include "dialects/tensor/tensor.h"
+#include "kernels/halves.h"
 
 namespace pirogue::onednn {
 namespace {
@@ -58,7 +59,8 @@ std::optional<Step> step_for(const Operation& op, const Value* x) {
 }
 
 Tensor bias_for_each_channel(const Tensor& bias, int64_t channels) {
-  return bias.size() == channels ? bias : Tensor::of_floats(DType::F32, {channels}, Floats(channels, bias.floats()[0]));
+  return bias.size() == channels ? in_f32(bias)
+                                 : Tensor::of_floats(DType::F32, {channels}, Floats(channels, bias.floats()[0]));
 }
 
 }  // namespace
@@ -68,7 +70,8 @@ std::vector<Operation*> Tail::claim(Operation& layer) {
   while (ops.size() <= kLongestTail) {
     Operation* next = ops.back()->result()->sole_user();
     if (!next || &next->block() != &layer.block()) break;
-    if (!(ops.size() == 1 && is_bias(*next, layer)) && !step_for(*next, ops.back()->result())) break;
+    const bool adds_bias = ops.size() == 1 && is_bias(*next, layer);
+    if (!adds_bias && !step_for(*next, ops.back()->result())) break;
     ops.push_back(next);
   }
   return ops;

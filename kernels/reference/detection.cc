@@ -240,6 +240,6 @@ Run box_pool(const Operation& op, const Signature& s) {
 
 }  // namespace
 
-Kernels detection_kernels() { return {plain<suppress>("tensor.suppress"), plain<box_pool>("tensor.box_pool")}; }
+Kernels detection_kernels() { return {real<suppress>("tensor.suppress"), real<box_pool>("tensor.box_pool")}; }
 
 }  // namespace pirogue::reference

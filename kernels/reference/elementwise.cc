@@ -7,7 +7,6 @@ namespace pirogue::reference {
 namespace {
 
 Evaluator evaluator_for(const Operation& op) {
-  if (!op.def().formula) return Evaluator(op.region());
   Block formula(op.context());
   expr::build_formula_block(formula, op);
   return Evaluator(formula);
@@ -20,20 +19,20 @@ Launch prepare(const std::shared_ptr<const Evaluator>& evaluator, const Signatur
     strides.push_back(broadcast_strides(signature.input_shape(i), shape));
   }
   const LoopNest nest(shape, strides);
-  auto registers = evaluator->make_registers(std::min(nest.columns(), Evaluator::kRunLength));
-  const size_t held_bytes = registers.size() * Evaluator::kRunLength * sizeof(double);
+  auto registers = evaluator->make_registers(std::min(nest.columns(), Register::kMostLanes));
+  const size_t held_bytes = registers.size() * Register::kMostLanes * sizeof(double);
 
   auto run = [evaluator, nest, registers = std::move(registers)](const Call& call) mutable {
     auto* out = static_cast<std::byte*>(call.outputs[0]);
     for (int64_t row = 0; row < nest.rows(); ++row) {
-      for (int64_t column = 0; column < nest.columns(); column += Evaluator::kRunLength) {
-        const int64_t count = std::min(nest.columns() - column, Evaluator::kRunLength);
+      for (int64_t column = 0; column < nest.columns(); column += Register::kMostLanes) {
+        const int64_t count = std::min(nest.columns() - column, Register::kMostLanes);
         for (size_t i = 0; i < call.inputs.size(); ++i) {
           const int64_t offset = nest.row_offset(i, row) + column * nest.column_stride(i);
           registers[i].load(static_cast<const std::byte*>(call.inputs[i]) + offset * size_of(registers[i].dtype),
                             nest.column_stride(i), count);
         }
-        const Evaluator::Register& result = evaluator->run(registers, count);
+        const Register& result = evaluator->run(registers, count);
         result.store(out, count);
         out += count * size_of(result.dtype);
       }

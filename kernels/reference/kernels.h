@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "kernels/halves.h"
 #include "kernels/loop_nest.h"
 #include "kernels/registry.h"
 
@@ -29,6 +30,14 @@ KernelDef plain(std::string op, std::vector<std::string> layouts = {""}) {
     return [op = &site.root()](const Signature& signature) { return Launch{prepare(*op, signature)}; };
   };
   return {std::move(op), {kAllDTypes.begin(), kAllDTypes.end()}, compile, std::move(layouts)};
+}
+
+/// The same, for a `prepare` that knows only f32 and f64.
+template <Run (*prepare)(const Operation&, const Signature&)>
+KernelDef real(std::string op) {
+  KernelDef def = plain<prepare>(std::move(op));
+  def.compile = [](const Site& site) { return through_f32(plain<prepare>("").compile(site)); };
+  return def;
 }
 
 /// A tensor's elements in their widest form, which is double or int64_t.

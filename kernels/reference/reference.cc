@@ -1,5 +1,6 @@
 #include "kernels/reference/reference.h"
 
+#include "kernels/fused/cpp_source.h"
 #include "kernels/reference/kernels.h"
 
 namespace pirogue::reference {
@@ -11,9 +12,9 @@ AroundAxis around_axis(const Shape& shape, int64_t axis) {
 }
 
 Backend backend(const Context& context) {
-  Backend backend{.name = "reference"};
+  Backend backend{.name = "reference", .emitters = {{"cpp", fused::emit_cpp}, {"expr", fused::emit_loops}}};
   for (const auto& [name, def] : context.ops()) {
-    if (def.formula || name == "expr.map") {
+    if (def.formula) {
       backend.kernels.push_back({name, {kAllDTypes.begin(), kAllDTypes.end()}, compile_formula});
     }
   }

@@ -140,8 +140,8 @@ Kernel compile_interpolate(const Operation& op) {
 }
 
 Kernel interpolate(const Site& site) {
-  return site.inputs[0]->dtype() == DType::F32 ? compile_interpolate<float>(site.root())
-                                               : compile_interpolate<double>(site.root());
+  return site.inputs[0]->dtype() == DType::F64 ? compile_interpolate<double>(site.root())
+                                               : through_f32(compile_interpolate<float>(site.root()));
 }
 
 /// Adds `weight` times the channels at `point`, where `shape` is what is left of x's, and ends in the channels.
@@ -179,7 +179,8 @@ Run sample(const Operation&, const Signature& s) {
 }  // namespace
 
 Kernels sampling_kernels() {
-  return {{"tensor.interpolate", {DType::F32, DType::F64}, interpolate}, plain<sample>("tensor.sample")};
+  return {{"tensor.interpolate", {DType::F16, DType::BF16, DType::F32, DType::F64}, interpolate},
+          real<sample>("tensor.sample")};
 }
 
 }  // namespace pirogue::reference

@@ -76,7 +76,7 @@ Sample random_sample(std::mt19937_64& random, int depth, int64_t n, int64_t w) {
     case 4:
       return {max(a.dim, b.dim), std::max(a.value, b.value)};
     default:
-      if (b.value == 0) return a;
+      if (b.value == 0) return {a.dim, a.value};
       return {a.dim / b.dim, std::llround(std::floor(static_cast<double>(a.value) / static_cast<double>(b.value)))};
   }
 }

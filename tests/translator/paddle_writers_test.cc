@@ -19,8 +19,9 @@ TEST(Signatures, EveryRowsSpellingIsWellFormed) {
     if (def.dialect() != "paddle") continue;
     const auto& row = *static_cast<const paddle::Row*>(def.details.get());
     for (const paddle::Era era : {paddle::Era::Paddle2, paddle::Era::Paddle3}) {
-      for (const paddle::Signature& signature : signatures_of(row, era))
+      for (const paddle::Signature& signature : signatures_of(row, era)) {
         EXPECT_THAT(signature.name, testing::Not(IsEmpty())) << name;
+      }
     }
   }
 }

@@ -24,7 +24,7 @@ struct Options {
   EngineOptions engine;
   CompileOptions compile;
   Limits limits;
-  std::string device = "cpu", precision = "f32";
+  std::string device = "cpu";
 
   Strings inputs;
   std::string output;
@@ -33,6 +33,7 @@ struct Options {
   Stage stage = Stage::Paddle;
   Strings passes;
   bool dot = false;
+  std::string emit;
 
   double seconds = 2;
   bool profile = false;

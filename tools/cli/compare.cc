@@ -119,7 +119,7 @@ Options baseline_for(const Options& options) {
                    .limits = options.limits};
   const bool has_flags = options.engine.backends || !options.compile.optimize ||
                          !options.compile.disabled_passes.empty() || options.compile.threads != 0 ||
-                         options.device != baseline.device || options.precision != baseline.precision;
+                         options.device != baseline.device || options.compile.precision != baseline.compile.precision;
   if (has_flags) return baseline;
   baseline.engine.backends = Strings{};
   baseline.compile.optimize = false;

@@ -20,7 +20,7 @@ void add_plugins(CLI::App& sub, Options& options) {
 /// Reads `NAME=1x3x48x320`.
 void add_shape(const std::string& argument, std::map<std::string, Shape>& shapes) {
   const size_t equals = argument.rfind('=');
-  bool is_valid = equals != std::string::npos && !(argument.size() > equals + 1 && argument.ends_with('x'));
+  bool is_valid = equals != std::string::npos && !argument.ends_with('x');
   Shape shape;
   std::istringstream sizes(argument.substr(equals + 1));
   for (std::string size; is_valid && std::getline(sizes, size, 'x');) {
@@ -58,9 +58,10 @@ void add_compile_flags(CLI::App& sub, Options& options) {
       ->delimiter(',')
       ->type_name("A,B")
       ->allow_extra_args(false);
-  sub.add_option("--precision", options.precision, "For f32 arithmetic and storage")
-      ->check(CLI::IsMember({"f32", "bf16", "f16"}))
-      ->capture_default_str();
+  sub.add_option_function<std::string>(
+         "--precision", [&](const std::string& name) { options.compile.precision = dtype_named(name).value(); },
+         "Keep f32 weights and activations in this type; inputs and outputs keep theirs")
+      ->check(CLI::IsMember({"f32", "bf16", "f16"}));
   sub.add_option("--threads", options.compile.threads, "Default: what the CPU quota and affinity allow")
       ->check(CLI::Range(1, 1024));
   sub.add_option("--fetch", options.load.fetch, "Use this variable as an output; may be repeated")
@@ -135,7 +136,11 @@ void add_commands(CLI::App& app, Options& options) {
       ->type_name("A,B")
       ->allow_extra_args(false)
       ->excludes(stage);
-  opt_command.add_flag("--dot", options.dot, "Print the dependency graph for Graphviz, with regions as clusters");
+  CLI::Option* dot =
+      opt_command.add_flag("--dot", options.dot, "Print the dependency graph for Graphviz, with regions as clusters");
+  opt_command.add_option("--emit", options.emit, "Print the fused kernels as expr, cpp, llvm or asm")
+      ->type_name("LANGUAGE")
+      ->excludes(dot);
   opt_command.footer(pass_list);
 
   add_command(app, "inspect", "Show a model's format, inputs, outputs, ops and weights, and every unsupported op",
@@ -215,7 +220,7 @@ void check_pass_names(Engine& engine, const Options& options) {
 
 EngineOptions engine_options(const Options& options) {
   if (options.device != "cpu") fail("there is no back end for the device {}", options.device);
-  if (options.precision != "f32") fail("lowering the precision to {} is not supported", options.precision);
+
   return options.engine;
 }
 

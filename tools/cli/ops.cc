@@ -27,7 +27,7 @@ std::string backends_of(const OpDef& def, const KernelRegistry& registry) {
         return registry.find({op, backend, dtype, std::string(layout)});
       };
       return takes(def.name, "") || takes(def.name, tensor::kChannelsFirst) || takes(def.name, tensor::kChannelsLast) ||
-             (def.formula && takes("expr.map", ""));
+             ((def.formula || def.element || def.has(Trait::Reduces)) && takes(std::string(kFusion), ""));
     });
     if (!dtypes.empty()) takers.push_back(dtypes.size() > 2 ? backend : fmt::format("{} ({})", backend, join(dtypes)));
   }

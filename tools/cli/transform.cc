@@ -3,6 +3,7 @@
 #include "executor/dot.h"
 #include "pir/pass_manager.h"
 #include "pir/printer.h"
+#include "pir/text.h"
 #include "tools/cli/commands.h"
 #include "translator/save.h"
 
@@ -10,7 +11,11 @@ namespace pirogue::cli {
 namespace {
 
 Program transformed(Engine& engine, Program program, const Options& options) {
-  const Strings to_stage = passes_to(options.stage, options.compile.optimize, options.compile.disabled_passes);
+  const Stage least = !options.emit.empty()                ? Stage::Kernel
+                      : is_half(options.compile.precision) ? Stage::Tensor
+                                                           : Stage::Paddle;
+  const Strings to_stage = passes_to(std::max(options.stage, least), options.compile.optimize,
+                                     options.compile.disabled_passes, options.compile.precision);
   PassManager(engine.context(), options.passes.empty() ? to_stage : options.passes).verify_each().run(program);
   return program;
 }
@@ -27,7 +32,13 @@ void translate(const Options& options) {
 void opt(const Options& options) {
   Engine engine(engine_options(options));
   check_pass_names(engine, options);
+  const auto& emitters = engine.registry().emitters();
+  if (!options.emit.empty() && !emitters.contains(options.emit)) {
+    throw UsageError(fmt::format("--emit takes one of {}; found {}",
+                                 join(emitters, [](const auto& each) { return each.first; }), options.emit));
+  }
   const Program program = transformed(engine, load(engine.context(), options.model, options.load), options);
+  if (!options.emit.empty()) return fmt::print("{}", emitters.at(options.emit)(program));
   const auto plan = options.dot && options.stage == Stage::Plan ? std::make_unique<MemoryPlan>(program) : nullptr;
   fmt::print("{}", options.dot ? to_dot(program, plan.get()) : print(program).text);
 }

@@ -96,13 +96,13 @@ std::optional<Path> find_weights(const SavedVariables& variables, const Path& pr
                                  const std::optional<Path>& given) {
   if (variables.empty()) return std::nullopt;
   if (given) return given;
-  const Path folder = program_path.has_parent_path() ? program_path.parent_path() : ".";
+  Path folder = program_path.has_parent_path() ? program_path.parent_path() : ".";
   const Path usual = weights_beside(program_path);
   for (const Path& candidate : {usual, folder / "params", folder / "__params__"}) {
     if (is_file(candidate)) return candidate;
   }
   if (std::ranges::any_of(variables, [&](const auto& entry) { return is_file(folder / entry.first); })) return folder;
-  if (const Path pickled = Path(program_path).replace_extension(".pdparams"); is_file(pickled)) return pickled;
+  if (Path pickled = Path(program_path).replace_extension(".pdparams"); is_file(pickled)) return pickled;
   fail("the weights are missing: there is no {}, params, __params__ or file for each variable; name them with --params",
        usual.string());
 }

@@ -191,7 +191,8 @@ std::optional<TripCount> trip_count(const Operation& loop) {
   }
 
   std::optional<TripCount> count = symbolic_later_trips(*counted);
-  if (!count || (count->formula = count->formula + 1).is_unknown()) return std::nullopt;
+  if (count) count->formula = count->formula + 1;
+  if (!count || count->formula.is_unknown()) return std::nullopt;
   if (guard && is_test_before(*counted, guard, terms)) return count;
   return TripCount{count->formula, 1, guard, count->may_overflow || !counted->first.is_constant()};
 }

@@ -49,7 +49,7 @@ void keep_nan(Operation& op) {
   if (op.attr("axis").as_int() != -1) return;
   Builder b(op);
   const Term x(b, op.operand(0));
-  op.set_operand(1, select(x != x, x, Term(b, op.operand(1))).value());
+  op.set_operand(1, select(Term::apply("not_equal", {x, x}), x, Term(b, op.operand(1))).value());
 }
 
 // Paddle 2 reads one for each axis, whether they are there or not.

@@ -1,0 +1,150 @@
+#include "dialects/expr/elements.h"
+
+#include <algorithm>
+
+#include "dialects/expr/scalar.h"
+
+namespace pirogue::expr {
+namespace {
+
+using Key = std::vector<const Value*>;
+
+Key key(const Value* tensor, const Place& place) {
+  Key key = {tensor};
+  for (const auto& [index, size] : place) key.insert(key.end(), {index, size});
+  return key;
+}
+
+bool is_number(const Value* tensor) { return tensor->constant() && tensor->constant()->size() == 1; }
+
+}  // namespace
+
+Elements::Elements(const Fusion& fusion, const FormOf& form_of, LoopKernel& kernel)
+    : fusion_(fusion),
+      form_of_(form_of),
+      kernel_(kernel),
+      b_(kernel.program.body()),
+      zero_(index(b_, 0)),
+      one_(index(b_, 1)) {
+  for (const Operation* op : fusion.ops) {
+    for (size_t i = 0; i < op->operands().size(); ++i) {
+      const Value* operand = op->operand(i);
+      if (!op->def().is_size_operand(i) && !is_computed(operand) && !is_number(operand)) add_buffer(operand);
+    }
+  }
+  for (const Value* output : fusion.outputs) add_buffer(output);
+}
+
+Value* Elements::size(const Value* tensor, int64_t axis) {
+  Value*& size = sizes_[{tensor, axis}];
+  if (size) return size;
+  if (const int64_t fixed = form_of_(tensor)[axis]; fixed != kOpen) {
+    Builder top(*zero_->producer());
+    return size = fixed == 1 ? one_ : index(top, fixed);
+  }
+  const std::string name =
+      buffers_.contains(tensor) ? "buffer " + std::to_string(buffers_.at(tensor)->index()) : tensor->type().str();
+  return size = add_size({fmt::format("size {} of {}", axis, name),
+                          [=](const KnownFacts& facts) { return facts.at(tensor).type.dim(axis).value(); }},
+                         false);
+}
+
+Value* Elements::offset(std::string meaning, std::function<int64_t(const KnownFacts&)> compute) {
+  return add_size({std::move(meaning), std::move(compute)}, true);
+}
+
+Value* Elements::read(const Value* tensor, const Place& place) {
+  if (const auto found = known_.find(key(tensor, place)); found != known_.end()) return found->second;
+  return remember(tensor, place, is_computed(tensor) ? compute(*tensor->producer(), place) : fetch(tensor, place));
+}
+
+Value* Elements::read_broadcast(const Value* tensor, const Place& place) {
+  const Form form = form_of_(tensor);
+  Place own(place.end() - std::ssize(form), place.end());
+  for (size_t axis = 0; axis < form.size(); ++axis) {
+    if (form[axis] == 1) own[axis] = only_place();
+  }
+  return read(tensor, own);
+}
+
+Value* Elements::choose(Value* condition, const std::function<Value*()>& then,
+                        const std::function<Value*()>& otherwise) {
+  const auto side = [&](const std::function<Value*()>& body) {
+    return [&] { return scoped([&] { return Values{body()}; }); };
+  };
+  return build_if(b_, condition, side(then), side(otherwise))[0];
+}
+
+Value* Elements::checked(const Operation& op, Value* index, Value* size, bool negative_wraps) {
+  if (kernel_.checks.empty()) fault_ = kernel_.program.add_input("fault", Type::unranked(DType::I64));
+  kernel_.checks.push_back(&op);
+  const Scalar given = Scalar(b_, index).cast(DType::I64), count(b_, size);
+  const Scalar place = negative_wraps ? select(given < 0, given + count, given) : given;
+  const Scalar is_outside = place.cast(DType::U64) >= count.cast(DType::U64);
+  const auto report = [&] {
+    const Values fields = {given.value(), size, expr::index(b_, std::ssize(kernel_.checks) - 1)};
+    for (int64_t i = 0; i < std::ssize(fields); ++i) b_.create("expr.store", {fault_, expr::index(b_, i), fields[i]});
+    return Values{};
+  };
+  build_if(b_, is_outside.value(), report, [] { return Values{}; });
+  return select(is_outside, 0, place).value();
+}
+
+Value* Elements::remember(const Value* tensor, const Place& place, Value* element) {
+  return known_[key(tensor, place)] = element;
+}
+
+Values Elements::scoped(const std::function<Values()>& body) {
+  const auto outside = known_;
+  Values results = body();
+  known_ = outside;
+  return results;
+}
+
+Value* Elements::offset_of(const Place& place) {
+  Scalar offset(b_, zero_);
+  for (const auto& [index, size] : place) offset = offset * Scalar(b_, size) + Scalar(b_, index);
+  return offset.value();
+}
+
+void Elements::store_if_output(const Value* tensor, const Place& place) {
+  if (std::ranges::count(fusion_.outputs, tensor) == 0) return;
+  Value* element = Scalar(b_, read(tensor, place)).cast(tensor->dtype()).value();
+  b_.create("expr.store", {buffers_.at(tensor), offset_of(place), element});
+}
+
+bool Elements::is_computed(const Value* tensor) const {
+  return std::ranges::count(fusion_.ops, tensor->producer()) > 0;
+}
+
+void Elements::add_buffer(const Value* tensor) {
+  if (buffers_.contains(tensor)) return;
+  buffers_[tensor] =
+      kernel_.program.add_input(fmt::format("buffer{}", kernel_.tensors.size()), Type::unranked(tensor->dtype()));
+  kernel_.tensors.push_back(tensor);
+}
+
+Value* Elements::add_size(LoopKernel::Size size, bool may_be_zero) {
+  kernel_.sizes.push_back(std::move(size));
+  return Builder(*zero_->producer())("expr.size", {},
+                                     {{"index", std::ssize(kernel_.sizes) - 1}, {"may_be_zero", may_be_zero}});
+}
+
+Value* Elements::fetch(const Value* tensor, const Place& place) {
+  Value* element = is_number(tensor) ? constant(b_, tensor->constant()->reshaped({}))
+                                     : b_("expr.load", {buffers_.at(tensor), offset_of(place)});
+  return Scalar(b_, element).widened().value();
+}
+
+Value* Elements::compute(const Operation& op, const Place& place) {
+  if (op.def().element) return op.def().element(*this, op, place);
+  // A reduction that has a row to run over is known by now.
+  if (op.has(Trait::Reduces)) return read(op.operand(0), place);
+  Values operands;
+  for (const Value* operand : op.operands()) operands.push_back(read_broadcast(operand, place));
+  const Scalar element(b_, op.def().formula(b_, op, operands));
+  const DType dtype = op.result()->dtype();
+  return (is_free_to_repeat(op) ? element.cast(dtype).widened() : element.cast(wide(dtype))).value();
+}
+
+}  // namespace pirogue::expr

@@ -1,0 +1,244 @@
+#include "dialects/expr/fusion.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+namespace pirogue::expr {
+namespace {
+
+// These bound the time to compile one kernel, and the registers that it needs.
+constexpr size_t kMostOps = 48, kMostOperands = 8, kMostPlaces = 4, kMostCopies = 2 * kMostOps;
+/// Moving so few elements is not worth generating code for.
+constexpr int64_t kFewElements = 16;
+
+bool is_known(const Value* sizes) {
+  const auto& elements = sizes->facts().elements;
+  return elements && std::ranges::none_of(*elements, &Dim::is_unknown);
+}
+
+bool is_fusible_movement(const Operation& op) {
+  const Type& type = op.result()->type();
+  if (!type.has_rank() || provably_less(product(type.dims()), kFewElements) || op.operands().size() > kMostOperands) {
+    return false;
+  }
+  for (size_t i = 0; i < op.operands().size(); ++i) {
+    // Bounds that move with a loop's counter would make each trip a new shape.
+    if (op.def().is_size_operand(i) ? op.def().shape_key && !is_known(op.operand(i))
+                                    : !op.operand(i)->type().has_rank()) {
+      return false;
+    }
+  }
+  return true;
+}
+
+bool is_fusible_reduction(const Operation& op) {
+  const std::string& kind = op.attr("kind").as_string();
+  const DType dtype = op.result()->dtype();
+  return op.result()->type().has_rank() &&
+         (is_float(dtype) || kind == "min" || kind == "max" || (is_integer(dtype) && kind != "mean"));
+}
+
+/// Where each op stands, or will stand once its fusion is made.
+class Order {
+ public:
+  explicit Order(const std::vector<const Operation*>& ops) : block_(ops.front()->block()), end_(ops.size()) {
+    for (const Operation* op : ops) positions_.emplace(op, positions_.size());
+  }
+
+  bool holds(const Operation* op) const { return positions_.contains(op); }
+  size_t of(Operation& user) const { return of_member(block_.ancestor_of(user)); }
+  size_t of_member(const Operation* op) const { return holds(op) ? positions_.at(op) : end_; }
+  void move(const Operation* op, size_t position) { positions_[op] = position; }
+
+ private:
+  const Block& block_;
+  size_t end_;
+  std::unordered_map<const Operation*, size_t> positions_;
+};
+
+/// Grows one fusion from its last op backwards, so that all the users of an op are settled before it is.
+class Grower {
+ public:
+  Grower(const Operation& root, const FormOf& form_of, const Order& order)
+      : form_of_(form_of), order_(order), end_(order.of_member(&root)) {
+    fusion_.domain = fusion_.row = ones(root.result());
+    admit(root, {.places = {kAligned}, .is_output = true});
+  }
+
+  Fusion grow() && {
+    while (!candidates_.empty() && fusion_.ops.size() < kMostOps) {
+      const Operation& op = *candidates_.extract(std::prev(candidates_.end())).mapped();
+      if (const auto reads = reads_of(op); reads && may_join(op, *reads)) admit(op, *reads);
+    }
+    std::ranges::reverse(fusion_.ops);
+    std::ranges::reverse(fusion_.outputs);
+    return std::move(fusion_);
+  }
+
+ private:
+  /// The place of the loops themselves. Each movement or broadcast leads from one place to another.
+  static constexpr int kAligned = 0;
+
+  /// How the fusion reads an op's result.
+  struct Reads {
+    std::set<int> places;
+    bool repeats = false, is_output = false;
+  };
+
+  Form ones(const Value* value) const { return ones_of(form_of_(value)); }
+  bool has_rows() const { return fusion_.row != fusion_.domain; }
+  bool shrinks(const Operation& op) const { return op.has(Trait::Reduces) && ones(op.operand(0)) != ones(op.result()); }
+
+  int place_after(int place, const Operation* movement, size_t operand, const Form& form) {
+    return places_.try_emplace({place, movement, operand, form}, places_.size() + 1).first->second;
+  }
+
+  /// Whether `value` is element-wise in a reduction of the domain.
+  bool follows_reduction(const Value* value, int depth = 0) const {
+    constexpr int kLongestEpilogue = 6;
+    const Operation* op = value->producer();
+    if (!order_.holds(op) || !is_fusible(*op) || depth > kLongestEpilogue) return false;
+    if (shrinks(*op)) return ones(op->operand(0)) == fusion_.domain;
+    return op->def().formula && std::ranges::any_of(op->operands(), [&](const Value* operand) {
+             return ones(operand) == ones(value) && follows_reduction(operand, depth + 1);
+           });
+  }
+
+  void add_read(const Use& use, Reads& reads) {
+    const Operation& user = *use.user;
+    const Reads& outer = members_.at(&user);
+    const Value* value = user.operand(use.index);
+    const Form own = ones(value), whole = ones(user.result());
+    reads.repeats |= outer.repeats || user.has(Trait::Repeats);
+    for (const int place : outer.places) {
+      if (user.def().element) {
+        reads.places.insert(place_after(place, &user, use.index, {}));
+      } else if (own == whole || shrinks(user) ||
+                 (place == kAligned && (has_rows() ? own == fusion_.row : follows_reduction(value)))) {
+        reads.places.insert(place);
+      } else {
+        reads.places.insert(place_after(place, nullptr, 0, own));
+        reads.repeats |= std::ranges::count(own, kOpen) < std::ranges::count(whole, kOpen);
+      }
+    }
+  }
+
+  /// Empty if another op needs the result before the fusion runs, or needs it as a size.
+  std::optional<Reads> reads_of(const Operation& op) {
+    Reads reads;
+    for (const Use& use : op.result()->uses()) {
+      if (members_.contains(use.user)) {
+        if (use.user->def().is_size_operand(use.index)) return std::nullopt;
+        add_read(use, reads);
+      } else {
+        if (order_.of(*use.user) <= end_) return std::nullopt;
+        reads.is_output = true;
+      }
+    }
+    if (reads.places.empty() && is_sibling(op)) reads.places = {kAligned};
+    return reads;
+  }
+
+  /// Whether `op` runs over a tensor that an element-wise member runs over too.
+  bool is_sibling(const Operation& op) const {
+    const auto is_whole = [&](const Operation* user) {
+      return user->def().formula && ones(user->result()) == fusion_.domain;
+    };
+    const auto is_shared = [&](const Value* operand) {
+      return !operand->constant() && ones(operand) == fusion_.domain &&
+             std::ranges::any_of(operand->uses(), [&](const Use& use) {
+               return fusion_.aligned.contains(use.user) && is_whole(use.user);
+             });
+    };
+    return op.is_used() && is_whole(&op) && std::ranges::any_of(op.operands(), is_shared);
+  }
+
+  /// A read that is put off past an op which takes over that memory would cost a copy.
+  bool is_overtaken(const Operation& op) const {
+    return std::ranges::any_of(op.operands(), [&](const Value* operand) {
+      return std::ranges::any_of(operand->uses(), [&](const Use& use) {
+        const size_t position = order_.of(*use.user);
+        return use.user->has(Trait::InPlace | Trait::Loop) && position > order_.of_member(&op) && position < end_;
+      });
+    });
+  }
+
+  bool may_join(const Operation& op, const Reads& reads) const {
+    if (reads.places.empty() || copies_ + reads.places.size() > kMostCopies || is_overtaken(op)) return false;
+    const bool is_aligned = reads.places == std::set{kAligned};
+    if (reads.is_output && (!is_aligned || op.has(Trait::View))) return false;
+    if (shrinks(op)) {
+      const bool begins_rows = !has_rows() && ones(op.result()) == fusion_.domain;
+      return is_aligned && (begins_rows || ones(op.operand(0)) == fusion_.domain);
+    }
+    // A view costs nothing outside.
+    if (op.has(Trait::View) && !is_candidate(op.operand(0)->producer())) return false;
+    return is_free_to_repeat(op) ? reads.places.size() <= kMostPlaces : reads.places.size() == 1 && !reads.repeats;
+  }
+
+  bool is_candidate(const Operation* op) const {
+    return order_.holds(op) && order_.of_member(op) < end_ && is_fusible(*op);
+  }
+
+  void admit(const Operation& op, const Reads& reads) {
+    if (reads.places.contains(kAligned)) {
+      fusion_.aligned.insert(&op);
+      if (ones(op.result()) != fusion_.domain) fusion_.row = ones(op.result());
+      if (shrinks(op)) fusion_.domain = ones(op.operand(0));
+    }
+    members_[&op] = reads;
+    copies_ += reads.places.size();
+    fusion_.ops.push_back(&op);
+    if (reads.is_output) fusion_.outputs.push_back(op.result());
+    const auto consider = [&](const Operation* other) {
+      if (is_candidate(other) && order_.of_member(other) < order_.of_member(&op)) {
+        candidates_[order_.of_member(other)] = other;
+      }
+    };
+    for (const Value* operand : op.operands()) {
+      if (operand->constant()) continue;
+      consider(operand->producer());
+      for (const Use& use : operand->uses()) consider(use.user);
+    }
+  }
+
+  const FormOf& form_of_;
+  const Order& order_;
+  size_t end_;
+  Fusion fusion_;
+  std::unordered_map<const Operation*, Reads> members_;
+  std::map<size_t, const Operation*> candidates_;
+  std::map<std::tuple<int, const Operation*, size_t, Form>, int> places_;
+  size_t copies_ = 0;
+};
+
+}  // namespace
+
+bool is_fusible(const Operation& op) {
+  return op.def().formula || (op.def().element && is_fusible_movement(op)) ||
+         (op.has(Trait::Reduces) && is_fusible_reduction(op));
+}
+
+bool is_free_to_repeat(const Operation& op) {
+  const bool is_cast = op.def().formula && op.operands().size() == 1 && op.operand(0)->dtype() != op.result()->dtype();
+  return op.def().element || is_cast;
+}
+
+std::vector<Fusion> find_fusions(const std::vector<const Operation*>& ops, const FormOf& form_of) {
+  std::vector<Fusion> fusions;
+  if (ops.empty()) return fusions;
+  Order order(ops);
+  for (size_t position = ops.size(); position-- > 0;) {
+    const Operation& root = *ops[position];
+    // A view needs no kernel, unless it lies inside one.
+    const bool is_free = root.has(Trait::View) && !(root.parent() && root.parent()->has(Trait::Sealed));
+    if (order.of_member(&root) != position || !is_fusible(root) || is_free) continue;
+    const Fusion& fusion = fusions.emplace_back(Grower(root, form_of, order).grow());
+    for (const Operation* op : fusion.ops) order.move(op, position);
+  }
+  std::ranges::reverse(fusions);
+  return fusions;
+}
+
+}  // namespace pirogue::expr

@@ -1,0 +1,163 @@
+#include "dialects/expr/statements.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "dialects/expr/expr.h"
+#include "dialects/expr/ops.h"
+#include "pir/rewriter.h"
+
+namespace pirogue::expr {
+namespace {
+
+constexpr int64_t kLongestStep = 1 << 20;
+
+void check_operand(const Inference& c, size_t index, const Type& wanted) {
+  if (c.operand(index).type != wanted) fail("operand {} must be {}, found {}", index, wanted, c.operand(index).type);
+}
+
+bool have_same_types(const Values& a, const Values& b) {
+  return std::ranges::equal(a, b, {}, &Value::type, &Value::type);
+}
+
+void infer_size(Inference& c) {
+  if (c.attr("index").as_int() < 0) fail("the index cannot be {}", c.attr("index"));
+  c.add_result(Type::scalar(DType::I64));
+}
+
+void infer_alloc(Inference& c) {
+  check_operand(c, 0, Type::scalar(DType::I64));
+  c.add_result(Type::unranked(c.attr("dtype").as_dtype()));
+}
+
+/// Checks a buffer, an index, and a mask if there is an operand `mask`. Gives the type of what is at the index.
+Type accessed_type(const Inference& c, size_t mask) {
+  if (c.tensor(0).has_rank()) fail("operand 0 must be a buffer, found {}", c.tensor(0));
+  const Type& index = lanes_operand(c, 1);
+  check_operand(c, 1, index.with_dtype(DType::I64));
+  if (c.operand_count() > mask) {
+    if (index.is_scalar()) fail("only a vector takes a mask");
+    check_operand(c, mask, index.with_dtype(DType::Bool));
+  }
+  return index.with_dtype(c.tensor(0).dtype());
+}
+
+void infer_for(Inference& c) {
+  const Type index = Type::scalar(DType::I64);
+  check_operand(c, 0, index);
+  check_operand(c, 1, index);
+  const Loop loop(const_cast<Operation&>(c.op()));
+  if (loop.step() < 1 || loop.step() > kLongestStep) fail("the step cannot be {}", loop.step());
+  if (loop.body().arguments().empty() || loop.counter()->type() != index ||
+      !have_same_types(loop.initial(), loop.carried()) || !have_same_types(loop.initial(), loop.yielded())) {
+    fail("its body must take an i64 and the carries, and yield the carries");
+  }
+  for (size_t i = 2; i < c.operand_count(); ++i) c.add_result(lanes_operand(c, i));
+}
+
+bool simplify_for(Rewriter& b, Operation& op) {
+  const Loop loop(op);
+  const auto begin = constant_index(loop.begin()), end = constant_index(loop.end());
+  if (loop.begin() == loop.end() || (begin && end && *begin >= *end)) return b.replace(loop.initial());
+  const bool has_one_trip = begin && end && *begin >= 0 && *end - *begin <= loop.step();
+  return has_one_trip && b.replace(loop.copy_trip(b, loop.begin(), loop.initial()));
+}
+
+void infer_if(Inference& c) {
+  check_operand(c, 0, Type::scalar(DType::Bool));
+  const Block &then = c.op().region(0), &otherwise = c.op().region(1);
+  if (!then.arguments().empty() || !otherwise.arguments().empty()) fail("a branch takes no arguments");
+  if (!have_same_types(then.terminator().operands(), otherwise.terminator().operands())) {
+    fail("its sides yield different types");
+  }
+  for (const Value* value : then.terminator().operands()) c.add_result(value->type());
+}
+
+void fill(Builder& b, Block& region, const std::function<Values()>& body) {
+  const Builder outside = std::exchange(b, b.inside(region));
+  b.create("expr.yield", body());
+  b = outside;
+}
+
+}  // namespace
+
+Value* constant(Builder& b, const Tensor& scalar) { return b("expr.constant", {}, {{"value", scalar}}); }
+
+Value* index(Builder& b, int64_t value) { return constant(b, Tensor::of_ints(DType::I64, {}, {value})); }
+
+Value* splat(Builder& b, Value* scalar, int64_t lanes) {
+  return lanes == 0 ? scalar : b("expr.splat", {scalar}, {{"lanes", lanes}});
+}
+
+std::optional<int64_t> constant_index(const Value* value) {
+  return value->constant() ? std::optional(value->constant()->ints().at(0)) : std::nullopt;
+}
+
+Values Loop::copy_trip(Builder& b, Value* counter, const Values& carried, ValueMap map) const {
+  map.set(this->counter(), counter);
+  map.set(this->carried(), carried);
+  return b.clone_body(body(), map);
+}
+
+std::vector<Loop> loops_in(Block& block) {
+  std::vector<Loop> loops;
+  for (Operation& op : block) {
+    if (op.is("expr.for")) loops.emplace_back(op);
+  }
+  return loops;
+}
+
+Loop build_for(Builder& b, Value* begin, Value* end, int64_t step, const Values& initial,
+               const std::function<Values(Value*, const Values&)>& body) {
+  Values operands = initial;
+  operands.insert(operands.begin(), {begin, end});
+  const Loop loop(b.start("expr.for", operands, {{"step", step}}));
+  loop.body().add_argument(begin->type());
+  for (const Value* value : initial) loop.body().add_argument(value->type());
+  fill(b, loop.body(), [&] { return body(loop.counter(), loop.carried()); });
+  Builder::finish(loop.op());
+  return loop;
+}
+
+Values build_if(Builder& b, Value* condition, const std::function<Values()>& then,
+                const std::function<Values()>& otherwise) {
+  Operation& op = b.start("expr.if", {condition});
+  fill(b, op.region(0), then);
+  fill(b, op.region(1), otherwise);
+  return Builder::finish(op).results();
+}
+
+void add_statements(Dialect& dialect) {
+  using Kind = Attribute::Kind;
+  dialect.ops.insert(
+      dialect.ops.end(),
+      {// At least 1, or with `may_be_zero` at least 0.
+       {.name = "expr.size", .attrs = {{"index", Kind::Int}, {"may_be_zero", false}}, .infer = infer_size},
+       // A buffer of so many elements, unset, that lives until its block ends.
+       {.name = "expr.alloc",
+        .operands = 1,
+        .attrs = {{"dtype", Kind::DType}},
+        .traits = Trait::Effect,
+        .infer = infer_alloc},
+       // buffer, index, mask. A lane that is masked off touches no memory, and gives zero.
+       {.name = "expr.load",
+        .operands = {2, 3},
+        .traits = Trait::Effect,
+        .infer = [](Inference& c) { c.add_result(accessed_type(c, 2)); }},
+       // buffer, index, value, mask. Lanes are stored in order.
+       {.name = "expr.store",
+        .operands = {3, 4},
+        .traits = Trait::Effect,
+        .infer = [](Inference& c) { check_operand(c, 2, accessed_type(c, 3)); }},
+       // begin, end, then the carries.
+       {.name = "expr.for",
+        .operands = {2, Arity::kAny},
+        .attrs = {{"step", 1}},
+        .regions = {"do"},
+        .infer = infer_for,
+        .simplify = simplify_for},
+       {.name = "expr.if", .operands = 1, .regions = {"then", "else"}, .infer = infer_if},
+       {.name = "expr.yield", .operands = {0, Arity::kAny}, .traits = Trait::Terminator}});
+}
+
+}  // namespace pirogue::expr

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "dialects/expr/fusion.h"
+#include "dialects/expr/statements.h"
+#include "pir/element_reader.h"
+#include "pir/program.h"
+
+namespace pirogue::expr {
+
+/// What a kernel reports when an index is out of range. It stays zero otherwise.
+struct Fault {
+  int64_t index, size;
+  /// Of the op, in `LoopKernel::checks`.
+  int64_t number;
+};
+
+/// A fusion as loops, for tensors that are not empty.
+struct LoopKernel {
+  struct Size {
+    std::string meaning;
+    std::function<int64_t(const KnownFacts&)> compute;
+  };
+
+  Program program;
+  /// The tensor behind each of the program's inputs: those that it reads, then those that it writes. With any
+  /// `checks`, one more input holds a `Fault`.
+  std::vector<const Value*> tensors;
+  std::vector<const Operation*> checks;
+  std::vector<Size> sizes;
+  /// The loops over rows, outermost first. The last holds, beside statements, a loop over the row for each pass.
+  std::vector<Loop> nest;
+};
+
+/// Builds in `context`, which needs no dialect but `expr`, and only reads the fusion's own.
+///
+/// Half types are widened when loaded and narrowed when stored, so between them only a cast rounds. What several
+/// passes over a row need is computed once, and kept in a local buffer.
+LoopKernel to_loops(const Fusion& fusion, const FormOf& form_of, Context& context);
+
+}  // namespace pirogue::expr

@@ -1,0 +1,29 @@
+#include "dialects/expr/transforms/legalize.h"
+
+#include "dialects/expr/expr.h"
+#include "dialects/expr/halves.h"
+#include "dialects/expr/transforms/simplify.h"
+#include "pir/rewriter.h"
+
+namespace pirogue::expr {
+
+void legalize(Block& block) {
+  rewrite(block, [](Rewriter& b, const Operation& op) {
+    if (op.def().dialect() != "expr" || !op.def().details || !meaning_of(op)->is_in_libm) return false;
+    const bool is_f32 = op.result()->dtype() == DType::F32;
+    if (is_f32 && op.def().expand) return b.replace(op.def().expand(b, op));
+    return b.replace(
+        b("expr.call", op.operands(), {{"callee", fmt::format("{}{}", short_name(op), is_f32 ? "f" : "")}}));
+  });
+  tidy(block);
+}
+
+void expand_half_casts(Block& block) {
+  rewrite(block, [](Rewriter& b, const Operation& op) {
+    return op.is("expr.cast") && (is_half(op.operand(0)->dtype()) || is_half(op.result()->dtype())) &&
+           b.replace(convert_half({b, op.operand(0)}, op.result()->dtype()).value());
+  });
+  tidy(block);
+}
+
+}  // namespace pirogue::expr

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "pir/operation.h"
+
+namespace pirogue::expr {
+
+/// Leaves only ops that a CPU has instructions for, and `expr.call`. In f32, exp, log, tanh and erf become their
+/// approximations, which stay in vector registers.
+void legalize(Block& block);
+
+/// Turns each cast from or to a half type into arithmetic on its bits.
+void expand_half_casts(Block& block);
+
+}  // namespace pirogue::expr

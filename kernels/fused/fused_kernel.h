@@ -1,0 +1,23 @@
+#pragma once
+
+#include "dialects/expr/to_loops.h"
+#include "kernels/registry.h"
+
+namespace pirogue::fused {
+
+/// The kernel for a site that is a fusion.
+///
+/// Code is generated when a call first shows a new set of forms, and serves all sizes of those. If they show that
+/// a value is broadcast after all, the site runs as several fusions.
+Kernel compile_fusion(const Site& site, int64_t vector_bytes, LoopCompiler compile);
+
+/// A context with just the `expr` dialect, so that any thread can build loops.
+std::unique_ptr<Context> loop_context();
+
+/// Visits the fusions of a program at the stage `kernel`, as loops for the forms that their types state, and so for
+/// operands that are broadcast only where those say so. Those with a rank that is not known are left out.
+void for_each_loop_kernel(
+    const Program& program,
+    const std::function<void(const std::string& name, const Operation& call, expr::LoopKernel&)>& visit);
+
+}  // namespace pirogue::fused

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "kernels/kernel.h"
+
+/// For kernels that compute in f32 on tensors of a half type.
+namespace pirogue {
+
+/// These two share a long array among the threads. Narrowing rounds to nearest even.
+void widen_halves(DType dtype, const void* from, int64_t count, float* to);
+void narrow_floats(DType dtype, const float* from, int64_t count, void* to);
+
+/// `tensor` in f32, if it is of a half type.
+Tensor in_f32(const Tensor& tensor);
+
+/// Runs an f32 kernel on f32 copies of the half tensors of a call.
+Kernel through_f32(Kernel kernel);
+
+}  // namespace pirogue

@@ -1,0 +1,118 @@
+#include "kernels/reference/loop_evaluator.h"
+
+#include <algorithm>
+
+#include "dialects/expr/statements.h"
+#include "kernels/reference/register.h"
+
+namespace pirogue::reference {
+namespace {
+
+int64_t count_of(const Value* value) { return std::max<int64_t>(expr::lanes_of(value), 1); }
+
+class LoopEvaluator {
+ public:
+  LoopEvaluator(const Block& kernel, const std::vector<Tensor>& buffers, const Ints& sizes) : sizes_(sizes) {
+    for (const Value* input : kernel.arguments()) buffers_[input] = buffers.at(input->index());
+  }
+
+  /// Gives what the block yields.
+  std::vector<Register> run(Block& block) {
+    for (Operation& op : block) {
+      if (!op.has(Trait::Terminator)) run(op);
+    }
+    return read(block.terminator().operands());
+  }
+
+ private:
+  Register& at(const Value* value) {
+    return registers_.try_emplace(value, value->dtype(), count_of(value)).first->second;
+  }
+  int64_t& integer(const Value* value, int64_t lane = 0) { return at(value).integers[lane]; }
+
+  std::vector<Register> read(const Values& values) {
+    std::vector<Register> contents;
+    for (const Value* value : values) contents.push_back(at(value));
+    return contents;
+  }
+
+  void write(const Values& values, const std::vector<Register>& contents) {
+    for (size_t i = 0; i < values.size(); ++i) at(values[i]) = contents[i];
+  }
+
+  void run(Operation& op) {
+    const std::string_view name = expr::short_name(op);
+    if (name == "for") return run_loop(expr::Loop(op));
+    if (name == "if") return write(op.results(), run(op.region(integer(op.operand(0)) ? 0 : 1)));
+    if (name == "load" || name == "store") return access(op, name == "store");
+    if (name == "reduce") return reduce(op);
+    if (name == "splat" || name == "ramp") return spread(op);
+    if (name == "size") {
+      integer(op.result()) = sizes_.at(op.attr("index").as_int());
+    } else if (name == "alloc") {
+      buffers_[op.result()] = Tensor(op.result()->dtype(), {integer(op.operand(0))});
+    } else {
+      const auto operand = [&](size_t i) -> const Register& {
+        return at(op.operands().empty() ? op.result() : op.operand(std::min(i, op.operands().size() - 1)));
+      };
+      LaneOp(op).apply(operand(0), operand(1), operand(2), at(op.result()), count_of(op.result()));
+    }
+  }
+
+  void run_loop(const expr::Loop& loop) {
+    std::vector<Register> carried = read(loop.initial());
+    for (int64_t i = integer(loop.begin()); i < integer(loop.end()); i += loop.step()) {
+      integer(loop.counter()) = i;
+      write(loop.carried(), carried);
+      carried = run(loop.body());
+    }
+    write(loop.op().results(), carried);
+  }
+
+  void access(const Operation& op, bool stores) {
+    const Tensor& buffer = buffers_.at(op.operand(0));
+    Register& value = at(stores ? op.operand(2) : op.result());
+    const Value* mask = op.operands().size() > (stores ? 3 : 2) ? op.operands().back() : nullptr;
+    for (int64_t lane = 0; lane < count_of(op.operand(1)); ++lane) {
+      Register element(value.dtype, 1);
+      if (!mask || integer(mask, lane)) {
+        const int64_t index = integer(op.operand(1), lane);
+        if (index < 0 || index >= buffer.size()) fail("{} at {}, in a buffer of {}", op.name(), index, buffer.size());
+        std::byte* address = buffer.data() + index * size_of(value.dtype);
+        element.set_lane(0, value, lane);
+        stores ? element.store(address, 1) : element.load(address, 1, 1);
+      }
+      if (!stores) value.set_lane(lane, element, 0);
+    }
+  }
+
+  void reduce(const Operation& op) {
+    Register lower = at(op.operand(0)), upper = lower;
+    for (int64_t half = count_of(op.operand(0)) / 2; half > 0; half /= 2) {
+      for (int64_t lane = 0; lane < half; ++lane) upper.set_lane(lane, lower, half + lane);
+      LaneOp(op).apply(lower, upper, upper, lower, half);
+    }
+    at(op.result()).set_lane(0, lower, 0);
+  }
+
+  void spread(const Operation& op) {
+    for (int64_t lane = 0; lane < count_of(op.result()); ++lane) {
+      at(op.result()).set_lane(lane, at(op.operand(0)), 0);
+      if (!op.is("expr.ramp")) continue;
+      int64_t& place = integer(op.result(), lane);
+      place = static_cast<int64_t>(static_cast<uint64_t>(integer(op.operand(1))) * lane + place);
+    }
+  }
+
+  const Ints& sizes_;
+  std::unordered_map<const Value*, Tensor> buffers_;
+  std::unordered_map<const Value*, Register> registers_;
+};
+
+}  // namespace
+
+void evaluate_loops(const Program& kernel, const std::vector<Tensor>& buffers, const Ints& sizes) {
+  LoopEvaluator(kernel.body(), buffers, sizes).run(kernel.body());
+}
+
+}  // namespace pirogue::reference

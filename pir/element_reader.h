@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <unordered_map>
+
+#include "pir/builder.h"
+
+namespace pirogue {
+
+/// An index on one axis and that axis's size, both scalars of generated code.
+struct Coordinate {
+  Value *index, *size;
+};
+using Place = std::vector<Coordinate>;
+
+/// What one call has shown of some values.
+using KnownFacts = std::unordered_map<const Value*, Facts>;
+
+/// What an op's `element` is written in terms of.
+class ElementReader {
+ public:
+  ElementReader() = default;
+  ElementReader(const ElementReader&) = delete;
+  ElementReader& operator=(const ElementReader&) = delete;
+  virtual ~ElementReader() = default;
+
+  virtual Builder& builder() = 0;
+  virtual Value* size(const Value* tensor, int64_t axis) = 0;
+  /// A number that is not negative, and is worked out for each set of shapes before the code runs.
+  virtual Value* offset(std::string meaning, std::function<int64_t(const KnownFacts&)> compute) = 0;
+
+  virtual Value* read(const Value* tensor, const Place& place) = 0;
+  /// The same, for a place in a shape that `tensor` is broadcast to.
+  virtual Value* read_broadcast(const Value* tensor, const Place& place) = 0;
+  /// Reads only on the side that `condition` picks.
+  virtual Value* choose(Value* condition, const std::function<Value*()>& then,
+                        const std::function<Value*()>& otherwise) = 0;
+  /// `index` as a place on an axis of `size`. One that is out of range fails the run in the name of `op`.
+  virtual Value* checked(const Operation& op, Value* index, Value* size, bool negative_wraps) = 0;
+};
+
+}  // namespace pirogue
