@@ -7,12 +7,22 @@ namespace {
 
 Attributes every_step(const Ints& axes) { return {{"axes", axes}, {"steps", Ints(axes.size(), 1)}}; }
 
-/// `before` and `after` have a width for each axis. A negative one cuts.
+bool is_zero(const Value* width) { return width->facts().elements == Dims{0}; }
+
+/// `before` and `after` have a width for each axis. A negative one cuts. The margins are joined on, which fuses.
 Term pad_with(Term x, Term before, Term after, Value* filler) {
-  const Attributes all_axes = every_step(tensor::iota(0, x.rank()));
-  const Term kept = x.apply("slice", {max(0 - before, 0), x.shape() + min(after, 0)}, all_axes), start = max(before, 0);
-  const Term whole = x.with(filler).broadcast({x.shape() + before + after});
-  return whole.apply("update_slice", {kept, start, start + kept.shape()}, all_axes);
+  const int64_t rank = x.rank();
+  for (int64_t axis = rank - 1; axis >= 0; --axis) {
+    const auto margin = [&](Term width) {
+      return x.with(filler).broadcast({x.sizes(0, axis), max(width, 0), x.sizes(axis + 1, rank)});
+    };
+    const Term first = before.at(axis), last = after.at(axis);
+    Values parts = {x};
+    if (!is_zero(first)) parts.insert(parts.begin(), margin(first));
+    if (!is_zero(last)) parts.push_back(margin(last));
+    if (parts.size() > 1) x = x.with(x.builder()("tensor.concat", parts, {{"axis", axis}}));
+  }
+  return x.apply("slice", {max(0 - before, 0), x.shape() + min(after, 0)}, every_step(tensor::iota(0, rank)));
 }
 
 /// Fills the margins of one axis with elements of `x`.
@@ -25,8 +35,6 @@ Term extend(Lowering& l, Term x, int64_t axis, Term before, Term after) {
   return x.gather(mirrored.checked(max(before, after) < size, "a reflected margin must be narrower than its axis"),
                   axis);
 }
-
-bool is_zero(const Value* width) { return width->facts().elements == Dims{0}; }
 
 /// Pads the spatial axes. `befores` says where in `paddings` the pair of widths of each is.
 Values pad_image(Lowering& l, const Ints& befores, std::string_view value_attr) {

@@ -7,7 +7,7 @@ namespace pirogue::test {
 namespace {
 
 using testing::AllOf;
-using testing::Contains;
+
 using testing::Each;
 using testing::ElementsAre;
 using testing::SizeIs;
@@ -20,8 +20,9 @@ Strings choices(const std::string& text, const Strings& backends = kCpuBackends)
 TEST(OpToKernel, ChoosesByDtype) {
   EXPECT_THAT(choices(one_op_text("tensor.matmul", {"f32[N, N]", "f32[N, N]"})), ElementsAre("onednn f32 matmul"));
   EXPECT_THAT(choices(one_op_text("tensor.matmul", {"f64[N, N]", "f64[N, N]"})), ElementsAre("reference f64 matmul"));
-  EXPECT_THAT(choices(one_op_text("tensor.neg", {"i64[N]"})), ElementsAre("llvm i64 map"));
-  EXPECT_THAT(choices(one_op_text("tensor.neg", {"f16[N]"})), ElementsAre("reference f16 neg"));
+  EXPECT_THAT(choices(one_op_text("tensor.neg", {"i64[N]"})), ElementsAre("llvm i64 neg"));
+  EXPECT_THAT(choices(one_op_text("tensor.neg", {"f16[N]"})), ElementsAre("llvm f16 neg"));
+  EXPECT_THAT(choices(one_op_text("tensor.matmul", {"bf16[N, N]", "bf16[N, N]"})), ElementsAre("onednn bf16 matmul"));
 }
 
 TEST(OpToKernel, GoesIntoRegionsWithTheBackEndsAskedFor) {
@@ -39,14 +40,14 @@ TEST(OpToKernel, GoesIntoRegionsWithTheBackEndsAskedFor) {
       cf.yield %p, %b
     }
     cf.return %r)");
-  EXPECT_THAT(choices(text), ElementsAre("onednn f32 matmul + relu", "llvm f32 map"));
-  EXPECT_THAT(choices(text, {"llvm"}), ElementsAre("reference f32 matmul", "llvm f32 map", "llvm f32 map"));
+  EXPECT_THAT(choices(text), ElementsAre("onednn f32 matmul + relu", "llvm f32 exp + neg"));
+  EXPECT_THAT(choices(text, {"llvm"}), ElementsAre("reference f32 matmul", "llvm f32 relu", "llvm f32 exp + neg"));
   EXPECT_THAT(choices(text, kReference), AllOf(SizeIs(4), Each(StartsWith("reference f32"))));
 }
 
 TEST(OpToKernel, ExpandsACompositeThatNoFastKernelTakes) {
   const std::string text = one_op_text("tensor.softmax", {"f32[N, W]"});
-  EXPECT_THAT(choices(text, {"llvm"}), Contains("llvm f32 map"));
+  EXPECT_THAT(choices(text, {"llvm"}), ElementsAre("llvm f32 reduce + sub + exp + reduce + div"));
   EXPECT_THAT(choices(text, kReference), ElementsAre("reference f32 softmax"));
 }
 
@@ -56,7 +57,7 @@ TEST(OpToKernel, KeepsChannelsLastBetweenLayers) {
     %b = tensor.sin %a
     %c = tensor.pool %b {kind = "max", kernel = [2, 2], strides = [2, 2]}
     cf.return %c)");
-  EXPECT_THAT(choices(text), ElementsAre("onednn f32 transpose", "onednn f32 conv", "llvm f32 map", "onednn f32 pool",
+  EXPECT_THAT(choices(text), ElementsAre("onednn f32 transpose", "onednn f32 conv", "llvm f32 sin", "onednn f32 pool",
                                          "onednn f32 transpose"));
 }
 

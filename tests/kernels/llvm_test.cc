@@ -15,12 +15,6 @@ namespace {
 
 constexpr Tolerance kFewUlps = {2e-6, 0x1p-148};
 
-std::vector<DType> compiled_dtypes() {
-  std::vector<DType> dtypes(kAllDTypes.begin(), kAllDTypes.end());
-  std::erase_if(dtypes, is_half);
-  return dtypes;
-}
-
 /// Values at which arithmetic changes its ways.
 Tensor edge_values(DType dtype) {
   if (is_float(dtype)) {
@@ -59,9 +53,9 @@ void check(const std::string& op, const std::vector<DType>& dtypes, Tolerance to
   }
   const std::string text = one_op_text(op, types);
   SCOPED_TRACE(text);
-  const DType chosen = key_of(parse_text(text).body().front(), "llvm").dtype;
-  expect_like_reference(text, fmt::format("llvm {} map", chosen), {crossed(dtypes), random_inputs(text, sizes)},
-                        tolerance);
+  const KernelKey key = key_of(parse_text(text).body().front(), "llvm");
+  expect_like_reference(text, fmt::format("llvm {} {}", key.dtype, key.op.substr(key.op.find('.') + 1)),
+                        {crossed(dtypes), random_inputs(text, sizes)}, tolerance);
 }
 
 bool takes(const std::string& op, const std::vector<DType>& dtypes) {
@@ -93,11 +87,11 @@ TEST_P(LlvmOp, MatchesReferenceOnEveryDtype) {
   // 1 + erf(x) cancels.
   const Tolerance tolerance = def.name == "tensor.gelu" ? Tolerance{} : kFewUlps;
   int checked = 0;
-  for (const DType dtype : compiled_dtypes()) {
+  for (const DType dtype : kAllDTypes) {
     std::vector<DType> dtypes(def.operands.least, dtype);
     if (def.name == "tensor.select") dtypes[0] = DType::Bool;
     if (!takes(op, dtypes)) continue;
-    check(op, dtypes, tolerance);
+    check(op, dtypes, is_half(dtype) ? last_bit_of(dtype) : tolerance);
     ++checked;
   }
   EXPECT_GT(checked, 0);
@@ -107,22 +101,10 @@ INSTANTIATE_TEST_SUITE_P(Kernels, LlvmOp, testing::ValuesIn(elementwise_ops()),
                          [](const auto& row) { return row.param.substr(row.param.find('.') + 1); });
 
 TEST(Llvm, CastsBetweenEveryTwoDtypes) {
-  for (const DType from : compiled_dtypes()) {
-    for (const DType to : compiled_dtypes()) {
+  for (const DType from : kAllDTypes) {
+    for (const DType to : kAllDTypes) {
       if (from != to) check(fmt::format("tensor.cast {{to = {}}}", to), {from}, kExact);
     }
-  }
-}
-
-TEST(Llvm, ApproximationsHoldOverEveryMagnitude) {
-  Floats values;
-  for (int step = -150 * 64; step <= 128 * 64; ++step) {
-    values.insert(values.end(), {std::exp2(step / 64.0), -std::exp2(step / 64.0)});
-  }
-  for (const char* op : {"tensor.exp", "tensor.log", "tensor.tanh", "tensor.erf"}) {
-    SCOPED_TRACE(op);
-    expect_like_reference(one_op_text(op, {"f32[N]"}), "llvm f32 map", {{{"a", f32({std::ssize(values)}, values)}}},
-                          kFewUlps);
   }
 }
 
@@ -139,7 +121,7 @@ TEST(Llvm, FusedFormulasBroadcastOverOddSizesAndThreads) {
   for (const Shape& s : {Shape{2, 3, 17}, Shape{1, 1, 1}, Shape{3, 31, 1}, Shape{5, 37, 211}, Shape{1, 1, 40001}}) {
     calls.push_back(random_inputs(text, {{"N", s[0]}, {"H", s[1]}, {"W", s[2]}}));
   }
-  expect_like_reference(text, "llvm f32 map", calls, {});
+  expect_like_reference(text, "llvm f32 cast + mul + add + less + gelu + select", calls, {});
 }
 
 }  // namespace

@@ -113,7 +113,7 @@ TEST(Rewriter, EntersRegionsUnlessTheyAreSealed) {
     return op.name().ends_with(".add") && b.replace(op.operand(0));
   };
   EXPECT_TRUE(rewrite(branching().body(), drop_add));
-  EXPECT_FALSE(rewrite(after_passes(text_of(branching()), {"fuse-elementwise"}).body(), drop_add));
+  EXPECT_FALSE(rewrite(at_stage(text_of(branching()), Stage::Kernel).body(), drop_add));
 }
 
 TEST(Rewriter, EndsAPatternThatCycles) {

@@ -9,8 +9,7 @@
 
 namespace pirogue::test {
 
-CliResult run_cli(const TempFolder& folder, Strings arguments, const std::function<void(pid_t)>& meanwhile) {
-  arguments.insert(arguments.begin(), PIROGUE_CLI);
+CliResult run_program(const TempFolder& folder, Strings arguments, const std::function<void(pid_t)>& meanwhile) {
   std::vector<char*> argv;
   for (std::string& argument : arguments) argv.push_back(argument.data());
   argv.push_back(nullptr);
@@ -29,6 +28,11 @@ CliResult run_cli(const TempFolder& folder, Strings arguments, const std::functi
   int status = 0;
   if (error != 0 || waitpid(child, &status, 0) != child) fail("cannot run {}", arguments[0]);
   return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), streams.read("out"), streams.read("err")};
+}
+
+CliResult run_cli(const TempFolder& folder, Strings arguments, const std::function<void(pid_t)>& meanwhile) {
+  arguments.insert(arguments.begin(), PIROGUE_CLI);
+  return run_program(folder, std::move(arguments), meanwhile);
 }
 
 }  // namespace pirogue::test

@@ -15,7 +15,9 @@ struct CliResult {
   std::string out, err;
 };
 
-/// Runs the `pirogue` program inside `folder`, with no shell between.
+/// Runs the program at the path `arguments[0]` inside `folder`, with no shell between.
+CliResult run_program(const TempFolder& folder, Strings arguments, const std::function<void(pid_t)>& meanwhile = {});
+/// Runs `pirogue`.
 CliResult run_cli(const TempFolder& folder, Strings arguments, const std::function<void(pid_t)>& meanwhile = {});
 
 }  // namespace pirogue::test

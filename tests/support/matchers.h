@@ -22,6 +22,8 @@ struct Tolerance {
   double relative = 1e-5, absolute = 1e-6;
 };
 inline constexpr Tolerance kExact = {0, 0};
+/// For results of a half type that may round to either neighbour.
+inline Tolerance last_bit_of(DType half) { return {half == DType::F16 ? 0x1p-10 : 0x1p-7, 1e-6}; }
 
 /// Also compares dtypes and shapes.
 testing::Matcher<const Tensor&> IsCloseTo(const Tensor& expected, Tolerance tolerance = {});

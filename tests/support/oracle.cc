@@ -32,14 +32,11 @@ Sizes sizes_in(const Program& program, const NamedTensors& inputs) {
 
 /// A kernel that declines gives the right answer all the same, so only asking it tells.
 bool takes_sizes(const Operation& call, const Sizes& sizes) {
-  const Site site = {kernel::ops_of(call), kernel::inputs_of(kernel::ops_of(call))};
-  Signature signature;
-  for (const Value* input : site.inputs) {
-    signature.inputs.push_back({with_sizes(input->type(), sizes), input->facts().elements});
-  }
-  for (const Value* result : call.results()) signature.outputs.push_back({with_sizes(result->type(), sizes)});
-  const KernelKey key = key_of(site.root(), call.attr("backend").as_string());
-  return engine_with(kCpuBackends).registry().find(key)->compile(site)(signature).run != nullptr;
+  const Site site = site_of(call);
+  std::vector<Facts> inputs;
+  for (const Value* input : site.inputs) inputs.push_back({with_sizes(input->type(), sizes), input->facts().elements});
+  const Kernel kernel = engine_with(kCpuBackends).registry().find(chosen_key(call))->compile(site);
+  return kernel(signature_of(site, inputs)).run != nullptr;
 }
 
 }  // namespace

@@ -74,6 +74,22 @@ TEST_F(Cli, OptPrintsStagesPassesAndGraphs) {
               AllOf(StartsWith("digraph"), HasSubstr("onednn f32 matmul")));
 }
 
+TEST_F(Cli, OptEmitsCodeForEachFusion) {
+  folder.write("kernels.cc", output_of({"opt", "model", "--precision", "bf16", "--emit", "cpp"}));
+  EXPECT_THAT(folder.read("kernels.cc"), HasSubstr("extern \"C\" void kernel_1("));
+  const CliResult compiled = run_program(folder, {PIROGUE_CXX, "-std=c++20", "-c", "kernels.cc"});
+  EXPECT_EQ(compiled.status, 0) << compiled.err;
+  EXPECT_THAT(output_of({"opt", "model", "--emit", "expr"}), HasSubstr("expr.maximum"));
+  EXPECT_THAT(output_of({"opt", "model", "--emit", "llvm"}), HasSubstr("@kernel_0("));
+  EXPECT_THAT(output_of({"opt", "model", "--emit", "asm"}), HasSubstr("kernel_0:"));
+  expect_failure({"opt", "model", "--emit", "cobol"}, 2, "asm, cpp, expr, llvm");
+}
+
+TEST_F(Cli, RunsInHalfPrecisionWithTheSameInterface) {
+  EXPECT_EQ(output_of({"run", "model", "x=x.npy", "--precision", "f16"}), "y: f32[2] [45, 99]\n");
+  EXPECT_THAT(output_of({"opt", "model", "--precision", "f16", "--stage", "kernel"}), HasSubstr("f16[2, 9]"));
+}
+
 TEST_F(Cli, InspectDescribesEvenAModelThatCannotRun) {
   model.apply("made_up", {"y"}, "z");
   model.save(folder);

@@ -1,0 +1,199 @@
+// Which ops share a kernel, and that the kernel computes what they do.
+
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include "tests/support/op_case.h"
+#include "tests/support/oracle.h"
+#include "tests/support/run.h"
+#include "tests/support/tensors.h"
+#include "tests/support/text_program.h"
+
+namespace pirogue::test {
+namespace {
+
+using testing::Each;
+using testing::ElementsAre;
+using testing::Lt;
+using testing::SizeIs;
+
+constexpr const char* kInputs = "%x: f32[N, W], %y: f32[N, W], %row: f32[W], %p: bool[]";
+
+/// The ops of each kernel, once the program has been seen to give what the plain run does.
+Strings kernels_of(const std::string& body) {
+  const std::string text = program_text(kInputs, body);
+  const Executable fast = compile(text, {"llvm"}, {.threads = 2}), plain = compile_plainly(text);
+  for (const auto& [rows, width] : {std::pair{5, 37}, {1, 3}, {301, 259}}) {
+    const NamedTensors inputs = random_inputs(text, {{"N", rows}, {"W", width}});
+    EXPECT_THAT(fast.run(inputs), AreCloseTo(plain.run(inputs), {1e-4, 1e-5})) << rows << " by " << width;
+  }
+  Strings choices = kernel_choices(fast.program());
+  for (std::string& choice : choices) {
+    if (choice.starts_with("llvm ")) choice.erase(0, choice.find(' ', choice.find(' ') + 1) + 1);
+  }
+  return choices;
+}
+
+TEST(Fusion, JoinsADiamond) {
+  EXPECT_THAT(kernels_of(R"(
+    %a = tensor.add %x, %row
+    %b = tensor.exp %a
+    %c = tensor.neg %a
+    %d = tensor.sub %b, %c
+    cf.return %d)"),
+              ElementsAre("add + exp + neg + sub"));
+}
+
+TEST(Fusion, HasSeveralOutputs) {
+  EXPECT_THAT(kernels_of("%a = tensor.exp %x\n%b = tensor.neg %a\n%c = tensor.abs %x\ncf.return %a, %b, %c"),
+              ElementsAre("exp + neg + abs"));
+}
+
+TEST(Fusion, TakesInMovements) {
+  EXPECT_THAT(kernels_of(constant_line("from", i64({1}, {-1})) + constant_line("to", i64({1}, {0})) +
+                         constant_line("at", i64({3}, {0, -1, 0})) + R"(
+    %a = tensor.concat %x, %y {axis = 1}
+    %b = tensor.slice %a, %from, %to {axes = [1], steps = [-2]}
+    %c = tensor.gather %b, %at
+    %d = tensor.transpose %c {perm = [1, 0]}
+    %e = tensor.tanh %d
+    cf.return %e)"),
+              ElementsAre("concat + slice + gather + transpose + tanh"));
+}
+
+TEST(Fusion, TakesInPadding) {
+  EXPECT_THAT(kernels_of(R"(
+    %a = tensor.exp %x
+    %b = paddle.pad %a {paddings = [1, 2, 0, 3], pad_value = 0.5}
+    %c = tensor.mul %b, %b
+    cf.return %c)"),
+              ElementsAre(testing::MatchesRegex("exp.*concat.*concat.*mul")));
+}
+
+TEST(Fusion, TakesInWhatIsAroundReductions) {
+  EXPECT_THAT(kernels_of("%a = tensor.mul %x, %y\n%b = tensor.softmax %a\n%c = tensor.neg %b\ncf.return %c"),
+              ElementsAre("mul + reduce + sub + exp + reduce + div + neg"));
+  EXPECT_THAT(kernels_of("%a = tensor.softmax %x {axis = 0}\ncf.return %a"), SizeIs(1));
+  EXPECT_THAT(kernels_of("%a = tensor.add %x, %y\n%b = tensor.layer_norm %a, %row, %row\ncf.return %a, %b"), SizeIs(1));
+}
+
+TEST(Fusion, KeepsReductionsOverOtherAxesApart) {
+  EXPECT_THAT(kernels_of(R"(
+    %rows = tensor.reduce %x {kind = "max", axes = [1]}
+    %a = tensor.sub %x, %rows
+    %b = tensor.reduce %a {kind = "mean", axes = [0]}
+    cf.return %b)"),
+              ElementsAre("reduce", "sub + reduce"));
+}
+
+TEST(Fusion, ComputesNothingCostlyTwice) {
+  EXPECT_THAT(kernels_of("%a = tensor.exp %row\n%b = tensor.add %x, %a\ncf.return %b"), ElementsAre("exp", "add"));
+  EXPECT_THAT(kernels_of("%a = tensor.exp %x\n%b = tensor.concat %a, %a\ncf.return %b"), ElementsAre("exp", "concat"));
+}
+
+TEST(Fusion, MakesNoCycle) {
+  EXPECT_THAT(kernels_of(R"(
+    %a = tensor.exp %x
+    %b = tensor.matmul %a, %y {transpose_left = true}
+    %c = tensor.matmul %y, %b
+    %d = tensor.sub %c, %a
+    %e = tensor.tanh %d
+    %f = tensor.less %e, %e
+    cf.return %f)"),
+              ElementsAre("exp", "reference f32 matmul", "reference f32 matmul", "sub + tanh + less"));
+}
+
+TEST(Fusion, MovesNothingIntoARegion) {
+  EXPECT_THAT(kernels_of(R"(
+    %a = tensor.exp %x
+    %r = cf.if %p then {
+      %b = tensor.neg %a
+      cf.yield %b
+    } else { cf.yield %x }
+    cf.return %r)"),
+              ElementsAre("exp", "neg"));
+}
+
+TEST(Fusion, DoesNotGrowWithoutLimit) {
+  std::string body = "%v0 = tensor.neg %x\n";
+  for (int i = 1; i < 120; ++i) body += fmt::format("%v{} = tensor.{} %v{}, %y\n", i, i % 2 ? "max" : "sub", i - 1);
+  const Strings kernels = kernel_choices(at_stage(program_text(kInputs, body + "cf.return %v119"), Stage::Kernel));
+  EXPECT_THAT(kernels, testing::AllOf(SizeIs(3), Each(SizeIs(Lt(400)))));
+}
+
+TEST(Fusion, FollowsABroadcastThatOnlyTheCallShows) {
+  const std::string text = program_text("%x: f32[A, B], %y: f32[C, D]", R"(
+    %a = tensor.exp %x
+    %b = tensor.mul %a, %y
+    %c = tensor.reduce %b {kind = "sum", axes = [1]}
+    cf.return %a, %c)");
+  const Executable fast = compile(text), plain = compile_plainly(text);
+  for (const Shape& s :
+       {Shape{5, 21, 5, 21}, {1, 21, 5, 21}, {5, 1, 1, 21}, {5, 21, 1, 1}, {0, 21, 1, 21}, {5, 0, 5, 1}}) {
+    const NamedTensors inputs = random_inputs(text, {{"A", s[0]}, {"B", s[1]}, {"C", s[2]}, {"D", s[3]}});
+    EXPECT_THAT(fast.run(inputs), AreCloseTo(plain.run(inputs), {1e-4, 1e-5})) << testing::PrintToString(s);
+  }
+}
+
+TEST(Fusion, NamesAnIndexThatIsOutOfRange) {
+  const Executable model = compile(
+      program_text("%x: f32[N, W], %at: i32[K]", "%a = tensor.gather %x, %at\n%b = tensor.exp %a\ncf.return %b"));
+  ASSERT_THAT(kernel_choices(model.program()), ElementsAre("llvm f32 gather + exp"));
+  const Tensor x = f32({3, 1}, {0, 0, 0});
+  EXPECT_THAT([&] { model.run({{"x", x}, {"at", i32({2}, {1, -4})}}); }, FailsWith("-4"));
+  EXPECT_THAT(model.run({{"x", x}, {"at", i32({2}, {2, -3})}}), AreCloseTo({f32({2, 1}, {1, 1})}));
+}
+
+/// Random chains of ops on tensors of rank 3, all of whose sizes are 1 or N.
+class RandomOps {
+ public:
+  explicit RandomOps(uint64_t seed) : random_(seed) {
+    for (int step = 0; step < 9; ++step) add_op();
+  }
+
+  std::string text() const {
+    return program_text("%v0: f32[N, N, N], %v1: f32[N, 1, N], %v2: f32[1, N, 1]",
+                        body_ + fmt::format("cf.return %v{}, %v{}", count_ - 1, count_ - 4));
+  }
+
+ private:
+  size_t below(size_t count) { return random_() % count; }
+  std::string pick(const Strings& choices) { return choices[below(choices.size())]; }
+  std::string operand() { return fmt::format("%v{}", count_ - 1 - (below(2) == 0 ? 0 : below(count_))); }
+
+  void add_op() {
+    const std::string x = operand(), y = operand(), axis = pick({"0", "1", "2"}), own = fmt::format("%v{}", count_);
+    const std::string binary = own + " = tensor." + pick({"add", "sub", "max"}) + " " + x + ", " + y;
+    const std::string unary = own + " = tensor." + pick({"tanh", "sigmoid", "neg"}) + " " + x;
+    const std::string perm = pick({"0, 2, 1", "2, 1, 0", "1, 2, 0"}), kind = pick({"mean", "max"});
+    const std::string axes = pick({axis, axis, "0, 2", "1, 2", ""});
+    body_ += pick({binary, binary, binary, unary, unary,
+                   fmt::format("{} = tensor.transpose {} {{perm = [{}]}}", own, x, perm),
+                   fmt::format("{} = tensor.reduce {} {{kind = \"{}\", axes = [{}]}}", own, x, kind, axes),
+                   fmt::format("{} = tensor.softmax {} {{axis = {}}}", own, x, axis),
+                   fmt::format("{0}n = tensor.neg {1}\n{0}c = tensor.concat {1}, {0}n {{axis = {2}}}\n"
+                               "{0} = tensor.slice {0}c, %last, %before {{axes = [{2}], steps = [-2]}}",
+                               own, x, axis),
+                   fmt::format("{} = tensor.gather {}, %last {{axis = {}}}", own, x, axis)}) +
+             "\n";
+    ++count_;
+  }
+
+  std::mt19937_64 random_;
+  std::string body_ = constant_line("last", i64({1}, {-1})) + constant_line("before", i64({1}, {-1000}));
+  size_t count_ = 3;
+};
+
+TEST(Fusion, RandomProgramsMatchThePlainRun) {
+  for (uint64_t seed = 0; seed < 24; ++seed) {
+    const std::string text = RandomOps(seed).text();
+    const NamedTensors inputs = random_inputs(text, {{"N", std::array{19, 3, 45}[seed % 3]}});
+    ASSERT_THAT(run_text(text, inputs, {"llvm"}, {.threads = 2}),
+                AreCloseTo(compile_plainly(text).run(inputs), {1e-4, 1e-5}))
+        << text;
+  }
+}
+
+}  // namespace
+}  // namespace pirogue::test
