@@ -19,7 +19,7 @@ test: $(BUILD)/build.ninja
 	cmake --build $(BUILD) --parallel $$(nproc)
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error --parallel $$(nproc)
 
-bench: all $(DEPS)/bench.installed $(DEPS)/rapidocr_paddle $(DEPS)/rapidocr_onnxruntime
+bench: all $(DEPS)/bench.installed $(DEPS)/rapidocr_paddle $(DEPS)/rapidocr_onnxruntime $(DEPS)/resnet50
 	$(PYTHON) -m benchmarks --pirogue $(BUILD)/bin/pirogue --packages $(DEPS) $(BENCH)
 
 lint: $(BUILD)/build.ninja $(DEPS)/lint.installed
@@ -54,3 +54,9 @@ $(DEPS)/rapidocr_onnxruntime: VERSION := 1.4.4
 $(DEPS)/rapidocr_paddle $(DEPS)/rapidocr_onnxruntime: | $(DEPS)/venv.installed
 	$(PYTHON) -m pip install --quiet --no-deps --no-compile --ignore-requires-python --target $@.part $(@F)==$(VERSION)
 	mv $@.part/$(@F) $@ && rm -r $@.part
+
+# Paddle gets a folder of its own, since its pins clash with the peers'.
+$(DEPS)/resnet50: | $(DEPS)/venv.installed
+	$(PYTHON) -m pip install --quiet --upgrade --target $(DEPS)/paddle paddlepaddle==2.6.2 setuptools
+	PYTHONPATH=$(DEPS)/paddle $(PYTHON) benchmarks/export_resnet.py $@.part/model
+	mv $@.part $@

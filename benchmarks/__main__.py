@@ -17,7 +17,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=0.7, help="the length of a turn")
     options = parser.parse_args()
 
-    rows: list[Workload | Contrast] = [*all_workloads(options.packages), *all_contrasts()]
+    rows: list[Workload | Contrast] = [*all_workloads(options.packages), *all_contrasts(options.packages)]
     workloads = {row.name: row for row in rows}
     if unknown := set(options.names) - set(workloads):
         parser.error(f"there is no workload {', '.join(sorted(unknown))}; there are {', '.join(workloads)}")

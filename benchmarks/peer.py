@@ -9,6 +9,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +21,19 @@ Model = Callable[[Arrays], Iterable[Any]]
 LEAST_WARM_CALLS = 3
 
 
+def onnx_bytes(path: str) -> bytes:
+    """The file may be in ONNX's text form."""
+    import onnx
+
+    return bytes(onnx.load(path).SerializeToString())
+
+
 def load_onnxruntime(model: str, threads: int, _calls: list[Arrays]) -> Model:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(onnx_bytes(model), options, providers=["CPUExecutionProvider"])
     return lambda inputs: session.run(None, inputs)
 
 
@@ -34,7 +42,7 @@ def load_openvino(model: str, threads: int, calls: list[Arrays]) -> Model:
     import openvino
 
     core = openvino.Core()
-    graph = core.read_model(model)
+    graph = core.read_model(onnx_bytes(model))
     shapes = {name: np.array([call[name].shape for call in calls]) for name in calls[0]}
     graph.reshape({name: np.where(np.ptp(all_of, axis=0), -1, all_of[0]).tolist() for name, all_of in shapes.items()})
     settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
@@ -55,7 +63,27 @@ def load_xla(model: str, _threads: int, _calls: list[Arrays]) -> Model:
     return lambda inputs: [np.asarray(compiled(**inputs))]
 
 
-LOADERS = {"xla": load_xla, "onnxruntime": load_onnxruntime, "openvino": load_openvino}
+def load_torch(model: str, threads: int, _calls: list[Arrays], *, compiled: bool) -> Model:
+    """`model` names the half type of the chain in `programs/`."""
+    import torch
+
+    def chain(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+        return torch.tanh(a * b + a) * torch.sigmoid(b)
+
+    torch.set_num_threads(threads)
+    torch.set_grad_enabled(False)
+    function = torch.compile(chain) if compiled else chain
+    dtype, stored = (torch.bfloat16, torch.uint16) if model == "bf16" else (torch.float16, torch.float16)
+    return lambda inputs: [function(*(torch.from_numpy(inputs[name]).view(dtype) for name in "ab")).view(stored).numpy()]
+
+
+LOADERS: dict[str, Callable[[str, int, list[Arrays]], Model]] = {
+    "xla": load_xla,
+    "onnxruntime": load_onnxruntime,
+    "openvino": load_openvino,
+    "eager": partial(load_torch, compiled=False),
+    "inductor": partial(load_torch, compiled=True),
+}
 
 
 def milliseconds_of(model: Model, inputs: Arrays) -> float:

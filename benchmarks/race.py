@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks.workloads import PROGRAMS, Arrays, Contrast, Workload
+from benchmarks.workloads import Arrays, Contrast, Workload
 
 # Of the norm of the difference to the norm of the answer.
-TOLERANCE = 1e-3
+TOLERANCE, HALF_TOLERANCE = 1e-3, 1e-2
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,14 @@ class Contestant:
         return float(json.loads(self.call("bench", "--json", "--seconds", str(seconds)))["call_ms"])
 
 
+def numbers(array: NDArray[Any]) -> NDArray[np.float64]:
+    """bf16 travels as its bits."""
+    return ((array.astype(np.uint32) << 16).view(np.float32) if array.dtype == np.uint16 else array).astype(np.float64)
+
+
 def agree(ours: NDArray[Any], theirs: NDArray[Any]) -> bool:
-    return ours.shape == theirs.shape and bool(np.linalg.norm(ours - theirs) <= TOLERANCE * np.linalg.norm(theirs))
+    allowed = (HALF_TOLERANCE if theirs.itemsize == 2 else TOLERANCE) * np.linalg.norm(numbers(theirs))
+    return ours.shape == theirs.shape and bool(np.linalg.norm(numbers(ours) - numbers(theirs)) <= allowed)
 
 
 def saved(inputs: Arrays, path: str) -> str:
@@ -75,8 +81,8 @@ def race(workload: Workload, rules: Rules) -> dict[str, float]:
 def race_itself(contrast: Contrast, rules: Rules) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         contestants = {}
-        for name, (inputs, threads) in contrast.runs.items():
-            call = saved(inputs, f"{folder}/{name}.npz")
-            arguments = [str(PROGRAMS / f"{contrast.name}.pir"), call, "--threads", str(threads)]
+        for name, run in contrast.runs.items():
+            arguments = [str(contrast.model), saved(run.inputs, f"{folder}/{name}.npz"), "--precision", run.precision]
+            arguments += ["--threads", str(run.threads or rules.threads)]
             contestants[name] = Contestant([str(rules.pirogue)], arguments)
         return best_times(contestants, rules)

@@ -74,6 +74,8 @@ bool hides_its_folder(const Include& include) {
 
 bool reaches_into_a_back_end(const Include& include) {
   const std::string folder = Path(include.header).parent_path().string() + "/";
+  // What turns a fusion into loops is no back end, and serves them all.
+  if (folder == "kernels/fused/" && include.file.starts_with("kernels/")) return false;
   const bool is_layer = include.file.starts_with("kernels/") || include.file.starts_with("executor/");
   return is_layer && folder.starts_with("kernels/") && folder != "kernels/" && !include.file.starts_with(folder);
 }

@@ -24,8 +24,8 @@ std::string nest(const std::string& body) {
       %zero = expr.constant {value = dense<i64[], [0]>}
       %rows = expr.size {index = 0}
       %columns = expr.size {index = 1}
-      expr.for %zero, %rows do(%i: i64[]) {
-        expr.for %zero, %columns do(%j: i64[]) {
+      expr.for %zero, %rows do(%i: i64) {
+        expr.for %zero, %columns do(%j: i64) {
           %start = expr.mul %i, %columns
           %flat = expr.add %start, %j
           )" +
@@ -133,8 +133,8 @@ TEST(Loops, TheStructureIgnoresNamesAlone) {
 
 TEST(Loops, IllFormedOnesAreRefused) {
   const std::pair<const char*, const char*> rows[] = {
-      {"expr.store %y, %flat, %flat", "operand 2 must be f32[]"},
-      {"%v = expr.load %flat, %flat", "must be a buffer"},
+      {"expr.store %y, %flat, %flat", "operand 2 must be f32"},
+      {"%v = expr.load %flat, %flat", "operand 0 must be a"},
       {"%h = expr.cast %j {to = f16}\n%v = expr.neg %h", "must be cast to f32"},
       {"%f = expr.cast %j {to = f64}\n%v = expr.call %f {callee = \"system\"}", "there is no function"},
       {"%v = expr.splat %j {lanes = 3}\n%w = expr.reduce %v {with = \"add\"}", "power of two"},

@@ -50,9 +50,15 @@ TEST(Executable, FollowsShapesThatAnInputsElementsGive) {
 
 TEST(Executable, OutputsOutliveLaterCalls) {
   const Executable model = compile(one_op_text("tensor.neg", {"f32[N]"}));
-  const std::vector<Tensor> first = model.run({{"a", f32({1}, {1})}});
-  model.run({{"a", f32({1}, {2})}});
-  EXPECT_THAT(first, AreCloseTo({f32({1}, {-1})}));
+  // Small ones are copied, and large ones lent.
+  for (const int64_t size : {1, 1 << 20}) {
+    const auto all = [&](double value) { return f32({size}, Floats(size, value)); };
+    const std::vector<Tensor> first = model.run({{"a", all(1)}});
+    const std::vector<Tensor> second = model.run({{"a", first[0]}});
+    EXPECT_THAT(model.run({{"a", all(3)}}), AreCloseTo({all(-3)}));
+    EXPECT_THAT(first, AreCloseTo({all(-1)}));
+    EXPECT_THAT(second, AreCloseTo({all(1)}));
+  }
 }
 
 TEST(Executable, ServesSeveralThreadsWithDifferentShapes) {

@@ -1,8 +1,10 @@
+#include <algorithm>
 #include <utility>
 
 #include "dialects/expr/expr.h"
 #include "dialects/expr/scalar.h"
 #include "dialects/expr/transforms/schedule.h"
+#include "pir/walk.h"
 
 namespace pirogue::expr {
 namespace {
@@ -168,10 +170,22 @@ std::vector<const Operation*> reductions_of(const Loop& loop) {
   return ops;
 }
 
+/// No trip reads what another wrote, so a buffer that only the loop uses belongs to each trip.
+void take_in_private_buffers(const Loop& loop) {
+  const auto is_inside = [&](const Use& use) { return loop.body().ancestor_of(*use.user) != nullptr; };
+  walk(loop.body(), [&](const Operation& op) {
+    Operation* alloc = op.is("expr.store") ? op.operand(0)->producer("expr.alloc") : nullptr;
+    if (alloc && !loop.body().ancestor_of(*alloc) && std::ranges::all_of(alloc->result()->uses(), is_inside)) {
+      alloc->move_before(loop.body().front());
+    }
+  });
+}
+
 }  // namespace
 
 void vectorize(const Loop& loop, int64_t lanes) {
   const std::vector<const Operation*> reductions = reductions_of(loop);
+  take_in_private_buffers(loop);
   Builder b(loop.op());
   Values partial;
   for (const Operation* op : reductions) {
