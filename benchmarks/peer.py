@@ -25,7 +25,8 @@ def onnx_bytes(path: str) -> bytes:
     """The file may be in ONNX's text form."""
     import onnx
 
-    return bytes(onnx.load(path).SerializeToString())
+    model = onnx.parser.parse_model(Path(path).read_text()) if path.endswith(".onnxtxt") else onnx.load(path)
+    return bytes(model.SerializeToString())
 
 
 def load_onnxruntime(model: str, threads: int, _calls: list[Arrays]) -> Model:

@@ -59,10 +59,25 @@ void wrap(const Claim& claim) {
 void wrap_ops(Block& block, const KernelRegistry& registry, bool with_fusible) {
   for (Operation* op : block.snapshot()) {
     const bool is_taken = &op->block() != &block;
-    if (is_taken || !computes(*op) || (expr::is_fusible(*op) && !with_fusible)) continue;
+    const bool may_fuse = expr::is_fusible(*op) || op->has(Trait::Normalizes);
+    if (is_taken || !computes(*op) || (may_fuse && !with_fusible)) continue;
     const auto claim = best_claim(registry, *op);
     if (!claim) fail("{}: no back end has a kernel for {} on {}", op->describe(), op->name(), key_of(*op, "").dtype);
     wrap(*claim);
+  }
+}
+
+/// A normalisation's own kernel is a little faster than a generated one, but not than two passes over memory.
+void expand_normalizations_beside_formulas(Block& block, const KernelRegistry& registry) {
+  const auto is_formula = [&](const Operation* op) { return op && &op->block() == &block && op->def().formula; };
+  for (Operation* op : block.snapshot()) {
+    if (!op->has(Trait::Normalizes) || !is_accelerated(registry, {std::string(kFusion), "", op->result()->dtype()})) {
+      continue;
+    }
+    if (is_formula(op->operand(0)->producer()) || is_formula(op->result()->sole_user())) {
+      Rewriter b(*op);
+      b.replace(op->def().expand(b, *op));
+    }
   }
 }
 
@@ -105,6 +120,7 @@ void choose_kernels(Program& program, const KernelRegistry& registry) {
   for_each_open_block(program.body(), [&](Block& block) {
     // Layers go first, since they take in the element-wise ops after them.
     wrap_ops(block, registry, false);
+    expand_normalizations_beside_formulas(block, registry);
     wrap_fusions(block, registry);
     wrap_ops(block, registry, true);
   });

@@ -51,6 +51,8 @@ enum class Trait : uint16_t {
   Repeats = 1 << 11,
   /// Sums products of its operands, as a matmul does, and so gains the most from a lower precision.
   Product = 1 << 12,
+  /// Its expansion is reductions and element-wise ops, which make one fused kernel.
+  Normalizes = 1 << 13,
 };
 
 constexpr Trait operator|(Trait a, Trait b) { return Trait(static_cast<uint16_t>(a) | static_cast<uint16_t>(b)); }

@@ -2,7 +2,7 @@
 
 #include "kernels/registry.h"
 
-/// Kernels on oneDNN's primitives, for f32. Convolutions and pooling take channels last.
+/// Kernels on oneDNN's primitives. Convolutions and pooling take channels last.
 namespace pirogue::onednn {
 
 Kernel compile_convolution(const Site& site);

@@ -40,10 +40,12 @@ Desc channels_last(const Shape& sizes, DType dtype) {
   return {sizes, data_type_of(dtype), std::array{nwc, nhwc, ndhwc}.at(sizes.size() - 3)};
 }
 
-// On other CPUs oneDNN converts as it goes, or has no kernel at all.
+// AVX-512's bf16 dot product does twice the work of an f32 multiply-add, but on Intel's cores it takes up to four
+// times as long. With neither that nor AMX, oneDNN converts as it goes, or has no kernel at all.
 DType primitive_dtype(DType stored) {
-  const auto needed = static_cast<unsigned>(stored == DType::BF16 ? dnnl::cpu_isa::avx512_core_bf16
-                                                                  : dnnl::cpu_isa::avx512_core_amx_fp16);
+  using enum dnnl::cpu_isa;
+  const auto for_bf16 = __builtin_cpu_is("amd") ? avx512_core_bf16 : avx512_core_amx;
+  const auto needed = static_cast<unsigned>(stored == DType::BF16 ? for_bf16 : avx512_core_amx_fp16);
   return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & needed) == needed ? stored : DType::F32;
 }
 

@@ -51,6 +51,13 @@ TEST(OpToKernel, ExpandsACompositeThatNoFastKernelTakes) {
   EXPECT_THAT(choices(text, kReference), ElementsAre("reference f32 softmax"));
 }
 
+TEST(OpToKernel, FusesANormalisationThatHasElementWiseNeighbours) {
+  EXPECT_THAT(choices(one_op_text("tensor.softmax", {"f32[N, W]"})), ElementsAre("onednn f32 softmax"));
+  const std::string text = program_text("%x: f32[N, W]", "%a = tensor.neg %x\n%b = tensor.softmax %a\ncf.return %b");
+  EXPECT_THAT(choices(text), ElementsAre("llvm f32 neg + reduce + sub + exp + reduce + div"));
+  EXPECT_THAT(choices(text, {"onednn"}), ElementsAre("reference f32 neg", "onednn f32 softmax"));
+}
+
 TEST(OpToKernel, KeepsChannelsLastBetweenLayers) {
   const std::string text = program_text("%x: f32[N, 4, H, W], %w: f32[4, 4, 3, 3]", R"(
     %a = tensor.conv %x, %w {strides = [1, 1]}
