@@ -75,7 +75,9 @@ def load_torch(model: str, threads: int, _calls: list[Arrays], *, compiled: bool
     torch.set_grad_enabled(False)
     function = torch.compile(chain) if compiled else chain
     dtype, stored = (torch.bfloat16, torch.uint16) if model == "bf16" else (torch.float16, torch.float16)
-    return lambda inputs: [function(*(torch.from_numpy(inputs[name]).view(dtype) for name in "ab")).view(stored).numpy()]
+    return lambda inputs: [
+        function(*(torch.from_numpy(inputs[name]).view(dtype) for name in "ab")).view(stored).numpy()
+    ]
 
 
 LOADERS: dict[str, Callable[[str, int, list[Arrays]], Model]] = {

@@ -52,7 +52,11 @@ def loop(name: str, trips: int, **inputs: NDArray[Any]) -> Workload:
 def chain(dtype: str) -> Workload:
     def calls() -> list[Arrays]:
         both = np.random.default_rng(0).standard_normal((2, 2048, 4096), np.float32)
-        stored = {"f32": both, "f16": both.astype(np.float16), "bf16": (both.view(np.uint32) >> 16).astype(np.uint16)}
+        stored: Arrays = {
+            "f32": both,
+            "f16": both.astype(np.float16),
+            "bf16": (both.view(np.uint32) >> 16).astype(np.uint16),
+        }
         return [dict(zip("ab", stored[dtype], strict=True))]
 
     if dtype == "f32":

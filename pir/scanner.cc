@@ -20,7 +20,7 @@ Scanner::Scanner(std::string_view text) : text_(text) {
 char Scanner::peek() {
   while (position_ < text_.size()) {
     if (rest().starts_with("//")) {
-      position_ = std::min(text_.find('\n', position_), text_.size());
+      position_ = std::min(text_.find_first_of("\r\n", position_), text_.size());
     } else if (std::isspace(static_cast<unsigned char>(text_[position_]))) {
       line_ += text_[position_++] == '\n';
     } else {

@@ -70,11 +70,13 @@ TEST(TextForm, NumbersReadBackExactly) {
   }
 }
 
-TEST(TextForm, TakesAByteOrderMarkCrlfAndComments) {
-  std::string text = "\xEF\xBB\xBF// saved on Windows\r\n";
-  for (const char letter : paddle_text()) text += letter == '\n' ? "\r\n" : std::string(1, letter);
-  EXPECT_TRUE(looks_like_program_text(text));
-  EXPECT_EQ(text_of(parse_text(text)), text_of(parse_text(paddle_text())));
+TEST(TextForm, TakesAByteOrderMarkAnyLineEndAndComments) {
+  for (const std::string end : {"\r\n", "\r"}) {
+    std::string text = "\xEF\xBB\xBF// saved elsewhere" + end;
+    for (const char letter : paddle_text()) text += letter == '\n' ? end : std::string(1, letter);
+    EXPECT_TRUE(looks_like_program_text(text));
+    EXPECT_EQ(text_of(parse_text(text)), text_of(parse_text(paddle_text())));
+  }
 }
 
 TEST(TextForm, RefusesANewerVersion) {
