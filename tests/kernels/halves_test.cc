@@ -74,8 +74,9 @@ class Halves : public testing::TestWithParam<DType> {
 
   /// Holds a program to its plain run. Among the `inputs`, "half" stands for the dtype.
   void check(const std::string& kernel, std::string inputs, const std::string& body) const {
-    for (size_t at = 0; (at = inputs.find("half", at)) != std::string::npos;)
+    for (size_t at = 0; (at = inputs.find("half", at)) != std::string::npos;) {
       inputs.replace(at, 4, fmt::format("{}", half));
+    }
     const std::string text = program_text(inputs, body);
     const size_t space = kernel.find(' ');
     // The plain run rounds between ops, and a fused one does not.

@@ -13,8 +13,9 @@ using expr::Scalar;
 class KernelMaker {
  public:
   KernelMaker(Program& kernel, uint64_t seed, DType dtype) : b_(kernel.body()), random_(seed), stored_(dtype) {
-    for (const char* name : {"a", "b", "out", "totals"})
+    for (const char* name : {"a", "b", "out", "totals"}) {
       buffers_.push_back(kernel.add_input(name, Type::unranked(dtype)));
+    }
     for (const int number : {0, 1}) indices_.push_back(b_("expr.size", {}, {{"index", number}}));
   }
 
@@ -52,9 +53,10 @@ class KernelMaker {
 
   /// Arithmetic on sizes and counters, for the simplifier to work on.
   Scalar index(int depth) {
-    if (depth > 0)
+    if (depth > 0) {
       return Scalar::apply(pick({"add", "sub", "mul", "div", "rem", "min", "max"}),
                            {index(depth - 1), index(below(depth))});
+    }
     return below(4) == 0 ? number(DType::I64) : below(5) == 0 ? own_place() : Scalar(b_, indices_[below(4)]);
   }
 
@@ -82,8 +84,9 @@ class KernelMaker {
       default:
         break;
     }
-    if (dtype == DType::Bool)
+    if (dtype == DType::Bool) {
       return Scalar::apply(pick({"and", "or", "xor", "ne"}), {comparison(depth), operand(dtype)});
+    }
     if (below(5) == 0) {
       return Scalar::apply(
           is_float(dtype) ? pick({"neg", "abs", "sqrt", "floor", "ceil", "rint"}) : pick({"neg", "abs"}),
