@@ -1,6 +1,8 @@
 #include "executor/tensor_list.h"
 
 #include <algorithm>
+#include <cstring>
+#include <utility>
 
 namespace pirogue {
 namespace {
@@ -21,8 +23,17 @@ void TensorList::write(int64_t index, const Slot& tensor, size_t element_size) {
   if (index < -size_ || index > size_ + kLargestGap) fail("index {} is out of range for a list of {}", index, size_);
   if (index >= std::ssize(items_)) items_.resize(index + 1);
   for (; size_ <= index; ++size_) items_[size_].slot.data = nullptr;
-  Item& item = items_[index < 0 ? index + size_ : index];
-  item.buffer.hold_copy(tensor, element_size, item.slot);
+  auto& [slot, memory] = items_[index < 0 ? index + size_ : index];
+  slot.data = nullptr;
+  if (!tensor.data) return;
+  const size_t bytes = element_count(tensor.shape) * element_size;
+  if (memory.empty() || bytes > memory.size()) {
+    if (const auto old = std::exchange(memory, {}); !old.empty()) pool_.deallocate(old.data(), old.size());
+    const size_t capacity = std::max<size_t>(bytes, 1);
+    memory = {static_cast<std::byte*>(pool_.allocate(capacity)), capacity};
+  }
+  slot.shape = tensor.shape;
+  slot.data = std::memcpy(memory.data(), tensor.data, bytes);
 }
 
 void TensorList::keep(int64_t first, int64_t count, int64_t step) {

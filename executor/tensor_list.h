@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory_resource>
+#include <span>
 #include <vector>
 
 #include "executor/buffer.h"
@@ -23,9 +25,11 @@ class TensorList {
  private:
   struct Item {
     Slot slot;
-    Buffer buffer;
+    std::span<std::byte> memory;
   };
 
+  /// Keeps small items side by side, so that a long list is read in order.
+  std::pmr::unsynchronized_pool_resource pool_;
   std::vector<Item> items_;
   int64_t size_ = 0;
 };
