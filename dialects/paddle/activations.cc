@@ -67,8 +67,8 @@ Values clip(Lowering& l) {
 }
 
 Values hard_tanh(Lowering& l) {
-  const Term x(l, "X");
-  return {x.apply("clamp", {x.with(l.real("t_min")), x.with(l.real("t_max"))})};
+  const Term x = term(l, "X");
+  return {x.apply("clamp", {l.real("t_min"), l.real("t_max")})};
 }
 
 Term elu(Lowering& l, Term x) { return select(x < 0, l.real("alpha") * x.apply("expm1"), x); }
@@ -79,10 +79,8 @@ Term hard_shrink(Lowering& l, Term x) {
   const double threshold = l.real("threshold");
   return select(l.flag("keeps_threshold") ? abs(x) < threshold : abs(x) <= threshold, 0.0, x);
 }
-Term soft_shrink(Lowering& l, Term x) {
-  return x - x.apply("clamp", {x.with(-l.real("lambda")), x.with(l.real("lambda"))});
-}
-Term tanh_shrink(Lowering&, Term x) { return x - x.apply("tanh"); }
+Term soft_shrink(Lowering& l, Term x) { return x - x.apply("clamp", {-l.real("lambda"), l.real("lambda")}); }
+Term tanh_shrink(Lowering&, Term x) { return x - tanh(x); }
 Term thresholded_relu(Lowering& l, Term x) { return select(x <= l.real("threshold"), l.real("value"), x); }
 
 /// log(1 + exp(x)), in a form that cannot overflow.

@@ -35,7 +35,7 @@ Term box_table(const Term& like, const Floats& boxes) { return like.constant({st
 
 Values with_variances(Lowering& l, const Term& boxes) {
   if (reals(l, "variances").size() != 4) l.refuse("variances");
-  return values_of({boxes, boxes.constant({4}, reals(l, "variances")).broadcast({boxes.shape()})});
+  return {boxes, boxes.constant({4}, reals(l, "variances")).broadcast({boxes.shape()})};
 }
 
 /// The distance between cells in the image's pixels, as (x, y).
@@ -97,7 +97,7 @@ Values density_prior_box(Lowering& l) {
       }
     }
   }
-  const Term step = floor(prior_step(l).reduce("mean", 0));
+  const Term step = floor(prior_step(l).reduce("mean", {0}));
   const Term shifts = box_table(step, places) * floor(step / box_table(step, divisors)) - step / 2;
   const Halves corners(priors(l, box_table(step, boxes) + shifts));
   const Term result = concat({max(corners.first, 0), min(corners.second, 1)}, -1);
@@ -132,11 +132,11 @@ Values box_coder(Lowering& l) {
   const Term boxes = term(l, "PriorBox", 2).unsqueeze(across);
   const Term variances = l.optional_input("PriorBoxVar") ? term(l, "PriorBoxVar", 2).unsqueeze(across)
                                                          : boxes.constant({4}, stated.empty() ? Floats(4, 1) : stated);
-  if (!encodes) return values_of({decoded_boxes(boxes, term(l, "TargetBox", 3) * variances, edge_of(l))});
+  if (!encodes) return {decoded_boxes(boxes, term(l, "TargetBox", 3) * variances, edge_of(l))};
   const Halves prior(boxes), target(term(l, "TargetBox", 2).unsqueeze({1}));
   const Term size = prior.second - prior.first + edge_of(l);
   const Term shift = ((target.first + target.second) / 2 - (prior.first + size / 2)) / size;
-  return values_of({concat({shift, log(abs((target.second - target.first + edge_of(l)) / size))}, -1) / variances});
+  return {concat({shift, log(abs((target.second - target.first + edge_of(l)) / size))}, -1) / variances};
 }
 
 Values iou_similarity(Lowering& l) {
@@ -144,7 +144,7 @@ Values iou_similarity(Lowering& l) {
   const double edge = edge_of(l);
   const Term shared = area_of(max(min(a.second, b.second) - max(a.first, b.first) + edge, 0));
   const Term total = area_of(a.second - a.first + edge) + area_of(b.second - b.first + edge);
-  return values_of({shared / (total - shared + 1e-10)});
+  return {shared / (total - shared + 1e-10)};
 }
 
 // ImInfo has a row (height, width, scale) for each image.
@@ -153,7 +153,7 @@ Values box_clip(Lowering& l) {
   const Segments cut = x.rank() == 3 ? Segments::of(l, "Input", x.iota(x.size(0) + 1)) : Segments::of(l, "Input");
   const Term limits = (round(image_size(images, 2) / images.slice(1, 2, 3)) - 1).take(cut.owners());
   const Term boxes = x.reshape({x.size(0), x.flatten(1).size(1) / 4, 4});
-  return values_of({clamp(boxes, 0, limits.unsqueeze({1})).reshape({x.shape()}), offsets_or_none(l, "Input")});
+  return {clamp(boxes, 0, limits.unsqueeze({1})).reshape({x.shape()}), offsets_or_none(l, "Input")};
 }
 
 // The channels are perhaps an overlap for each anchor; then for each anchor x, y, width, height, confidence, classes.
@@ -178,8 +178,8 @@ Values yolo_box(Lowering& l) {
   const Term boxes = l.flag("clip_bbox") ? concat({max(centre - half, 0), min(centre + half, image - 1)}, -1)
                                          : concat({centre - half, centre + half}, -1);
   const Term is_dropped = confidence < l.real("conf_thresh");
-  return values_of({select(is_dropped, 0, boxes).flatten(1, 3),
-                    select(is_dropped, 0, confidence * sigmoid(cells.from(-1, 5))).flatten(1, 3)});
+  return {select(is_dropped, 0, boxes).flatten(1, 3),
+          select(is_dropped, 0, confidence * sigmoid(cells.from(-1, 5))).flatten(1, 3)};
 }
 
 std::vector<AttrDef> with_prior_grid(std::vector<AttrDef> attrs) {

@@ -1,4 +1,4 @@
-#include "dialects/paddle/term.h"
+#include "dialects/paddle/terms.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -52,23 +52,23 @@ Values equality(Lowering& l) {
 Values extreme_number(Lowering& l) {
   const Values operands = aligned_operands(l);
   const Term x(l, operands[0]), y(l, operands[1]);
-  return {select(is_nan(x), y, select(is_nan(y), x, apply_target(l, operands)))};
+  return {select(is_nan(x), y, select(is_nan(y), x, x.apply(l.row().target, {y})))};
 }
 
 Values heaviside(Lowering& l) {
   const Values operands = aligned_operands(l);
-  const Term x(l, operands[0]);
-  return {select(x == 0, operands[1], (x > 0).cast(x->dtype()))};
+  const Term x(l, operands[0]), y(l, operands[1]);
+  return {select(x == 0, y, (x > 0).cast(x.dtype()))};
 }
 
 Values atan2(Lowering& l) {
   const DType dtype = is_float(l.input("X1")->dtype()) ? l.input("X1")->dtype() : DType::F64;
-  return {Term(l, "X1").cast(dtype).apply("atan2", {Term(l, "X2").cast(dtype)})};
+  return {term(l, "X1").cast(dtype).apply("atan2", {term(l, "X2").cast(dtype)})};
 }
 
 Values lerp(Lowering& l) {
-  const Term x(l, "X");
-  return {x + Term(l, "Weight").cast(x->dtype()) * (Term(l, "Y") - x)};
+  const Term x = term(l, "X");
+  return {x + term(l, "Weight").cast(x.dtype()) * (term(l, "Y") - x)};
 }
 
 Values bitwise(Lowering& l) {
@@ -114,7 +114,7 @@ Values increment(Lowering& l) { return {l("tensor.add", {l.input("X"), l.number(
 
 Values sum(Lowering& l) {
   Value* total = nullptr;
-  for (Value* term : l.inputs("X")) total = total ? l("tensor.add", {total, term}) : term;
+  for (Value* part : l.inputs("X")) total = total ? l("tensor.add", {total, part}) : part;
   return {total ? total : l.input("X")};
 }
 
@@ -123,8 +123,8 @@ Values cast(Lowering& l) { return {tensor::cast(l, l.input("X"), dtype_of_code(l
 Values where(Lowering& l) { return {l("tensor.select", {l.input("Condition"), l.input("X"), l.input("Y")})}; }
 
 Values masked_fill(Lowering& l) {
-  const Term x(l, "X");
-  return {select(Term(l, "Mask").cast(DType::Bool), Term(l, "Value").cast(x->dtype()), x)};
+  const Term x = term(l, "X");
+  return {select(term(l, "Mask").cast(DType::Bool), term(l, "Value").cast(x.dtype()), x)};
 }
 
 Row elementwise(std::string_view type, Values (*lower)(Lowering&), std::string_view target,

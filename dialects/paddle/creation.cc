@@ -1,6 +1,6 @@
 #include <charconv>
 
-#include "dialects/paddle/term.h"
+#include "dialects/paddle/terms.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -57,8 +57,8 @@ Values empty(Lowering& l) {
 // Each half is counted from its own end, so that both ends are exact.
 Values linspace(Lowering& l) {
   const DType dtype = dtype_of_code(l.integer("dtype"));
-  const auto end = [&](std::string_view slot) { return Term(l, slot).reshape({}).cast(dtype).cast(DType::F64); };
-  const Term start = end("Start"), stop = end("Stop"), count = Term(l, "Num").reshape({}).cast(DType::I64);
+  const auto end = [&](std::string_view slot) { return term(l, slot).reshape({}).cast(dtype).cast(DType::F64); };
+  const Term start = end("Start"), stop = end("Stop"), count = term(l, "Num").reshape({}).cast(DType::I64);
   const Term places = places_below(count), last = (count - 1).cast(DType::F64), i = places.cast(DType::F64);
   const Term step = (stop - start) / max(last, 1);
   return {select(places < max(count / 2, 1), start + step * i, stop - step * (last - i)).cast(dtype)};

@@ -7,7 +7,7 @@
 namespace pirogue::paddle {
 namespace {
 
-Term arg_max(const Term& x, int64_t axis) { return Term::apply("arg_reduce", {x}, {{"kind", "max"}, {"axis", axis}}); }
+Term arg_max(const Term& x, int64_t axis) { return Term::build("arg_reduce", {x}, {{"kind", "max"}, {"axis", axis}}); }
 
 struct BestPath {
   Term score;  ///< [batch]
@@ -22,7 +22,7 @@ BestPath viterbi(const Term& emissions, const Term& lengths, const Term& transit
   const Terms start = {emissions.like(first).broadcast({batch, tags}), steps.filled({steps, batch, tags}, 0)};
   const Terms forward = repeat(steps, start, [&](const Term& step, const Terms& state) -> Terms {
     const Term moves = state[0].unsqueeze({2}) + transitions;
-    const Term best = select(step == 0, state[0], moves.reduce("max", 1).squeeze({1})) + emissions.take(step, 1);
+    const Term best = select(step == 0, state[0], moves.reduce("max", {1}).squeeze({1})) + emissions.take(step, 1);
     const Term is_live = step < max(ends, 1);
     return {select(is_live, best, state[0]),
             state[1].with_row(step, select(is_live, arg_max(moves, 1).squeeze({1}), emissions.places(2)))};
@@ -33,7 +33,7 @@ BestPath viterbi(const Term& emissions, const Term& lengths, const Term& transit
     const Term step = steps - 1 - done;
     return {forward[1].take(step).take_in_rows(state[0]), state[1].with_row(step, select(step < ends, state[0], 0))};
   });
-  return {scores.reduce("max", 1).flatten(), backward[1].squeeze({2}).transpose({1, 0})};
+  return {scores.reduce("max", {1}).flatten(), backward[1].squeeze({2}).transpose({1, 0})};
 }
 
 Values viterbi_decode(Lowering& l) {
@@ -42,7 +42,7 @@ Values viterbi_decode(Lowering& l) {
   const BestPath best = l.flag("include_bos_eos_tag")
                             ? viterbi(x, lengths, transitions, transitions.take(tags - 1), transitions.take(tags - 2))
                             : viterbi(x, lengths, transitions, 0, 0);
-  return values_of({best.score, best.tags.slice(1, 0, lengths.largest())});
+  return {best.score, best.tags.slice(1, 0, lengths.largest())};
 }
 
 Values crf_decoding(Lowering& l) {
@@ -55,23 +55,23 @@ Values crf_decoding(Lowering& l) {
   const auto is_right = [&](const Term& path) { return path == path.like(label->reshape({path.shape()})); };
   if (l.optional_input("Length")) {
     const Term x = term(l, "Emission", 3), lengths = checked_lengths(l, "Length", x.size(1)), path = decode(x, lengths);
-    return values_of({label ? path.like(is_right(path) & (x.places(1) < lengths.unsqueeze({1}))) : path,
-                      offsets_or_none(l, "Emission")});
+    return {label ? path.like(is_right(path) & (x.places(1) < lengths.unsqueeze({1}))) : path,
+            offsets_or_none(l, "Emission")};
   }
   const Segments cut = Segments::of(l, "Emission");
   const Term padded = cut.pad(term(l, "Emission", 2), cut.lengths().largest());
   const Term path = cut.unpad(decode(padded, cut.lengths())).unsqueeze({1});
-  return values_of({label ? path.like(is_right(path)) : path, cut.offsets()});
+  return {label ? path.like(is_right(path)) : path, cut.offsets()};
 }
 
 Values gather_tree(Lowering& l) {
   const Term ids = term(l, "Ids", 3), parents = term(l, "Parents", 3).cast(DType::I64), steps = ids.size(0);
   const Terms end = {ids.filled({ids.shape()}, 0), ids.places(2).broadcast(ids.sizes(1))};
-  return values_of({repeat(steps, end, [&](const Term& done, const Terms& state) -> Terms {
+  return {repeat(steps, end, [&](const Term& done, const Terms& state) -> Terms {
     const Term step = steps - 1 - done;
     const Term beams = state[1].checked((state[1] >= 0) & (state[1] < ids.size(2)), "a parent is not among the beams");
     return {state[0].with_row(step, ids.take(step).take_in_rows(beams)), parents.take(step).take_in_rows(beams)};
-  })[0]});
+  })[0]};
 }
 
 /// A matrix moved right by `places`, with `filler` coming in.
@@ -93,15 +93,15 @@ Values ctc_align(Lowering& l) {
     const Segments cut = Segments::of_lengths(checked_lengths(l, "InputLength", x.size(1)));
     const Term tokens = cut.unpad(x), places = aligned_places(l, tokens, cut);
     const Segments left = cut.keeping(places);
-    return values_of({left.pad(tokens.take(places), x.size(1), l.integer("padding_value")), offsets_or_none(l, "Input"),
-                      x.like(left.lengths()).unsqueeze({1})});
+    return {left.pad(tokens.take(places), x.size(1), l.integer("padding_value")), offsets_or_none(l, "Input"),
+            x.like(left.lengths()).unsqueeze({1})};
   }
   const Segments cut = Segments::of(l, "Input");
   const Term tokens = x.reshape({x.size(0)}), places = aligned_places(l, tokens, cut);
   const Segments left = cut.keeping(places);
   // When nothing is left, Paddle gives [[-1]].
   const Term result = with_extra_row(tokens.take(places), -1).slice(0, 0, max(places.size(0), 1));
-  return values_of({result.unsqueeze({1}), left.offsets(), x.like(left.lengths()).unsqueeze({1})});
+  return {result.unsqueeze({1}), left.offsets(), x.like(left.lengths()).unsqueeze({1})};
 }
 
 /// Stands for the log of 0, and stays finite when a few are added.
@@ -111,7 +111,7 @@ Term log_add(const Term& a, const Term& b) { return max(a, b) + log(1 + exp(0 - 
 
 /// For logits[batch, step, class] and labels[batch, place]. A label that is too long for its steps costs 0.
 Term ctc_loss(const Term& logits, const Term& steps, const Term& labels, const Term& lengths, int64_t blank) {
-  const Term centred = logits - logits.reduce("max", 2), log_p = centred - log(exp(centred).reduce("sum", 2));
+  const Term centred = logits - logits.reduce("max", {2}), log_p = centred - log(exp(centred).reduce("sum", {2}));
   const Term ends = lengths.unsqueeze({1}) * 2, places = labels.iota(labels.size(1) * 2 + 1);
   // The label with a blank before, between and after its tokens.
   const Term tokens = concat({labels, labels.filled({labels.size(0), 1}, 0)}, 1).take(places / 2, 1);
@@ -134,12 +134,12 @@ Values warpctc(Lowering& l) {
   const Term labels = term(l, "Label").cast(DType::I64);
   if (l.optional_input("LogitsLength")) {
     const Term logits = term(l, "Logits", 3).transpose({1, 0, 2});
-    return values_of({ctc_loss(logits, checked_lengths(l, "LogitsLength", logits.size(1)), labels.with_rank(2),
-                               checked_lengths(l, "LabelLength", labels.size(1)), blank)});
+    return {ctc_loss(logits, checked_lengths(l, "LogitsLength", logits.size(1)), labels.with_rank(2),
+                     checked_lengths(l, "LabelLength", labels.size(1)), blank)};
   }
   const Segments steps = Segments::of(l, "Logits"), tokens = Segments::of(l, "Label");
-  return values_of({ctc_loss(steps.pad(term(l, "Logits", 2), steps.lengths().largest()), steps.lengths(),
-                             tokens.pad(labels.flatten(), tokens.lengths().largest()), tokens.lengths(), blank)});
+  return {ctc_loss(steps.pad(term(l, "Logits", 2), steps.lengths().largest()), steps.lengths(),
+                   tokens.pad(labels.flatten(), tokens.lengths().largest()), tokens.lengths(), blank)};
 }
 
 }  // namespace

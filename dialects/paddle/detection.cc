@@ -25,7 +25,7 @@ struct Kept {
 };
 
 Kept suppress(Lowering& l, const Candidates& all, const Attributes& attributes) {
-  const Values operands = values_of({all.boxes.widened(), all.scores.widened(), all.images.offsets()});
+  const Values operands = {all.boxes.widened(), all.scores.widened(), all.images.offsets()};
   const Terms results = tensor::terms_of(l, l.create("tensor.suppress", operands, attributes).results());
   const Term count = results[2].take(all.images.count());
   return {results[0].slice(0, 0, count), all.scores.like(results[1].slice(0, 0, count)), {results[2], count}};
@@ -61,8 +61,7 @@ Values or_minus_one(Lowering& l, const Term& rows, const Term& offsets) {
   const auto nothing = [&](Builder& b) -> Values {
     return {tensor::constant(b, Tensor::of_floats(rows.dtype(), {1, 1}, {-1})), tensor::sizes(b, {0, 1})};
   };
-  return cf::build_if(l, (rows.size(0) == 0).value(), nothing, [&](Builder&) { return values_of({rows, offsets}); })
-      .results();
+  return cf::build_if(l, (rows.size(0) == 0), nothing, [&](Builder&) { return Values{rows, offsets}; }).results();
 }
 
 // An image's boxes come by class. Within one they come by score, or in their first order if each class has its own.
@@ -91,14 +90,14 @@ Values matrix_nms(Lowering& l) {
                                                 {"decayed_above", l.real("post_threshold")}}));
   const Terms found = detections(all, kept.places, kept.scores, true);
   const Term& offsets = kept.images.offsets();
-  return values_of({found[0], offsets, found[1], offsets, kept.images.lengths().cast(DType::I32)});
+  return {found[0], offsets, found[1], offsets, kept.images.lengths().cast(DType::I32)};
 }
 
 // The boxes are already in order.
 Values nms(Lowering& l) {
   const Term boxes = term(l, "Boxes", 2), count = boxes.size(0);
   const Candidates all = {boxes.unsqueeze({1}), boxes.filled({count, 1}, 0), Segments::even(count.like(1), count)};
-  return values_of({suppress(l, all, {{"overlap", l.real("iou_threshold")}, {"drop_undefined", false}}).places});
+  return {suppress(l, all, {{"overlap", l.real("iou_threshold")}, {"drop_undefined", false}}).places};
 }
 
 /// The best anchors of each image, moved by their deltas: boxes[image, anchor, 4], and scores[image, anchor].
@@ -125,10 +124,10 @@ Values generate_proposals(Lowering& l) {
   const Term size = corners.second - corners.first;
   Term fits = (has_scale ? size / images.slice(2, 2, 3) : size) + edge >= std::max(l.real("min_size"), 1.0);
   if (edge > 0) fits = fits & (corners.first + (size + edge) / 2 <= image_size(images));
-  fits = fits.reduce("min", 2).squeeze({2});
+  fits = fits.reduce("min", {2}).squeeze({2});
 
   // An image where no box fits gets one of zeros.
-  const Term stand_in = select(fits.reduce("max", 1), scores.like(-kInfinity), 0);
+  const Term stand_in = select(fits.reduce("max", {1}), scores.like(-kInfinity), 0);
   const Term padded = concat({boxes, boxes.filled({boxes.size(0), 1, 4}, 0)}, 1);
   const Candidates all = {padded.flatten(0, 1).unsqueeze({1}),
                           concat({select(fits, scores, -kInfinity), stand_in}, 1).flatten().unsqueeze({1}),
@@ -141,8 +140,8 @@ Values generate_proposals(Lowering& l) {
                                                                     {"keep", limit > 0 ? limit : -1},
                                                                     {"pixels", edge > 0}});
   const Term& offsets = kept.images.offsets();
-  return values_of({padded.flatten(0, 1).take(kept.places), offsets, kept.scores.unsqueeze({1}), offsets,
-                    kept.images.lengths().cast(DType::I32)});
+  return {padded.flatten(0, 1).take(kept.places), offsets, kept.scores.unsqueeze({1}), offsets,
+          kept.images.lengths().cast(DType::I32)};
 }
 
 std::vector<AttrDef> with_selection_attrs(std::vector<AttrDef> attrs) {

@@ -37,7 +37,7 @@ std::string spelt_out(std::string labels, int64_t count) {
 
 Labelled labelled(Term x, const std::string& text) {
   const std::string labels = spelt_out(text, x.rank() - std::ranges::count_if(text, is_letter));
-  if (std::ssize(labels) != x.rank()) fail("the labels {} do not fit {}", quote(text), x->type());
+  if (std::ssize(labels) != x.rank()) fail("the labels {} do not fit {}", quote(text), x.type());
   return {x, labels};
 }
 
@@ -66,12 +66,12 @@ Labelled simplified(Labelled operand, std::string_view needed) {
 Term arranged(const Labelled& operand, const std::string& order) {
   Ints perm;
   for (const char label : order) perm.push_back(static_cast<int64_t>(operand.labels.find(label)));
-  return operand.x.apply("transpose", {}, {{"perm", perm}});
+  return operand.x.transpose(perm);
 }
 
 /// Joins `count` axes from `first` on into one. Of none, that makes an axis of size 1.
 Term joined(Term x, int64_t first, int64_t count) {
-  return count == 0 ? x.unsqueeze({first}) : x.apply("flatten", {}, {{"first", first}, {"last", first + count - 1}});
+  return count == 0 ? x.unsqueeze({first}) : x.flatten(first, first + count - 1);
 }
 
 Labelled product(const Labelled& a, const Labelled& b, std::string_view needed) {
@@ -79,27 +79,27 @@ Labelled product(const Labelled& a, const Labelled& b, std::string_view needed) 
   const std::string rows = without(a.labels, shared), columns = without(b.labels, shared);
   const int64_t depth = std::ssize(summed), first = std::ssize(batch), middle = first + std::ssize(rows);
   Term left = arranged(a, batch + rows + summed), right = arranged(b, batch + summed + columns);
-  const Term row_sizes = left.sizes(first, middle), column_sizes = right.sizes(first + depth, right.rank());
+  const Term row_sizes = left.shape(first, middle), column_sizes = right.shape(first + depth, right.rank());
   // A summed axis of size 1 broadcasts, as any other does.
-  left = left.broadcast({right.sizes(first, first + depth)});
-  right = right.broadcast({left.sizes(middle, left.rank()), left.list(Ints(columns.size(), 1))});
+  left = left.broadcast({right.shape(first, first + depth)});
+  right = right.broadcast({left.shape(middle, left.rank()), left.integers(Ints(columns.size(), 1))});
   left = joined(joined(left, middle, depth), first, std::ssize(rows));
   right = joined(joined(right, first + depth, std::ssize(columns)), first, depth);
-  const Term result = depth == 0 ? left * right : left.apply("matmul", {right});
-  return {result.reshape({result.sizes(0, first), row_sizes, column_sizes}), batch + rows + columns};
+  const Term result = depth == 0 ? left * right : matmul(left, right);
+  return {result.reshape({result.shape(0, first), row_sizes, column_sizes}), batch + rows + columns};
 }
 
 }  // namespace
 
 Term diagonal_of(Term x, int64_t offset, int64_t first_axis, int64_t second_axis) {
-  const Ints pair = tensor::distinct_axes(x->type(), {first_axis, second_axis});
+  const Ints pair = tensor::distinct_axes(x.type(), {first_axis, second_axis});
   Ints perm = tensor::iota(0, x.rank());
   std::erase_if(perm, [&](int64_t axis) { return std::ranges::count(pair, axis) > 0; });
   perm.insert(perm.end(), pair.begin(), pair.end());
-  const Term rows = x.size(pair[0]), columns = x.size(pair[1]), shift = x.list({offset}).reshape({});
+  const Term rows = x.size(pair[0]), columns = x.size(pair[1]), shift = x.integer(offset);
   const Term first_row = max(0 - shift, 0), first_column = max(shift, 0);
   const Term steps = places_below(max(min(rows - first_row, columns - first_column), 0));
-  const Term matrices = x.apply("transpose", {}, {{"perm", perm}}).apply("flatten", {}, {{"first", -2}});
+  const Term matrices = x.transpose(perm).flatten(-2);
   return matrices.gather((steps + first_row) * columns + steps + first_column, -1);
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "dialects/paddle/term.h"
+#include "dialects/paddle/terms.h"
 
 namespace pirogue::paddle {
 

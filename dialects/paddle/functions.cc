@@ -7,8 +7,8 @@ namespace pirogue::paddle {
 namespace {
 
 Values primitive(Lowering& l) {
-  const Term x(l, "X");
-  return {(is_float(x->dtype()) ? x : x.cast(DType::F32)).apply(l.row().type)};
+  const Term x = term(l, "X");
+  return {(is_float(x.dtype()) ? x : x.cast(DType::F32)).apply(l.row().type)};
 }
 
 Term reciprocal(Lowering&, Term x) { return 1 / x; }
@@ -16,9 +16,9 @@ Term rsqrt(Lowering&, Term x) { return 1 / sqrt(x); }
 Term log2(Lowering&, Term x) {
   // Whole powers of two must give whole numbers, which programs go on to floor.
   const Term result = log(x) * std::numbers::log2e, whole = result.apply("round");
-  return select(x.with(2).apply("pow", {whole}) == x, whole, result);
+  return select(pow(2, whole) == x, whole, result);
 }
-Term log10(Lowering&, Term x) { return (log(x.cast(DType::F64)) * std::numbers::log10e).cast(x->dtype()); }
+Term log10(Lowering&, Term x) { return (log(x.cast(DType::F64)) * std::numbers::log10e).cast(x.dtype()); }
 
 Term logit(Lowering& l, Term x) {
   const double margin = l.real("eps");
@@ -32,7 +32,7 @@ Term other_side(Term x) { return sqrt((1 - x) * (1 + x)); }
 Term tan(Lowering&, Term x) { return x.apply("sin") / x.apply("cos"); }
 Term asin(Lowering&, Term x) { return x.apply("atan2", {other_side(x)}); }
 Term acos(Lowering&, Term x) { return other_side(x).apply("atan2", {x}); }
-Term atan(Lowering&, Term x) { return x.apply("atan2", {x.with(1)}); }
+Term atan(Lowering&, Term x) { return x.apply("atan2", {1}); }
 
 // exp(|x|) overflows before the result does, so it is taken in two factors.
 Term cosh(Lowering&, Term x) {
@@ -40,7 +40,7 @@ Term cosh(Lowering&, Term x) {
   return 0.5 * root * root + 0.5 / root / root;
 }
 
-Term sinh(Lowering& l, Term x) { return x.apply("tanh") * cosh(l, x); }
+Term sinh(Lowering& l, Term x) { return tanh(x) * cosh(l, x); }
 
 Term with_sign_of(Term size, Term x) { return select(x < 0, -size, size); }
 
@@ -57,23 +57,23 @@ Term asinh(Lowering&, Term x) {
 Term acosh(Lowering&, Term x) { return log_of_nearly_twice(x, x - 1 + sqrt(x - 1) * sqrt(x + 1)); }
 Term atanh(Lowering&, Term x) { return 0.5 * (x.apply("log1p") - (-x).apply("log1p")); }
 
-Values square(Lowering& l) { return {Term(l, "X") * Term(l, "X")}; }
+Values square(Lowering& l) { return {term(l, "X") * term(l, "X")}; }
 
 Values sign(Lowering& l) {
-  const Term x(l, "X");
-  const Term result = (x > 0).cast(x->dtype()) - (x < 0).cast(x->dtype());
-  return {is_float(x->dtype()) ? select(is_nan(x), x, result) : result};
+  const Term x = term(l, "X");
+  const Term result = (x > 0).cast(x.dtype()) - (x < 0).cast(x.dtype());
+  return {is_float(x.dtype()) ? select(is_nan(x), x, result) : result};
 }
 
 Values to_whole(Lowering& l) {
-  const Term x(l, "X");
-  if (!is_float(x->dtype())) return {x};
-  return {l.row().type == "trunc" ? select(x < 0, x.apply("ceil"), x.apply("floor")) : x.apply(l.row().type)};
+  const Term x = term(l, "X");
+  if (!is_float(x.dtype())) return {x};
+  return {l.row().type == "trunc" ? select(x < 0, x.apply("ceil"), floor(x)) : x.apply(l.row().type)};
 }
 
 Values round(Lowering& l) {
-  const Term x(l, "X");
-  if (!is_float(x->dtype())) return {x};
+  const Term x = term(l, "X");
+  if (!is_float(x.dtype())) return {x};
   const auto rounded = [&](Term y) { return y.apply("round", {}, {{"half_to_even", l.flag("half_to_even")}}); };
   const auto decimals = static_cast<double>(l.integer("decimals"));
   const double unit = std::pow(10, std::abs(decimals));

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "dialects/paddle/term.h"
+#include "dialects/paddle/terms.h"
 
 namespace pirogue::paddle {
 
@@ -11,9 +11,9 @@ Rows function_rows();
 template <Term (*formula)(Lowering&, Term)>
 Row real_function(std::string_view type, std::vector<AttrDef> attrs = {}, Spelling spelling = {}) {
   const auto lower = [](Lowering& l) -> Values {
-    const Term x(l, "X");
-    const DType dtype = is_float(x->dtype()) ? x->dtype() : DType::F32;
-    return {formula(l, x.cast(dtype).widened()).cast(dtype)};
+    const Term x = term(l, "X");
+    const DType dtype = is_float(x.dtype()) ? x.dtype() : DType::F32;
+    return {formula(l, x.widened()).cast(dtype)};
   };
   return {type, {"X"}, {"Out"}, std::move(attrs), lower, spelling};
 }

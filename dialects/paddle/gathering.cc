@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "dialects/paddle/term.h"
+#include "dialects/paddle/terms.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -14,45 +14,45 @@ struct Selection {
 };
 
 /// `coordinates` has a tensor for each of the first axes of `x`, and they broadcast.
-Selection rows_at(Term x, const Values& coordinates) {
-  if (std::ssize(coordinates) > x.rank()) fail("{} indices are too many for {}", coordinates.size(), x->type());
-  Term places = x.list({0}).reshape({});
+Selection rows_at(Term x, const Terms& coordinates) {
+  if (std::ssize(coordinates) > x.rank()) fail("{} indices are too many for {}", coordinates.size(), x.type());
+  Term places = x.integer(0);
   for (int64_t axis = 0; axis < std::ssize(coordinates); ++axis) {
     // Looking a coordinate up among those of its axis checks it.
-    places = places * x.size(axis) + places_below(x.size(axis)).gather(coordinates[axis]);
+    places = places * x.size(axis) + x.places(axis).gather(coordinates[axis]);
   }
-  return {x.unsqueeze({0}).apply("flatten", {}, {{"last", std::ssize(coordinates)}}), places};
+  return {x.unsqueeze({0}).flatten(0, std::ssize(coordinates)), places};
 }
 
 /// The last axis of `index` holds the coordinates.
 Selection rows_at_tuples(Term x, Term index) {
-  const Dim& depth = index->type().dim(-1);
-  if (!depth.is_constant()) fail("the last size of the index {} must be known before the run", index->type());
-  if (depth.value() > x.rank()) fail("{} indices are too many for {}", depth, x->type());
-  const Term leading = index.sizes(0, index.rank() - 1);
-  Values coordinates;
+  const Dim& depth = index.type().dim(-1);
+  if (!depth.is_constant()) fail("the last size of the index {} must be known before the run", index.type());
+  if (depth.value() > x.rank()) fail("{} indices are too many for {}", depth, x.type());
+  const Term leading = index.shape(0, index.rank() - 1);
+  Terms coordinates;
   for (int64_t i = 0; i < depth.value(); ++i) coordinates.push_back(index.at(i, -1));
   const auto [rows, places] = rows_at(x, coordinates);
   return {rows, places.broadcast({leading})};
 }
 
 Values gather_nd(Lowering& l) {
-  const auto [rows, places] = rows_at_tuples({l, "X"}, {l, "Index"});
+  const auto [rows, places] = rows_at_tuples(term(l, "X"), term(l, "Index"));
   return {rows.gather(places)};
 }
 
 Values scatter_nd_add(Lowering& l) {
-  const Term x(l, "X");
-  const auto [rows, places] = rows_at_tuples(x, {l, "Index"});
-  return {rows.apply("scatter", {places, l.input("Updates")}, {{"kind", "sum"}}).reshape({x.shape()})};
+  const Term x = term(l, "X");
+  const auto [rows, places] = rows_at_tuples(x, term(l, "Index"));
+  return {rows.apply("scatter", {places, term(l, "Updates")}, {{"kind", "sum"}}).reshape({x.shape()})};
 }
 
 Values index_put(Lowering& l) {
-  const Term x(l, "x");
-  Values coordinates;
+  const Term x = term(l, "x");
+  Terms coordinates;
   for (Value* index : l.inputs("indices")) {
     if (index->dtype() != DType::Bool) {
-      coordinates.push_back(index);
+      coordinates.emplace_back(l, index);
       continue;
     }
     const Term found(l, tensor::nonzero(l, index));
@@ -60,27 +60,27 @@ Values index_put(Lowering& l) {
   }
   const auto [rows, places] = rows_at(x, coordinates);
   // One element may come as a list, even for a single place.
-  const Term value = Term(l, "value").cast(x->dtype());
-  return {rows.apply("scatter", {places.rank() == 0 ? places.flat() : places, value},
+  const Term value = term(l, "value").cast(x.dtype());
+  return {rows.apply("scatter", {places.rank() == 0 ? places.flatten() : places, value},
                      {{"kind", l.flag("accumulate") ? "sum" : "set"}})
               .reshape({x.shape()})};
 }
 
-Values index_select(Lowering& l) { return {Term(l, "X").gather(Term(l, "Index").flat(), l.integer("dim"))}; }
+Values index_select(Lowering& l) { return {term(l, "X").gather(term(l, "Index").flatten(), l.integer("dim"))}; }
 
 Values index_add(Lowering& l) {
-  return {Term(l, "X").apply("scatter", {Term(l, "Index").flat(), l.input("AddValue")},
+  return {term(l, "X").apply("scatter", {term(l, "Index").flatten(), term(l, "AddValue")},
                              {{"axis", l.integer("axis")}, {"kind", "sum"}})};
 }
 
 Values index_sample(Lowering& l) {
-  const Term x(l, "X");
-  return {x.flat().gather(flat_places_along(x, {l, "Index"}, 1, false))};
+  const Term x = term(l, "X");
+  return {x.flatten().gather(flat_places_along(x, term(l, "Index"), 1, false))};
 }
 
 Values take_along_axis(Lowering& l) {
-  const Term x(l, "Input");
-  return {x.flat().gather(flat_places_along(x, {l, "Index"}, l.integer("Axis")))};
+  const Term x = term(l, "Input");
+  return {x.flatten().gather(flat_places_along(x, term(l, "Index"), l.integer("Axis")))};
 }
 
 Values put_along_axis(Lowering& l) {
@@ -89,43 +89,44 @@ Values put_along_axis(Lowering& l) {
                                                                  {"amax", "max"}};
   if (!kKinds.contains(l.text("Reduce"))) l.refuse("Reduce");
   const std::string_view kind = kKinds.at(l.text("Reduce"));
-  const Term x(l, "Input"), index(l, "Index"), places = flat_places_along(x, index, l.integer("Axis"));
-  Term values = Term(l, "Value").cast(x->dtype());
+  const Term x = term(l, "Input"), index = term(l, "Index"), places = flat_places_along(x, index, l.integer("Axis"));
+  Term values = term(l, "Value").cast(x.dtype());
   if (values.rank() == index.rank()) {
-    values = values.apply("slice", {x.list(Ints(x.rank(), 0)), index.shape()},
+    values = values.apply("slice", {x.integers(Ints(x.rank(), 0)), index.shape()},
                           {{"axes", tensor::iota(0, x.rank())}, {"steps", Ints(x.rank(), 1)}});
   }
-  const auto put = [&](Term into, Value* updates, std::string_view how) {
+  const auto put = [&](Term into, Term updates, std::string_view how) {
     return into.apply("scatter", {places, updates}, {{"kind", how}});
   };
-  Term result = x.flat();
+  Term result = x.flatten();
   if (!l.flag("Include_self") && kind != "set") {
-    result = put(result, kind == "sum" ? x.with(0) : kind == "prod" ? x.with(1) : values, "set");
+    result = put(result, kind == "sum" ? x.like(0) : kind == "prod" ? x.like(1) : values, "set");
   }
   result = put(result, values, kind);
   if (l.text("Reduce") == "mean") {
-    const Term own = places.with(l.flag("Include_self") ? 1 : 0).broadcast({x.count()});
-    result = result / max(put(own, places.with(1), "sum"), 1).cast(x->dtype());
+    const Term own = places.like(l.flag("Include_self") ? 1 : 0).broadcast({x.count()});
+    // Integers round towards zero.
+    result = result.apply("div", {x.like(max(put(own, places.like(1), "sum"), 1))});
   }
   return {result.reshape({x.shape()})};
 }
 
 Values masked_select(Lowering& l) {
-  const Term x(l, "X"), mask = Term(l, "Mask").broadcast({x.shape()});
-  return {x.broadcast({mask.shape()}).flat().gather(x.with(tensor::nonzero(l, mask.flat())).flat())};
+  const Term x = term(l, "X"), mask = term(l, "Mask").broadcast({x.shape()});
+  return {x.broadcast({mask.shape()}).flatten().gather(mask.flatten().true_places())};
 }
 
 Values repeat_interleave(Lowering& l) {
-  const Term x(l, "X");
-  const int64_t axis = x->type().axis(l.integer("dim"));
+  const Term x = term(l, "X");
+  const int64_t axis = x.type().axis(l.integer("dim"));
   if (!l.optional_input("RepeatsTensor")) {
     if (l.integer("Repeats") < 0) l.refuse("Repeats");
     Ints spread(x.rank() - axis, 1);
     spread[0] = l.integer("Repeats");
-    const Term repeated = x.unsqueeze({axis + 1}).broadcast({x.list(spread)});
-    return {repeated.apply("flatten", {}, {{"first", axis}, {"last", axis + 1}})};
+    const Term repeated = x.unsqueeze({axis + 1}).broadcast({x.integers(spread)});
+    return {repeated.flatten(axis, axis + 1)};
   }
-  Term counts = Term(l, "RepeatsTensor").cast(DType::I64).flat().broadcast({x.size(axis)});
+  Term counts = term(l, "RepeatsTensor").cast(DType::I64).flatten().broadcast({x.size(axis)});
   counts = counts.checked(counts >= 0, "a count of repeats is negative");
   const Term ends = counts.apply("scan", {}, {{"kind", "sum"}, {"axis", 0}});
   return {x.gather(ends.apply("search_sorted", {places_below(counts.total("sum"))}, {{"right", true}}), axis)};

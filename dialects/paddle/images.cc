@@ -12,8 +12,8 @@ namespace {
 template <Term (*change)(const Lowering&, const Term&)>
 Values in_layout(Lowering& l) {
   const Term x = term(l, "X", 4);
-  if (!l.has_attr("data_format") || !is_channels_last(l, "data_format")) return values_of({change(l, x)});
-  return values_of({change(l, x.move_axis(-1, 1)).move_axis(1, -1)});
+  if (!l.has_attr("data_format") || !is_channels_last(l, "data_format")) return {change(l, x)};
+  return {change(l, x.move_axis(-1, 1)).move_axis(1, -1)};
 }
 
 /// `axis` cut into two, of which the second has `size`.
@@ -58,7 +58,7 @@ Values maxout(Lowering& l) {
   const Term x = term(l, "X", 4);
   const int64_t axis = x.type().axis(l.integer("axis"));
   if (axis != 1 && axis != 3) l.refuse("axis");
-  return values_of({split_axis(x, axis, positive(l, "groups")).reduce("max", axis + 1).squeeze({axis + 1})});
+  return {split_axis(x, axis, positive(l, "groups")).reduce("max", {axis + 1}).squeeze({axis + 1})};
 }
 
 }  // namespace

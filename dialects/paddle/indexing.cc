@@ -2,7 +2,7 @@
 #include <limits>
 
 #include "dialects/cf/lists.h"
-#include "dialects/paddle/term.h"
+#include "dialects/paddle/terms.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -36,7 +36,7 @@ Bounds as_in_python(Lowering& l, Bounds bounds) {
       ends = select(is_backwards & (ends < first) & (ends > kNoEnd + 1), 0.0, ends);
     }
   }
-  if (!is_at_least(ends, 0)) ends = select(is_backwards & (ends == -1), static_cast<double>(kNoEnd), ends);
+  if (!is_at_least(ends, 0)) ends = select(is_backwards & (ends == -1), kNoEnd, ends);
   return bounds;
 }
 
@@ -47,7 +47,7 @@ Term slice_by_gathering(Term x, int64_t axis, Term start, Term end, Term step) {
   const auto place = [&](Term bound) {
     return min(max(select(bound < 0, bound + size, bound), lowest), size + lowest);
   };
-  const Term first = place(start), count = max(0 - (first - place(end)).apply("floor_div", {step}), 0);
+  const Term first = place(start), count = max(0 - (first - place(end)) / step, 0);
   return x.gather(first + places_below(count) * step, axis);
 }
 
@@ -55,12 +55,12 @@ Term slice_by_gathering(Term x, int64_t axis, Term start, Term end, Term step) {
 Term part_of(Lowering& l, Term x, const Bounds& bounds, std::string_view decreased_attr) {
   const Ints &axes = l.ints("axes"), &decreased = l.ints(decreased_attr);
   const auto steps = known_elements(bounds.steps);
-  if (provably_different(bounds.steps->type().dim(0), std::ssize(axes))) fail("each axis needs one step");
+  if (provably_different(bounds.steps.type().dim(0), std::ssize(axes))) fail("each axis needs one step");
   Ints ranged, ranged_axes, ranged_steps;
   std::vector<std::pair<int64_t, int64_t>> indexed;  // axis, and its place in `starts`
   for (int64_t i = 0; i < std::ssize(axes); ++i) {
     if (std::ranges::count(decreased, axes[i]) > 0) {
-      indexed.emplace_back(axes[i] < 0 ? x->type().axis(axes[i]) : axes[i], i);
+      indexed.emplace_back(axes[i] < 0 ? x.type().axis(axes[i]) : axes[i], i);
     } else if (!steps) {
       x = slice_by_gathering(x, axes[i], bounds.starts.at(i), bounds.ends.at(i), bounds.steps.at(i));
     } else {
@@ -71,7 +71,7 @@ Term part_of(Lowering& l, Term x, const Bounds& bounds, std::string_view decreas
   }
   if (indexed.size() != decreased.size()) l.refuse(decreased_attr);
   if (!ranged.empty()) {
-    const auto of_ranged = [&](Term list) { return indexed.empty() ? list : list.gather(list.list(ranged)); };
+    const auto of_ranged = [&](Term list) { return indexed.empty() ? list : list.gather(list.integers(ranged)); };
     x = x.apply("slice", {of_ranged(bounds.starts), of_ranged(bounds.ends)},
                 {{"axes", ranged_axes}, {"steps", ranged_steps}});
   }
@@ -90,13 +90,13 @@ Value* slice_array(Lowering& l, const Bounds& bounds) {
 }
 
 Values slice(Lowering& l) {
-  const Term x(l, "Input");
+  const Term x = term(l, "Input");
   const Bounds bounds =
       as_in_python(l, {x.with(l.sizes("starts", {"StartsTensor", "StartsTensorList"})),
                        x.with(l.sizes("ends", {"EndsTensor", "EndsTensorList"})),
                        l.has_attr("strides") ? x.with(l.sizes("strides", {"StridesTensor", "StridesTensorList"}))
-                                             : x.list(Ints(l.ints("axes").size(), 1))});
-  return {cf::is_list(x->type()) ? slice_array(l, bounds) : part_of(l, x, bounds, "decrease_axis")};
+                                             : x.integers(Ints(l.ints("axes").size(), 1))});
+  return {cf::is_list(x.type()) ? slice_array(l, bounds) : part_of(l, x, bounds, "decrease_axis")};
 }
 
 /// Drops from `value` the axes of size 1 that `None` among the indices stands for.
@@ -118,9 +118,9 @@ Value* without_none_axes(Lowering& l, Value* value) {
 }
 
 Values set_value(Lowering& l) {
-  const Term x(l, "Input");
+  const Term x = term(l, "Input");
   Value* given = l.optional_input("ValueTensor");
-  Value* value = without_none_axes(l, given ? tensor::cast(l, given, x->dtype()) : literal_values(l, x->dtype()));
+  const Term value(l, without_none_axes(l, given ? tensor::cast(l, given, x.dtype()) : literal_values(l, x.dtype())));
   const Bounds bounds =
       as_in_python(l, {x.with(l.sizes("starts", {"StartsTensorList"})), x.with(l.sizes("ends", {"EndsTensorList"})),
                        x.with(l.sizes("steps", {"StepsTensorList"}))});
@@ -129,8 +129,8 @@ Values set_value(Lowering& l) {
                     {{"axes", l.ints("axes")}, {"steps", *steps}, {"indexed", l.ints("decrease_axes")}})};
   }
   const Term places = part_of(l, places_below(x.count()).reshape({x.shape()}), bounds, "decrease_axes");
-  const Term updates = x.with(value).broadcast({places.shape()});
-  return {x.flat().apply("scatter", {places.flat(), updates.flat()}).reshape({x.shape()})};
+  const Term updates = value.broadcast({places.shape()});
+  return {x.flatten().apply("scatter", {places.flatten(), updates.flatten()}).reshape({x.shape()})};
 }
 
 /// Paddle takes a list of indices as a column too.
@@ -142,8 +142,8 @@ Value* index_list(Lowering& l, std::string_view slot) {
 Values scatter(Lowering& l) {
   Value *x = l.input("X"), *indices = index_list(l, "Ids"), *updates = l.input("Updates");
   // Paddle 3 ignores the updates that have no index.
-  if (const Term ids(l, indices); ids->type().has_rank() && ids.rank() == 1) {
-    updates = Term(l, updates).slice(0, ids.list({0}), ids.shape());
+  if (const Term ids(l, indices); ids.type().has_rank() && ids.rank() == 1) {
+    updates = Term(l, updates).slice(0, 0, ids.shape());
   }
   if (l.flag("overwrite")) return {l("tensor.scatter", {x, indices, updates})};
   return {

@@ -7,26 +7,26 @@
 namespace pirogue::paddle {
 namespace {
 
-Values matrix_product(Lowering& l) { return {Term(l, "X").apply("matmul", {l.input(l.row().inputs[1])})}; }
+Values matrix_product(Lowering& l) { return {matmul(term(l, "X"), term(l, l.row().inputs[1]))}; }
 
 Values addmm(Lowering& l) {
-  return {Term(l, "X").apply("matmul", {l.input("Y")}) * l.real("Alpha") + Term(l, "Input") * l.real("Beta")};
+  return {matmul(term(l, "X"), term(l, "Y")) * l.real("Alpha") + term(l, "Input") * l.real("Beta")};
 }
 
 Values dot(Lowering& l) {
-  const Term x(l, "X");
-  return {(x.widened() * Term(l, "Y").widened()).reduce("sum", {-1}).squeeze({-1}).cast(x->dtype())};
+  const Term x = term(l, "X"), y = term(l, "Y");
+  return {(is_half(x.dtype()) ? x.widened() * y.widened() : x * y).reduce("sum", {-1}).squeeze({-1}).cast(x.dtype())};
 }
 
-Term plus_bias(Lowering& l, Term x) { return l.optional_input("Bias") ? x + Term(l, "Bias").flat() : x; }
+Term plus_bias(Lowering& l, Term x) { return l.optional_input("Bias") ? x + term(l, "Bias").flatten() : x; }
 
 Values fc(Lowering& l) {
   const std::string& activation = l.text("activation_type");
   if (!activation.empty() && activation != "relu") l.refuse("activation_type");
   if (l.flag("padding_weights")) l.refuse("padding_weights");
   if (l.integer("in_num_col_dims") < 1) l.refuse("in_num_col_dims");
-  const Term rows = Term(l, "Input").apply("flatten", {}, {{"first", l.integer("in_num_col_dims")}});
-  const Term result = plus_bias(l, rows.apply("matmul", {l.input("W")}));
+  const Term rows = term(l, "Input").flatten(l.integer("in_num_col_dims"));
+  const Term result = plus_bias(l, matmul(rows, term(l, "W")));
   return {activation.empty() ? result : result.apply("relu")};
 }
 
@@ -40,12 +40,12 @@ Values einsum(Lowering& l) { return {einsum_of(l, l.text("equation"), l.inputs("
 constexpr int kAxisOfThree = 9;
 
 Values cross(Lowering& l) {
-  const Term x(l, "X"), y(l, "Y");
+  const Term x = term(l, "X"), y = term(l, "Y");
   int64_t axis = l.integer("dim");
   if (axis == kAxisOfThree) {
-    const Dims& dims = x->type().dims();
+    const Dims& dims = x.type().dims();
     axis = std::ranges::find(dims, 3) - dims.begin();
-    if (axis == x.rank()) fail("no axis of {} is known to have size 3", x->type());
+    if (axis == x.rank()) fail("no axis of {} is known to have size 3", x.type());
   }
   const Term next = x.list({1, 2, 0}).checked((x.size(axis) == 3) & (y.size(axis) == 3), "the axis must have size 3");
   const Term previous = x.list({2, 0, 1});
@@ -53,7 +53,7 @@ Values cross(Lowering& l) {
 }
 
 Values kron(Lowering& l) {
-  Term x(l, "X"), y(l, "Y");
+  Term x = term(l, "X"), y = term(l, "Y");
   const int64_t rank = std::max(x.rank(), y.rank());
   x = x.unsqueeze(tensor::iota(0, rank - x.rank()));
   y = y.unsqueeze(tensor::iota(0, rank - y.rank()));
@@ -62,15 +62,15 @@ Values kron(Lowering& l) {
   return {(x.unsqueeze(odd) * y.unsqueeze(even)).reshape({x.shape() * y.shape()})};
 }
 
-Values inverse(Lowering& l) { return {Term(l, "Input").apply("inverse")}; }
+Values inverse(Lowering& l) { return {term(l, "Input").apply("inverse")}; }
 
 Values diagonal(Lowering& l) {
-  return {diagonal_of({l, "Input"}, l.integer("offset"), l.integer("axis1"), l.integer("axis2"))};
+  return {diagonal_of(term(l, "Input"), l.integer("offset"), l.integer("axis1"), l.integer("axis2"))};
 }
 
 Values trace(Lowering& l) {
-  const Term x(l, "Input");
-  int64_t rows = x->type().axis(l.integer("axis1")), columns = x->type().axis(l.integer("axis2"));
+  const Term x = term(l, "Input");
+  int64_t rows = x.type().axis(l.integer("axis1")), columns = x.type().axis(l.integer("axis2"));
   // Paddle 2.6 takes the earlier axis as the rows.
   if (!l.flag("keeps_order") && rows > columns) std::swap(rows, columns);
   return {diagonal_of(x, l.integer("offset"), rows, columns).reduce("sum", {-1}).squeeze({-1})};
@@ -81,23 +81,23 @@ Term diagonal_numbers(Term rows, Term columns) { return places_below(columns) - 
 
 /// Square matrices that have the last axis of `x` on a diagonal.
 Term spread_on_diagonal(Term x, int64_t offset, double padding) {
-  const Term shift = x.list({offset}).reshape({}), side = x.size(-1) + max(shift, 0 - shift);
-  const Term steps = places_below(x.size(-1)), batch = x.sizes(0, x.rank() - 1);
+  const Term shift = x.integer(offset), side = x.size(-1) + max(shift, 0 - shift);
+  const Term steps = x.places(-1), batch = x.shape(0, x.rank() - 1);
   const Term places = (steps + max(0 - shift, 0)) * side + steps + max(shift, 0);
-  const Term padded = x.with(padding).broadcast({batch, side * side});
+  const Term padded = x.filled({batch, side * side}, padding);
   return padded.apply("scatter", {places, x}, {{"axis", -1}}).reshape({batch, side, side});
 }
 
 Values diag(Lowering& l) {
-  const Term x(l, "X");
-  if (x.rank() > 2) fail("takes a list or a matrix, found {}", x->type());
+  const Term x = term(l, "X");
+  if (x.rank() > 2) fail("takes a list or a matrix, found {}", x.type());
   if (x.rank() == 2) return {diagonal_of(x, l.integer("offset"), 0, 1)};
-  return {spread_on_diagonal(x.flat(), l.integer("offset"), l.real("padding_value"))};
+  return {spread_on_diagonal(x.flatten(), l.integer("offset"), l.real("padding_value"))};
 }
 
 Values diag_embed(Lowering& l) {
-  const Term matrices = spread_on_diagonal({l, "Input"}, l.integer("offset"), 0);
-  const Ints pair = tensor::distinct_axes(matrices->type(), {l.integer("dim1"), l.integer("dim2")});
+  const Term matrices = spread_on_diagonal(term(l, "Input"), l.integer("offset"), 0);
+  const Ints pair = tensor::distinct_axes(matrices.type(), {l.integer("dim1"), l.integer("dim2")});
   Ints perm;
   for (int64_t axis = 0, next = 0, rank = matrices.rank(); axis < rank; ++axis) {
     perm.push_back(axis == pair[0] ? rank - 2 : axis == pair[1] ? rank - 1 : next++);
@@ -106,7 +106,7 @@ Values diag_embed(Lowering& l) {
 }
 
 Values triangle(Lowering& l) {
-  const Term x(l, "X"), numbers = diagonal_numbers(x.size(-2), x.size(-1));
+  const Term x = term(l, "X"), numbers = diagonal_numbers(x.size(-2), x.size(-1));
   return {select(l.flag("lower") ? numbers <= l.integer("diagonal") : numbers >= l.integer("diagonal"), x, 0.0)};
 }
 

@@ -1,28 +1,28 @@
 // Losses and metrics.
 
-#include "dialects/paddle/term.h"
+#include "dialects/paddle/terms.h"
 
 namespace pirogue::paddle {
 namespace {
 
 Values bce(Lowering& l) {
-  const Term x(l, "X"), label(l, "Label");
+  const Term x = term(l, "X"), label = term(l, "Label");
   const auto bounded_log = [](Term p) { return max(log(p), -100); };
   const Term p = x.checked((x >= 0) & (x <= 1), "a probability is outside [0, 1]");
   return {(label - 1) * bounded_log(1 - p) - label * bounded_log(p)};
 }
 
 Values sigmoid_cross_entropy(Lowering& l) {
-  const Term x(l, "X"), label(l, "Label"), tail = exp(-abs(x)).apply("log1p");
+  const Term x = term(l, "X"), label = term(l, "Label"), tail = exp(-abs(x)).apply("log1p");
   Term loss = max(x, 0) - x * label + tail;
   if (l.optional_input("pos_weight")) {
     // Paddle 3 weighs all of log(1 + exp(-x)), and Paddle 2.6 only what that is for |x|.
-    const Term extra = Term(l, "pos_weight") - 1;
+    const Term extra = term(l, "pos_weight") - 1;
     loss = loss + extra * (l.flag("weighs_positives") ? tail + max(-x, 0) : tail);
   }
   const Term counts = label != l.integer("ignore_index");
   loss = select(counts, loss, 0.0);
-  return {l.flag("normalize") ? loss / max(counts.cast(x->dtype()).total("sum"), 1e-5) : loss};
+  return {l.flag("normalize") ? loss / max(counts.cast(x.dtype()).total("sum"), 1e-5) : loss};
 }
 
 /// The elements of `x` that `labels` name on `axis`, and which of those are not ignored.
@@ -30,26 +30,26 @@ std::pair<Term, Term> labelled_elements(Lowering& l, Term x, Term labels, int64_
   labels = labels.cast(DType::I64);
   if (labels.rank() < x.rank()) labels = labels.unsqueeze({axis});
   const Term counts = labels != l.integer("ignore_index");
-  return {x.flat().gather(flat_places_along(x, select(counts, labels, 0.0), axis, false)), counts};
+  return {x.flatten().gather(flat_places_along(x, select(counts, labels, 0.0), axis, false)), counts};
 }
 
 Term cross_entropy_of(Lowering& l, Term p, int64_t axis) {
   // Paddle keeps an infinite logarithm finite.
   const auto surprise = [](Term x) { return min(-log(x), 1e20); };
-  const Term label(l, "Label");
+  const Term label = term(l, "Label");
   if (l.flag("soft_label")) return (label * surprise(p)).reduce("sum", {axis});
   const auto [chosen, counts] = labelled_elements(l, p, label, axis);
   return select(counts, surprise(chosen), 0.0);
 }
 
 Values cross_entropy(Lowering& l) {
-  const Term x(l, "X"), loss = cross_entropy_of(l, x, -1);
-  return {Term(l, "Label").rank() < x.rank() ? loss.squeeze({-1}) : loss};
+  const Term x = term(l, "X"), loss = cross_entropy_of(l, x, -1);
+  return {term(l, "Label").rank() < x.rank() ? loss.squeeze({-1}) : loss};
 }
 
 Values softmax_with_cross_entropy(Lowering& l) {
   const int64_t axis = l.integer("axis");
-  Term p(l, "Logits");
+  Term p = term(l, "Logits");
   // Paddle raises each logit to within 64 of the largest, which bounds the loss.
   if (l.flag("use_softmax")) p = max(p - p.reduce("max", {axis}), -64).apply("softmax", {}, {{"axis", axis}});
   return {p, cross_entropy_of(l, p, axis)};
@@ -65,42 +65,42 @@ Term reduced(Lowering& l, Term losses, Term count) {
 }
 
 Values nll(Lowering& l) {
-  const Term x(l, "X"), label = Term(l, "Label").cast(DType::I64).unsqueeze({1});
+  const Term x = term(l, "X"), label = term(l, "Label").cast(DType::I64).unsqueeze({1});
   const auto [chosen, counts] = labelled_elements(l, x, label, 1);
-  Term weights = counts.cast(x->dtype());
-  if (l.optional_input("Weight")) weights = weights * Term(l, "Weight").gather(select(counts, label, 0.0));
+  Term weights = counts.cast(x.dtype());
+  if (l.optional_input("Weight")) weights = weights * term(l, "Weight").gather(select(counts, label, 0.0));
   const Term losses = select(counts, -chosen * weights, 0.0).squeeze({1}), total = weights.total("sum");
-  return {reduced(l, losses, select(total == 0, 1.0, total)), l.text("reduction") == "none" ? x.with(0) : total};
+  return {reduced(l, losses, select(total == 0, 1.0, total)), l.text("reduction") == "none" ? x.like(0) : total};
 }
 
 Values kl_divergence(Lowering& l) {
-  const Term x(l, "X"), target(l, "Target");
+  const Term x = term(l, "X"), target = term(l, "Target");
   const Term losses =
       l.flag("log_target") ? exp(target) * (target - x) : select(target <= 0, 0.0, target * (log(target) - x));
-  if (l.text("reduction") == "batchmean") return {losses.total("sum") / max(x.size(0), 1).cast(x->dtype())};
-  return {reduced(l, losses, x.count().cast(x->dtype()))};
+  if (l.text("reduction") == "batchmean") return {losses.total("sum") / max(x.size(0), 1).cast(x.dtype())};
+  return {reduced(l, losses, x.count().cast(x.dtype()))};
 }
 
 Values huber(Lowering& l) {
   const double delta = l.real("delta");
-  const Term residual = Term(l, "Y") - Term(l, "X"), size = abs(residual);
+  const Term residual = term(l, "Y") - term(l, "X"), size = abs(residual);
   return {select(size <= delta, 0.5 * size * size, delta * (size - 0.5 * delta)), residual};
 }
 
 Values log_loss(Lowering& l) {
-  const Term p(l, "Predicted"), label(l, "Labels");
+  const Term p = term(l, "Predicted"), label = term(l, "Labels");
   return {(label - 1) * log(1 - p + l.real("epsilon")) - label * log(p + l.real("epsilon"))};
 }
 
 Values label_smooth(Lowering& l) {
-  const Term x(l, "X");
-  const Term prior = l.optional_input("PriorDist") ? Term(l, "PriorDist").flat() : 1 / x.size(-1).cast(x->dtype());
+  const Term x = term(l, "X");
+  const Term prior = l.optional_input("PriorDist") ? term(l, "PriorDist").flatten() : 1 / x.size(-1).cast(x.dtype());
   return {(1 - l.real("epsilon")) * x + l.real("epsilon") * prior};
 }
 
 Values accuracy(Lowering& l) {
-  const Term guesses(l, "Indices"), total = guesses.size(0).cast(DType::I32);
-  const Term hits = guesses == Term(l, "Label").cast(guesses->dtype()).flat().unsqueeze({1});
+  const Term guesses = term(l, "Indices"), total = guesses.size(0).cast(DType::I32);
+  const Term hits = guesses == term(l, "Label").cast(guesses.dtype()).flatten().unsqueeze({1});
   const Term correct = hits.reduce("max", {1}).cast(DType::I32).total("sum");
   return {correct.cast(DType::F32) / max(total, 1).cast(DType::F32), correct, total};
 }

@@ -16,7 +16,7 @@ Term scaled(Lowering& l, Term x, int64_t axis) {
 /// For channels first.
 Term normalized(Lowering& l, const Term& x, const Term& groups) {
   const Term rows = x.widened().reshape({x.size(0), groups, x.flatten(1).size(1) / groups});
-  const Term result = Term::apply("layer_norm", {rows, rows.filled({rows.size(2)}, 1), rows.filled({rows.size(2)}, 0)},
+  const Term result = Term::build("layer_norm", {rows, rows.filled({rows.size(2)}, 1), rows.filled({rows.size(2)}, 0)},
                                   {{"epsilon", l.real("epsilon")}});
   return x.like(scaled(l, result.reshape({x.shape()}), 1));
 }
@@ -25,30 +25,28 @@ Values group_norm(Lowering& l) {
   const int64_t axis = is_channels_last(l, "data_layout") ? -1 : 1, groups = positive(l, "groups");
   const Term x = term(l, "X").move_axis(axis, 1);
   const Term count = x.size(1).like(groups).checked(x.size(1) % groups == 0, "the channels do not fill the groups");
-  return values_of({normalized(l, x, count).move_axis(1, axis)});
+  return {normalized(l, x, count).move_axis(1, axis)};
 }
 
 Values instance_norm(Lowering& l) {
   const Term x = term(l, "X");
-  return values_of({normalized(l, x, x.size(1))});
+  return {normalized(l, x, x.size(1))};
 }
 
-Values affine_channel(Lowering& l) {
-  return values_of({scaled(l, term(l, "X"), is_channels_last(l, "data_layout") ? -1 : 1)});
-}
+Values affine_channel(Lowering& l) { return {scaled(l, term(l, "X"), is_channels_last(l, "data_layout") ? -1 : 1)}; }
 
 Values lrn(Lowering& l) {
   const int64_t axis = is_channels_last(l, "data_format") ? -1 : 1, size = positive(l, "n");
   const Term x = term(l, "X", 4), squares = (x * x).move_axis(axis, 1);
   // A pooling of a one-channel image, whose height is the channels.
-  const Term means = Term::apply("pool", {squares.flatten(2).unsqueeze({1})},
+  const Term means = Term::build("pool", {squares.flatten(2).unsqueeze({1})},
                                  {{"kind", "mean"},
                                   {"kernel", Ints{size, 1}},
                                   {"strides", Ints{1, 1}},
                                   {"pads", Ints{(size - 1) / 2, size / 2, 0, 0}},
                                   {"count_pads", true}});
   const Term base = l.real("k") + l.real("alpha") * size * means.reshape({squares.shape()}).move_axis(1, axis);
-  return values_of({x * pow(base, -l.real("beta")), base});
+  return {x * pow(base, -l.real("beta")), base};
 }
 
 }  // namespace

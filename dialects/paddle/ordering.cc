@@ -1,6 +1,6 @@
 // Ops that count, rank and search.
 
-#include "dialects/paddle/term.h"
+#include "dialects/paddle/terms.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -68,9 +68,9 @@ Values cumprod(Lowering& l) {
 }
 
 Values cumsum(Lowering& l) {
-  Term terms(l, "X");
-  if (l.flag("widens_integers") && !is_float(terms->dtype())) terms = terms.cast(DType::I64);
-  return on_list(l, l.flag("flatten") ? terms.flat() : terms, [&](Value* x) {
+  Term terms = term(l, "X");
+  if (l.flag("widens_integers") && !is_float(terms.dtype())) terms = terms.cast(DType::I64);
+  return on_list(l, l.flag("flatten") ? terms.flatten() : terms, [&](Value* x) {
     const auto along = [&](Builder& b, int64_t axis) { return Values{scan(l, {b, x}, "sum", axis)}; };
     return l.for_axis(l.sizes("axis"), [&] { return x->type().rank(); }, along);
   });

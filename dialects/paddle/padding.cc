@@ -1,6 +1,6 @@
 // Ops that add a margin to a tensor, or take one off.
 
-#include "dialects/paddle/term.h"
+#include "dialects/paddle/terms.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -14,13 +14,13 @@ Term pad_with(Term x, Term before, Term after, Value* filler) {
   const int64_t rank = x.rank();
   for (int64_t axis = rank - 1; axis >= 0; --axis) {
     const auto margin = [&](Term width) {
-      return x.with(filler).broadcast({x.sizes(0, axis), max(width, 0), x.sizes(axis + 1, rank)});
+      return x.with(filler).broadcast({x.shape(0, axis), max(width, 0), x.shape(axis + 1, rank)});
     };
     const Term first = before.at(axis), last = after.at(axis);
-    Values parts = {x};
+    Terms parts = {x};
     if (!is_zero(first)) parts.insert(parts.begin(), margin(first));
     if (!is_zero(last)) parts.push_back(margin(last));
-    if (parts.size() > 1) x = x.with(x.builder()("tensor.concat", parts, {{"axis", axis}}));
+    x = concat(parts, axis);
   }
   return x.apply("slice", {max(0 - before, 0), x.shape() + min(after, 0)}, every_step(tensor::iota(0, rank)));
 }
@@ -29,7 +29,7 @@ Term pad_with(Term x, Term before, Term after, Value* filler) {
 Term extend(Lowering& l, Term x, int64_t axis, Term before, Term after) {
   const std::string& mode = l.text("mode");
   const Term size = x.size(axis), places = places_below(size + before + after) - before;
-  if (mode == "circular") return x.gather(places.apply("mod", {size}), axis);
+  if (mode == "circular") return x.gather(places % size, axis);
   if (mode != "reflect") return x.gather(min(max(places, 0), size - 1), axis);
   const Term mirrored = size - 1 - abs(size - 1 - abs(places));
   return x.gather(mirrored.checked(max(before, after) < size, "a reflected margin must be narrower than its axis"),
@@ -38,19 +38,20 @@ Term extend(Lowering& l, Term x, int64_t axis, Term before, Term after) {
 
 /// Pads the spatial axes. `befores` says where in `paddings` the pair of widths of each is.
 Values pad_image(Lowering& l, const Ints& befores, std::string_view value_attr) {
-  Term x(l, "X");
+  Term x = term(l, "X");
   const Term widths(l, l.sizes("paddings", {"Paddings"}));
   const int64_t count = std::ssize(befores), first = is_channels_last(l, "data_format") ? 1 : 2;
-  if (x.rank() != count + 2) fail("the input must have rank {}, found {}", count + 2, x->type());
-  if (provably_different(widths->type().dim(0), 2 * count)) l.refuse("paddings");
+  if (x.rank() != count + 2) fail("the input must have rank {}, found {}", count + 2, x.type());
+  if (provably_different(widths.type().dim(0), 2 * count)) l.refuse("paddings");
   const std::string& mode = l.text("mode");
   if (mode == "constant") {
     const auto side = [&](int64_t which) {
       Ints places = befores;
       for (int64_t& place : places) place += which;
-      return x.list(Ints(first, 0)).apply("concat", {widths.gather(x.list(places)), x.list(Ints(2 - first, 0))});
+      return x.integers(Ints(first, 0))
+          .apply("concat", {widths.gather(x.integers(places)), x.integers(Ints(2 - first, 0))});
     };
-    return {pad_with(x, side(0), side(1), x.with(l.real(value_attr)))};
+    return {pad_with(x, side(0), side(1), x.like(l.real(value_attr)))};
   }
   if (mode != "reflect" && mode != "replicate" && mode != "edge" && mode != "circular") l.refuse("mode");
   for (int64_t i = count - 1; i >= 0; --i) {
@@ -64,19 +65,19 @@ Values pad2d(Lowering& l) { return pad_image(l, {0, 2}, "pad_value"); }
 Values pad3d(Lowering& l) { return pad_image(l, {4, 2, 0}, "value"); }
 
 Values pad(Lowering& l) {
-  const Term x(l, "X");
+  const Term x = term(l, "X");
   const Ints& widths = l.ints("paddings");
   if (std::ssize(widths) != 2 * x.rank()) l.refuse("paddings");
   Ints before, after;
   for (size_t i = 0; i < widths.size(); ++i) (i % 2 == 0 ? before : after).push_back(widths[i]);
-  return {pad_with(x, x.list(before), x.list(after), l.scalar(x->dtype(), "pad_value", "pad_value"))};
+  return {pad_with(x, x.integers(before), x.integers(after), l.scalar(x.dtype(), "pad_value", "pad_value"))};
 }
 
 Values crop(Lowering& l) {
-  const Term x(l, "X");
+  const Term x = term(l, "X");
   Term offsets(l, l.sizes("offsets", {"Offsets", "OffsetsTensor"}));
-  if (offsets->type().dim(0) == 0) offsets = x.list(Ints(x.rank(), 0));
-  Term shape = l.optional_input("Y") ? Term(l, "Y").shape() : x.with(l.sizes("shape", {"Shape", "ShapeTensor"}));
+  if (offsets.type().dim(0) == 0) offsets = x.integers(Ints(x.rank(), 0));
+  Term shape = l.optional_input("Y") ? term(l, "Y").shape() : x.with(l.sizes("shape", {"Shape", "ShapeTensor"}));
   // The size -1 takes all that is left. Unlike a select, arithmetic keeps the sizes known.
   shape = shape - min(shape, 0) * (x.shape() - offsets + 1);
   const Term ends = offsets + shape, fits = (offsets >= 0) & (offsets <= ends) & (ends <= x.shape());

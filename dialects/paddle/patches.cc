@@ -78,13 +78,13 @@ Term patches(const Term& x, const Term& table, double filler) {
 
 Values unfold(Lowering& l) {
   const Term x = term(l, "X", 4);
-  return values_of({patches(x, window_table(l, x.sizes(2), "kernel_sizes"), 0).flatten(3).flatten(1, 2)});
+  return {patches(x, window_table(l, x.sizes(2), "kernel_sizes"), 0).flatten(3).flatten(1, 2)};
 }
 
 Values im2sequence(Lowering& l) {
   const Term x = term(l, "X", 4), columns = patches(x, window_table(l, x.sizes(2), "kernels"), 0).flatten(3);
-  return values_of(
-      {columns.flatten(1, 2).transpose({0, 2, 1}).flatten(0, 1), Segments::even(x.size(0), columns.size(3)).offsets()});
+  return {columns.flatten(1, 2).transpose({0, 2, 1}).flatten(0, 1),
+          Segments::even(x.size(0), columns.size(3)).offsets()};
 }
 
 Values fold(Lowering& l) {
@@ -95,7 +95,7 @@ Values fold(Lowering& l) {
   const Term channels = x.size(1) / table.size(0);
   const Term sums = x.filled({x.size(0), channels, pixels + 1}, 0)
                         .scatter("sum", table, x.reshape({x.size(0), channels, table.shape()}), 2);
-  return values_of({sums.slice(2, 0, pixels).reshape({x.size(0), channels, sizes[0], sizes[1]})});
+  return {sums.slice(2, 0, pixels).reshape({x.size(0), channels, sizes[0], sizes[1]})};
 }
 
 /// The maxima, and the table of the pixels that each is taken from.
@@ -106,7 +106,7 @@ std::pair<Term, Term> maxima(Lowering& l, const Term& x) {
     const Ints bins = l.flag("global_pooling") ? Ints(axes.size(), 1) : per_axis(l, "ksize", axes.size(), 1);
     Terms places;
     for (size_t i = 0; i < bins.size(); ++i) places.push_back(bin_places(sizes[i], bins[i]));
-    return {Term::apply("adaptive_pool", {x}, {{"kind", "max"}, {"axes", axes}, {"bins", bins}}),
+    return {Term::build("adaptive_pool", {x}, {{"kind", "max"}, {"axes", axes}, {"bins", bins}}),
             pixel_table(sizes, places)};
   }
   if (per_axis(l, "dilations", axes.size(), 1) != Ints(axes.size(), 1)) l.refuse("dilations");
@@ -117,7 +117,7 @@ std::pair<Term, Term> maxima(Lowering& l, const Term& x) {
                                  {"strides", l.ints("strides")},
                                  {"pads", pads},
                                  {"round_up", l.flag("ceil_mode")}};
-  return {Term::apply("pool", {x}, attributes), window_table(l, sizes, "ksize", l.flag("ceil_mode"))};
+  return {Term::build("pool", {x}, attributes), window_table(l, sizes, "ksize", l.flag("ceil_mode"))};
 }
 
 int64_t image_rank(const Lowering& l) { return l.row().target == "3d" ? 5 : 4; }
@@ -126,8 +126,8 @@ Values max_pool_with_index(Lowering& l) {
   const Term x = term(l, "X", image_rank(l)), none = pixel_count(x.sizes(2));
   const auto [highest, table] = maxima(l, x);
   const Term is_highest = patches(x, table, -std::numeric_limits<double>::infinity()) == highest.unsqueeze({2});
-  const Term first = select(is_highest, table, none).reduce("min", 2).squeeze({2});
-  return values_of({highest, select(first == none, -1, first).cast(DType::I32)});
+  const Term first = select(is_highest, table, none).reduce("min", {2}).squeeze({2});
+  return {highest, select(first == none, -1, first).cast(DType::I32)};
 }
 
 Values unpool(Lowering& l) {
@@ -146,7 +146,7 @@ Values unpool(Lowering& l) {
   const Term places = indices.checked((indices >= 0) & (indices < pixels), "an index is outside the output") +
                       (planes.places(0) * pixels).unsqueeze({1});
   sizes.insert(sizes.begin(), {x.size(0), x.size(1)});
-  return values_of({x.filled({planes.size(0) * pixels}, 0).scatter("set", places, planes).reshape(sizes)});
+  return {x.filled({planes.size(0) * pixels}, 0).scatter("set", places, planes).reshape(sizes)};
 }
 
 // Samples the image where each tap has moved to, and applies the filter to those as a 1x1 convolution.
@@ -171,14 +171,14 @@ Values deformable_conv(Lowering& l) {
                           .reshape({images, x.size(2), x.size(3), parts, x.size(1) / parts})
                           .move_axis(3, 1)
                           .flatten(0, 1);
-  Term samples = Term::apply("sample", {source, points});
+  Term samples = Term::build("sample", {source, points});
   if (l.optional_input("Mask")) samples = samples * per_tap("Mask", 1);
   const Term columns = samples.reshape({images, height, width, filter.size(2) * filter.size(3), groups, filter.size(1)})
                            .move_axis(4, 3)
                            .flatten(3);
-  const Term result = Term::apply("conv", {columns, filter.move_axis(1, -1).flatten(1).unsqueeze({2, 3})},
+  const Term result = Term::build("conv", {columns, filter.move_axis(1, -1).flatten(1).unsqueeze({2, 3})},
                                   {{"groups", groups}, {"strides", Ints{1, 1}}, {"layout", tensor::kChannelsLast}});
-  return values_of({input.like(result.move_axis(-1, 1))});
+  return {input.like(result.move_axis(-1, 1))};
 }
 
 std::vector<AttrDef> with_steps(std::vector<AttrDef> attrs, size_t count = 2) {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "dialects/paddle/term.h"
+#include "dialects/paddle/terms.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -28,7 +28,7 @@ Term quantized(Lowering& l, Term x, Term scale) {
   if (l.integer("round_type") == 1) return (factor * x.apply("clamp", {-scale, scale})).apply("round");
   if (l.integer("round_type") != 0) l.refuse("round_type");
   const double bottom = states_levels(l) ? static_cast<double>(l.integer("qmin")) : -top - 1;
-  return (factor * x).apply("round", {}, {{"half_to_even", true}}).apply("clamp", {x.with(bottom), x.with(top)});
+  return (factor * x).apply("round", {}, {{"half_to_even", true}}).apply("clamp", {bottom, top});
 }
 
 /// Quantises, and for the rows that say so goes back to real values.
@@ -39,14 +39,14 @@ Term faked(Lowering& l, Term x, Term scale) {
 
 /// One scale for all of `x` if `axis` is negative, and otherwise one for each place on it.
 Term scales_for(Term x, Value* scales, int64_t axis) {
-  const Term list = x.with(scales).cast(x->dtype()).flat();
+  const Term list = x.with(scales).cast(x.dtype()).flatten();
   if (axis < 0) return list.at(0);
-  return x.with(tensor::along_axis(x.builder(), list, x->type().axis(axis), x.rank()));
+  return x.with(tensor::along_axis(x.builder(), list, x.type().axis(axis), x.rank()));
 }
 
 Term largest_in_channels(Term x, int64_t axis) {
   Ints others = tensor::iota(0, x.rank());
-  std::erase(others, x->type().axis(axis));
+  std::erase(others, x.type().axis(axis));
   return others.empty() ? abs(x) : abs(x).reduce("max", others);
 }
 
@@ -56,20 +56,20 @@ void require_inference(const Lowering& l) {
 }
 
 Values by_abs_max(Lowering& l) {
-  const Term x(l, "X"), scale = abs(x).total("max");
-  return {faked(l, x, scale), scale.flat()};
+  const Term x = term(l, "X"), scale = abs(x).total("max");
+  return {faked(l, x, scale), scale.flatten()};
 }
 
 Values by_channel_abs_max(Lowering& l) {
   // With `is_test`, Paddle reads the scales from its own output.
   if (l.has_attr("is_test") && l.flag("is_test")) l.refuse("is_test");
-  const Term x(l, "X"), scales = largest_in_channels(x, l.integer("quant_axis"));
-  return {faked(l, x, scales), scales.flat()};
+  const Term x = term(l, "X"), scales = largest_in_channels(x, l.integer("quant_axis"));
+  return {faked(l, x, scales), scales.flatten()};
 }
 
 Values by_saved_scale(Lowering& l) {
   require_inference(l);
-  const Term x(l, "X");
+  const Term x = term(l, "X");
   return {faked(l, x, scales_for(x, l.input("InScale"), -1))};
 }
 
@@ -79,7 +79,7 @@ Values observe(Lowering& l) {
 }
 
 Values dequantize_by_range(Lowering& l) {
-  const Term x(l, "X");
+  const Term x = term(l, "X");
   return {x * scales_for(x, l.input("Scale"), -1) / l.real("max_range")};
 }
 
@@ -89,7 +89,7 @@ Values dequantize_channels(Lowering& l) {
   const Ints& bits = l.ints("quant_bits");
   if (scales.empty() || scales.size() > 2) fail("the input Scales takes one or two tensors, found {}", scales.size());
   if (bits.size() < scales.size()) l.refuse("quant_bits");
-  Term x(l, "X");
+  Term x = term(l, "X");
   double range = largest_of_width(l, "quant_bits", bits[0]);
   x = x * scales_for(x, scales[0], l.integer(scales.size() == 1 ? "quant_axis" : "x_num_col_dims"));
   if (scales.size() == 2) {
@@ -101,7 +101,7 @@ Values dequantize_channels(Lowering& l) {
 
 // Paddle ignores the zero point, here and on the way back.
 Values quantize_linear(Lowering& l) {
-  const Term x(l, "X");
+  const Term x = term(l, "X");
   const int64_t axis = l.integer("quant_axis");
   if (axis < 0) require_inference(l);
   if (l.flag("only_observer")) return {x};
@@ -110,7 +110,7 @@ Values quantize_linear(Lowering& l) {
 
 Values dequantize_linear(Lowering& l) {
   if (l.flag("only_observer")) return {l.input("X")};
-  const Term x = Term(l, "X").cast(l.input("Scale")->dtype());
+  const Term x = term(l, "X").cast(l.input("Scale")->dtype());
   return {x * scales_for(x, l.input("Scale"), l.integer("quant_axis")) / largest_level(l)};
 }
 

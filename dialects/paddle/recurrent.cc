@@ -57,7 +57,7 @@ Term activated(const Lowering& l, std::string_view attr_name, const Term& x) {
   const Attribute& attr = l.attr(attr_name);
   for (int64_t i = 0; i < std::ssize(kNames); ++i) {
     if (attr.kind() == Kind::Int ? attr.as_int() == i : attr.as_string() == kNames[i]) {
-      return i == 0 ? x : Term::apply(kNames[i], {x});
+      return i == 0 ? x : Term::build(kNames[i], {x});
     }
   }
   l.refuse(attr_name);

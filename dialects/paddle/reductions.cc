@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "dialects/paddle/term.h"
+#include "dialects/paddle/terms.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -23,7 +23,7 @@ Value* reduce_each(Lowering& l, Term x, Term axes, std::string_view kind, bool k
         [&](Builder& b, int64_t axis) { return Values{tensor::reduce(b, kind, x, {axis})}; })[0]);
   }
   if (keeps) return x;
-  const Term is_kept = x.list(Ints(rank, 1)).apply("scatter", {axes, axes.with(0)}).cast(DType::Bool);
+  const Term is_kept = x.integers(Ints(rank, 1)).apply("scatter", {axes, axes.like(0)}).cast(DType::Bool);
   return x.reshape({x.shape().gather(is_kept.apply("nonzero", {x.list({rank - count})}))});
 }
 
@@ -52,12 +52,12 @@ Values reduce(Lowering& l) {
 }
 
 Values frobenius_norm(Lowering& l) {
-  const Term x = Term(l, "X").widened();
+  const Term x = term(l, "X").widened();
   return {sqrt(x.with(reduce_as_asked(l, x * x, "sum"))).cast(l.input("X")->dtype())};
 }
 
 Values logsumexp(Lowering& l) {
-  const Term x = Term(l, "X").widened();
+  const Term x = term(l, "X").widened();
   const Ints axes = l.flag("reduce_all") || is_scalar(x) ? Ints{} : l.ints("axis");
   const Term peak = x.reduce("max", axes);
   const Term result = (peak + log(exp(x - peak).reduce("sum", axes))).cast(l.input("X")->dtype());

@@ -14,8 +14,8 @@ Values pooled(Lowering& l, const Term& corner, const Term& size, Attributes attr
   const Term images = cut.owners().checked(cut.count() == x.size(0), "ROIs and X differ in their number of images");
   attributes.push_back({"bins", Ints{l.integer("pooled_height"), l.integer("pooled_width")}});
   const Term result =
-      Term::apply("box_pool", {x.widened().move_axis(1, -1), concat({corner, size}, 1), images}, attributes);
-  return values_of({x.like(result.move_axis(-1, 1))});
+      Term::build("box_pool", {x.widened().move_axis(1, -1), concat({corner, size}, 1), images}, attributes);
+  return {x.like(result.move_axis(-1, 1))};
 }
 
 Term scaled_regions(Lowering& l) { return term(l, "X").widened().like(term(l, "ROIs", 2)) * l.real("spatial_scale"); }
@@ -42,7 +42,7 @@ Term levels_of(Lowering& l, const Term& regions, int64_t count) {
   const double first = static_cast<double>(l.integer("min_level")) - static_cast<double>(l.integer("refer_level"));
   Floats bounds;
   for (int64_t level = 1; level < count; ++level) bounds.push_back(std::exp2(first + static_cast<double>(level)));
-  return (ratio.unsqueeze({1}) >= ratio.constant({count - 1}, bounds)).cast(DType::I64).reduce("sum", 1).flatten();
+  return (ratio.unsqueeze({1}) >= ratio.constant({count - 1}, bounds)).cast(DType::I64).reduce("sum", {1}).flatten();
 }
 
 Values distribute_fpn_proposals(Lowering& l) {
@@ -81,8 +81,8 @@ Values collect_fpn_proposals(Lowering& l) {
   const Term best = scores.order(min(scores.size(0), l.integer("post_nms_topN")), true);
   const Term images = concat(owners).take(best);
   const Term lengths = images.filled({images_of(0).count()}, 0).scatter("sum", images, 1);
-  return values_of({concat(regions).take(best.take(images.order(best.size(0)))),
-                    Segments::of_lengths(lengths).offsets(), lengths.cast(DType::I32)});
+  return {concat(regions).take(best.take(images.order(best.size(0)))), Segments::of_lengths(lengths).offsets(),
+          lengths.cast(DType::I32)};
 }
 
 Row pooling_row(std::string_view type, std::vector<AttrDef> attrs, Values (*lower)(Lowering&), Spelling spelling) {

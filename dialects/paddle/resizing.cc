@@ -65,7 +65,7 @@ Values interp(Lowering& l) {
   // The first version uses its scale for the size alone.
   if (scales && l.row().target != "v1") operands.push_back(scales->cast(DType::F32));
   if (l.text("interp_method") == "nearest") {
-    return values_of({Term::apply("resize", operands, {{"axes", axes}, {"align_corners", l.flag("align_corners")}})});
+    return {Term::build("resize", operands, {{"axes", axes}, {"align_corners", l.flag("align_corners")}})};
   }
   const bool is_cubic = l.text("interp_method") == "bicubic";
   const char* align = l.flag("align_corners")                    ? "corners"
@@ -76,7 +76,7 @@ Values interp(Lowering& l) {
                                  {"kind", is_cubic ? "cubic" : "linear"},
                                  {"align", align},
                                  {"single_has_no_step", !l.flag("centre_single")}};
-  return values_of({x.like(Term::apply("interpolate", operands, attributes))});
+  return {x.like(Term::build("interpolate", operands, attributes))};
 }
 
 /// The pixel coordinate that a grid's coordinate from -1 to 1 stands for, on an axis of `size`.
@@ -112,14 +112,13 @@ Values grid_sampler(Lowering& l) {
     const Term size = x.like(x.size(2 + axis)), place = pixel_of(l, coordinates[count - 1 - axis], size);
     point.push_back(l.text("mode") == "nearest" ? nearest_pixel(l, place, size, count == 3) : place);
   }
-  return values_of({input.like(Term::apply("sample", {x.move_axis(1, -1), concat(point, -1)}).move_axis(-1, 1))});
+  return {input.like(Term::build("sample", {x.move_axis(1, -1), concat(point, -1)}).move_axis(-1, 1))};
 }
 
 Values affine_grid(Lowering& l) {
   const Term theta = term(l, "Theta", 3), shape(l, l.sizes("output_shape", {"OutputShape"}));
   const Dim& length = shape.type().dim(0);
-  const int64_t count =
-      length.is_constant() ? length.value() - 2 : Lowering::count_of(theta.take(0).take(0, 1).value());
+  const int64_t count = length.is_constant() ? length.value() - 2 : Lowering::count_of(theta.take(0).take(0, 1));
   if (count != 2 && count != 3) fail("the output shape must have 4 or 5 sizes, found {}", count + 2);
   Term grid = theta.take(count, 2).unsqueeze(tensor::iota(1, count + 1));
   for (int64_t axis = 0; axis < count; ++axis) {
@@ -129,7 +128,7 @@ Values affine_grid(Lowering& l) {
     const Term direction = theta.take(count - 1 - axis, 2).unsqueeze(tensor::iota(1, count + 1));
     grid = grid + line.unsqueeze(tensor::iota(1, count + 1 - axis)) * direction;
   }
-  return values_of({grid});
+  return {grid};
 }
 
 Row interp_row(std::string_view type, std::string_view method, std::string_view paddle3) {

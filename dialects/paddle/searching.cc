@@ -2,31 +2,30 @@
 
 #include <cmath>
 
-#include "dialects/paddle/term.h"
+#include "dialects/paddle/terms.h"
 
 namespace pirogue::paddle {
 namespace {
 
 Values searchsorted(Lowering& l) {
-  const Term sorted(l, "SortedSequence"), values(l, "Values");
-  const DType common = sorted->dtype() == values->dtype()                       ? sorted->dtype()
-                       : is_float(sorted->dtype()) || is_float(values->dtype()) ? DType::F64
-                                                                                : DType::I64;
+  const Term sorted = term(l, "SortedSequence"), values = term(l, "Values");
+  const DType common = sorted.dtype() == values.dtype()                       ? sorted.dtype()
+                       : is_float(sorted.dtype()) || is_float(values.dtype()) ? DType::F64
+                                                                              : DType::I64;
   Term places = sorted.cast(common).apply("search_sorted", {values.cast(common)}, {{"right", l.flag("right")}});
   // Paddle puts even minus infinity last.
-  if (is_float(values->dtype())) places = select(abs(values) < INFINITY, places, sorted.size(-1));
+  if (is_float(values.dtype())) places = select(abs(values) < INFINITY, places, sorted.size(-1));
   return {places.cast(l.flag("out_int32") ? DType::I32 : DType::I64)};
 }
 
 Values bincount(Lowering& l) {
-  const Term x = Term(l, "X").cast(DType::I64).flat();
-  const Term size = (x + 1).apply("concat", {l.sizes("minlength")}).total("max");
-  Term weights = x.with(1);
+  const Term x = term(l, "X").cast(DType::I64).flatten();
+  const Term size = concat({x + 1, x.with(l.sizes("minlength"))}).total("max");
+  Term weights = x.like(1);
   if (Value* given = l.optional_input("Weights")) {
-    weights = x.with(given).flat().cast(given->dtype() == DType::F32 ? DType::F32 : DType::F64);
+    weights = x.with(given).flatten().cast(given->dtype() == DType::F32 ? DType::F32 : DType::F64);
   }
-  return {
-      weights.with(0).broadcast({size}).apply("scatter", {x, weights}, {{"kind", "sum"}, {"negative_wraps", false}})};
+  return {weights.filled({size}, 0).scatter("sum", x, weights)};
 }
 
 /// The slices along an axis, among which equal ones are looked for. With no axis, those are the elements.
@@ -40,12 +39,12 @@ struct Slices {
 Slices slices_of(Lowering& l) {
   const Ints& axes = l.ints("axis");
   if (axes.size() > 1) l.refuse("axis");
-  const Term x = axes.empty() ? Term(l, "X").flat() : Term(l, "X");
-  const int64_t axis = axes.empty() ? 0 : x->type().axis(axes[0]);
+  const Term x = axes.empty() ? term(l, "X").flatten() : term(l, "X");
+  const int64_t axis = axes.empty() ? 0 : x.type().axis(axes[0]);
   Ints perm = tensor::iota(0, x.rank());
   std::swap(perm[0], perm[axis]);
-  const Term moved = x.apply("transpose", {}, {{"perm", perm}});
-  return {x, axis, moved.unsqueeze({-1}).apply("flatten", {}, {{"first", 1}})};
+  const Term moved = x.transpose(perm);
+  return {x, axis, moved.unsqueeze({-1}).flatten(1)};
 }
 
 /// Runs of equal rows: where each starts, its length, and for each row the number of its run.
@@ -55,9 +54,9 @@ struct Runs {
 
 Runs runs_of(Term matrix) {
   const Term count = matrix.size(0), places = places_below(count);
-  const Term is_start = (matrix != matrix.gather(places - 1)).reduce("max", {1}).flat() | (places == 0);
-  const Term starts = matrix.with(tensor::nonzero(matrix.builder(), is_start)).flat();
-  const Term ends = starts.apply("concat", {count.flat()}).gather(places_below(starts.size(0)) + 1);
+  const Term is_start = (matrix != matrix.gather(places - 1)).reduce("max", {1}).flatten() | (places == 0);
+  const Term starts = is_start.true_places();
+  const Term ends = concat({starts, count.flatten()}).gather(starts.places(0) + 1);
   return {starts, ends - starts, is_start.cast(DType::I64).apply("scan", {}, {{"kind", "sum"}, {"axis", 0}}) - 1};
 }
 
@@ -83,7 +82,7 @@ Values unique(Lowering& l) {
   Term firsts = order.gather(runs.starts), inverse = placed(runs.numbers, order), counts = runs.lengths;
   if (!l.flag("is_sorted")) {
     const Term by_appearance = firsts.unsqueeze({1}).apply("order_rows");
-    inverse = placed(places_below(firsts.size(0)), by_appearance).gather(inverse);
+    inverse = placed(firsts.places(0), by_appearance).gather(inverse);
     firsts = firsts.gather(by_appearance);
     counts = counts.gather(by_appearance);
   }

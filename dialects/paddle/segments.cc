@@ -13,7 +13,7 @@ std::string name_of(const Value* offsets, std::string_view slot) {
                                  : fmt::format("the offsets {} of {}", quote(offsets->name()), slot);
 }
 
-Term running_sum(const Term& list) { return Term::apply("scan", {list}, {{"kind", "sum"}, {"axis", 0}}); }
+Term running_sum(const Term& list) { return Term::build("scan", {list}, {{"kind", "sum"}, {"axis", 0}}); }
 
 /// A check on a tensor with no elements would not run.
 Term checked_list(const Term& list, const Term& holds, std::string_view message) {
@@ -35,7 +35,7 @@ Segments Segments::of(Lowering& l, std::string_view slot, const Term& fallback) 
   const auto own = optional_term(l, lod_slot(slot));
   if (!own) return checked(fallback, rows, fmt::format("the offsets (.lod0) of {}", slot));
   const Term unless_given = fallback.slice(0, 0, select(own->size(0) == 0, fallback.size(0), 0));
-  return checked(own->list({*own, unless_given}), rows, name_of(own->value(), slot));
+  return checked(own->list({*own, unless_given}), rows, name_of(*own, slot));
 }
 
 Segments Segments::of_boxes(Lowering& l, std::string_view slot, std::string_view counts_slot) {

@@ -28,7 +28,7 @@ Term pooled(Lowering& l, const Term& x, const Segments& cut) {
 Values sequence_pool(Lowering& l) {
   const Term x = term(l, "X");
   const Segments cut = Segments::of(l, "X");
-  return values_of({select(along_rows(cut.lengths() > 0, x), pooled(l, x, cut), l.real("pad_value"))});
+  return {select(along_rows(cut.lengths() > 0, x), pooled(l, x, cut), l.real("pad_value"))};
 }
 
 Values sequence_softmax(Lowering& l) {
@@ -36,14 +36,13 @@ Values sequence_softmax(Lowering& l) {
   const Segments cut = Segments::of(l, "X");
   const Term owners = cut.owners();
   const Term powers = exp(list - combined("max", list, owners, cut.count()).take(owners));
-  return values_of(
-      {(powers / combined("sum", powers, owners, cut.count()).take(owners)).reshape({x.shape()}), cut.offsets()});
+  return {(powers / combined("sum", powers, owners, cut.count()).take(owners)).reshape({x.shape()}), cut.offsets()};
 }
 
 Values sequence_reverse(Lowering& l) {
   const Term x = term(l, "X");
   const Segments cut = Segments::of(l, "X");
-  return values_of({x.take((cut.starts() + cut.ends() - 1).take(cut.owners()) - x.places(0)), cut.offsets()});
+  return {x.take((cut.starts() + cut.ends() - 1).take(cut.owners()) - x.places(0)), cut.offsets()};
 }
 
 Values sequence_concat(Lowering& l) {
@@ -57,7 +56,7 @@ Values sequence_concat(Lowering& l) {
     owners.push_back(cut.owners());
   }
   const Term rows = concat(parts);
-  return values_of({rows.take(concat(owners).order(rows.size(0))), offsets});
+  return {rows.take(concat(owners).order(rows.size(0))), offsets};
 }
 
 /// The parts of `x` that begin at `starts` and have `lengths`, end to end, and their offsets.
@@ -73,13 +72,13 @@ Values sequence_expand(Lowering& l) {
   const Term starts = with_count(own.starts(), repeats.count(), "X and Y differ in their number of sequences");
   const Terms result = pieces(x, starts.take(repeats.owners()), own.lengths().take(repeats.owners()));
   const Term has_offsets = offsets_or_none(l, "X").size(0) > 0;
-  return values_of({result[0], result[1].slice(0, 0, select(has_offsets, result[1].size(0), 0))});
+  return {result[0], result[1].slice(0, 0, select(has_offsets, result[1].size(0), 0))};
 }
 
 Values sequence_expand_as(Lowering& l) {
   const Segments cut = Segments::of(l, "Y");
   const Term x = with_count(term(l, "X"), cut.count(), "X must have a row for each sequence of Y");
-  return values_of({x.take(cut.owners()), cut.offsets()});
+  return {x.take(cut.owners()), cut.offsets()};
 }
 
 Values sequence_slice(Lowering& l) {
@@ -92,8 +91,8 @@ Values sequence_slice(Lowering& l) {
 Values sequence_reshape(Lowering& l) {
   const Term x = term(l, "X", 2), elements = Segments::of(l, "X").offsets() * x.size(1);
   const int64_t width = positive(l, "new_dim");
-  return values_of({x.reshape({-1, width}),
-                    (elements / width).checked(elements % width == 0, "a sequence does not fill whole rows")});
+  return {x.reshape({-1, width}),
+          (elements / width).checked(elements % width == 0, "a sequence does not fill whole rows")};
 }
 
 Values sequence_pad(Lowering& l) {
@@ -103,21 +102,21 @@ Values sequence_pad(Lowering& l) {
     steps = steps.like(l.integer("padded_length"));
     lengths = lengths.checked(lengths <= steps, "a sequence is longer than padded_length");
   }
-  return values_of({Segments::of_lengths(lengths).pad(term(l, "X"), steps, term(l, "PadValue")), lengths});
+  return {Segments::of_lengths(lengths).pad(term(l, "X"), steps, term(l, "PadValue")), lengths};
 }
 
 Values sequence_unpad(Lowering& l) {
   const Term x = term(l, "X");
   const Segments cut = Segments::of_lengths(
       with_count(checked_lengths(l, "Length", x.size(1)), x.size(0), "Length must have a number for each sequence"));
-  return values_of({cut.unpad(x.rank() == 2 ? x.unsqueeze({2}) : x), cut.offsets()});
+  return {cut.unpad(x.rank() == 2 ? x.unsqueeze({2}) : x), cut.offsets()};
 }
 
 Values sequence_mask(Lowering& l) {
   const Term x = term(l, "X"), stated = Term(l, l.sizes("maxlen", {"MaxLenTensor"})).reshape({});
   const bool is_fixed = !l.optional_input("MaxLenTensor") && l.integer("maxlen") >= 0;
   const Term steps = is_fixed ? stated : select(stated < 0, x.largest(), stated);
-  return values_of({(x.like(x.iota(steps)) < x.unsqueeze({-1})).cast(dtype_of_code(l.integer("out_dtype")))});
+  return {(x.like(x.iota(steps)) < x.unsqueeze({-1})).cast(dtype_of_code(l.integer("out_dtype")))};
 }
 
 Values sequence_conv(Lowering& l) {
@@ -135,7 +134,7 @@ Values sequence_conv(Lowering& l) {
           ? concat({x, term(l, "PaddingData", 2)})
                 .take(select(is_inside, read, rows + std::max<int64_t>(-start, 0) + select(before < 0, before, after)))
           : with_extra_row(x, 0).take(select(is_inside, read, rows));
-  return values_of({matmul(context.flatten(1), term(l, "Filter", 2)), cut.offsets()});
+  return {matmul(context.flatten(1), term(l, "Filter", 2)), cut.offsets()};
 }
 
 Values lod_reset(Lowering& l) {
@@ -148,7 +147,7 @@ Values lod_reset(Lowering& l) {
     const Term elements = y->flatten().slice(0, 0, select(offsets.size(0) == 0, y->flatten().size(0), 0));
     offsets = offsets.list({offsets, elements});
   }
-  return values_of({x, Segments::checked(offsets, x.size(0), "the new offsets (.lod0)").offsets()});
+  return {x, Segments::checked(offsets, x.size(0), "the new offsets (.lod0)").offsets()};
 }
 
 Values add_position_encoding(Lowering& l) {
@@ -157,8 +156,8 @@ Values add_position_encoding(Lowering& l) {
   const Term positions = x.rank() == 3 ? x.places(1) : Segments::of(l, "X").positions();
   const Term exponents = select(half > 1, x.iota(half).cast(DType::F64) / max(half - 1, 1).cast(DType::F64), 1);
   const Term angles = positions.cast(DType::F64).unsqueeze({1}) / pow(10000, exponents);
-  const Term waves = concat({Term::apply("sin", {angles}), Term::apply("cos", {angles})}, 1);
-  return values_of({x * l.real("alpha") + x.like(waves * l.real("beta")), offsets_or_none(l, "X")});
+  const Term waves = concat({Term::build("sin", {angles}), Term::build("cos", {angles})}, 1);
+  return {x * l.real("alpha") + x.like(waves * l.real("beta")), offsets_or_none(l, "X")};
 }
 
 }  // namespace

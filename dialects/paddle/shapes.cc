@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "dialects/paddle/term.h"
+#include "dialects/paddle/terms.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -25,14 +25,14 @@ Values flatten_to_matrix(Lowering& l) {
 }
 
 Values squeeze(Lowering& l) {
-  const Term x(l, "X"), axes(l, l.sizes("axes"));
-  if (const auto& known = axes->facts().elements; known && constant_values(*known)) {
+  const Term x = term(l, "X"), axes(l, l.sizes("axes"));
+  if (const auto& known = axes.facts().elements; known && constant_values(*known)) {
     return {x.apply("squeeze", {}, {{"axes", *constant_values(*known)}, {"only_ones", true}})};
   }
-  const Term shape = x.shape(), zero = axes.with(0);
-  const Term is_named = zero.broadcast({shape.shape()}).apply("scatter", {axes, axes.with(1)}) > 0;
+  const Term shape = x.shape(), zero = axes.like(0);
+  const Term is_named = zero.broadcast({shape.shape()}).apply("scatter", {axes, axes.like(1)}) > 0;
   const Term is_dropped = (is_named | (axes.count() == 0)) & (shape == 1);
-  return {x.reshape({shape.gather(x.with(tensor::nonzero(l, is_dropped.apply("not"))).flat())})};
+  return {x.reshape({shape.gather(is_dropped.apply("not").true_places())})};
 }
 
 // Paddle inserts the axes one after another, each counted in the shape so far.
@@ -143,10 +143,12 @@ Values broadcast_together(Lowering& l) {
 }
 
 Values meshgrid(Lowering& l) {
-  Values grids = l.inputs("X"), shape;
+  Values grids = l.inputs("X");
+  Terms shape;
   for (Value* list : grids) shape.push_back(Term(l, list).count());
   for (int64_t axis = 0; axis < std::ssize(grids); ++axis) {
-    grids[axis] = Term(l, tensor::along_axis(l, Term(l, grids[axis]).flat(), axis, std::ssize(grids))).broadcast(shape);
+    grids[axis] =
+        Term(l, tensor::along_axis(l, Term(l, grids[axis]).flatten(), axis, std::ssize(grids))).broadcast(shape);
   }
   return grids;
 }

@@ -3,7 +3,7 @@
 #include <charconv>
 #include <cmath>
 
-#include "dialects/paddle/term.h"
+#include "dialects/paddle/terms.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -13,31 +13,31 @@ Term norm_of(Term x, double order, const Ints& axes) {
   const Term size = abs(x.widened());
   const auto sum = [&](Term terms) { return terms.reduce("sum", axes); };
   const Term norm = std::isinf(order) ? size.reduce(order > 0 ? "max" : "min", axes)
-                    : order == 0      ? sum((size != 0).cast(size->dtype()))
+                    : order == 0      ? sum((size != 0).cast(size.dtype()))
                     : order == 2      ? sqrt(sum(size * size))
-                                      : sum(size.apply("pow", {size.with(order)})).apply("pow", {size.with(1 / order)});
-  return norm.cast(x->dtype());
+                                      : pow(sum(pow(size, order)), 1 / order);
+  return norm.cast(x.dtype());
 }
 
 Values p_norm(Lowering& l) {
-  const Term x(l, "X");
-  const bool takes_all = l.flag("asvector") || (x->type().has_rank() && x.rank() == 0);
+  const Term x = term(l, "X");
+  const bool takes_all = l.flag("asvector") || (x.type().has_rank() && x.rank() == 0);
   const Ints axes = takes_all ? Ints{} : Ints{l.integer("axis")};
   const Term norm = norm_of(x, l.real("porder"), axes);
   return {l.flag("keepdim") ? norm : takes_all ? norm.reshape({}) : norm.squeeze(axes)};
 }
 
-Values dist(Lowering& l) { return {norm_of(Term(l, "X") - Term(l, "Y"), l.real("p"), {}).reshape({})}; }
+Values dist(Lowering& l) { return {norm_of(term(l, "X") - term(l, "Y"), l.real("p"), {}).reshape({})}; }
 
 Values normalize(Lowering& l) {
-  const Term x = Term(l, "X").widened(), norm = sqrt((x * x).reduce("sum", {l.integer("axis")}) + l.real("epsilon"));
+  const Term x = term(l, "X").widened(), norm = sqrt((x * x).reduce("sum", {l.integer("axis")}) + l.real("epsilon"));
   return {(x / norm).cast(l.input("X")->dtype()), norm.cast(l.input("X")->dtype())};
 }
 
-Values squared_norm(Lowering& l) { return {(Term(l, "X") * Term(l, "X")).total("sum").flat()}; }
+Values squared_norm(Lowering& l) { return {(term(l, "X") * term(l, "X")).total("sum").flatten()}; }
 
 Values classify(Lowering& l) {
-  const Term x = Term(l, "X").cast(l.input("X")->dtype() == DType::F64 ? DType::F64 : DType::F32);
+  const Term x = term(l, "X").widened();
   if (l.row().target == "nan") return {is_nan(x)};
   return {l.row().target == "inf" ? abs(x) == INFINITY : abs(x) < INFINITY};
 }
@@ -54,7 +54,7 @@ Term tolerance(Lowering& l, std::string_view attr_name, std::string_view slot) {
 Values isclose(Lowering& l) {
   const DType given = l.input("Input")->dtype(),
               dtype = given == DType::F32 || is_half(given) ? DType::F32 : DType::F64;
-  const Term x = Term(l, "Input").cast(dtype), y = Term(l, "Other").cast(dtype), gap = abs(x - y);
+  const Term x = term(l, "Input").cast(dtype), y = term(l, "Other").cast(dtype), gap = abs(x - y);
   const Term allowed =
       (tolerance(l, "atol", "Atol") + tolerance(l, "rtol", "Rtol") * abs(y).cast(DType::F64)).cast(dtype);
   const Term is_close = (x == y) | (gap <= allowed) | (gap - allowed <= 1e-15);
@@ -64,17 +64,17 @@ Values isclose(Lowering& l) {
 Values allclose(Lowering& l) { return {Term(l, isclose(l)[0]).total("min")}; }
 
 Values equal_all(Lowering& l) {
-  const Term x(l, "X"), y = Term(l, "Y").cast(x->dtype());
+  const Term x = term(l, "X"), y = term(l, "Y").cast(x.dtype());
   if (x.rank() != y.rank()) return {tensor::scalar(l, DType::Bool, 0)};
   // The shapes may differ, so only the elements that both have are compared.
   const Term count = min(x.count(), y.count());
-  const auto head = [&](Term all) { return all.flat().slice(0, count.with(0), count); };
+  const auto head = [&](Term all) { return all.flatten().slice(0, 0, count); };
   return {(x.shape() == y.shape()).total("min") & nearly_equal(head(x), head(y)).total("min")};
 }
 
-Values size(Lowering& l) { return {Term(l, "Input").count()}; }
+Values size(Lowering& l) { return {term(l, "Input").count()}; }
 
-Values is_empty(Lowering& l) { return {Term(l, "X").count() == 0}; }
+Values is_empty(Lowering& l) { return {term(l, "X").count() == 0}; }
 
 }  // namespace
 

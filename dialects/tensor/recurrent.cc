@@ -32,7 +32,7 @@ Terms next_states(const std::string& cell, const Term& from_input, const Term& f
     const Term candidate = tanh(x[2] + sigmoid(x[0] + h[0]) * h[2]);
     return {candidate + sigmoid(x[1] + h[1]) * (states[0] - candidate)};
   }
-  if (cell != "lstm") return {Term::apply(cell, {from_input + from_state})};
+  if (cell != "lstm") return {Term::build(cell, {from_input + from_state})};
   const Terms gates = (from_input + from_state).split(1, 4);
   const Term memory = sigmoid(gates[1]) * states[1] + sigmoid(gates[0]) * tanh(gates[2]);
   return {sigmoid(gates[3]) * tanh(memory), memory};

@@ -21,12 +21,17 @@ class Entered {
 
 }  // namespace
 
-Term Term::apply(std::string_view name, const Terms& operands, const Attributes& attributes) {
-  const Term& model = *std::find_if(operands.rbegin(), operands.rend(), [](const Term& x) { return x.value(); });
+Term Term::build(std::string_view name, const Terms& operands, const Attributes& attributes) {
+  const Term& model = *std::find_if_not(operands.rbegin(), operands.rend(), std::mem_fn(&Term::is_number));
   Builder& b = model.builder();
   Values values;
   for (const Term& operand : operands) values.push_back(operand.value_in(b, model.dtype()));
   return {b, b("tensor." + std::string(name), values, attributes)};
+}
+
+Term Term::apply(std::string_view name, Terms others, const Attributes& attributes) const {
+  others.insert(others.begin(), *this);
+  return build(name, others, attributes);
 }
 
 Term Term::like(const Term& other) const { return Term(*builder_, other.value_in(*builder_, dtype())).cast(dtype()); }
@@ -35,7 +40,7 @@ Term Term::constant(const Shape& shape, const Floats& elements) const {
   return {*builder_, tensor::constant(*builder_, Tensor::of_floats(dtype(), shape, elements))};
 }
 
-Term Term::size(int64_t axis) const { return apply("gather", {shape(), type().has_rank() ? type().axis(axis) : axis}); }
+Term Term::size(int64_t axis) const { return build("gather", {shape(), type().has_rank() ? type().axis(axis) : axis}); }
 
 Terms Term::sizes(int64_t first) const {
   Terms all;
@@ -44,10 +49,10 @@ Terms Term::sizes(int64_t first) const {
 }
 
 Term Term::list(const Terms& sizes) const {
-  if (std::ranges::none_of(sizes, &Term::value)) {
+  if (std::ranges::all_of(sizes, &Term::is_number)) {
     Ints numbers;
     for (const Term& size : sizes) numbers.push_back(truncate(size.number_));
-    return {*builder_, tensor::sizes(*builder_, numbers)};
+    return integers(numbers);
   }
   Terms parts;
   for (const Term& size : sizes) parts.push_back(size.value_ ? size.cast(DType::I64).flatten() : list({size}));
@@ -61,7 +66,7 @@ Term Term::with_rank(int64_t rank) const {
 }
 
 Term Term::flatten(int64_t first, int64_t last) const {
-  return apply("flatten", {*this}, {{"first", first}, {"last", last}});
+  return build("flatten", {*this}, {{"first", first}, {"last", last}});
 }
 
 Term Term::move_axis(int64_t from, int64_t to) const {
@@ -72,7 +77,7 @@ Term Term::move_axis(int64_t from, int64_t to) const {
 }
 
 Term Term::slice(int64_t axis, const Term& start, const Term& end) const {
-  return apply("slice", {*this, list({start}), list({end})}, {{"axes", Ints{axis}}, {"steps", Ints{1}}});
+  return build("slice", {*this, list({start}), list({end})}, {{"axes", Ints{axis}}, {"steps", Ints{1}}});
 }
 
 Term Term::from(int64_t axis, const Term& start) const { return slice(axis, start, size(axis)); }
@@ -83,7 +88,7 @@ Terms Term::split(int64_t axis, int64_t count) const {
 
 Term Term::take(const Term& indices, int64_t axis) const {
   const Term places(*builder_, indices.value_in(*builder_, DType::I64));
-  return apply("gather", {*this, places}, {{"axis", axis}, {"negative_wraps", false}});
+  return build("gather", {*this, places}, {{"axis", axis}, {"negative_wraps", false}});
 }
 
 Term Term::take_in_rows(const Term& indices) const {
@@ -91,20 +96,16 @@ Term Term::take_in_rows(const Term& indices) const {
 }
 
 Term Term::scatter(std::string_view kind, const Term& indices, const Term& updates, int64_t axis) const {
-  return apply("scatter", {*this, indices, like(updates)}, {{"kind", kind}, {"axis", axis}, {"negative_wraps", false}});
+  return build("scatter", {*this, indices, like(updates)}, {{"kind", kind}, {"axis", axis}, {"negative_wraps", false}});
 }
 
 Term Term::with_row(const Term& index, const Term& row) const {
   const Term place = list({index});
-  return apply("update_slice", {*this, row, place, place},
+  return build("update_slice", {*this, row, place, place},
                {{"axes", Ints{0}}, {"steps", Ints{1}}, {"indexed", Ints{0}}});
 }
 
-Term Term::reduce(std::string_view kind, int64_t axis) const {
-  return {*builder_, tensor::reduce(*builder_, kind, value_, {axis})};
-}
-
-Term Term::largest() const { return list({0, *this}).reduce("max", 0).reshape({}); }
+Term Term::largest() const { return list({0, *this}).total("max"); }
 
 Term Term::order(const Term& count, bool descending) const {
   const Operation& top = builder_->create("tensor.top_k", {value_, list({count}).value_}, {{"largest", descending}});
@@ -116,7 +117,7 @@ Term Term::checked(const Term& holds, std::string_view message) const {
 }
 
 Term operator/(const Term& a, const Term& b) {
-  return Term::apply(is_float((a.value() ? a : b).dtype()) ? "div" : "floor_div", {a, b});
+  return Term::build(is_float((a.is_number() ? b : a).dtype()) ? "div" : "floor_div", {a, b});
 }
 
 Term round(const Term& x) {
@@ -125,18 +126,12 @@ Term round(const Term& x) {
 }
 
 Term matmul(const Term& a, const Term& b, bool transpose_right) {
-  return Term::apply("matmul", {a, b}, {{"transpose_right", transpose_right}});
+  return Term::build("matmul", {a, b}, {{"transpose_right", transpose_right}});
 }
 
 Term concat(const Terms& parts, int64_t axis) {
   if (parts.empty()) fail("there is nothing to join");
-  return parts.size() == 1 ? parts[0] : Term::apply("concat", parts, {{"axis", axis}});
-}
-
-Values values_of(const Terms& terms) {
-  Values values;
-  for (const Term& term : terms) values.push_back(term.value());
-  return values;
+  return parts.size() == 1 ? parts[0] : Term::build("concat", parts, {{"axis", axis}});
 }
 
 Terms terms_of(Builder& b, const Values& values) {

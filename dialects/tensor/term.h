@@ -20,30 +20,47 @@ class Term {
     requires std::is_arithmetic_v<Number>
   Term(Number number) : number_(static_cast<double>(number)) {}  // NOLINT(google-explicit-constructor): `x * 0.5`
 
+  /// A term is an operand. As a template, this offers no pointer arithmetic and no test for truth.
+  template <std::derived_from<Value> Operand>
+  operator Operand*() const {  // NOLINT(google-explicit-constructor)
+    return value_;
+  }
   Builder& builder() const { return *builder_; }
-  Value* value() const { return value_; }
+  bool is_number() const { return value_ == nullptr; }
+  const Facts& facts() const { return value_->facts(); }
   const Type& type() const { return value_->type(); }
   DType dtype() const { return value_->dtype(); }
   int64_t rank() const { return type().rank(); }
 
   /// Builds `tensor.<name>`. At least one operand is not a plain number; the last such gives the numbers' dtype.
-  static Term apply(std::string_view name, const Terms& operands, const Attributes& attributes = {});
+  static Term build(std::string_view name, const Terms& operands, const Attributes& attributes = {});
+  /// The same, with this term as the first operand.
+  Term apply(std::string_view name, Terms others = {}, const Attributes& attributes = {}) const;
 
+  /// Another tensor, with the same builder.
+  Term with(Value* value) const { return {*builder_, value}; }
+  Term integer(int64_t value) const {
+    return with(tensor::constant(*builder_, Tensor::of_ints(DType::I64, {}, {value})));
+  }
+  Term integers(const Ints& values) const { return with(tensor::sizes(*builder_, values)); }
   /// `other` in this tensor's dtype.
   Term like(const Term& other) const;
   Term constant(const Shape& shape, const Floats& elements) const;
-  Term cast(DType dtype) const { return {*builder_, tensor::cast(*builder_, value_, dtype)}; }
+  Term cast(DType dtype) const { return with(tensor::cast(*builder_, value_, dtype)); }
   /// In f32, unless it is in f64.
   Term widened() const { return cast(dtype() == DType::F64 ? DType::F64 : DType::F32); }
 
   Term size(int64_t axis) const;
   /// The sizes from axis `first` on.
   Terms sizes(int64_t first = 0) const;
-  Term shape() const { return apply("shape", {*this}); }
+  Term shape() const { return build("shape", {*this}); }
+  /// The list of the sizes from axis `first` up to `last`.
+  Term shape(int64_t first, int64_t last) const { return with(sizes_of(*builder_, value_, tensor::iota(first, last))); }
+  Term count() const { return flatten().size(0); }
   /// Sizes and lists of sizes, joined into one list.
   Term list(const Terms& sizes) const;
   /// 0, 1, ... up to but not including `count`.
-  Term iota(const Term& count) const { return apply("iota", {list({count})}); }
+  Term iota(const Term& count) const { return build("iota", {list({count})}); }
   /// The places along an axis.
   Term places(int64_t axis) const { return iota(size(axis)); }
   /// `number` in this tensor's dtype, repeated over a shape.
@@ -51,18 +68,21 @@ class Term {
 
   /// Fails, now or when it runs, unless the tensor has that rank.
   Term with_rank(int64_t rank) const;
-  Term reshape(const Terms& sizes) const { return apply("reshape", {*this, list(sizes)}); }
-  Term broadcast(const Terms& sizes) const { return apply("broadcast", {*this, list(sizes)}); }
+  Term reshape(const Terms& sizes) const { return build("reshape", {*this, list(sizes)}); }
+  Term broadcast(const Terms& sizes) const { return build("broadcast", {*this, list(sizes)}); }
   Term flatten(int64_t first = 0, int64_t last = -1) const;
-  Term squeeze(const Ints& axes) const { return {*builder_, tensor::squeeze(*builder_, value_, axes)}; }
-  Term unsqueeze(const Ints& axes) const { return {*builder_, tensor::unsqueeze(*builder_, value_, axes)}; }
-  Term transpose(const Ints& perm) const { return {*builder_, tensor::transpose(*builder_, value_, perm)}; }
+  Term squeeze(const Ints& axes) const { return with(tensor::squeeze(*builder_, value_, axes)); }
+  Term unsqueeze(const Ints& axes) const { return with(tensor::unsqueeze(*builder_, value_, axes)); }
+  Term transpose(const Ints& perm) const { return with(tensor::transpose(*builder_, value_, perm)); }
   Term move_axis(int64_t from, int64_t to) const;
 
   Term slice(int64_t axis, const Term& start, const Term& end) const;
   Term from(int64_t axis, const Term& start) const;
   Terms split(int64_t axis, int64_t count) const;
-  /// NumPy's take, where a negative index is an error.
+  /// NumPy's take.
+  Term gather(const Term& indices, int64_t axis = 0) const { return apply("gather", {indices}, {{"axis", axis}}); }
+  Term at(int64_t index, int64_t axis = 0) const { return gather(integer(index), axis); }
+  /// A gather in which a negative index is an error.
   Term take(const Term& indices, int64_t axis = 0) const;
   /// For matrices: result[i, j] = this[i, indices[i, j]]. The caller keeps the indices within a row.
   Term take_in_rows(const Term& indices) const;
@@ -70,14 +90,18 @@ class Term {
   /// A copy with `row` at place `index` of axis 0.
   Term with_row(const Term& index, const Term& row) const;
 
-  /// The axis stays, with size 1.
-  Term reduce(std::string_view kind, int64_t axis) const;
+  /// The axes stay, with size 1. No axes means all.
+  Term reduce(std::string_view kind, const Ints& axes) const {
+    return with(tensor::reduce(*builder_, kind, value_, axes));
+  }
+  /// Reduces every axis, to rank 0.
+  Term total(std::string_view kind) const { return reduce(kind, {}).reshape({}); }
   /// The largest of some integers that are not negative, or 0 if there are none.
   Term largest() const;
   /// The `count` first places along the last axis, in the order of their elements. Equals keep their order.
   Term order(const Term& count, bool descending = false) const;
   /// The places of the true elements of a list.
-  Term true_places() const { return Term(*builder_, nonzero(*builder_, value_)).flatten(); }
+  Term true_places() const { return with(nonzero(*builder_, value_)).flatten(); }
   Term checked(const Term& holds, std::string_view message) const;
 
  private:
@@ -88,40 +112,44 @@ class Term {
   double number_ = 0;
 };
 
-inline Term operator+(const Term& a, const Term& b) { return Term::apply("add", {a, b}); }
-inline Term operator-(const Term& a, const Term& b) { return Term::apply("sub", {a, b}); }
-inline Term operator*(const Term& a, const Term& b) { return Term::apply("mul", {a, b}); }
+inline Term operator+(const Term& a, const Term& b) { return Term::build("add", {a, b}); }
+inline Term operator-(const Term& a, const Term& b) { return Term::build("sub", {a, b}); }
+inline Term operator-(const Term& x) { return x.apply("neg"); }
+inline Term operator*(const Term& a, const Term& b) { return Term::build("mul", {a, b}); }
 /// Integers round down.
 Term operator/(const Term& a, const Term& b);
-inline Term operator%(const Term& a, const Term& b) { return Term::apply("mod", {a, b}); }
-inline Term operator&(const Term& a, const Term& b) { return Term::apply("and", {a, b}); }
-inline Term operator|(const Term& a, const Term& b) { return Term::apply("or", {a, b}); }
-inline Term operator<(const Term& a, const Term& b) { return Term::apply("less", {a, b}); }
-inline Term operator<=(const Term& a, const Term& b) { return Term::apply("less_equal", {a, b}); }
+inline Term operator%(const Term& a, const Term& b) { return Term::build("mod", {a, b}); }
+inline Term operator&(const Term& a, const Term& b) { return Term::build("and", {a, b}); }
+inline Term operator|(const Term& a, const Term& b) { return Term::build("or", {a, b}); }
+inline Term operator<(const Term& a, const Term& b) { return Term::build("less", {a, b}); }
+inline Term operator<=(const Term& a, const Term& b) { return Term::build("less_equal", {a, b}); }
 inline Term operator>(const Term& a, const Term& b) { return b < a; }
 inline Term operator>=(const Term& a, const Term& b) { return b <= a; }
-inline Term operator==(const Term& a, const Term& b) { return Term::apply("equal", {a, b}); }
-inline Term operator!=(const Term& a, const Term& b) { return Term::apply("not_equal", {a, b}); }
-inline Term abs(const Term& x) { return Term::apply("abs", {x}); }
-inline Term exp(const Term& x) { return Term::apply("exp", {x}); }
-inline Term log(const Term& x) { return Term::apply("log", {x}); }
-inline Term sqrt(const Term& x) { return Term::apply("sqrt", {x}); }
-inline Term floor(const Term& x) { return Term::apply("floor", {x}); }
-inline Term tanh(const Term& x) { return Term::apply("tanh", {x}); }
-inline Term sigmoid(const Term& x) { return Term::apply("sigmoid", {x}); }
-inline Term pow(const Term& a, const Term& b) { return Term::apply("pow", {a, b}); }
-inline Term min(const Term& a, const Term& b) { return Term::apply("min", {a, b}); }
-inline Term max(const Term& a, const Term& b) { return Term::apply("max", {a, b}); }
+inline Term operator==(const Term& a, const Term& b) { return Term::build("equal", {a, b}); }
+inline Term operator!=(const Term& a, const Term& b) { return Term::build("not_equal", {a, b}); }
+inline Term abs(const Term& x) { return Term::build("abs", {x}); }
+inline Term exp(const Term& x) { return Term::build("exp", {x}); }
+inline Term log(const Term& x) { return Term::build("log", {x}); }
+inline Term sqrt(const Term& x) { return Term::build("sqrt", {x}); }
+inline Term floor(const Term& x) { return Term::build("floor", {x}); }
+inline Term tanh(const Term& x) { return Term::build("tanh", {x}); }
+inline Term sigmoid(const Term& x) { return Term::build("sigmoid", {x}); }
+inline Term is_nan(const Term& x) { return x.apply("not_equal", {x}); }
+inline Term pow(const Term& a, const Term& b) { return Term::build("pow", {a, b}); }
+inline Term min(const Term& a, const Term& b) { return Term::build("min", {a, b}); }
+inline Term max(const Term& a, const Term& b) { return Term::build("max", {a, b}); }
 inline Term clamp(const Term& x, const Term& low, const Term& high) { return max(min(x, high), low); }
 inline Term select(const Term& condition, const Term& a, const Term& b) {
-  return Term::apply("select", {condition, a, b});
+  return Term::build("select", {condition, a, b});
 }
+/// 0, 1, ... up to but not including `count`, which is no plain number.
+inline Term places_below(const Term& count) { return count.apply("iota"); }
 /// Halves go away from zero.
 Term round(const Term& x);
 Term matmul(const Term& a, const Term& b, bool transpose_right = false);
 Term concat(const Terms& parts, int64_t axis = 0);
 
-Values values_of(const Terms& terms);
+inline Values values_of(const Terms& terms) { return {terms.begin(), terms.end()}; }
 Terms terms_of(Builder& b, const Values& values);
 
 /// A `cf.while` that runs `body` for step = 0 up to `count`, on a state whose shapes stay as they are.

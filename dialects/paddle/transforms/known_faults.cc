@@ -19,7 +19,7 @@ Term rounded_to(DType half, const Term& value) {
   const Term x = value.cast(DType::F64);
   const Term exponent = clamp(floor(log(abs(x)) * std::numbers::log2e), is_f16 ? -14 : -126, is_f16 ? 15 : 127);
   const Term unit = pow(x.like(2), exponent - (is_f16 ? 10 : 7));
-  return Term::apply("round", {x / unit}, {{"half_to_even", true}}) * unit;
+  return Term::build("round", {x / unit}, {{"half_to_even", true}}) * unit;
 }
 
 // Paddle 2 cuts the bits off.
@@ -27,7 +27,7 @@ void round_before_cast(Operation& op) {
   const Type &from = op.operand(0)->type(), &to = op.result()->type();
   if (!is_half(to.dtype()) || from.dtype() == to.dtype() || size_of(from.dtype()) == 1) return;
   Builder b(op);
-  op.set_operand(0, rounded_to(to.dtype(), {b, op.operand(0)}).cast(DType::F32).value());
+  op.set_operand(0, rounded_to(to.dtype(), {b, op.operand(0)}).cast(DType::F32));
 }
 
 bool may_be_nan(const Value* x) {
@@ -49,7 +49,7 @@ void keep_nan(Operation& op) {
   if (op.attr("axis").as_int() != -1) return;
   Builder b(op);
   const Term x(b, op.operand(0));
-  op.set_operand(1, select(Term::apply("not_equal", {x, x}), x, Term(b, op.operand(1))).value());
+  op.set_operand(1, select(is_nan(x), x, Term(b, op.operand(1))));
 }
 
 // Paddle 2 reads one for each axis, whether they are there or not.

@@ -30,7 +30,7 @@ Terms floor_div(Raising& r) {
 Terms equality(Raising& r) {
   if (!is_float(r.operand().dtype())) return {binary(r, own_name(r))};
   const Term is_equal = (r.operand() <= r.operand(1)) & (r.operand() >= r.operand(1));
-  return {own_name(r) == "equal" ? is_equal : Term::apply("not", {is_equal})};
+  return {own_name(r) == "equal" ? is_equal : Term::build("not", {is_equal})};
 }
 
 Terms logic(Raising& r) {
@@ -69,7 +69,7 @@ Terms hard_swish(Raising& r) {
   if (r.attr("slope").as_float() == 1.0 / 6 && r.attr("offset").as_float() == 0.5) {
     return {r.paddle("hard_swish", r.operand())};
   }
-  return {r.operand() * Term::apply("hard_sigmoid", {r.operand()}, r.op().attrs())};
+  return {r.operand() * Term::build("hard_sigmoid", {r.operand()}, r.op().attrs())};
 }
 
 // Paddle's does not broadcast.
@@ -82,10 +82,9 @@ Terms where(Raising& r) {
   for (const size_t i : {1, 2}) widen(operands[0], operands[i]);
   for (const size_t i : {1, 2}) widen(operands[i], operands[0]);
   if (operands[1].dtype() == DType::Bool) {
-    return {(operands[0] & operands[1]) | (Term::apply("not", {operands[0]}) & operands[2])};
+    return {(operands[0] & operands[1]) | (Term::build("not", {operands[0]}) & operands[2])};
   }
-  return {
-      r.paddle("where", {{"Condition", operands[0].value()}, {"X", operands[1].value()}, {"Y", operands[2].value()}})};
+  return {r.paddle("where", {{"Condition", operands[0]}, {"X", operands[1]}, {"Y", operands[2]}})};
 }
 
 Terms cast(Raising& r) {

@@ -32,7 +32,7 @@ struct ForwardSlice {
 
 Terms slice(Raising& r) {
   const ForwardSlice part(r, r.operand(1), r.operand(2));
-  Raising::Slots operands = {{"Input", part.flip(r, r.operand()).value()}};
+  Raising::Slots operands = {{"Input", part.flip(r, r.operand())}};
   Attributes attributes = {{"axes", part.axes}};
   const bool is_strided = std::ranges::any_of(part.steps, [](int64_t step) { return step > 1; });
   r.give(part.starts, "starts", "StartsTensor", operands, attributes);
@@ -53,7 +53,7 @@ Terms update_slice(Raising& r) {
     starts[i] = wrapped(starts[i], x.size(axes[i]));
     ends[i] = starts[i] + 1;
   }
-  Raising::Slots operands = {{"Input", part.flip(r, x).value()}, {"ValueTensor", r.op().operand(1)}};
+  Raising::Slots operands = {{"Input", part.flip(r, x)}, {"ValueTensor", r.op().operand(1)}};
   Attributes attributes = {
       {"axes", axes}, {"steps", part.steps}, {"decrease_axes", tensor::distinct_axes(x.type(), indexed)}};
   if (!axes.empty()) {
@@ -74,10 +74,10 @@ Terms gather(Raising& r) {
   const int64_t axis = r.attr("axis").as_int() < 0 ? x.type().axis(r.attr("axis").as_int()) : r.attr("axis").as_int();
   if (const auto index = known(indices); index && indices.rank() == 0) {
     const Ints end = {index->front() == -1 ? INT32_MAX : index->front() + 1};
-    return {r.paddle("slice", {{"Input", x.value()}},
+    return {r.paddle("slice", {{"Input", x}},
                      {{"axes", Ints{axis}}, {"starts", *index}, {"ends", end}, {"decrease_axis", Ints{axis}}})};
   }
-  const Term taken = r.paddle("gather", {{"X", x.value()}, {"Index", flat_places(r, axis).value()}}, {{"axis", axis}});
+  const Term taken = r.paddle("gather", {{"X", x}, {"Index", flat_places(r, axis)}}, {{"axis", axis}});
   if (indices.rank() <= 1) return {indices.rank() == 1 ? taken : taken.squeeze({axis})};
   Terms sizes = x.sizes();
   sizes[axis] = indices.shape();
@@ -93,15 +93,12 @@ Terms scatter(Raising& r) {
   sizes[axis] = r.operand(1).shape();
   Term updates = r.operand(2).broadcast(sizes);
   updates = rank == 0 ? updates.unsqueeze({axis}) : updates.flatten(axis, axis + rank - 1);
-  Value* places = flat_places(r, axis).value();
+  Value* places = flat_places(r, axis);
   if (kind == "sum") {
-    return {
-        r.paddle("index_add", {{"X", x.value()}, {"Index", places}, {"AddValue", updates.value()}}, {{"axis", axis}})};
+    return {r.paddle("index_add", {{"X", x}, {"Index", places}, {"AddValue", updates}}, {{"axis", axis}})};
   }
-  return {
-      r.paddle("scatter",
-               {{"X", x.move_axis(axis, 0).value()}, {"Ids", places}, {"Updates", updates.move_axis(axis, 0).value()}})
-          .move_axis(0, axis)};
+  return {r.paddle("scatter", {{"X", x.move_axis(axis, 0)}, {"Ids", places}, {"Updates", updates.move_axis(axis, 0)}})
+              .move_axis(0, axis)};
 }
 
 Terms one_hot(Raising& r) {
@@ -115,7 +112,7 @@ Terms top_k(Raising& r) {
   if (const auto count = known(r.operand(1))) {
     attributes.push_back({"k", count->front()});
   } else {
-    operands.emplace_back("K", r.operand(1).cast(DType::I32).value());
+    operands.emplace_back("K", r.operand(1).cast(DType::I32));
   }
   return tensor::terms_of(r, r.all_of("top_k_v2", operands, attributes));
 }
@@ -126,7 +123,7 @@ Terms search_sorted(Raising& r) {
 }
 
 Term list_length(Raising& r) { return r.paddle("lod_array_length", r.operand()); }
-Value* list_place(Raising& r) { return wrapped(r.operand(1).list({r.operand(1)}), list_length(r)).value(); }
+Value* list_place(Raising& r) { return wrapped(r.operand(1).list({r.operand(1)}), list_length(r)); }
 
 Terms list_slice(Raising& r) {
   if (r.attr("step").as_int() != 1) r.refuse();

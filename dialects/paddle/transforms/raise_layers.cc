@@ -77,7 +77,7 @@ Term resized(Raising& r, const std::string& method, Attributes attributes) {
     constexpr std::array<std::string_view, 3> kNames = {"out_w", "out_h", "out_d"};
     for (size_t i = 0; i < sizes->size(); ++i) attributes.push_back({kNames[i], sizes->rbegin()[static_cast<int>(i)]});
   } else {
-    operands.emplace_back("OutSize", r.operand(1).cast(DType::I32).value());
+    operands.emplace_back("OutSize", r.operand(1).cast(DType::I32));
   }
   return r.paddle(method + "_interp_v2", operands, attributes);
 }

@@ -7,13 +7,13 @@ namespace pirogue::paddle {
 namespace {
 
 Term plain_reshape(Raising& r, const Term& x, const Term& shape) {
-  Raising::Slots operands = {{"X", x.value()}};
+  Raising::Slots operands = {{"X", x}};
   Attributes attributes;
   r.give(shape, "shape", "Shape", operands, attributes);
   return r.paddle("reshape2", operands, attributes);
 }
 
-Dims elements_of(const Term& list) { return list.value()->facts().elements.value_or(Dims{Dim::unknown()}); }
+Dims elements_of(const Term& list) { return list.facts().elements.value_or(Dims{Dim::unknown()}); }
 
 /// Whether a 0 in `shape` that stands for itself could differ from one that copies a size of `x`. A size that only
 /// the run tells counts where data decides how large `x` is, since that is where empty tensors are usual.
@@ -42,13 +42,10 @@ Terms reshape(Raising& r) {
   }
   if (r.era() == Era::Paddle3 || always_copies || !may_hold_literal_zero(x, shape)) return {plain_reshape(r, x, shape)};
   const auto empty = [&](Builder& b) {
-    return Values{b("tensor.broadcast", {tensor::scalar(b, x.dtype(), 0), max(Term(b, shape.value()), 0).value()})};
+    return Values{b("tensor.broadcast", {tensor::scalar(b, x.dtype(), 0), max(Term(b, shape), 0)})};
   };
-  const auto filled = [&](Builder& b) {
-    return Values{b("tensor.reshape", {x.value(), shape.value()}, {{"zero_copies", true}})};
-  };
-  return tensor::terms_of(
-      r, cf::build_if(r, (r.paddle("size", {{"Input", x.value()}}) == 0).value(), empty, filled).results());
+  const auto filled = [&](Builder& b) { return Values{b("tensor.reshape", {x, shape}, {{"zero_copies", true}})}; };
+  return tensor::terms_of(r, cf::build_if(r, (r.paddle("size", {{"Input", x}}) == 0), empty, filled).results());
 }
 
 Terms flatten(Raising& r) {
@@ -67,7 +64,7 @@ Terms squeeze(Raising& r) {
   }
   const Ints axes = tensor::distinct_axes(x.type(), named);
   return {r.paddle(
-      "slice", {{"Input", x.value()}},
+      "slice", {{"Input", x}},
       {{"axes", axes}, {"starts", Ints(axes.size(), 0)}, {"ends", Ints(axes.size(), 1)}, {"decrease_axis", axes}})};
 }
 
@@ -82,7 +79,7 @@ Term filled(Raising& r, const Term& value, const Term& shape) {
   Raising::Slots operands;
   Attributes attributes = {{"dtype", code_of_dtype(value.dtype())}};
   r.give(shape, "shape", "ShapeTensor", operands, attributes);
-  const double number = tensor::constant_number(value.value()).value();
+  const double number = tensor::constant_number(value).value();
   const bool needs_text = r.era() == Era::Paddle2 && round_to(DType::F32, number) != number && number == number;
   attributes.push_back({"value", needs_text ? round_to(DType::F32, number) : number});
   attributes.push_back({"str_value", needs_text ? fmt::format("{}", number) : ""});
@@ -99,7 +96,7 @@ bool is_exact_as_double(const Tensor& x) {
 Terms broadcast(Raising& r) {
   const Term x = r.operand();
   Term shape = r.operand(1);
-  if (const Tensor* value = x.value()->constant(); value && x.rank() == 0 && is_exact_as_double(*value)) {
+  if (const Tensor* value = r.op().operand(0)->constant(); value && x.rank() == 0 && is_exact_as_double(*value)) {
     return {filled(r, x, shape)};
   }
   if (shape.type().dim(0) == 0) return {x};
@@ -117,7 +114,7 @@ Terms broadcast(Raising& r) {
     }
     shape = concat(sizes);
   }
-  Raising::Slots operands = {{"X", x.value()}};
+  Raising::Slots operands = {{"X", x}};
   Attributes attributes;
   r.give(shape, "shape", "Shape", operands, attributes);
   return {r.paddle("expand_v2", operands, attributes)};
@@ -138,8 +135,7 @@ Terms split(Raising& r) {
 
 Terms iota(Raising& r) {
   const Term count = r.operand().list({r.operand()});
-  return {r.paddle("range",
-                   {{"Start", count.list({0}).value()}, {"End", count.value()}, {"Step", count.list({1}).value()}})};
+  return {r.paddle("range", {{"Start", count.list({0})}, {"End", count}, {"Step", count.list({1})}})};
 }
 
 Terms constant(Raising& r) {

@@ -30,19 +30,19 @@ void Raising::give(const Term& sizes, std::string_view attr_name, std::string_vi
   if (values) {
     attributes.push_back({attr_name, *values});
   } else if (slot.ends_with("List")) {
-    for (const Term& size : singletons(sizes)) operands.emplace_back(slot, size.value());
+    for (const Term& size : singletons(sizes)) operands.emplace_back(slot, size);
   } else {
-    operands.emplace_back(slot, sizes.value());
+    operands.emplace_back(slot, sizes);
   }
 }
 
 std::optional<Ints> known(const Term& x) {
-  const auto& elements = x.value()->facts().elements;
+  const auto& elements = x.facts().elements;
   return elements ? constant_values(*elements) : std::nullopt;
 }
 
 Term wrapped(const Term& places, const Term& size) {
-  const auto& elements = places.value()->facts().elements;
+  const auto& elements = places.facts().elements;
   if (elements && std::ranges::all_of(*elements, &Dim::is_nonnegative)) return places;
   return places + places.like(size) * places.like(places < 0);
 }

@@ -31,7 +31,7 @@ class Raising : public Builder {
     return {*this, all_of(type, operands, std::move(attributes))[0]};
   }
   Term paddle(std::string_view type, const Term& x, Attributes attributes = {}) {
-    return paddle(type, {{"X", x.value()}}, std::move(attributes));
+    return paddle(type, {{"X", x}}, std::move(attributes));
   }
   /// Gives a list of sizes to the attribute if they are known, and else to the slot that overrides it.
   void give(const Term& sizes, std::string_view attr_name, std::string_view slot, Slots& operands,

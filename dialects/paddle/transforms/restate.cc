@@ -61,7 +61,7 @@ void raise_constants(Block& body, Era era, const RaisingRules& rules) {
     if (is_weight || op->attr("value").as_tensor().size() > kMostInline) continue;
     Rewriter b(*op);
     Raising raising(b, *op, era);
-    if (const Terms inlined = rules.at(op->name())(raising); !inlined.empty()) b.replace(inlined[0].value());
+    if (const Terms inlined = rules.at(op->name())(raising); !inlined.empty()) b.replace(inlined[0]);
   }
 }
 
