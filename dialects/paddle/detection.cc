@@ -25,7 +25,7 @@ struct Kept {
 };
 
 Kept suppress(Lowering& l, const Candidates& all, const Attributes& attributes) {
-  const Values operands = {all.boxes.widened(), all.scores.widened(), all.images.offsets()};
+  const Values operands = {all.boxes.as_real(), all.scores.as_real(), all.images.offsets()};
   const Terms results = tensor::terms_of(l, l.create("tensor.suppress", operands, attributes).results());
   const Term count = results[2].take(all.images.count());
   return {results[0].slice(0, 0, count), all.scores.like(results[1].slice(0, 0, count)), {results[2], count}};

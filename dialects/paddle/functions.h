@@ -13,7 +13,7 @@ Row real_function(std::string_view type, std::vector<AttrDef> attrs = {}, Spelli
   const auto lower = [](Lowering& l) -> Values {
     const Term x = term(l, "X");
     const DType dtype = is_float(x.dtype()) ? x.dtype() : DType::F32;
-    return {formula(l, x.widened()).cast(dtype)};
+    return {formula(l, x.as_real()).cast(dtype)};
   };
   return {type, {"X"}, {"Out"}, std::move(attrs), lower, spelling};
 }

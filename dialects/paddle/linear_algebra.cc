@@ -15,7 +15,7 @@ Values addmm(Lowering& l) {
 
 Values dot(Lowering& l) {
   const Term x = term(l, "X"), y = term(l, "Y");
-  return {(is_half(x.dtype()) ? x.widened() * y.widened() : x * y).reduce("sum", {-1}).squeeze({-1}).cast(x.dtype())};
+  return {(x.widened() * y.widened()).reduce("sum", {-1}).squeeze({-1}).cast(x.dtype())};
 }
 
 Term plus_bias(Lowering& l, Term x) { return l.optional_input("Bias") ? x + term(l, "Bias").flatten() : x; }

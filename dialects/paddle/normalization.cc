@@ -15,7 +15,7 @@ Term scaled(Lowering& l, Term x, int64_t axis) {
 
 /// For channels first.
 Term normalized(Lowering& l, const Term& x, const Term& groups) {
-  const Term rows = x.widened().reshape({x.size(0), groups, x.flatten(1).size(1) / groups});
+  const Term rows = x.as_real().reshape({x.size(0), groups, x.flatten(1).size(1) / groups});
   const Term result = Term::build("layer_norm", {rows, rows.filled({rows.size(2)}, 1), rows.filled({rows.size(2)}, 0)},
                                   {{"epsilon", l.real("epsilon")}});
   return x.like(scaled(l, result.reshape({x.shape()}), 1));

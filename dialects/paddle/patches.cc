@@ -151,7 +151,7 @@ Values unpool(Lowering& l) {
 
 // Samples the image where each tap has moved to, and applies the filter to those as a 1x1 convolution.
 Values deformable_conv(Lowering& l) {
-  const Term input = term(l, "Input", 4), x = input.widened(), filter = x.like(term(l, "Filter", 4));
+  const Term input = term(l, "Input", 4), x = input.as_real(), filter = x.like(term(l, "Filter", 4));
   const int64_t parts = positive(l, "deformable_groups"), groups = positive(l, "groups");
   const Terms places = window_places(l, x.sizes(2), filter.sizes(2));
   const Term images = x.size(0), height = places[0].size(1), width = places[1].size(1);

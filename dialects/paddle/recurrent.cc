@@ -27,7 +27,7 @@ Values rnn(Lowering& l) {
     fail("{} weights and {} states do not fit {} {} cells", weights.size(), first.size(), count, l.text("mode"));
   }
   const Term input = term(l, "Input", 3);
-  Term x = input.widened();
+  Term x = input.as_real();
   std::vector<Terms> last(first.size());
   for (int64_t layer = 0; layer < layers; ++layer) {
     Terms outputs;

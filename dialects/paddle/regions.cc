@@ -14,11 +14,11 @@ Values pooled(Lowering& l, const Term& corner, const Term& size, Attributes attr
   const Term images = cut.owners().checked(cut.count() == x.size(0), "ROIs and X differ in their number of images");
   attributes.push_back({"bins", Ints{l.integer("pooled_height"), l.integer("pooled_width")}});
   const Term result =
-      Term::build("box_pool", {x.widened().move_axis(1, -1), concat({corner, size}, 1), images}, attributes);
+      Term::build("box_pool", {x.as_real().move_axis(1, -1), concat({corner, size}, 1), images}, attributes);
   return {x.like(result.move_axis(-1, 1))};
 }
 
-Term scaled_regions(Lowering& l) { return term(l, "X").widened().like(term(l, "ROIs", 2)) * l.real("spatial_scale"); }
+Term scaled_regions(Lowering& l) { return term(l, "X").as_real().like(term(l, "ROIs", 2)) * l.real("spatial_scale"); }
 
 Values roi_align(Lowering& l) {
   const bool aligned = l.flag("aligned");

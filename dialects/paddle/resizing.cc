@@ -71,7 +71,7 @@ Values interp(Lowering& l) {
   const char* align = l.flag("align_corners")                    ? "corners"
                       : is_cubic || l.integer("align_mode") == 0 ? "centres"
                                                                  : "starts";
-  operands[0] = x.widened();
+  operands[0] = x.as_real();
   const Attributes attributes = {{"axes", axes},
                                  {"kind", is_cubic ? "cubic" : "linear"},
                                  {"align", align},
@@ -101,7 +101,7 @@ Term nearest_pixel(const Lowering& l, const Term& place, const Term& size, bool 
 
 Values grid_sampler(Lowering& l) {
   if (l.text("mode") != "bilinear" && l.text("mode") != "nearest") l.refuse("mode");
-  const Term input = term(l, "X"), x = input.widened(), grid = x.like(term(l, "Grid", x.rank()));
+  const Term input = term(l, "X"), x = input.as_real(), grid = x.like(term(l, "Grid", x.rank()));
   const int64_t count = x.rank() - 2;
   if (count != 2 && count != 3) fail("X must have rank 4 or 5, found {}", input.type());
   // The grid has the innermost axis first.

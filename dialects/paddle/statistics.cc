@@ -37,7 +37,7 @@ Values normalize(Lowering& l) {
 Values squared_norm(Lowering& l) { return {(term(l, "X") * term(l, "X")).total("sum").flatten()}; }
 
 Values classify(Lowering& l) {
-  const Term x = term(l, "X").widened();
+  const Term x = term(l, "X").as_real();
   if (l.row().target == "nan") return {is_nan(x)};
   return {l.row().target == "inf" ? abs(x) == INFINITY : abs(x) < INFINITY};
 }

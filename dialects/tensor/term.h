@@ -47,8 +47,10 @@ class Term {
   Term like(const Term& other) const;
   Term constant(const Shape& shape, const Floats& elements) const;
   Term cast(DType dtype) const { return with(tensor::cast(*builder_, value_, dtype)); }
+  /// In f32, if it is of a half type, so that what follows is rounded once.
+  Term widened() const { return is_half(dtype()) ? cast(DType::F32) : *this; }
   /// In f32, unless it is in f64.
-  Term widened() const { return cast(dtype() == DType::F64 ? DType::F64 : DType::F32); }
+  Term as_real() const { return cast(dtype() == DType::F64 ? DType::F64 : DType::F32); }
 
   Term size(int64_t axis) const;
   /// The sizes from axis `first` on.

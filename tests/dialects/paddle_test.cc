@@ -92,6 +92,17 @@ TEST(Lowering, RefusesAttributesWithNoSureMeaning) {
   EXPECT_THAT([] { parse_text(one_op_text("paddle.dropout", {"f32[2]"})); }, FailsWith("is_test = false"));
 }
 
+TEST(Lowering, WidensHalvesButNotIntegers) {
+  for (const char* op :
+       {"paddle.log_softmax", "paddle.logsumexp", "paddle.frobenius_norm", "paddle.p_norm", "paddle.norm {axis = 0}"}) {
+    EXPECT_THAT([&] { parse_text(one_op_text(op, {"i32[2]"})); }, FailsWith("does not take i32")) << op;
+  }
+  constexpr int64_t kBeyondF32 = (1 << 24) + 1;
+  const Executable dot = compile(one_op_text("paddle.dot", {"i64[1]", "i64[1]"}));
+  EXPECT_THAT(dot.run(as_operands({i64({1}, {kBeyondF32}), i64({1}, {1})})),
+              AreCloseTo({i64({}, {kBeyondF32})}, kExact));
+}
+
 TEST(Lowering, IntegerDivisionByZeroIsAnError) {
   const Executable model = compile(one_op_text("paddle.elementwise_floordiv", {"i64[]", "i64[]"}));
   EXPECT_THAT([&] { model.run(as_operands({i64({}, {1}), i64({}, {0})})); }, FailsWith("integer division by zero"));
