@@ -96,8 +96,7 @@ std::optional<Claim> claim_fusion(const KernelRegistry& registry, std::vector<Op
 
 void wrap_fusions(Block& block, const KernelRegistry& registry) {
   const std::vector<Operation*> ops = block.snapshot();
-  const auto stated_form = [](const Value* value) { return expr::form_of(value->type()); };
-  for (const expr::Fusion& fusion : expr::find_fusions({ops.begin(), ops.end()}, stated_form)) {
+  for (const expr::Fusion& fusion : expr::find_fusions({ops.begin(), ops.end()}, expr::stated_form)) {
     std::vector<Operation*> members;
     for (const Operation* op : fusion.ops) members.push_back(op->result()->producer());
     if (const auto claim = claim_fusion(registry, members)) wrap(*claim);

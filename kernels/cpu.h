@@ -13,5 +13,6 @@ Isa cpu_isa();
 bool is_isa_limited();
 
 inline int64_t vector_bytes() { return int64_t{16} << static_cast<int>(cpu_isa()); }
+inline int64_t float_lanes() { return vector_bytes() / static_cast<int64_t>(sizeof(float)); }
 
 }  // namespace pirogue

@@ -2,6 +2,7 @@
 
 #include <string>
 #include <unordered_map>
+#include <utility>
 
 #include "pir/operation.h"
 
@@ -55,6 +56,19 @@ class Builder {
   Block* block_;
   Operation* before_ = nullptr;
   std::string origin_;
+};
+
+/// Points a builder at the end of a block, until it goes out of scope.
+class Entered {
+ public:
+  Entered(Builder& builder, Block& block) : builder_(builder), outer_(std::exchange(builder, builder.inside(block))) {}
+  Entered(const Entered&) = delete;
+  Entered& operator=(const Entered&) = delete;
+  ~Entered() { builder_ = std::move(outer_); }
+
+ private:
+  Builder& builder_;
+  Builder outer_;
 };
 
 }  // namespace pirogue

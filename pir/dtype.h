@@ -18,6 +18,8 @@ inline constexpr std::array kAllDTypes = {DType::Bool, DType::I8,  DType::I16, D
 
 constexpr bool is_float(DType dtype) { return dtype >= DType::F16; }
 constexpr bool is_half(DType dtype) { return dtype == DType::F16 || dtype == DType::BF16; }
+/// The dtype that arithmetic on `dtype` is done in.
+constexpr DType wide(DType dtype) { return is_half(dtype) ? DType::F32 : dtype; }
 constexpr bool is_signed(DType dtype) { return dtype >= DType::I8 && dtype <= DType::I64; }
 constexpr bool is_unsigned(DType dtype) { return dtype >= DType::U8 && dtype <= DType::U64; }
 constexpr bool is_integer(DType dtype) { return is_signed(dtype) || is_unsigned(dtype); }

@@ -106,6 +106,8 @@ struct OpDef {
   std::shared_ptr<const void> details;
 
   std::string_view dialect() const { return std::string_view(name).substr(0, name.find('.')); }
+  /// `add` for `expr.add`.
+  std::string_view short_name() const { return std::string_view(name).substr(name.find('.') + 1); }
   bool has(Trait trait) const { return (static_cast<uint16_t>(traits) & static_cast<uint16_t>(trait)) != 0; }
   bool is_size_operand(size_t index) const;
 };

@@ -48,7 +48,6 @@ size_t checked_byte_size(DType dtype, const Shape& shape) {
 }
 
 std::shared_ptr<std::byte> allocate_bytes(size_t bytes) {
-  constexpr size_t kCacheLine = 64;
   void* memory = std::aligned_alloc(kCacheLine, (bytes / kCacheLine + 1) * kCacheLine);
   if (!memory) fail("out of memory: could not allocate {} bytes", bytes);
   return {static_cast<std::byte*>(memory), std::free};

@@ -19,6 +19,8 @@ inline constexpr size_t kMaxTensorBytes = size_t{1} << 40;
 int64_t element_count(std::span<const int64_t> shape);
 /// The size of a dense tensor. Fails on a negative size, and past `kMaxRank` or `kMaxTensorBytes`.
 size_t checked_byte_size(DType dtype, const Shape& shape);
+inline constexpr size_t kCacheLine = 64;
+constexpr size_t whole_cache_lines(size_t bytes) { return (bytes + kCacheLine - 1) / kCacheLine * kCacheLine; }
 /// Uninitialised memory, aligned for any vector load.
 std::shared_ptr<std::byte> allocate_bytes(size_t bytes);
 

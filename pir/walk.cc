@@ -11,6 +11,12 @@ void walk(Block& block, const std::function<void(Operation&)>& visit) {
   }
 }
 
+std::vector<Operation*> all_ops(Block& block) {
+  std::vector<Operation*> ops;
+  walk(block, [&](Operation& op) { ops.push_back(&op); });
+  return ops;
+}
+
 void for_each_open_block(Block& block, const std::function<void(Block&)>& visit) {
   for (const Operation& op : block) {
     if (op.has(Trait::Sealed)) continue;

@@ -9,6 +9,9 @@ namespace pirogue {
 /// Visits every op under `block` in program order, each before the ops in its regions. `visit` must not erase.
 void walk(Block& block, const std::function<void(Operation&)>& visit);
 
+/// The ops that `walk` visits, for a pass that adds or moves some.
+std::vector<Operation*> all_ops(Block& block);
+
 /// Visits `block` and the blocks under it that passes may change, inner ones first.
 void for_each_open_block(Block& block, const std::function<void(Block&)>& visit);
 

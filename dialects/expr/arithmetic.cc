@@ -13,13 +13,6 @@
 namespace pirogue::expr {
 namespace {
 
-constexpr int64_t kMostLanes = 256;
-
-const Meaning* meaning_named(const Context& context, std::string_view name) {
-  const OpDef* def = context.find_op(fmt::format("expr.{}", name));
-  return def ? static_cast<const Meaning*>(def->details.get()) : nullptr;
-}
-
 void check_dtype(const Meaning& meaning, DType dtype) {
   if (is_half(dtype)) fail("{} must be cast to f32 first", dtype);
   if (is_float(dtype) ? !meaning.on_floats : !meaning.on_signed) fail("does not take {}", dtype);
@@ -123,6 +116,11 @@ Type common_operand_type(const Inference& c, size_t first) {
     if (lanes_operand(c, i) != type) fail("operands differ in type: {} and {}", type, lanes_operand(c, i));
   }
   return type;
+}
+
+const Meaning* meaning_named(const Context& context, std::string_view name) {
+  const OpDef* def = context.find_op(fmt::format("expr.{}", name));
+  return def ? static_cast<const Meaning*>(def->details.get()) : nullptr;
 }
 
 const Meaning* meaning_of(const Operation& op) {

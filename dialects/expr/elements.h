@@ -6,9 +6,6 @@
 
 namespace pirogue::expr {
 
-/// The dtype that arithmetic on `dtype` is done in.
-inline DType wide(DType dtype) { return is_half(dtype) ? DType::F32 : dtype; }
-
 /// Gives the elements of a fusion's tensors as scalars of a kernel, in their wide dtype, and computes each once.
 class Elements : public ElementReader {
  public:

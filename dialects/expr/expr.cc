@@ -13,10 +13,6 @@ int64_t lanes_of(const Value* value) { return value->type().is_scalar() ? 0 : va
 
 Type lane_type(DType dtype, int64_t lanes) { return lanes == 0 ? Type::scalar(dtype) : Type::tensor(dtype, {lanes}); }
 
-std::string_view short_name(const Operation& op) {
-  return std::string_view(op.name()).substr(op.def().dialect().size() + 1);
-}
-
 Type broadcast_type(std::span<const Type> types, DType dtype) {
   Dims dims;
   for (const Type& type : types) {

@@ -13,11 +13,11 @@ namespace pirogue::expr {
 
 Dialect dialect();
 
+inline constexpr int64_t kMostLanes = 256;
+
 /// Zero for a scalar.
 int64_t lanes_of(const Value* value);
 Type lane_type(DType dtype, int64_t lanes);
-/// `add` for `expr.add`.
-std::string_view short_name(const Operation& op);
 
 /// What an arithmetic op means, on operands in their widest form. A form that the op lacks is null.
 struct Meaning {
@@ -32,6 +32,8 @@ struct Meaning {
   bool is_in_libm = false;
 };
 
+/// Of `expr.<name>`; null if that is no arithmetic op.
+const Meaning* meaning_named(const Context& context, std::string_view name);
 /// Of an arithmetic op, of the function that `expr.call` names, or of the op that `expr.reduce` folds with. Null for
 /// the rest.
 const Meaning* meaning_of(const Operation& op);

@@ -15,6 +15,7 @@ using FormOf = std::function<Form(const Value*)>;
 
 /// What is not known of `type` is taken to be no 1, and an unknown rank to be one axis.
 Form form_of(const Type& type);
+inline Form stated_form(const Value* value) { return form_of(value->type()); }
 
 /// `form`, with every size but 1 open. Tensors that are broadcast together and agree in this have one shape.
 Form ones_of(Form form);

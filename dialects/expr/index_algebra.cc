@@ -24,7 +24,7 @@ bool is_monotone(const Dim& dim) {
 
 bool is_arithmetic(const Operation& op) {
   constexpr std::array<std::string_view, 8> kNames = {"add", "sub", "mul", "neg", "div", "rem", "min", "max"};
-  return op.def().dialect() == "expr" && std::ranges::count(kNames, short_name(op)) > 0 &&
+  return op.def().dialect() == "expr" && std::ranges::count(kNames, op.def().short_name()) > 0 &&
          op.result()->type().is_scalar() && op.result()->dtype() == DType::I64;
 }
 
@@ -60,7 +60,7 @@ IndexAlgebra::Index IndexAlgebra::describe(Value* value) {
 }
 
 IndexAlgebra::Index IndexAlgebra::combine(const Operation& op) {
-  const std::string_view name = short_name(op);
+  const std::string_view name = op.def().short_name();
   const Index left = describe(op.operand(0)), right = describe(op.operands().back());
   const Dim &a = left.dim, &b = right.dim;
   const bool is_bounded = left.is_bounded && right.is_bounded;

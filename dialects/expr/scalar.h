@@ -17,7 +17,7 @@ class Scalar {
   Scalar cast(DType dtype) const;
   Scalar bitcast(DType dtype) const;
   /// In f32, if it is of a half type.
-  Scalar widened() const { return is_half(dtype()) ? cast(DType::F32) : *this; }
+  Scalar widened() const { return cast(wide(dtype())); }
 
   /// Builds `expr.<name>`. At least one operand is not a plain number; the last such gives the numbers' dtype.
   static Scalar apply(std::string_view name, std::initializer_list<Scalar> operands);

@@ -1,7 +1,6 @@
 #include "dialects/expr/statements.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "dialects/expr/expr.h"
 #include "dialects/expr/ops.h"
@@ -74,9 +73,8 @@ void infer_if(Inference& c) {
 }
 
 void fill(Builder& b, Block& region, const std::function<Values()>& body) {
-  const Builder outside = std::exchange(b, b.inside(region));
+  const Entered entered(b, region);
   b.create("expr.yield", body());
-  b = outside;
 }
 
 }  // namespace

@@ -107,16 +107,14 @@ class NestBuilder {
     allocate_for(last, count);
 
     const DType dtype = wide(like->dtype());
-    const std::string combiner = reduces ? fmt::format("expr.{}", combiner_of(last)) : "";
+    const std::string_view combiner = reduces ? combiner_of(last) : "";
     Values totals;
-    if (reduces) {
-      totals = {
-          constant(b_, identity_of(*static_cast<const Meaning*>(b_.context().op(combiner).details.get()), dtype))};
-    }
+    if (reduces) totals = {constant(b_, identity_of(*meaning_named(b_.context(), combiner), dtype))};
     Place place = row;
     totals = loop_over(axes, like, place, totals, [&](const Values& carried) {
       build_element(last, place, axes);
-      return reduces ? Values{b_(combiner, {carried[0], elements_.read(like, place)})} : Values{};
+      return reduces ? Values{b_(fmt::format("expr.{}", combiner), {carried[0], elements_.read(like, place)})}
+                     : Values{};
     });
     if (!reduces) return;
     const Scalar total(b_, totals[0]);

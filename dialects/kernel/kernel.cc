@@ -58,7 +58,7 @@ std::string describe_choice(const Operation& call) {
   std::string text = fmt::format("{} {}", call.attr("backend").as_string(), call.attr("dtype"));
   const char* separator = " ";
   for (const Operation* op : ops_of(call)) {
-    text += std::exchange(separator, " + ") + op->name().substr(op->def().dialect().size() + 1);
+    text.append(std::exchange(separator, " + ")).append(op->def().short_name());
   }
   return text;
 }

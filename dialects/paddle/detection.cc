@@ -61,7 +61,7 @@ Values or_minus_one(Lowering& l, const Term& rows, const Term& offsets) {
   const auto nothing = [&](Builder& b) -> Values {
     return {tensor::constant(b, Tensor::of_floats(rows.dtype(), {1, 1}, {-1})), tensor::sizes(b, {0, 1})};
   };
-  return cf::build_if(l, (rows.size(0) == 0), nothing, [&](Builder&) { return Values{rows, offsets}; }).results();
+  return cf::build_if(l, rows.size(0) == 0, nothing, [&](Builder&) { return Values{rows, offsets}; }).results();
 }
 
 // An image's boxes come by class. Within one they come by score, or in their first order if each class has its own.

@@ -14,12 +14,8 @@ struct Bounds {
   Term starts, ends, steps;
 };
 
-std::optional<Ints> known_elements(const Value* list) {
-  return list->facts().elements ? constant_values(*list->facts().elements) : std::nullopt;
-}
-
 bool is_at_least(const Value* list, int64_t lowest) {
-  const auto values = known_elements(list);
+  const auto values = tensor::known_elements(list);
   return values && std::ranges::all_of(*values, [&](int64_t value) { return value >= lowest; });
 }
 
@@ -54,7 +50,7 @@ Term slice_by_gathering(Term x, int64_t axis, Term start, Term end, Term step) {
 /// Slices `x` on those of its axes that are not `decreased`, and indexes it on those that are.
 Term part_of(Lowering& l, Term x, const Bounds& bounds, std::string_view decreased_attr) {
   const Ints &axes = l.ints("axes"), &decreased = l.ints(decreased_attr);
-  const auto steps = known_elements(bounds.steps);
+  const auto steps = tensor::known_elements(bounds.steps);
   if (provably_different(bounds.steps.type().dim(0), std::ssize(axes))) fail("each axis needs one step");
   Ints ranged, ranged_axes, ranged_steps;
   std::vector<std::pair<int64_t, int64_t>> indexed;  // axis, and its place in `starts`
@@ -124,7 +120,7 @@ Values set_value(Lowering& l) {
   const Bounds bounds =
       as_in_python(l, {x.with(l.sizes("starts", {"StartsTensorList"})), x.with(l.sizes("ends", {"EndsTensorList"})),
                        x.with(l.sizes("steps", {"StepsTensorList"}))});
-  if (const auto steps = known_elements(bounds.steps)) {
+  if (const auto steps = tensor::known_elements(bounds.steps)) {
     return {x.apply("update_slice", {value, bounds.starts, bounds.ends},
                     {{"axes", l.ints("axes")}, {"steps", *steps}, {"indexed", l.ints("decrease_axes")}})};
   }

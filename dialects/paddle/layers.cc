@@ -31,7 +31,7 @@ Values mul(Lowering& l) {
   return {l("tensor.reshape", {result, shape})};
 }
 
-DType statistics_dtype(const Value* x) { return is_half(x->dtype()) ? DType::F32 : x->dtype(); }
+DType statistics_dtype(const Value* x) { return wide(x->dtype()); }
 
 // As x * k + c, whose constants fold into the layer before.
 Values batch_norm(Lowering& l) {

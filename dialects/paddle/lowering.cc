@@ -94,8 +94,7 @@ int64_t Lowering::count_of(const Value* list) {
 }
 
 Ints Lowering::known(const Value* list, std::string_view what) {
-  const auto& elements = list->facts().elements;
-  const auto values = elements ? constant_values(*elements) : std::nullopt;
+  const auto values = tensor::known_elements(list);
   if (!values) fail("{} from a tensor that is not known before the run is not supported", what);
   return *values;
 }

@@ -48,8 +48,7 @@ Values pad_image(Lowering& l, const Ints& befores, std::string_view value_attr) 
     const auto side = [&](int64_t which) {
       Ints places = befores;
       for (int64_t& place : places) place += which;
-      return x.integers(Ints(first, 0))
-          .apply("concat", {widths.gather(x.integers(places)), x.integers(Ints(2 - first, 0))});
+      return concat({x.integers(Ints(first, 0)), widths.gather(x.integers(places)), x.integers(Ints(2 - first, 0))});
     };
     return {pad_with(x, side(0), side(1), x.like(l.real(value_attr)))};
   }

@@ -37,9 +37,7 @@ Value* reduce_as_asked(Lowering& l, Value* x, std::string_view kind) {
     Value* reduced = tensor::reduce(l, kind, x, {});
     return l.flag("keep_dim") ? reduced : l.reshape(reduced, {});
   }
-  if (const auto& known = axes->facts().elements; known && constant_values(*known)) {
-    return along(l, *constant_values(*known))[0];
-  }
+  if (const auto known = tensor::known_elements(axes)) return along(l, *known)[0];
   if (axes->type().dim(0) != 1) return reduce_each(l, {l, x}, {l, axes}, kind, l.flag("keep_dim"));
   return l.for_axis(
       axes, [&] { return x->type().rank(); }, [&](Builder& b, int64_t axis) { return along(b, {axis}); })[0];

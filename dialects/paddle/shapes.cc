@@ -26,8 +26,8 @@ Values flatten_to_matrix(Lowering& l) {
 
 Values squeeze(Lowering& l) {
   const Term x = term(l, "X"), axes(l, l.sizes("axes"));
-  if (const auto& known = axes.facts().elements; known && constant_values(*known)) {
-    return {x.apply("squeeze", {}, {{"axes", *constant_values(*known)}, {"only_ones", true}})};
+  if (const auto known = tensor::known_elements(axes)) {
+    return {x.apply("squeeze", {}, {{"axes", *known}, {"only_ones", true}})};
   }
   const Term shape = x.shape(), zero = axes.like(0);
   const Term is_named = zero.broadcast({shape.shape()}).apply("scatter", {axes, axes.like(1)}) > 0;

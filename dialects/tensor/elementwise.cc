@@ -31,6 +31,8 @@ struct Row {
   Dim (*on_sizes)(const Dim&, const Dim&) = nullptr;
   /// The second operand that leaves the first as it is.
   std::optional<double> identity;
+  /// It leaves the range of f16, or turns a rounding error into a large one.
+  bool is_sensitive = false;
 };
 
 const Row& row_of(const Operation& op) { return *static_cast<const Row*>(op.def().details.get()); }
@@ -93,12 +95,14 @@ Value* formula_of_row(Builder& b, const Operation& op, const Values& elements) {
   return row_of(op).formula({element(0), element(1), element(2), op}).value();
 }
 
-// These leave the range of f16, or turn a rounding error into a large one.
+Row sensitive(Row row) {
+  row.is_sensitive = true;
+  return row;
+}
+
 bool is_sensitive_row(const Operation& op) {
-  constexpr std::array<std::string_view, 9> kNames = {"exp", "expm1", "log", "log1p",    "pow",
-                                                      "sin", "cos",   "mod", "floor_div"};
   const bool is_square = op.is("tensor.mul") && op.operand(0) == op.operand(1);
-  return is_square || std::ranges::count(kNames, row_of(op).name) > 0;
+  return is_square || row_of(op).is_sensitive;
 }
 
 /// Wide integers count or place things, and a half type holds few of them.
@@ -164,11 +168,11 @@ std::vector<Row> rows() {
       {"sub", 2, Numbers, same_name, {}, false, [](D a, D b) { return a - b; }, 0},
       {"mul", 2, Numbers, same_name, {}, false, [](D a, D b) { return a * b; }, 1},
       {"div", 2, Numbers, same_name, {}, false, nullptr, 1},  // integers truncate
-      {"floor_div", 2, Numbers, floor_div, {}, false, [](D a, D b) { return a / b; }},
-      {"mod", 2, Numbers, mod, {}, false, [](D a, D b) { return a - a / b * b; }},
+      sensitive({"floor_div", 2, Numbers, floor_div, {}, false, [](D a, D b) { return a / b; }}),
+      sensitive({"mod", 2, Numbers, mod, {}, false, [](D a, D b) { return a - a / b * b; }}),
       {"min", 2, Numbers, [](E e) { return Scalar::apply("minimum", {e.x, e.y}); }, {}, false, pirogue::min},
       {"max", 2, Numbers, [](E e) { return Scalar::apply("maximum", {e.x, e.y}); }, {}, false, pirogue::max},
-      {"pow", 2, Numbers, power, {}, false, nullptr, 1},
+      sensitive({"pow", 2, Numbers, power, {}, false, nullptr, 1}),
       {"clamp", 3, Numbers, [](E e) { return clamp(e.x, e.y, e.z); }},
 
       {"less", 2, Anything, [](E e) { return e.x < e.y; }, {}, true},
@@ -186,15 +190,15 @@ std::vector<Row> rows() {
       {"ceil", 1, Floats, same_name},
       {"round", 1, Floats, round, {{"half_to_even", false}}},
       {"sqrt", 1, Floats, same_name},
-      {"exp", 1, Floats, same_name},
-      {"log", 1, Floats, same_name},
-      {"sin", 1, Floats, same_name},
-      {"cos", 1, Floats, same_name},
+      sensitive({"exp", 1, Floats, same_name}),
+      sensitive({"log", 1, Floats, same_name}),
+      sensitive({"sin", 1, Floats, same_name}),
+      sensitive({"cos", 1, Floats, same_name}),
       {"tanh", 1, Floats, same_name},
       {"erf", 1, Floats, same_name},
       {"atan2", 2, Floats, same_name},
-      {"log1p", 1, Floats, [](E e) { return log1p(e.x); }},
-      {"expm1", 1, Floats, [](E e) { return tanh(e.x * 0.5) * (exp(e.x) + 1); }},  // nothing cancels near zero
+      sensitive({"log1p", 1, Floats, [](E e) { return log1p(e.x); }}),
+      sensitive({"expm1", 1, Floats, [](E e) { return tanh(e.x * 0.5) * (exp(e.x) + 1); }}),  // nothing cancels near zero
 
       {"relu", 1, Numbers, [](E e) { return max(e.x, 0); }},
       {"prelu", 2, Floats, [](E e) { return select(e.x > 0, e.x, e.x * e.y); }},

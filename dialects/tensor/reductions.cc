@@ -51,7 +51,7 @@ Values expand_softmax(Builder& b, const Operation& op) {
 void infer_layer_norm(Inference& c) {
   const Type& x = float_tensor(c, 0);
   const Dim width = x.has_rank() ? x.dim(-1) : Dim::unknown();
-  const Type parameter = Type::tensor(is_half(x.dtype()) ? DType::F32 : x.dtype(), {width});
+  const Type parameter = Type::tensor(wide(x.dtype()), {width});
   for (size_t i = 1; i <= 2; ++i) {
     if (!compatible(c.tensor(i), parameter)) {
       fail("the scale and bias of {} must be {}, found {}", x, parameter, c.tensor(i));

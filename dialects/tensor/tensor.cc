@@ -49,6 +49,10 @@ std::optional<double> constant_number(const Value* x) {
   return tensor && tensor->size() == 1 ? std::optional(tensor->floats()[0]) : std::nullopt;
 }
 
+std::optional<Ints> known_elements(const Value* x) {
+  return x->facts().elements ? constant_values(*x->facts().elements) : std::nullopt;
+}
+
 Ints iota(int64_t first, int64_t last) {
   Ints values;
   for (int64_t value = first; value < last; ++value) values.push_back(value);

@@ -31,6 +31,8 @@ Value* along_axis(Builder& b, Value* x, int64_t axis, int64_t rank);
 
 /// The number, if `x` is a constant with one element.
 std::optional<double> constant_number(const Value* x);
+/// The elements of an integer tensor, if they are known.
+std::optional<Ints> known_elements(const Value* x);
 /// first, first + 1, ... up to but not including `last`.
 Ints iota(int64_t first, int64_t last);
 /// The places of `axes` in `type`. Fails on one that is outside it, or is named twice.

@@ -1,25 +1,8 @@
 #include "dialects/tensor/term.h"
 
 #include <algorithm>
-#include <utility>
 
 namespace pirogue::tensor {
-namespace {
-
-/// Points a builder at the end of a block, until it goes out of scope.
-class Entered {
- public:
-  Entered(Builder& builder, Block& block) : builder_(builder), outer_(std::exchange(builder, builder.inside(block))) {}
-  Entered(const Entered&) = delete;
-  Entered& operator=(const Entered&) = delete;
-  ~Entered() { builder_ = std::move(outer_); }
-
- private:
-  Builder& builder_;
-  Builder outer_;
-};
-
-}  // namespace
 
 Term Term::build(std::string_view name, const Terms& operands, const Attributes& attributes) {
   const Term& model = *std::find_if_not(operands.rbegin(), operands.rend(), std::mem_fn(&Term::is_number));

@@ -48,7 +48,7 @@ class Term {
   Term constant(const Shape& shape, const Floats& elements) const;
   Term cast(DType dtype) const { return with(tensor::cast(*builder_, value_, dtype)); }
   /// In f32, if it is of a half type, so that what follows is rounded once.
-  Term widened() const { return is_half(dtype()) ? cast(DType::F32) : *this; }
+  Term widened() const { return cast(wide(dtype())); }
   /// In f32, unless it is in f64.
   Term as_real() const { return cast(dtype() == DType::F64 ? DType::F64 : DType::F32); }
 

@@ -154,7 +154,7 @@ class Writer {
   }
 
   void write_op(const Operation& op) {
-    const std::string_view name = expr::short_name(op);
+    const std::string_view name = op.def().short_name();
     if (name == "for") return write_loop(op);
     if (name == "if") return write_branch(op);
     if (name == "reduce") return write_reduction(op);

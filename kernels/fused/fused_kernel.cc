@@ -18,7 +18,6 @@ namespace {
 constexpr int64_t kWorkPerThread = 1 << 17;
 /// A loop with so many shares for each thread divides evenly enough.
 constexpr int64_t kSharesPerThread = 8;
-constexpr size_t kCacheLine = 64;
 
 /// One fusion, compiled for one set of forms.
 struct Piece {
@@ -90,8 +89,7 @@ class Addresses {
   }
 
   Address scratch(size_t bytes) {
-    return {Address::In::Scratch,
-            std::exchange(scratch_bytes_, scratch_bytes_ + (bytes + kCacheLine - 1) / kCacheLine * kCacheLine)};
+    return {Address::In::Scratch, std::exchange(scratch_bytes_, scratch_bytes_ + whole_cache_lines(bytes))};
   }
   size_t scratch_bytes() const { return scratch_bytes_; }
 
@@ -231,15 +229,14 @@ std::unique_ptr<Context> loop_context() {
 void for_each_loop_kernel(const Program& program,
                           const std::function<void(const std::string&, const Operation&, expr::LoopKernel&)>& visit) {
   const auto context = loop_context();
-  const expr::FormOf form_of = [](const Value* value) { return expr::form_of(value->type()); };
   const auto has_rank = [](const Operation* op) { return op->result()->type().has_rank(); };
   size_t count = 0;
   walk(program.body(), [&](const Operation& call) {
     if (!call.is("kernel.call") || call.attr("op").as_string() != kFusion) return;
     const Site site = site_of(call);
     if (!std::ranges::all_of(site.ops, has_rank)) return;
-    for (const expr::Fusion& fusion : expr::find_fusions(site.ops, form_of)) {
-      expr::LoopKernel kernel = expr::to_loops(fusion, form_of, *context);
+    for (const expr::Fusion& fusion : expr::find_fusions(site.ops, expr::stated_form)) {
+      expr::LoopKernel kernel = expr::to_loops(fusion, expr::stated_form, *context);
       visit(fmt::format("kernel_{}", count++), call, kernel);
     }
   });

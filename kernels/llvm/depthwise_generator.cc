@@ -112,7 +112,7 @@ class DepthwiseGenerator {
   bool overlaps_;
   int64_t kernel_width_, stride_x_;
   const Block& tail_;
-  unsigned lanes_ = vector_bytes() / sizeof(float);
+  unsigned lanes_ = float_lanes();
   llvm::IRBuilder<> b_;
   FormulaEmitter emitter_;
   llvm::Function* function_;

@@ -71,10 +71,8 @@ std::vector<Floats> build_tail(const Site& site, Block& formula) {
   return parameters;
 }
 
-int64_t lane_count() { return vector_bytes() / static_cast<int64_t>(sizeof(float)); }
-
 Tensor pack(const Tensor& filter, const std::vector<Floats>& parameters) {
-  const int64_t lanes = lane_count(), channels = filter.shape()[0], taps = filter.size() / channels;
+  const int64_t lanes = float_lanes(), channels = filter.shape()[0], taps = filter.size() / channels;
   const Shape shape = {(channels + lanes - 1) / lanes, taps + std::ssize(parameters), lanes};
   const Floats weights = filter.floats();
   Floats packed(element_count(shape));
@@ -144,7 +142,7 @@ Kernel compile_depthwise(const Site& site) {
   const Operation& conv = site.root();
   const Tensor& filter = *conv.operand(1)->constant();
   const DepthwiseKind kind = {filter.dtype(), filter.shape()[3], conv.attr("strides").as_ints()[1],
-                              filter.shape()[0] >= lane_count()};
+                              filter.shape()[0] >= float_lanes()};
   Block tail(conv.context());
   const Tensor packed = pack(filter, build_tail(site, tail));
   const auto code = compile(fmt::format("depthwise {} {} {} {} {}", kind.dtype, kind.kernel_width, kind.stride_x,

@@ -61,7 +61,7 @@ llvm::Value* FormulaEmitter::emit(const Block& formula, const Operands& argument
 }
 
 llvm::Value* FormulaEmitter::emit_op(const Operation& op, const Operands& x) {
-  const std::string_view name = expr::short_name(op);
+  const std::string_view name = op.def().short_name();
   if (name == "constant") return emit_constant(op.attr("value").as_tensor());
   if (name == "select") return b_.CreateSelect(b_.CreateIsNotNull(x[0]), x[1], x[2]);
   if (name == "cast") return emit_cast(x[0], op.operand(0)->dtype(), op.result()->dtype());

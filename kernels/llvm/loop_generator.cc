@@ -44,7 +44,7 @@ class LoopGenerator {
   }
 
   Carried emit_op(Operation& op) {
-    const std::string_view name = expr::short_name(op);
+    const std::string_view name = op.def().short_name();
     const Carried x = read(op.operands());
     if (name == "for") return emit_loop(expr::Loop(op));
     if (name == "if") return emit_branch(op, x[0]);

@@ -98,7 +98,7 @@ class Product {
       : code_(code),
         b_(code.builder()),
         dtype_(dtype),
-        wide_(is_half(dtype) ? DType::F32 : dtype),
+        wide_(wide(dtype)),
         shape_(shape),
         rows_(shape.rows.value()),
         depth_(shape.depth.value()),

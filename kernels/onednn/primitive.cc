@@ -17,8 +17,6 @@ dnnl::memory::data_type data_type_of(DType dtype) {
   return dtype == DType::BF16 ? bf16 : dtype == DType::F16 ? f16 : f32;
 }
 
-size_t whole_cache_lines(size_t bytes) { return (bytes + 63) / 64 * 64; }
-
 const dnnl::stream& stream() {
   thread_local const dnnl::stream stream(cpu_engine());
   return stream;

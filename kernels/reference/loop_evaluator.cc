@@ -41,7 +41,7 @@ class LoopEvaluator {
   }
 
   void run(Operation& op) {
-    const std::string_view name = expr::short_name(op);
+    const std::string_view name = op.def().short_name();
     if (name == "for") return run_loop(expr::Loop(op));
     if (name == "if") return write(op.results(), run(op.region(integer(op.operand(0)) ? 0 : 1)));
     if (name == "load" || name == "store") return access(op, name == "store");

@@ -7,7 +7,6 @@ namespace pirogue::test {
 namespace {
 
 using testing::AllOf;
-
 using testing::Each;
 using testing::ElementsAre;
 using testing::SizeIs;

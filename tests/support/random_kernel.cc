@@ -2,8 +2,8 @@
 
 #include <random>
 
-#include "dialects/expr/elements.h"
 #include "dialects/expr/scalar.h"
+#include "dialects/expr/statements.h"
 
 namespace pirogue::test {
 namespace {
@@ -20,7 +20,7 @@ class KernelMaker {
   }
 
   void build(bool reduces) {
-    const DType dtype = expr::wide(stored_);
+    const DType dtype = wide(stored_);
     const std::string_view reduction =
         is_integer(dtype) ? pick({"add", "mul", "maximum"}) : pick({"minimum", "maximum"});
     Value* zero = expr::index(b_, 0);
@@ -100,7 +100,7 @@ class KernelMaker {
   }
 
   Scalar comparison(int depth) {
-    const DType dtype = expr::wide(below(2) == 0 ? stored_ : any_dtype());
+    const DType dtype = wide(below(2) == 0 ? stored_ : any_dtype());
     return Scalar::apply(pick({"lt", "lt", "le", "le", "eq", "ne"}),
                          {expression(dtype, depth / 2), expression(dtype, 0)});
   }

@@ -220,7 +220,6 @@ void check_pass_names(Engine& engine, const Options& options) {
 
 EngineOptions engine_options(const Options& options) {
   if (options.device != "cpu") fail("there is no back end for the device {}", options.device);
-
   return options.engine;
 }
 

@@ -13,7 +13,7 @@ void legalize(Block& block) {
     const bool is_f32 = op.result()->dtype() == DType::F32;
     if (is_f32 && op.def().expand) return b.replace(op.def().expand(b, op));
     return b.replace(
-        b("expr.call", op.operands(), {{"callee", fmt::format("{}{}", short_name(op), is_f32 ? "f" : "")}}));
+        b("expr.call", op.operands(), {{"callee", fmt::format("{}{}", op.def().short_name(), is_f32 ? "f" : "")}}));
   });
   tidy(block);
 }

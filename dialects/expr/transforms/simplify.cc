@@ -15,12 +15,6 @@ using Kind = Dim::Parts::Kind;
 
 int depth_of(const Block& block) { return block.parent() ? 1 + depth_of(block.parent()->block()) : 0; }
 
-std::vector<Operation*> all_ops(Block& kernel) {
-  std::vector<Operation*> ops;
-  walk(kernel, [&](Operation& op) { ops.push_back(&op); });
-  return ops;
-}
-
 /// A scalar, and how many regions deep its deepest ingredient is.
 struct Built {
   Value* value;

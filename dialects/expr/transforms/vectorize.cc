@@ -211,7 +211,7 @@ void vectorize(const Loop& loop, int64_t lanes) {
   const Values totals = build_if(b, b("expr.lt", {whole, loop.end()}), last_trips, [&] { return partial; });
 
   for (size_t i = 0; i < totals.size(); ++i) {
-    Value* total = b("expr.reduce", {totals[i]}, {{"with", short_name(*reductions[i])}});
+    Value* total = b("expr.reduce", {totals[i]}, {{"with", reductions[i]->def().short_name()}});
     loop.op().result(i)->replace_uses_with(b(reductions[i]->name(), {loop.initial()[i], total}));
   }
   loop.op().erase();

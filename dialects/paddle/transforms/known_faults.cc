@@ -80,9 +80,7 @@ bool is_mishandled(const Operation& op, Era era) {
 }
 
 void work_around_faults(Block& body, Era era) {
-  std::vector<Operation*> ops;
-  walk(body, [&](Operation& op) { ops.push_back(&op); });
-  for (Operation* op : ops) {
+  for (Operation* op : all_ops(body)) {
     if (era == Era::Paddle3) {
       if (op->is("paddle.split")) count_axis_from_front(*op);
     } else if (op->is("paddle.cast")) {

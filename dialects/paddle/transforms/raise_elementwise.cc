@@ -5,9 +5,7 @@
 namespace pirogue::paddle {
 namespace {
 
-std::string_view own_name(const Raising& r) {
-  return std::string_view(r.op().name()).substr(r.op().name().find('.') + 1);
-}
+std::string_view own_name(const Raising& r) { return r.op().def().short_name(); }
 
 Term binary(Raising& r, std::string_view type) {
   return r.paddle(type, {{"X", r.op().operand(0)}, {"Y", r.op().operand(1)}});

@@ -72,7 +72,7 @@ Term flat_places(Raising& r, int64_t axis) {
 Terms gather(Raising& r) {
   const Term x = r.operand(), indices = r.operand(1);
   const int64_t axis = r.attr("axis").as_int() < 0 ? x.type().axis(r.attr("axis").as_int()) : r.attr("axis").as_int();
-  if (const auto index = known(indices); index && indices.rank() == 0) {
+  if (const auto index = tensor::known_elements(indices); index && indices.rank() == 0) {
     const Ints end = {index->front() == -1 ? INT32_MAX : index->front() + 1};
     return {r.paddle("slice", {{"Input", x}},
                      {{"axes", Ints{axis}}, {"starts", *index}, {"ends", end}, {"decrease_axis", Ints{axis}}})};
@@ -109,7 +109,7 @@ Terms one_hot(Raising& r) {
 Terms top_k(Raising& r) {
   Raising::Slots operands = {{"X", r.op().operand(0)}};
   Attributes attributes = r.op().attrs();
-  if (const auto count = known(r.operand(1))) {
+  if (const auto count = tensor::known_elements(r.operand(1))) {
     attributes.push_back({"k", count->front()});
   } else {
     operands.emplace_back("K", r.operand(1).cast(DType::I32));

@@ -73,7 +73,7 @@ Term resized(Raising& r, const std::string& method, Attributes attributes) {
   attributes.insert(attributes.end(), {{"interp_method", method}, {"data_layout", layout}});
   const bool has_scales = r.op().operands().size() > 2;
   if (has_scales) operands.emplace_back("Scale", r.op().operand(2));
-  if (const auto sizes = known(r.operand(1)); sizes && !has_scales) {
+  if (const auto sizes = tensor::known_elements(r.operand(1)); sizes && !has_scales) {
     constexpr std::array<std::string_view, 3> kNames = {"out_w", "out_h", "out_d"};
     for (size_t i = 0; i < sizes->size(); ++i) attributes.push_back({kNames[i], sizes->rbegin()[static_cast<int>(i)]});
   } else {
@@ -91,7 +91,7 @@ Terms interpolate(Raising& r) {
   if (is_cubic && (count != 2 || align == "starts")) r.refuse();
   // Where a new size of 1 is taken from depends on the op and on the Paddle.
   if (align == "centres" && r.attr("single_has_no_step").as_bool() == (count == 1 && r.era() == Era::Paddle3)) {
-    if (const auto sizes = known(r.operand(1)); sizes && std::ranges::count(*sizes, 1) > 0) r.refuse();
+    if (const auto sizes = tensor::known_elements(r.operand(1)); sizes && std::ranges::count(*sizes, 1) > 0) r.refuse();
   }
   const char* method = is_cubic ? "bicubic" : count == 1 ? "linear" : count == 2 ? "bilinear" : "trilinear";
   return {resized(r, method, {{"align_corners", align == "corners"}, {"align_mode", align == "centres" ? 0 : 1}})};

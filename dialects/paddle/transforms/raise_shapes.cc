@@ -45,7 +45,7 @@ Terms reshape(Raising& r) {
     return Values{b("tensor.broadcast", {tensor::scalar(b, x.dtype(), 0), max(Term(b, shape), 0)})};
   };
   const auto filled = [&](Builder& b) { return Values{b("tensor.reshape", {x, shape}, {{"zero_copies", true}})}; };
-  return tensor::terms_of(r, cf::build_if(r, (r.paddle("size", {{"Input", x}}) == 0), empty, filled).results());
+  return tensor::terms_of(r, cf::build_if(r, r.paddle("size", {{"Input", x}}) == 0, empty, filled).results());
 }
 
 Terms flatten(Raising& r) {

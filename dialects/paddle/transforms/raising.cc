@@ -22,7 +22,7 @@ Values Raising::all_of(std::string_view type, const Slots& operands, Attributes 
 
 void Raising::give(const Term& sizes, std::string_view attr_name, std::string_view slot, Slots& operands,
                    Attributes& attributes) {
-  auto values = known(sizes);
+  auto values = tensor::known_elements(sizes);
   // Paddle 2 has 32 bits for these, and a bound that far out means the same when it is moved in.
   for (size_t i = 0; values && i < values->size(); ++i) {
     (*values)[i] = std::clamp<int64_t>((*values)[i], -INT32_MAX, INT32_MAX);
@@ -34,11 +34,6 @@ void Raising::give(const Term& sizes, std::string_view attr_name, std::string_vi
   } else {
     operands.emplace_back(slot, sizes);
   }
-}
-
-std::optional<Ints> known(const Term& x) {
-  const auto& elements = x.facts().elements;
-  return elements ? constant_values(*elements) : std::nullopt;
 }
 
 Term wrapped(const Term& places, const Term& size) {

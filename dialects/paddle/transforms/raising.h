@@ -42,8 +42,6 @@ class Raising : public Builder {
   Era era_;
 };
 
-/// The elements of an integer tensor, if they are known.
-std::optional<Ints> known(const Term& x);
 /// `places` on an axis of `size`, with the negative ones counted from its end.
 Term wrapped(const Term& places, const Term& size);
 /// The elements of a list, each as a list of one.

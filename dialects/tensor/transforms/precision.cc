@@ -183,10 +183,8 @@ class Caster {
 
 void lower_precision(Program& program, DType half) {
   const Levels levels(program.body(), half);
-  std::vector<Operation*> ops;
-  walk(program.body(), [&](Operation& op) { ops.push_back(&op); });
   Caster caster(levels, half);
-  for (Operation* op : ops) caster.visit(*op);
+  for (Operation* op : all_ops(program.body())) caster.visit(*op);
   infer_types(program.body());
   eliminate_dead_code(program.body());
 }
