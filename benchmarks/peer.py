@@ -69,8 +69,8 @@ def load_xla(model: str, _threads: int, _shapes: Shapes) -> Model:
     return lambda inputs: [np.asarray(compiled(**inputs))]
 
 
-def load_torch(model: str, threads: int, _shapes: Shapes, *, compiled: bool) -> Model:
-    """`model` names a network that is trained, or the half type of the chain in `programs/`."""
+def load_torch(model: str, threads: int, _shapes: Shapes, *, backend: str | None) -> Model:
+    """`model` names a network that is trained, or the half type of the chain in `programs/`. No back end is eager."""
     import torch
 
     from benchmarks.torch_training import load_step
@@ -78,11 +78,14 @@ def load_torch(model: str, threads: int, _shapes: Shapes, *, compiled: bool) -> 
     def chain(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
         return torch.tanh(a * b + a) * torch.sigmoid(b)
 
+    def compiled(function: Callable[..., Any]) -> Any:  # noqa: ANN401
+        return torch.compile(function, backend=backend) if backend else function
+
     torch.set_num_threads(threads)
     if model in training.INPUT_SHAPES:
-        return load_step(model, compiled=compiled)
+        return load_step(model, compiled)
     torch.set_grad_enabled(False)
-    function = torch.compile(chain) if compiled else chain
+    function = compiled(chain)
     dtype, stored = (torch.bfloat16, torch.uint16) if model == "bf16" else (torch.float16, torch.float16)
     return lambda inputs: [
         function(*(torch.from_numpy(inputs[name]).view(dtype) for name in "ab")).view(stored).numpy()
@@ -94,8 +97,9 @@ PEERS: dict[str, tuple[str, Callable[[str, int, Shapes], Model]]] = {
     "xla": ("jax", load_xla),
     "onnxruntime": ("onnxruntime", load_onnxruntime),
     "openvino": ("openvino", load_openvino),
-    "eager": ("torch", partial(load_torch, compiled=False)),
-    "inductor": ("torch", partial(load_torch, compiled=True)),
+    "eager": ("torch", partial(load_torch, backend=None)),
+    "inductor": ("torch", partial(load_torch, backend="inductor")),
+    "pirogue": ("torch", partial(load_torch, backend="pirogue")),
 }
 
 

@@ -19,6 +19,7 @@ TOLERANCE, HALF_TOLERANCE = 1e-3, 1e-2
 # OpenVINO asks its own copy of oneDNN what the CPU has. The other peers cannot be limited.
 AVX2_LIMITS = {"PIROGUE_MAX_ISA": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2"}
 LIMITED_PEER = "openvino"
+PEER = [sys.executable, "-m", "benchmarks.peer"]
 
 
 @dataclass(frozen=True)
@@ -82,14 +83,14 @@ def race(workload: Workload, rules: Rules) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         inputs = [saved(call, f"{folder}/{index}.npz") for index, call in enumerate(workload.calls())]
         flags = ["--threads", str(rules.threads)]
-        own = Contestant([str(rules.pirogue)], str(workload.model), inputs, flags, rules.avx2, workload.keeps_cache)
+        program = [*PEER, "pirogue"] if workload.through_torch else [str(rules.pirogue)]
+        own = Contestant(program, str(workload.model), inputs, flags, rules.avx2, workload.keeps_cache)
         contestants = {"pirogue": own}
         ours = own.answers(workload.checked_rounds)
         for peer, model in workload.peers.items():
             if rules.avx2 and peer != LIMITED_PEER:
                 continue
-            program = [sys.executable, "-m", "benchmarks.peer", peer]
-            contestants[peer] = Contestant(program, model, inputs, flags, rules.avx2)
+            contestants[peer] = Contestant([*PEER, peer], model, inputs, flags, rules.avx2)
             theirs = contestants[peer].answers(workload.checked_rounds)
             if len(ours) != len(theirs) or not all(map(agree, ours, theirs)):
                 sys.exit(f"{workload.name}: Pirogue and {peer} give different answers")

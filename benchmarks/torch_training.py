@@ -1,6 +1,7 @@
 """The same training steps in PyTorch, on its own layers and its fused Adam."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import nn
@@ -35,7 +36,7 @@ def network_and_parameters(
     return lambda x: head(layers(x).mean(1)), parameters
 
 
-def load_step(name: str, *, compiled: bool) -> Callable[[Arrays], list[torch.Tensor]]:
+def load_step(name: str, compiler: Callable[[Any], Any]) -> Callable[[Arrays], list[torch.Tensor]]:
     network, parameters = network_and_parameters(name)
     first = training.first_weights(name)
     for key, (weight, bias) in parameters.items():
@@ -46,7 +47,7 @@ def load_step(name: str, *, compiled: bool) -> Callable[[Arrays], list[torch.Ten
     def loss_of(x: torch.Tensor, label: torch.Tensor) -> torch.Tensor:
         return nn.functional.cross_entropy(network(x), label)
 
-    forward = torch.compile(loss_of) if compiled else loss_of
+    forward = compiler(loss_of)
 
     def step(inputs: Arrays) -> list[torch.Tensor]:
         optimizer.zero_grad()

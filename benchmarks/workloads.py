@@ -34,6 +34,8 @@ class Workload:
     checked_rounds: int = 1
     # Writes `model`, for one that is generated.
     write: Callable[[Path], None] | None = None
+    # Whether Pirogue runs as PyTorch's back end, on the network that `model` then names.
+    through_torch: bool = False
 
 
 @dataclass(frozen=True)
@@ -131,6 +133,10 @@ def training_step(network: str, packages: Path) -> Workload:
     return Workload(f"{network}-step", model, peers, lambda: [training.batch(network)], checked_rounds=5, write=write)
 
 
+def through_torch(step: Workload) -> Workload:
+    return replace(step, name=f"{step.name}-torch", model=Path(step.peers["eager"]), write=None, through_torch=True)
+
+
 def long_training(network: str, packages: Path) -> Contrast:
     step = training_step(network, packages)
     runs = {f"{count} steps": Run(training.batch(network), calls=count) for count in (1000, 10)}
@@ -190,5 +196,6 @@ def all_workloads(packages: Path) -> list[Workload]:
         loop("loop-scalar", 1_000_000, x=np.ones(1)),
         loop("loop-rnn", 5_000, h=noise.choice([-1, 1], (1, 64)), w=weights),
         *steps,
+        *map(through_torch, steps),
         *(replace(step, name=step.name.replace("step", "memory"), figures=MEMORY) for step in steps),
     ]

@@ -8,6 +8,7 @@
 #include "executor/input_check.h"
 #include "executor/instruction.h"
 #include "executor/offsets.h"
+#include "kernels/fork.h"
 #include "kernels/threads.h"
 #include "pir/memory.h"
 #include "pir/pass_manager.h"
@@ -49,7 +50,7 @@ class Executable::Compiled {
     const Alarm alarm(limits);
     const auto turn = take_turn();
     const BudgetScope counted(budget_, [this] { trim(); });
-    layout_.state().write(settings);
+    write_state(settings);
     const ThreadLimit limit(options_.threads);
     // A frame that an error leaves half way is dropped.
     std::unique_ptr<Frame> frame = take_frame();
@@ -63,12 +64,14 @@ class Executable::Compiled {
     }
     run_whole(*frame);
     std::vector<Tensor> outputs = take_outputs(*frame);
+    const ForkGuard guard;
     const std::scoped_lock lock(mutex_);
     idle_frames_.emplace_back(ThreadLimit::current(), std::move(frame));
     return outputs;
   }
 
   void trim() {
+    const ForkGuard guard;
     const std::scoped_lock lock(mutex_);
     if (idle_frames_.size() > 1) idle_frames_.erase(idle_frames_.begin(), idle_frames_.end() - 1);
     for (const auto& [threads, frame] : idle_frames_) {
@@ -85,7 +88,7 @@ class Executable::Compiled {
 
   void set_state(const NamedTensors& values) {
     const auto turn = take_turn();
-    layout_.state().write(values);
+    write_state(values);
   }
 
  private:
@@ -100,21 +103,28 @@ class Executable::Compiled {
     return settings;
   }
 
-  std::unique_lock<std::mutex> take_turn() {
+  void write_state(const NamedTensors& values) {
+    if (values.empty()) return;
+    const ForkGuard guard;
+    layout_.state().write(values);
+  }
+
+  std::unique_lock<Turn> take_turn() {
     if (layout_.state().empty()) return {};
-    std::unique_lock turn(state_mutex_);
+    std::unique_lock turn(turn_);
     if (is_spoiled_) fail("an earlier call failed while it was changing the state; load the model again");
     return turn;
   }
 
   void run_whole(Frame& frame) {
-    frame.is_committing = false;
+    const LimitScope polled(frame.limits);
     try {
       run_body(frame);
     } catch (...) {
-      if (frame.is_committing) is_spoiled_ = true;
+      if (frame.commit) is_spoiled_ = true;
       throw;
     }
+    frame.commit.reset();
   }
 
   void run_body(Frame& frame) const {
@@ -129,6 +139,7 @@ class Executable::Compiled {
   }
 
   std::unique_ptr<Frame> take_frame() {
+    const ForkGuard guard;
     const std::scoped_lock lock(mutex_);
     const auto idle =
         std::ranges::find(idle_frames_.rbegin(), idle_frames_.rend(), ThreadLimit::current(), &IdleFrame::first);
@@ -160,14 +171,15 @@ class Executable::Compiled {
   FrameLayout layout_;
   Sequence body_;
   std::vector<size_t> input_slots_, output_slots_;
-  std::mutex mutex_, state_mutex_;
+  std::mutex mutex_;
+  Turn turn_;
   bool is_spoiled_ = false;
   std::vector<IdleFrame> idle_frames_;
 };
 
 Executable::Executable(Program program, const KernelRegistry& registry, const CompileOptions& options) {
   CompileOptions settled = options;
-  if (settled.threads <= 0) settled.threads = available_threads();
+  if (settled.threads <= 0) settled.threads = default_threads();
   const ThreadLimit limit(settled.threads);
   compiled_ = std::make_unique<Compiled>(planned(std::move(program), settled), registry, settled);
 }

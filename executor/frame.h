@@ -8,6 +8,7 @@
 #include "executor/launch_cache.h"
 #include "executor/side_by_side.h"
 #include "kernels/device.h"
+#include "kernels/fork.h"
 
 namespace pirogue {
 
@@ -44,8 +45,8 @@ struct Frame {
   /// Of the instruction that is ending, for the observer.
   Work work;
   Limits limits;
-  /// Whether the call has begun to change the state.
-  bool is_committing = false;
+  /// Set once the call has begun to change the state, which no child may find half changed.
+  std::unique_ptr<ForkGuard> commit;
 
   // Working space, kept so that a warm instruction allocates nothing.
   Ints key, sizes;

@@ -13,6 +13,8 @@ namespace {
 constexpr int kTimedRuns = 3;
 /// Waking another thread takes a good part of this.
 constexpr std::chrono::microseconds kLeastTime(20);
+/// Kernels that run side by side cannot be stopped, so under a deadline longer ones run in turn.
+constexpr std::chrono::milliseconds kMostTimeUnderDeadline(10);
 
 /// Independent kernels. It times them in turn and side by side, and keeps to the faster way while their shapes stay.
 /// The answers are the same either way.
@@ -30,8 +32,9 @@ class GroupInstruction : public Instruction {
   void run(Frame& frame) const override {
     Trial& trial = bind(frame);
     const bool is_tried = trial.runs >= 2 * kTimedRuns;
-    const bool spreads =
-        trial.in_turn > kLeastTime && (is_tried ? trial.side_by_side < trial.in_turn : trial.runs >= kTimedRuns);
+    const bool may_spread =
+        trial.in_turn > kLeastTime && (!frame.limits.deadline || trial.in_turn < kMostTimeUnderDeadline);
+    const bool spreads = may_spread && (is_tried ? trial.side_by_side < trial.in_turn : trial.runs >= kTimedRuns);
     const auto start = is_tried ? Clock::time_point() : Clock::now();
     launch(frame, trial, spreads);
     if (is_tried) return;

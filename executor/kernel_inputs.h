@@ -23,6 +23,7 @@ class KernelInputs {
     if (last && last->key == frame.key) return *last;
     last = frame.cache.find(frame.key);
     if (last) return *last;
+    const ForkGuard guard;
     const auto prepared = std::make_shared<Prepared>(Prepared{frame.key});
     prepare(*prepared);
     frame.cache.add(last = prepared);

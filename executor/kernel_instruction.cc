@@ -80,6 +80,9 @@ const Prepared& KernelInstruction::bind(Frame& frame, CallSpace& space) const {
 }
 
 void KernelInstruction::launch(const Prepared& prepared, CallSpace& space) {
+  // oneDNN generates some code only when it first runs.
+  std::optional<ForkGuard> guard;
+  if (!std::exchange(prepared.has_run, true)) guard.emplace();
   if (prepared.launch.run) {
     prepared.launch.run({space.inputs, space.outputs, space.scratch.reserve(prepared.launch.scratch_bytes)});
   }
@@ -96,6 +99,12 @@ void KernelInstruction::prepare(const Frame& frame, Prepared& prepared) const {
   if (!runs_on_device_ && !keeps_memory_) refuse_beyond_budget(std::ranges::max(prepared.output_bytes));
   prepared.work = work_of(site_, signature);
   prepared.launch = kernel_(signature);
+  if (prepared.launch.is_right) {
+    prepared.launch.run = [fast = prepared.launch, slow = fall_back(registry_, site_, signature)](const Call& call) {
+      fast.run(call);
+      if (!fast.is_right(call)) slow.run(call);
+    };
+  }
   if (prepared.launch.run) return;
   prepared.launch = fall_back(registry_, site_, signature);
   if (runs_on_device_) prepared.launch = through_host(std::move(prepared.launch), signature, is_on_device_);

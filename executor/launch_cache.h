@@ -24,6 +24,7 @@ struct Prepared {
   std::vector<size_t> output_bytes;
   Launch launch;
   Work work;
+  mutable bool has_run = false;
 };
 
 /// What one frame has prepared, up to a limit in bytes and one in number. The least recently used goes first.

@@ -13,7 +13,7 @@ class CommitInstruction : public Instruction {
     // A device tells of a failure only when it is waited for.
     if (frame.stream) frame.stream->finish();
     frame.limits = {};
-    frame.is_committing = true;
+    frame.commit = std::make_unique<ForkGuard>();
   }
 };
 

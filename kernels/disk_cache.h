@@ -10,6 +10,9 @@ namespace pirogue {
 
 /// Compiled code that is kept between processes, which may share the folder. An entry is used only if it holds the
 /// whole key and its checksum is right, and a folder that cannot be written only costs time.
+///
+/// Whoever can write an entry can run code as this user. So folders and entries are made private, and one that is
+/// another's, or that others may write to, is not used.
 class DiskCache {
  public:
   /// `name` under `$PIROGUE_CACHE_DIR`, `$XDG_CACHE_HOME/pirogue` or `~/.cache/pirogue`. Empty, for no cache, if the
@@ -23,8 +26,8 @@ class DiskCache {
   std::string find_or(std::string_view key, const std::function<std::string()>& make) const;
 
  private:
-  void store(const Path& path, std::string_view entry) const;
-  void trim() const;
+  void store(const Path& name, std::string_view entry) const;
+  void trim(const Path& folder) const;
 
   Path folder_;
   size_t limit_;

@@ -73,6 +73,9 @@ struct Launch {
   size_t held_bytes = 0;
   /// For a branch or a loop, whose signature has no outputs: they depend on what is in its regions.
   std::vector<Shape> output_shapes;
+  /// For a CPU kernel that is wrong on some values, such as NaN: asked after each run whether it met none. If it did,
+  /// the fallback back end computes the call again.
+  std::function<bool(const Call&)> is_right = nullptr;
 };
 
 /// Shared by every thread that runs the program.

@@ -10,6 +10,8 @@ inline constexpr int kMostThreads = 1024;
 
 /// What the CPU affinity and the control group's quota allow.
 int available_threads();
+/// What `OMP_NUM_THREADS` asks for, or else `otherwise`.
+int default_threads(int otherwise = available_threads());
 
 /// Sets how many threads the kernels called from this thread use, until it goes out of scope. That is no more
 /// than OpenMP will give, since oneDNN divides its work beforehand; so inside a parallel region it is one.
@@ -29,8 +31,8 @@ class ThreadLimit {
 using RangeTask = void (*)(const void* body, int64_t begin, int64_t end);
 void run_in_parallel(int64_t count, int64_t grain, RangeTask task, const void* body);
 
-/// Calls `body(begin, end)` on pieces of [0, count), one to a thread, none much smaller than `grain`.
-/// `body` must not throw.
+/// Calls `body(begin, end)` on pieces of [0, count), none much smaller than `grain`; each thread has an even share.
+/// `body` must not throw. This throws if the run is interrupted between two pieces.
 template <class Body>
 void parallel_for(int64_t count, int64_t grain, const Body& body) {
   if (count < 2 * grain) return body(0, count);
@@ -44,7 +46,7 @@ void run_tasks(int64_t count, int64_t workers, IndexTask task, const void* body)
 
 /// Calls `body(worker, index)` for each index of [0, count), on at most `workers` threads. Each begins with an even
 /// part, which keeps data in its cache from one layer to the next, and then helps any that is behind, as one often is
-/// on a shared machine. `body` must not throw.
+/// on a shared machine. `body` must not throw. This throws if the run is interrupted between two tasks.
 template <class Body>
 void share_tasks(int64_t count, int64_t workers, const Body& body) {
   run_tasks(

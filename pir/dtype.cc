@@ -85,7 +85,12 @@ auto with_element_type(DType dtype, const Visitor& visit) {
 template <class To, class From>
 To convert(From value) {
   if constexpr (std::is_integral_v<To> && !std::is_integral_v<From>) {
-    return static_cast<To>(truncate(static_cast<double>(value)));
+    const auto real = static_cast<double>(value);
+    if constexpr (std::is_same_v<To, uint64_t>) {
+      // The upper half of u64 lies past where `truncate` saturates.
+      if (real >= 0x1p63) return (uint64_t{1} << 63) + static_cast<uint64_t>(truncate(real - 0x1p63));
+    }
+    return static_cast<To>(truncate(real));
   } else if constexpr (std::is_class_v<To>) {
     return To(static_cast<double>(value));
   } else {

@@ -130,6 +130,8 @@ const Attribute& Operation::attr(std::string_view name) const {
 void Operation::set_attr(std::string_view name, const Attribute& value) {
   const size_t position = attr_position(def_, name);
   if (position == attrs_.size()) fail("has no attribute {}", quote(name));
+  // Most attributes of a copy are the defaults, which are interned already.
+  if (value && value.identity() == attrs_[position].identity()) return;
   attrs_[position] = at_place([&] { return fmt::format("attribute {}", name); },
                               [&] { return context().intern(value.converted_to(def_.attrs[position].kind)); });
 }

@@ -13,14 +13,25 @@
 namespace pirogue {
 namespace {
 
-/// Reads up to the word `program`, and gives the weights id.
-std::string parse_header(Scanner& in) {
+struct Header {
+  DType precision = DType::F32;
+  std::string weights_id;
+};
+
+/// Reads up to the word `program`.
+Header parse_header(Scanner& in) {
   in.expect("pir");
   const int64_t version = in.integer();
   if (version < 1 || version > kFormatVersion) {
     fail("this is .pir format version {}, and this Pirogue reads up to version {}", version, kFormatVersion);
   }
-  return in.accept("weights") ? in.string() : "";
+  Header header;
+  if (in.accept("precision")) {
+    header.precision = dtype_named(in.word()).value_or(DType::F32);
+    if (!is_half(header.precision)) fail("the precision must be bf16 or f16");
+  }
+  if (in.accept("weights")) header.weights_id = in.string();
+  return header;
 }
 
 struct Reference {
@@ -165,7 +176,12 @@ bool looks_like_program_text(std::string_view text) { return Scanner(text).accep
 
 std::string weights_id_of(std::string_view text) {
   Scanner in(text);
-  return parse_header(in);
+  return parse_header(in).weights_id;
+}
+
+DType precision_of(std::string_view text) {
+  Scanner in(text);
+  return parse_header(in).precision;
 }
 
 Tensor absent_weight(const std::string& /*key*/, const Type& type) {

@@ -1,7 +1,7 @@
 """Runs the node tests that the installed `onnx` package generates, through `pirogue run`.
 
 Those count that are deterministic, in the standard domain, and have plain tensors as inputs and outputs. Each must
-pass, or be refused with a message that names one of its ops.
+pass, or be listed and be refused with a message that names one of its ops.
 """
 
 from __future__ import annotations
@@ -13,24 +13,23 @@ import subprocess
 import sys
 import tempfile
 import warnings
-from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
 from onnx.backend.test.case.node import collect_testcases
 
-LEAST_PASSES = 1650
+from scripts.refusals import Outcome, report
+
 PLAIN_TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13}
 RANDOM_OPS = ("Random", "Bernoulli", "Multinomial")
 
 Arrays = dict[str, NDArray[Any]]
-Verdict = Literal["passed", "refused", "wrong"]
 
 
 @dataclass(frozen=True)
@@ -98,7 +97,7 @@ def difference(case: Case, found: Arrays) -> str | None:
     return None
 
 
-def run(pirogue: Path, case: Case) -> tuple[Verdict, str]:
+def run(pirogue: Path, case: Case) -> Outcome:
     with tempfile.TemporaryDirectory() as name:
         model, inputs, outputs = (Path(name) / file for file in ("model.onnx", "in.npz", "out.npz"))
         model.write_bytes(case.model)
@@ -109,10 +108,12 @@ def run(pirogue: Path, case: Case) -> tuple[Verdict, str]:
             message = done.stderr.replace(name + "/", "").strip()
             is_refusal = done.returncode == 1 and re.search("not supported|unsupported ops", message)
             is_named = any(op in message for op in case.ops)
-            return "refused" if is_refusal and is_named else "wrong", f"status {done.returncode}: {message}"
+            if is_refusal and is_named:
+                return Outcome("refused", message)
+            return Outcome("failed", f"status {done.returncode}: {message}")
         with np.load(outputs) as found:
             problem = difference(case, dict(found))
-    return ("wrong", problem) if problem else ("passed", "")
+    return Outcome("failed", problem) if problem else Outcome("passed")
 
 
 def main() -> int:
@@ -122,15 +123,8 @@ def main() -> int:
     parser.add_argument("--constants", action="store_true", help="make every input but the first a weight")
     arguments = parser.parse_args()
     chosen = [case for case in cases(arguments.constants) if re.search(arguments.only or "", case.name)]
-    tally: Counter[Verdict] = Counter()
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = pool.map(lambda case: run(arguments.pirogue, case), chosen)
-        for case, (verdict, detail) in zip(chosen, results, strict=True):
-            tally[verdict] += 1
-            if verdict != "passed":
-                print(f"{verdict}: {case.name}: {detail}", flush=True)
-    print(f"Of {len(chosen)}: {tally['passed']} passed, {tally['refused']} refused, {tally['wrong']} wrong")
-    return 1 if tally["wrong"] or tally["passed"] < (1 if arguments.only else LEAST_PASSES) else 0
+        return report("onnx-node-tests", pool.map(lambda case: (case.name, run(arguments.pirogue, case)), chosen))
 
 
 if __name__ == "__main__":

@@ -6,33 +6,33 @@ answers 0.out.npz, ... keyed by position, and a case.json that may state rtol an
 """
 
 import argparse
-import collections
-import json
 import multiprocessing
 import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import paddle
+from numpy.typing import NDArray
 from paddle import inference
+
+from scripts.exported import calls_of, cases_in, compare, model_of
+from scripts.refusals import Outcome, report
 
 IS_PADDLE_3 = not paddle.__version__.startswith("2.")
 SUFFIX = ".json" if IS_PADDLE_3 else ".pdmodel"
 SECONDS_A_CASE = 120
 
-Outcome = tuple[str, str]
 
-
-def model_of(case: Path) -> Path:
-    return next((case / name for name in ("model.pdmodel", "model.json") if (case / name).exists()), case)
-
-
-def has_lod(case: Path) -> bool:
-    return any(key.endswith(".lod0") for path in case.glob("0.*.npz") for key in np.load(path))
+def suits_predictor(case: Path) -> bool:
+    """Paddle 3 has no LoD inputs, and both predictors turn an int16 input into int32."""
+    has_lod = any(key.endswith(".lod0") for path in case.glob("0.*.npz") for key in np.load(path))
+    return not has_lod and all(array.dtype != np.int16 for array in np.load(case / "0.in.npz").values())
 
 
 def predictor_for(model: Path) -> "inference.Predictor":
@@ -43,28 +43,13 @@ def predictor_for(model: Path) -> "inference.Predictor":
     return inference.create_predictor(config)
 
 
-def run_calls(case: Path, model: Path) -> Outcome:
-    facts = json.loads((case / "case.json").read_text())
+def run_calls(case: Path, model: Path) -> Iterator[list[NDArray[Any]]]:
     predictor = predictor_for(model)
-    for call in range(len(list(case.glob("*.in.npz")))):
-        inputs, answers = np.load(case / f"{call}.in.npz"), np.load(case / f"{call}.out.npz")
+    for inputs in map(np.load, calls_of(case)):
         for name in predictor.get_input_names():
             predictor.get_input_handle(name).copy_from_cpu(inputs[name])
         predictor.run()
-        outputs = [predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()]
-        if len(outputs) != len(answers):
-            return "wrong", f"{len(outputs)} outputs, not {len(answers)}"
-        for place, found in enumerate(outputs):
-            expected = answers[str(place)]
-            if (found.dtype, found.shape) != (expected.dtype, expected.shape):
-                return (
-                    "wrong",
-                    f"call {call}, output {place}: {found.dtype}{found.shape}, not {expected.dtype}{expected.shape}",
-                )
-            rtol, atol = (facts.get("rtol", 1e-4), facts.get("atol", 1e-5)) if found.dtype.kind == "f" else (0, 0)
-            if not np.allclose(found, expected, rtol, atol, equal_nan=True):
-                return "wrong", f"call {call}, output {place}: other values"
-    return "right", ""
+        yield [predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()]
 
 
 def report_calls(case: Path, model: Path, pipe: Connection) -> None:
@@ -72,9 +57,9 @@ def report_calls(case: Path, model: Path, pipe: Connection) -> None:
     for stream in (sys.stdout, sys.stderr):
         os.dup2(log, stream.fileno())
     try:
-        pipe.send(run_calls(case, model))
+        pipe.send(compare(case, run_calls(case, model)))
     except Exception as error:  # Paddle raises many kinds.
-        pipe.send(("failed", " ".join(str(error).split("Error Message Summary:")[-1].split())[-400:]))
+        pipe.send(Outcome("refused", "by Paddle: " + str(error).split("Error Message Summary:")[-1].strip("-\n ")))
 
 
 def outcome_of(case: Path, pirogue: str) -> Outcome:
@@ -84,38 +69,31 @@ def outcome_of(case: Path, pirogue: str) -> Outcome:
             [pirogue, "translate", model_of(case), "-o", model], capture_output=True, text=True, check=False
         )
         if done.returncode:
-            return "refused", done.stderr.replace(scratch, "").strip()
+            return Outcome("refused" if done.returncode == 1 else "failed", done.stderr)
         # In a process of its own, since Paddle may abort or hang.
         receiver, sender = multiprocessing.Pipe(duplex=False)
         process = multiprocessing.get_context("fork").Process(target=report_calls, args=(case, model, sender))
         process.start()
         process.join(SECONDS_A_CASE)
         process.kill()
-        outcome: Outcome = receiver.recv() if receiver.poll() else ("failed", "Paddle crashed or hung")
+        outcome: Outcome = receiver.recv() if receiver.poll() else Outcome("refused", "Paddle crashed or hung")
         return outcome
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(prog="python -m scripts.run_in_paddle", description=__doc__)
     parser.add_argument("folders", nargs="+", type=Path, help="cases, or folders of them")
     parser.add_argument("--pirogue", default="build/bin/pirogue")
-    parser.add_argument("--share", type=float, default=0.95, help="of the cases that must be right; none may be wrong")
+    parser.add_argument("--refusals", default=f"cases-as-{SUFFIX[1:]}", metavar="NAME", help="of the list to expect")
     options = parser.parse_args()
-    cases = [path.parent for folder in options.folders for path in sorted(folder.rglob("case.json"))]
-    cases = [case for case in cases if (model_of(case).suffix == ".json") != IS_PADDLE_3 and not has_lod(case)]
+    cases = {
+        name: case
+        for name, case in cases_in(options.folders).items()
+        if (model_of(case).suffix == ".json") != IS_PADDLE_3 and suits_predictor(case)
+    }
     if not cases:
         parser.error(f"there is no case to convert to {SUFFIX}")
-    counts: collections.Counter[str] = collections.Counter()
-    for case in cases:
-        verdict, reason = outcome_of(case, options.pirogue)
-        counts[verdict] += 1
-        if reason:
-            print(f"{case.parent.name}/{case.name}: {verdict}: {reason}", flush=True)
-    print(
-        f"Paddle {paddle.__version__}:",
-        ", ".join(f"{counts[verdict]} {verdict}" for verdict in ("right", "refused", "failed", "wrong")),
-    )
-    return int(counts["wrong"] > 0 or counts["right"] < options.share * len(cases))
+    return report(options.refusals, ((name, outcome_of(case, options.pirogue)) for name, case in cases.items()))
 
 
 if __name__ == "__main__":

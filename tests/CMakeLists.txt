@@ -53,9 +53,12 @@ target_link_libraries(pirogue_examples PRIVATE pirogue)
 
 if(PIROGUE_PYTHON)
   find_package(Python REQUIRED COMPONENTS Interpreter)
-  add_test(NAME Python COMMAND ${Python_EXECUTABLE} -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/python)
+  # Those that need PyTorch are `make test-torch`.
+  add_test(NAME Python COMMAND ${Python_EXECUTABLE} -m pytest -q tests/python --ignore-glob=*/test_torch_*.py)
+  add_test(NAME RandomGraphs COMMAND ${Python_EXECUTABLE} -m tests.random_graphs --count 300)
   set(variables ${environment} PYTHONPATH=${PROJECT_BINARY_DIR}/python PIROGUE_PLUGINS=${CMAKE_CURRENT_BINARY_DIR}/plugins)
-  set_tests_properties(Python PROPERTIES TIMEOUT 400 ENVIRONMENT "${variables}")
+  set_tests_properties(Python RandomGraphs PROPERTIES TIMEOUT 400 ENVIRONMENT "${variables}"
+                                                      WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endif()
 
 # What generates code or picks an instruction set, once more as an older CPU would run it.

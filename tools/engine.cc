@@ -14,6 +14,7 @@
 #include "dialects/paddle/paddle.h"
 #include "dialects/tensor/tensor.h"
 #include "executor/pipeline.h"
+#include "kernels/fork.h"
 #include "kernels/ranks.h"
 #include "kernels/reference/reference.h"
 #include "pir/pass_manager.h"
@@ -85,6 +86,7 @@ Ranks& join_ranks() {
 }
 
 Engine::Engine(const EngineOptions& options) : registry_(options.kernels) {
+  const ForkGuard guard;
   add_generic_passes(context_);
   for (const auto dialect :
        {autodiff::dialect, cf::dialect, expr::dialect, tensor::dialect, paddle::dialect, kernel::dialect}) {

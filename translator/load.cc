@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dialects/autodiff/programs.h"
+#include "dialects/cf/defaults.h"
 #include "pir/clone.h"
 #include "pir/parser.h"
 #include "pir/text.h"
@@ -10,6 +11,7 @@
 #include "translator/legacy/reader.h"
 #include "translator/lfs.h"
 #include "translator/onnx/read/reader.h"
+#include "translator/paddle/input_types.h"
 #include "translator/pir_file/pir_file.h"
 
 namespace pirogue {
@@ -61,6 +63,28 @@ Path find_program(const Path& path) {
   fail("this is not a model: neither a Paddle program, nor ONNX, nor .pir text");
 }
 
+void separate_defaults(SourceModel& model) {
+  if (!model.program || !cf::has_defaults(*model.program)) return;
+  model.with_defaults = std::move(model.program);
+  model.program = cf::fold_defaults(*model.with_defaults);
+}
+
+void pin_shapes(Program& program, const std::map<std::string, Shape>& shapes) {
+  std::map<std::string, int64_t> ranks;
+  for (const Value* input : inputs_of_any_rank(program)) {
+    const auto pinned = shapes.find(input->name());
+    if (pinned == shapes.end() || std::ssize(pinned->second) == input->type().rank()) continue;
+    ranks[input->name()] = std::ssize(pinned->second);
+  }
+  set_input_ranks(program, ranks);
+  program = with_input_shapes(program, shapes);
+}
+
+void adapt(Program& program, const Path& file, const LoadOptions& options) {
+  if (!options.shapes.empty()) pin_shapes(program, options.shapes);
+  if (options.gradients) at_place(file.string(), [&] { autodiff::add_gradients(program, *options.gradients); });
+}
+
 SourceModel read(Context& context, const Path& file, std::string_view bytes, const LoadOptions& options) {
   SourceModel model = at_place(file.string(), [&] {
     if (looks_like_program_text(bytes)) return pir_file::read(context, file, bytes, options);
@@ -69,10 +93,9 @@ SourceModel read(Context& context, const Path& file, std::string_view bytes, con
     if (legacy::looks_like_program(bytes)) return legacy::read(context, file, bytes, options);
     fail_as_other_file(bytes);
   });
-  if (model.program && !options.shapes.empty()) model.program = with_input_shapes(*model.program, options.shapes);
-  if (model.program && options.gradients) {
-    at_place(file.string(), [&] { autodiff::add_gradients(*model.program, *options.gradients); });
-  }
+  at_place(file.string(), [&] { separate_defaults(model); });
+  if (model.program) adapt(*model.program, file, options);
+  if (model.with_defaults) adapt(*model.with_defaults, file, options);
   return model;
 }
 
@@ -93,6 +116,16 @@ SourceModel open_model_bytes(Context& context, std::string_view bytes, const Loa
 Program take_program(SourceModel& model, const Path& path) {
   if (!model.program) fail("{}: unsupported ops: {}", path.string(), join(model.summary.unsupported_ops));
   return std::move(*model.program);
+}
+
+Program take_source(SourceModel& model, const Path& path) {
+  return model.with_defaults ? std::move(*model.with_defaults) : take_program(model, path);
+}
+
+SourceModel model_of(Program program) {
+  SourceModel model = {.program = std::move(program)};
+  separate_defaults(model);
+  return model;
 }
 
 Program load(Context& context, const Path& path, const LoadOptions& options) {

@@ -18,5 +18,10 @@ Program load(Context& context, const Path& path, const LoadOptions& options = {}
 
 /// The program of a model that was opened from `path`.
 Program take_program(SourceModel& model, const Path& path);
+/// The same, but any inputs that have defaults are still inputs.
+Program take_source(SourceModel& model, const Path& path);
+
+/// For a program that no file holds.
+SourceModel model_of(Program program);
 
 }  // namespace pirogue

@@ -37,6 +37,13 @@ struct SourceModel {
   std::optional<Program> program;
   /// Where Paddle's weights were read from.
   std::optional<Path> weights_path;
+  /// If some inputs have defaults: the program in which they are inputs. In `program` they are constants.
+  std::optional<Program> with_defaults;
+  /// That of the model which was saved as this file.
+  DType precision = DType::F32;
+
+  /// f32 stands for no wish.
+  DType precision_under(DType asked) const { return asked == DType::F32 ? precision : asked; }
 };
 
 struct LoadOptions {

@@ -2,6 +2,7 @@
 
 #include "dialects/paddle/transforms/restate.h"
 #include "pir/clone.h"
+#include "translator/dropped_checks.h"
 #include "translator/json/writer.h"
 #include "translator/legacy/writer.h"
 #include "translator/onnx/write/writer.h"
@@ -11,11 +12,17 @@
 
 namespace pirogue {
 
-void save(const Program& program, const Path& path, const std::optional<Path>& weights_in_use,
-          std::optional<int64_t> opset) {
-  if (path.extension() == ".onnx") return onnx::write(program, path, opset.value_or(onnx::kUsualOpset));
+Strings save(const Program& program, const Path& path, const std::optional<Path>& weights_in_use,
+             std::optional<int64_t> opset) {
+  if (path.extension() == ".onnx") {
+    onnx::write(program, path, opset.value_or(onnx::kUsualOpset));
+    return dropped_checks(program, true);
+  }
   if (opset) fail("cannot write {}: only ONNX has opsets", path.string());
-  if (path.extension() == ".pir") return pir_file::write(program, path);
+  if (path.extension() == ".pir") {
+    pir_file::write(program, path);
+    return {};
+  }
   const bool is_json = path.extension() == ".json";
   if (!is_json && path.extension() != ".pdmodel") {
     fail("cannot write {}: the name must end in .pir, .pdmodel, .json or .onnx", path.string());
@@ -28,6 +35,7 @@ void save(const Program& program, const Path& path, const std::optional<Path>& w
     return is_json ? json::text_of(restated, weights) : legacy::bytes_of(restated, weights);
   });
   write_with_weights(path, bytes, weights, weights_in_use);
+  return dropped_checks(program, false);
 }
 
 }  // namespace pirogue

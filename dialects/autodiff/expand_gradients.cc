@@ -104,13 +104,16 @@ class Expander {
 void answer_requests(Program& program) {
   Expander(program).answer_all(nullptr, program.body().terminator());
   for (Operation* op : all_ops(program.body())) {
-    if (is_ours(op)) replace(*op, Values(op->operands()));
+    if (is_ours(op) && !op->is("autodiff.stop")) replace(*op, Values(op->operands()));
   }
 }
 
 void expand_gradients(Program& program) {
   if (std::ranges::none_of(all_ops(program.body()), is_ours)) return;
   answer_requests(program);
+  for (Operation* op : all_ops(program.body())) {
+    if (is_ours(op)) replace(*op, Values(op->operands()));
+  }
   cf::merge_branches(program.body());
   eliminate_dead_code(program.body());
   cf::refine_types(program.body());

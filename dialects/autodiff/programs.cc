@@ -6,11 +6,13 @@
 #include "dialects/autodiff/expand_gradients.h"
 #include "dialects/autodiff/packed_lists.h"
 #include "dialects/autodiff/recomputation.h"
+#include "dialects/cf/defaults.h"
 #include "dialects/cf/lists.h"
 #include "dialects/cf/state.h"
 #include "dialects/cf/transforms/refine_types.h"
 #include "pir/cleanup.h"
 #include "pir/clone.h"
+#include "pir/pass_manager.h"
 #include "pir/text.h"
 #include "pir/walk.h"
 
@@ -60,6 +62,12 @@ class Splitter {
     const Values gradients(outputs.begin() + output_count, outputs.begin() + all_names.size());
     const size_t seed_count = backward_.inputs().size();
 
+    // A value is measured where it is made, which for a seed is at the very start.
+    for (const Value* seed : std::span(forward_.inputs()).last(seed_count)) {
+      for (const Use& use : seed->uses()) {
+        if (!use.user->parent() && use.user->is_before(first)) use.user->move_before(*first.next());
+      }
+    }
     std::vector<Operation*> ops;
     for (Operation* op = &first; !op->has(Trait::Terminator); op = op->next()) ops.push_back(op);
     provide_for(ops, gradients);
@@ -70,6 +78,11 @@ class Splitter {
 
     forward_.body().terminator().set_operands(outputs_);
     forward_.set_output_names(names_);
+    // Those with an effect are not dead code.
+    while (!ops.empty()) {
+      ops.back()->erase();
+      ops.pop_back();
+    }
     eliminate_dead_code(forward_.body());
     for (size_t i = 0; i < seed_count; ++i) forward_.body().erase_argument(forward_.inputs().size() - 1);
     return {std::move(forward_), std::move(backward_)};
@@ -123,7 +136,7 @@ void add_gradients(Program& program, const Strings& names) {
   Strings output_names = program.output_names();
   for (const std::string& name : names) inputs.push_back(value_named(program, name));
   for (Value* input : names.empty() ? program.inputs() : Values{}) {
-    if (is_differentiable(input->type())) inputs.push_back(input);
+    if (is_differentiable(input->type()) && !cf::has_default(input)) inputs.push_back(input);
   }
   if (inputs.empty()) fail("no input holds floats; name the variables to take gradients for");
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -145,7 +158,7 @@ void add_gradients(Program& program, const Strings& names) {
   program.set_output_names(output_names);
 }
 
-Halves split_gradients(const Program& program, const Strings& names) {
+Halves split_gradients(const Program& program, const Strings& names, const Strings& lowerings) {
   Program whole = clone(program);
   add_gradients(whole, names);
   // What the request becomes will follow this op, which lives for as long as it is returned.
@@ -155,6 +168,7 @@ Halves split_gradients(const Program& program, const Strings& names) {
   returned.push_back(border);
   end.set_operands(returned);
   answer_requests(whole);
+  PassManager(whole.context(), lowerings).run(whole);
   eliminate_dead_code(whole.body());
   cf::refine_types(whole.body());
   const size_t seed_count = whole.inputs().size() - program.inputs().size();

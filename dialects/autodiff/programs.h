@@ -9,7 +9,7 @@ namespace pirogue::autodiff {
 inline constexpr std::string_view kGradientSuffix = "@GRAD";
 
 /// Adds an input for the gradient of each float output, and an output for that of each input, weight, state variable
-/// or other value that is named. No names means the float inputs.
+/// or other value that is named. No names means the float inputs that have no default.
 void add_gradients(Program& program, const Strings& names);
 
 /// The two halves of such a program, between which a caller may do what it likes.
@@ -19,6 +19,7 @@ struct Halves {
   /// Takes the gradients of the float outputs, and then those values, by their names. Gives the gradients asked for.
   Program backward;
 };
-Halves split_gradients(const Program& program, const Strings& names);
+/// `lowerings` are passes that replace ops where they stand. They run before it is decided what to save.
+Halves split_gradients(const Program& program, const Strings& names, const Strings& lowerings = {});
 
 }  // namespace pirogue::autodiff

@@ -37,7 +37,7 @@ class Planner {
  private:
   static bool is_cheap(const Operation& op) {
     return op.has(Trait::Constant | Trait::View | Trait::Elementwise | Trait::Measures) || op.is("tensor.broadcast") ||
-           op.is("tensor.transpose");
+           op.is("tensor.transpose") || op.is("autodiff.stop");
   }
   bool is_at_hand(const Value* value) const { return value->block() != &block_ || at_hand_.contains(value); }
 

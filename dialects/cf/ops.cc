@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "dialects/cf/cf.h"
+#include "dialects/cf/defaults.h"
 #include "dialects/cf/state.h"
 #include "dialects/cf/transforms/hoist_invariants.h"
 #include "dialects/cf/transforms/merge_branches.h"
@@ -161,6 +162,7 @@ Dialect dialect() {
                  {"refine-types", "Recompute every type, and leave a region that cannot work to fail if it runs",
                   on_body(refine_types)}},
   };
+  add_default_op(dialect);
   add_list_ops(dialect);
   add_state_ops(dialect);
   return dialect;

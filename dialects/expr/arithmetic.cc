@@ -35,7 +35,7 @@ std::string_view called_op(const Operation& call) {
 void infer_call(Inference& c) {
   common_operand_type(c, 0);
   const Meaning* meaning = meaning_of(c.op());
-  if (!meaning || !meaning->is_in_libm ||
+  if (!meaning || !meaning->is_in_libm || !is_float(c.operand(0).type.dtype()) ||
       c.op().context().op(fmt::format("expr.{}", called_op(c.op()))).operands.least != c.operand_count()) {
     fail("there is no function {} of these operands", quote(c.attr("callee").as_string()));
   }
@@ -98,6 +98,17 @@ using U = uint64_t;
 
 I wrapping(U bits) { return static_cast<I>(bits); }
 I negate(I a) { return wrapping(0 - U(a)); }
+
+U unsigned_power(U base, U exponent) {
+  U result = 1;
+  for (; exponent != 0; exponent >>= 1, base *= base) result *= exponent & 1 ? base : 1;
+  return result;
+}
+
+// A negative power is a fraction, and so 0, unless the base is 1 or -1.
+I signed_power(I base, I exponent) {
+  return exponent < 0 && base != 1 && base != -1 ? 0 : wrapping(unsigned_power(base, exponent));
+}
 
 }  // namespace
 
@@ -189,7 +200,8 @@ void add_arithmetic_ops(Dialect& dialect) {
                  [](U a, U b) { return b > 63 ? 0 : a >> b; }});
 
   add("fma",   3, {[](F a, F b, F c) { return a * b + c; }});  // rounded once or twice, as the target likes
-  add("pow",   2, libm([](F a, F b, F) { return std::pow(a, b); }));
+  add("pow",   2, {.on_floats = [](F a, F b, F) { return std::pow(a, b); },
+                   .on_signed = signed_power, .on_unsigned = unsigned_power, .is_in_libm = true});
   add("sqrt",  1, {[](F a, F, F) { return std::sqrt(a); }});
   add("floor", 1, {[](F a, F, F) { return std::floor(a); }});
   add("ceil",  1, {[](F a, F, F) { return std::ceil(a); }});

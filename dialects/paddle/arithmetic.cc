@@ -39,6 +39,13 @@ Value* apply_target(Lowering& l, const Values& operands) {
 
 Values binary(Lowering& l) { return {apply_target(l, aligned_operands(l))}; }
 
+/// A sum or a product, which of bools is a bool.
+Values accumulation(Lowering& l) {
+  const Values operands = aligned_operands(l);
+  if (operands[0]->dtype() != DType::Bool) return {apply_target(l, operands)};
+  return {l(l.row().target == "add" ? "tensor.or" : "tensor.and", operands)};
+}
+
 Values swapped(Lowering& l) {
   const Values operands = aligned_operands(l);
   return {apply_target(l, {operands[1], operands[0]})};
@@ -141,9 +148,9 @@ Row elementwise(std::string_view type, Values (*lower)(Lowering&), std::string_v
 
 Rows arithmetic_rows() {
   return {
-      elementwise("elementwise_add", binary, "add", "add {-axis}"),
+      elementwise("elementwise_add", accumulation, "add", "add {-axis}"),
       elementwise("elementwise_sub", binary, "sub", "subtract {-axis}"),
-      elementwise("elementwise_mul", binary, "mul", "multiply {-axis}"),
+      elementwise("elementwise_mul", accumulation, "mul", "multiply {-axis}"),
       elementwise("elementwise_div", division, "div", "divide {-axis}"),
       elementwise("elementwise_floordiv", division, "floor_div", "floor_divide {-axis}"),
       elementwise("elementwise_mod", division, "mod", "remainder {-axis}"),

@@ -31,6 +31,10 @@ Values fc(Lowering& l) {
   return {activation.empty() ? result : result.apply("relu")};
 }
 
+Values linear(Lowering& l) {
+  return {matmul(term(l, "X"), term(l, "Weight", 2), l.flag("transpose_weight")) + term(l, "Bias")};
+}
+
 Values bilinear(Lowering& l) {
   return {plus_bias(l, tensor::einsum_of(l, "bi,kij,bj->bk", {l.input("X"), l.input("Weight"), l.input("Y")}))};
 }
@@ -133,6 +137,7 @@ Rows linear_algebra_rows() {
        {{"in_num_col_dims", 1}, {"activation_type", ""}, {"padding_weights", false}},
        fc,
        {"(Input, W, Bias?)"}},
+      {"linear_v2", {"X", "Weight", "Bias"}, {"Out"}, {{"transpose_weight", false}}, linear, {"", "-"}},
       {"bilinear_tensor_product",
        {"X", "Y", "Weight", "Bias"},
        {"Out"},

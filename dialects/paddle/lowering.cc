@@ -64,7 +64,8 @@ Value* Lowering::optional_sizes(Slots slots) {
     if (parts.empty()) continue;
     for (Value*& part : parts) {
       // A list holds one-element tensors, whatever their types can prove.
-      part = tensor::cast(*this, parts.size() > 1 ? reshape(part, {1}) : (*this)("tensor.flatten", {part}), DType::I64);
+      part = parts.size() > 1 ? reshape(part, {1}) : (*this)("tensor.flatten", {part});
+      if (part->dtype() != DType::I64) part = (*this)("tensor.cast", {part}, {{"to", DType::I64}, {"of_sizes", true}});
     }
     return (*this)("tensor.concat", parts);
   }

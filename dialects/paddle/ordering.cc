@@ -69,6 +69,7 @@ Values cumprod(Lowering& l) {
 
 Values cumsum(Lowering& l) {
   Term terms = term(l, "X");
+  // No Paddle does this, but stored .pir files ask for it.
   if (l.flag("widens_integers") && !is_float(terms.dtype())) terms = terms.cast(DType::I64);
   return on_list(l, l.flag("flatten") ? terms.flatten() : terms, [&](Value* x) {
     const auto along = [&](Builder& b, int64_t axis) { return Values{scan(l, {b, x}, "sum", axis)}; };
@@ -101,7 +102,7 @@ Rows ordering_rows() {
        {"Out"},
        {{"axis", -1}, {"flatten", false}, {"exclusive", false}, {"reverse", false}, {"widens_integers", false}},
        cumsum,
-       {"(X, @axis) {widens_integers==true}", "{-widens_integers}"}},
+       {"(X, @axis) {-widens_integers}", "{-widens_integers}"}},
       {"cumprod",
        {"X"},
        {"Out"},

@@ -1,4 +1,4 @@
-// Norms, and tests on the elements or the shape of a tensor.
+// Norms, variances, and tests on the elements or the shape of a tensor.
 
 #include <charconv>
 #include <cmath>
@@ -44,6 +44,23 @@ Values renorm(Lowering& l) {
 }
 
 Values squared_norm(Lowering& l) { return {(term(l, "X") * term(l, "X")).total("sum").flatten()}; }
+
+/// No axes means all. The attribute `unbiased` only repeats what `correction` says.
+Values variance(Lowering& l) {
+  const Term x = term(l, "X").widened();
+  const bool is_scalar = x.type().has_rank() && x.rank() == 0;
+  const Ints axes = is_scalar ? Ints{} : l.ints("axis");
+  Term count = axes.empty() ? x.count() : x.integer(1);
+  for (const int64_t axis : axes) count = count * x.size(axis);
+  // As on Paddle's CPU, the variance of nothing is NaN, and that with no degree of freedom is 0.
+  const Term freedom = x.like(count) - l.real("correction");
+  const Term divisor = select(count == 0, 0, select(freedom > 0, freedom, INFINITY));
+  const Term deviation = x - x.reduce("mean", axes), spread = (deviation * deviation).reduce("sum", axes) / divisor;
+  // The select gives equal elements a gradient of 0.
+  const Term result =
+      (l.row().type == "std" ? select(spread == 0, 0, sqrt(spread)) : spread).cast(l.input("X")->dtype());
+  return {l.flag("keepdim") ? result : axes.empty() ? result.reshape({}) : result.squeeze(axes)};
+}
 
 Values classify(Lowering& l) {
   const Term x = term(l, "X").as_real();
@@ -91,7 +108,11 @@ Rows statistic_rows() {
   const AttrDef as_vector = {kScalarAsVector, false};
   const std::vector<std::string_view> compared = {"Input", "Other", "Rtol", "Atol"};
   const std::vector<AttrDef> closeness = {{"rtol", "1e-5"}, {"atol", "1e-8"}, {"equal_nan", false}, as_vector};
+  const std::vector<AttrDef> moments = {{"axis", Ints{}}, {"keepdim", false}, {"correction", 1.0}};
+  const Spelling of_moments = {"{axis:i64, unbiased~true, correction:f64}", "-"};
   return {
+      {"var", {"X"}, {"Out"}, moments, variance, of_moments},
+      {"std", {"X"}, {"Out"}, moments, variance, of_moments},
       {"p_norm",
        {"X"},
        {"Out"},

@@ -5,6 +5,7 @@
 #include "dialects/expr/expr.h"
 #include "dialects/tensor/elementwise_table.h"
 #include "dialects/tensor/ops.h"
+#include "dialects/tensor/wrapping.h"
 
 namespace pirogue::tensor {
 namespace {
@@ -23,13 +24,19 @@ Type broadcast_operands(const Inference& c, DType dtype) {
 
 std::optional<Dims> follow_sizes(const Inference& c, const ElementwiseRow& row) {
   if (!row.on_sizes) return std::nullopt;
-  const auto &left = c.operand(0).elements, &right = c.operand(1).elements;
+  // Only these commute with wrapping, and an i32 can be wrapped once at the end.
+  const bool is_modular =
+      c.tensor(0).dtype() == DType::I32 && (row.name == "add" || row.name == "sub" || row.name == "mul");
+  const auto elements_of = [&](size_t i) {
+    return is_modular ? c.operand(i).elements : unwrapped_elements(c.operand(i));
+  };
+  const auto left = elements_of(0), right = elements_of(1);
   if (!left || !right || left->empty() || right->empty()) return std::nullopt;
   Dims elements;
   for (size_t i = 0; i < std::max(left->size(), right->size()); ++i) {
     elements.push_back(row.on_sizes((*left)[i % left->size()], (*right)[i % right->size()]));
   }
-  return elements;
+  return is_modular ? elements : unwrapped_elements({c.tensor(0), elements});
 }
 
 void infer_row(Inference& c) {
@@ -94,7 +101,11 @@ bool is_sensitive_cast(const Operation& op) {
   return is_integer(op.operand(0)->dtype()) && size_of(op.operand(0)->dtype()) > 1;
 }
 
-void infer_cast(Inference& c) { c.add_result(c.tensor(0).with_dtype(c.attr("to").as_dtype()), c.operand(0).elements); }
+void infer_cast(Inference& c) {
+  const DType to = c.attr("to").as_dtype();
+  const bool keeps_elements = to == DType::I32 || c.attr("of_sizes").as_bool();
+  c.add_result(c.tensor(0).with_dtype(to), keeps_elements ? c.operand(0).elements : unwrapped_elements(c.operand(0)));
+}
 
 Values cast_gradient(const Backward& g) { return {g.x().like(g.dy())}; }
 
@@ -122,9 +133,10 @@ void add_elementwise_ops(Dialect& dialect) {
                            .is_sensitive = is_sensitive_row,
                            .details = std::make_shared<ElementwiseRow>(row)});
   }
+  // With `of_sizes`, the elements are the sizes of a tensor, and so are taken not to have wrapped around.
   dialect.ops.push_back({.name = "tensor.cast",
                          .operands = 1,
-                         .attrs = {{"to", Kind::DType}},
+                         .attrs = {{"to", Kind::DType}, {"of_sizes", false}},
                          .traits = Trait::Elementwise,
                          .infer = infer_cast,
                          .simplify =

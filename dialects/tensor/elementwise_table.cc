@@ -33,9 +33,9 @@ Scalar mod(const Element& e) {
   return select(rounded_up(remainder, e.y), remainder + e.y, remainder);
 }
 
-Scalar power(const Element& e) {
-  if (is_float(e.x.dtype())) return Scalar::apply("pow", {e.x, e.y});
-  return Scalar::apply("pow", {e.x.cast(DType::F64), e.y.cast(DType::F64)});
+// The formula has a value for a divisor of 0 too, so folding it would drop the check on one that may be.
+Dim mod_of_sizes(const Dim& a, const Dim& b) {
+  return provably_less(0, b) || provably_less(b, 0) ? a - a / b * b : Dim::unknown();
 }
 
 Scalar gelu(const Element& e) {
@@ -116,12 +116,12 @@ std::vector<ElementwiseRow> elementwise_rows() {
        {}, false, nullptr, 1},  // integers truncate
       sensitive({"floor_div", 2, Numbers, floor_div, nullptr, {}, false, [](D a, D b) { return a / b; }}),
       sensitive({"mod", 2, Numbers, mod, [](P p) { return Terms{p.d, p.times(-floor(p.x / p.y))}; },
-                 {}, false, [](D a, D b) { return a - a / b * b; }}),
+                 {}, false, mod_of_sizes}),
       {"min", 2, Numbers, [](E e) { return Scalar::apply("minimum", {e.x, e.y}); },
        [](P p) { return either(p, p.x < p.y); }, {}, false, pirogue::min},
       {"max", 2, Numbers, [](E e) { return Scalar::apply("maximum", {e.x, e.y}); },
        [](P p) { return either(p, p.x > p.y); }, {}, false, pirogue::max},
-      sensitive({"pow", 2, Numbers, power, power_gradient, {}, false, nullptr, 1}),
+      sensitive({"pow", 2, Numbers, same_name, power_gradient, {}, false, nullptr, 1}),
       {"clamp", 3, Numbers, [](E e) { return clamp(e.x, e.y, e.z); }, clamp_gradient},
 
       {"less", 2, Anything, [](E e) { return e.x < e.y; }, nullptr, {}, true},

@@ -102,7 +102,8 @@ Values layer_norm_gradient(const Backward& g) {
 }  // namespace
 
 void add_reduction_ops(Dialect& dialect) {
-  // Reduced axes stay, with size 1. No axes means all. On bools, min is "all" and max is "any".
+  // Reduced axes stay, with size 1. No axes means all. On bools, min is "all" and max is "any". The max of
+  // nothing is the lowest value of its type, and the min the highest.
   dialect.ops.push_back({.name = "tensor.reduce",
                          .operands = 1,
                          .attrs = {{"kind", Kind::String}, {"axes", Ints{}}},

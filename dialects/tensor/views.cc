@@ -30,12 +30,50 @@ Dims with_zeros_copied(const Inference& c, Dims dims, const Dim& count) {
   return dims;
 }
 
+/// Whether `multiple` is zero wherever `size` is.
+bool vanishes_with(const Dim& multiple, const Dim& size) {
+  if (size.is_constant()) return size != 0 || multiple == 0;
+  if (const auto name = size.symbol_name()) {
+    return multiple.substitute([&](const std::string& each) { return each == *name ? 0 : Dim::symbol(each); }) == 0;
+  }
+  const auto [kind, operands] = size.parts();
+  const bool is_zero_with_an_operand = kind == Dim::Parts::Kind::Product || kind == Dim::Parts::Kind::Broadcast;
+  return provably_equal(multiple / size * size, multiple) ||
+         (is_zero_with_an_operand &&
+          std::ranges::all_of(operands, [&](const Dim& each) { return vanishes_with(multiple, each); }));
+}
+
+/// `sizes`, with an unknown for each symbolic one that may come to a -1 or a 0 and then stand for another size.
+Dims without_doubtful_sizes(const Inference& c, const Dims& sizes, const Dim& count) {
+  const Type& x = c.tensor(0);
+  // A -1 is an error beside another, and in sizes that already multiply to the count.
+  const bool has_minus_one = std::ranges::count(sizes, -1) > 0, is_count = provably_equal(product(sizes), count);
+  const auto may_be_inferred = [&](const Dim& size) {
+    const bool is_of_operand = x.has_rank() && std::ranges::count(x.dims(), size) > 0;
+    return !has_minus_one && !is_count && !size.is_nonnegative() && !is_of_operand;
+  };
+  const auto may_be_copied = [&](const Dim& size, int64_t axis) {
+    if (!c.attr("zero_copies").as_bool() || provably_less(0, size)) return false;
+    if (c.attr("unless_empty").as_bool() && vanishes_with(count, size)) return false;
+    if (!x.has_rank()) return true;
+    if (axis >= x.rank() || vanishes_with(x.dim(axis), size)) return false;
+    // The operand is then empty, so a copied size is an error unless another size is zero too.
+    return !is_count || std::ranges::count_if(sizes, [&](const Dim& other) { return vanishes_with(other, size); }) > 1;
+  };
+  Dims dims = sizes;
+  for (int64_t axis = 0; axis < std::ssize(dims); ++axis) {
+    Dim& size = dims[axis];
+    if (!size.is_constant() && (may_be_inferred(size) || may_be_copied(size, axis))) size = Dim::unknown();
+  }
+  return dims;
+}
+
 void infer_reshape(Inference& c) {
   const Type& x = c.tensor(0);
   const auto wanted = c.sizes(1);
   if (!wanted) return add_unranked_view(c);
   const Dim count = x.has_rank() ? product(x.dims()) : Dim::unknown();
-  Dims dims = with_zeros_copied(c, *wanted, count);
+  Dims dims = with_zeros_copied(c, without_doubtful_sizes(c, *wanted, count), count);
   if (const auto open = std::ranges::find(dims, -1); open != dims.end()) {
     *open = 1;
     const Dim known = product(dims);

@@ -114,8 +114,8 @@ void add_window_ops(Dialect& dialect) {
   add_convolution("tensor.conv_input_gradient", 3, {output_padding, transposed}, infer_gradient);
   add_convolution("tensor.conv_filter_gradient", 3, {output_padding, transposed}, infer_gradient);
 
-  // A mean divides by the number of elements under the window; with `count_pads`, padding counts among them.
-  // As in Paddle, the padding that counts after an axis is as long as that before it.
+  // A max passes on a NaN. A mean divides by the number of elements under the window; with `count_pads`, padding counts
+  // among them. As in Paddle, the padding that counts after an axis is as long as that before it.
   const auto pooling =
       joined({{"kind", Kind::String}, {"kernel", Kind::Ints}, {"round_up", false}, {"count_pads", false}}, sliding);
   dialect.ops.push_back({.name = "tensor.pool",
@@ -123,7 +123,7 @@ void add_window_ops(Dialect& dialect) {
                          .attrs = pooling,
                          .infer = infer_window,
                          .gradient = gradient_by<pool_gradient>});
-  // The gradient of the result, and x. That of a max goes to the first of equals.
+  // The gradient of the result, and x. That of a max goes to the first of equals, or to the last NaN.
   dialect.ops.push_back({.name = "tensor.pool_gradient", .operands = 2, .attrs = pooling, .infer = infer_gradient});
 }
 

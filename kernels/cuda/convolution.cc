@@ -83,23 +83,21 @@ class Convolution {
   }
 
  private:
-  /// cuDNN's ready-made fused engines take one order of ops: convolution, residual, bias, and perhaps ReLU. Where there
+  /// cuDNN's ready-made fused engines take one order of ops: convolution, residual, bias. Where there
   /// is no residual, the output stands in for it, scaled by zero, and is then not read.
   CudnnPlan plan(const Geometry& g, const Signature& s, bool with_tail) const {
     CudnnGraph graph(Queue::of(s), s.output_dtype());
     const auto x = graph.stored(g.input), filter = graph.stored(g.filter), y = graph.stored(g.output);
-    const bool has_relu = tail_.activation() == Activation::Relu;
     const auto product = with_tail ? graph.inner(g.output) : y;
     is_transposed_ ? graph.convolve_transposed(g.sliding, x, filter, product)
                    : graph.convolve(g.sliding, x, filter, product);
     if (!with_tail) return graph.plan(allows_tf32_);
 
-    const auto with_residual = graph.inner(g.output), with_bias = has_relu ? graph.inner(g.output) : y;
+    const auto with_residual = graph.inner(g.output);
     graph.add(product, graph.stored(g.output), tail_.residual() ? 1 : 0, with_residual);
     Shape channels(g.output.size(), 1);
     channels[1] = g.output[1];
-    graph.add(with_residual, graph.stored(channels), 1, with_bias);
-    if (has_relu) graph.relu(with_bias, y);
+    graph.add(with_residual, graph.stored(channels), 1, y);
     return graph.plan(allows_tf32_);
   }
 

@@ -282,14 +282,6 @@ void CudnnGraph::add(const Descriptor& x, const Descriptor& other, float scale, 
                                  .done()));
 }
 
-void CudnnGraph::relu(const Descriptor& x, const Descriptor& y) {
-  operations_.push_back(keep(Describe(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR)
-                                 .set(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, pointwise(CUDNN_POINTWISE_RELU_FWD))
-                                 .set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, x)
-                                 .set(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, y)
-                                 .done()));
-}
-
 CudnnPlan CudnnGraph::plan(bool allows_tf32) const {
   std::vector<Descriptor> parts = kept_;
   parts.push_back(Describe(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)

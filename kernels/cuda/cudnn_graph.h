@@ -36,7 +36,6 @@ class CudnnGraph {
   void correlate(const Sliding& sliding, const Descriptor& x, const Descriptor& y, const Descriptor& filter);
   /// `x + scale * other`.
   void add(const Descriptor& x, const Descriptor& other, float scale, const Descriptor& y);
-  void relu(const Descriptor& x, const Descriptor& y);
 
   /// The first plan that the heuristics offer which is exact, repeatable, and needs no compiling. Nothing is timed.
   CudnnPlan plan(bool allows_tf32) const;

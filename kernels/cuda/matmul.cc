@@ -40,10 +40,7 @@ cudaDataType_t data_type(DType dtype) {
 }
 
 cublasLtEpilogue_t epilogue_of(const Tail& tail) {
-  if (tail.activation() == Activation::Relu) return tail.bias() ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU;
-  if (tail.activation() == Activation::TanhGelu) {
-    return tail.bias() ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
-  }
+  if (tail.has_gelu()) return tail.bias() ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
   return tail.bias() ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
 }
 

@@ -81,6 +81,7 @@ std::string type_of_size(size_t bytes) {
 std::string cuda_function(expr::LoopKernel& kernel, const fused::GpuSchedule& schedule, std::string_view name) {
   Program& loops = kernel.program;
   const size_t size_count = kernel.sizes.size();
+  expr::expand_integer_ops(loops.body());
   expr::expand_half_casts(loops.body(), DType::F32);
   const std::string type = fmt::format("{}_arguments", name);
   std::string sizes;

@@ -18,10 +18,7 @@ bool is_residual(const Operation& op) {
   return op.is("tensor.add") && provably_same_shape(op.operand(0)->type(), op.operand(1)->type());
 }
 
-Activation activation_of(const Operation& op) {
-  if (op.is("tensor.gelu") && op.attr("approximate").as_bool()) return Activation::TanhGelu;
-  return op.is("tensor.relu") ? Activation::Relu : Activation::None;
-}
+bool is_tanh_gelu(const Operation& op) { return op.is("tensor.gelu") && op.attr("approximate").as_bool(); }
 
 }  // namespace
 
@@ -35,18 +32,15 @@ std::vector<Operation*> Tail::claim(Operation& layer, Abilities abilities) {
   };
   if (!take_if([&](const Operation& op) { return is_bias(op, layer); }) && abilities.needs_bias) return ops;
   take_if(is_residual);
-  const auto is_known_activation = [&](const Operation& op) {
-    return activation_of(op) == Activation::Relu || (activation_of(op) == Activation::TanhGelu && abilities.has_gelu);
-  };
-  if (take_if(is_known_activation)) return ops;
+  if (abilities.has_gelu && take_if(is_tanh_gelu)) return ops;
   return take_if([](const Operation& op) { return op.def().formula != nullptr; }) ? std::vector{&layer} : ops;
 }
 
 Tail::Tail(const Site& site) : layer_result_(site.root().result()) {
   for (size_t i = 1; i < site.ops.size(); ++i) {
     const Operation& op = *site.ops[i];
-    activation_ = activation_of(op);
-    if (activation_ != Activation::None) continue;
+    has_gelu_ = is_tanh_gelu(op);
+    if (has_gelu_) continue;
     const Value* added = tensor::other_operand(op, site.ops[i - 1]->result());
     (is_bias(op, site.root()) ? bias_ : residual_) = std::ranges::find(site.inputs, added) - site.inputs.begin();
   }

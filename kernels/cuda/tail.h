@@ -6,10 +6,8 @@
 
 namespace pirogue::cuda {
 
-enum class Activation : uint8_t { None, Relu, TanhGelu };
-
-/// The ops after a convolution or a matmul that its library may apply on the way out: a bias, a residual and an
-/// activation, in that order, each if it is there.
+/// The ops after a convolution or a matmul that its library may apply on the way out: a bias, a residual and the
+/// tanh form of GELU, in that order, each if it is there. Not ReLU: neither library promises that a NaN survives it.
 class Tail {
  public:
   /// What a library's kernels can do.
@@ -17,7 +15,7 @@ class Tail {
     bool needs_bias = false, has_gelu = false;
   };
 
-  /// `layer` and its tail. Only `layer`, if more element-wise ops follow and the tail has no activation: the kernel for
+  /// `layer` and its tail. Only `layer`, if more element-wise ops follow and the tail has no GELU: the kernel for
   /// those takes it in at no cost.
   static std::vector<Operation*> claim(Operation& layer, Abilities abilities);
 
@@ -27,7 +25,7 @@ class Tail {
   /// Places among the site's inputs.
   std::optional<size_t> bias() const { return bias_; }
   std::optional<size_t> residual() const { return residual_; }
-  Activation activation() const { return activation_; }
+  bool has_gelu() const { return has_gelu_; }
   /// Whether the residual has the shape of the layer's result in this call too.
   bool fits(const Signature& signature) const;
 
@@ -37,7 +35,7 @@ class Tail {
  private:
   const Value* layer_result_;
   std::optional<size_t> bias_, residual_;
-  Activation activation_ = Activation::None;
+  bool has_gelu_ = false;
   Kernel generated_;
 };
 

@@ -16,6 +16,8 @@ namespace {
 
 /// Scalar operations that are worth handing to another thread.
 constexpr int64_t kWorkPerThread = 1 << 17;
+/// A run is interrupted only between parts, so a long kernel has more of them than threads.
+constexpr int64_t kWorkPerPart = 1 << 29, kMostPartsPerThread = 256;
 /// A loop with so many shares for each thread divides evenly enough.
 constexpr int64_t kSharesPerThread = 8;
 
@@ -81,6 +83,11 @@ class Parts {
     Ints sizes;
     for (const auto& size : code.sizes) sizes.push_back(size.compute(facts));
     const auto [shared_loop, count] = divide(sizes, product(facts.at(code.largest).type.dims()).value() * code.work);
+    // Parts that one thread runs in turn share their local buffers.
+    locals_.resize(std::min<int64_t>(count, ThreadLimit::current()));
+    for (std::vector<Address>& own : locals_) {
+      for (const auto& [bytes, length] : code.loops->locals) own.push_back(addresses.scratch(bytes * length(sizes)));
+    }
     for (int64_t i = 0; i < count; ++i) {
       Part& part = parts_.emplace_back(Part{sizes});
       for (size_t loop = 0; loop < code.loops->shares.size(); ++loop) {
@@ -88,22 +95,20 @@ class Parts {
       }
       for (const Value* tensor : code.tensors) part.addresses.push_back(addresses.of(tensor));
       if (!code.checks.empty()) part.addresses.push_back(addresses.scratch(sizeof(expr::Fault)));
-      for (const auto& [bytes, length] : code.loops->locals) {
-        part.addresses.push_back(addresses.scratch(bytes * length(sizes)));
-      }
-      part.buffers.resize(part.addresses.size());
+      part.buffers.resize(part.addresses.size() + code.loops->locals.size());
     }
   }
 
   void run(const Call& call) {
-    for (Part& part : parts_) {
-      std::ranges::transform(part.addresses, part.buffers.begin(),
-                             [&](const Address& address) { return address.in_call(call); });
+    const auto locate = [&](const Address& address) { return address.in_call(call); };
+    const auto run_part = [&](int64_t worker, int64_t index) {
+      Part& part = parts_[index];
+      std::ranges::transform(locals_[worker], std::ranges::transform(part.addresses, part.buffers.begin(), locate).out,
+                             locate);
       if (!code_.checks.empty()) fault_of(part) = {};
-    }
-    parallel_for(std::ssize(parts_), 1, [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) code_.loops->function(parts_[i].buffers.data(), parts_[i].sizes.data());
-    });
+      code_.loops->function(part.buffers.data(), part.sizes.data());
+    };
+    parts_.size() == 1 ? run_part(0, 0) : share_tasks(std::ssize(parts_), std::ssize(locals_), run_part);
     for (size_t i = 0; !code_.checks.empty() && i < parts_.size(); ++i) {
       const expr::Fault fault = fault_of(parts_[i]);
       if (fault.size > 0) {
@@ -113,7 +118,7 @@ class Parts {
   }
 
  private:
-  /// One thread's call.
+  /// One call of the generated function.
   struct Part {
     Ints sizes;
     std::vector<Address> addresses;
@@ -124,22 +129,24 @@ class Parts {
     return *static_cast<expr::Fault*>(part.buffers[code_.tensors.size()]);
   }
 
-  /// Which loop the threads share, and how many do: the outermost that is long enough, or else the longest.
+  /// Which loop is divided, and into how many parts: the outermost that is long enough, or else the longest.
   std::pair<size_t, int64_t> divide(const Ints& sizes, int64_t work) const {
-    const int64_t threads = std::min<int64_t>(ThreadLimit::current(), work / kWorkPerThread);
+    const int64_t threads = workers_for(work, kWorkPerThread);
+    const int64_t parts = threads * std::min(work / threads / kWorkPerPart + 1, kMostPartsPerThread);
     size_t chosen = 0;
     int64_t most = 1;
-    for (size_t loop = 0; threads > 1 && loop < code_.loops->shares.size() && most < threads * kSharesPerThread;
-         ++loop) {
+    for (size_t loop = 0; parts > 1 && loop < code_.loops->shares.size() && most < parts * kSharesPerThread; ++loop) {
       if (const int64_t shares = code_.loops->shares[loop](sizes); shares > most) {
         std::tie(chosen, most) = std::pair(loop, shares);
       }
     }
-    return {chosen, std::clamp<int64_t>(threads, 1, most)};
+    return {chosen, std::min(parts, most)};
   }
 
   const Code& code_;
   std::vector<Part> parts_;
+  /// For each thread.
+  std::vector<std::vector<Address>> locals_;
 };
 
 }  // namespace

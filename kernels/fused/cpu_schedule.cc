@@ -34,6 +34,16 @@ void tile_transposed(Nest& nest, int64_t lanes) {
   for (size_t at = last; at-- > level;) renew(nest, at, expr::reorder(nest[at]), nest.size());
 }
 
+/// Takes a sum in blocks along each loop of `pass`. Gives its innermost loop, which will make `lanes` trips at once.
+Loop with_sum_in_blocks(const Loop& pass, int64_t lanes) {
+  if (!is_float_sum(pass)) return whole_nest(pass).back();
+  for (Loop loop = pass;; loop = expr::loops_in(loop.body()).back()) {
+    const bool is_innermost = !expr::nested_loop(loop);
+    if (!few_trips(loop)) loop = expr::sum_in_blocks(loop, kTermsInBlock * (is_innermost ? lanes : 1), DType::F64);
+    if (is_innermost) return loop;
+  }
+}
+
 std::vector<Count> share_among_threads(expr::LoopKernel& kernel, int64_t granule_of_last) {
   std::vector<Count> shares;
   for (const Loop& loop : kernel.nest) {
@@ -68,8 +78,9 @@ std::vector<Count> schedule_for_cpu(expr::LoopKernel& kernel, int64_t vector_byt
   const int64_t width = has_passes ? lanes * std::max<int64_t>(kCacheLine / vector_bytes, 1) : lanes;
   std::vector<Count> shares = share_among_threads(kernel, along_rows ? 1 : width);
   if (along_rows) {
-    for (const Loop& pass : passes_of(kernel)) expr::vectorize(whole_nest(pass).back(), lanes);
+    for (const Loop& pass : passes_of(kernel)) expr::vectorize(with_sum_in_blocks(pass, lanes), lanes);
   } else if (!nest.empty()) {
+    for (const Loop& pass : has_passes ? passes_of(kernel) : Nest()) with_sum_in_blocks(pass, 1);
     for (const Loop& piece : expr::cut_at_branches(nest.back())) expr::vectorize(piece, width);
   }
   nest.clear();

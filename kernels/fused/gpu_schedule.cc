@@ -103,14 +103,17 @@ class Scheduler {
     const Nest nest = whole_nest(pass);
     Strings combiners;
     for (const Value* next : nest.back().yielded()) combiners.emplace_back(next->producer()->def().short_name());
+    const bool is_sum = is_float_sum(pass);
     const Loop whole = flatten(nest, schedule_.is_dense_along_rows);
     if (!schedule_.row_length) schedule_.row_length = trips_of(whole);
-    Operation& shared = expr::interleave(whole, thread_size(kLane), thread_size(kLanes)).op();
-    for (Value* own : shared.results()) {
-      Value* total = Builder(*shared.next())("expr.all_reduce", {own}, {{"with", combiners[own->index()]}});
+    const Loop shared = expr::interleave(whole, thread_size(kLane), thread_size(kLanes));
+    for (Value* own : shared.op().results()) {
+      Value* total = Builder(*shared.op().next())("expr.all_reduce", {own}, {{"with", combiners[own->index()]}});
       own->replace_uses_with(total);
       total->producer()->set_operand(0, own);
     }
+    // Not every GPU has f64, and a thread has only its share of the row.
+    if (is_sum) expr::sum_in_blocks(shared, kTermsInBlock, shared.op().result()->dtype());
   }
 
   void store_once(ThreadSize number) const {

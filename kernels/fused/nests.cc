@@ -67,6 +67,11 @@ bool prefers_rows(const expr::LoopKernel& kernel) {
   return merit >= steps_along(kernel.nest.back()).merit();
 }
 
+bool is_float_sum(const Loop& loop) {
+  const Values& yielded = whole_nest(loop).back().yielded();
+  return yielded.size() == 1 && is_float(yielded[0]->dtype()) && yielded[0]->producer("expr.add");
+}
+
 Count count_of(Value* value) {
   expr::IndexAlgebra algebra;
   std::map<std::string, int64_t> places;

@@ -32,6 +32,11 @@ bool prefers_rows(const expr::LoopKernel& kernel);
 /// The trips of a loop that is too short to fill a vector.
 std::optional<int64_t> few_trips(const Loop& loop);
 
+/// Terms of a sum that are added in a row. A longer sum is taken in blocks.
+inline constexpr int64_t kTermsInBlock = 256;
+/// Whether a loop of a pass carries a sum of floats.
+bool is_float_sum(const Loop& loop);
+
 /// A number that follows from a kernel's sizes.
 using Count = std::function<int64_t(const Ints& sizes)>;
 /// The count that a kernel's `value` is, which depends on nothing but sizes.

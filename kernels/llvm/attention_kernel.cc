@@ -8,6 +8,7 @@
 #include "kernels/llvm/products.h"
 #include "kernels/llvm/softmax_generator.h"
 #include "kernels/loop_nest.h"
+#include "kernels/magnitude.h"
 
 namespace pirogue::jit {
 namespace {
@@ -15,6 +16,13 @@ namespace {
 /// A block has a multiple of so many rows, which most tiles divide.
 constexpr int64_t kBlockStep = 24, kMostBlockSteps = 4, kBlockFloats = 4 << 10;
 constexpr int64_t kWorkPerThread = 1 << 17, kTasksPerThread = 4;
+/// A run is interrupted only between tasks.
+constexpr int64_t kMostWorkPerTask = int64_t{1} << 31;
+/// The weighted sum of the values is taken in pieces of so many keys.
+constexpr int64_t kKeysInPiece = 4096;
+/// Subnormal weights would slow the product that reads them. So the weights are multiplied by `kGain` and the result
+/// is divided by it, unless a value is so large that this could overflow.
+constexpr float kGain = 0x1p40, kMostValueWithGain = 0x1p80;
 
 enum Side : uint8_t { kQueries, kKeys, kValues, kBias, kResult };
 
@@ -37,8 +45,11 @@ class Attention {
         heads_(views_[kResult].shape.begin(), views_[kResult].shape.end() - 2) {
     for (View& view : views_) view.strides = view.strides_at(heads_.size() + 2);
     const int64_t heads = element_count(heads_);
-    workers_ = workers_for(heads * queries_ * keys_ * (depth_ + width_), kWorkPerThread);
-    if (workers_ > 1) parts_ = std::min((kTasksPerThread * workers_ + heads - 1) / heads, blocks());
+    const int64_t work = queries_ * keys_ * (depth_ + width_);
+    workers_ = workers_for(heads * work, kWorkPerThread);
+    if (workers_ > 1) parts_ = (kTasksPerThread * workers_ + heads - 1) / heads;
+    parts_ = std::min(std::max(parts_, work / kMostWorkPerTask), blocks());
+    if (keys_ > kKeysInPiece) mix_more_.emplace(width_, Tail::adding());
   }
 
   size_t scratch_bytes() const { return workers_ * worker_floats() * sizeof(float); }
@@ -79,7 +90,7 @@ class Attention {
       places[i] = i * spacing;
     }
     by({left.first, rows.data(), left.rows, &kOneSegment, 1, left.columns, places.data()}, packed,
-       {0, by.panel_count()}, {reinterpret_cast<std::byte*>(to)});
+       {0, by.panel_count()}, {reinterpret_cast<std::byte*>(to), {reinterpret_cast<std::byte*>(to)}});
   }
 
   /// `room` holds a row that is the same all along.
@@ -96,7 +107,13 @@ class Attention {
           *scores = values + mix_.padded_columns() * keys_;
     float* even_bias = scores + block_ * keys_;
     pack_transposed_panels({matrix(call, kKeys, head), keys_, depth_, row_step(kKeys)}, score_.panel_width(), keys);
-    pack_panels({matrix(call, kValues, head), keys_, width_, row_step(kValues)}, mix_.panel_width(), values);
+    for_each_part({0, keys_}, kKeysInPiece, [&](int64_t, Range piece) {
+      pack_panels(
+          {matrix(call, kValues, head) + piece.begin * row_step(kValues), piece.size(), width_, row_step(kValues)},
+          mix_.panel_width(), values + piece.begin * mix_.padded_columns());
+    });
+    const float gain = largest_magnitude(values, mix_.padded_columns() * keys_) <= kMostValueWithGain ? kGain : 1;
+    const float log_of_gain = std::log(gain);
     std::fill_n(even_bias, keys_, 0);
     const float *queries = matrix(call, kQueries, head), *bias = has_bias_ ? matrix(call, kBias, head) : nullptr;
     float* result = static_cast<float*>(call.outputs[0]) + offset(kResult, head);
@@ -105,10 +122,17 @@ class Attention {
       const int64_t count = std::min(block_, queries_ - first);
       multiply(score_, {queries + first * row_step(kQueries), count, depth_, row_step(kQueries)}, keys, scores, keys_);
       for (int64_t i = 0; i < count; ++i) {
-        const float sum = softmax_(scores + i * keys_, bias_of(bias, first + i, even_bias), keys_, scale_);
+        const float sum =
+            softmax_(scores + i * keys_, bias_of(bias, first + i, even_bias), keys_, scale_, gain, log_of_gain);
         if (drops_nan_ && std::isnan(sum)) std::fill_n(scores + i * keys_, keys_, 0);
       }
-      multiply(mix_, {scores, count, keys_, keys_}, values, result + first * row_step(kResult), row_step(kResult));
+      for_each_part({0, keys_}, kKeysInPiece, [&](int64_t number, Range piece) {
+        multiply(number == 0 ? mix_ : *mix_more_, {scores + piece.begin, count, piece.size(), keys_},
+                 values + piece.begin * mix_.padded_columns(), result + first * row_step(kResult), row_step(kResult));
+      });
+      for (int64_t i = first; i < first + count; ++i) {
+        multiply_in_place(result + i * row_step(kResult), width_, 1 / gain);
+      }
     }
   }
 
@@ -118,6 +142,8 @@ class Attention {
   SoftmaxFunction softmax_;
   int64_t queries_, keys_, depth_, width_, block_;
   Multiplier score_, mix_;
+  /// For the pieces after the first.
+  std::optional<Multiplier> mix_more_;
   Shape heads_;
   int64_t workers_ = 1, parts_ = 1;
 };

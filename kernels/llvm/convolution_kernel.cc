@@ -1,6 +1,7 @@
 #include <mutex>
 
 #include "dialects/tensor/tensor.h"
+#include "kernels/fork.h"
 #include "kernels/llvm/depthwise_kernel.h"
 #include "kernels/llvm/products.h"
 #include "kernels/llvm/row_readers.h"
@@ -46,39 +47,82 @@ class Convolution {
   Launch prepare(const Signature& s) {
     const tensor::Window window =
         tensor::window_of(op_, std::array{s.values.at(op_.operand(0)), s.values.at(op_.operand(1))});
-    const int64_t pixels = (window.axes[0].output * window.axes[1].output).value();
-    const std::scoped_lock lock(mutex_);
-    if (!is_planar_ && Winograd::pays(window)) {
-      if (!winograd_) winograd_.emplace(filter_, tail_);
-      return winograd_->prepare(window);
+    if (const Winograd* fast = winograd_for(window)) {
+      return fast->prepare(window, [this, window](const Call& call, const std::vector<Range>& some) {
+        convolve_some(call, window, some);
+      });
     }
-    if (!multiplier_) {
-      multiplier_.emplace(filter_.shape()[0], tail_);
-      packed_ = multiplier_->packed(filter_, WindowReader::filter_offsets(filter_.shape(), is_planar_),
-                                    multiples(filter_.shape()[0], depth_));
-    }
+    const Direct& layer = direct();
     const bool is_pointwise = !is_planar_ && tensor::keeps_pixels_apart(op_);
-    return is_pointwise ? multiply_dense(*multiplier_, tail_, packed_, window.batch.value() * pixels)
-                        : by_windows(window, pixels);
+    return is_pointwise
+               ? multiply_dense(layer.multiplier, tail_, layer.packed, window.batch.value() * pixels_of(window))
+               : by_windows(layer, window);
   }
 
  private:
-  Launch by_windows(const tensor::Window& window, int64_t pixels) const {
-    const Shares shares(*multiplier_, window.batch.value() * pixels, depth_);
-    const WindowReader read(tail_.dtype(), window, is_planar_, shares.block_rows());
+  struct Direct {
+    Multiplier multiplier;
+    Tensor packed;
+  };
+
+  static int64_t pixels_of(const tensor::Window& window) {
+    return (window.axes[0].output * window.axes[1].output).value();
+  }
+
+  const Winograd* winograd_for(const tensor::Window& window) {
+    if (is_planar_ || !Winograd::pays(window)) return nullptr;
+    const std::scoped_lock lock(mutex_);
+    if (!is_filter_judged_ && Winograd::is_safe_for(filter_)) winograd_.emplace(filter_, tail_);
+    is_filter_judged_ = true;
+    return winograd_ ? &*winograd_ : nullptr;
+  }
+
+  const Direct& direct() {
+    // It may compile in the midst of a run.
+    const ForkGuard guard;
+    const std::scoped_lock lock(mutex_);
+    if (direct_) return *direct_;
+    const Multiplier multiplier(filter_.shape()[0], tail_);
+    return direct_.emplace(
+        Direct{multiplier, multiplier.packed(filter_, WindowReader::filter_offsets(filter_.shape(), is_planar_),
+                                             multiples(filter_.shape()[0], depth_))});
+  }
+
+  /// Computes a block of pixels, numbered through the batch, in one worker's part of the scratch memory.
+  auto block_kernel(const Direct& layer, const tensor::Window& window, const WindowReader& read) const {
     const int64_t image_bytes =
         (window.axes[0].input * window.axes[1].input * window.input_channels).value() * size_of(tail_.dtype());
-    const auto run = [=, this, columns = multiplier_->columns()](const Call& call) {
-      shares.for_each_block([&](int64_t worker, Range block, Range panels) {
-        for_each_part(block, pixels, [&](int64_t image, Range part) {
-          const Range own = {part.begin - image * pixels, part.end - image * pixels};
-          const Rows left = read(static_cast<const std::byte*>(call.inputs[0]) + image * image_bytes, own,
-                                 static_cast<std::byte*>(call.scratch) + worker * read.scratch_bytes());
-          (*multiplier_)(left, floats_of(packed_), panels, tail_.advanced(tail_.target(call), part.begin * columns));
-        });
+    return [=, this, &layer, pixels = pixels_of(window)](const Call& call, int64_t worker, Range block, Range panels) {
+      for_each_part(block, pixels, [&](int64_t image, Range part) {
+        const Range own = {part.begin - image * pixels, part.end - image * pixels};
+        const Rows left = read(static_cast<const std::byte*>(call.inputs[0]) + image * image_bytes, own,
+                               static_cast<std::byte*>(call.scratch) + worker * read.scratch_bytes());
+        layer.multiplier(left, floats_of(layer.packed), panels,
+                         tail_.advanced(tail_.target(call), part.begin * layer.multiplier.columns()));
       });
     };
+  }
+
+  Launch by_windows(const Direct& layer, const tensor::Window& window) const {
+    const Shares shares(layer.multiplier, window.batch.value() * pixels_of(window), depth_);
+    const WindowReader read(tail_.dtype(), window, is_planar_, shares.block_rows());
+    const auto run = [shares, compute = block_kernel(layer, window, read)](const Call& call) {
+      shares.for_each_block([&](int64_t worker, Range block, Range panels) { compute(call, worker, block, panels); });
+    };
     return {run, shares.workers() * read.scratch_bytes()};
+  }
+
+  /// Most layers never need it, so it packs and allocates only now.
+  void convolve_some(const Call& call, const tensor::Window& window, const std::vector<Range>& pixels) {
+    const Direct& layer = direct();
+    const WindowReader read(tail_.dtype(), window, is_planar_, kMostBlockRows);
+    const auto compute = block_kernel(layer, window, read);
+    const auto scratch = allocate_bytes(ThreadLimit::current() * read.scratch_bytes());
+    share_tasks(std::ssize(pixels), ThreadLimit::current(), [&](int64_t worker, int64_t i) {
+      for_each_part(pixels[i], kMostBlockRows, [&](int64_t, Range block) {
+        compute({call.inputs, call.outputs, scratch.get()}, worker, block, {0, layer.multiplier.panel_count()});
+      });
+    });
   }
 
   bool is_planar_;
@@ -86,11 +130,11 @@ class Convolution {
   const Tensor& filter_;
   int64_t depth_;
   Tail tail_;
-  /// Each way packs the filter when a shape first takes it.
+  /// Each way packs the filter when it is first taken.
   std::mutex mutex_;
+  bool is_filter_judged_ = false;
   std::optional<Winograd> winograd_;
-  std::optional<Multiplier> multiplier_;
-  Tensor packed_;
+  std::optional<Direct> direct_;
 };
 
 Kernel compile_convolution(const Site& site) {

@@ -15,6 +15,7 @@
 
 #include "kernels/cpu.h"
 #include "kernels/disk_cache.h"
+#include "kernels/fork.h"
 #include "kernels/llvm/build_id.h"
 #include "kernels/shared_by_key.h"
 #include "pir/error.h"
@@ -104,8 +105,10 @@ class Jit {
 
   std::shared_ptr<const Code> load(const std::string& object) {
     llvm::orc::JITDylib& library = checked(jit_->createJITDylib(std::to_string(loaded_++)));
-    const std::shared_ptr<void> owner(
-        nullptr, [this, &library](void*) { llvm::consumeError(jit_->getExecutionSession().removeJITDylib(library)); });
+    const std::shared_ptr<void> owner(nullptr, [this, &library](void*) {
+      const ForkGuard guard;
+      llvm::consumeError(jit_->getExecutionSession().removeJITDylib(library));
+    });
     check(jit_->addObjectFile(library, llvm::MemoryBuffer::getMemBufferCopy(object)));
     return std::make_shared<Code>(Code{checked(jit_->lookup(library, kEntry)).toPtr<void*>(), owner});
   }

@@ -17,17 +17,17 @@ bool is_by_weights(const Operation& matmul) {
                                  right.dim(matmul.attr("transpose_right").as_bool() ? 1 : 0).value());
 }
 
-/// Whether packing the right operand on each call is worth it. It is where one of its sides is short, and in a layer or
-/// its gradients, which have two fixed sizes, unless there are few rows.
+/// Whether packing the right operand on each call is worth it. It is, unless that is constant, or is large and there
+/// are few rows. Only this kernel takes a very long sum in pieces, so it gets those too.
 bool is_by_variables(const Operation& matmul) {
   const Type &left = matmul.operand(0)->type(), &right = matmul.operand(1)->type();
-  if (matmul.operand(1)->constant() || right.dtype() != DType::F32 || !right.has_rank() || right.rank() < 2) {
-    return false;
-  }
+  if (right.dtype() != DType::F32 || !right.has_rank() || right.rank() < 2) return false;
+  const Dim& depth = right.dim(matmul.attr("transpose_right").as_bool() ? -1 : -2);
+  if (!provably_less(depth, tensor::kMostUnblockedDepth + 1)) return true;
+  if (matmul.operand(1)->constant()) return false;
   if (provably_less(right.dim(-1), kMostHeadSize + 1) || provably_less(right.dim(-2), kMostHeadSize + 1)) return true;
   if (!left.has_rank()) return false;
   const tensor::MatmulShape shape = tensor::matmul_shape(matmul, left, right);
-  if (!shape.columns.is_constant() || !(shape.depth.is_constant() || shape.rows.is_constant())) return false;
   return !provably_less(right.rank() == 2 ? shape.rows * product(shape.batch) : shape.rows, kLeastRows);
 }
 

@@ -1,10 +1,13 @@
 #include "kernels/llvm/pool_kernel.h"
 
+#include <cmath>
+
 #include "dialects/expr/scalar.h"
 #include "dialects/expr/transforms/schedule.h"
 #include "dialects/expr/transforms/simplify.h"
 #include "dialects/tensor/window.h"
 #include "kernels/cpu.h"
+#include "kernels/fused/nests.h"
 #include "kernels/llvm/fused_kernel.h"
 #include "kernels/threads.h"
 
@@ -16,8 +19,20 @@ using expr::Scalar;
 /// Elements that are worth handing to another thread.
 constexpr int64_t kWorkPerThread = 1 << 16;
 
-/// The sizes of one call, which pools one line of the result.
-enum Size : uint8_t { kChannels, kInputWidth, kOutputWidth, kKernelWidth, kStride, kPad, kLines, kPaddedLines };
+/// The sizes of one call, which pools one line of the result. Its windows span some lines of some planes.
+enum Size : uint8_t {
+  kChannels,
+  kInputWidth,
+  kOutputWidth,
+  kKernelWidth,
+  kStride,
+  kPad,
+  kInputHeight,
+  kLines,
+  kPlanes,
+  kPaddedLines,
+  kSizeCount
+};
 
 /// Its buffers are the first line under the window, and the line of the result.
 class PoolBuilder {
@@ -25,6 +40,10 @@ class PoolBuilder {
   PoolBuilder(const Operation& op, Program& kernel)
       : is_max_(op.attr("kind").as_string() == "max"),
         counts_pads_(op.attr("count_pads").as_bool()),
+        has_planes_(op.attr("kernel").as_ints().size() == 3),
+        // A long sum in f32 would drift.
+        totals_(!is_max_ && element_count(op.attr("kernel").as_ints()) > fused::kTermsInBlock ? DType::F64
+                                                                                              : DType::F32),
         from_(kernel.add_input("from", Type::unranked(op.result()->dtype()))),
         to_(kernel.add_input("to", from_->type())),
         b_(kernel.body()) {}
@@ -34,10 +53,10 @@ class PoolBuilder {
       const Scalar start = x * size(kStride) - size(kPad), end = start + size(kKernelWidth);
       const Scalar first = max(start, 0), last = min(end, size(kInputWidth));
       const Scalar area = counts_pads_ ? size(kPaddedLines) * (min(end, size(kInputWidth) + size(kPad)) - start)
-                                       : size(kLines) * (last - first);
+                                       : size(kPlanes) * size(kLines) * (last - first);
       const expr::Loop channels = repeat(zero(), size(kChannels), [&](Scalar channel) {
         const Scalar total = fold_window(first, last, channel),
-                     result = is_max_ ? total : total / area.cast(DType::F32);
+                     result = is_max_ ? total : (total / area.cast(totals_)).cast(DType::F32);
         b_.create("expr.store", {to_, (x * size(kChannels) + channel).value(), result.cast(to_->dtype()).value()});
       });
       expr::vectorize(channels, float_lanes());
@@ -66,49 +85,61 @@ class PoolBuilder {
   }
 
   Scalar fold_window(Scalar first, Scalar last, Scalar channel) {
-    const auto at = [&](Scalar y, Scalar x) {
-      return Scalar(b_, b_("expr.load", {from_, ((y * size(kInputWidth) + x) * size(kChannels) + channel).value()}))
-          .widened();
-    };
-    return fold(
-        zero(), size(kLines), is_max_ ? at(zero(), first) : zero().cast(DType::F32), [&](Scalar y, Scalar above) {
-          return fold(first, last, above,
-                      [&](Scalar x, Scalar total) { return is_max_ ? max(total, at(y, x)) : total + at(y, x); });
+    const auto fold_plane = [&](Scalar z, Scalar before) {
+      return fold(zero(), size(kLines), before, [&](Scalar y, Scalar above) {
+        return fold(first, last, above, [&](Scalar x, Scalar total) {
+          const Scalar place = ((z * size(kInputHeight) + y) * size(kInputWidth) + x) * size(kChannels) + channel;
+          const Scalar element = Scalar(b_, b_("expr.load", {from_, place.value()})).widened().cast(totals_);
+          return is_max_ ? Scalar::apply("maximum", {total, element}) : total + element;
         });
+      });
+    };
+    const Scalar start(b_, expr::constant(b_, Tensor::of_floats(totals_, {}, {is_max_ ? -INFINITY : 0})));
+    return has_planes_ ? fold(zero(), size(kPlanes), start, fold_plane) : fold_plane(zero(), start);
   }
 
-  bool is_max_, counts_pads_;
+  bool is_max_, counts_pads_, has_planes_;
+  DType totals_;
   Value *from_, *to_;
   Builder b_;
 };
 
-Launch prepare(const LoopFunction& function, const tensor::Window& window, int64_t element_bytes) {
-  // A window that misses the image has an answer of its own.
-  for (const tensor::WindowAxis& axis : window.axes) {
-    if (axis.pad_before.value() >= axis.kernel.value() ||
-        ((axis.output - 1) * axis.stride - axis.pad_before).value() >= axis.input.value()) {
-      return {};
-    }
+struct Axis {
+  int64_t input = 1, output = 1, kernel = 1, stride = 1, pad = 0;
+
+  /// What one window covers: the first place and the count on the input, and the count with the padding.
+  struct Span {
+    int64_t first, count, padded;
+  };
+  Span span(int64_t place) const {
+    const int64_t start = place * stride - pad, first = std::max<int64_t>(start, 0);
+    return {first, std::min(start + kernel, input) - first, std::min(start + kernel, input + pad) - start};
   }
-  const tensor::WindowAxis &y = window.axes[0], &x = window.axes[1];
-  const std::array sizes = {
-      window.input_channels.value(), x.input.value(), x.output.value(), x.kernel.value(), x.stride,
-      x.pad_before.value(),          int64_t{0},      int64_t{0}};
-  return {[=, &function, images = window.batch.value(), height = y.input.value(), lines = y.output.value(),
-           kernel = y.kernel.value(), stride = y.stride, pad = y.pad_before.value()](const Call& call) {
-    const int64_t pixel_bytes = sizes[kChannels] * element_bytes,
-                  work = sizes[kOutputWidth] * sizes[kChannels] * sizes[kKernelWidth] * kernel;
-    parallel_for(images * lines, kWorkPerThread / work + 1, [&](int64_t begin, int64_t end) {
+};
+
+Launch prepare(const LoopFunction& function, const tensor::Window& window, int64_t element_bytes) {
+  std::array<Axis, 3> axes;
+  std::ranges::transform(window.axes, axes.end() - window.axes.size(), [](const tensor::WindowAxis& axis) {
+    return Axis{axis.input.value(), axis.output.value(), axis.kernel.value(), axis.stride, axis.pad_before.value()};
+  });
+  // A window that misses the image has an answer of its own.
+  for (const Axis& axis : axes) {
+    if (axis.span(0).count <= 0 || axis.span(axis.output - 1).count <= 0) return {};
+  }
+  return {[=, &function, z = axes[0], y = axes[1], x = axes[2], images = window.batch.value(),
+           channels = window.input_channels.value()](const Call& call) {
+    const int64_t pixel_bytes = channels * element_bytes, work = x.output * channels * x.kernel * y.kernel * z.kernel;
+    parallel_for(images * z.output * y.output, kWorkPerThread / work + 1, [&](int64_t begin, int64_t end) {
       for (int64_t line = begin; line < end; ++line) {
-        const int64_t start = line % lines * stride - pad, first = std::max<int64_t>(start, 0);
-        auto own = sizes;
-        own[kLines] = std::min(start + kernel, height) - first;
-        own[kPaddedLines] = std::min(start + kernel, height + pad) - start;
+        const Axis::Span lines = y.span(line % y.output), planes = z.span(line / y.output % z.output);
+        const int64_t first_line = (line / y.output / z.output * z.input + planes.first) * y.input + lines.first;
+        const std::array<int64_t, kSizeCount> sizes = {
+            channels, x.input, x.output,    x.kernel,     x.stride,
+            x.pad,    y.input, lines.count, planes.count, lines.padded * planes.padded};
         const std::array<void*, 2> buffers = {
-            static_cast<std::byte*>(const_cast<void*>(call.inputs[0])) +
-                (line / lines * height + first) * sizes[kInputWidth] * pixel_bytes,
-            static_cast<std::byte*>(call.outputs[0]) + line * sizes[kOutputWidth] * pixel_bytes};
-        function(buffers.data(), own.data());
+            static_cast<std::byte*>(const_cast<void*>(call.inputs[0])) + first_line * x.input * pixel_bytes,
+            static_cast<std::byte*>(call.outputs[0]) + line * x.output * pixel_bytes};
+        function(buffers.data(), sizes.data());
       }
     });
   }};
@@ -128,7 +159,7 @@ Kernel compile_pool(const Site& site) {
 
 KernelDef pool_kernel() {
   const auto claim = [](Operation& op) {
-    return op.attr("strides").as_ints().size() == 2 ? std::vector{&op} : std::vector<Operation*>{};
+    return op.attr("strides").as_ints().size() <= 3 ? std::vector{&op} : std::vector<Operation*>{};
   };
   return {"tensor.pool", {DType::F32, DType::BF16, DType::F16},
           compile_pool,  {std::string(tensor::kChannelsLast)},

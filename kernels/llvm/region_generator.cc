@@ -17,6 +17,25 @@ SmallEmitter find_emitter(const Operation& op) {
   return moves ? moves : find_arithmetic_emitter(op.name());
 }
 
+/// Declines an op that does not accept its operands. That is an error only if a run reaches the op, and the interpreter
+/// then names it.
+Helds infer_results(const Operation& op, const Helds& operands) {
+  std::vector<Facts> facts;
+  for (const Held& operand : operands) facts.push_back(operand.facts);
+  Helds results;
+  try {
+    for (Facts& result : infer(op, facts)) {
+      const auto shape = result.type.static_shape();
+      if (!shape) throw Declined("a shape depends on data");
+      checked_byte_size(result.type.dtype(), *shape);
+      results.push_back({std::move(result)});
+    }
+  } catch (const Error& error) {
+    throw Declined(error.what());
+  }
+  return results;
+}
+
 class RegionGenerator {
  public:
   RegionGenerator(const Substitutes& substitutes, llvm::Module& module, RegionData& data)
@@ -55,7 +74,7 @@ class RegionGenerator {
   }
 
   llvm::Value* is_true(const Held& condition) {
-    if (condition.size() != 1) fail("a condition must be one bool");
+    if (condition.size() != 1) throw Declined("a condition must be one bool");
     return b_.CreateIsNotNull(code_.integer(condition, 0));
   }
 
@@ -70,7 +89,7 @@ class RegionGenerator {
   }
 
   Helds emit_op(const Operation& op) {
-    if (!can_generate(op)) fail("there is no code for {}", op.name());
+    if (!can_generate(op)) throw Declined("an op has no emitter");
     if (op.is("kernel.call")) return emit_block(op.region());
     if (op.has(Trait::Branch)) return emit_branch(op);
     const Helds operands = read(op.operands());
@@ -79,10 +98,7 @@ class RegionGenerator {
     }
     if (op.is("kernel.copy")) return {{operands[0].facts, code_.vector_of(operands[0])}};
 
-    std::vector<Facts> facts;
-    for (const Held& operand : operands) facts.push_back(operand.facts);
-    Helds results;
-    for (Facts& result : infer(op, facts)) results.push_back({std::move(result)});
+    Helds results = infer_results(op, operands);
     if (op.has(Trait::View)) return {{results[0].facts, operands[0].vector, operands[0].memory}};
     if (const SmallEmitter emit = find_emitter(op)) {
       emit({code_, op, operands, results});
@@ -127,7 +143,7 @@ class RegionGenerator {
   static void join(const Helds& joined, const Helds& helds, llvm::BasicBlock* from) {
     for (size_t i = 0; i < joined.size(); ++i) {
       if (joined[i].facts.type != helds[i].facts.type || joined[i].memory != helds[i].memory) {
-        fail("a shape or a buffer changes");
+        throw Declined("a shape or a buffer changes");
       }
       if (joined[i].vector) llvm::cast<llvm::PHINode>(joined[i].vector)->addIncoming(helds[i].vector, from);
     }

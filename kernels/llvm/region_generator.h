@@ -14,7 +14,7 @@ using Substitutes = std::unordered_map<const Operation*, std::unique_ptr<Block>>
 /// Whether there is code for `op` itself, given substitutes.
 bool can_generate(const Operation& op);
 
-/// Generates a `RegionFunction` for the branch or loop of `site`, on these shapes. An `Error` means that it cannot.
+/// Generates a `RegionFunction` for the branch or loop of `site`, on these shapes. May throw `Declined`.
 llvm::Function* generate_region(const Site& site, const Signature& signature, const Substitutes& substitutes,
                                 llvm::Module& module, RegionData& data);
 

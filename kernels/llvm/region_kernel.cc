@@ -34,7 +34,8 @@ std::vector<Operation*> claim(Operation& op) {
   return fits ? std::vector{&op} : std::vector<Operation*>();
 }
 
-void add_substitute(const Operation& op, Substitutes& substitutes) {
+/// `origin` names `op` in errors. An op of an expansion has no parent to ask.
+void add_substitute(const Operation& op, const std::string& origin, Substitutes& substitutes) {
   if (!op.def().expand && !op.def().formula) return;
   Block& block = *(substitutes[&op] = std::make_unique<Block>(op.context()));
   if (!op.def().expand) {
@@ -42,9 +43,9 @@ void add_substitute(const Operation& op, Substitutes& substitutes) {
     return expr::legalize(block);
   }
   Builder b(block);
-  b.set_origin(op.parent()->describe());
+  b.set_origin(origin);
   b.create("cf.yield", op.def().expand(b, op));
-  walk(block, [&](const Operation& inner) { add_substitute(inner, substitutes); });
+  walk(block, [&](const Operation& inner) { add_substitute(inner, origin, substitutes); });
 }
 
 Launch prepare(const Site& site, const Substitutes& substitutes, const Signature& signature) {
@@ -63,12 +64,11 @@ Launch prepare(const Site& site, const Substitutes& substitutes, const Signature
 
 Kernel compile_region(const Site& site) {
   const auto substitutes = std::make_shared<Substitutes>();
-  for_each_op_in(site.root(), [&](const Operation& op) { add_substitute(op, *substitutes); });
+  for_each_op_in(site.root(), [&](const Operation& op) { add_substitute(op, op.parent()->describe(), *substitutes); });
   return [site, substitutes](const Signature& signature) -> Launch {
     try {
       return prepare(site, *substitutes, signature);
-    } catch (const Error&) {
-      // If the fault is the program's, the interpreter will name it.
+    } catch (const Declined&) {
       return {};
     }
   };

@@ -62,7 +62,9 @@ void reduce(const SmallOp& s) {
   const std::string& kind = s.op.attr("kind").as_string();
   const Held x = s.code.widened(s.operands[0]);
   const bool is_order = kind == "min" || kind == "max";
-  if (!is_order && (x.dtype() == DType::Bool || (kind == "mean" && !is_float(x.dtype())))) fail("rare");
+  if (!is_order && (x.dtype() == DType::Bool || (kind == "mean" && !is_float(x.dtype())))) {
+    throw Declined("a sum of bools or a mean of integers");
+  }
   llvm::Value* total = fold(s.code, kind, x, s.results[0].shape());
   const int64_t count = x.size() / s.results[0].size();
   if (kind == "mean") {
@@ -106,7 +108,7 @@ class Product {
 
   void emit(llvm::Value* left, llvm::Value* right, llvm::Value* result) {
     const bool by_dots = !shape_.left_transposed && (shape_.right_transposed || columns_ == 1);
-    if (!by_dots && shape_.right_transposed) fail("rare");
+    if (!by_dots && shape_.right_transposed) throw Declined("both operands are transposed");
     emit_for(b_, b_.getInt64(0), b_.getInt64(rows_), 1, [&](llvm::Value* row) {
       llvm::Value* out = code_.address(dtype_, result, times(row, columns_));
       by_dots ? store_dots(load(depth_, left, times(row, depth_)), right, out) : store(sum_rows(left, row, right), out);
@@ -167,7 +169,7 @@ void matmul(const SmallOp& s) {
   tensor::MatmulShape m = tensor::matmul_shape(s.op, left.facts.type, right.facts.type);
   llvm::Value* result = s.code.allocate(dtype, s.results[0].size());
   if (!is_float(dtype) || m.depth == 0 || s.results[0].size() * m.depth.value() > kMostMultiplications) {
-    fail("too large, or rare");
+    throw Declined("a matmul is large, empty or of integers");
   }
   if (m.right_batch.empty() && !m.left_transposed) {
     m.rows = m.rows * product(m.batch);

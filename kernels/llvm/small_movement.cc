@@ -59,7 +59,9 @@ void concat(const SmallOp& s) {
 /// The range that the op's last two operands select on its axis number `i`, which must be known.
 std::pair<int64_t, int64_t> known_range(const SmallOp& s, size_t i, int64_t size) {
   const auto &starts = s.operands[s.operands.size() - 2].facts.elements, &ends = s.operands.back().facts.elements;
-  if (!starts || !ends || !(*starts)[i].is_constant() || !(*ends)[i].is_constant()) fail("the bounds are not known");
+  if (!starts || !ends || !(*starts)[i].is_constant() || !(*ends)[i].is_constant()) {
+    throw Declined("the bounds are not known");
+  }
   const auto [first, count] = tensor::slice_range(size, (*starts)[i], (*ends)[i], s.op.attr("steps").as_ints()[i]);
   return {first.value(), count.value()};
 }
@@ -113,7 +115,7 @@ void store_strided(SmallTensors& code, const Held& value, Shape shape, Ints stri
   while (padded.size() > shape.size() && padded.front() == 1) padded.erase(padded.begin());
   const auto fits = [](int64_t size, int64_t wanted) { return size == 1 || size == wanted; };
   if (padded.size() > shape.size() || !std::equal(padded.rbegin(), padded.rend(), shape.rbegin(), fits)) {
-    fail("the value does not fit");
+    throw Declined("the value does not fit");
   }
   llvm::Value* all = code.pick(code.vector_of(value), shape, broadcast_strides(padded, shape));
   int64_t run = 1, done = 0;
@@ -170,7 +172,7 @@ void check(const SmallOp& s) {
 void known_elements(const SmallOp& s) {
   const auto& elements = s.results[0].facts.elements;
   const auto values = elements ? constant_values(*elements) : std::nullopt;
-  if (!values) fail("a size is not known");
+  if (!values) throw Declined("a size is not known");
   s.results[0] = s.code.constant(Tensor::of_ints(s.results[0].dtype(), s.results[0].shape(), *values));
 }
 

@@ -17,7 +17,7 @@ constexpr int64_t kRegisterBytes = 64;
 Shape Held::shape() const { return Signature{{facts}}.input_shape(0); }
 
 Ints offsets_over(const Shape& shape, const Ints& strides, int64_t offset) {
-  if (element_count(shape) > kSmall) fail("too large");
+  if (element_count(shape) > kSmall) throw Declined("too large");
   Ints offsets = {offset};
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     Ints finer;
@@ -58,11 +58,11 @@ void SmallTensors::require(llvm::Value* holds, llvm::Value* detail, const Operat
 
 void SmallTensors::spend(int64_t instructions, DType dtype, int64_t lanes) {
   spent_ += instructions * ((lanes * static_cast<int64_t>(size_of(dtype)) + kRegisterBytes - 1) / kRegisterBytes);
-  if (spent_ > kMostInstructions) fail("too long");
+  if (spent_ > kMostInstructions) throw Declined("too long");
 }
 
 llvm::VectorType* SmallTensors::vector_type(DType dtype, int64_t lanes) {
-  if (lanes < 1 || lanes > kSmall) fail("empty, or too large");
+  if (lanes < 1 || lanes > kSmall) throw Declined("empty, or too large");
   return llvm::cast<llvm::VectorType>(FormulaEmitter(b_, lanes).type(dtype));
 }
 
@@ -121,7 +121,7 @@ void SmallTensors::store(llvm::Value* vector, llvm::Value* memory, llvm::Value* 
 
 llvm::Value* SmallTensors::pick(llvm::Value* vector, const Shape& shape, const Ints& strides, int64_t offset) {
   const Ints places = offsets_over(shape, strides, offset);
-  if (places.empty()) fail("empty");
+  if (places.empty()) throw Declined("empty");
   spend(1, DType::F32, std::ssize(places));
   return b_.CreateShuffleVector(vector, std::vector<int>(places.begin(), places.end()));
 }

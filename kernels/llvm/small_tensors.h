@@ -3,6 +3,7 @@
 #include <functional>
 #include <vector>
 
+#include "kernels/declined.h"
 #include "kernels/kernel.h"
 #include "kernels/llvm/formula_emitter.h"
 
@@ -47,7 +48,7 @@ struct RegionData {
 };
 
 /// Builds a `RegionFunction` on tensors whose shapes are all known. Whatever is too large, or is not known after all,
-/// is an `Error`, and means that the region must be interpreted.
+/// is `Declined`, and the region is then interpreted.
 class SmallTensors {
  public:
   SmallTensors(llvm::Module& module, RegionData& data);

@@ -10,14 +10,17 @@
 namespace pirogue::jit {
 namespace {
 
-/// Below it a power is zero. Subnormal weights would slow the product that reads them.
-constexpr double kLeastExponent = -80;
+/// Vectors that are added in a row.
+constexpr int64_t kVectorsInBlock = 512;
 
+/// gain * exp(x), with no subnormal on the way. Only a small power takes the gain in its exponent, which rounds.
 void build_power(Block& formula) {
-  Value* argument = formula.add_argument(Type::scalar(DType::F32));
+  constexpr double kSmall = -60, kUnderflow = -104;
   Builder b(formula);
-  const expr::Scalar x(b, argument);
-  b.create("expr.yield", {select(x < kLeastExponent, 0, exp(max(x, kLeastExponent))).value()});
+  const auto argument = [&] { return expr::Scalar(b, formula.add_argument(Type::scalar(DType::F32))); };
+  const expr::Scalar x = argument(), gain = argument(), log_of_gain = argument(), is_small = x < kSmall;
+  const expr::Scalar power = exp(select(is_small, max(x, kUnderflow) + log_of_gain, x));
+  b.create("expr.yield", {select(x < kUnderflow, 0, select(is_small, power, power * gain)).value()});
   expr::legalize(formula);
 }
 
@@ -30,13 +33,16 @@ llvm::Function* generate_softmax(llvm::Module& module) {
 
   llvm::IRBuilder<> b(module.getContext());
   llvm::Function* function =
-      start_function(b, module, b.getFloatTy(), {b.getPtrTy(), b.getPtrTy(), b.getInt64Ty(), b.getFloatTy()});
+      start_function(b, module, b.getFloatTy(),
+                     {b.getPtrTy(), b.getPtrTy(), b.getInt64Ty(), b.getFloatTy(), b.getFloatTy(), b.getFloatTy()});
   allow_fused_multiply_adds(b);
   const unsigned lanes = float_lanes();
   FormulaEmitter emitter(b, lanes);
   llvm::Type* vector = emitter.type(DType::F32);
   llvm::Value *row = function->getArg(0), *bias = function->getArg(1), *count = function->getArg(2);
   llvm::Value *scale = b.CreateVectorSplat(lanes, function->getArg(3)), *whole = b.CreateAnd(count, -int64_t{lanes});
+  llvm::Value *gain = b.CreateVectorSplat(lanes, function->getArg(4)),
+              *log_of_gain = b.CreateVectorSplat(lanes, function->getArg(5));
   const auto at = [&](llvm::Value* base, llvm::Value* index) { return b.CreateGEP(b.getFloatTy(), base, index); };
 
   using Pair = std::function<llvm::Value*(llvm::Value*, llvm::Value*)>;
@@ -47,9 +53,13 @@ llvm::Function* generate_softmax(llvm::Module& module) {
       emit_store(b, x, at(row, index), mask);
       return Carried{combine(so_far, mask ? b.CreateSelect(mask, x, neutral) : x)};
     };
-    llvm::Value* most =
-        emit_for(b, b.getInt64(0), whole, lanes, {neutral},
-                 [&](llvm::Value* index, const Carried& so_far) { return step(index, nullptr, so_far[0]); })[0];
+    const int64_t span = kVectorsInBlock * lanes;
+    const auto block = [&](llvm::Value* first, const Carried& total) {
+      llvm::Value* end = b.CreateBinaryIntrinsic(llvm::Intrinsic::smin, b.CreateAdd(first, b.getInt64(span)), whole);
+      const auto trip = [&](llvm::Value* index, const Carried& so_far) { return step(index, nullptr, so_far[0]); };
+      return Carried{combine(total[0], emit_for(b, first, end, lanes, {neutral}, trip)[0])};
+    };
+    llvm::Value* most = emit_for(b, b.getInt64(0), whole, span, {neutral}, block)[0];
     llvm::Value* all = emit_if(
         b, b.CreateICmpEQ(whole, count), [&] { return Carried{most}; },
         [&] { return step(whole, first_lanes(b, lanes, b.CreateSub(count, whole)), most); })[0];
@@ -72,10 +82,11 @@ llvm::Function* generate_softmax(llvm::Module& module) {
   llvm::Value* sum = sweep(
       llvm::Constant::getNullValue(vector),
       [&](llvm::Value* index, llvm::Value* mask) {
-        return emitter.emit(power.body(), {b.CreateFSub(emit_load(b, vector, at(row, index), mask), highest)});
+        return emitter.emit(power.body(),
+                            {b.CreateFSub(emit_load(b, vector, at(row, index), mask), highest), gain, log_of_gain});
       },
       [&](llvm::Value* so_far, llvm::Value* x) { return b.CreateFAdd(so_far, x); });
-  llvm::Value* share = b.CreateFDiv(llvm::ConstantFP::get(vector, 1), sum);
+  llvm::Value* share = b.CreateFDiv(gain, sum);
   sweep(
       sum,
       [&](llvm::Value* index, llvm::Value* mask) {

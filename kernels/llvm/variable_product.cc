@@ -3,6 +3,7 @@
 
 #include "kernels/llvm/variable_product.h"
 
+#include <cmath>
 #include <numeric>
 
 #include "dialects/tensor/matmul.h"
@@ -15,8 +16,9 @@ namespace {
 
 constexpr int64_t kBlockFloats = 48 << 10, kPackedFloats = 32 << 10;
 constexpr int64_t kWorkPerThread = 1 << 18;
-/// Of each piece, where the sums are cut.
-constexpr int64_t kCutDepth = 256;
+/// Of each piece, where the sums are cut. A very long sum has about as many pieces as each has terms, which rounds
+/// least.
+constexpr int64_t kCutDepth = 256, kMostCutDepth = 4096;
 /// Keeps rows whose length is a power of two out of each other's places in the cache.
 constexpr int64_t kRowPadding = 16;
 
@@ -38,7 +40,8 @@ class Product {
         multiplier_(columns_, tail) {
     const bool is_cut = &tail == &Tail::none() && depth_ > (is_left_transposed_ ? kCutDepth : kMostUncutDepth);
     if (is_cut) adder_.emplace(columns_, Tail::adding());
-    piece_ = is_cut ? ceil_div(depth_, ceil_div(depth_, kCutDepth)) : depth_;
+    const int64_t cut = std::clamp<int64_t>(std::lround(std::sqrt(depth_)), kCutDepth, kMostCutDepth);
+    piece_ = is_cut ? ceil_div(depth_, ceil_div(depth_, cut)) : depth_;
     span_ = std::clamp<int64_t>(kPackedFloats / piece_ / width(), 1, multiplier_.panel_count());
     divide();
     left_rows_ = multiples(ceil_div(tiles_, blocks_) * multiplier_.tile_rows(),

@@ -1,8 +1,12 @@
 #include "kernels/llvm/winograd.h"
 
+#include <cfloat>
+#include <cmath>
+
 #include "kernels/cpu.h"
 #include "kernels/halves.h"
 #include "kernels/llvm/winograd_generator.h"
+#include "kernels/magnitude.h"
 
 namespace pirogue::jit {
 namespace {
@@ -30,13 +34,30 @@ void transform_filter(const float* filter, int64_t inputs, float* to) {
   }
 }
 
+/// Whether all are whole numbers, or small multiples of one power of two.
+bool is_fixed_point(std::span<const float> weights, float largest) {
+  constexpr int kBits = 10;
+  const double unit = std::min(std::ldexp(1.0, std::ilogb(largest) - kBits), 1.0);
+  return std::ranges::all_of(weights, [=](float weight) { return std::fmod(weight, unit) == 0; });
+}
+
+/// Whether a quarter of one output channel's weights repeat, but for their signs, those of the input channel before.
+bool is_repetitive(const float* filter, int64_t count) {
+  // A sample that comes to each of the nine taps in turn.
+  constexpr int64_t kStep = 5;
+  int64_t repeats = 0;
+  for (int64_t i = 9; i < count; i += kStep) repeats += std::abs(filter[i]) == std::abs(filter[i - 9]);
+  return 4 * kStep * repeats >= count;
+}
+
 }  // namespace
 
 /// One set of shapes.
 class Winograd::Run {
  public:
-  Run(const Winograd& layer, const tensor::Window& window)
+  Run(const Winograd& layer, const tensor::Window& window, Direct direct)
       : layer_(layer),
+        direct_(std::move(direct)),
         y_(axis_of(window.axes[0])),
         x_(axis_of(window.axes[1])),
         patches_(window.batch.value() * y_.patches * x_.patches),
@@ -50,7 +71,7 @@ class Winograd::Run {
         product_step_(whole_cache_lines(block_ * whole_vectors(layer.outputs_) * sizeof(float)) / sizeof(float) |
                       kLineFloats) {}
 
-  size_t scratch_bytes() const { return shares_ * kWindowArea * (spread_step_ + product_step_) * sizeof(float); }
+  size_t scratch_bytes() const { return transform_bytes() + patches_ * sizeof(bool); }
 
   void operator()(const Call& call) const {
     share_tasks((patches_ + block_ - 1) / block_, shares_, [&](int64_t worker, int64_t block) {
@@ -58,6 +79,7 @@ class Winograd::Run {
       compute(call, {block * block_, std::min((block + 1) * block_, patches_)}, spread,
               spread + kWindowArea * spread_step_);
     });
+    if (const std::vector<Range> pixels = unbalanced_pixels(call); !pixels.empty()) direct_(call, pixels);
   }
 
  private:
@@ -78,6 +100,28 @@ class Winograd::Run {
             patch % x_.patches * kPatchSide};
   }
 
+  size_t transform_bytes() const { return shares_ * kWindowArea * (spread_step_ + product_step_) * sizeof(float); }
+  /// A flag for each patch.
+  bool* balanced(const Call& call) const { return static_cast<bool*>(call.scratch) + transform_bytes(); }
+
+  /// In each line, from the first patch that is not balanced to the last.
+  std::vector<Range> unbalanced_pixels(const Call& call) const {
+    std::vector<Range> pixels;
+    const bool *flags = balanced(call), *end = flags + patches_;
+    for (const bool* first = std::find(flags, end, false); first != end;) {
+      const Corner corner = corner_of(first - flags);
+      const bool *row_end = first + x_.patches - corner.x / kPatchSide, *last = row_end;
+      while (last[-1]) --last;
+      const int64_t width = std::min((last - first) * kPatchSide, x_.output - corner.x);
+      for (int64_t y = corner.y; y < std::min(corner.y + kPatchSide, y_.output); ++y) {
+        const int64_t start = (corner.image * y_.output + y) * x_.output + corner.x;
+        pixels.push_back({start, start + width});
+      }
+      first = std::find(row_end, end, false);
+    }
+    return pixels;
+  }
+
   template <class Body>
   void for_each(int64_t count, const Body& body) const {
     share_tasks(count, is_shared_ ? ThreadLimit::current() : 1, [&](int64_t /*worker*/, int64_t i) { body(i); });
@@ -86,8 +130,9 @@ class Winograd::Run {
   void compute(const Call& call, Range patches, float* spread, float* products) const {
     const Multiplier& multiplier = layer_.multiplier_;
     const int64_t width = whole_vectors(layer_.outputs_);
-    for_each(patches.size(),
-             [&](int64_t i) { transform_window(call, corner_of(patches.begin + i), spread + rows_[i]); });
+    for_each(patches.size(), [&](int64_t i) {
+      balanced(call)[patches.begin + i] = transform_window(call, corner_of(patches.begin + i), spread + rows_[i]);
+    });
     // A tile's spare rows are the first again: what scratch memory holds could be slow to multiply.
     std::array<int64_t, kMostBlockRows> rows{};
     std::copy_n(rows_.begin(), patches.size(), rows.begin());
@@ -100,7 +145,7 @@ class Winograd::Run {
              [&](int64_t i) { transform_patch(call, corner_of(patches.begin + i), products + i * width); });
   }
 
-  void transform_window(const Call& call, Corner corner, float* to) const {
+  bool transform_window(const Call& call, Corner corner, float* to) const {
     const auto pixel_bytes = static_cast<int64_t>(layer_.inputs_ * size_of(layer_.tail_.dtype()));
     WindowTransform transform;
     auto* pixel = transform.pixels.begin();
@@ -112,8 +157,15 @@ class Winograd::Run {
                              : layer_.zeros_.data();
       }
     }
-    std::tie(transform.channels, transform.to, transform.to_step) = std::tuple(layer_.inputs_, to, spread_step_);
-    reinterpret_cast<void (*)(const WindowTransform*)>(layer_.window_transform_->entry)(&transform);
+    // The middle four pixels, or the image's last where it ends before them.
+    const int64_t last_y = y_.input - 1 - corner.y + y_.pad, last_x = x_.input - 1 - corner.x + x_.pad;
+    for (int64_t i = 0; i < 4; ++i) {
+      transform.witnesses[i] =
+          transform.pixels[std::min(2 + i / 2, last_y) * kWindowSide + std::min(2 + i % 2, last_x)];
+    }
+    std::tie(transform.channels, transform.to, transform.to_step, transform.most) =
+        std::tuple(layer_.inputs_, to, spread_step_, layer_.most_input_);
+    return reinterpret_cast<WindowFunction>(layer_.window_transform_->entry)(&transform);
   }
 
   void transform_patch(const Call& call, Corner corner, const float* from) const {
@@ -132,6 +184,7 @@ class Winograd::Run {
   }
 
   const Winograd& layer_;
+  Direct direct_;
   Axis y_, x_;
   int64_t patches_;
   bool is_shared_;
@@ -142,7 +195,8 @@ class Winograd::Run {
 
 bool Winograd::pays(const tensor::Window& window) {
   const auto is_plain = [](const tensor::WindowAxis& axis) {
-    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
+    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1 && axis.input != 0 &&
+           std::max(axis.pad_before.value(), axis.pad_after.value()) < 3;
   };
   if (!std::ranges::all_of(window.axes, is_plain)) return false;
   const int64_t patches = patches_along(window.axes[0]) * patches_along(window.axes[1]);
@@ -152,6 +206,19 @@ bool Winograd::pays(const tensor::Window& window) {
       2 * (window.axes[0].output * window.axes[1].output).value() >= patches * kPatchSide * kPatchSide;
   return is_filled && patches >= kLeastPatches &&
          std::min(window.input_channels.value(), window.output_channels.value()) >= kLeastChannels;
+}
+
+bool Winograd::is_safe_for(const Tensor& filter) {
+  constexpr float kMostWeight = 0x1p60;
+  const Tensor wide = in_f32(filter);
+  const std::span<const float> weights(floats_of(wide), wide.size());
+  const float largest = largest_magnitude(weights.data(), wide.size());
+  if (largest == 0 || std::isnan(largest) || largest >= kMostWeight || is_fixed_point(weights, largest)) return false;
+  const int64_t count = wide.size() / wide.shape()[0];
+  for (int64_t first = 0; first < wide.size(); first += count) {
+    if (is_repetitive(&weights[first], count) && largest_magnitude(&weights[first], count) > 0) return false;
+  }
+  return true;
 }
 
 Winograd::Winograd(const Tensor& filter, const Tail& tail)
@@ -166,7 +233,11 @@ Winograd::Winograd(const Tensor& filter, const Tail& tail)
                                 [&](llvm::Module& module) { return generate_window_transform(tail.dtype(), module); })),
       patch_transform_(compile("patch transform " + tail.key(),
                                [&](llvm::Module& module) { return generate_patch_transform(tail, module); })) {
+  // A bound on what the three transforms multiply a product by.
+  constexpr float kGain = 0x1p16;
   const Tensor wide = in_f32(filter);
+  most_input_ =
+      FLT_MAX / kGain / std::max(largest_magnitude(floats_of(wide), wide.size()) * static_cast<float>(inputs_), 1.0F);
   std::vector<float> transformed(multiplier_.columns() * kWindowArea * inputs_);
   parallel_for(outputs_, kLeastChannels, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
@@ -182,8 +253,8 @@ Winograd::Winograd(const Tensor& filter, const Tail& tail)
   });
 }
 
-Launch Winograd::prepare(const tensor::Window& window) const {
-  const Run run(*this, window);
+Launch Winograd::prepare(const tensor::Window& window, Direct direct) const {
+  const Run run(*this, window, std::move(direct));
   return {run, run.scratch_bytes()};
 }
 

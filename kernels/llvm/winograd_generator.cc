@@ -50,8 +50,8 @@ class Arithmetic {
 /// What both transforms are written with. Between their two passes, vectors wait on the stack.
 class Transform {
  public:
-  explicit Transform(llvm::Module& module)
-      : b(module.getContext()), function(start_function(b, module, b.getVoidTy(), {b.getPtrTy()})) {}
+  Transform(llvm::Module& module, llvm::Type* result)
+      : b(module.getContext()), function(start_function(b, module, result, {b.getPtrTy()})) {}
 
   llvm::Value* field(size_t offset) { return b.CreateConstGEP1_64(b.getInt8Ty(), function->getArg(0), offset); }
   llvm::Value* pointer(size_t offset) { return b.CreateLoad(b.getPtrTy(), field(offset)); }
@@ -60,12 +60,15 @@ class Transform {
     return b.CreateAdd(b.CreateMul(index, b.getInt64(scale)), b.getInt64(shift));
   }
 
-  /// For each of 6 columns, puts what `transform` makes of the vectors that `read` gives for it on the stack.
+  /// For each of 6 columns, puts what `transform` makes of the vectors that `read` gives for it on the stack. `look`
+  /// sees those vectors first.
   void down_columns(const std::function<llvm::Value*(llvm::Value* place)>& read,
-                    Carried (Arithmetic::*transform)(const Carried&)) {
+                    Carried (Arithmetic::*transform)(const Carried&),
+                    const std::function<void(const Carried&)>& look = {}) {
     emit_for(b, b.getInt64(0), b.getInt64(kWindowSide), 1, [&](llvm::Value* x) {
       Carried column;
       for (int64_t y = 0; y < kWindowSide; ++y) column.push_back(read(place(x, 1, y * kWindowSide)));
+      if (look) look(column);
       column = (arithmetic.*transform)(column);
       for (int64_t y = 0; y < std::ssize(column); ++y) {
         b.CreateStore(column[y], b.CreateGEP(vector, stack_, place(x, 1, y * kWindowSide)));
@@ -81,11 +84,6 @@ class Transform {
     return values;
   }
 
-  llvm::Function* finish() {
-    b.CreateRetVoid();
-    return function;
-  }
-
   llvm::IRBuilder<> b;
   llvm::Function* function;
   Arithmetic arithmetic{b};
@@ -94,6 +92,44 @@ class Transform {
  private:
   llvm::Value* stack_ = b.CreateAlloca(vector, b.getInt64(kWindowArea));
 };
+
+/// The largest magnitude in each lane of some vectors, as bits, in which NaN is above infinity.
+class Peak {
+ public:
+  explicit Peak(llvm::IRBuilder<>& b) : b_(b), bits_(b.CreateAlloca(type_)) {
+    b.CreateStore(llvm::Constant::getNullValue(type_), bits_);
+  }
+
+  void include(const Carried& vectors) {
+    llvm::Value* most = nullptr;
+    const auto raise = [&](llvm::Value* bits) {
+      most = most ? b_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, most, bits) : bits;
+    };
+    for (llvm::Value* x : vectors) raise(b_.CreateAnd(b_.CreateBitCast(x, type_), INT32_MAX));
+    raise(b_.CreateLoad(type_, bits_));
+    b_.CreateStore(most, bits_);
+  }
+
+  llvm::Value* by_lane() { return b_.CreateLoad(type_->getWithNewType(b_.getFloatTy()), bits_); }
+  llvm::Value* overall() {
+    return b_.CreateBitCast(b_.CreateIntMaxReduce(b_.CreateLoad(type_, bits_), true), b_.getFloatTy());
+  }
+
+ private:
+  llvm::IRBuilder<>& b_;
+  llvm::Type* type_ = llvm::FixedVectorType::get(b_.getInt32Ty(), float_lanes());
+  llvm::Value* bits_;
+};
+
+llvm::Value* is_balanced(llvm::IRBuilder<>& b, Peak& window, std::span<Peak> witnesses, llvm::Value* most) {
+  llvm::Value *largest = window.overall(), *holds = b.CreateFCmpOLE(largest, most);
+  for (Peak& witness : witnesses) {
+    llvm::Value *own = witness.by_lane(),
+                *reach = b.CreateFMul(own, llvm::ConstantFP::get(own->getType(), kMostImbalance));
+    holds = b.CreateAnd(holds, b.CreateOrReduce(b.CreateFCmpOGE(reach, b.CreateVectorSplat(float_lanes(), largest))));
+  }
+  return holds;
+}
 
 }  // namespace
 
@@ -105,22 +141,27 @@ std::array<double, kWindowSide> transform_taps(double a, double b, double c) {
 }
 
 llvm::Function* generate_window_transform(DType dtype, llvm::Module& module) {
-  Transform t(module);
+  Transform t(module, llvm::Type::getInt8Ty(module.getContext()));
   llvm::IRBuilder<>& b = t.b;
+  Peak window(b);
+  std::array witnesses = {Peak(b), Peak(b), Peak(b), Peak(b)};
   FormulaEmitter emitter(b, float_lanes());
   llvm::Value *channels = t.size(offsetof(WindowTransform, channels)),
               *step = t.size(offsetof(WindowTransform, to_step));
   llvm::Value* to = t.pointer(offsetof(WindowTransform, to));
   emit_for(b, b.getInt64(0), channels, float_lanes(), [&](llvm::Value* channel) {
     emit_whole_or_masked(b, b.CreateSub(channels, channel), [&](llvm::Value* mask) {
-      const auto read = [&](llvm::Value* place) {
-        llvm::Value* pixel =
-            b.CreateLoad(b.getPtrTy(), b.CreateGEP(b.getPtrTy(), t.field(offsetof(WindowTransform, pixels)), place));
+      const auto load = [&](size_t table, llvm::Value* place) {
+        llvm::Value* pixel = b.CreateLoad(b.getPtrTy(), b.CreateGEP(b.getPtrTy(), t.field(table), place));
         llvm::Value* stored =
             emit_load(b, emitter.type(dtype), b.CreateGEP(emitter.element_type(dtype), pixel, channel), mask);
         return emitter.emit_cast(stored, dtype, DType::F32);
       };
-      t.down_columns(read, &Arithmetic::spread);
+      t.down_columns([&](llvm::Value* place) { return load(offsetof(WindowTransform, pixels), place); },
+                     &Arithmetic::spread, [&](const Carried& column) { window.include(column); });
+      for (size_t i = 0; i < witnesses.size(); ++i) {
+        witnesses[i].include({load(offsetof(WindowTransform, witnesses), b.getInt64(i))});
+      }
     });
     emit_for(b, b.getInt64(0), b.getInt64(kWindowSide), 1, [&](llvm::Value* y) {
       const Carried values = t.arithmetic.spread(t.line(y));
@@ -130,11 +171,13 @@ llvm::Function* generate_window_transform(DType dtype, llvm::Module& module) {
       }
     });
   });
-  return t.finish();
+  llvm::Value* most = b.CreateLoad(b.getFloatTy(), t.field(offsetof(WindowTransform, most)));
+  b.CreateRet(b.CreateZExt(is_balanced(b, window, witnesses, most), b.getInt8Ty()));
+  return t.function;
 }
 
 llvm::Function* generate_patch_transform(const Tail& tail, llvm::Module& module) {
-  Transform t(module);
+  Transform t(module, llvm::Type::getVoidTy(module.getContext()));
   llvm::IRBuilder<>& b = t.b;
   llvm::Value* results = b.CreateAlloca(t.vector, b.getInt64(kPatchSide));
   TailEmitter emitter(b, tail, t.field(offsetof(PatchTransform, target)));
@@ -159,7 +202,8 @@ llvm::Function* generate_patch_transform(const Tail& tail, llvm::Module& module)
       });
     });
   });
-  return t.finish();
+  b.CreateRetVoid();
+  return t.function;
 }
 
 }  // namespace pirogue::jit

@@ -12,10 +12,19 @@ inline constexpr int64_t kPatchSide = 4, kWindowSide = 6, kWindowArea = kWindowS
 struct WindowTransform {
   /// Those in the padding point to zeros.
   std::array<const void*, kWindowArea> pixels;
+  /// Pixels of which the 3x3 window of each result holds one.
+  std::array<const void*, 4> witnesses;
   int64_t channels;
   float* to;
   int64_t to_step;
+  /// Above this, an element could overflow a transform.
+  float most;
 };
+
+/// Each result of a patch is rounded in proportion to the largest of the 6x6 pixels, and not of its own nine. So a
+/// patch is *balanced* only if that is finite, at most `most`, and at most so many times each witness.
+inline constexpr float kMostImbalance = 64;
+using WindowFunction = bool (*)(const WindowTransform*);
 
 /// From 36 such rows to the pixels of a patch, through a tail. Steps are in elements.
 struct PatchTransform {
@@ -28,7 +37,7 @@ struct PatchTransform {
   int64_t height, width;
 };
 
-/// Each generates a function that takes a pointer to its struct.
+/// Each generates a function that takes a pointer to its struct. The first tells whether the patch is balanced.
 llvm::Function* generate_window_transform(DType dtype, llvm::Module& module);
 llvm::Function* generate_patch_transform(const Tail& tail, llvm::Module& module);
 

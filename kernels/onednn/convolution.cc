@@ -32,9 +32,20 @@ class Convolution {
       const Shape shape = signature.output_shape();
       if (Launch launch = tiles_->prepare(element_count(shape) / shape.back()); launch.run) return launch;
     }
-    const Geometry g = geometry_of(op_, signature);
+    const Dim work =
+        op_.def().multiplications(op_, signature.inputs[0].type, signature.inputs[1].type, signature.outputs[0].type);
+    std::vector<BoundPrimitive> parts;
+    for (const Band& band : bands_of(geometry_of(op_, signature), work.value(), transposed_)) {
+      parts.push_back(bind(band, signature.input_shape(1)));
+    }
+    return in_turn(std::move(parts));
+  }
+
+ private:
+  BoundPrimitive bind(const Band& band, const Shape& filter_shape) {
+    const Geometry& g = band.geometry;
     const Desc source = channels_last(g.source, dtype_), result = channels_last(g.result, dtype_),
-               stored = stored_filter(signature.input_shape(1), groups_, transposed_, dtype_);
+               stored = stored_filter(filter_shape, groups_, transposed_, dtype_);
     const Desc filter = any_layout(stored.get_dims(), dtype_), bias = tail_.has_bias() ? dense({g.result[1]}) : Desc();
     const auto describe = [&]<class Primitive>(dnnl::algorithm algorithm) -> dnnl::primitive_desc {
       return typename Primitive::primitive_desc(cpu_engine(), dnnl::prop_kind::forward_inference, algorithm, source,
@@ -45,13 +56,12 @@ class Convolution {
         transposed_ ? describe.operator()<dnnl::deconvolution_forward>(dnnl::algorithm::deconvolution_direct)
                     : describe.operator()<dnnl::convolution_forward>(dnnl::algorithm::convolution_direct);
     BoundPrimitive primitive(desc, stored_);
-    primitive.input(DNNL_ARG_SRC, source, 0).output(DNNL_ARG_DST, result);
+    primitive.input(DNNL_ARG_SRC, source, 0, band.source_start).output(DNNL_ARG_DST, result, band.result_start);
     filter_.bind(primitive, stored, desc.weights_desc(0));
-    tail_.bind(primitive, bias, result);
-    return std::move(primitive).into_launch();
+    tail_.bind(primitive, bias, result, band.result_start);
+    return primitive;
   }
 
- private:
   const Operation& op_;
   bool transposed_;
   int64_t groups_;

@@ -17,6 +17,17 @@ struct Geometry {
 /// For a gradient, that of the op which it is the gradient of.
 Geometry geometry_of(const Operation& op, const Signature& signature);
 
+/// Some images of a convolution, or some lines of one.
+struct Band {
+  Geometry geometry;
+  /// Where it begins in the whole source and result, in elements.
+  int64_t source_start = 0, result_start = 0;
+};
+
+/// Cuts a convolution of so many multiplications into bands of `kWorkPerPart`. A transposed one is cut only between
+/// images.
+std::vector<Band> bands_of(const Geometry& whole, int64_t work, bool is_transposed);
+
 /// A dense filter as [groups, out, in, kernel...], without the first where there is one group.
 Desc stored_filter(Shape sizes, int64_t groups, bool has_inputs_first, DType dtype);
 

@@ -38,6 +38,8 @@ class Matmul {
   Launch prepare(const Signature& signature) {
     if (!tail_.fits(signature)) return {};
     tensor::MatmulShape m = tensor::matmul_shape(op_, signature.inputs[0].type, signature.inputs[1].type);
+    // oneDNN's kernels for few rows or columns add all terms to one total.
+    if (stored_ == DType::F32 && m.depth.value() > tensor::kMostUnblockedDepth) return {};
     if (m.right_batch.empty() && !m.left_transposed) {
       m.rows = m.rows * product(m.batch);
       m.batch = m.left_batch = {};

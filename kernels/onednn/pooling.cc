@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "kernels/magnitude.h"
 #include "kernels/onednn/geometry.h"
 #include "kernels/onednn/kernels.h"
 
@@ -7,6 +8,9 @@ namespace pirogue::onednn {
 namespace {
 
 using enum dnnl::algorithm;
+
+/// oneDNN adds all of a window to one total, which drifts.
+constexpr int64_t kMostTermsOfMean = 4096;
 
 dnnl::algorithm algorithm_of(const Operation& op) {
   if (op.attr("kind").as_string() == "max") return pooling_max;
@@ -69,7 +73,16 @@ Kernel compile_pool(const Site& site) {
       const bool may_miss_input = std::max(g.pad_before[i], g.pad_after[i]) >= g.kernel[i];
       if (may_miss_input || (count_pads && g.source[i + 2] < g.kernel[i])) return {};
     }
-    return (op.is("tensor.pool") ? pooling : pooling_gradient)(g, algorithm_of(op), signature.output_dtype());
+    const bool is_gradient = op.is("tensor.pool_gradient"), is_max = algorithm_of(op) == pooling_max;
+    if (!is_gradient && !is_max && element_count(g.kernel) > kMostTermsOfMean) return {};
+    const DType dtype = signature.output_dtype();
+    Launch launch = (is_gradient ? pooling_gradient : pooling)(g, algorithm_of(op), dtype);
+    if (!is_max) return launch;
+    // oneDNN's max starts from the lowest finite number, and passes over NaN.
+    launch.is_right = [=, count = element_count(g.source)](const Call& call) {
+      return are_all_finite(dtype, call.inputs[is_gradient], count);
+    };
+    return launch;
   });
 }
 

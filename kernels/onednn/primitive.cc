@@ -1,5 +1,6 @@
 #include "kernels/onednn/primitive.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "kernels/cpu.h"
@@ -74,13 +75,15 @@ void BoundPrimitive::add_moving(int argument, const Desc& desc, Moving::From fro
   moving_.back().copy = take_scratch(desc.get_size());
 }
 
-BoundPrimitive& BoundPrimitive::input(int argument, const Desc& desc, size_t index) {
+BoundPrimitive& BoundPrimitive::input(int argument, const Desc& desc, size_t index, int64_t first) {
   add_moving(argument, desc, Moving::From::Input, index);
+  moving_.back().skipped_bytes = first * size_of(stored_);
   return *this;
 }
 
-BoundPrimitive& BoundPrimitive::output(int argument, const Desc& desc) {
+BoundPrimitive& BoundPrimitive::output(int argument, const Desc& desc, int64_t first) {
   add_moving(argument, desc, Moving::From::Output, 0);
+  moving_.back().skipped_bytes = first * size_of(stored_);
   return *this;
 }
 
@@ -127,7 +130,7 @@ bool BoundPrimitive::run_on_rows(const Call& call, int64_t first, int64_t rows) 
     if (each.from == Moving::From::Scratch) return static_cast<std::byte*>(call.scratch) + each.index;
     void* start =
         each.from == Moving::From::Input ? const_cast<void*>(call.inputs[each.index]) : call.outputs[each.index];
-    return static_cast<std::byte*>(start) + each.bytes / rows * first;
+    return static_cast<std::byte*>(start) + each.skipped_bytes + each.bytes / rows * first;
   };
   const auto copy_of = [&](const Moving& each) {
     return reinterpret_cast<float*>(static_cast<std::byte*>(call.scratch) + *each.copy);
@@ -159,6 +162,19 @@ void BoundPrimitive::run(const Call& call) const {
 Launch BoundPrimitive::into_launch() && {
   const size_t scratch_bytes = scratch_bytes_, held_bytes = kCodeBytes * (1 + preludes_.size() + postludes_.size());
   return {[self = std::move(*this)](const Call& call) { self.run(call); }, scratch_bytes, held_bytes};
+}
+
+Launch in_turn(std::vector<BoundPrimitive> parts) {
+  if (parts.size() == 1) return std::move(parts[0]).into_launch();
+  const size_t scratch_bytes = std::ranges::max(parts, {}, &BoundPrimitive::scratch_bytes).scratch_bytes();
+  const size_t held_bytes = kCodeBytes * parts.size();
+  const auto run = [parts = std::move(parts)](const Call& call) {
+    for (const BoundPrimitive& part : parts) {
+      poll_limits();
+      part.run(call);
+    }
+  };
+  return {run, scratch_bytes, held_bytes};
 }
 
 Kernel declining_the_rest(Kernel prepare) {

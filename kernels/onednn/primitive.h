@@ -9,6 +9,9 @@ namespace pirogue::onednn {
 
 using Desc = dnnl::memory::desc;
 
+/// A primitive cannot be interrupted, so a layer is cut into parts of about so many multiplications.
+inline constexpr int64_t kWorkPerPart = int64_t{1} << 33;
+
 const dnnl::engine& cpu_engine();
 
 /// The sizes are in oneDNN's logical order, whatever the strides.
@@ -34,8 +37,9 @@ class BoundPrimitive {
       : BoundPrimitive(desc, dnnl::primitive(desc.get()), stored) {}
   BoundPrimitive(const dnnl::primitive_desc_base& desc, dnnl::primitive primitive, DType stored);
 
-  BoundPrimitive& input(int argument, const Desc& desc, size_t index);
-  BoundPrimitive& output(int argument, const Desc& desc);
+  /// These two pass a tensor from its element `first` on.
+  BoundPrimitive& input(int argument, const Desc& desc, size_t index, int64_t first = 0);
+  BoundPrimitive& output(int argument, const Desc& desc, int64_t first = 0);
   BoundPrimitive& fixed(int argument, const dnnl::memory& memory);
   /// Passes scratch memory, for a result that nothing reads.
   BoundPrimitive& discarded(int argument, const Desc& desc);
@@ -61,6 +65,7 @@ class BoundPrimitive {
     dnnl::memory memory;
     /// Where its f32 copy is in the scratch memory, if it has one.
     std::optional<size_t> copy;
+    size_t skipped_bytes = 0;
   };
   void add_moving(int argument, const Desc& desc, Moving::From from, size_t index);
   /// Gives the offset of so many more bytes of scratch memory.
@@ -79,6 +84,9 @@ class BoundPrimitive {
   std::vector<dnnl::memory> fixed_;
   std::vector<BoundPrimitive> preludes_, postludes_;
 };
+
+/// Runs each of `parts`, and polls the limits between them.
+Launch in_turn(std::vector<BoundPrimitive> parts);
 
 /// Makes a kernel that declines empty inputs, and shapes for which oneDNN has no implementation.
 Kernel declining_the_rest(Kernel prepare);

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "dialects/tensor/recurrent.h"
+#include "kernels/magnitude.h"
 #include "kernels/onednn/primitive.h"
 
 namespace pirogue::onednn {
@@ -100,6 +101,16 @@ class Layer {
       for (size_t i = 0; i < last_states.size(); ++i) last_states[i].set_data_handle(call.outputs[1 + i]);
       run(call);
     };
+    // oneDNN's activations may drop a NaN. One that arises in a step comes from an infinity in the step before.
+    launch.is_right = [signature](const Call& call) {
+      for (size_t i = 0; i < call.inputs.size(); ++i) {
+        const bool is_checked = i == kSteps || i >= kFirstState;
+        if (is_checked && !are_all_finite(DType::F32, call.inputs[i], element_count(signature.input_shape(i)))) {
+          return false;
+        }
+      }
+      return are_all_finite(DType::F32, call.outputs[0], element_count(signature.output_shape()));
+    };
     return launch;
   }
 
@@ -135,7 +146,7 @@ std::vector<Operation*> claim_recurrent(Operation& root) {
   if (tensor::recurrent_cell(root).has_lengths) return {};
   for (const size_t operand : {kInputWeights, kStateWeights, kInputBias, kStateBias}) {
     const Tensor* weights = root.operand(operand)->constant();
-    if (!weights || weights->size() == 0) return {};
+    if (!weights || weights->size() == 0 || !are_all_finite(DType::F32, weights->data(), weights->size())) return {};
   }
   return {&root};
 }

@@ -15,7 +15,7 @@ constexpr int64_t kRegisterRows = 6;
 constexpr int64_t kLeastWork = 1 << 17;
 constexpr int64_t kShortTilesInTall = 8;
 
-/// One thread's rows.
+/// The rows of one task.
 struct Share {
   int64_t begin, end;
   BoundPrimitive short_tile;
@@ -70,10 +70,10 @@ BoundPrimitive RowTiles::bind(Tile& tile) {
 }
 
 Launch RowTiles::prepare(int64_t rows) {
-  const int64_t count = std::min<int64_t>(ThreadLimit::current(), rows / short_.rows);
-  if (count == 0 || (count < ThreadLimit::current() && short_.rows == kRegisterRows)) return {};
+  const int64_t tiles = rows / short_.rows, workers = std::min<int64_t>(ThreadLimit::current(), tiles);
+  if (workers == 0 || (workers < ThreadLimit::current() && short_.rows == kRegisterRows)) return {};
 
-  const int64_t tiles = rows / short_.rows;
+  const int64_t count = std::min(workers * (rows * element_count(matrix_.get_dims()) / kWorkPerPart + 1), tiles);
   std::vector<Share> shares;
   size_t scratch_bytes = 0;
   for (int64_t i = 0; i < count; ++i) {
@@ -85,19 +85,17 @@ Launch RowTiles::prepare(int64_t rows) {
     scratch_bytes = std::max(scratch_bytes, share.tall_tile.emplace(bind(tall_)).scratch_bytes());
   }
 
-  const auto run = [shares, scratch_bytes, height = short_.rows](const Call& call) {
+  const auto run = [shares, workers, scratch_bytes, height = short_.rows](const Call& call) {
     std::atomic<bool> failed = false;
-    parallel_for(std::ssize(shares), 1, [&](int64_t begin, int64_t end) {
+    share_tasks(std::ssize(shares), workers, [&](int64_t worker, int64_t i) {
       const ThreadLimit alone(1);
-      for (int64_t i = begin; i < end; ++i) {
-        const Call own = {call.inputs, call.outputs, static_cast<std::byte*>(call.scratch) + i * scratch_bytes};
-        if (!shares[i].run(own, height)) failed = true;
-      }
+      const Call own = {call.inputs, call.outputs, static_cast<std::byte*>(call.scratch) + worker * scratch_bytes};
+      if (!shares[i].run(own, height)) failed = true;
     });
     if (failed) fail("oneDNN failed");
   };
   constexpr size_t kBytesOfShare = 8 << 10;
-  return {run, count * scratch_bytes, count * kBytesOfShare};
+  return {run, workers * scratch_bytes, count * kBytesOfShare};
 }
 
 }  // namespace pirogue::onednn

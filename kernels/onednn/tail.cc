@@ -41,19 +41,13 @@ std::optional<Step> step_for(const Operation& op, const Value* x) {
   const auto attr = [&](std::string_view name) { return static_cast<float>(op.attr(name).as_float()); };
   if (op.is("tensor.add") || op.is("tensor.mul")) return arithmetic_step(op, x);
   if (op.operands().empty() || op.operand(0) != x) return std::nullopt;
-  if (op.is("tensor.relu")) return Step{eltwise_relu};
-  if (op.is("tensor.sigmoid")) return Step{eltwise_logistic};
+  // oneDNN's ReLU, clamp and sigmoids turn NaN into a number, and its exact GELU overflows. A fusion applies those.
   if (op.is("tensor.tanh")) return Step{eltwise_tanh};
   if (op.is("tensor.silu")) return Step{eltwise_swish, 1};
-  if (op.is("tensor.gelu")) return Step{op.attr("approximate").as_bool() ? eltwise_gelu_tanh : eltwise_gelu_erf};
+  if (op.is("tensor.gelu") && op.attr("approximate").as_bool()) return Step{eltwise_gelu_tanh};
   if (op.is("tensor.hard_swish")) return Step{eltwise_hardswish, attr("slope"), attr("offset")};
-  if (op.is("tensor.hard_sigmoid")) return Step{eltwise_hardsigmoid, attr("slope"), attr("offset")};
   if (op.is("tensor.prelu")) {
-    if (const auto slope = number_in(op.operand(1))) return Step{eltwise_relu, *slope};
-  }
-  if (op.is("tensor.clamp")) {
-    const auto low = number_in(op.operand(1)), high = number_in(op.operand(2));
-    if (low && high && *low <= *high) return Step{eltwise_clip, *low, *high};
+    if (const auto slope = number_in(op.operand(1)); slope && *slope != 0) return Step{eltwise_relu, *slope};
   }
   return std::nullopt;
 }
@@ -89,8 +83,8 @@ Tail::Tail(const Site& site) {
     Step step = step_for(op, site.ops[i - 1]->result()).value();
     step.input = std::ranges::find(site.inputs, step.residual) - site.inputs.begin();
     if (step.algorithm == eltwise_linear && step.alpha == 1 && !steps_.empty() &&
-        steps_.back().algorithm == eltwise_linear) {
-      steps_.back().beta += step.beta;
+        steps_.back().algorithm == eltwise_linear && steps_.back().beta == 0) {
+      steps_.back().beta = step.beta;
     } else {
       steps_.push_back(step);
     }
@@ -114,11 +108,11 @@ dnnl::primitive_attr Tail::attributes(const Desc& result) const {
   return attributes;
 }
 
-void Tail::bind(BoundPrimitive& primitive, const Desc& bias, const Desc& result) const {
+void Tail::bind(BoundPrimitive& primitive, const Desc& bias, const Desc& result, int64_t first) const {
   if (has_bias()) primitive.fixed(DNNL_ARG_BIAS, dnnl::memory(bias, cpu_engine(), bias_.data()));
   for (int i = 0; i < std::ssize(steps_); ++i) {
     if (steps_[i].residual) {
-      primitive.input(DNNL_ARG_ATTR_MULTIPLE_POST_OP(i) | DNNL_ARG_SRC_1, result, steps_[i].input);
+      primitive.input(DNNL_ARG_ATTR_MULTIPLE_POST_OP(i) | DNNL_ARG_SRC_1, result, steps_[i].input, first);
     }
   }
 }

@@ -19,7 +19,8 @@ class Tail {
   /// Whether every residual has the result's shape in this call too.
   bool fits(const Signature& signature) const;
   dnnl::primitive_attr attributes(const Desc& result) const;
-  void bind(BoundPrimitive& primitive, const Desc& bias, const Desc& result) const;
+  /// `result` begins at element `first` of the whole.
+  void bind(BoundPrimitive& primitive, const Desc& bias, const Desc& result, int64_t first = 0) const;
 
   struct Step {
     dnnl::algorithm algorithm;

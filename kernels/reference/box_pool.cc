@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "dialects/tensor/slice_range.h"
+#include "kernels/reference/combiner.h"
 #include "kernels/reference/kernels.h"
 #include "kernels/threads.h"
 
@@ -23,6 +24,7 @@ class BoxPool {
     std::vector<Span> rows(result_[1]), columns(result_[2]);
     if (is_gradient_) std::fill_n(static_cast<Real*>(call.outputs[0]), element_count(x_), 0);
     for (int64_t i = 0; i < result_[0]; ++i) {
+      poll_limits();
       const int64_t index = tensor::checked_index(static_cast<const int64_t*>(call.inputs[2])[i], x_[0], false);
       const Real* image = static_cast<const Real*>(call.inputs[0]) + index * x_[1] * x_[2] * channels;
       const Real* box = static_cast<const Real*>(call.inputs[1]) + 4 * i;
@@ -89,13 +91,13 @@ class BoxPool {
   void pool(const Real* image, const Span& rows, const Span& columns, Real* to) const {
     const int64_t channels = x_[3];
     const bool is_empty = rows.weights.empty() || columns.weights.empty();
-    std::fill_n(to, channels, is_max_ && !is_empty ? std::numeric_limits<float>::lowest() : 0);
+    std::fill_n(to, channels, is_max_ && !is_empty ? -INFINITY : 0);
     for (int64_t i = 0; i < std::ssize(rows.weights); ++i) {
       for (int64_t j = 0; j < std::ssize(columns.weights); ++j) {
         const Real* pixel = image + ((rows.first + i) * x_[2] + columns.first + j) * channels;
         const Real weight = rows.weights[i] * columns.weights[j];
         if (is_max_) {
-          std::transform(to, to + channels, pixel, to, [](Real a, Real b) { return std::max(a, b); });
+          std::transform(to, to + channels, pixel, to, [](Real a, Real b) { return is_higher(b, a) ? b : a; });
           continue;
         }
 #pragma omp simd
@@ -112,7 +114,7 @@ class BoxPool {
         for (int64_t j = 0; j < std::ssize(columns.weights); ++j) {
           const int64_t place = ((rows.first + i) * x_[2] + columns.first + j) * x_[3] + k;
           if (!is_max_) sums[place] += rows.weights[i] * columns.weights[j] * gradient[k];
-          if (is_max_ && (highest < 0 || image[place] > image[highest])) highest = place;
+          if (is_max_ && (highest < 0 || is_higher(image[place], image[highest]))) highest = place;
         }
       }
       if (highest >= 0) sums[highest] += gradient[k];

@@ -7,6 +7,12 @@
 
 namespace pirogue::reference {
 
+/// Whether `x` takes the place of the highest so far. A NaN always does.
+template <class T>
+bool is_higher(T x, T highest) {
+  return x > highest || std::isnan(x);
+}
+
 /// How the elements of one reduction combine. Integers wrap, and a NaN wins every comparison.
 template <class Wide>
 struct Combiner {
@@ -21,7 +27,7 @@ Combiner<Wide> combiner(const std::string& kind) {
   constexpr Wide kHighest = Limits::has_infinity ? Limits::infinity() : Limits::max();
   constexpr Wide kLowest = Limits::has_infinity ? -Limits::infinity() : Limits::min();
   if (kind == "min") return {kHighest, [](Wide total, Wide x) { return x < total || std::isnan(x) ? x : total; }};
-  if (kind == "max") return {kLowest, [](Wide total, Wide x) { return x > total || std::isnan(x) ? x : total; }};
+  if (kind == "max") return {kLowest, [](Wide total, Wide x) { return is_higher(x, total) ? x : total; }};
   if (kind == "prod") return {1, [](Wide total, Wide x) { return static_cast<Wide>(Wrapping(total) * Wrapping(x)); }};
   return {0, [](Wide total, Wide x) { return static_cast<Wide>(Wrapping(total) + Wrapping(x)); }};
 }

@@ -61,9 +61,13 @@ class Suppression {
   Boxes kept_of_image(const Call& call, int64_t first_row, int64_t end_row) const {
     const auto *corners = static_cast<const Real*>(call.inputs[0]), *scores = static_cast<const Real*>(call.inputs[1]);
     const Real least = real("score_above");
+    const auto is_candidate = [=](Real score) { return score > least; };
+    // The lists below hold each candidate up to twice.
+    require_room(2 * sizeof(Box) *
+                 std::count_if(scores + first_row * classes_, scores + end_row * classes_, is_candidate));
     std::vector<Boxes> by_class(first_row < end_row ? classes_ : 0);
     for (int64_t place = first_row * classes_; place < end_row * classes_; ++place) {
-      if (!(scores[place] > least)) continue;
+      if (!is_candidate(scores[place])) continue;
       const int64_t box = shares_boxes_ ? place / classes_ : place;
       by_class[place % classes_].push_back({scores[place], place, corners + 4 * box});
     }
@@ -99,6 +103,7 @@ class Suppression {
     Boxes kept;
     for (const Box& box : candidates) {
       if (std::ssize(kept) == enough) break;
+      poll_limits();
       const auto hides = [&](const Box& better) {
         const Real share = overlap(box, better);
         return share > limit || (drop_undefined && std::isnan(share));
@@ -117,6 +122,7 @@ class Suppression {
     std::vector<Real> hidden(candidates.size());
     Boxes kept;
     for (size_t i = 0; i < candidates.size(); ++i) {
+      poll_limits();
       Real decay = 1;
       for (size_t j = 0; j < i; ++j) {
         const Real share = overlap(candidates[i], candidates[j]);

@@ -26,6 +26,7 @@ Launch prepare(const std::shared_ptr<const Evaluator>& evaluator, const Signatur
     auto* out = static_cast<std::byte*>(call.outputs[0]);
     for (int64_t row = 0; row < nest.rows(); ++row) {
       for (int64_t column = 0; column < nest.columns(); column += Register::kMostLanes) {
+        poll_limits();
         const int64_t count = std::min(nest.columns() - column, Register::kMostLanes);
         for (size_t i = 0; i < call.inputs.size(); ++i) {
           const int64_t offset = nest.row_offset(i, row) + column * nest.column_stride(i);

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "dialects/tensor/slice_range.h"
 #include "dialects/tensor/tensor.h"
@@ -57,35 +58,90 @@ Run gather(const Operation& op, const Signature& s) {
 }
 
 template <class Wide>
-Run scatter_in(const Operation& op, const Signature& s) {
-  const int64_t axis = s.inputs[0].type.axis(op.attr("axis").as_int());
-  const Shape indices = s.input_shape(1);
-  Shape places = s.input_shape(0);
-  places.insert(places.erase(places.begin() + axis), indices.begin(), indices.end());
-  const std::string& kind = op.attr("kind").as_string();
-  return [x = around_axis(s.input_shape(0), axis), count = element_count(indices), index_dtype = s.input_dtype(1),
-          dtype = s.output_dtype(), updates = LoopNest(places, {broadcast_strides(s.input_shape(2), places)}),
-          sets = kind == "set", how = combiner<Wide>(kind),
-          wraps = op.attr("negative_wraps").as_bool()](const Call& call) {
-    const size_t size = size_of(dtype);
-    for (int64_t line = 0; line < x.outer * count; ++line) {
-      const int64_t place = tensor::checked_index(integer_at(index_dtype, call.inputs[1], line % count), x.size, wraps);
-      auto* target = static_cast<std::byte*>(call.outputs[0]) + (line / count * x.size + place) * x.inner * size;
-      for (int64_t at = line * x.inner; at < (line + 1) * x.inner; ++at, target += size) {
-        const int64_t source =
-            updates.row_offset(0, at / updates.columns()) + at % updates.columns() * updates.column_stride(0);
-        Wide update = 0, old = 0;
-        load_elements(dtype, static_cast<const std::byte*>(call.inputs[2]) + source * size, 1, &update);
-        load_elements(dtype, target, 1, &old);
-        if (!sets) update = how.combine(old, update);
-        store_elements(dtype, &update, 1, target);
+class Scatter {
+ public:
+  Scatter(const Operation& op, const Signature& s)
+      : x_(around_axis(s.input_shape(0), op.attr("axis").as_int())),
+        count_(element_count(s.input_shape(1))),
+        index_dtype_(s.input_dtype(1)),
+        dtype_(s.output_dtype()),
+        updates_(updates_of(op, s)),
+        kind_(op.attr("kind").as_string()),
+        how_(combiner<Wide>(kind_)),
+        wraps_(op.attr("negative_wraps").as_bool()) {}
+
+  void operator()(const Call& call) const {
+    constexpr int64_t kMostRoundedUpdates = 256;
+    const bool may_drift = is_float(dtype_) && kind_ == "sum" && count_ > kMostRoundedUpdates;
+    for (int64_t outer = 0; outer < x_.outer; ++outer) may_drift ? sum_apart(call, outer) : update_in_turn(call, outer);
+  }
+
+ private:
+  static LoopNest updates_of(const Operation& op, const Signature& s) {
+    const Shape indices = s.input_shape(1);
+    Shape places = s.input_shape(0);
+    places.insert(places.erase(places.begin() + s.inputs[0].type.axis(op.attr("axis").as_int())), indices.begin(),
+                  indices.end());
+    return {places, {broadcast_strides(s.input_shape(2), places)}};
+  }
+
+  int64_t place_of(const Call& call, int64_t index) const {
+    return tensor::checked_index(integer_at(index_dtype_, call.inputs[1], index), x_.size, wraps_);
+  }
+  std::byte* slice_at(const Call& call, int64_t outer, int64_t place) const {
+    return static_cast<std::byte*>(call.outputs[0]) + (outer * x_.size + place) * x_.inner * size_of(dtype_);
+  }
+  Wide update_at(const Call& call, int64_t outer, int64_t index, int64_t inner) const {
+    const int64_t at = (outer * count_ + index) * x_.inner + inner;
+    const int64_t source =
+        updates_.row_offset(0, at / updates_.columns()) + at % updates_.columns() * updates_.column_stride(0);
+    Wide update = 0;
+    load_elements(dtype_, static_cast<const std::byte*>(call.inputs[2]) + source * size_of(dtype_), 1, &update);
+    return update;
+  }
+
+  void update_in_turn(const Call& call, int64_t outer) const {
+    const bool sets = kind_ == "set";
+    for (int64_t index = 0; index < count_; ++index) {
+      std::byte* target = slice_at(call, outer, place_of(call, index));
+      for (int64_t inner = 0; inner < x_.inner; ++inner, target += size_of(dtype_)) {
+        Wide old = 0;
+        load_elements(dtype_, target, 1, &old);
+        const Wide update = update_at(call, outer, index, inner), next = sets ? update : how_.combine(old, update);
+        store_elements(dtype_, &next, 1, target);
       }
     }
-  };
-}
+  }
+
+  /// Keeps a wide copy of each slice that is updated, and so rounds once.
+  void sum_apart(const Call& call, int64_t outer) const {
+    const Array<Wide> totals(std::min(count_, x_.size) * x_.inner);
+    const Array<Wide*> total_of(x_.size);
+    Wide* unused = totals.data();
+    for (int64_t index = 0; index < count_; ++index) {
+      const int64_t place = place_of(call, index);
+      Wide*& total = total_of[place];
+      if (!total) {
+        load_elements(dtype_, slice_at(call, outer, place), x_.inner, total = std::exchange(unused, unused + x_.inner));
+      }
+      for (int64_t inner = 0; inner < x_.inner; ++inner) total[inner] += update_at(call, outer, index, inner);
+    }
+    for (int64_t place = 0; place < x_.size; ++place) {
+      if (total_of[place]) store_elements(dtype_, total_of[place], x_.inner, slice_at(call, outer, place));
+    }
+  }
+
+  AroundAxis x_;
+  int64_t count_;
+  DType index_dtype_, dtype_;
+  LoopNest updates_;
+  std::string kind_;
+  Combiner<Wide> how_;
+  bool wraps_;
+};
 
 Run scatter(const Operation& op, const Signature& s) {
-  return is_float(s.output_dtype()) ? scatter_in<double>(op, s) : scatter_in<int64_t>(op, s);
+  return is_float(s.output_dtype()) ? Run(Scatter<double>(op, s)) : Run(Scatter<int64_t>(op, s));
 }
 
 Run one_hot(const Operation& op, const Signature& s) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "kernels/halves.h"
@@ -27,8 +28,9 @@ Kernels random_kernels();
 Kernels box_pool_kernels();
 Kernels window_kernels();
 
-/// A kernel for every dtype that does nothing at compile time.
-template <Run (*prepare)(const Operation&, const Signature&)>
+/// A kernel for every dtype that does nothing at compile time. `prepare` takes the op and a signature, and gives a
+/// `Run` or a `Launch`.
+template <auto prepare>
 KernelDef plain(std::string op, std::vector<std::string> layouts = {""}) {
   const auto compile = [](const Site& site) -> Kernel {
     return [op = &site.root()](const Signature& signature) { return Launch{prepare(*op, signature)}; };
@@ -44,18 +46,39 @@ KernelDef real(std::string op) {
   return def;
 }
 
+/// Working memory that grows with a tensor, and so counts against the memory limit.
+template <class T>
+class Array : public std::span<T> {
+ public:
+  /// `fill(first, piece)` sets the elements, a piece at a time: the first touch of so much memory is slow.
+  Array(int64_t count, const std::function<void(int64_t, std::span<T>)>& fill)
+      : memory_(allocate_bytes(count * sizeof(T))) {
+    constexpr int64_t kPiece = 1 << 18;
+    std::span<T>::operator=({reinterpret_cast<T*>(memory_.get()), static_cast<size_t>(count)});
+    for (int64_t first = 0; first < count; first += kPiece) {
+      poll_limits();
+      fill(first, this->subspan(first, std::min(kPiece, count - first)));
+    }
+  }
+  explicit Array(int64_t count = 0, T value = {})
+      : Array(count, [=](int64_t, std::span<T> piece) { std::ranges::fill(piece, value); }) {}
+
+ private:
+  std::shared_ptr<std::byte> memory_;
+};
+
 /// A tensor's elements in their widest form, which is double or int64_t.
 template <class Wide>
-std::vector<Wide> widened(const Signature& signature, const Call& call, size_t input) {
-  const size_t count = element_count(signature.input_shape(input));
-  require_room(count * sizeof(Wide));
-  std::vector<Wide> elements(count);
-  load_elements(signature.input_dtype(input), call.inputs[input], elements.size(), elements.data());
-  return elements;
+Array<Wide> widened(const Signature& signature, const Call& call, size_t input) {
+  const DType dtype = signature.input_dtype(input);
+  return {element_count(signature.input_shape(input)), [&](int64_t first, std::span<Wide> piece) {
+            load_elements(dtype, static_cast<const std::byte*>(call.inputs[input]) + first * size_of(dtype),
+                          piece.size(), piece.data());
+          }};
 }
 
 template <class Wide>
-void store_result(const Signature& signature, const Call& call, const std::vector<Wide>& elements) {
+void store_result(const Signature& signature, const Call& call, std::span<Wide> elements) {
   store_elements(signature.output_dtype(), elements.data(), elements.size(), call.outputs[0]);
 }
 

@@ -8,14 +8,17 @@ namespace {
 
 /// Gauss-Jordan elimination with partial pivoting, on the matrix beside an identity.
 void invert(double* matrix, int64_t n) {
-  std::vector<Floats> rows(n, Floats(2 * n));
+  const Array<double> both(2 * n * n);
+  std::vector<std::span<double>> rows(n);
   for (int64_t i = 0; i < n; ++i) {
+    rows[i] = both.subspan(2 * n * i, 2 * n);
     std::copy_n(matrix + i * n, n, rows[i].begin());
     rows[i][n + i] = 1;
   }
   for (int64_t k = 0; k < n; ++k) {
+    poll_limits();
     std::swap(rows[k], *std::ranges::max_element(rows.begin() + k, rows.end(), {},
-                                                 [&](const Floats& row) { return std::abs(row[k]); }));
+                                                 [&](std::span<double> row) { return std::abs(row[k]); }));
     const double pivot = rows[k][k];
     if (pivot == 0) fail("the matrix is singular");
     for (double& x : rows[k]) x /= pivot;
@@ -29,7 +32,7 @@ void invert(double* matrix, int64_t n) {
 
 Run inverse(const Operation&, const Signature& s) {
   return [s, n = s.input_shape(0).back()](const Call& call) {
-    Floats elements = widened<double>(s, call, 0);
+    const Array<double> elements = widened<double>(s, call, 0);
     for (int64_t at = 0; at < std::ssize(elements); at += n * n) invert(&elements[at], n);
     store_result(s, call, elements);
   };

@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <array>
 #include <numeric>
+#include <optional>
 #include <utility>
 
 #include "kernels/reference/combiner.h"
@@ -15,35 +17,76 @@ Run iota(const Operation&, const Signature& s) {
   };
 }
 
+/// Reads each line once, and keeps only the candidates that may still be among its best `k`.
 template <class Wide>
-Run top_k_in(const Operation& op, const Signature& s) {
-  const AroundAxis x = around_axis(s.input_shape(0), op.attr("axis").as_int());
-  return [x, k = around_axis(s.output_shape(), op.attr("axis").as_int()).size, dtype = s.input_dtype(0),
-          largest = op.attr("largest").as_bool(), all = std::vector<Wide>(x.outer * x.size * x.inner),
-          order = Ints(x.size)](const Call& call) mutable {
-    load_elements(dtype, call.inputs[0], all.size(), all.data());
-    for (int64_t line = 0; line < x.outer * x.inner; ++line) {
-      const Wide* first = &all[line / x.inner * x.size * x.inner + line % x.inner];
-      const auto is_ahead = [&](int64_t i, int64_t j) {
-        const Wide a = first[i * x.inner], b = first[j * x.inner];
-        if (a == b || (std::isnan(a) && std::isnan(b))) return i < j;
-        return largest == (a > b || std::isnan(a));
-      };
-      std::iota(order.begin(), order.end(), 0);
-      std::nth_element(order.begin(), order.begin() + k - 1, order.end(), is_ahead);
-      std::sort(order.begin(), order.begin() + k, is_ahead);
-      for (int64_t i = 0; i < k; ++i) {
-        const int64_t at = (line / x.inner * k + i) * x.inner + line % x.inner;
-        store_elements(dtype, first + order[i] * x.inner, 1,
-                       static_cast<std::byte*>(call.outputs[0]) + at * size_of(dtype));
-        static_cast<int64_t*>(call.outputs[1])[at] = order[i];
+class TopK {
+ public:
+  TopK(const Operation& op, const Signature& s)
+      : x_(around_axis(s.input_shape(0), op.attr("axis").as_int())),
+        k_(around_axis(s.output_shape(), op.attr("axis").as_int()).size),
+        room_(std::min(x_.size, 2 * k_ + kRun)),
+        dtype_(s.input_dtype(0)),
+        largest_(op.attr("largest").as_bool()) {}
+
+  Launch launch() const { return {*this, room_ * sizeof(Candidate)}; }
+
+  void operator()(const Call& call) const {
+    auto* best = static_cast<Candidate*>(call.scratch);
+    Poller poll;
+    for (int64_t line = 0; line < x_.outer * x_.inner; ++line) {
+      const int64_t outer = line / x_.inner, inner = line % x_.inner;
+      select(static_cast<const std::byte*>(call.inputs[0]) + (outer * x_.size * x_.inner + inner) * size_of(dtype_),
+             best, poll);
+      for (int64_t i = 0; i < k_; ++i) {
+        const int64_t at = (outer * k_ + i) * x_.inner + inner;
+        store_elements(dtype_, &best[i].value, 1, static_cast<std::byte*>(call.outputs[0]) + at * size_of(dtype_));
+        static_cast<int64_t*>(call.outputs[1])[at] = best[i].place;
       }
     }
-  };
-}
+  }
 
-Run top_k(const Operation& op, const Signature& s) {
-  return is_float(s.input_dtype(0)) ? top_k_in<double>(op, s) : top_k_in<int64_t>(op, s);
+ private:
+  static constexpr int64_t kRun = 256;
+
+  struct Candidate {
+    Wide value;
+    int64_t place;
+  };
+
+  /// Leaves the best `k` of a line at the front of `best`, in order.
+  void select(const std::byte* line, Candidate* best, Poller& poll) const {
+    const auto is_ahead = [&](const Candidate& a, const Candidate& b) {
+      poll();
+      if (a.value == b.value || (std::isnan(a.value) && std::isnan(b.value))) return a.place < b.place;
+      return largest_ == (a.value > b.value || std::isnan(a.value));
+    };
+    int64_t count = 0;
+    std::optional<Candidate> last_kept;
+    const auto keep_best = [&] {
+      std::nth_element(best, best + k_ - 1, best + std::exchange(count, k_), is_ahead);
+      last_kept = best[k_ - 1];
+    };
+    std::array<Wide, kRun> run;
+    for (int64_t first = 0, step = x_.inner == 1 ? kRun : 1; first < x_.size; first += step) {
+      const int64_t length = std::min(step, x_.size - first);
+      load_elements(dtype_, line + first * x_.inner * size_of(dtype_), length, run.data());
+      for (int64_t i = 0; i < length; ++i) {
+        if (count == room_) keep_best();
+        if (const Candidate next = {run[i], first + i}; !last_kept || is_ahead(next, *last_kept)) best[count++] = next;
+      }
+    }
+    keep_best();
+    std::sort(best, best + k_, is_ahead);
+  }
+
+  AroundAxis x_;
+  int64_t k_, room_;
+  DType dtype_;
+  bool largest_;
+};
+
+Launch top_k(const Operation& op, const Signature& s) {
+  return is_float(s.input_dtype(0)) ? TopK<double>(op, s).launch() : TopK<int64_t>(op, s).launch();
 }
 
 Run nonzero(const Operation&, const Signature& s) {
@@ -61,13 +104,16 @@ Run nonzero(const Operation&, const Signature& s) {
 }
 
 template <class Wide>
-Run scan_in(const Operation& op, const Signature& s) {
+Launch scan_in(const Operation& op, const Signature& s) {
   const AroundAxis x = around_axis(s.input_shape(0), op.attr("axis").as_int());
-  return [x, dtype = s.input_dtype(0), how = combiner<Wide>(op.attr("kind").as_string()),
-          exclusive = op.attr("exclusive").as_bool(), reverse = op.attr("reverse").as_bool(),
-          all = std::vector<Wide>(x.outer * x.size * x.inner)](const Call& call) mutable {
+  const int64_t count = x.outer * x.size * x.inner;
+  const auto run = [x, count, dtype = s.input_dtype(0), how = combiner<Wide>(op.attr("kind").as_string()),
+                    exclusive = op.attr("exclusive").as_bool(),
+                    reverse = op.attr("reverse").as_bool()](const Call& call) {
+    const std::span all(static_cast<Wide*>(call.scratch), count);
     load_elements(dtype, call.inputs[0], all.size(), all.data());
     for (int64_t line = 0; line < x.outer * x.inner; ++line) {
+      poll_limits();
       Wide total = how.start;
       for (int64_t i = 0; i < x.size; ++i) {
         Wide& element = all[(line / x.inner * x.size + (reverse ? x.size - 1 - i : i)) * x.inner + line % x.inner];
@@ -77,9 +123,10 @@ Run scan_in(const Operation& op, const Signature& s) {
     }
     store_elements(dtype, all.data(), all.size(), call.outputs[0]);
   };
+  return {run, count * sizeof(Wide)};
 }
 
-Run scan(const Operation& op, const Signature& s) {
+Launch scan(const Operation& op, const Signature& s) {
   return is_float(s.input_dtype(0)) ? scan_in<double>(op, s) : scan_in<int64_t>(op, s);
 }
 
@@ -91,11 +138,14 @@ bool is_before(Wide a, Wide b) {
 template <class Wide>
 Run order_rows_in(const Signature& s) {
   return [s, rows = s.input_shape(0)[0], width = s.input_shape(0)[1]](const Call& call) {
-    const std::vector<Wide> all = widened<Wide>(s, call, 0);
-    const auto row = [&](int64_t i) { return std::span(all).subspan(i * width, width); };
+    const Array<Wide> all = widened<Wide>(s, call, 0);
+    const auto row = [&](int64_t i) { return all.subspan(i * width, width); };
     auto* order = static_cast<int64_t*>(call.outputs[0]);
     std::iota(order, order + rows, 0);
+    require_room(rows * sizeof(int64_t));
+    Poller poll;
     std::stable_sort(order, order + rows, [&](int64_t i, int64_t j) {
+      poll();
       return std::ranges::lexicographical_compare(row(i), row(j), is_before<Wide>);
     });
   };
@@ -110,9 +160,10 @@ Run search_sorted_in(const Operation& op, const Signature& s) {
   const Shape lists = s.input_shape(0), wanted = s.input_shape(1);
   return [s, length = lists.back(), per_list = lists.size() == 1 ? element_count(wanted) : wanted.back(),
           right = op.attr("right").as_bool()](const Call& call) {
-    const std::vector<Wide> sorted = widened<Wide>(s, call, 0), values = widened<Wide>(s, call, 1);
+    const Array<Wide> sorted = widened<Wide>(s, call, 0), values = widened<Wide>(s, call, 1);
     for (int64_t i = 0; i < std::ssize(values); ++i) {
-      const auto list = std::span(sorted).subspan(i / per_list * length, length);
+      poll_limits();
+      const auto list = sorted.subspan(i / per_list * length, length);
       const auto is_passed = [&](Wide x) { return right ? !is_before(values[i], x) : is_before(x, values[i]); };
       static_cast<int64_t*>(call.outputs[0])[i] = std::ranges::partition_point(list, is_passed) - list.begin();
     }

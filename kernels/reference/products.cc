@@ -11,8 +11,8 @@ void multiply(const tensor::MatmulShape& shape, const Signature& s, const Call& 
   Shape batch = *constant_values(shape.batch);
   const LoopNest batches(batch, {broadcast_strides(*constant_values(shape.left_batch), batch),
                                  broadcast_strides(*constant_values(shape.right_batch), batch)});
-  const std::vector<Wide> lefts = widened<Wide>(s, call, 0), rights = widened<Wide>(s, call, 1);
-  std::vector<Wide> result;
+  const Array<Wide> lefts = widened<Wide>(s, call, 0), rights = widened<Wide>(s, call, 1),
+                    result(element_count(s.output_shape()));
   for (int64_t item = 0; item < element_count(batch); ++item) {
     const auto matrix = [&](size_t side) {
       return batches.row_offset(side, item / batches.columns()) +
@@ -20,13 +20,14 @@ void multiply(const tensor::MatmulShape& shape, const Signature& s, const Call& 
     };
     const Wide *left = lefts.data() + matrix(0) * rows * depth, *right = rights.data() + matrix(1) * depth * columns;
     for (int64_t i = 0; i < rows; ++i) {
+      poll_limits();
       for (int64_t j = 0; j < columns; ++j) {
         Wrapping sum = 0;
         for (int64_t k = 0; k < depth; ++k) {
           sum += Wrapping(left[shape.left_transposed ? k * rows + i : i * depth + k]) *
                  Wrapping(right[shape.right_transposed ? j * depth + k : k * columns + j]);
         }
-        result.push_back(static_cast<Wide>(sum));
+        result[(item * rows + i) * columns + j] = static_cast<Wide>(sum);
       }
     }
   }

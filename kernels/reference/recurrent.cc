@@ -11,11 +11,12 @@ namespace {
 
 double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
 
-Floats affine(const Floats& weights, const double* x, int64_t size, Floats bias) {
+Floats affine(std::span<const double> weights, const double* x, int64_t size, std::span<const double> bias) {
+  Floats sums(bias.size());
   for (int64_t i = 0; i < std::ssize(bias); ++i) {
-    bias[i] = std::inner_product(x, x + size, weights.begin() + i * size, bias[i]);
+    sums[i] = std::inner_product(x, x + size, weights.begin() + i * size, bias[i]);
   }
-  return bias;
+  return sums;
 }
 
 /// One step of one sequence. Only an LSTM has a `memory`.
@@ -40,14 +41,15 @@ Run recurrent(const Operation& op, const Signature& s) {
     using enum tensor::RecurrentOperand;
     const Shape x = s.input_shape(kSteps);
     const int64_t width = s.output_shape()[2];
-    std::vector<Floats> in;
+    std::vector<Array<double>> in;
     for (size_t i = 0; i < s.inputs.size(); ++i) in.push_back(widened<double>(s, call, i));
-    Floats outputs(x[0] * x[1] * width);
+    const Array<double> outputs(x[0] * x[1] * width);
     for (int64_t item = 0; item < x[1]; ++item) {
       double *state = &in[kFirstState][item * width], *memory = &in[kFirstState + cell.states - 1][item * width];
       for (int64_t step = 0; step < x[0]; ++step) {
         const int64_t time = reverse ? x[0] - 1 - step : step, row = time * x[1] + item;
         if (cell.has_lengths && static_cast<double>(time) >= in.back()[item]) continue;
+        poll_limits();
         advance(name, affine(in[kInputWeights], in[kSteps].data() + row * x[2], x[2], in[kInputBias]),
                 affine(in[kStateWeights], state, width, in[kStateBias]), width, state, memory);
         std::copy_n(state, width, &outputs[row * width]);

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <limits>
 
+#include "dialects/expr/expr.h"
 #include "dialects/tensor/tensor.h"
 #include "kernels/reference/combiner.h"
 #include "kernels/reference/kernels.h"
@@ -15,6 +16,7 @@ void for_each_run(DType dtype, const void* data, int64_t rows, int64_t columns, 
   std::array<Wide, 256> run;
   for (int64_t row = 0; row < rows; ++row) {
     for (int64_t column = 0; column < columns; column += std::ssize(run)) {
+      poll_limits();
       const size_t count = std::min(columns - column, std::ssize(run));
       load_elements(dtype, static_cast<const std::byte*>(data) + (row * columns + column) * size_of(dtype), count,
                     run.data());
@@ -23,19 +25,26 @@ void for_each_run(DType dtype, const void* data, int64_t rows, int64_t columns, 
   }
 }
 
+/// Where a reduction starts, which is also its result for no elements.
 template <class Wide>
-Run reduce_in(const Operation& op, const Signature& s) {
+Wide start_of(const Operation& op, DType dtype) {
+  const std::string& kind = op.attr("kind").as_string();
+  if (is_float(dtype) || (kind != "min" && kind != "max")) return combiner<Wide>(kind).start;
+  const expr::Meaning& extreme = *expr::meaning_named(op.context(), kind == "min" ? "minimum" : "maximum");
+  return static_cast<Wide>(expr::identity_of(extreme, dtype).ints()[0]);
+}
+
+template <class Wide>
+Launch reduce_in(const Operation& op, const Signature& s) {
   const std::string& kind = op.attr("kind").as_string();
   const Shape from = s.input_shape(0), to = s.output_shape();
-  const int64_t count = element_count(from) / element_count(to);
+  const int64_t results = element_count(to), count = element_count(from) / results;
+  if (count == 0 && kind == "mean" && !is_float(s.output_dtype())) fail("there is no mean of no integers");
   Combiner<Wide> how = combiner<Wide>(kind);
-  if (s.output_dtype() == DType::Bool && kind == "max") how.start = 0;
-  if (count == 0 && s.output_dtype() != DType::Bool &&
-      (kind == "min" || kind == "max" || (kind == "mean" && !is_float(s.output_dtype())))) {
-    fail("there is no {} of no elements", kind);
-  }
-  return [=, nest = LoopNest(from, {dense_strides(from), broadcast_strides(to, from)}), is_mean = kind == "mean",
-          totals = std::vector<Wide>(element_count(to))](const Call& call) mutable {
+  how.start = start_of<Wide>(op, s.output_dtype());
+  const auto run = [=, nest = LoopNest(from, {dense_strides(from), broadcast_strides(to, from)}),
+                    is_mean = kind == "mean"](const Call& call) {
+    const std::span totals(static_cast<Wide*>(call.scratch), results);
     std::ranges::fill(totals, how.start);
     for_each_run<Wide>(s.input_dtype(0), call.inputs[0], nest.rows(), nest.columns(),
                        [&](int64_t row, int64_t column, std::span<const Wide> run) {
@@ -48,46 +57,49 @@ Run reduce_in(const Operation& op, const Signature& s) {
     for (Wide& total : totals) total /= is_mean ? static_cast<Wide>(count) : 1;
     store_result(s, call, totals);
   };
+  return {run, results * sizeof(Wide)};
 }
 
-Run reduce(const Operation& op, const Signature& s) {
+Launch reduce(const Operation& op, const Signature& s) {
   return is_float(s.output_dtype()) ? reduce_in<double>(op, s) : reduce_in<int64_t>(op, s);
 }
 
 template <class Wide>
-Run arg_reduce_in(const Operation& op, const Signature& s) {
+Launch arg_reduce_in(const Operation& op, const Signature& s) {
   const AroundAxis x = around_axis(s.input_shape(0), op.attr("axis").as_int());
-  return [x, dtype = s.input_dtype(0), wants_max = op.attr("kind").as_string() == "max",
-          best = std::vector<Wide>(x.outer * x.inner)](const Call& call) mutable {
+  const auto run = [x, dtype = s.input_dtype(0), wants_max = op.attr("kind").as_string() == "max"](const Call& call) {
+    auto* best = static_cast<Wide*>(call.scratch);
     auto* places = static_cast<int64_t*>(call.outputs[0]);
-    for_each_run<Wide>(
-        dtype, call.inputs[0], x.outer, x.size * x.inner, [&](int64_t outer, int64_t at, std::span<const Wide> run) {
-          for (const Wide value : run) {
-            const int64_t place = at / x.inner, slot = outer * x.inner + at % x.inner;
-            const bool is_better =
-                (wants_max ? value > best[slot] : value < best[slot]) || (std::isnan(value) && !std::isnan(best[slot]));
-            if (place == 0 || is_better) {
-              best[slot] = value;
-              places[slot] = place;
-            }
-            ++at;
-          }
-        });
+    for_each_run<Wide>(dtype, call.inputs[0], x.outer, x.size * x.inner,
+                       [&](int64_t outer, int64_t at, std::span<const Wide> run) {
+                         for (const Wide value : run) {
+                           const int64_t place = at / x.inner, slot = outer * x.inner + at % x.inner;
+                           if (place == 0 || (wants_max ? value > best[slot] : value < best[slot]) ||
+                               (std::isnan(value) && !std::isnan(best[slot]))) {
+                             best[slot] = value;
+                             places[slot] = place;
+                           }
+                           ++at;
+                         }
+                       });
   };
+  return {run, x.outer * x.inner * sizeof(Wide)};
 }
 
-Run arg_reduce(const Operation& op, const Signature& s) {
+Launch arg_reduce(const Operation& op, const Signature& s) {
   return is_float(s.input_dtype(0)) ? arg_reduce_in<double>(op, s) : arg_reduce_in<int64_t>(op, s);
 }
 
 /// Calls `change` on each line of elements along an axis, and stores the lines as the result.
-void transform_lines(const Signature& s, const Call& call, int64_t axis, const std::function<void(Floats&)>& change) {
+void transform_lines(const Signature& s, const Call& call, int64_t axis,
+                     const std::function<void(std::span<double>)>& change) {
   const AroundAxis x = around_axis(s.input_shape(0), axis);
-  Floats elements = widened<double>(s, call, 0), line(x.size);
+  const Array<double> elements = widened<double>(s, call, 0), line(x.size);
   for (int64_t outer = 0; outer < x.outer; ++outer) {
     for (int64_t inner = 0; inner < x.inner; ++inner) {
       double* first = &elements[outer * x.size * x.inner + inner];
       for (int64_t i = 0; i < x.size; ++i) line[i] = first[i * x.inner];
+      poll_limits();
       change(line);
       for (int64_t i = 0; i < x.size; ++i) first[i * x.inner] = line[i];
     }
@@ -97,7 +109,7 @@ void transform_lines(const Signature& s, const Call& call, int64_t axis, const s
 
 Run softmax(const Operation& op, const Signature& s) {
   return [s, axis = op.attr("axis").as_int()](const Call& call) {
-    transform_lines(s, call, axis, [](Floats& line) {
+    transform_lines(s, call, axis, [](std::span<double> line) {
       const double highest = std::ranges::max(line);
       double total = 0;
       for (double& x : line) total += x = std::exp(x - highest);
@@ -108,8 +120,8 @@ Run softmax(const Operation& op, const Signature& s) {
 
 Run layer_norm(const Operation& op, const Signature& s) {
   return [s, epsilon = op.attr("epsilon").as_float()](const Call& call) {
-    const Floats scale = widened<double>(s, call, 1), bias = widened<double>(s, call, 2);
-    transform_lines(s, call, -1, [&](Floats& line) {
+    const Array<double> scale = widened<double>(s, call, 1), bias = widened<double>(s, call, 2);
+    transform_lines(s, call, -1, [&](std::span<double> line) {
       const auto count = static_cast<double>(line.size());
       double mean = 0, variance = 0;
       for (const double x : line) mean += x / count;
@@ -126,12 +138,12 @@ Run adaptive_pool(const Operation& op, const Signature& s) {
   const std::string& kind = op.attr("kind").as_string();
   return [s, how = combiner<double>(kind), is_mean = kind == "mean",
           axes = tensor::distinct_axes(s.inputs[0].type, op.attr("axes").as_ints())](const Call& call) {
-    Floats elements = widened<double>(s, call, 0);
+    Array<double> elements = widened<double>(s, call, 0);
     Shape shape = s.input_shape(0);
     for (const int64_t axis : axes) {
       const AroundAxis x = around_axis(shape, axis);
       const int64_t bins = shape[axis] = s.output_shape()[axis];
-      Floats pooled(element_count(shape), how.start);
+      Array<double> pooled(element_count(shape), how.start);
       for (int64_t at = 0; at < std::ssize(pooled); ++at) {
         const int64_t outer = at / x.inner / bins, bin = at / x.inner % bins;
         const int64_t begin = bin * x.size / bins, end = ((bin + 1) * x.size + bins - 1) / bins;

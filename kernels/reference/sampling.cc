@@ -53,6 +53,12 @@ class AxisResize {
       const auto exact = static_cast<float>(step * (real(i) + shift) - shift);
       const float place = std::fmin(kTaps == 2 ? std::max(exact, 0.0F) : exact, real(from_.size + 1));
       const int64_t first = truncate(std::floor(place)) + 1 - int64_t{kTaps} / 2;
+      // 0 times an infinity is NaN. As in the peers, no neighbour is read along an axis that keeps its size, nor past
+      // the last place.
+      if (place == std::floor(place) && (size_ == from_.size || (kTaps == 2 && place >= real(from_.size - 1)))) {
+        taps_[i].fill({std::clamp<int64_t>(truncate(place), 0, from_.size - 1) * from_.inner, Real(1) / kTaps});
+        continue;
+      }
       for (int64_t k = 0; k < int64_t{kTaps}; ++k) {
         const Real distance = std::abs(Real(place) - Real(first + k));
         taps_[i][k] = {std::clamp<int64_t>(first + k, 0, from_.size - 1) * from_.inner,

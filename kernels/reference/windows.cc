@@ -1,9 +1,9 @@
 // The ops that slide a window, and their gradients.
 
 #include <algorithm>
-#include <cmath>
 
 #include "dialects/tensor/window.h"
+#include "kernels/reference/combiner.h"
 #include "kernels/reference/kernels.h"
 
 namespace pirogue::reference {
@@ -36,6 +36,7 @@ class Sliding {
     for (int64_t pixel = 0; pixel < output_pixels_; ++pixel) {
       const auto [taps, padded_area] = taps_of(pixel);
       for (int64_t image = 0; image < window_.batch.value(); ++image) {
+        poll_limits();
         for (int64_t channel = 0; channel < channels; ++channel) {
           visit(index(image, channel, pixel, channels, output_pixels_), image, channel, taps, padded_area);
         }
@@ -100,8 +101,8 @@ void for_each_product(const Sliding& sliding, int64_t groups, const Visit& visit
 
 Run convolve(const Operation& op, const Signature& s) {
   return [&op, s, sliding = Sliding(op, s), groups = op.attr("groups").as_int()](const Call& call) {
-    const Floats a = widened<double>(s, call, 0), b = widened<double>(s, call, 1);
-    Floats sums(element_count(s.output_shape()));
+    const Array<double> a = widened<double>(s, call, 0), b = widened<double>(s, call, 1),
+                        sums(element_count(s.output_shape()));
     if (op.is("tensor.conv_input_gradient")) {
       for_each_product(sliding, groups, [&](int64_t x, int64_t filter, int64_t y) { sums[x] += a[y] * b[filter]; });
     } else if (op.is("tensor.conv_filter_gradient")) {
@@ -116,12 +117,14 @@ Run convolve(const Operation& op, const Signature& s) {
 Run pool(const Operation& op, const Signature& s) {
   return [s, sliding = Sliding(op, s), is_max = op.attr("kind").as_string() == "max",
           count_pads = op.attr("count_pads").as_bool(), is_gradient = op.is("tensor.pool_gradient")](const Call& call) {
-    const Floats x = widened<double>(s, call, is_gradient), dy = is_gradient ? widened<double>(s, call, 0) : Floats();
-    Floats result(element_count(s.output_shape()));
+    const Array<double> x = widened<double>(s, call, is_gradient),
+                        dy = is_gradient ? widened<double>(s, call, 0) : Array<double>();
+    const Array<double> result(element_count(s.output_shape()));
     sliding.for_each([&](int64_t y, int64_t image, int64_t channel, const std::vector<Tap>& taps, int64_t padded_area) {
       const auto place = [&](const Tap& tap) { return sliding.input_index(image, channel, tap.pixel); };
       const auto count = static_cast<double>(count_pads ? padded_area : std::ssize(taps));
-      const auto highest = std::ranges::max_element(taps, {}, [&](const Tap& tap) { return x[place(tap)]; });
+      const Tap* highest = taps.data();
+      for (const Tap& tap : taps) highest = is_higher(x[place(tap)], x[place(*highest)]) ? &tap : highest;
       if (is_gradient && is_max) {
         if (!taps.empty()) result[place(*highest)] += dy[y];
       } else if (is_gradient) {

@@ -2,7 +2,8 @@
 
 #include <cstdint>
 #include <limits>
-#include <stdexcept>
+
+#include "kernels/declined.h"
 
 /// The back end for any GPU with Vulkan 1.1: compute shaders in GLSL, which shaderc compiles.
 namespace pirogue::vulkan {
@@ -24,12 +25,6 @@ struct Abilities {
   size_t most_range_bytes = 0, most_buffers = 0;
   /// Of all the loops of one thread.
   int64_t most_trips = std::numeric_limits<int64_t>::max();
-};
-
-/// Why a kernel cannot run on the device. The CPU then takes its place.
-class Unsupported : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
 };
 
 }  // namespace pirogue::vulkan

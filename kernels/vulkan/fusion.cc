@@ -104,7 +104,7 @@ class Generated {
     const int64_t length = schedule_.row_length(sizes);
     int64_t lanes = fused::team_lanes(rows, length, schedule_.is_dense_along_rows, kGroupThreads);
     while (lanes < kGroupThreads && length > lanes * kLongPass) lanes *= 2;
-    if (rows * lanes > INT32_MAX / 2) throw Unsupported("a shader would have more than 2^30 threads");
+    if (rows * lanes > INT32_MAX / 2) throw Declined("a shader would have more than 2^30 threads");
     require_trips(gpu, (parts_of(length, lanes) + 1) * trips_per_element_);
     return lanes;
   }
@@ -177,7 +177,7 @@ std::string fusion_sources(const Program& program) {
                                 const bool has_teams = fused::schedule_for_gpu(kernel, 0).row_length != nullptr;
                                 try {
                                   text += shader_of(site_of(call).ops, kernel, has_teams).source({}) + '\n';
-                                } catch (const Unsupported& reason) {
+                                } catch (const Declined& reason) {
                                   text += fmt::format("// It runs on the CPU, since {}.\n\n", reason.what());
                                 }
                               });

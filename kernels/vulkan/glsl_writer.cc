@@ -58,7 +58,7 @@ std::string_view form_of(std::string_view name, DType dtype) {
       if (own == name) return form;
     }
   }
-  throw Unsupported(fmt::format("shaders have no {} in {}", name, dtype));
+  throw Declined(fmt::format("shaders have no {} in {}", name, dtype));
 }
 
 bool fits_32_bits(const Tensor& scalar) {
@@ -123,7 +123,7 @@ class GlslWriter : public fused::SourceWriter {
   }
 
   std::string called(const std::string& callee, DType from, const Strings& x) {
-    if (from != DType::F32) throw Unsupported(fmt::format("shaders have no {} in {}", callee, from));
+    if (from != DType::F32) throw Declined(fmt::format("shaders have no {} in {}", callee, from));
     files_.insert("functions.glsl");
     return fmt::format("{}({})", callee, join(x));
   }

@@ -9,7 +9,7 @@ namespace pirogue::vulkan {
 /// `loops`, which it changes. Each input of that stands for the buffer or the variable of its name, and size `i` for
 /// `sizes[i]`. With an `expr.all_reduce`, the shader has the parameters `lanes` and `spacing`.
 ///
-/// Throws `Unsupported` for a function that GLSL has not in f64.
+/// Throws `Declined` for a function that GLSL has not in f64.
 void write_function(Shader& shader, const std::string& head, const Strings& first_lines, Program& loops,
                     const Strings& sizes = {});
 

@@ -13,10 +13,10 @@ constexpr int64_t kMostElements = int64_t{1} << 30;
 void require_room(const Abilities& abilities, const Signature& signature) {
   for (const auto& [value, facts] : signature.values) {
     if (bytes_of(facts.type) / std::min(size_of(facts.type.dtype()), sizeof(uint32_t)) > kMostElements) {
-      throw Unsupported("a tensor is too large for 32-bit indices");
+      throw Declined("a tensor is too large for 32-bit indices");
     }
     if (rounded_up(bytes_of(facts.type), sizeof(uint32_t)) > abilities.most_range_bytes) {
-      throw Unsupported(fmt::format("a shader can reach only {} MiB of a tensor", abilities.most_range_bytes >> 20));
+      throw Declined(fmt::format("a shader can reach only {} MiB of a tensor", abilities.most_range_bytes >> 20));
     }
   }
 }
@@ -29,7 +29,7 @@ Kernel within_abilities(Kernel kernel) {
     try {
       require_room(gpu.abilities(), signature);
       return kernel(signature);
-    } catch (const Unsupported& reason) {
+    } catch (const Declined& reason) {
       gpu.notice(fmt::format("some ops run on the CPU, since {}", reason.what()));
       return {};
     }
@@ -39,7 +39,7 @@ Kernel within_abilities(Kernel kernel) {
 const Pipeline& pipeline_of(Gpu& gpu, const Shader& shader) {
   const Abilities& abilities = gpu.abilities();
   if (shader.binding_count() > abilities.most_buffers) {
-    throw Unsupported(fmt::format("a shader can have only {} buffers", abilities.most_buffers));
+    throw Declined(fmt::format("a shader can have only {} buffers", abilities.most_buffers));
   }
   const auto has_16_bits = [](const Shader::Buffer& buffer) { return size_of(buffer.dtype) == 2; };
   if (!abilities.storage16 && std::ranges::any_of(shader.buffers, has_16_bits)) {
@@ -50,13 +50,13 @@ const Pipeline& pipeline_of(Gpu& gpu, const Shader& shader) {
 
 std::vector<int32_t> parameter_words(const Ints& parameters) {
   if (std::ranges::any_of(parameters, [](int64_t each) { return each > kMostElements || each < -kMostElements; })) {
-    throw Unsupported("a size is more than 2^30");
+    throw Declined("a size is more than 2^30");
   }
   return {parameters.begin(), parameters.end()};
 }
 
 void require_trips(const Gpu& gpu, int64_t trips) {
-  if (trips > gpu.abilities().most_trips) throw Unsupported("the driver would cut a long loop short");
+  if (trips > gpu.abilities().most_trips) throw Declined("the driver would cut a long loop short");
 }
 
 size_t bytes_of(const Type& tensor) { return checked_byte_size(tensor.dtype(), tensor.static_shape().value()); }

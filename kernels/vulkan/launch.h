@@ -9,10 +9,10 @@ namespace pirogue::vulkan {
 
 class Gpu;
 
-/// `kernel`, which declines a signature where it throws `Unsupported` or a tensor is too large, and tells the user so.
+/// `kernel`, which declines a signature where it throws `Declined` or a tensor is too large, and tells the user so.
 Kernel within_abilities(Kernel kernel);
 
-/// These three throw `Unsupported`.
+/// These three throw `Declined`.
 const Pipeline& pipeline_of(Gpu& gpu, const Shader& shader);
 std::vector<int32_t> parameter_words(const Ints& parameters);
 /// For a thread whose loops make so many in all.

@@ -88,7 +88,7 @@ Launch prepare(const Site& site, const Tail& tail, const Signature& s) {
   for (const size_t input : inputs) accesses.push_back({nullptr, bytes_of(s.inputs[input].type), false});
   accesses.push_back({nullptr, bytes_of(s.outputs[0].type), true});
   if (std::ranges::count(accesses, 0, &Access::bytes) > 0) return {};
-  if (!tail.fits(s)) throw Unsupported("what is added to a layer is broadcast against its type");
+  if (!tail.fits(s)) throw Declined("what is added to a layer is broadcast against its type");
 
   Queue& queue = Queue::of(s);
   const Plan plan = body.plan(op, s);

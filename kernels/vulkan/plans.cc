@@ -27,7 +27,7 @@ Plan plan_product(Ints first, int64_t batches, int64_t rows, int64_t depth, int6
 struct Sliding {
   Sliding(const Operation& op, const Signature& s) {
     const tensor::Window window = tensor::window_of(op, std::span(s.inputs).first(op.operands().size()));
-    if (window.axes.size() > kSpatialAxes) throw Unsupported("a window has more than three axes");
+    if (window.axes.size() > kSpatialAxes) throw Declined("a window has more than three axes");
     ins = window.input_channels.value();
     outs = window.output_channels.value();
     pixels = window.batch.value();
@@ -55,7 +55,7 @@ struct Sliding {
 };
 
 Plan plan_sampling(const fused::ResizeAxes& resizing, const Signature& s, bool is_shifted, int64_t taps) {
-  if (resizing.axes.size() > kResizeAxes) throw Unsupported("a tensor to resize has too many axes");
+  if (resizing.axes.size() > kResizeAxes) throw Declined("a tensor to resize has too many axes");
   const int64_t count = element_count(s.output_shape());
   Plan plan = {
       {count, std::ssize(resizing.axes), taps, is_shifted}, groups_for(count), (taps + 1) * 2 * int64_t{kResizeAxes}};
@@ -83,7 +83,7 @@ Plan plan_matmul(const Operation& op, const Signature& s) {
     batch = lefts = rights = {};
   }
   const LoopNest nest(batch, {broadcast_strides(lefts, batch), broadcast_strides(rights, batch)});
-  if (nest.sizes().size() > kBatchAxes) throw Unsupported("a matmul broadcasts along too many axes");
+  if (nest.sizes().size() > kBatchAxes) throw Declined("a matmul broadcasts along too many axes");
   Ints parameters;
   for (const Ints* each : {&nest.sizes(), &nest.strides(0), &nest.strides(1)}) {
     parameters.insert(parameters.end(), kBatchAxes - each->size(), 1);

@@ -2,7 +2,7 @@
 
 #include "kernels/kernel.h"
 
-/// The parameters of the shaders in `shaders/`, for one signature. Each function may throw `Unsupported`.
+/// The parameters of the shaders in `shaders/`, for one signature. Each function may throw `Declined`.
 namespace pirogue::vulkan {
 
 struct Plan {

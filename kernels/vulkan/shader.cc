@@ -77,8 +77,8 @@ std::string Shader::type_of(DType dtype) const {
 }
 
 std::string Shader::source(const Abilities& abilities) const {
-  if (has_float64 && !abilities.float64) throw Unsupported("the device has no f64");
-  if (has_int64 && !abilities.int64) throw Unsupported("the device has no 64-bit integers");
+  if (has_float64 && !abilities.float64) throw Declined("the device has no f64");
+  if (has_int64 && !abilities.int64) throw Declined("the device has no 64-bit integers");
   std::string text = "#version 450\n" + extensions(*this, abilities);
   if (abilities.float_controls) text += "#define HAS_FLOAT_CONTROLS\n";
   if (abilities.float16 && prefers_float16) text += "#define HAS_FLOAT16\n";

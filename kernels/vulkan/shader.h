@@ -29,7 +29,7 @@ struct Shader {
   size_t binding_count() const;
   /// What holds an element in a register. Small integers are widened, and f16 and bf16 are their bits.
   std::string type_of(DType dtype) const;
-  /// Throws `Unsupported` if it needs what the device lacks.
+  /// Throws `Declined` if it needs what the device lacks.
   std::string source(const Abilities& abilities) const;
 };
 

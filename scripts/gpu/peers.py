@@ -53,7 +53,7 @@ def time_copy(device: str, inputs: Arrays, ours: NDArray[Any], _seconds: float) 
     """The mean time of a copy that reads and writes as many bytes in all as the chain does."""
     import torch
 
-    require_agreement(load_torch("bf16", torch.get_num_threads(), {}, compiled=False), inputs, ours, HALF_TOLERANCE)
+    require_agreement(load_torch("bf16", torch.get_num_threads(), {}, backend=None), inputs, ours, HALF_TOLERANCE)
     moved = ours.nbytes + sum(array.nbytes for array in inputs.values())
     host = torch.randint(256, (moved // 2,), dtype=torch.uint8, pin_memory=device == "cuda")
     source, target = (torch.empty_like(host, device=device) for _ in range(2))

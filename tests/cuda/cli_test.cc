@@ -100,7 +100,7 @@ TEST_F(CudaCli, EmitsWhatNvrtcMakesOfEachKernel) {
 
 TEST_F(CudaCli, AWarmCallIsOneGraph) {
   EXPECT_THAT(log_of_call(1, "net.pir", "x.npz"),
-              AllOf(Contains("cudnn plan 4"), Contains("launch"), Not(Contains("graph launch"))));
+              AllOf(Contains("cudnn plan 1"), Contains("launch"), Not(Contains("graph launch"))));
   EXPECT_THAT(log_of_call(4, "net.pir", "x.npz"),
               testing::ElementsAre("upload 1344", "graph launch", "download 128", "download 640"));
 }

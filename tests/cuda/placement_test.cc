@@ -64,8 +64,8 @@ TEST(Placement, ChoosesALibraryInEachFloatType) {
       %d = tensor.exp %c
       cf.return %d)");
     EXPECT_THAT(kernel_choices(at_stage(text, Stage::Kernel, kGpuBackends)),
-                ElementsAre(in_dtype("cudnn f32 conv", dtype), in_dtype("cublaslt f32 matmul + relu", dtype),
-                            in_dtype("cuda f32 exp", dtype)));
+                ElementsAre(in_dtype("cudnn f32 conv", dtype), in_dtype("cublaslt f32 matmul", dtype),
+                            in_dtype("cuda f32 relu + exp", dtype)));
   }
 }
 

@@ -46,6 +46,53 @@ TEST(FoldShapes, LeavesAShapeThatDependsOnData) {
   EXPECT_THAT(op_names(program), ElementsAre("tensor.reshape", "tensor.shape"));
 }
 
+/// The integers that `body` gives for an input of so many rows, with and without folding.
+Ints folded_answer(const std::string& body, const Shape& shape) {
+  const std::string text = program_text("%x: f32[N, 6]", constant_line("first", i64({1}, {0})) + R"(
+    %all = tensor.shape %x
+    %n = tensor.gather %all, %first
+    )" + body);
+  const NamedTensors inputs = {{"x", counting(shape)}};
+  transformed(text, {"fold-shapes", "dce"}, inputs);
+  return run_text(text, inputs)[0].ints();
+}
+
+TEST(FoldShapes, ResolvesAComputedSizeThatIsMinusOneOrZero) {
+  const auto reshaped = [](const Ints& shifts) {
+    return constant_line("shifts", i64({2}, shifts)) + constant_line("picks", i64({2}, {1, 0})) + R"(
+      %part = tensor.mul %n, %picks
+      %sizes = tensor.add %part, %shifts
+      %y = tensor.reshape %x, %sizes {zero_copies = true}
+      %s = tensor.shape %y
+      cf.return %s)";
+  };
+  EXPECT_THAT(folded_answer(reshaped({-5, 3}), {4, 6}), ElementsAre(8, 3));
+  EXPECT_THAT(folded_answer(reshaped({-4, -1}), {4, 6}), ElementsAre(4, 6));
+  EXPECT_THAT(folded_answer(reshaped({-2, -1}), {4, 6}), ElementsAre(2, 12));
+}
+
+TEST(FoldShapes, TrustsASizeThatCanOnlyCopyAZero) {
+  const std::string text = program_text("%x: f32[B, T, 6], %z: f32[C, 1, 1]", R"(
+    %both = tensor.add %x, %z
+    %sizes = tensor.sizes %x {values = dims<B, T, 2, 3>}
+    %y = tensor.reshape %both, %sizes {zero_copies = true}
+    cf.return %y)");
+  EXPECT_EQ(parse_text(text).outputs()[0]->type().str(), "f32[B, T, 2, 3]");
+}
+
+TEST(FoldShapes, WrapsAProductBeforeItIsDividedOrWidened) {
+  const std::string hashed = constant_line("k", i32({}, {1'000'003})) + constant_line("m", i32({}, {97})) + R"(
+    %narrow = tensor.cast %n {to = i32}
+    %hash = tensor.mul %narrow, %k
+    )";
+  constexpr int64_t kWrapped = int64_t{3000} * 1'000'003 - (int64_t{1} << 32);
+  EXPECT_THAT(folded_answer(hashed + "%y = tensor.mod %hash, %m\ncf.return %y", {3000, 6}),
+              ElementsAre(kWrapped % 97 + 97));
+  EXPECT_THAT(folded_answer(hashed + "%y = tensor.cast %hash {to = i64}\ncf.return %y", {3000, 6}),
+              ElementsAre(kWrapped));
+  EXPECT_THAT(folded_answer(hashed + "%y = tensor.min %hash, %m\ncf.return %y", {3000, 6}), ElementsAre(kWrapped));
+}
+
 /// `layer` defines %y from %x and %w.
 Strings with_scales_folded(const std::string& layer, const Shape& weights, const Tensor& scale,
                            const std::string& returned = "%out") {
@@ -75,8 +122,22 @@ TEST(FoldScales, LeavesAScaleAlongAnotherAxis) {
   EXPECT_THAT(with_scales_folded(kConv, {4, 4, 1}, counting({4})), Contains("tensor.mul"));
 }
 
-TEST(FoldScales, LeavesAnInfiniteScale) {
+TEST(FoldScales, LeavesAHugeOrInfiniteScale) {
+  EXPECT_THAT(with_scales_folded(kConv, {4, 4, 1}, f32({}, {1e10})), Contains("tensor.mul"));
   EXPECT_THAT(with_scales_folded(kConv, {4, 4, 1}, f32({}, {1e39})), Contains("tensor.mul"));
+}
+
+TEST(FoldScales, LeavesScalesThatWouldTakeTheWeightsOutOfRange) {
+  for (const auto& [x, weight, scale] : {std::array{1e-30, 1.0, 1e20}, {1e-30, 1e36, 100}, {1e35, 1e-5, 1e-22}}) {
+    const std::string text = program_text(
+        "%x: f32[1, 1]", constant_line("w", f32({1, 1}, {weight})) + constant_line("k", f32({}, {scale})) + R"(
+      %y = tensor.matmul %x, %w
+      %once = tensor.mul %y, %k
+      %twice = tensor.mul %once, %k
+      cf.return %twice)");
+    EXPECT_THAT(run_text(text, {{"x", f32({1, 1}, {x})}})[0],
+                IsCloseTo(f32({1, 1}, {x * weight * scale * scale}), {1e-5, 0}));
+  }
 }
 
 TEST(FoldScales, LeavesALayerThatOthersRead) {

@@ -17,7 +17,7 @@ Strings choices(const std::string& text, const Strings& backends = kCpuBackends)
 }
 
 TEST(OpToKernel, ChoosesByDtype) {
-  EXPECT_THAT(choices(one_op_text("tensor.matmul", {"f32[N, N]", "f32[N, N]"})), ElementsAre("onednn f32 matmul"));
+  EXPECT_THAT(choices(one_op_text("tensor.matmul", {"f32[N, N]", "f32[N, N]"})), ElementsAre("llvm f32 matmul"));
   EXPECT_THAT(choices(one_op_text("tensor.matmul", {"f64[N, N]", "f64[N, N]"})), ElementsAre("reference f64 matmul"));
   EXPECT_THAT(choices(one_op_text("tensor.neg", {"i64[N]"})), ElementsAre("llvm i64 neg"));
   EXPECT_THAT(choices(one_op_text("tensor.neg", {"f16[N]"})), ElementsAre("llvm f16 neg"));
@@ -39,8 +39,9 @@ TEST(OpToKernel, GoesIntoRegionsWithTheBackEndsAskedFor) {
       cf.yield %p, %b
     }
     cf.return %r)");
-  EXPECT_THAT(choices(text), ElementsAre("onednn f32 matmul + relu", "llvm f32 exp + neg"));
-  EXPECT_THAT(choices(text, {"llvm"}), ElementsAre("reference f32 matmul", "llvm f32 relu", "llvm f32 exp + neg"));
+  EXPECT_THAT(choices(text), ElementsAre("llvm f32 matmul", "llvm f32 relu", "llvm f32 exp + neg"));
+  EXPECT_THAT(choices(text, {"onednn"}),
+              ElementsAre("onednn f32 matmul", "reference f32 relu", "reference f32 exp", "reference f32 neg"));
   EXPECT_THAT(choices(text, kReference), AllOf(SizeIs(4), Each(StartsWith("reference f32"))));
 }
 

@@ -24,7 +24,7 @@ using GpuPooling = GpuWith<SingleOp>;
 
 TEST_P(GpuPooling, MatchesReference) {
   const std::string text = one_op_text(GetParam().op, GetParam().operands);
-  expect_like_reference(text, "cuda f32 pool", two_shapes(text), kReorderedSums);
+  expect_like_reference(text, "cuda f32 pool", with_extremes(two_shapes(text)), kReorderedSums);
 }
 
 INSTANTIATE_TEST_SUITE_P(Kernels, GpuPooling, testing::ValuesIn(poolings()), ByName());
@@ -47,11 +47,11 @@ std::vector<Tail> tails() {
   return {
       {"Bias", "%out = tensor.add %bias, %y", " + add"},
       {"Residual", "%out = tensor.add %x, %y", "", " + add"},
-      {"Relu", "%out = tensor.relu %y", "", " + relu"},
+      {"Relu", "%out = tensor.relu %y", ""},
       {"Gelu", "%out = tensor.gelu %y", ""},
       {"GeluByTanh", "%a = tensor.add %y, %bias\n%out = tensor.gelu %a {approximate = true}", "", " + add + gelu"},
-      {"BiasAndRelu", "%a = tensor.add %y, %bias\n%out = tensor.relu %a", " + add + relu"},
-      {"Everything", "%a = tensor.add %y, %bias\n%b = tensor.add %a, %x\n%out = tensor.relu %b", " + add + add + relu"},
+      {"NoneBeforeARelu", "%a = tensor.add %y, %bias\n%out = tensor.relu %a", ""},
+      {"BiasAndResidual", "%a = tensor.add %y, %bias\n%out = tensor.add %a, %x", " + add + add"},
       {"NoneBeforeAFusion", "%a = tensor.add %y, %bias\n%out = tensor.sin %a", ""},
   };
 }
@@ -66,9 +66,9 @@ class GpuTail : public GpuWith<Tail> {
     const std::string fused = op == "tensor.matmul" ? GetParam().by_cublaslt : GetParam().by_cudnn;
     // The plain run rounds after each op.
     const double bit = last_bit_of(dtype).relative;
-    EXPECT_THAT(
-        expect_like_plain_run(text, two_shapes(text), is_half(dtype) ? Tolerance{2 * bit, 8 * bit} : kReorderedSums),
-        Contains(fmt::format("{} {} {}{}", library_for(op), dtype, short_name_in(op), fused)));
+    EXPECT_THAT(expect_like_plain_run(text, with_extremes(two_shapes(text)),
+                                      is_half(dtype) ? Tolerance{2 * bit, 8 * bit} : kReorderedSums),
+                Contains(fmt::format("{} {} {}{}", library_for(op), dtype, short_name_in(op), fused)));
   }
 };
 

@@ -57,6 +57,16 @@ TEST(Attention, GivesNanOrZerosForAQueryThatSeesNothing) {
   }
 }
 
+TEST(Attention, WeighsAKeyThatIsFarBelowTheBest) {
+  const std::string text = attention_of("%q: f32[1, 1], %k: f32[2, 1], %v: f32[2, 1]", "");
+  for (const auto& [gap, value] :
+       {std::pair<double, double>{82, 1e37}, {90, 1e38}, {95, INFINITY}, {59, 1}, {61, -1}, {82, 1}, {100, 1e20}}) {
+    const NamedTensors inputs = {
+        {"q", f32({1, 1}, {1})}, {"k", f32({2, 1}, {0, -gap})}, {"v", f32({2, 1}, {0, value})}};
+    EXPECT_THAT(run_text(text, inputs)[0], IsCloseTo(f32({1, 1}, {std::exp(-gap) * value}), {1e-4, 0}));
+  }
+}
+
 /// As an exporter writes it, with a bias on the queries and the values only.
 std::string self_attention(std::string_view returned = "%y") {
   std::string body = constant_line("heads", i64({4}, {0, 0, 3, 5})) + constant_line("root", f32({}, {2}));

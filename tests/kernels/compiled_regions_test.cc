@@ -66,6 +66,7 @@ std::vector<Body> bodies() {
        "%f"},
       {"Softmax", "%x: f32[N, 7]", "%next = tensor.softmax %h {axis = 0}"},
       {"LayerNorm", "%x: f32[N, 7], %g: f32[7]", "%next = tensor.layer_norm %h, %g, %g"},
+      {"Attention", "%x: f32[N, 4]", "%next = tensor.attention %h, %x, %h {scale = 0.5}"},
       {"Transpose", "%x: f32[3, N, 3]", "%next = tensor.transpose %h {perm = [2, 1, 0]}"},
       {"SplitAndConcat", "%x: f32[N, 6]",
        "%a, %b, %c = tensor.split %h {axis = 1, count = 3}\n%next = tensor.concat %b, %c, %a {axis = 1}"},

@@ -120,7 +120,7 @@ TEST(Fusion, MakesNoCycle) {
     %e = tensor.tanh %d
     %f = tensor.less %e, %e
     cf.return %f)"),
-              ElementsAre("exp", "reference f32 matmul", "reference f32 matmul", "sub + tanh + less"));
+              ElementsAre("exp", "matmul", "matmul", "sub + tanh + less"));
 }
 
 TEST(Fusion, MovesNothingIntoARegion) {

@@ -48,15 +48,11 @@ class GeneratedPool : public testing::TestWithParam<SingleOp> {};
 TEST_P(GeneratedPool, MatchesReferenceInEachFloatType) {
   for (const DType dtype : {DType::F32, DType::F16, DType::BF16}) {
     const std::string text = one_op_text(GetParam().op, {in_dtype(GetParam().operands[0], dtype)});
-    expect_like_reference(text, fmt::format("llvm {} pool", dtype), two_shapes(text), sums_in(dtype));
+    expect_like_reference(text, fmt::format("llvm {} pool", dtype), with_extremes(two_shapes(text)), sums_in(dtype));
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Kernels, GeneratedPool,
-                         testing::ValuesIn(named(poolings(),
-                                                 {"MaxPool", "MaxPoolRoundingUp", "MeanPool", "MeanPoolRoundingUp",
-                                                  "MeanPoolCountingPads", "SamePool"})),
-                         ByName());
+INSTANTIATE_TEST_SUITE_P(Kernels, GeneratedPool, testing::ValuesIn(poolings()), ByName());
 
 std::vector<TailCase> tails() {
   return {
@@ -138,34 +134,6 @@ TEST(GeneratedProduct, LeavesDeepLayersAndLoneRowsToOneDnn) {
   for (const std::string& text : {deep, one_op_text("tensor.matmul", {"f32[1, 300]", "f32[300, 300]"})}) {
     EXPECT_THAT(kernel_choices(at_stage(text, Stage::Kernel)), Contains("onednn f32 matmul"));
   }
-}
-
-std::string three_by_three(int64_t inputs, int64_t outputs, const std::string& pads, DType dtype = DType::F32) {
-  return program_text(fmt::format("%x: {}[N, {}, H, W]", dtype, inputs),
-                      constant_line("w", random_tensor({outputs, inputs, 3, 3}, 1, dtype)) +
-                          fmt::format("%y = tensor.conv %x, %w {{strides = [1, 1], pads = {}}}\ncf.return %y", pads));
-}
-
-TEST(Winograd, MatchesReferenceWithRaggedEdges) {
-  const auto check = [](const std::string& text, DType dtype) {
-    std::vector<NamedTensors> calls;
-    for (const auto& [batch, height, width] : {std::array<int64_t, 3>{1, 16, 16}, {2, 17, 22}, {1, 6, 67}, {1, 5, 5}}) {
-      calls.push_back(random_inputs(text, {{"N", batch}, {"H", height}, {"W", width}}));
-    }
-    expect_like_reference(text, fmt::format("llvm {} conv", dtype), calls, {sums_in(dtype).relative, 2e-4});
-  };
-  check(three_by_three(16, 16, "[1, 1, 1, 1]"), DType::F32);
-  check(three_by_three(19, 53, "[0, 2, 3, 0]"), DType::F32);
-  check(three_by_three(70, 75, "[1, 1, 1, 1]"), DType::F32);
-  if (!multiplies_faster(DType::F16)) check(three_by_three(19, 17, "[1, 1, 1, 1]", DType::F16), DType::F16);
-}
-
-TEST(Winograd, GivesAnImageTheSameAnswerInAnyBatch) {
-  const Executable model = compile(three_by_three(17, 18, "[1, 1, 1, 1]"));
-  const Tensor batch = random_tensor({3, 17, 18, 19}, 2);
-  const Tensor together = model.run({{"x", batch}})[0];
-  const Tensor alone = model.run({{"x", Tensor::copy_of(DType::F32, {1, 17, 18, 19}, batch.data())}})[0];
-  EXPECT_EQ(Tensor::copy_of(DType::F32, alone.shape(), together.data()).floats(), alone.floats());
 }
 
 }  // namespace

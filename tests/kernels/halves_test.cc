@@ -153,11 +153,11 @@ TEST_P(Halves, RunOnTheFastKernels) {
   const auto layer = [&](const std::string& op, const Shape& filter, const std::string& attributes) {
     return weights("w", filter) + fmt::format("%y = tensor.{} %x, %w {}\n", op, attributes);
   };
-  check("onednn conv + add + relu", image, layer("conv", {19, 19, 3, 1}, nhwc + "}") + tail);
+  check("onednn conv + add", image, layer("conv", {19, 19, 3, 1}, nhwc + "}") + tail);
   check("onednn conv + add", image, layer("conv", {19, 19, 1, 1}, nhwc + "}") + "%z = tensor.add %y, %x\ncf.return %z");
-  check("onednn conv_transpose + add + relu", image, layer("conv_transpose", {19, 19, 2, 2}, nhwc + "}") + tail);
+  check("onednn conv_transpose + add", image, layer("conv_transpose", {19, 19, 2, 2}, nhwc + "}") + tail);
   check("llvm conv + add + relu", image, layer("conv", {19, 1, 3, 3}, nhwc + ", groups = 19}") + tail);
-  check("onednn matmul + add + relu", image, layer("matmul", {19, 19}, "") + tail);
+  check("onednn matmul + add", image, layer("matmul", {19, 19}, "") + tail);
   check("onednn matmul", image, "%y = tensor.matmul %x, %x {transpose_right = true}\ncf.return %y");
   check("onednn pool", image, "%y = tensor.pool %x " + nhwc + ", kind = \"mean\", kernel = [2, 3]}\ncf.return %y");
   check("llvm cast + reduce + sub + exp + reduce + div + cast", image, "%y = tensor.softmax %x\ncf.return %y");

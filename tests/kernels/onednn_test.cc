@@ -25,7 +25,7 @@ class OneDnnPool : public testing::TestWithParam<SingleOp> {};
 
 TEST_P(OneDnnPool, MatchesReference) {
   const std::string text = one_op_text(GetParam().op, GetParam().operands);
-  expect_like_reference(text, kernel_for(GetParam().op), two_shapes(text), kReorderedSums);
+  expect_like_reference(text, kernel_for(GetParam().op), with_extremes(two_shapes(text)), kReorderedSums);
 }
 
 INSTANTIATE_TEST_SUITE_P(Kernels, OneDnnPool, testing::ValuesIn(poolings()), ByName());
@@ -35,25 +35,25 @@ std::vector<TailCase> tails() {
       {"Bias", "%out = tensor.add %bias, %y", " + add"},
       {"ScalarBias", "%out = tensor.add %y, %high", " + add"},
       {"Residual", "%out = tensor.add %x, %y", " + add"},
-      {"Relu", "%out = tensor.relu %y", " + relu"},
-      {"Sigmoid", "%out = tensor.sigmoid %y", " + sigmoid"},
+      {"Relu", "%out = tensor.relu %y", ""},
+      {"Sigmoid", "%out = tensor.sigmoid %y", ""},
       {"Tanh", "%out = tensor.tanh %y", " + tanh"},
       {"Silu", "%out = tensor.silu %y", " + silu"},
-      {"Gelu", "%out = tensor.gelu %y", " + gelu"},
+      {"Gelu", "%out = tensor.gelu %y", ""},
       {"GeluByTanh", "%out = tensor.gelu %y {approximate = true}", " + gelu"},
       {"HardSwish", "%out = tensor.hard_swish %y {slope = 0.25, offset = 0.4}", " + hard_swish"},
-      {"HardSigmoid", "%out = tensor.hard_sigmoid %y {slope = 0.25, offset = 0.4}", " + hard_sigmoid"},
+      {"HardSigmoid", "%out = tensor.hard_sigmoid %y {slope = 0.25, offset = 0.4}", ""},
       {"LeakyRelu", "%out = tensor.prelu %y, %high", " + prelu"},
-      {"Clamp", "%out = tensor.clamp %y, %low, %high", " + clamp"},
+      {"Clamp", "%out = tensor.clamp %y, %low, %high", ""},
       {"Everything",
-       "%a = tensor.add %y, %bias\n%b = tensor.relu %a\n%c = tensor.mul %b, %low\n%d = tensor.add %c, %high\n"
+       "%a = tensor.add %y, %bias\n%b = tensor.prelu %a, %high\n%c = tensor.mul %b, %low\n%d = tensor.add %c, %high\n"
        "%e = tensor.add %d, %x\n%out = tensor.tanh %e",
-       " + add + relu + mul + add + add + tanh"},
+       " + add + prelu + mul + add + add + tanh"},
       {"NoneForABroadcastResidual", R"(%m = tensor.reduce %x {kind = "max", axes = [1]}
                                        %out = tensor.add %y, %m)",
        ""},
-      {"NoneForAResultReadTwice", "%a = tensor.relu %y\n%out = tensor.add %a, %y", ""},
-      {"NoneForCrossedBounds", "%out = tensor.clamp %y, %high, %low", ""},
+      {"NoneForAResultReadTwice", "%a = tensor.tanh %y\n%out = tensor.add %a, %y", ""},
+      {"NoneForASlopeOfZero", "%zero = tensor.sub %high, %high\n%out = tensor.prelu %y, %zero", ""},
   };
 }
 
@@ -69,7 +69,7 @@ class OneDnnTail : public testing::TestWithParam<TailCase> {
         kEarlierLayer + constant_line("w", random_tensor(weights, 1)) + constant_line("bias", random_tensor(bias, 2)) +
             constant_line("low", f32({}, {-0.25})) + constant_line("high", f32({}, {1.5})) +
             fmt::format("%y = {} %x, %w {}\n{}\ncf.return %out", op, attributes, GetParam().ops));
-    expect_like_reference(text, kernel_for(op) + GetParam().fused, two_shapes(text), kReorderedSums);
+    expect_like_reference(text, kernel_for(op) + GetParam().fused, with_extremes(two_shapes(text)), kReorderedSums);
   }
 };
 
@@ -105,6 +105,25 @@ TEST(OneDnn, FusesAResidualThatArrivesChannelsFirst) {
   expect_like_reference(text, "onednn f32 conv + add", two_shapes(text), kReorderedSums);
 }
 
+TEST(OneDnn, ALongConvolutionInBandsMatchesAGeneratedOne) {
+  const auto text = [](const std::string& layer) {
+    return program_text("%x: f32[N, H, 96, 64]",
+                        constant_line("w", random_tensor({64, 64, 5, 5}, 1)) + layer + "\ncf.return %out");
+  };
+  for (const char* layer :
+       {R"(%y = tensor.conv %x, %w {strides = [1, 1], pads = [2, 2, 2, 2], layout = "nhwc"}
+                               %out = tensor.add %y, %x)",
+        R"(%out = tensor.conv %x, %w {strides = [2, 1], dilations = [2, 1], pads = [1, 5, 2, 2], layout = "nhwc"})"}) {
+    const Executable in_bands = compile(text(layer), {"onednn"}), whole = compile(text(layer), {"llvm"});
+    for (const auto& [images, lines] : {std::pair{1, 1801}, {10, 99}}) {
+      const NamedTensors inputs = random_inputs(text(layer), {{"N", images}, {"H", lines}});
+      const Tensor found = in_bands.run(inputs)[0], wanted = whole.run(inputs)[0];
+      const auto *a = reinterpret_cast<const float*>(found.data()), *b = reinterpret_cast<const float*>(wanted.data());
+      EXPECT_TRUE(std::equal(a, a + found.size(), b, [](float x, float y) { return std::abs(x - y) < 1e-3; }));
+    }
+  }
+}
+
 TEST(OneDnn, ShapesThatItDeclinesStillRun) {
   const std::pair<std::string, std::vector<Tensor>> rows[] = {
       {"tensor.matmul", {counting({2, 0}), counting({0, 3})}},
@@ -113,7 +132,7 @@ TEST(OneDnn, ShapesThatItDeclinesStillRun) {
   };
   for (const auto& [op, operands] : rows) {
     const std::string text = one_op_text(op, Strings(operands.size(), "f32[*]"));
-    const Executable model = compile(text);
+    const Executable model = compile(text, {"onednn"});
     EXPECT_THAT(kernel_choices(model.program()), Contains(kernel_for(op)));
     EXPECT_THAT(model.run(as_operands(operands)), AreCloseTo(compile_plainly(text).run(as_operands(operands))));
   }

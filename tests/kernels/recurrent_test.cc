@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "tests/support/layers.h"
 #include "tests/support/op_case.h"
 #include "tests/support/oracle.h"
 #include "tests/support/run.h"
@@ -36,9 +37,10 @@ class RecurrentLayer : public testing::TestWithParam<Recurrent> {};
 
 TEST_P(RecurrentLayer, OnOneDnnMatchesReference) {
   const std::string text = GetParam().text(false);
-  expect_like_reference(text, "onednn f32 recurrent",
-                        {random_inputs(text, {{"T", 1}, {"B", 1}}), random_inputs(text, {{"T", 4}, {"B", 3}}, 2)},
-                        kOverSteps);
+  expect_like_reference(
+      text, "onednn f32 recurrent",
+      with_extremes({random_inputs(text, {{"T", 1}, {"B", 1}}), random_inputs(text, {{"T", 4}, {"B", 3}}, 2)}),
+      kOverSteps);
 }
 
 TEST_P(RecurrentLayer, AsALoopMatchesReference) {

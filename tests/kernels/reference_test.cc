@@ -23,6 +23,12 @@ std::vector<OpCase> cases() {
   // clang-format off
   return {
     {"AddBroadcastsBothWays", "tensor.add", {counting({2, 1}), f32({2}, {10, 20})}, {f32({2, 2}, {11, 21, 12, 22})}},
+    {"MaxOfNothing", R"(tensor.reduce {kind = "max", axes = [1]})", {counting({2, 0})}, {f32({2, 1}, {-INFINITY, -INFINITY})}},
+    {"MaxOfNoIntegers", R"(tensor.reduce {kind = "max"})", {i32({0}, {})}, {i32({1}, {INT32_MIN})}},
+    {"MinOfNoIntegers", R"(tensor.reduce {kind = "min"})", {i64({0}, {})}, {i64({1}, {INT64_MAX})}},
+    {"MaxPoolPassesOnNan", R"(tensor.pool {kind = "max", kernel = [2], strides = [1]})", {f32({1, 1, 4}, {1, NAN, 3, 2})}, {f32({1, 1, 3}, {NAN, NAN, 3})}},
+    {"MaxPoolGradientGoesToNan", R"(tensor.pool_gradient {kind = "max", kernel = [2], strides = [1]})", {counting({1, 1, 3}), f32({1, 1, 4}, {1, NAN, 3, 2})}, {f32({1, 1, 4}, {0, 3, 3, 0})}},
+    {"InterpolationKeepsAnUnchangedAxisApart", R"(tensor.interpolate {axes = [0, 1], kind = "linear", align = "starts"})", {f32({2, 2}, {1, 3, NAN, INFINITY}), i64({2}, {2, 4})}, {f32({2, 4}, {1, 2, 3, 3, NAN, NAN, INFINITY, INFINITY})}},
     {"AddWraps", "tensor.add", {i32({}, {INT32_MAX}), i32({}, {1})}, {i32({}, {INT32_MIN})}},
     {"AddKeepsEveryBit", "tensor.add", {i64({}, {INT64_MAX - 1}), i64({}, {1})}, {i64({}, {INT64_MAX})}},
     {"AddRoundsHalves", "tensor.add", {f16({2}, {2048, 2050}), f16({}, {1})}, {f16({2}, {2048, 2052})}},

@@ -1,10 +1,14 @@
 """Writing ONNX: each file passes ONNX's checker, and ONNX Runtime answers on it as Pirogue does on its source."""
 
+import subprocess
+from pathlib import Path
+
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 from numpy.testing import assert_allclose
+from test_onnx_reading import parsed
 
 import pirogue
 
@@ -89,6 +93,62 @@ def test_a_loop_runs_as_long_as_it_must(graph, written, precision, tolerance):
     assert "Loop" in op_types(model)
     halves = [weight for weight in model.graph.initializer if weight.data_type == onnx.TensorProto.FLOAT16]
     assert bool(halves) == (precision == "f16")
+
+
+@pytest.mark.parametrize(("matrix", "perm"), [((3, 4), [1, 0]), ((2, 3, 4), [0, 2, 1]), ((2, 3, 4), [1, 2, 0])])
+@pytest.mark.parametrize("side", ["right", "left", "right, of open rank"])
+def test_a_transposed_matrix_times_a_vector(graph, written, matrix, perm, side):
+    turned = graph.op("tensor.transpose", graph.input("m", "float32", matrix), perm=perm)
+    given = floats(matrix[perm[-2 if side == "left" else -1]])
+    vector = graph.input("v", "float32", ["N"])
+    if "open" in side:
+        vector = graph.op("tensor.squeeze", vector, only_ones=True)
+    y = vector @ turned if side == "left" else turned @ vector
+    written(graph.op("tensor.flatten", y), {"m": floats(*matrix), "v": given})
+
+
+@pytest.mark.parametrize("op", ["div", "floor_div", "mod"])
+def test_integers_over_zero(graph, written, op):
+    y = graph.op(f"tensor.{op}", graph.input("x", "int64", ["N"]), graph.input("d", "int64", []))
+    written(y, *({"x": np.arange(-n, n), "d": np.array(d)} for n, d in [(0, 0), (3, 0), (3, -2)]))
+
+
+@pytest.mark.parametrize(("boxes", "overlap"), [("N", "half"), ("0", "half"), ("N", "given")])
+def test_suppression_of_no_boxes(tmp_path, boxes, overlap):
+    source = f"""g (float[1, {boxes}, 4] b, float[1, C, {boxes}] s, float[1] given) => (y)
+        <int64[1] most = {{3}}, float[1] half = {{0.5}}> {{ y = NonMaxSuppression(b, s, most, {overlap}) }}"""
+    onnx.save(parsed(source), tmp_path / "source.onnx")
+    pirogue.translate(tmp_path / "source.onnx", tmp_path / "m.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    for classes in (2, 0):
+        inputs = {"b": floats(1, 0, 4), "s": floats(1, classes, 0), "given": np.array([0.5], "f")}
+        assert session.run(None, inputs)[0].shape == (0, 3)
+
+
+def translated(source, target):
+    """What the program says."""
+    program = Path(pirogue.__file__).parents[2] / "bin/pirogue"
+    return subprocess.run(
+        [program, "translate", source, "-o", target], capture_output=True, text=True, check=True
+    ).stderr
+
+
+@pytest.mark.parametrize("suffix", ["onnx", "json", "pdmodel", "pir"])
+def test_translate_names_the_checks_that_it_drops(tmp_path, suffix):
+    source = """g (int64[N] a, int64[N] b, bool c) => (y) <int64 two = {2}> {
+        y = If(c) <then_branch = t () => (p) { p = Div(a, b) }, else_branch = e () => (q) { q = Neg(a) }>
+    }"""
+    onnx.save(parsed(source), tmp_path / "source.onnx")
+    said = translated(tmp_path / "source.onnx", tmp_path / f"m.{suffix}")
+    assert said == ("" if suffix == "pir" else 'pirogue: dropped a run-time check: Div "p": integer division by zero\n')
+    onnx.save(parsed(source.replace("Div(a, b)", "Div(a, two)")), tmp_path / "source.onnx")
+    assert translated(tmp_path / "source.onnx", tmp_path / f"m.{suffix}") == ""
+
+
+def test_translate_says_that_a_negative_index_is_no_longer_refused(graph, tmp_path):
+    rows = graph.op("tensor.gather", floats(5, 2), graph.input("ids", "int64", ["N"]), negative_wraps=False)
+    graph.compile({"y": rows}).save(tmp_path / "m.pir")
+    assert "an index is negative" in translated(tmp_path / "m.pir", tmp_path / "m.onnx")
 
 
 def test_what_onnx_lacks_is_refused_and_nothing_is_written(graph, tmp_path):

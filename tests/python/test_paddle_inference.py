@@ -164,11 +164,19 @@ def test_a_copied_config_is_independent(config):
         ),
     ],
 )
-def test_switches_become_options(config, options_of, calls, changes):
+def test_switches_become_options(config, options_of, calls, changes, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     for name, arguments in calls.items():
         getattr(config, name)(*arguments)
     defaults = {"device": "cpu", "precision": "f32", "threads": None, "optimize": True}
     assert options_of(config) == {"weights": config.params_file(), **defaults, **changes}
+
+
+def test_the_clients_threads_count_before_omp_num_threads(config, options_of, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert options_of(config)["threads"] is None
+    config.set_cpu_math_library_num_threads(2000)
+    assert options_of(config)["threads"] == 8
 
 
 def test_bfloat16_rounds(config):
@@ -403,12 +411,35 @@ def test_the_rest_of_paddle_is_explained(tmp_path):
     assert all("Pirogue's stand-in" in line for line in lines)
 
 
-def test_a_gpu_is_reported_only_if_a_model_loads_on_it(tmp_path, monkeypatch):
+def test_a_gpu_is_reported_only_if_it_is_asked_for_and_a_model_loads_on_it(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     client = "import paddle as p; print(p.is_compiled_with_cuda(), p.get_device(), p.device.cuda.device_count())"
-    assert run_client(client, tmp_path) == "False cpu 0\n"
     cpu_as_gpu = "import pirogue; load = pirogue.load_bytes; pirogue.load_bytes = lambda text, device: load(text)"
-    assert run_client(client, tmp_path, cpu_as_gpu) == "True gpu:0 1\n"
+    assert run_client(client, tmp_path, cpu_as_gpu) == "False cpu 0\n"
+    asking = f"ours.install(gpu=True); ours.install(); {client}"
+    assert run_client(asking, tmp_path) == "False cpu 0\n"
+    assert run_client(asking, tmp_path, cpu_as_gpu) == "True gpu:0 1\n"
+
+
+def test_libraries_can_ask_whether_an_array_is_paddles_and_rearrange_it(tmp_path):
+    client = """
+        import numpy as np, paddle
+
+        x = paddle.to_tensor([1.0, 2.0])
+        assert paddle.is_tensor(x) and not any(map(paddle.is_tensor, (np.ones(2), [1], None)))
+        assert x.dtype in [paddle.float16, paddle.float32, paddle.float64]
+        for y in (
+            paddle.stack([x, x]),
+            paddle.concat([x, x], axis=0),
+            x.unsqueeze(1).expand([-1, 2]),
+            x.tile([2]),
+            paddle.einsum("i,i->", x, x),
+        ):
+            assert paddle.is_tensor(y)
+            print(y.tolist(), end=" ")
+    """
+    rows, twice = [[1.0, 2.0]] * 2, [1.0, 2.0] * 2
+    assert run_client(client, tmp_path) == f"{rows} {twice} [[1.0, 1.0], [2.0, 2.0]] {twice} 5.0 "
 
 
 @pytest.mark.parametrize(("before", "keeps_the_rest"), [("", False), ("import paddle", True)])

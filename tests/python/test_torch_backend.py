@@ -38,6 +38,20 @@ def test_options_reach_the_graph():
         compiled(lambda x: x + 1, options={"speed": 11})(torch.ones(2))
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"mode": "reduce-overhead"},
+        {"mode": "max-autotune"},
+        {"name": "increment"},
+        {"options": {"triton.cudagraphs": True, "max-autotune": True, "threads": 1}},
+    ],
+)
+def test_inductors_settings_are_accepted(settings):
+    with compiling():
+        assert compiled(lambda x: x + 1, **settings)(torch.ones(2)).tolist() == [2, 2]
+
+
 def test_results_have_the_strides_of_eager_mode():
     def function(image, matrix):
         return image.relu(), matrix.T * 2, (matrix + 1)[:, ::2], matrix.sum(0).expand(2, -1), matrix.T.contiguous()
@@ -149,10 +163,9 @@ def test_a_missing_op_runs_in_pytorch_and_is_named_once(caplog):
 
 def test_a_use_that_pirogue_would_get_wrong_is_declined():
     def function(x):
-        return x.long() ** x.long() + 1, F.avg_pool2d(x, 2, ceil_mode=True), torch.fft.fft(x).real * 2
+        return x + 1, F.avg_pool2d(x, 2, ceil_mode=True), torch.fft.fft(x).real * 2
 
     falls_back = (
-        "aten.pow.Tensor_Tensor",
         "aten.avg_pool2d.default",
         "aten._fft_r2c.default",
         "aten.view_as_real.default",

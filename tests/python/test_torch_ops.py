@@ -26,6 +26,15 @@ def test_formulas():
     assert_follows_eager(formulas, random(3, 4), random(4))
 
 
+def test_powers_of_integers_are_exact():
+    def powers(x, y):
+        return x**y, x**39, 3**y
+
+    x, y = torch.tensor([3, -1, 2, 7]), torch.tensor([39, -3, -1, 30])
+    with compiling():
+        assert [each.tolist() for each in compiled(powers)(x, y)] == [each.tolist() for each in powers(x, y)]
+
+
 def test_nan_and_infinity():
     def special(x):
         grid = x.view(2, 4)

@@ -82,6 +82,23 @@ TEST_F(Counted, AResultThatCannotFitIsRefusedBeforeItsKernelIsPrepared) {
               FailsWith("memory limit"));
 }
 
+TEST_F(Counted, ATopKKeepsOnlyItsCandidates) {
+  const Executable model =
+      compile(program_text("%x: f32[N], %k: i64[1]", "%y, %at = tensor.top_k %x, %k\ncf.return %at"));
+  const Tensor x = counting({1'000'000});
+  const auto best = [&](int64_t k) { return model.run({{"x", x}, {"k", i64({1}, {k})}})[0].ints(); };
+  EXPECT_THAT(best(2), testing::ElementsAre(x.size() - 1, x.size() - 2));
+  EXPECT_THAT([&] { best(200'000); }, FailsWith("memory limit"));
+}
+
+TEST_F(Counted, ReferenceKernelsCountAllTheirWorkingMemory) {
+  for (const char* op : {R"(tensor.scan %x {kind = "sum", axis = 0})", "tensor.softmax %x {axis = 0}"}) {
+    const Executable model = compile_plainly(program_text("%x: f32[N, 1]", fmt::format("%y = {}\ncf.return %y", op)));
+    // The input and the result fit.
+    EXPECT_THAT([&] { model.run({{"x", counting({600'000, 1})}}); }, FailsWith("memory limit")) << op;
+  }
+}
+
 TEST(MemoryLimit, GoingOverIsAnErrorAndTheModelStillWorks) {
   EXPECT_THAT([] { load_network({.memory_limit = 1000}); }, FailsWith("the memory limit is 1000"));
   for (const Strings& backends : {kCpuBackends, kReference}) {

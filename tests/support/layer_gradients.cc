@@ -102,7 +102,7 @@ void check_pooling_gradient(const SingleOp& pooling, const std::string& backend,
   const std::string text =
       program_text(fmt::format("{}, %a: {}", gradient_input(calls), type),
                    fmt::format("%out = tensor.pool_gradient %dy, %a {}\ncf.return %out", attributes_of(pooling.op)));
-  expect_like_reference(text, fmt::format("{} {} pool_gradient", backend, dtype), calls, sums_in(dtype));
+  expect_like_reference(text, fmt::format("{} {} pool_gradient", backend, dtype), with_extremes(calls), sums_in(dtype));
 }
 
 std::string descent_text() {

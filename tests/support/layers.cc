@@ -15,6 +15,16 @@ std::vector<NamedTensors> two_shapes(const std::string& text) {
           random_inputs(text, {{"N", 3}, {"H", 6}, {"W", 19}}, 2)};
 }
 
+std::vector<NamedTensors> with_extremes(std::vector<NamedTensors> calls) {
+  Tensor& x = calls.emplace_back(NamedTensors(calls.back())).begin()->second;
+  Floats elements = x.floats();
+  std::fill_n(elements.begin(), elements.size() / 16, -INFINITY);
+  elements[elements.size() / 2] = INFINITY;
+  for (size_t i = elements.size() * 3 / 4; i < elements.size(); i += 97) elements[i] = NAN;
+  x = Tensor::of_floats(x.dtype(), x.shape(), elements);
+  return calls;
+}
+
 std::string short_name_in(const std::string& op) {
   const size_t first = op.find('.') + 1;
   return op.substr(first, op.find(' ') - first);
@@ -81,6 +91,7 @@ std::vector<SingleOp> poolings() {
     {"MeanPoolCountingPads", R"(tensor.pool {kind = "mean", kernel = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1], count_pads = true})"},
     {"SamePool", R"(tensor.pool {kind = "mean", kernel = [3, 3], strides = [2, 2], same_padding = true})"},
     {"Pool1d", R"(tensor.pool {kind = "max", kernel = [3], strides = [2]})", {"f32[N, 3, W]"}},
+    {"MaxPool3d", R"(tensor.pool {kind = "max", kernel = [2, 3, 2], strides = [2, 1, 2], pads = [1, 1, 1, 1, 0, 0]})", {"f32[N, 3, 5, H, W]"}},
     {"Pool3d", R"(tensor.pool {kind = "mean", kernel = [2, 2, 3], strides = [1, 2, 2]})", {"f32[N, 3, 3, H, W]"}},
   };
   // clang-format on

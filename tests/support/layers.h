@@ -11,6 +11,8 @@ Tolerance sums_in(DType dtype);
 
 /// Odd sizes for N, H and W, one set within a vector and one across several.
 std::vector<NamedTensors> two_shapes(const std::string& text);
+/// `calls`, and the last of them again with a NaN, an infinity and a run of -infinity in its first input.
+std::vector<NamedTensors> with_extremes(std::vector<NamedTensors> calls);
 /// `conv` for `tensor.conv {...}`.
 std::string short_name_in(const std::string& op);
 /// `text`, with `dtype` wherever it has f32.

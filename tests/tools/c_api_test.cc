@@ -52,6 +52,29 @@ class CApi : public testing::Test {
   pirogue_call* call = nullptr;
 };
 
+TEST_F(CApi, SetsAnInputThatHasADefault) {
+  constexpr std::string_view kShifted = R"(pir 1
+    program(%x: f32[N], %shift: f32[]) -> ("y") {
+      cf.default %shift {value = dense<f32[], [1]>}
+      %y = tensor.add %x, %shift
+      cf.return %y
+    })";
+  TearDown();
+  ASSERT_EQ(pirogue_model_load_bytes(kShifted.data(), kShifted.size(), nullptr, 0, nullptr, &model), PIROGUE_OK);
+  ASSERT_EQ(pirogue_call_create(model, &call), PIROGUE_OK);
+  const pirogue_tensor* optional = nullptr;
+  size_t count = 0;
+  ASSERT_EQ(pirogue_model_optional_inputs(model, &optional, &count), PIROGUE_OK);
+  ASSERT_EQ(count, 1);
+  const float five = 5;
+  const pirogue_tensor shift = {optional->name, PIROGUE_F32, 0, nullptr, &five};
+  for (const auto& [given, first] : {std::pair(&std::as_const(input), 11.0F), std::pair(&shift, 15.0F)}) {
+    ASSERT_EQ(pirogue_call_set_input(call, given), PIROGUE_OK);
+    ASSERT_EQ(pirogue_call_run(call), PIROGUE_OK);
+    EXPECT_EQ(output(), (std::vector{first, first + 10}));
+  }
+}
+
 TEST_F(CApi, DescribesTheInputs) {
   const pirogue_tensor* inputs = nullptr;
   size_t count = 0;

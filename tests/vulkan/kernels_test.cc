@@ -4,6 +4,7 @@
 
 #include "pir/text.h"
 #include "tests/support/elementwise.h"
+#include "tests/support/long_sums.h"
 #include "tests/support/random_fusions.h"
 #include "tests/vulkan/vulkan.h"
 
@@ -39,7 +40,7 @@ using VulkanPooling = VulkanWith<SingleOp>;
 TEST_P(VulkanPooling, MatchesReferenceInEachVariant) {
   for (const DType dtype : kGpuFloats) {
     const std::string text = one_op_text(GetParam().op, {in_dtype(GetParam().operands[0], dtype)});
-    expect_like_reference(text, fmt::format("vulkan {} pool", dtype), two_shapes(text), sums_in(dtype));
+    expect_like_reference(text, fmt::format("vulkan {} pool", dtype), with_extremes(two_shapes(text)), sums_in(dtype));
   }
 }
 
@@ -84,6 +85,13 @@ TEST_F(VulkanKernels, FusesATailOfNumbersChannelsAndAResidual) {
       cf.return %d)");
     expect_like_reference(text, fmt::format("vulkan {} {} + add + sub + tanh + min", dtype, short_name_in(head)),
                           two_shapes(text), products_in(dtype));
+  }
+}
+
+TEST_F(VulkanKernels, LongSumsDoNotDrift) {
+  for (const LongSumCase& sum : long_sums()) {
+    SCOPED_TRACE(sum.name);
+    expect_no_drift(sum, kVulkan, 50'000);
   }
 }
 
@@ -174,8 +182,6 @@ TEST_P(VulkanDType, EveryElementWiseOpMatchesReference) {
       operands.push_back(dtype == GetParam() ? fmt::format("%x{}", operands.size()) : "%p");
     }
     if (operands.empty() || (GetParam() == DType::F64 && std::ranges::count(in_f64, name) == 0)) continue;
-    // That of integers is computed in f64.
-    if (name == "tensor.pow" && !is_float(GetParam())) continue;
     if (calls.size() == kAtOnce) check_each(std::exchange(calls, {}), std::exchange(tolerances, {}));
     calls.push_back(with_attributes(def).insert(name.size(), " " + join(operands)));
     const Tolerance usual = tolerance_of(def, GetParam());

@@ -16,7 +16,7 @@ struct pirogue_options {
 
 struct pirogue_model {
   Model model;
-  std::vector<pirogue_tensor> inputs, outputs;
+  std::vector<pirogue_tensor> inputs, optional_inputs, outputs;
 };
 
 struct pirogue_call {
@@ -129,7 +129,8 @@ pirogue_status load_model(const pirogue_options* options, pirogue_model** model,
   return guarded([&] {
     *required(model, "model") = nullptr;
     const Model loaded = load(options ? options->options : Options());
-    *model = new pirogue_model{loaded, descriptions_of(loaded.inputs()), descriptions_of(loaded.outputs())};
+    *model = new pirogue_model{loaded, descriptions_of(loaded.inputs()), descriptions_of(loaded.optional_inputs()),
+                               descriptions_of(loaded.outputs())};
   });
 }
 
@@ -227,6 +228,10 @@ pirogue_status pirogue_model_inputs(const pirogue_model* model, const pirogue_te
   return guarded([&] { give(required(model, "model")->inputs, inputs, count); });
 }
 
+pirogue_status pirogue_model_optional_inputs(const pirogue_model* model, const pirogue_tensor** inputs, size_t* count) {
+  return guarded([&] { give(required(model, "model")->optional_inputs, inputs, count); });
+}
+
 pirogue_status pirogue_model_outputs(const pirogue_model* model, const pirogue_tensor** outputs, size_t* count) {
   return guarded([&] { give(required(model, "model")->outputs, outputs, count); });
 }
@@ -250,7 +255,10 @@ pirogue_status pirogue_call_set_input(pirogue_call* call, const pirogue_tensor* 
     const std::vector<Port>& ports = required(call, "call")->model.inputs();
     const std::string name = required(required(input, "input")->name, "input->name");
     // An input cannot be taken back, so a wrong name would spoil every later run.
-    if (std::ranges::count(ports, name, &Port::name) == 0) {
+    const auto is_among = [&](const std::vector<Port>& some) {
+      return std::ranges::count(some, name, &Port::name) > 0;
+    };
+    if (!is_among(ports) && !is_among(call->model.optional_inputs())) {
       fail("there is no input {}; the model takes {}", quote(name),
            join(ports, [](const Port& port) { return quote(port.name); }));
     }

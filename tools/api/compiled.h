@@ -1,9 +1,7 @@
 #pragma once
 
-#include "executor/executable.h"
 #include "tools/api/model.h"
-#include "tools/engine.h"
-#include "translator/model.h"
+#include "tools/variants.h"
 
 namespace pirogue {
 
@@ -16,18 +14,20 @@ struct Model::Compiled {
 
   /// Within a memory budget of its own. `place` stands in front of errors.
   static std::shared_ptr<const Compiled> make(const Reader& read, const Path& place, const Options& options);
-  Compiled(const Reader& read, const Path& place, const Options& options);
+  Compiled(Options given, std::shared_ptr<Engine> own, Program read, Program optimised);
 
-  /// `program`, with the state as it is now.
-  Program copy_into(Context& context) const;
+  /// Gives `use` a copy of `program` or of the source, in a context of its own, with the state as it is now.
+  void with_copy(const Program& original, const std::function<void(Program&)>& use) const;
 
   Options options;
-  Engine engine;
+  std::shared_ptr<Engine> engine;
   std::optional<Path> weights_path;
-  /// At the stage `tensor`, where it shares its weights with `executable`.
+  /// As it was read. It is what is differentiated, saved as .pir, and compiled for other forms of call.
+  Program source;
+  /// At the stage `tensor`, where it shares its weights with the usual executable.
   Program program;
-  Executable executable;
-  std::vector<Port> inputs, outputs;
+  Variants variants;
+  std::vector<Port> inputs, optional_inputs, outputs;
 };
 
 }  // namespace pirogue

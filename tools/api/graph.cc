@@ -4,10 +4,12 @@
 
 #include "dialects/autodiff/autodiff.h"
 #include "dialects/cf/state.h"
+#include "pir/cleanup.h"
 #include "pir/clone.h"
 #include "pir/text.h"
 #include "pir/verifier.h"
 #include "tools/api/compiled.h"
+#include "translator/load.h"
 
 namespace pirogue {
 
@@ -127,7 +129,12 @@ Model Graph::compile(const std::vector<std::pair<std::string, Term>>& outputs) {
   const std::unique_ptr<Operation, void (*)(Operation*)> end(&state_->builder.create("cf.return", values),
                                                              [](Operation* op) { op->erase(); });
   verify(program);
-  const auto read = [&](Context& context) { return SourceModel{.program = clone_into(context, program)}; };
+  const auto read = [&](Context& context) {
+    Program copy = clone_into(context, program);
+    // The model keeps its source, and the graph may hold much that these outputs do not need.
+    if (state_->options.optimize) eliminate_dead_code(copy.body());
+    return model_of(std::move(copy));
+  };
   return Model(Model::Compiled::make(read, "the graph", state_->options));
 }
 

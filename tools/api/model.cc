@@ -2,15 +2,20 @@
 
 #include <malloc.h>
 
+#include <algorithm>
+
 #include "dialects/autodiff/programs.h"
+#include "dialects/cf/defaults.h"
 #include "dialects/cf/state.h"
 #include "executor/offsets.h"
 #include "kernels/control_group.h"
+#include "kernels/fork.h"
 #include "kernels/threads.h"
 #include "pir/clone.h"
 #include "pir/pass_manager.h"
 #include "pir/printer.h"
 #include "tools/api/compiled.h"
+#include "tools/api/weight_pager.h"
 #include "tools/shared_state.h"
 #include "tools/startup.h"
 #include "translator/load.h"
@@ -39,22 +44,59 @@ LoadOptions load_options(const Options& options) {
   return load;
 }
 
-CompileOptions compile_options(const Options& options, Stage reached = Stage::Paddle) {
-  return {.threads = options.threads, .optimize = options.optimize, .precision = options.precision, .reached = reached};
+EngineOptions engine_options(const Options& options) {
+  return {options.backends, options.plugins, options.device, {.allows_tf32 = options.tf32}, options.data_parallel};
+}
+
+CompileOptions compile_options(const Options& options) {
+  return {.threads = options.threads, .optimize = options.optimize, .precision = options.precision};
+}
+
+/// For an executable. The ranks of a job share their machine's cores.
+CompileOptions run_options(const Options& options) {
+  CompileOptions compile = compile_options(options);
+  if (options.data_parallel && compile.threads == 0) compile.threads = default_threads(join_ranks().threads());
+  return compile;
+}
+
+/// What a program goes through before its gradients are expanded.
+Strings passes_before_gradients(const Context& context) {
+  Strings passes = passes_to(context, Stage::Tensor);
+  passes.erase(std::ranges::find(passes, "expand-gradients"), passes.end());
+  return passes;
+}
+
+int threads_of(const Options& options) { return options.threads > 0 ? options.threads : default_threads(); }
+
+Program at_stage(Stage stage, Program program, const Options& options) {
+  const ThreadLimit limit(threads_of(options));
+  PassManager(program.context(), passes_to(program.context(), stage, compile_options(options))).run(program);
+  return program;
+}
+
+/// Takes `program` to the stage `tensor`, and pages out the weights that only `source` then has.
+void optimise(Program& program, Program& source, const Options& options) {
+  const ThreadLimit limit(threads_of(options));
+  WeightPager pager(source);
+  const BudgetScope counted(BudgetScope::current(), [&] { pager.page_out(); });
+  const auto run = [&](const Strings& passes) {
+    if (ThreadLimit::current() > 1) pager.write_ahead();
+    PassManager(program.context(), passes).run(program);
+    pager.page_out(&program);
+  };
+  // In two steps, or a folded weight would be there three times as its precision is lowered.
+  const Strings passes = passes_to(program.context(), Stage::Tensor, compile_options(options));
+  const auto lowering = std::ranges::find(passes, fmt::format("lower-to-{}", options.precision));
+  run({passes.begin(), lowering});
+  if (lowering != passes.end()) run({lowering, passes.end()});
 }
 
 Executable executable_of(const Program& program, const Engine& engine, const Options& options) {
-  CompileOptions compile = compile_options(options, Stage::Tensor);
-  if (options.data_parallel && compile.threads == 0) compile.threads = join_ranks().threads();
+  CompileOptions compile = run_options(options);
+  compile.reached = Stage::Tensor;
   Executable executable(clone(program), engine.registry(), compile);
   if (options.data_parallel) share_state(join_ranks(), executable);
   return executable;
-}
-
-Program at_stage(Stage stage, Program program, const Options& options) {
-  const ThreadLimit limit(options.threads > 0 ? options.threads : available_threads());
-  PassManager(program.context(), passes_to(program.context(), stage, compile_options(options))).run(program);
-  return program;
 }
 
 Port port_of(std::string name, const Type& type) {
@@ -62,6 +104,12 @@ Port port_of(std::string name, const Type& type) {
   if (!type.has_rank()) return port;
   port.shape.emplace();
   for (const Dim& dim : type.dims()) port.shape->push_back(dim.is_constant() ? dim.value() : -1);
+  return port;
+}
+
+Port input_port(const Program& program, const Value* input) {
+  Port port = port_of(input->name(), input->type());
+  if (const auto& declared = program.declared_shape(input->index())) port.shape = declared;
   return port;
 }
 
@@ -73,34 +121,50 @@ EngineOptions without_backends(const Options& options) {
 
 std::shared_ptr<const Model::Compiled> Model::Compiled::make(const Reader& read, const Path& place,
                                                              const Options& options) {
+  const ForkGuard guard;
   const BudgetScope counted(budget_of(options.memory_limit));
-  return std::make_shared<Compiled>(read, place, options);
+  Options settled = checked(options);
+  const auto engine = std::make_shared<Engine>(engine_options(settled));
+  SourceModel model = read(engine->context());
+  Program program = take_program(model, place);
+  Program source = model.with_defaults ? std::move(*model.with_defaults) : clone(program);
+  cf::forget_initial_state(source);
+  settled.precision = model.precision_under(settled.precision);
+  const auto compiled = at_place(place.string(), [&] {
+    optimise(program, source, settled);
+    return std::make_shared<Compiled>(std::move(settled), engine, std::move(source), std::move(program));
+  });
+  if (model.weights_path) compiled->weights_path = std::filesystem::absolute(*model.weights_path);
+  return compiled;
 }
 
-Model::Compiled::Compiled(const Reader& read, const Path& place, const Options& given)
-    : options(checked(given)),
-      engine({options.backends, options.plugins, options.device, {.allows_tf32 = options.tf32}, options.data_parallel}),
-      program([&] {
-        SourceModel source = read(engine.context());
-        if (source.weights_path) weights_path = std::filesystem::absolute(*source.weights_path);
-        Program read = take_program(source, place);
-        return at_place(place.string(), [&] { return at_stage(Stage::Tensor, std::move(read), options); });
-      }()),
-      executable(at_place(place.string(), [&] { return executable_of(program, engine, options); })) {
+Model::Compiled::Compiled(Options given, std::shared_ptr<Engine> own, Program read, Program optimised)
+    : options(std::move(given)),
+      engine(std::move(own)),
+      source(std::move(read)),
+      program(std::move(optimised)),
+      variants(
+          executable_of(program, *engine, options), CallForms(source),
+          [this](Context& context) { return clone_into(context, source); }, engine_options(options),
+          run_options(options)) {
   cf::forget_initial_state(program);
-  for (const Value* input : program.inputs()) {
-    inputs.push_back(port_of(input->name(), input->type()));
-    if (const auto& declared = program.declared_shape(input->index())) inputs.back().shape = declared;
+  for (const Value* input : program.inputs()) inputs.push_back(input_port(program, input));
+  for (const Value* input : source.inputs()) {
+    if (cf::has_default(input)) optional_inputs.push_back(input_port(source, input));
   }
   for (size_t i = 0; i < program.outputs().size(); ++i) {
     outputs.push_back(port_of(program.output_names()[i], program.outputs()[i]->type()));
   }
 }
 
-Program Model::Compiled::copy_into(Context& context) const {
-  Program copy = clone_into(context, program);
-  cf::set_initial_state(copy, executable.state());
-  return copy;
+void Model::Compiled::with_copy(const Program& original, const std::function<void(Program&)>& use) const {
+  const NamedTensors state = variants.state();
+  const ForkGuard guard;
+  // No context allows IR to be built beside a run on another thread.
+  Engine own(without_backends(options));
+  Program copy = clone_into(own.context(), original);
+  cf::set_initial_state(copy, state);
+  use(copy);
 }
 
 Model Model::load(const Path& path, const Options& options) {
@@ -109,17 +173,20 @@ Model Model::load(const Path& path, const Options& options) {
 }
 
 Model Model::load_bytes(std::string_view program, std::string_view weights, const Options& options) {
-  LoadOptions load = load_options(options);
-  if (!weights.empty()) load.weight_bytes = weights;
-  const auto read = [&](Context& context) { return open_model_bytes(context, program, load); };
+  const auto read = [&](Context& context) {
+    LoadOptions load = load_options(options);
+    if (!weights.empty()) load.weight_bytes = weights;
+    return open_model_bytes(context, program, load);
+  };
   return Model(Compiled::make(read, kInMemory, options));
 }
 
 const std::vector<Port>& Model::inputs() const { return compiled_->inputs; }
+const std::vector<Port>& Model::optional_inputs() const { return compiled_->optional_inputs; }
 const std::vector<Port>& Model::outputs() const { return compiled_->outputs; }
 
 std::vector<Tensor> Model::run(const NamedTensors& inputs, const Limits& limits) const {
-  std::vector<Tensor> outputs = compiled_->executable.run(inputs, {}, limits);
+  std::vector<Tensor> outputs = compiled_->variants.run(inputs, {}, limits);
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (are_stale_offsets(compiled_->program, outputs, i)) outputs[i] = Tensor(outputs[i].dtype(), {0});
   }
@@ -127,48 +194,62 @@ std::vector<Tensor> Model::run(const NamedTensors& inputs, const Limits& limits)
 }
 
 void Model::trim() const {
-  compiled_->executable.trim();
+  compiled_->variants.trim();
   malloc_trim(0);
 }
 
-NamedTensors Model::state() const { return compiled_->executable.state(); }
-void Model::set_state(const NamedTensors& values) const { compiled_->executable.set_state(values); }
+NamedTensors Model::state() const { return compiled_->variants.state(); }
+void Model::set_state(const NamedTensors& values) const { compiled_->variants.set_state(values); }
 
 std::pair<Model, Model> Model::differentiate(const Strings& wrt) const {
-  Engine engine(without_backends(compiled_->options));
-  const autodiff::Halves halves = autodiff::split_gradients(compiled_->copy_into(engine.context()), wrt);
-  Options options = compiled_->options;
-  options.precision = DType::F32;  // The program has its precision already.
   const auto compiled = [&](const Program& half, const char* place) {
-    const auto read = [&](Context& context) { return SourceModel{.program = clone_into(context, half)}; };
-    return Model(Compiled::make(read, place, options));
+    const auto read = [&](Context& context) { return model_of(clone_into(context, half)); };
+    return Model(Compiled::make(read, place, compiled_->options));
   };
-  return {compiled(halves.forward, "the forward half"), compiled(halves.backward, "the backward half")};
+  std::optional<std::pair<Model, Model>> both;
+  compiled_->with_copy(compiled_->source, [&](Program& source) {
+    PassManager(source.context(), passes_before_gradients(source.context())).run(source);
+    const autodiff::Halves halves = autodiff::split_gradients(source, wrt, {"lower-paddle"});
+    both = {compiled(halves.forward, "the forward half"), compiled(halves.backward, "the backward half")};
+  });
+  return both.value();
 }
 
 std::string Model::ir() const { return print(compiled_->program).text; }
-std::string Model::plan() const { return print(compiled_->executable.program()).text; }
+std::string Model::plan() const { return print(compiled_->variants.usual().program()).text; }
 
 void Model::save(const Path& path) const {
-  // Writing builds IR, which no context allows beside a run on another thread.
-  Engine engine(without_backends(compiled_->options));
-  pirogue::save(compiled_->copy_into(engine.context()), path, compiled_->weights_path,
-                path.extension() == ".onnx" ? compiled_->options.opset : std::nullopt);
+  const Options& options = compiled_->options;
+  if (path.extension() == ".pir") {
+    return compiled_->with_copy(compiled_->source,
+                                [&](const Program& source) { pir_file::write(source, path, options.precision); });
+  }
+  compiled_->with_copy(compiled_->program, [&](const Program& program) {
+    pirogue::save(program, path, compiled_->weights_path, path.extension() == ".onnx" ? options.opset : std::nullopt);
+  });
 }
 
 ModelBytes Model::bytes() const {
-  Engine engine(without_backends(compiled_->options));
-  auto [program, weights] = pir_file::bytes_of(compiled_->copy_into(engine.context()));
-  return {std::move(program), std::move(weights)};
+  ModelBytes bytes;
+  compiled_->with_copy(compiled_->source, [&](const Program& source) {
+    std::tie(bytes.program, bytes.weights) = pir_file::bytes_of(source, compiled_->options.precision);
+  });
+  return bytes;
 }
 
 void translate(const Path& source, const Path& target, const Options& options) {
+  const ForkGuard guard;
   const BudgetScope counted(budget_of(options.memory_limit));
   Engine engine(without_backends(options));
+  Options settled = checked(options);
   SourceModel model = open_model(engine.context(), source, load_options(options));
+  if (target.extension() == ".pir" && options.precision == DType::F32 && !options.wrt && !options.opset) {
+    return pir_file::write(take_source(model, source), target, model.precision);
+  }
+  settled.precision = model.precision_under(options.precision);
   const Stage stage =
-      is_half(options.precision) || options.wrt || wants_optimised(target) ? Stage::Tensor : Stage::Paddle;
-  save(at_stage(stage, take_program(model, source), checked(options)), target, model.weights_path, options.opset);
+      is_half(settled.precision) || options.wrt || wants_optimised(target) ? Stage::Tensor : Stage::Paddle;
+  save(at_stage(stage, take_program(model, source), settled), target, model.weights_path, options.opset);
 }
 
 }  // namespace pirogue

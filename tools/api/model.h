@@ -14,7 +14,7 @@ struct Options {
   std::string device = "cpu";
   /// bf16 or f16 to keep weights and activations in that type. Inputs and outputs keep theirs.
   DType precision = DType::F32;
-  /// For each call. Zero means what the CPU quota and affinity allow.
+  /// For each call. Zero means `OMP_NUM_THREADS`, or else what the CPU quota and affinity allow.
   int threads = 0;
   /// Those to use beside `reference`; without a list, all.
   std::optional<std::vector<std::string>> backends;
@@ -46,7 +46,7 @@ struct Options {
 struct Port {
   std::string name;
   DType dtype;
-  /// With -1 for an open size; absent if even the rank is open. A Paddle input takes other sizes than it declares.
+  /// With -1 for an open size; absent if even the rank is open. A Paddle input takes other shapes than it declares.
   std::optional<Shape> shape;
 };
 
@@ -65,6 +65,9 @@ class Model {
   static Model load_bytes(std::string_view program, std::string_view weights, const Options& options = {});
 
   const std::vector<Port>& inputs() const;
+  /// Those that have a default, as an ONNX input with an initializer does. The first call that gives some set of them
+  /// compiles the model for that set.
+  const std::vector<Port>& optional_inputs() const;
   const std::vector<Port>& outputs() const;
 
   /// Gives the outputs in order; they are the caller's own. Inputs are neither copied nor changed. After an error the
@@ -77,15 +80,16 @@ class Model {
   NamedTensors state() const;
   void set_state(const NamedTensors& values) const;
 
-  /// The forward and the backward half of its gradient for these inputs or state variables, or with no names for the
-  /// float inputs. The first gives this model's outputs, and then what it has saved. The second takes that by its
-  /// names, and `OUTPUT@GRAD` for each float output, and gives each `NAME@GRAD`. The first has a copy of the state.
+  /// The forward and the backward half of its gradient for these inputs, weights or state variables, or with no names
+  /// for the float inputs. The first gives this model's outputs, and then what it has saved. The second takes that by
+  /// its names, and `OUTPUT@GRAD` for each float output, and gives each `NAME@GRAD`. The first has a copy of the state.
   std::pair<Model, Model> differentiate(const std::vector<std::string>& wrt = {}) const;
 
   /// The optimised program as text, and the same with its kernels and buffers.
   std::string ir() const;
   std::string plan() const;
-  /// Writes the optimised program in the format that the suffix names, with its weights and state beside it.
+  /// Writes the format that the suffix names, with the weights and the state beside it. `.pir` holds the program as it
+  /// was read, and the others the optimised one.
   void save(const std::filesystem::path& path) const;
   /// The same as `.pir`, for `load_bytes`. Its precision, outputs and shapes need not be asked for again.
   ModelBytes bytes() const;

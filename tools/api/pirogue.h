@@ -71,8 +71,9 @@ pirogue_status pirogue_model_load(const char* path, const pirogue_options* optio
 /* From what the files hold. Neither is needed afterwards. */
 pirogue_status pirogue_model_load_bytes(const void* program, size_t program_size, const void* weights,
                                         size_t weights_size, const pirogue_options* options, pirogue_model** model);
-/* Descriptions, in order, that last as long as `model`. */
+/* Descriptions, in order, that last as long as `model`. An optional input has a default, so a call need not set it. */
 pirogue_status pirogue_model_inputs(const pirogue_model* model, const pirogue_tensor** inputs, size_t* count);
+pirogue_status pirogue_model_optional_inputs(const pirogue_model* model, const pirogue_tensor** inputs, size_t* count);
 pirogue_status pirogue_model_outputs(const pirogue_model* model, const pirogue_tensor** outputs, size_t* count);
 /* Gives back the working memory that ended runs have left for the next. */
 pirogue_status pirogue_model_trim(const pirogue_model* model);

@@ -43,15 +43,16 @@ NamedTensors default_inputs(const Program& program) {
 
 class Benchmark {
  public:
-  Benchmark(const Executable& model, const Calls& calls, const Options& options)
+  Benchmark(const Variants& model, const Calls& calls, const Options& options)
       : model_(model), calls_(calls), options_(options) {}
 
   void measure() {
     const bool is_profiled = options_.profile || !options_.trace.empty();
-    NamedTensors inputs = options_.inputs.empty() ? default_inputs(model_.program()) : calls_.read(0, model_.program());
+    NamedTensors inputs =
+        options_.inputs.empty() ? default_inputs(model_.usual().program()) : calls_.read(0, model_.forms());
     first_ms_ = time_call(0, inputs, false);
     for (size_t call = 1; call < calls_.size(); ++call) {
-      inputs = calls_.read(call, model_.program());
+      inputs = calls_.read(call, model_.forms());
       times_.push_back(time_call(call, inputs, is_profiled));
     }
     if (calls_.size() > 1) return;
@@ -88,7 +89,7 @@ class Benchmark {
     return milliseconds(time);
   }
 
-  const Executable& model_;
+  const Variants& model_;
   const Calls& calls_;
   const Options& options_;
   double first_ms_ = 0;
@@ -118,7 +119,7 @@ void bench(const Options& options) {
   const auto start = Clock::now();
   Engine engine(options.engine);
   check_pass_names(engine, options);
-  const Executable model(load(engine.context(), options.model, options.load), engine.registry(), options.compile);
+  const Variants model = load_variants(engine, options);
   const double load_ms = milliseconds(Clock::now() - start);
 
   Benchmark benchmark(model, calls, options);

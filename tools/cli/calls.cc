@@ -1,7 +1,6 @@
 #include "tools/cli/calls.h"
 
 #include "pir/text.h"
-#include "tools/cli/commands.h"
 #include "translator/arrays/npy.h"
 #include "translator/arrays/npz.h"
 
@@ -39,24 +38,34 @@ Calls::Calls(const Strings& arguments) {
   if (calls_.empty()) calls_.emplace_back();
 }
 
-NamedTensors Calls::read(size_t index, const Program& program) const {
+NamedTensors Calls::read(size_t index, const CallForms& forms) const {
   NamedTensors inputs;
   for (const std::string& argument : calls_[index]) {
     for (auto& [name, tensor] : read_argument(argument)) {
       if (!inputs.emplace(name, std::move(tensor)).second) fail("input {} is given twice", quote(name));
     }
   }
-  for (const Value* input : program.inputs()) {
-    const auto given = inputs.find(input->name());
-    if (given != inputs.end() && input->dtype() == DType::BF16 && given->second.dtype() == DType::U16) {
-      given->second = bits_as_bf16(given->second);
-    }
+  for (auto& [name, tensor] : inputs) {
+    if (forms.dtype_of(name) == DType::BF16 && tensor.dtype() == DType::U16) tensor = bits_as_bf16(tensor);
   }
   return inputs;
 }
 
 void Calls::about(size_t index, const std::function<void()>& body) const {
   calls_[index].empty() ? body() : at_place(join(calls_[index]), body);
+}
+
+Variants load_variants(Engine& engine, const Options& options) {
+  SourceModel model = open_model(engine.context(), options.model, options.load);
+  Program program = take_program(model, options.model);
+  CallForms forms(model.with_defaults ? *model.with_defaults : program);
+  model.with_defaults.reset();
+  const CompileOptions compile = options.settled_by(model).compile;
+  const auto read = [path = options.model, load = options.load](Context& context) {
+    SourceModel again = open_model(context, path, load);
+    return take_source(again, path);
+  };
+  return {Executable(std::move(program), engine.registry(), compile), std::move(forms), read, options.engine, compile};
 }
 
 }  // namespace pirogue::cli

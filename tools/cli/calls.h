@@ -1,6 +1,7 @@
 #pragma once
 
-#include "executor/executable.h"
+#include "tools/cli/commands.h"
+#include "tools/variants.h"
 
 namespace pirogue::cli {
 
@@ -12,12 +13,15 @@ class Calls {
 
   size_t size() const { return calls_.size(); }
   /// Reads the files of one call.
-  NamedTensors read(size_t index, const Program& program) const;
+  NamedTensors read(size_t index, const CallForms& forms) const;
   /// Runs `body`, and names the call's files in any error.
   void about(size_t index, const std::function<void()>& body) const;
 
  private:
   std::vector<Strings> calls_;
 };
+
+/// Reads and compiles the model. It is read again for a call of another form.
+Variants load_variants(Engine& engine, const Options& options);
 
 }  // namespace pirogue::cli

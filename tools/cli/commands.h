@@ -45,6 +45,13 @@ struct Options {
   std::string trace;
 
   Tolerance tolerance;
+
+  /// With the precision that the model's file states, unless another is asked for.
+  Options settled_by(const SourceModel& source) const {
+    Options settled = *this;
+    settled.compile.precision = source.precision_under(compile.precision);
+    return settled;
+  }
 };
 
 void run(const Options& options);

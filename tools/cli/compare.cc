@@ -15,10 +15,19 @@ class Side {
       : options_(std::move(options)),
         engine_(options_.engine),
         model_(open_model(engine_.context(), options_.model, options_.load)),
-        program_(take_program(model_, options_.model)) {
+        usual_(take_program(model_, options_.model)),
+        forms_(source()),
+        program_(clone(usual_)) {
     check_pass_names(engine_, options_);
+    options_ = options_.settled_by(model_);
   }
 
+  const CallForms& forms() const { return forms_; }
+  /// Makes `program` the one for a call.
+  void fit(const NamedTensors& inputs) {
+    const CallForm form = forms_.of(inputs);
+    forms_.about(form, [&] { program_ = form == CallForm() ? clone(usual_) : specialised(source(), form); });
+  }
   const Program& program() const { return program_; }
   /// Without its version.
   std::string format() const { return model_.summary.format.substr(0, model_.summary.format.find(',')); }
@@ -36,9 +45,13 @@ class Side {
   }
 
  private:
+  const Program& source() const { return model_.with_defaults ? *model_.with_defaults : usual_; }
+
   Options options_;
   Engine engine_;
   SourceModel model_;
+  Program usual_;
+  CallForms forms_;
   Program program_;
 };
 
@@ -143,8 +156,11 @@ void compare(const Options& options) {
   bool agree = true;
   for (size_t call = 0; call < calls.size(); ++call) {
     if (calls.size() > 1) fmt::print("call {}\n", call);
-    const NamedTensors given = calls.read(call, first.program());
-    calls.about(call, [&] { agree &= compare_call({first, second, given}, options.tolerance); });
+    const NamedTensors given = calls.read(call, first.forms());
+    calls.about(call, [&] {
+      for (Side* side : {&first, &second}) side->fit(given);
+      agree &= compare_call({first, second, given}, options.tolerance);
+    });
   }
   std::fflush(stdout);
   if (!agree) fail("the outputs differ");

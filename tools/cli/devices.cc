@@ -23,7 +23,7 @@ void print_processors(const std::string& kind, const EngineOptions& options) {
 void devices(const Options& options) {
   const Strings kinds = device_kinds(options.engine.plugins);
   const Engine on_host(options.engine);
-  fmt::print("{:<10} {} threads: {}\n", "cpu", available_threads(), join(on_host.registry().backends()));
+  fmt::print("{:<10} {} threads: {}\n", "cpu", default_threads(), join(on_host.registry().backends()));
   for (const std::string& kind : kinds) print_processors(kind, options.engine);
 }
 

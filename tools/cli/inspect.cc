@@ -1,3 +1,4 @@
+#include "dialects/cf/defaults.h"
 #include "pir/text.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/json.h"
@@ -19,9 +20,18 @@ Json json_of(const std::vector<DeclaredPort>& ports) {
   return all;
 }
 
-void print_for_people(const ModelSummary& summary) {
+std::vector<DeclaredPort> optional_inputs(const SourceModel& model) {
+  std::vector<DeclaredPort> ports;
+  for (const Value* input : model.with_defaults ? model.with_defaults->inputs() : Values()) {
+    if (cf::has_default(input)) ports.push_back({input->name(), input->type()});
+  }
+  return ports;
+}
+
+void print_for_people(const ModelSummary& summary, const std::vector<DeclaredPort>& optional) {
   fmt::print("format: {}\n", summary.format);
   for (const auto& [name, type] : summary.inputs) fmt::print("input: {}: {}\n", name, type);
+  for (const auto& [name, type] : optional) fmt::print("optional input: {}: {}\n", name, type);
   for (const auto& [name, type] : summary.outputs) fmt::print("output: {}: {}\n", name, type);
   fmt::print("weights: {} bytes\nops:\n", summary.weight_bytes);
   for (const auto& [name, count] : summary.op_counts) fmt::print("{:>7} {}\n", count, name);
@@ -32,10 +42,12 @@ void print_for_people(const ModelSummary& summary) {
 
 void inspect(const Options& options) {
   Engine engine({.backends = Strings{}, .plugins = options.engine.plugins});
-  const ModelSummary summary = open_model(engine.context(), options.model, options.load).summary;
-  if (!options.json) return print_for_people(summary);
+  const SourceModel model = open_model(engine.context(), options.model, options.load);
+  const ModelSummary& summary = model.summary;
+  if (!options.json) return print_for_people(summary, optional_inputs(model));
   fmt::print("{}\n", text_of({{"format", summary.format},
                               {"inputs", json_of(summary.inputs)},
+                              {"optional_inputs", json_of(optional_inputs(model))},
                               {"outputs", json_of(summary.outputs)},
                               {"op_counts", summary.op_counts},
                               {"weight_bytes", summary.weight_bytes},

@@ -91,7 +91,8 @@ void add_compile_flags(CLI::App& sub, Options& options) {
          "--precision", [&](const std::string& name) { options.compile.precision = dtype_named(name).value(); },
          "Keep f32 weights and activations in this type; inputs and outputs keep theirs")
       ->check(CLI::IsMember({"f32", "bf16", "f16"}));
-  sub.add_option("--threads", options.compile.threads, "Default: what the CPU quota and affinity allow")
+  sub.add_option("--threads", options.compile.threads,
+                 "Default: OMP_NUM_THREADS, or what the CPU quota and affinity allow")
       ->check(CLI::Range(1, kMostThreads));
   sub.add_option("--fetch", options.load.fetch, "Use this variable as an output; may be repeated")
       ->type_name("NAME")

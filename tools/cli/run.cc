@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "executor/offsets.h"
+#include "kernels/threads.h"
 #include "pir/text.h"
 #include "tools/cli/calls.h"
 #include "tools/cli/commands.h"
@@ -61,7 +62,7 @@ void check_destinations(const Options& options, size_t call_count) {
   const AtomicFile trial(options.saved_state);
 }
 
-void save_state(const Executable& model, const std::string& path) {
+void save_state(const Variants& model, const std::string& path) {
   const NamedTensors state = model.state();
   arrays::write_npz(path, {state.begin(), state.end()});
 }
@@ -80,7 +81,7 @@ Options for_rank(Options options, const Ranks& ranks) {
   if (ranks.rank() != 0 && options.output.find(kRankMark) == std::string::npos) options.output.clear();
   put_rank(options.output, ranks.rank());
   for (std::string& input : options.inputs) put_rank(input, ranks.rank());
-  if (options.compile.threads == 0) options.compile.threads = ranks.threads();
+  if (options.compile.threads == 0) options.compile.threads = default_threads(ranks.threads());
   return options;
 }
 
@@ -98,18 +99,18 @@ void make_calls(Engine& engine, const Options& options, Ranks* ranks) {
   const size_t count = calls.size() * options.epochs;
   check_destinations(options, count);
   if (ranks) require_same_count(*ranks, count);
-  const Executable model(load(engine.context(), options.model, options.load), engine.registry(), options.compile);
-  if (ranks) share_state(*ranks, model);
+  const Variants model = load_variants(engine, options);
+  if (ranks) share_state(*ranks, model.usual());
   const bool prints = !ranks || ranks->rank() == 0;
   Progress progress(count);
   for (size_t call = 0; call < count; ++call) {
-    const NamedTensors inputs = calls.read(call % calls.size(), model.program());
+    const NamedTensors inputs = calls.read(call % calls.size(), model.forms());
     arrays::NamedArrays outputs;
     calls.about(call % calls.size(), [&] {
       const InterruptCatcher catcher;
       Limits limits = {options.limits.max_trips, &InterruptCatcher::flag()};
       if (options.timeout) limits.deadline = deadline_in(*options.timeout);
-      outputs = named(model.program(), model.run(inputs, {}, limits));
+      outputs = named(model.usual().program(), model.run(inputs, {}, limits));
     });
     end_if_interrupted();
     const bool is_due = call + 1 == count || (options.save_every > 0 && (call + 1) % options.save_every == 0);

@@ -5,10 +5,17 @@
 #include "pir/printer.h"
 #include "pir/text.h"
 #include "tools/cli/commands.h"
+#include "translator/pir_file/pir_file.h"
 #include "translator/save.h"
 
 namespace pirogue::cli {
 namespace {
+
+/// Whether the output is the program as it was read, in the format that has a place for all of it.
+bool keeps_source(const Options& options) {
+  return options.output.ends_with(".pir") && options.stage == Stage::Paddle &&
+         options.compile.precision == DType::F32 && !options.load.gradients && !options.opset;
+}
 
 Program transformed(Engine& engine, Program program, const Options& options) {
   const Stage least = !options.emit.empty() ? Stage::Kernel
@@ -26,8 +33,11 @@ void translate(const Options& options) {
   Engine engine(options.engine);
   check_pass_names(engine, options);
   SourceModel model = open_model(engine.context(), options.model, options.load);
-  save(transformed(engine, take_program(model, options.model), options), options.output, model.weights_path,
-       options.opset);
+  if (keeps_source(options)) return pir_file::write(take_source(model, options.model), options.output, model.precision);
+  const Program program = transformed(engine, take_program(model, options.model), options.settled_by(model));
+  for (const std::string& check : save(program, options.output, model.weights_path, options.opset)) {
+    fmt::print(stderr, "pirogue: dropped a run-time check: {}\n", check);
+  }
 }
 
 void opt(const Options& options) {
@@ -38,7 +48,8 @@ void opt(const Options& options) {
     throw UsageError(fmt::format("--emit takes one of {}; found {}",
                                  join(emitters, [](const auto& each) { return each.first; }), options.emit));
   }
-  const Program program = transformed(engine, load(engine.context(), options.model, options.load), options);
+  SourceModel model = open_model(engine.context(), options.model, options.load);
+  const Program program = transformed(engine, take_program(model, options.model), options.settled_by(model));
   if (!options.emit.empty()) return fmt::print("{}", emitters.at(options.emit)(program));
   const auto plan = options.dot && options.stage == Stage::Plan ? std::make_unique<MemoryPlan>(program) : nullptr;
   fmt::print("{}", options.dot ? to_dot(program, plan.get()) : print(program).text);

@@ -99,6 +99,7 @@ void bind_model(nb::module_& module) {
 
   nb::class_<Model>(module, "Model")
       .def("inputs", &Model::inputs)
+      .def("optional_inputs", &Model::optional_inputs)
       .def("outputs", &Model::outputs)
       .def("run", run, nb::arg("inputs"), nb::arg("max_trips").none(), nb::arg("timeout").none(),
            nb::arg("interrupt").none())

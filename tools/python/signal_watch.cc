@@ -18,7 +18,10 @@ void note_and_pass_on(int signal, siginfo_t* info, void* context) {
 }
 
 bool has_handler() {
-  sigaction(SIGINT, nullptr, &previous);
+  struct sigaction current = {};
+  sigaction(SIGINT, nullptr, &current);
+  // A child that was forked during a run finds ours still in place.
+  if (current.sa_sigaction != note_and_pass_on) previous = current;
   return previous.sa_handler != SIG_DFL && previous.sa_handler != SIG_IGN;
 }
 

@@ -1,6 +1,10 @@
 #include "translator/paddle/input_types.h"
 
+#include <algorithm>
+
+#include "dialects/paddle/paddle.h"
 #include "pir/inference.h"
+#include "pir/walk.h"
 
 namespace pirogue {
 namespace {
@@ -34,6 +38,31 @@ void settle_input_types(Program& program, bool is_checked) {
       if (believed == Believed::Everything) throw;
     }
   }
+}
+
+Values inputs_of_any_rank(const Program& program) {
+  if (std::ranges::none_of(all_ops(program.body()), [](const Operation* op) { return paddle::row_of(*op); })) return {};
+  Values inputs = program.inputs();
+  std::erase_if(inputs, [&](const Value* input) {
+    const Type& type = input->type();
+    return !program.declared_shape(input->index()) || input->name().ends_with(kOffsetsSuffix) || !type.has_rank() ||
+           !std::ranges::all_of(type.dims(), [](const Dim& size) { return size.symbol_name().has_value(); });
+  });
+  return inputs;
+}
+
+void set_input_ranks(Program& program, const std::map<std::string, int64_t>& ranks) {
+  if (ranks.empty()) return;
+  for (Value* input : program.inputs()) {
+    const auto rank = ranks.find(input->name());
+    if (rank == ranks.end()) continue;
+    Dims dims;
+    for (int64_t axis = 0; axis < rank->second; ++axis) {
+      dims.push_back(Dim::symbol(fmt::format("s{}_{}", input->index(), axis)));
+    }
+    input->set_facts({Type::tensor(input->dtype(), std::move(dims))});
+  }
+  infer_types(program.body());
 }
 
 }  // namespace pirogue

@@ -1,5 +1,6 @@
 #include "translator/pir_file/pir_file.h"
 
+#include "dialects/cf/defaults.h"
 #include "dialects/cf/state.h"
 #include "dialects/cf/transforms/expose.h"
 #include "pir/inference.h"
@@ -61,13 +62,17 @@ void restore(Program& program, const NamedTensors& saved, bool must_be_whole) {
 
 ModelSummary summarize(const Program& program) {
   ModelSummary summary{.format = "pir"};
-  for (const Value* input : program.inputs()) summary.inputs.push_back({input->name(), input->type()});
+  for (const Value* input : program.inputs()) {
+    if (!cf::has_default(input)) summary.inputs.push_back({input->name(), input->type()});
+  }
   for (size_t i = 0; i < program.outputs().size(); ++i) {
     summary.outputs.push_back({program.output_names()[i], program.outputs()[i]->type()});
   }
   walk(program.body(), [&](const Operation& op) {
     summary.count_op(op.name());
-    if (op.has(Trait::Constant) || op.is("cf.state")) summary.weight_bytes += op.attr("value").as_tensor().byte_size();
+    if (op.has(Trait::Constant) || op.is("cf.state") || op.is("cf.default")) {
+      summary.weight_bytes += op.attr("value").as_tensor().byte_size();
+    }
   });
   return summary;
 }
@@ -87,6 +92,12 @@ WeightsFile weights_of(const Program& program) {
   WeightsFile file{print(program).weights};
   if (!file.weights.empty()) file.id = fingerprint(file.weights);
   return file;
+}
+
+std::string text_of(const Program& program, const WeightsFile& weights, DType precision) {
+  std::string text = print(program, weights.id).text;
+  if (is_half(precision)) text.insert(text.find('\n') + 1, fmt::format("precision {}\n", precision));
+  return text;
 }
 
 // model.safetensors is a common name.
@@ -112,13 +123,13 @@ SourceModel read(Context& context, const Path& path, std::string_view text, cons
     infer_types(program.body());
     verify(program);
   }
-  return {summarize(program), std::move(program)};
+  return {.summary = summarize(program), .program = std::move(program), .precision = precision_of(text)};
 }
 
-void write(const Program& program, const Path& path) {
+void write(const Program& program, const Path& path, DType precision) {
   const WeightsFile weights = weights_of(program);
   AtomicFile text_file(path);
-  text_file.write(print(program, weights.id).text);
+  text_file.write(text_of(program, weights, precision));
   text_file.flush();
   if (!weights.weights.empty()) {
     refuse_to_replace_foreign(weights_beside(path));
@@ -129,11 +140,11 @@ void write(const Program& program, const Path& path) {
   text_file.commit();
 }
 
-std::pair<std::string, std::string> bytes_of(const Program& program) {
+std::pair<std::string, std::string> bytes_of(const Program& program, DType precision) {
   const WeightsFile weights = weights_of(program);
   std::string bytes;
   write_safetensors(weights, [&](std::string_view piece) { bytes += piece; });
-  return {print(program, weights.id).text, std::move(bytes)};
+  return {text_of(program, weights, precision), std::move(bytes)};
 }
 
 }  // namespace pirogue::pir_file

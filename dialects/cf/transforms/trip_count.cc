@@ -4,6 +4,7 @@
 #include <limits>
 #include <map>
 
+#include "dialects/tensor/wrapping.h"
 #include "pir/walk.h"
 
 namespace pirogue::cf {
@@ -91,7 +92,7 @@ class Terms {
 
   /// Whether inference knows it in terms of the sizes of tensors, which stay far from the ends of i64.
   static bool is_size(const Value* value) {
-    const auto& elements = value->facts().elements;
+    const auto elements = tensor::unwrapped_elements(value->facts());
     return elements && elements->size() == 1 && !elements->front().is_unknown();
   }
 

@@ -8,6 +8,9 @@ namespace pirogue::expr {
 /// approximations, which stay in vector registers.
 void legalize(Block& block);
 
+/// The part of that which every target needs: powers of integers, and casts from floats to u64, become plainer ops.
+void expand_integer_ops(Block& block);
+
 /// Turns each cast from or to a half type into arithmetic on its bits, but for those from and to `native`.
 void expand_half_casts(Block& block, std::optional<DType> native = std::nullopt);
 

@@ -124,6 +124,22 @@ Loop split(const Loop& loop, int64_t factor) {
       }));
 }
 
+Loop sum_in_blocks(const Loop& loop, int64_t factor, DType totals) {
+  Builder b(loop.op());
+  const int64_t span = loop.step() * factor;
+  const Scalar initial(b, loop.initial()[0]), zero = initial.constant(0);
+  const auto add_block = [&](Value* first, const Values& total) {
+    Value* end = min(Scalar(b, first) + static_cast<double>(span), Scalar(b, loop.end())).value();
+    const auto trip = [&](Value* counter, const Values& sum) { return loop.copy_trip(b, counter, sum); };
+    const Scalar sum(b, build_for(b, first, end, loop.step(), {zero.value()}, trip).op().result());
+    return Values{(Scalar(b, total[0]) + sum.cast(totals)).value()};
+  };
+  const Loop blocks = build_for(b, loop.begin(), loop.end(), span, {initial.cast(totals).value()}, add_block);
+  loop.op().result()->replace_uses_with(Scalar(b, blocks.op().result()).cast(initial.dtype()).value());
+  loop.op().erase();
+  return loops_in(blocks.body()).back();
+}
+
 std::vector<Loop> cut_at_branches(const Loop& loop) {
   // Several branches side by side would multiply the code.
   const auto is_branch = [](const Operation& op) { return op.is("expr.if"); };

@@ -18,6 +18,10 @@ bool is_free_to_merge(const Loop& outer);
 /// A loop over tiles of `factor` trips, around a loop over one tile. Gives the former.
 Loop split(const Loop& loop, int64_t factor);
 
+/// For a loop whose one carry is a sum of floats: adds `factor` trips at a time to zero, and each such block to a total
+/// of the dtype `totals`, so that rounding does not grow with the number of trips. Gives the loop over one block.
+Loop sum_in_blocks(const Loop& loop, int64_t factor, DType totals);
+
 /// Loops over the ranges in which each branch on `counter + a < b`, as a concatenation has, goes one way, and with that
 /// way in the branch's place. Gives them in order, or `loop` itself if it has carries or no such branch.
 std::vector<Loop> cut_at_branches(const Loop& loop);

@@ -71,8 +71,17 @@ void count_axis_from_front(Operation& op) {
 }  // namespace
 
 bool is_mishandled(const Operation& op, Era era) {
+  // Paddle 2 has no kernel for it.
+  if (era == Era::Paddle2 && op.is("paddle.elementwise_add")) return op.result()->dtype() == DType::Bool;
+  // Paddle 2 gives a scalar for a sum of empty tensors.
+  if (era == Era::Paddle2 && op.is("paddle.sum")) {
+    const Type& type = op.result()->type();
+    return type.is_tensor() && !(type.has_rank() && provably_less(0, product(type.dims())));
+  }
   // From the second call on, Paddle 2 starts from its last result instead of its operand.
   if (era == Era::Paddle2) return op.is("paddle.index_put");
+  // Only the CUDA build of Paddle 3.3 writes these, and earlier releases cannot read them.
+  if (op.is("paddle.linear_v2") || op.is("paddle.var") || op.is("paddle.std")) return true;
   // A pass deletes quantising ops, and those that it leaves want the state that they have in training.
   return op.is("paddle.quantize_linear") || op.is("paddle.dequantize_linear") ||
          op.is("paddle.moving_average_abs_max_scale") ||

@@ -1,6 +1,7 @@
 #include "dialects/tensor/transforms/cheapen_layers.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "dialects/tensor/channels.h"
 #include "dialects/tensor/tensor.h"
@@ -105,6 +106,13 @@ bool is_by_plain_matrix(const Operation* op) {
          !op->attr("transpose_left").as_bool() && !op->attr("transpose_right").as_bool();
 }
 
+/// Whether the product of two such matrices can neither overflow nor underflow.
+bool is_moderate(const Value* constant) {
+  double most = 0;
+  for (const double x : constant->constant()->floats()) most = std::isnan(x) ? INFINITY : std::max(most, std::abs(x));
+  return most > 0x1p-40 && most < 0x1p40;
+}
+
 bool join_matmuls(Rewriter& b, const Operation& second) {
   const Operation* add = second.operand(0)->producer("tensor.add");
   const Operation* first = (add ? add->operand(0) : second.operand(0))->producer();
@@ -115,6 +123,7 @@ bool join_matmuls(Rewriter& b, const Operation& second) {
     return false;
   }
   if (bias && (!bias->constant() || bias->constant()->shape() != Shape{late->constant()->shape()[0]})) return false;
+  if (!is_moderate(early) || !is_moderate(late)) return false;
   Value* product = b("tensor.matmul", {first->operand(0), b("tensor.matmul", {early, late})});
   return b.replace(bias ? b("tensor.add", {product, b("tensor.matmul", {bias, late})}) : product);
 }

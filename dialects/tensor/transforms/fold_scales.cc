@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
+#include <numeric>
 
 #include "dialects/tensor/channels.h"
 #include "dialects/tensor/tensor.h"
@@ -13,8 +15,13 @@ namespace {
 
 /// The weights of `layer`, with what feeds each output channel multiplied by its entry of `scales`. This is not left to
 /// `fold-constants`, whose general kernels would take a fifth of a model's time to load.
+///
+/// Nothing if a channel's weights would overflow, or lose digits to underflow; or if a scale is so large that the terms
+/// of a sum could overflow long before the sum does.
 template <class Float>
-Tensor scaled_weights(const Operation& layer, const Floats& scales) {
+std::optional<Tensor> scaled_weights(const Operation& layer, const Floats& scales) {
+  using Limits = std::numeric_limits<Float>;
+  constexpr double kMostScale = 0x1p16;
   const Tensor& weights = *layer.operand(1)->constant();
   const Shape& shape = weights.shape();
   const bool is_transposed = layer.is("tensor.conv_transpose");
@@ -25,11 +32,22 @@ Tensor scaled_weights(const Operation& layer, const Floats& scales) {
   Tensor scaled(weights.dtype(), shape);
   const auto* from = reinterpret_cast<const Float*>(weights.data());
   auto* to = reinterpret_cast<Float*>(scaled.data());
+  std::vector<Float> largest(scales.size());
   for (int64_t row = 0; row < rows; ++row) {
     for (int64_t channel = 0; channel < channels; ++channel, from += run) {
-      const auto scale = static_cast<Float>(scales[row / (rows / groups) * channels + channel]);
+      const int64_t output = row / (rows / groups) * channels + channel;
+      const auto scale = static_cast<Float>(scales[output]);
       to = std::transform(from, from + run, to, [=](Float weight) { return weight * scale; });
+      largest[output] = std::transform_reduce(
+          from, from + run, largest[output], [](Float a, Float b) { return std::max(a, b); },
+          [](Float weight) { return std::abs(weight); });
     }
+  }
+  for (size_t i = 0; i < scales.size(); ++i) {
+    const double scale = std::abs(scales[i]), most = largest[i] * scale;
+    if (scale == 0) continue;
+    const bool underflows = scale < 1 && largest[i] > 0 && most < Limits::min() / Limits::epsilon();
+    if (underflows || most > Limits::max() || scale < Limits::min() || scale > kMostScale) return std::nullopt;
   }
   return scaled;
 }
@@ -59,25 +77,43 @@ std::vector<Step> steps_after(const Operation& layer) {
   return steps;
 }
 
+/// The product of the multiplications for each channel; empty if there is none.
+Floats scales_of(const Operation& layer, const std::vector<Step>& steps) {
+  Floats scales;
+  for (const auto& [op, amount] : steps) {
+    if (!op->is("tensor.mul")) continue;
+    const Floats factors = amount->constant()->floats();
+    scales.resize(channels_of(layer)->count, 1);
+    for (size_t i = 0; i < scales.size(); ++i) scales[i] *= factors[i % factors.size()];
+  }
+  return scales;
+}
+
+bool may_bias_overflow(const std::vector<Step>& steps) {
+  double bound = 0;
+  for (const auto& [op, amount] : steps) {
+    double most = 0;
+    for (const double x : amount->constant()->floats()) most = std::max(most, std::abs(x));
+    bound = op->is("tensor.mul") ? bound * most : bound + most;
+    if (bound > std::numeric_limits<float>::max()) return true;
+  }
+  return false;
+}
+
 void fold_into(Operation& layer, const std::vector<Step>& steps) {
+  if (may_bias_overflow(steps)) return;
   Rewriter b(*steps.back().op);
   b.set_origin(layer.describe());
-  Floats scales;
+  Values operands = layer.operands();
+  if (const Floats scales = scales_of(layer, steps); !scales.empty()) {
+    const auto weights =
+        (operands[1]->dtype() == DType::F32 ? scaled_weights<float> : scaled_weights<double>)(layer, scales);
+    if (!weights) return;
+    operands[1] = constant(b, *weights);
+  }
   Value* bias = nullptr;
   for (const auto& [op, amount] : steps) {
-    if (bias) bias = b(op->name(), {bias, amount});
-    if (op->is("tensor.mul")) {
-      const Floats factors = amount->constant()->floats();
-      scales.resize(channels_of(layer)->count, 1);
-      for (size_t i = 0; i < scales.size(); ++i) scales[i] *= factors[i % factors.size()];
-    } else if (!bias) {
-      bias = amount;
-    }
-  }
-  Values operands = layer.operands();
-  if (!scales.empty()) {
-    const auto scale = operands[1]->dtype() == DType::F32 ? scaled_weights<float> : scaled_weights<double>;
-    operands[1] = constant(b, scale(layer, scales));
+    bias = bias ? b(op->name(), {bias, amount}) : op->is("tensor.add") ? amount : nullptr;
   }
   Value* result = b(layer.name(), operands, layer.attrs());
   b.replace(bias ? b("tensor.add", {result, bias}) : result);

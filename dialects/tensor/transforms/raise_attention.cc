@@ -20,13 +20,12 @@ bool is_of_matrices(const Operation* matmul) {
   return matmul && std::ranges::all_of(matmul->operands(), is_matrix) && !matmul->attr("transpose_left").as_bool();
 }
 
-/// `value` without the numbers that it was multiplied by, which go into `scale`.
+/// `value` without the numbers that it was multiplied by, which go into `scale`. An extreme number stays where it is,
+/// since the product might overflow or underflow without it.
 Value* unscaled(Value* value, double& scale) {
   const ScaledProduct product(value);
-  if (!value->sole_user() || product.factors.size() != 1 ||
-      !std::isnormal(static_cast<float>(scale * product.number))) {
-    return value;
-  }
+  const bool is_moderate = std::abs(product.number) > 0x1p-16 && std::abs(product.number) < 0x1p16;
+  if (!value->sole_user() || product.factors.size() != 1 || !is_moderate) return value;
   scale *= product.number;
   return product.factors[0];
 }

@@ -47,6 +47,7 @@ FUNCTION void interpolate(const ResizeArguments& a) {
     int64_t from = 0, stride = 1;
     uint32_t digits = tap;
     Real weight = 1;
+    bool is_read = true;
 #pragma unroll
     for (int axis = 0; axis < kMostAxes; ++axis) {
       if (axis >= a.rank) break;
@@ -55,12 +56,16 @@ FUNCTION void interpolate(const ResizeArguments& a) {
         place += digits % kTaps;
         digits /= kTaps;
         const Real distance = op::abs(Real(points[axis]) - Real(place));
-        weight *= kTaps == 2 ? 1 - distance : cubic_weight(distance);
+        const Real own = kTaps == 2 ? 1 - distance : cubic_weight(distance);
+        // 0 times an infinity is NaN, so these neighbours are not read.
+        const bool is_idle = a.from_sizes[axis] == a.to_sizes[axis] || (kTaps == 2 && place >= a.from_sizes[axis]);
+        is_read = is_read && (own != 0 || !is_idle);
+        weight *= own;
       }
       from += clamped(place, a.from_sizes[axis]) * stride;
       stride *= a.from_sizes[axis];
     }
-    sum += weight * widen(static_cast<const T*>(a.from)[from]);
+    if (is_read) sum += weight * widen(static_cast<const T*>(a.from)[from]);
   }
   static_cast<T*>(a.to)[thread_index()] = sum;
 }

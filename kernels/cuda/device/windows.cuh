@@ -56,6 +56,30 @@ class Window {
   int64_t image_, place_[kMostSpatialAxes];
 };
 
+/// A sum that is taken in blocks, so that its rounding does not grow with its length.
+template <class T>
+class BlockedSum {
+ public:
+  FUNCTION void add(T x) {
+    block_ += x;
+    if (++terms_ % kTermsInBlock != 0) return;
+    total_ += block_;
+    block_ = 0;
+  }
+  FUNCTION T total() const { return total_ + block_; }
+
+ private:
+  static constexpr uint32_t kTermsInBlock = 1024;
+  T total_ = 0, block_ = 0;
+  uint32_t terms_ = 0;
+};
+
+/// Whether `x` takes the place of the highest so far. A NaN always does.
+template <class T>
+FUNCTION bool is_higher(T x, T highest) {
+  return x > highest || x != x;
+}
+
 /// Channels are counted in packs.
 template <class T, int kLanes, bool kIsMax>
 FUNCTION void pool(const WindowArguments& a) {
@@ -63,19 +87,21 @@ FUNCTION void pool(const WindowArguments& a) {
   if (pixel >= a.count) return;
   const int64_t channel = take_place(pixel, a.output_channels);
   const Window<false> window(a, pixel);
-  Wide<T> totals[kLanes];
-  for (int lane = 0; lane < kLanes; ++lane) totals[lane] = kIsMax ? -0x1.fffffep127f : 0;
+  Wide<T> highest[kLanes];
+  BlockedSum<Wide<T>> sums[kLanes];
+  for (int lane = 0; lane < kLanes; ++lane) highest[lane] = -0x1.fffffep127f;
   window.for_each_tap([&](int64_t from, int64_t) {
     const Pack<T, kLanes> pack = static_cast<const Pack<T, kLanes>*>(a.from)[from * a.input_channels + channel];
     for (int lane = 0; lane < kLanes; ++lane) {
       const Wide<T> x = widen(pack.lanes[lane]);
-      totals[lane] = !kIsMax ? totals[lane] + x : taps == 0 ? x : op::max(totals[lane], x);
+      if (!kIsMax) sums[lane].add(x);
+      if (kIsMax && (taps == 0 || is_higher(x, highest[lane]))) highest[lane] = x;
     }
     ++taps;
   });
   const Wide<T> area = kIsMax ? 1 : a.counts_pads ? window.padded_area() : taps;
   Pack<T, kLanes> result;
-  for (int lane = 0; lane < kLanes; ++lane) result.lanes[lane] = kIsMax ? totals[lane] : totals[lane] / area;
+  for (int lane = 0; lane < kLanes; ++lane) result.lanes[lane] = kIsMax ? highest[lane] : sums[lane].total() / area;
   static_cast<Pack<T, kLanes>*>(a.to)[thread_index()] = result;
 }
 
@@ -116,7 +142,7 @@ FUNCTION void pool_gradient(const WindowGradientArguments& a) {
       if constexpr (kIsMax) {
         const Pack<T, kLanes> x = load(a.forward.from, in);
         for (int lane = 0; lane < kLanes; ++lane) {
-          if (taps > 0 && !(highest[lane] < widen(x.lanes[lane]))) continue;
+          if (taps > 0 && !is_higher(widen(x.lanes[lane]), highest[lane])) continue;
           highest[lane] = widen(x.lanes[lane]);
           is_chosen[lane] = in == pixel;
         }
@@ -145,10 +171,10 @@ FUNCTION void filter_gradient(const WindowGradientArguments& a) {
   const int64_t tap = take_place(out, w.axes[0].kernel * w.axes[1].kernel * w.axes[2].kernel);
   const T* x = static_cast<const T*>(w.from) + out / outs * ins + in_group;
   const T* gradient = static_cast<const T*>(a.backward.from) + out;
-  Wide<T> sum = 0;
+  BlockedSum<Wide<T>> sum;
   for (int64_t pixel = 0; pixel < w.count / w.output_channels; ++pixel) {
     const int64_t from = Window<false>(w, pixel).pixel_under(tap);
-    if (from >= 0) sum += widen(x[from * w.input_channels]) * widen(gradient[pixel * w.output_channels]);
+    if (from >= 0) sum.add(widen(x[from * w.input_channels]) * widen(gradient[pixel * w.output_channels]));
   }
-  static_cast<T*>(a.to)[thread_index()] = sum;
+  static_cast<T*>(a.to)[thread_index()] = sum.total();
 }

@@ -9,6 +9,8 @@ void main() {
   int channel = take(image, channels), taps = 0;
   ivec3 corner = take_place(image, output_size.xyz) * stride.xyz;
 
+  // A sum is taken in blocks, so that its rounding does not grow with the window.
+  float earlier = 0.0;
   float total = is_max != 0 ? -3.40282347e38 : 0.0;
   for (int i = 0; i < kernel.x; ++i) {
     for (int j = 0; j < kernel.y; ++j) {
@@ -16,14 +18,17 @@ void main() {
         ivec3 place = corner - pad.xyz + ivec3(i, j, k) * dilation.xyz;
         if (!is_inside(place, input_size.xyz)) continue;
         float x = WIDEN(load_x(pixel_at(image, place, input_size.xyz) * channels + channel));
-        total = is_max == 0 ? total + x : taps == 0 || total < x ? x : total;
-        ++taps;
+        total = is_max == 0 ? total + x : taps == 0 || total < x || isnan(x) ? x : total;
+        if (++taps % 1024 == 0 && is_max == 0) {
+          earlier += total;
+          total = 0.0;
+        }
       }
     }
   }
 
   // The padding counts as long after an axis as before it.
   ivec3 padded = clamp(input_size.xyz + 2 * pad.xyz - corner, ivec3(0), kernel.xyz);
-  if (is_max == 0) total /= float(counts_pads != 0 ? padded.x * padded.y * padded.z : taps);
+  if (is_max == 0) total = (earlier + total) / float(counts_pads != 0 ? padded.x * padded.y * padded.z : taps);
   finish(total, thread_index(), channel);
 }

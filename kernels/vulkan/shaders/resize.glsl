@@ -18,7 +18,7 @@ float weight_at(float gap) {
 }
 
 // The place that tap `digit` reads for `place` of the result.
-int source_of(Axis axis, int place, int digit, inout float weight) {
+int source_of(Axis axis, int place, int digit, inout float weight, inout bool is_read) {
 #if TAPS == 1
   // It is rounded as `reference` rounds it, so that one on a boundary falls to the same side.
   precise float point = min(axis.step_size * float(place), float(axis.from));
@@ -27,7 +27,10 @@ int source_of(Axis axis, int place, int digit, inout float weight) {
   float shift = 0.5 * float(is_shifted), exact = fma(axis.step_size, float(place) + shift, -shift);
   float point = min(TAPS == 2 ? max(exact, 0.0) : exact, float(axis.from + 1));
   int source = int(floor(point)) + 1 - TAPS / 2 + digit;
-  weight *= weight_at(abs(point - float(source)));
+  float own = weight_at(abs(point - float(source)));
+  // 0 times an infinity is NaN, so these neighbours are not read.
+  if (own == 0.0 && (axis.from == axis.to || (TAPS == 2 && source >= axis.from))) is_read = false;
+  weight *= own;
   return source;
 #endif
 }
@@ -38,15 +41,18 @@ void main() {
   for (int tap = 0; tap < taps; ++tap) {
     int index = thread_index(), digits = tap, from = 0, from_stride = 1;
     float weight = 1.0;
+    bool is_read = true;
     for (int i = 0; i < rank; ++i) {
       Axis axis = Axis(axes[i].from, axes[i].to, axes[i].step_size);
       int place = take(index, axis.to);
-      if (axis.step_size >= 0.0) place = clamp(source_of(axis, place, take(digits, TAPS), weight), 0, axis.from - 1);
+      if (axis.step_size >= 0.0) {
+        place = clamp(source_of(axis, place, take(digits, TAPS), weight, is_read), 0, axis.from - 1);
+      }
       from += place * from_stride;
       from_stride *= axis.from;
     }
     float x = WIDEN(load_x(from));
-    sum = TAPS == 1 ? x : sum + weight * x;
+    if (is_read) sum = TAPS == 1 ? x : sum + weight * x;
   }
   finish(sum, thread_index(), 0);
 }

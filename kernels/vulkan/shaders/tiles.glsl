@@ -19,7 +19,8 @@ void main() {
     own_columns[i] = locate_column(batch, min(first_column + 2 * down + i, columns - 1));
   }
 
-  mat4 sums = mat4(0.0);
+  // A long sum is taken in blocks, so that its rounding does not grow with the depth.
+  mat4 sums = mat4(0.0), earlier = mat4(0.0);
   for (int done = 0; done < depth; done += 8) {
     vec4 a = vec4(0.0);
     vec2 b = vec2(0.0);
@@ -36,7 +37,12 @@ void main() {
       sums += mat4(vec4(x.x * w), vec4(x.y * w), vec4(x.z * w), vec4(x.w * w));
     }
     barrier();
+    if (done % 1024 == 1016) {
+      earlier += sums;
+      sums = mat4(0.0);
+    }
   }
+  sums += earlier;
 
   // The sums move to the front in turn: one copy of the tail serves them all, and no register is indexed.
   int end_row = min(first_row + 4 * down + 4, rows), end_column = min(first_column + 4 * across + 4, columns);

@@ -33,7 +33,7 @@ class Port:
     dtype: str
     """As NumPy names it, or "bfloat16"."""
     shape: Shape | None
-    """With `None` for an open size; `None` if even the rank is open. A Paddle input takes other sizes too."""
+    """With `None` for an open size; `None` if even the rank is open. A Paddle input takes other shapes too."""
 
 
 def ports_of(ports: list[_core.Port]) -> tuple[Port, ...]:
@@ -45,8 +45,10 @@ class Model:
 
     def __init__(self, compiled: _core.Model, options: _core.Options) -> None:
         self._compiled, self._options = compiled, options
-        self._dtypes = {port.name: port.dtype for port in compiled.inputs()}
+        self._dtypes = {port.name: port.dtype for port in (*compiled.inputs(), *compiled.optional_inputs())}
         self.inputs = ports_of(compiled.inputs())
+        self.optional_inputs = ports_of(compiled.optional_inputs())
+        """Those that have a default, as an ONNX input with an initializer does."""
         self.outputs = ports_of(compiled.outputs())
 
     def run(
@@ -64,7 +66,8 @@ class Model:
         still going after `timeout` seconds, or when `interrupt` is set. Ctrl-C sets that too.
         """
         if not isinstance(inputs, Mapping | None):
-            raise TypeError(f"run takes a dict with the keys {list(self._dtypes)}, not {type(inputs).__name__}")
+            keys = [port.name for port in self.inputs]
+            raise TypeError(f"run takes a dict with the keys {keys}, not {type(inputs).__name__}")
         return self._compiled.run(self._tensors(inputs or {}), max_trips, timeout, interrupt)
 
     def state(self) -> dict[str, NDArray[Any]]:
@@ -76,7 +79,7 @@ class Model:
         self._compiled.set_state(self._tensors(values))
 
     def differentiate(self, wrt: str | Iterable[str] = ()) -> Differentiable:
-        """For the gradients of these inputs or state variables; with no names, of the float inputs."""
+        """For the gradients of these inputs, weights or state variables; with no names, of the float inputs."""
         forward, backward = (Model(half, self._options) for half in self._compiled.differentiate(listed(wrt)))
         return Differentiable(forward, backward, len(self.outputs))
 
@@ -93,7 +96,10 @@ class Model:
         return self._compiled.plan()
 
     def save(self, path: StrPath) -> None:
-        """Writes the optimised program in the format that the suffix names, with its weights beside it."""
+        """Writes the format that the suffix names, with the weights beside it.
+
+        `.pir` holds the program as it was read, and the others the optimised one.
+        """
         self._compiled.save(os.fspath(path))
 
     def _tensors(self, values: Mapping[str, object]) -> dict[str, _core.Tensor]:

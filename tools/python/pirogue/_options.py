@@ -22,7 +22,7 @@ class Options(TypedDict, total=False):
     precision: DTypeLike | None
     """"bf16" or "f16" to keep weights and activations in that type. Inputs and outputs keep theirs."""
     threads: int | None
-    """For each call. By default, what the CPU quota and affinity allow."""
+    """For each call. By default, `OMP_NUM_THREADS`, or else what the CPU quota and affinity allow."""
     backends: Iterable[str] | None
     """Those to use beside "reference". By default, all."""
     plugins: Iterable[StrPath] | None

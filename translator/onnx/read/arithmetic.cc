@@ -1,8 +1,11 @@
 // Arithmetic and elementary functions, element by element.
 
 #include <algorithm>
+#include <cfloat>
+#include <cmath>
 
 #include "dialects/tensor/elementary.h"
+#include "dialects/tensor/wrapping.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/table.h"
 
@@ -29,25 +32,56 @@ Term erf(const Term& x) { return x.apply("erf"); }
 Terms negate(Call& c) { return {c[0].facts().elements ? 0 - c[0] : -c[0]}; }
 
 bool holds_sizes(const Term& x) {
-  return x.facts().elements && std::ranges::all_of(*x.facts().elements, &Dim::is_nonnegative);
+  const auto elements = tensor::unwrapped_elements(x.facts());
+  return elements && std::ranges::all_of(*elements, &Dim::is_nonnegative);
 }
 
-Terms divide(Call& c) { return {holds_sizes(c[0]) && holds_sizes(c[1]) ? c[0] / c[1] : c[0].apply("div", {c[1]})}; }
+Term divisor(const Term& y) {
+  if (!is_integer(y.dtype())) return y;
+  const Tensor* fixed = static_cast<const Value*>(y)->constant();
+  const auto known = fixed ? fixed->ints() : tensor::known_elements(y);
+  return known && std::ranges::count(*known, 0) == 0 ? y : y.checked(y != 0, "integer division by zero");
+}
+
+Terms divide(Call& c) {
+  const Term x = c[0], y = divisor(c[1]);
+  return {holds_sizes(x) && holds_sizes(y) ? x / y : x.apply("div", {y})};
+}
 
 Terms modulo(Call& c) {
-  const Term x = c[0], y = c[1];
+  const Term x = c[0], y = divisor(c[1]);
   if (!c.flag("fmod")) return {x % y};
   if (!is_float(x.dtype())) return {x - x.apply("div", {y}) * y};
   const Term size = abs(x) % abs(y);
   return {select(x < 0, -size, size)};
 }
 
+/// Exact wherever the exponent is whole.
+Term power_of_integers(const Term& x, const Term& y) {
+  const DType dtype = y.dtype() == DType::U64 ? DType::U64 : DType::I64;
+  const Term whole = x.like(pow(x.cast(dtype), y.cast(dtype)));
+  if (!is_float(y.dtype())) return whole;
+  const Term real = y.cast(DType::F64);
+  return select(real == real.like(y.cast(dtype)), whole, x.like(pow(x.cast(DType::F64), real)));
+}
+
+/// For an exponent of another dtype, which must not lose what decides the result as it is rounded.
+Term power_of_reals(const Term& x, const Term& y) {
+  // Every float from here on is even.
+  const double limit = x.dtype() == DType::F64 ? 0x1p53 : 0x1p24;
+  const auto known = known_number(y);
+  if (known && std::abs(*known) < limit && round_to(x.dtype(), *known) == *known) return pow(x, x.like(y));
+  if (is_float(y.dtype())) return y.dtype() == DType::F64 ? pow(y.like(x), y) : pow(x, x.like(y));
+  const Term exponent = x.like(y), result = pow(x, exponent);
+  const Term lost_sign = (y.cast(DType::I64) % 2 == 1) & (abs(exponent) >= limit) & (x + 1 / x < 0);
+  return select(lost_sign, -result, result);
+}
+
 Terms power(Call& c) {
   const Term x = c[0], y = c[1];
   if (known_number(y) == 2 && y.type().has_rank() && y.rank() == 0) return {x * x};
   if (x.dtype() == y.dtype()) return {pow(x, y)};
-  const Term base = is_float(x.dtype()) ? x.widened() : x.cast(DType::F64);
-  return {x.like(pow(base, base.like(y)))};
+  return {is_float(x.dtype()) ? x.like(power_of_reals(x.widened(), y)) : power_of_integers(x, y)};
 }
 
 Term folded(const Call& c, std::string_view op) {
@@ -63,11 +97,13 @@ Terms round(Call& c) { return {c[0].apply("round", {}, {{"half_to_even", true}})
 
 Terms clip(Call& c) {
   const Term x = c[0];
-  const auto bound = [&](std::string_view name, size_t input) -> std::optional<Term> {
-    if (c.has(name)) return x.like(c.real(name, 0));
-    return c.has(input) ? std::optional(as_scalar(c[input])) : std::nullopt;
+  // The attributes before opset 11 have defaults, which an infinity exceeds.
+  const bool has_defaults = c.opset() < 11 && is_float(x.dtype());
+  const auto bound = [&](std::string_view name, size_t input, float usual) -> std::optional<Term> {
+    if (c.has(input)) return as_scalar(c[input]);
+    return c.has(name) || has_defaults ? std::optional(x.like(c.real(name, usual))) : std::nullopt;
   };
-  const auto low = bound("min", 1), high = bound("max", 2);
+  const auto low = bound("min", 1, -FLT_MAX), high = bound("max", 2, FLT_MAX);
   if (low && high && known_number(*low) && known_number(*low) <= known_number(*high)) {
     return {x.apply("clamp", {*low, *high})};
   }
@@ -90,14 +126,17 @@ Terms bit_shift(Call& c) {
 }
 
 // A cast to the same type still makes a value of its own, which can have a name.
-Term converted(const Term& x, DType dtype) { return x.apply("cast", {}, {{"to", dtype}}); }
+Term converted(const Term& x, DType dtype) {
+  const bool widens_sizes = x.dtype() == DType::I32 && dtype == DType::I64 && tensor::holds_plain_sizes(x);
+  return x.apply("cast", {}, {{"to", dtype}, {"of_sizes", widens_sizes}});
+}
 
 Terms cast(Call& c) {
   const Term y = converted(c[0], c.dtype("to"));
   const auto known =
-      is_integer(y.dtype()) && !c[0].facts().elements && !is_integer(c[0].dtype()) ? known_integers(y) : std::nullopt;
+      is_integer(y.dtype()) && !c[0].facts().elements && !is_integer(c[0].dtype()) ? known_reals(y) : std::nullopt;
   const auto shape = y.type().static_shape();
-  return {known && shape ? c.constant(Tensor::of_ints(y.dtype(), *shape, *known)) : y};
+  return {known && shape ? c.constant(Tensor::of_floats(y.dtype(), *shape, *known)) : y};
 }
 
 Terms cast_like(Call& c) { return {c[0].cast(c[1].dtype())}; }

@@ -1,12 +1,17 @@
 #include "translator/onnx/read/call.h"
 
 #include <algorithm>
+#include <cctype>
 
 #include "pir/text.h"
 #include "translator/onnx/read/translator.h"
 #include "translator/onnx/read/wire.h"
 
 namespace pirogue::onnx::reading {
+
+bool equal_but_for_case(std::string_view a, std::string_view b) {
+  return std::ranges::equal(a, b, [](unsigned char x, unsigned char y) { return std::tolower(x) == std::tolower(y); });
+}
 
 int64_t Call::opset() const { return translator_.opset(); }
 
@@ -51,7 +56,9 @@ int64_t Call::positive(std::string_view name, std::optional<int64_t> usual) cons
 }
 
 std::string_view Call::choice(std::string_view name, std::initializer_list<std::string_view> choices) const {
-  const auto* found = has(name) ? std::ranges::find(choices, attr(name, kText).texts[0]) : choices.begin();
+  if (!has(name)) return *choices.begin();
+  const auto* found = std::ranges::find_if(
+      choices, [&](std::string_view each) { return equal_but_for_case(each, attr(name, kText).texts[0]); });
   if (found == choices.end()) refuse(name);
   return *found;
 }

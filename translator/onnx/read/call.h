@@ -16,6 +16,8 @@ inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 class Translator;
 using AttrMap = std::map<std::string, const Attr*, std::less<>>;
 
+bool equal_but_for_case(std::string_view a, std::string_view b);
+
 /// One node, as the function of its row sees it.
 class Call {
  public:
@@ -52,7 +54,7 @@ class Call {
   Ints integers(std::string_view name) const { return has(name) ? attr(name, kIntegers).integers : Ints(); }
   /// An attribute that counts something. The limit keeps products of a few such within i64.
   int64_t positive(std::string_view name, std::optional<int64_t> usual = std::nullopt) const;
-  /// One of `choices`, of which the first is the default.
+  /// One of `choices`, in any case, of which the first is the default.
   std::string_view choice(std::string_view name, std::initializer_list<std::string_view> choices) const;
   DType dtype(std::string_view name, std::optional<DType> usual = std::nullopt) const;
   /// A list of i64 that was an attribute before it became an input.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dialects/tensor/wrapping.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/table.h"
 
@@ -27,7 +28,7 @@ std::optional<bool> is_equal(const Dim& a, const Dim& b) {
 }
 
 std::optional<Dims> sizes_in(const Term& x) {
-  if (x.dtype() != DType::Bool) return x.facts().elements;
+  if (x.dtype() != DType::Bool) return tensor::unwrapped_elements(x.facts());
   const auto flags = x.type().has_rank() && x.rank() <= 1 ? known_integers(x) : std::nullopt;
   return flags ? std::optional(Dims(flags->begin(), flags->end())) : std::nullopt;
 }

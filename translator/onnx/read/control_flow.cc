@@ -132,10 +132,23 @@ bool widen(std::vector<Type>& types, const Terms& values) {
   return changed;
 }
 
+/// Tells the translator which trip is being built, until it goes out of scope.
+class InTrip {
+ public:
+  InTrip(Translator& t, const Term& trip) : trips_(t.trips()) { trips_.push_back(trip); }
+  InTrip(const InTrip&) = delete;
+  InTrip& operator=(const InTrip&) = delete;
+  ~InTrip() { trips_.pop_back(); }
+
+ private:
+  Terms& trips_;
+};
+
 /// `carried` is the state, the lists and the number of the trip. Gives their next values, and then whether to go on.
 Terms trip_of(const Call& c, const Loop& loop, Terms carried) {
   const size_t count = loop.state.size();
   const Term trip = carried.back();
+  const InTrip in_trip(c.translator(), trip);
   const Terms given = loop.body(trip, {carried.begin(), carried.begin() + count});
   for (size_t i = 0; i + 1 < carried.size(); ++i) {
     carried[i] = i < count ? given[i + 1] : c.create("cf.list_write", {carried[i], trip, given[i + 1]})[0];
@@ -155,7 +168,7 @@ Terms run_loop(const Call& c, const Loop& loop) {
   for (const Term& value : first) types.push_back(value.type());
   std::vector<size_t> optionals;
   note_optionals(t, first, optionals);
-  const bool is_nested = t.is_in_loop();
+  const bool is_nested = !t.trips().empty();
   while (true) {
     Terms operands = first;
     for (const size_t i : optionals) operands.push_back(t.is_present(first[i]));

@@ -4,6 +4,7 @@
 
 #include "dialects/tensor/margins.h"
 #include "dialects/tensor/patches.h"
+#include "translator/onnx/read/cases.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/table.h"
 #include "translator/onnx/read/windows.h"
@@ -16,12 +17,6 @@ Term biased(const Call& c, size_t input, const Term& y) {
 }
 
 Terms conv(Call& c) { return {biased(c, 2, convolved(c, c[0], c[1]))}; }
-
-Ints kernel_of(const Call& c, const Term& filter) {
-  if (!filter.type().has_rank() || filter.rank() < 3) return kernel_shape(c);
-  const auto sizes = constant_values({filter.type().dims().begin() + 2, filter.type().dims().end()});
-  return sizes ? *sizes : kernel_shape(c);
-}
 
 Terms conv_transpose(Call& c) {
   const Term x = c[0];
@@ -65,7 +60,8 @@ Terms deform_conv(Call& c) {
 
 Terms causal_conv_with_state(Call& c) {
   const Term x = c[0].with_rank(3), filter = c[1].widened(), length = x.size(2);
-  const int64_t dilation = c.positive("dilation", 1), taps = kernel_of(c, filter)[0], memory = (taps - 1) * dilation;
+  const int64_t dilation = c.positive("dilation", 1);
+  const Term taps = filter.size(2), memory = (taps - 1) * dilation;
   const Term all = concat({c.has(3) ? c[3] : x.filled({x.shape(0, 2), memory}, 0), x}, 2);
   const Term places = (x.iota(taps) * dilation).unsqueeze({1}) + x.places(2);
   const Term y =
@@ -75,20 +71,16 @@ Terms causal_conv_with_state(Call& c) {
 }
 
 Terms col2im(Call& c) {
+  constexpr int64_t kMostAxes = 8;
   const Term x = c[0].with_rank(3);
-  const int64_t count = length_of(c[1], "sizes");
-  const Window window(c, Ints(count, 1));
-  Terms sizes, places;
-  for (int64_t axis = 0; axis < count; ++axis) {
-    const Term size = c[1].at(axis), taps = c[2].at(axis);
-    const auto [before, after] = window.margins(size, axis);
-    const Term outputs = (size + before + after - (taps - 1) * window.dilations[axis] - 1) / window.strides[axis] + 1;
-    sizes.push_back(size);
-    places.push_back((x.iota(taps) * window.dilations[axis]).unsqueeze({1}) +
-                     (x.iota(outputs) * window.strides[axis] - before));
-  }
-  if (count == 0) fail("image_shape is empty");
-  return {sum_patches(x, pixel_table(sizes, places), sizes)};
+  return by_last_size(c.translator(), c[1].flatten(), 1, kMostAxes, [&](const Term& image, int64_t count) {
+    Terms sizes, block;
+    for (int64_t axis = 0; axis < count; ++axis) {
+      sizes.push_back(image.at(axis));
+      block.push_back(c[2].at(axis));
+    }
+    return Terms{sum_patches(x, pixel_table(sizes, Window(c, block).places(sizes)), sizes)};
+  });
 }
 
 }  // namespace

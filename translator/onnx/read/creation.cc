@@ -44,9 +44,11 @@ Terms range(Call& c) {
   const DType working = is_half(dtype) ? c.dtype("stash_type", DType::F32) : is_float(dtype) ? dtype : DType::I64;
   const auto bound = [&](size_t input) { return as_scalar(c[input]).cast(working); };
   const Term start = bound(0), span = bound(1) - start, step = bound(2);
+  const Term stride =
+      is_float(dtype) || known_number(step).value_or(0) != 0 ? step : step.checked(step != 0, "the step is 0");
   const Term count = is_float(dtype)           ? (span / step).apply("ceil").cast(DType::I64)
                      : known_number(step) == 1 ? span
-                                               : 0 - (0 - span) / step;
+                                               : 0 - (0 - span) / stride;
   Term places = start.iota(max(count, 0));
   // As a constant, it can name axes.
   if (const auto shape = places.type().static_shape(); shape && shape->front() <= kMaxTrackedElements) {

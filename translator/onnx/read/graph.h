@@ -62,6 +62,8 @@ struct Node {
   bool is_standard() const { return std::get<0>(op).empty(); }
   /// With its domain in front, unless that is the standard one.
   std::string type() const { return is_standard() ? std::get<1>(op) : std::get<0>(op) + "." + std::get<1>(op); }
+  /// Its type and its first output.
+  std::string describe() const;
 };
 
 struct Graph {

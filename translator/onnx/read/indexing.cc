@@ -1,7 +1,10 @@
 // Ops that read, write or find the elements that indices name.
 
+#include <algorithm>
+
 #include "dialects/paddle/terms.h"
 #include "dialects/tensor/distinct.h"
+#include "translator/onnx/read/cases.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/table.h"
 
@@ -24,14 +27,8 @@ Terms gather_elements(Call& c) {
 }
 
 /// `x` with the axes that the tuples of `indices` address as one, and the place of each tuple on that.
-std::pair<Term, Term> rows_and_places(const Term& x, const Term& indices, int64_t batch_axes) {
-  const Dim& depth = indices.type().dim(-1);
-  if (!depth.is_constant()) fail("the last size of the indices must be known when the model is read");
-  if (batch_axes < 0 || batch_axes >= indices.rank()) {
-    fail("batch_dims = {} does not fit {}", batch_axes, indices.type());
-  }
-  if (depth.value() > int64_t{kMaxRank}) fail("the indices {} do not fit {}", indices.type(), x.type());
-  const int64_t count = batch_axes + depth.value();
+std::pair<Term, Term> rows_and_places(const Term& x, const Term& indices, int64_t depth, int64_t batch_axes) {
+  const int64_t count = batch_axes + depth;
   if (count == 0) return {x.unsqueeze({0}), x.integer(0).broadcast({indices.shape(0, indices.rank() - 1)})};
   Term places = x.integer(0);
   for (int64_t axis = 0; axis < count; ++axis) {
@@ -44,8 +41,13 @@ std::pair<Term, Term> rows_and_places(const Term& x, const Term& indices, int64_
 }
 
 Terms gather_nd(Call& c) {
-  const auto [rows, places] = rows_and_places(c[0], c[1], c.integer("batch_dims", 0));
-  return {rows.take(places)};
+  const int64_t batch_axes = c.integer("batch_dims", 0);
+  if (batch_axes < 0 || batch_axes >= c[1].rank()) fail("batch_dims = {} does not fit {}", batch_axes, c[1].type());
+  const int64_t most = c[0].type().has_rank() || !c[1].type().dim(-1).is_constant() ? c[0].rank() : int64_t{kMaxRank};
+  return by_last_size(c.translator(), c[1], 0, most - batch_axes, [&](const Term& indices, int64_t depth) {
+    const auto [rows, places] = rows_and_places(c[0], indices, depth, batch_axes);
+    return Terms{rows.take(places)};
+  });
 }
 
 Term scattered(const Call& c, const Term& rows, const Term& places) {
@@ -70,8 +72,14 @@ Terms scatter_elements(Call& c) {
 }
 
 Terms scatter_nd(Call& c) {
-  const auto [rows, places] = rows_and_places(c[0], c[1], 0);
-  return {scattered(c, rows, places).reshape({c[0].shape()})};
+  // The ranks settle a size that is left open.
+  const bool is_open = !c[1].type().dim(-1).is_constant();
+  const int64_t least = is_open ? std::max<int64_t>(c[0].rank() + c[1].rank() - 1 - c[2].rank(), 0) : 0;
+  const int64_t most = is_open ? least : int64_t{kMaxRank};
+  return by_last_size(c.translator(), c[1], least, most, [&](const Term& indices, int64_t depth) {
+    const auto [rows, places] = rows_and_places(c[0], indices, depth, 0);
+    return Terms{scattered(c, rows, places).reshape({c[0].shape()})};
+  });
 }
 
 Terms tensor_scatter(Call& c) {

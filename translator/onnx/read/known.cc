@@ -1,19 +1,8 @@
 #include "translator/onnx/read/known.h"
 
-#include "dialects/tensor/flow.h"
 #include "pir/inference.h"
 
 namespace pirogue::onnx::reading {
-namespace {
-
-Term from_axis(int64_t first, int64_t rank, const Term& axis, const std::function<Term(int64_t)>& along) {
-  if (first + 1 >= rank) return along(first);
-  return tensor::cond(
-      axis == first, [&] { return Terms{along(first)}; },
-      [&] { return Terms{from_axis(first + 1, rank, axis, along)}; })[0];
-}
-
-}  // namespace
 
 std::optional<Floats> known_reals(const Term& x) {
   if (const auto integers = tensor::known_elements(x)) return Floats(integers->begin(), integers->end());
@@ -55,21 +44,16 @@ int64_t length_of(const Term& list, std::string_view what) {
 
 Term as_scalar(const Term& x) { return x.type().has_rank() && x.rank() == 0 ? x : x.reshape({}); }
 
-Term wrapped_axes(const Term& axes, int64_t rank) { return axes.integers(tensor::iota(0, rank)).gather(axes); }
+Term wrapped_axes(const Term& axes, const Term& rank) { return axes.iota(rank).gather(axes); }
 
-Term axis_mask(const Term& axes, int64_t rank) {
-  return axes.integers(Ints(rank, 0)).scatter("set", wrapped_axes(axes, rank), 1) == 1;
+Term axis_mask(const Term& axes, const Term& rank) {
+  return axes.integer(0).broadcast({rank}).scatter("set", wrapped_axes(axes, rank), 1) == 1;
 }
 
 Term without_axes(const Term& x, const Term& axes) {
   if (const auto known = known_integers(axes)) return x.squeeze(*known);
   const Term kept = axis_mask(axes, x.rank()).cast(DType::I64).order(x.rank() - axes.size(0));
   return x.reshape({x.shape().gather(kept)});
-}
-
-Term for_axis(const Term& x, const Term& axis, const std::function<Term(int64_t)>& along) {
-  if (const auto known = known_number(axis)) return along(truncate(*known));
-  return from_axis(0, x.rank(), wrapped_axes(as_scalar(axis), x.rank()), along);
 }
 
 }  // namespace pirogue::onnx::reading

@@ -16,12 +16,10 @@ int64_t length_of(const Term& list, std::string_view what);
 Term as_scalar(const Term& x);
 
 /// Each of `axes` as a place below `rank`, after a check.
-Term wrapped_axes(const Term& axes, int64_t rank);
+Term wrapped_axes(const Term& axes, const Term& rank);
 /// For each of `rank` axes, whether `axes` names it.
-Term axis_mask(const Term& axes, int64_t rank);
+Term axis_mask(const Term& axes, const Term& rank);
 /// `x` without the axes that `axes` names, each of which has size 1.
 Term without_axes(const Term& x, const Term& axes);
-/// What `along` gives for the axis of `x` that `axis` names.
-Term for_axis(const Term& x, const Term& axis, const std::function<Term(int64_t)>& along);
 
 }  // namespace pirogue::onnx::reading

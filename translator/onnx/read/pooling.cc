@@ -43,7 +43,7 @@ Term window_sums(const Term& x, const Window& window) {
 }
 
 Terms average_pool(Call& c) {
-  const Window window(c, kernel_shape(c));
+  const Window window(c);
   const bool counts_pads = c.flag("count_include_pad");
   // ONNX's own tests count what such a window overhangs, and ONNX Runtime does not.
   if (counts_pads && window.rounds_up && std::ranges::max(window.dilations) > 1) {
@@ -76,7 +76,7 @@ Term places_of_maxima(const Call& c, const Term& x, const Window& window, const 
 }
 
 Terms max_pool(Call& c) {
-  const Window window(c, kernel_shape(c));
+  const Window window(c);
   const Term image = c[0].with_rank(window.count() + 2), x = is_float(image.dtype()) ? image : image.as_real();
   const Term highest = is_plain(window, false)
                            ? plain_pool(x, window, "max", false)
@@ -91,7 +91,7 @@ Term norm(const Call& c, const Term& x, const std::function<Term(const Term&)>& 
 }
 
 Terms lp_pool(Call& c) {
-  const Window window(c, kernel_shape(c));
+  const Window window(c);
   return {norm(c, c[0].with_rank(window.count() + 2), [&](const Term& x) { return window_sums(x, window); })};
 }
 
@@ -108,7 +108,7 @@ Terms global_lp_pool(Call& c) {
 // ONNX's reference takes the indices to be those of the shape that the attributes give, and ONNX Runtime those of
 // output_shape. The specification, and the MaxPool that made them, side with the latter.
 Terms max_unpool(Call& c) {
-  const Window window(c, kernel_shape(c));
+  const Window window(c);
   const Term x = c[0].with_rank(window.count() + 2);
   Terms sizes = {x.shape(0, 2)};
   for (int64_t axis = 0; axis < window.count(); ++axis) {

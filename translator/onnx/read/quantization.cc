@@ -15,6 +15,7 @@ Term parameter(const Call& c, const Term& given, const Term& x) {
   const int64_t axis = c.integer("axis", 1), block = c.integer("block_size", 0);
   if (block < 0) c.refuse("block_size");
   if (block > 0) return given.take(x.places(axis) / x.integer(block), axis);
+  if (!c.has("axis") && x.rank() < 2) return as_scalar(given);
   return given.with_rank(1).unsqueeze(tensor::iota(1, x.rank() - x.type().axis(axis)));
 }
 

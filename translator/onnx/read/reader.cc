@@ -126,7 +126,10 @@ Value* add_input(Program& program, const Port& port, const Shape* pinned, Symbol
   return program.add_input(port.name, Type::tensor(dtype, std::move(dims)), shape);
 }
 
-Program translate(Context& context, const File& file, const LoadOptions& options) {
+/// The inputs that have an initializer, each with its value.
+using Defaults = std::vector<std::pair<const Port*, const Stored*>>;
+
+Program translate(Context& context, const File& file, const LoadOptions& options, const Defaults& defaults = {}) {
   Program program(context);
   Bindings inputs;
   Symbols symbols;
@@ -136,6 +139,10 @@ Program translate(Context& context, const File& file, const LoadOptions& options
       if (port.name.empty() || inputs.contains(port.name)) fail("it needs a name of its own");
       inputs[port.name] = add_input(program, port, pinned, symbols);
     });
+  }
+  for (const auto& [port, stored] : defaults) {
+    inputs[port->name] = add_input(program, *port, nullptr, symbols);
+    Builder(program.body()).create("cf.default", {inputs[port->name]}, {{"value", stored->load()}});
   }
   Strings names = options.fetch;
   if (names.empty()) {
@@ -147,6 +154,41 @@ Program translate(Context& context, const File& file, const LoadOptions& options
   eliminate_dead_code(program.body());
   infer_types(program.body());
   verify(program);
+  return program;
+}
+
+Defaults defaults_of(const Graph& graph) {
+  std::map<std::string_view, const Stored*> weights;
+  for (const auto& [name, stored] : graph.initializers) weights.emplace(name, &stored);
+  Defaults defaults;
+  for (const Port& port : graph.inputs) {
+    const auto weight = weights.extract(port.name);
+    if (weight && stated_type(port.type).is_tensor()) defaults.emplace_back(&port, weight.mapped());
+  }
+  return defaults;
+}
+
+/// Some ops are read only with a constant for an operand. The defaults that keep the model from being read stay
+/// constants, and are found by halving.
+std::optional<Program> translate_with_defaults(Context& context, const File& file, const LoadOptions& options) {
+  constexpr int kMostFailures = 32;
+  std::optional<Program> program;
+  Defaults accepted;
+  std::vector<Defaults> waiting = {defaults_of(file.main.body)};
+  for (int failures = 0; !waiting.empty() && !waiting.back().empty() && failures < kMostFailures;) {
+    const Defaults next = std::move(waiting.back());
+    waiting.pop_back();
+    Defaults tried = accepted;
+    tried.insert(tried.end(), next.begin(), next.end());
+    try {
+      program = translate(context, file, options, tried);
+      accepted = std::move(tried);
+    } catch (const Error&) {
+      ++failures;
+      const auto middle = next.begin() + std::ssize(next) / 2;
+      if (next.size() > 1) waiting.insert(waiting.end(), {{middle, next.end()}, {next.begin(), middle}});
+    }
+  }
   return program;
 }
 
@@ -167,6 +209,8 @@ SourceModel read(Context& context, const Path& path, std::string_view bytes, con
   if (!model.summary.unsupported_ops.empty()) return model;
   if (options.initial) fail("an ONNX model has no startup program");
   model.program = reading::translate(context, file, options);
+  // Up to IR version 3, every weight had to be listed as an input.
+  if (bytes[1] > 3) model.with_defaults = reading::translate_with_defaults(context, file, options);
   if (chosen && !external.is_used()) fail("the model has no external data for {} to hold", options.weights->string());
   return model;
 }

@@ -52,15 +52,17 @@ Activations activations_of(const Call& c, const Strings& usual, int64_t directio
     const bool is_named = c.has("activations");
     if (is_named && i >= c.attr("activations", kTexts).texts.size()) c.refuse("activations");
     const std::string& name = is_named ? c.attr("activations", kTexts).texts[i] : usual[i % usual.size()];
-    if (!kDefaults.contains(name)) c.refuse("activations");
-    Floats parameters = kDefaults.at(name);
+    const auto found =
+        std::ranges::find_if(kDefaults, [&](const auto& each) { return equal_but_for_case(each.first, name); });
+    if (found == kDefaults.end()) c.refuse("activations");
+    Floats parameters = found->second;
     for (size_t k = 0; k < parameters.size(); ++k) {
       if (given[k].empty()) continue;
       parameters[k] = given[k].front();
       given[k].erase(given[k].begin());
     }
     parameters.resize(2);
-    all.push_back({name, parameters[0], parameters[1]});
+    all.push_back({found->first, parameters[0], parameters[1]});
   }
   return all;
 }

@@ -1,6 +1,7 @@
 // Reductions and running totals.
 
 #include "dialects/tensor/flow.h"
+#include "translator/onnx/read/cases.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/table.h"
 
@@ -10,20 +11,9 @@ namespace {
 /// Reduces the op's axes in some way, and keeps them with size 1.
 using Reducer = std::function<Term(std::string_view kind, const Term& x)>;
 
-/// The largest of no elements is the least that its dtype holds, and the other way round.
-Term reduced(std::string_view kind, const Term& x, const Ints& axes) {
-  const bool is_empty = x.type().has_rank() && product(x.type().dims()) == 0;
-  if (!is_empty || (kind != "min" && kind != "max")) return x.reduce(kind, axes);
-  const Term shape = x.as_real().reduce("sum", axes).shape();
-  if (is_float(x.dtype())) return x.filled({shape}, kind == "min" ? kInfinity : -kInfinity);
-  const int64_t least = is_signed(x.dtype()) ? INT64_MIN >> (64 - 8 * size_of(x.dtype())) : 0;
-  const Tensor end = Tensor::of_ints(x.dtype(), {}, {kind == "min" ? ~least : least});
-  return x.with(tensor::constant(x.builder(), end)).broadcast({shape});
-}
-
 Term reduce_where(std::string_view kind, Term x, const Term& is_reduced) {
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    x = tensor::cond(is_reduced.at(axis), [&] { return Terms{reduced(kind, x, {axis})}; }, [&] { return Terms{x}; })[0];
+    x = tensor::cond(is_reduced.at(axis), [&] { return Terms{x.reduce(kind, {axis})}; }, [&] { return Terms{x}; })[0];
   }
   return x;
 }
@@ -34,8 +24,8 @@ Terms reduction(Call& c) {
   const bool keeps = c.flag("keepdims", true), none_means_all = !c.flag("noop_with_empty_axes");
   if (const auto known = known_integers(axes)) {
     const bool is_idle = known->empty() && !none_means_all;
-    const Term y = formula(
-        [&](std::string_view kind, const Term& each) { return is_idle ? each : reduced(kind, each, *known); }, x);
+    const Term y =
+        formula([&](std::string_view kind, const Term& each) { return is_idle ? each : each.reduce(kind, *known); }, x);
     return {keeps || is_idle ? y : known->empty() ? as_scalar(y) : y.squeeze(*known)};
   }
   const Term is_reduced = axis_mask(axes, x.rank()) | ((axes.size(0) == 0) & none_means_all);
@@ -46,8 +36,8 @@ Terms reduction(Call& c) {
   };
   const Term y = formula(reduce, x);
   if (keeps) return {y};
-  length_of(axes, "axes");
-  return {without_axes(y, axes)};
+  if (axes.type().static_shape()) return {without_axes(y, axes)};
+  return {y.reshape({y.shape().gather(is_reduced.apply("not").true_places())})};
 }
 
 /// Integers too may need all of f64.
@@ -81,7 +71,7 @@ Terms arg_extreme(Call& c) {
 }
 
 Terms running(Call& c) {
-  return {for_axis(c[0], c[1], [&](int64_t axis) {
+  return {by_axis(c[0], c[1], [&](int64_t axis) {
     return c[0].apply("scan", {},
                       {{"kind", c.type() == "CumSum" ? "sum" : "prod"},
                        {"axis", axis},

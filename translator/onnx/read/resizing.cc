@@ -75,26 +75,38 @@ Axes axes_by_sizes(const Call& c, const Term& x, const Ints& axes) {
   return all;
 }
 
-/// Where each new element lies among the old.
+/// Where each new element lies among the old. Which is nearest turns on the last bit, so for that the steps are those
+/// of ONNX Runtime, in f32: an f32 scale of 1/3 is a little more than a third, and would miss every third element.
 Term source_places(const Call& c, const Method& method, const Term& x, const Axis& a) {
-  const Term places = x.iota(a.size).cast(DType::F64), from = places.like(x.size(a.axis)), to = places.like(a.size);
+  const bool is_nearest = method.mode == "nearest";
+  const Term places = x.iota(a.size).cast(is_nearest ? DType::F32 : DType::F64);
+  const Term from = places.like(x.size(a.axis)), to = places.like(a.size), scale = places.like(a.above / a.below);
+  const auto unscaled = [&](const Term& y) { return is_nearest ? y / y.like(scale) : y * a.below / a.above; };
   const std::string_view how = method.coordinates;
-  if (how == "asymmetric") return places * a.below / a.above;
+  if (how == "asymmetric") return unscaled(places);
   if (how == "align_corners") return places * (from - 1) / max(to - 1, 1);
   if (how == "tf_crop_and_resize") {
-    const Term start = places.like(c[1].at(a.index)), span = places.like(c[1].at(a.count + a.index) - c[1].at(a.index));
-    return start * (from - 1) + select(to > 1, places * span * (from - 1) / (to - 1), span * (from - 1) / 2);
+    const Term start = places.like(c[1].at(a.index)), end = places.like(c[1].at(a.count + a.index));
+    return select(to > 1, start * (from - 1) + places * (end - start) * (from - 1) / (to - 1),
+                  ((start + end) * 0.5 * (from - 1)).broadcast({a.size}));
   }
-  const Term centres = (places + 0.5) * a.below / a.above;
+  if (how == "half_pixel_symmetric") {
+    const Term offset = from / 2 * (1 - to / (scale * from));
+    return places.like(offset.cast(DType::F64) + unscaled(places.cast(DType::F64) + 0.5) - 0.5);
+  }
+  const Term centres = unscaled(places + 0.5);
   if (how == "tf_half_pixel_for_nn") return centres;
-  if (how == "half_pixel_symmetric") return (from - to * a.below / a.above) / 2 + centres - 0.5;
   return how == "pytorch_half_pixel" ? select(to > 1, centres - 0.5, 0) : centres - 0.5;
 }
 
 Term nearest(const Method& method, const Term& places, const Axis& a) {
-  if (method.rounding == "by_scale") return select(a.above < a.below, places.apply("ceil"), floor(places));
-  if (method.rounding == "round_prefer_floor") return (places - 0.5).apply("ceil");
-  return method.rounding == "round_prefer_ceil" ? floor(places + 0.5) : places.apply(method.rounding);
+  // As in ONNX Runtime, a place so close to a half is one.
+  constexpr float kTie = 1e-6F;
+  const Term below = floor(places), past_half = places - below - 0.5;
+  if (method.rounding == "by_scale") return select(a.above < a.below, places.apply("ceil"), below);
+  if (method.rounding == "round_prefer_floor") return below + below.like(past_half > kTie);
+  return method.rounding == "round_prefer_ceil" ? below + below.like(past_half >= -kTie)
+                                                : places.apply(method.rounding);
 }
 
 Term filtered(const Method& method, const Term& x, const Term& places, const Axis& a) {
@@ -113,8 +125,12 @@ Term filtered(const Method& method, const Term& x, const Term& places, const Axi
       .squeeze({a.axis});
 }
 
-Term resized_along(const Call& c, const Method& method, const Term& x, const Axis& a) {
-  const Term places = source_places(c, method, x, a), last = x.size(a.axis) - 1;
+Term resized_along(const Call& c, const Method& method, const Term& x, const Axis& a, const Term& is_idle) {
+  Term places = source_places(c, method, x, a);
+  if (method.coordinates != "tf_crop_and_resize") {
+    places = select(is_idle | (a.above == a.below), places.like(x.iota(a.size)), places);
+  }
+  const Term last = x.size(a.axis) - 1;
   const Term y = method.mode == "nearest" ? x.take(clamp(last.like(nearest(method, places, a)), 0, last), a.axis)
                                           : filtered(method, x, places, a);
   if (method.coordinates != "tf_crop_and_resize") return y;
@@ -151,8 +167,7 @@ std::optional<Term> resized_at_once(const Call& c, const Method& method, const T
   if (method.mode == "nearest") return Term::build("resize", operands, {{"axes", places}});
   const bool is_centred =
       method.coordinates == "half_pixel" || (method.coordinates == "pytorch_half_pixel" && method.mode == "linear");
-  if (!is_float(x.dtype()) || method.antialiases || method.excludes_outside ||
-      (method.mode == "cubic" && method.cubic_a != -0.75) ||
+  if (method.antialiases || method.excludes_outside || (method.mode == "cubic" && method.cubic_a != -0.75) ||
       !(is_centred || method.coordinates == "asymmetric" || method.coordinates == "align_corners")) {
     return std::nullopt;
   }
@@ -184,23 +199,35 @@ Axes axes_of(const Call& c, const Term& x) {
   return all;
 }
 
+Term resized(const Call& c, const Method& method, const Term& x, const Axes& axes) {
+  if (const auto y = resized_at_once(c, method, x, axes)) return *y;
+  // Scales do not count where no size changes.
+  Term is_idle = c.scalar(DType::Bool, 1);
+  for (const Axis& a : axes) is_idle = is_idle & (a.size == x.size(a.axis));
+  Term y = method.mode == "nearest" ? x : x.widened();
+  for (const Axis& a : axes) y = resized_along(c, method, y, a, is_idle);
+  return x.like(y);
+}
+
+/// The nearest integer that `dtype` holds. A cubic overshoots.
+Term saturated(const Term& x, DType dtype) {
+  const double end = std::ldexp(1, 8 * static_cast<int>(size_of(dtype)) - is_signed(dtype));
+  return clamp(x.apply("round", {}, {{"half_to_even", true}}), is_signed(dtype) ? -end : 0, end - 1).cast(dtype);
+}
+
 Terms resize(Call& c) {
   const Method method = method_of(c);
   // The last input has a value for each axis.
   const bool needs_rank = !c[0].type().has_rank() && !c.has("axes") && c.input_count() > 1;
   const Term x = needs_rank ? c[0].with_rank(length_of(c[c.input_count() - 1], "scales or sizes")) : c[0];
   Axes axes = axes_of(c, x);
-  if (method.coordinates != "tf_crop_and_resize" && method.coordinates != "tf_half_pixel_for_nn") {
-    std::erase_if(axes, [](const Axis& a) { return a.scale == 1; });
-  }
+  if (method.coordinates != "tf_crop_and_resize") std::erase_if(axes, [](const Axis& a) { return a.scale == 1; });
   if (axes.empty()) return {x};
-  if (const auto y = resized_at_once(c, method, x, axes)) return {*y};
-  if (method.mode != "nearest" && !is_float(x.dtype())) {
-    c.refuse_because(fmt::format("mode = {} is not supported for {}", method.mode, x.dtype()));
-  }
-  Term y = method.mode == "nearest" ? x : x.widened();
-  for (const Axis& a : axes) y = resized_along(c, method, y, a);
-  return {x.like(y)};
+  if (method.mode == "nearest") return {resized(c, method, x, axes)};
+  if (x.dtype() == DType::Bool) c.refuse_because(fmt::format("mode = {} is not supported for bool", method.mode));
+  if (is_float(x.dtype())) return {resized(c, method, x, axes)};
+  const Term real = x.cast(size_of(x.dtype()) < sizeof(float) ? DType::F32 : DType::F64);
+  return {saturated(resized(c, method, real, axes), x.dtype())};
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 // Ops that make a grid of points, and read an image at them.
 
+#include "translator/onnx/read/cases.h"
 #include "translator/onnx/read/filters.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/table.h"
@@ -52,18 +53,21 @@ Terms grid_sample(Call& c) {
   return {c[0].like(sums.reshape({grid.shape(0, axes + 1), x.size(1)}).move_axis(-1, 1))};
 }
 
-Terms affine_grid(Call& c) {
-  const Term theta = c[0].with_rank(3).widened();
-  const int64_t axes = length_of(c[1], "sizes") - 2;
-  if (axes != 2 && axes != 3) fail("size must have 4 or 5 elements, found {}", c[1].type());
+Term grid_of(const Term& theta, const Term& sizes, int64_t axes, bool aligns_corners) {
   Term grid = theta.at(axes, 2).unsqueeze(tensor::iota(1, axes + 1));
   for (int64_t axis = 0; axis < axes; ++axis) {
-    const Term count = theta.like(c[1].at(2 + axis)), places = theta.like(theta.iota(c[1].at(2 + axis)));
-    const Term line = c.flag("align_corners") ? 2 * places / max(count - 1, 1) - 1 : (2 * places + 1) / count - 1;
+    const Term count = theta.like(sizes.at(2 + axis)), places = theta.like(theta.iota(sizes.at(2 + axis)));
+    const Term line = aligns_corners ? 2 * places / max(count - 1, 1) - 1 : (2 * places + 1) / count - 1;
     grid = grid + line.unsqueeze(tensor::iota(1, axes + 1 - axis)) *
                       theta.at(axes - 1 - axis, 2).unsqueeze(tensor::iota(1, axes + 1));
   }
-  return {c[0].like(grid)};
+  return grid;
+}
+
+Terms affine_grid(Call& c) {
+  return by_last_size(c.translator(), c[1].flatten(), 4, 5, [&](const Term& sizes, int64_t count) {
+    return Terms{c[0].like(grid_of(c[0].with_rank(3).widened(), sizes, count - 2, c.flag("align_corners")))};
+  });
 }
 
 }  // namespace

@@ -59,7 +59,7 @@ Terms unsqueeze(Call& c) {
   const auto axes = c.integers("axes", 1);
   if (!axes) c.refuse("axes");
   if (const auto known = known_integers(*axes)) return {x.unsqueeze(*known)};
-  const Term is_new = axis_mask(*axes, x.rank() + length_of(*axes, "axes"));
+  const Term is_new = axis_mask(*axes, axes->size(0) + x.rank());
   const Term count = is_new.apply("not").cast(DType::I64).apply("scan", {}, {{"kind", "sum"}, {"axis", 0}});
   return {x.reshape({x.list({1, x.shape()}).gather(select(is_new, 0, count))})};
 }

@@ -2,6 +2,7 @@
 
 #include <numbers>
 
+#include "translator/onnx/read/cases.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/table.h"
 
@@ -45,7 +46,7 @@ Terms dft(Call& c) {
                          ? axis
                          : axis.checked((axis != -1) & (axis != c[0].rank() - 1), "the last axis holds no signal");
   if (known_number(axis) == -1 || known_number(axis) == c[0].rank() - 1) fail("the last axis holds no signal");
-  return {for_axis(c[0], place, [&](int64_t along) { return along == c[0].rank() - 1 ? c[0] : dft_along(c, along); })};
+  return {by_axis(c[0], place, [&](int64_t along) { return along == c[0].rank() - 1 ? c[0] : dft_along(c, along); })};
 }
 
 Terms stft(Call& c) {

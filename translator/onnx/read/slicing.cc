@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dialects/tensor/flow.h"
 #include "dialects/tensor/margins.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/table.h"
@@ -17,6 +18,11 @@ Term spread(const Term& values, const Term& axes, int64_t rank, int64_t usual) {
   int64_t next = 0;
   for (const int64_t axis : tensor::distinct_axes(Type::tensor(DType::I64, Dims(rank)), *known)) sources[axis] = ++next;
   return concat({values.integers({usual}), values}).gather(values.integers(sources));
+}
+
+/// Exporters write an empty list for one that they leave out.
+std::optional<Term> unless_empty(const std::optional<Term>& list) {
+  return list && known_integers(*list) == Ints() ? std::nullopt : list;
 }
 
 /// For axes or steps that are not known yet.
@@ -39,11 +45,15 @@ Terms slice(Call& c) {
   const Term x = c[0];
   const auto starts = c.integers("starts", 1), ends = c.integers("ends", 2);
   if (!starts || !ends) c.refuse(starts ? "ends" : "starts");
-  const auto given_axes = c.integers("axes", 3);
-  const auto known_given = given_axes ? known_integers(*given_axes) : std::nullopt;
-  const int64_t count = known_given ? std::ssize(*known_given) : length_of(*starts, "starts");
+  const auto given_axes = unless_empty(c.integers("axes", 3)), given_steps = unless_empty(c.integers("steps", 4));
+  const Term length = (given_axes && known_integers(*given_axes) ? *given_axes : *starts).size(0);
+  if (!known_number(length) || known_number(length) > kMaxRank) {
+    const Term axes = given_axes.value_or(x.iota(length)), steps = given_steps.value_or(length.filled({length}, 1));
+    return {slice_by_places(x, *starts, *ends, axes, steps)};
+  }
+  const int64_t count = truncate(*known_number(length));
   const Term axes = given_axes.value_or(c.list(tensor::iota(0, count)));
-  const Term steps = c.integers("steps", 4).value_or(c.list(Ints(count, 1)));
+  const Term steps = given_steps.value_or(c.list(Ints(count, 1)));
   auto known_axes = known_integers(axes), known_steps = known_integers(steps);
   if (!known_axes || !known_steps) return {slice_by_places(x, *starts, *ends, axes, steps)};
   for (int64_t& step : *known_steps) step = std::clamp<int64_t>(step, -INT32_MAX, INT32_MAX);
@@ -58,10 +68,14 @@ Terms split(Call& c) {
   const Term x = c[0];
   const int64_t axis = c.integer("axis", 0), count = static_cast<int64_t>(c.output_count());
   if (c.integer("num_outputs", count) != count || count == 0) c.refuse("num_outputs");
-  auto sizes = c.integers("split", 1);
-  if (!sizes && c.has("num_outputs")) {
+  const auto even_sizes = [&] {
     const Term size = x.size(axis), part = (size + (count - 1)) / count;
-    sizes = x.list({part.broadcast({count - 1}), size - part * (count - 1)});
+    return x.list({part.broadcast({count - 1}), c.has("num_outputs") ? size - part * (count - 1) : part});
+  };
+  auto sizes = unless_empty(c.integers("split", 1));
+  if (!sizes && c.has("num_outputs")) sizes = even_sizes();
+  if (sizes && !sizes->type().static_shape()) {
+    sizes = tensor::cond(sizes->size(0) == 0, [&] { return Terms{even_sizes()}; }, [&] { return Terms{*sizes}; })[0];
   }
   Terms parts = c.create("tensor.split", sizes ? Terms{x, *sizes} : Terms{x}, {{"axis", axis}, {"count", count}});
   // Sizes are followed through slices only.
@@ -93,7 +107,7 @@ Terms pad(Call& c) {
   if (!widths) c.refuse("pads");
   const Term x = c[0].type().has_rank() || c.has(3) ? c[0] : c[0].with_rank(length_of(*widths, "pads") / 2);
   const Term axes = c.integers("axes", 3).value_or(c.list(tensor::iota(0, x.rank())));
-  const int64_t count = length_of(axes, "axes");
+  const Term count = axes.size(0);
   const Term both = widths->reshape({2 * count});
   const Term before = spread(both.slice(0, 0, count), axes, x.rank(), 0),
              after = spread(both.from(0, count), axes, x.rank(), 0);

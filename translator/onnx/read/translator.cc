@@ -6,6 +6,8 @@
 #include "pir/op_limit.h"
 #include "pir/text.h"
 #include "translator/model.h"
+#include "translator/onnx/read/cases.h"
+#include "translator/onnx/read/order.h"
 #include "translator/onnx/read/table.h"
 
 namespace pirogue::onnx::reading {
@@ -30,11 +32,6 @@ Strings names_of(const std::vector<Port>& ports) {
   Strings names;
   for (const Port& port : ports) names.push_back(port.name);
   return names;
-}
-
-std::string describe(const Node& node) {
-  const auto output = std::ranges::find_if_not(node.outputs, &std::string::empty);
-  return output == node.outputs.end() ? node.type() : fmt::format("{} {}", node.type(), quote(*output));
 }
 
 bool has_word(std::string_view words, std::string_view word) {
@@ -88,14 +85,15 @@ Terms Translator::translate(const Graph& graph, const Terms& arguments) {
 Values Translator::translate_body(const Graph& graph, const Strings& outputs) {
   // An op's own expansion may nest a few regions more.
   if (place_.depth > kMaxNesting / 2) refuse(fmt::format("graphs and functions nest deeper than {}", kMaxNesting / 2));
+  const bool had_refused = std::exchange(has_refused_, true);
+  const Needs needs = needs_of(graph, outputs, [&](const std::string& name) { return place_with(name) != nullptr; });
   for (const auto& [name, stored] : graph.initializers) {
-    if (place_.names.contains(name)) continue;
-    const bool had_refused = std::exchange(has_refused_, true);
+    if (place_.names.contains(name) || !needs.names.contains(name)) continue;
     bind(name, tensor::constant(builder_, at_place("the tensor " + quote(name), stored.load)));
-    has_refused_ = had_refused;
   }
-  for (const Node& node : graph.nodes) {
-    at_place([&] { return describe(node); }, [&] { translate(node); });
+  has_refused_ = had_refused;
+  for (const Node* node : needs.nodes) {
+    at_place([&] { return node->describe(); }, [&] { translate(*node); });
   }
   Values results;
   for (const std::string& name : outputs) {
@@ -109,7 +107,7 @@ void Translator::translate(const Node& node) {
   if (nodes_left_-- == 0) refuse("the model grows too large as its functions and loops are spelt out");
   Values inputs;
   for (const std::string& name : node.inputs) inputs.push_back(name.empty() ? nullptr : lookup(name));
-  builder_.set_origin(describe(node));
+  builder_.set_origin(node.describe());
   const Values results = find_row(node) ? apply_row(node, std::move(inputs)) : apply_function(node, inputs);
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     if (node.outputs[i].empty()) continue;
@@ -125,12 +123,33 @@ Values Translator::apply_row(const Node& node, Values inputs) {
   }
   while (!inputs.empty() && !inputs.back()) inputs.pop_back();
   if (inputs.size() > row.most_inputs) refuse(fmt::format("input {} is not supported", inputs.size() - 1));
-  AttrMap attrs = attrs_of(node);
+  const AttrMap attrs = attrs_of(node);
   for (const auto& [name, attr] : attrs) {
-    if (!has_word(row.attrs, name)) refuse(fmt::format("the attribute {} is not supported", quote(name)));
+    // ONNX leaves names that begin with two underscores to a tool's own notes.
+    if (has_word(row.attrs, name) || name.starts_with("__")) continue;
+    refuse(fmt::format("the attribute {} is not supported", quote(name)));
   }
-  Call call(*this, node, std::move(inputs), std::move(attrs));
-  return tensor::values_of(row.translate(call));
+  // The cases multiply with each input. In a subgraph, each node looks after itself.
+  constexpr int kMostOpen = 3;
+  const bool has_graph = std::ranges::any_of(node.attrs, [](const Attr& attr) { return attr.graph != nullptr; });
+  return tensor::values_of(apply_at_any_rank(node, inputs, attrs, has_graph ? 0 : kMostOpen));
+}
+
+// Most rows need no rank. One that fails on an input of open rank is tried with each rank that the input may have.
+Terms Translator::apply_at_any_rank(const Node& node, const Values& inputs, const AttrMap& attrs, int most_open) {
+  const auto open = std::ranges::find_if(
+      inputs, [](const Value* input) { return input && input->type().is_tensor() && !input->type().has_rank(); });
+  try {
+    Call call(*this, node, inputs, attrs);
+    return find_row(node)->translate(call);
+  } catch (const Error&) {
+    if (has_refused_ || open == inputs.end() || most_open == 0) throw;
+  }
+  return by_rank(*this, {builder_, *open}, [&](const Term& ranked) {
+    Values known = inputs;
+    std::ranges::replace(known, *open, static_cast<Value*>(ranked));
+    return apply_at_any_rank(node, known, attrs, most_open - 1);
+  });
 }
 
 Values Translator::apply_function(const Node& node, const Values& inputs) {
@@ -165,11 +184,16 @@ AttrMap Translator::attrs_of(const Node& node) {
   return attrs;
 }
 
+const Translator::Place* Translator::place_with(const std::string& name) const {
+  const Place* place = &place_;
+  while (place && !place->names.contains(name)) place = place->function ? nullptr : place->caller;
+  return place;
+}
+
 Value* Translator::lookup(const std::string& name) {
-  for (const Place* place = &place_; place; place = place->function ? nullptr : place->caller) {
-    if (const auto found = place->names.find(name); found != place->names.end()) return found->second;
-  }
-  refuse(fmt::format("there is no variable {}", quote(name)));
+  const Place* place = place_with(name);
+  if (!place) refuse(fmt::format("there is no variable {}", quote(name)));
+  return place->names.at(name);
 }
 
 void Translator::bind(const std::string& name, Value* value) {
@@ -183,20 +207,18 @@ Term Translator::is_present(const Term& optional) {
   return {builder_, found == presence_.end() ? tensor::scalar(builder_, DType::Bool, 1) : found->second};
 }
 
-bool Translator::is_in_loop() const {
-  for (const Operation* op = builder_.block().parent(); op; op = op->parent()) {
-    if (op->has(Trait::Loop)) return true;
-  }
-  return false;
-}
-
 Term Translator::next_seed() {
-  if (is_in_loop()) refuse("random numbers inside a loop are not supported");
   if (!random_state_) {
     Builder first = body_.size() > 0 ? Builder(body_.front()) : Builder(body_);
     random_state_ = first("cf.state", {}, {{"name", cf::kRandomState}, {"value", first_random_state(seed_)}});
   }
-  return Term(builder_, random_state_) + draws_++;
+  // 2^64 over the golden ratio. Its multiples lie far apart, and so leave room for the count of draws between them.
+  constexpr auto kStride = static_cast<int64_t>(0x9e3779b97f4a7c15);
+  const Term seed = Term(builder_, random_state_) + draws_++;
+  if (trips_.empty()) return seed;
+  Term offset = seed.integer(0);
+  for (const Term& trip : trips_) offset = (offset + trip + 1) * seed.integer(kStride);
+  return seed + offset;
 }
 
 void Translator::refuse(std::string_view reason) {

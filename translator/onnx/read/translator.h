@@ -26,13 +26,15 @@ class Translator {
   std::unordered_map<const Value*, Value*>& presence() { return presence_; }
   Term is_present(const Term& optional);
 
-  /// A seed that differs from op to op, and from call to call.
+  /// A seed that differs from op to op, from trip to trip, and from call to call.
   Term next_seed();
-  bool is_in_loop() const;
+  /// The number of the trip of each loop that is being built, outermost first.
+  Terms& trips() { return trips_; }
 
   /// A refusal stands wherever it is met. Any other error may be one of a region that never runs.
   [[noreturn]] void refuse(std::string_view reason);
   void note_refusal() { has_refused_ = true; }
+  void forget_refusal() { has_refused_ = false; }
   bool has_refused() const { return has_refused_; }
 
  private:
@@ -51,8 +53,10 @@ class Translator {
   Values translate_body(const Graph& graph, const Strings& outputs);
   void translate(const Node& node);
   Values apply_row(const Node& node, Values inputs);
+  Terms apply_at_any_rank(const Node& node, const Values& inputs, const AttrMap& attrs, int most_open);
   Values apply_function(const Node& node, const Values& inputs);
   AttrMap attrs_of(const Node& node);
+  const Place* place_with(const std::string& name) const;
   Value* lookup(const std::string& name);
   void bind(const std::string& name, Value* value);
 
@@ -61,6 +65,7 @@ class Translator {
   Builder builder_;
   Place place_;
   std::unordered_map<const Value*, Value*> presence_;
+  Terms trips_;
   int64_t seed_, draws_ = 0;
   Value* random_state_ = nullptr;
   size_t nodes_left_;

@@ -5,6 +5,25 @@
 #include "dialects/tensor/margins.h"
 
 namespace pirogue::onnx::reading {
+namespace {
+
+Ints kernel_shape(const Call& c) {
+  if (c.integers("kernel_shape").empty()) c.refuse("kernel_shape");
+  return per_axis(c, "kernel_shape", c.integers("kernel_shape").size(), 1);
+}
+
+Terms kernel_terms(const Call& c) {
+  Terms sizes;
+  for (const int64_t size : kernel_shape(c)) sizes.push_back(c.constant(Tensor::of_ints(DType::I64, {}, {size})));
+  return sizes;
+}
+
+std::string_view padding_rule(const Call& c) {
+  const bool is_blank = c.has("auto_pad") && c.attr("auto_pad", kText).texts[0].empty();
+  return is_blank ? "NOTSET" : c.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
+}
+
+}  // namespace
 
 Ints per_axis(const Call& c, std::string_view name, size_t count, int64_t least) {
   constexpr int64_t kLargest = 1 << 24;
@@ -14,20 +33,22 @@ Ints per_axis(const Call& c, std::string_view name, size_t count, int64_t least)
   return values;
 }
 
-Ints kernel_shape(const Call& c) {
-  if (c.integers("kernel_shape").empty()) c.refuse("kernel_shape");
-  return per_axis(c, "kernel_shape", c.integers("kernel_shape").size(), 1);
+Terms kernel_of(const Call& c, const Term& filter) {
+  const bool is_counted = !filter.type().has_rank() && c.has("kernel_shape");
+  return filter.with_rank(is_counted ? std::ssize(kernel_shape(c)) + 2 : std::max<int64_t>(filter.rank(), 3)).sizes(2);
 }
 
-Window::Window(const Call& call, Ints kernel_sizes)
-    : kernel(std::move(kernel_sizes)),
-      strides(per_axis(call, "strides", kernel.size(), 1)),
-      dilations(per_axis(call, "dilations", kernel.size(), 1)),
-      pads(per_axis(call, "pads", 2 * kernel.size(), 0)),
-      auto_pad(call.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"})),
+Window::Window(const Call& call, Terms kernel_sizes)
+    : taps(std::move(kernel_sizes)),
+      strides(per_axis(call, "strides", taps.size(), 1)),
+      dilations(per_axis(call, "dilations", taps.size(), 1)),
+      pads(per_axis(call, "pads", 2 * taps.size(), 0)),
+      auto_pad(padding_rule(call)),
       rounds_up(call.flag("ceil_mode") && auto_pad == "NOTSET") {
   if (auto_pad != "NOTSET") std::ranges::fill(pads, 0);
 }
+
+Window::Window(const Call& call) : Window(call, kernel_terms(call)) { kernel = kernel_shape(call); }
 
 std::pair<Term, Term> Window::margins(const Term& size, int64_t axis) const {
   if (!is_same()) return {size.integer(pads[axis]), size.integer(pads[count() + axis])};
@@ -50,18 +71,15 @@ Terms Window::places(const Terms& sizes) const {
     const Term room = size + before + after - reach(axis);
     // No window starts in the padding after the image.
     const Term last = rounds_up ? min(room + (stride - 1), size + before - 1) / stride : room / stride;
-    all.push_back((size.iota(kernel[axis]) * dilations[axis]).unsqueeze({1}) + (size.iota(last + 1) * stride - before));
+    all.push_back((size.iota(taps[axis]) * dilations[axis]).unsqueeze({1}) + (size.iota(last + 1) * stride - before));
   }
   return all;
 }
 
 Term convolved(const Call& c, const Term& x, const Term& filter) {
-  const size_t count = c.has("kernel_shape") ? kernel_shape(c).size() : std::max<int64_t>(filter.rank() - 2, 1);
-  Window window(c, Ints(count, 1));
+  const Window window(c, kernel_of(c, filter));
   Term image = x;
   if (window.auto_pad == "SAME_LOWER") {
-    const auto shape = filter.type().static_shape();
-    window.kernel = shape && shape->size() == count + 2 ? Ints(shape->begin() + 2, shape->end()) : kernel_shape(c);
     Terms before = {0, 0}, after = {0, 0};
     for (int64_t axis = 0; axis < window.count(); ++axis) {
       const auto [first, last] = window.margins(x.size(2 + axis), axis);

@@ -7,10 +7,12 @@ namespace pirogue::onnx::reading {
 /// How a convolution or a pooling slides, as its attributes say.
 class Window {
  public:
-  Window(const Call& call, Ints kernel_sizes);
+  Window(const Call& call, Terms kernel_sizes);
+  /// Of a pooling.
+  explicit Window(const Call& call);
 
-  int64_t count() const { return std::ssize(kernel); }
-  int64_t reach(int64_t axis) const { return (kernel[axis] - 1) * dilations[axis] + 1; }
+  int64_t count() const { return std::ssize(taps); }
+  Term reach(int64_t axis) const { return (taps[axis] - 1) * dilations[axis] + 1; }
   bool is_same() const { return auto_pad.starts_with("SAME"); }
   /// The padding before and after an axis of `size`.
   std::pair<Term, Term> margins(const Term& size, int64_t axis) const;
@@ -19,6 +21,8 @@ class Window {
   /// For each axis, the places [kernel, output] that are read, some of which are outside the image.
   Terms places(const Terms& sizes) const;
 
+  /// The kernel's sizes. Only a pooling is sure to know them as the model is read, and has them in `kernel` too.
+  Terms taps;
   Ints kernel, strides, dilations, pads;
   std::string_view auto_pad;
   bool rounds_up;
@@ -26,7 +30,8 @@ class Window {
 
 /// An attribute with `count` values, each of which is `least` unless it is given.
 Ints per_axis(const Call& c, std::string_view name, size_t count, int64_t least);
-Ints kernel_shape(const Call& c);
+/// The sizes of a filter's spatial axes.
+Terms kernel_of(const Call& c, const Term& filter);
 
 /// Without its bias.
 Term convolved(const Call& c, const Term& x, const Term& filter);

@@ -142,10 +142,12 @@ std::string domain_of(const std::string& name) { return name == "ai.onnx" ? "" :
 
 template <class Desc>
 int64_t standard_opset(const Desc& desc) {
+  // Of several imports of a domain, the highest counts.
+  int64_t highest = 0;
   for (const Opset& opset : desc.opsets()) {
-    if (domain_of(opset.domain()).empty()) return opset.version();
+    if (domain_of(opset.domain()).empty()) highest = std::max(highest, opset.version());
   }
-  return 0;
+  return highest;
 }
 
 Graph graph_of(GraphDesc& desc, ExternalData& external);

@@ -107,15 +107,37 @@ Wires add(const Writing& c) {
   return layer && bias_after(*layer) ? Wires{c[0]} : write_formula(c);
 }
 
-Wires mod(const Writing& c) { return is_float(c[0].dtype) ? write_formula(c) : Wires{c[0].compute("Mod", {c[1]})}; }
+bool may_be_zero(const Value* divisor) {
+  if (const Tensor* value = divisor->constant()) return std::ranges::count(value->ints(), 0) > 0;
+  const auto& elements = divisor->facts().elements;
+  return !elements || !std::ranges::all_of(*elements, [](const Dim& size) { return provably_less(0, size); });
+}
+
+/// Integers over zero give zero, where ONNX Runtime fails, even with nothing to divide. A divisor that the program
+/// checks is left to fail there.
+Wires division(const Writing& c, const std::function<Wire(const Wire& divisor)>& divide) {
+  if (is_float(c[0].dtype)) return write_formula(c);
+  if (c.op.operand(1)->producer("tensor.check") || !may_be_zero(c.op.operand(1))) return {divide(c[1])};
+  const Wire zero = c[1].number(0), is_zero = c[1] == zero;
+  return {where(is_zero, zero, divide(where(is_zero, c[1].number(1), c[1])))};
+}
+
+Wires div(const Writing& c) {
+  return division(c, [&](const Wire& divisor) { return c[0] / divisor; });
+}
+
+Wires mod(const Writing& c) {
+  return division(c, [&](const Wire& divisor) { return c[0].compute("Mod", {divisor}); });
+}
 
 Wires floor_div(const Writing& c) {
   const auto is_size = [&](size_t index) {
     const auto& elements = c.op.operand(index)->facts().elements;
     return elements && std::ranges::all_of(*elements, &Dim::is_nonnegative);
   };
-  if (is_float(c[0].dtype)) return write_formula(c);
-  return {is_size(0) && is_size(1) ? c[0] / c[1] : (c[0] - mod(c)[0]) / c[1]};
+  return division(c, [&](const Wire& divisor) {
+    return (is_size(0) && is_size(1) ? c[0] : c[0] - c[0].compute("Mod", {divisor})) / divisor;
+  });
 }
 
 }  // namespace
@@ -153,6 +175,7 @@ Rules elementwise_rules() {
           {"tensor.prelu", prelu},
           {"tensor.clamp", clamp},
           {"tensor.add", add},
+          {"tensor.div", div},
           {"tensor.mod", mod},
           {"tensor.floor_div", floor_div}};
 }

@@ -26,7 +26,15 @@ Wires matmul(const Writing& c) {
   const auto side = [&](size_t index, std::string_view flag) {
     return c.attr(flag).as_bool() ? with_last_axes_swapped(c[index], c.type(index)) : c[index];
   };
-  return {side(0, "transpose_left").compute("MatMul", {side(1, "transpose_right")})};
+  const Wire left = side(0, "transpose_left"), right = side(1, "transpose_right");
+  const auto plain = [&] { return Wires{left.compute("MatMul", {right})}; };
+  // ONNX Runtime folds a Transpose into the MatMul after it, and then miscomputes a product with a vector.
+  const auto by_column = [&] {
+    const Wire last = c.w.integers({-1});
+    return Wires{left.compute("MatMul", {right.apply("Unsqueeze", {last})}).apply("Squeeze", {last})};
+  };
+  if (c.type(1).has_rank()) return c.type(1).rank() == 1 ? by_column() : plain();
+  return c.w.branch(right.shape().shape() == c.w.integers({1}), by_column, plain);
 }
 
 /// ONNX has all the pads before, and then all those after.

@@ -149,6 +149,9 @@ class Config(Switches):
     def _options(self) -> dict[str, Any]:
         # PaddleOCR asks for ten threads on any machine, and threads without a CPU only hold the others up.
         threads = self._threads if self.cpu_math_library_num_threads() < usable_cpus() else None
+        # Importing Paddle sets this to 1, which must not overrule the client.
+        if self._threads and os.environ.get("OMP_NUM_THREADS"):
+            threads = min(self._threads, usable_cpus())
         device = "cuda" if self._gpu else "cpu"
         return {"device": device, "precision": self._precision(), "threads": threads, "optimize": self._ir_optim}
 

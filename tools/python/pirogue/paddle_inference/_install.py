@@ -3,14 +3,17 @@
 import functools
 import importlib
 import sys
+from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import NoReturn
 
+import numpy as np
+
 import pirogue
 
 from ._switches import returning
-from ._tensor import EagerTensor, to_tensor
+from ._tensor import EagerTensor, giving_tensor, to_tensor
 
 # Clients choose their calls by this, so it is the Paddle whose interface is followed.
 PADDLE_VERSION = "3.3.1"
@@ -55,24 +58,32 @@ def import_only(name: str) -> type:
 
 
 DEVICE = {
-    "get_device": lambda: "gpu:0" if has_gpu() else "cpu",
-    "is_compiled_with_cuda": has_gpu,
     "is_compiled_with_custom_device": returning(False),
     "is_compiled_with_rocm": returning(False),
     "is_compiled_with_xpu": returning(False),
+}
+
+# einops asks each framework that is imported whether an array is its own, and then calls these.
+ARRAYS = {
+    "Tensor": EagerTensor,
+    "concat": giving_tensor(lambda x, axis=0: np.concatenate(x, axis)),
+    "einsum": giving_tensor(np.einsum),
+    "is_tensor": lambda x: isinstance(x, EagerTensor),
+    "stack": giving_tensor(lambda x, axis=0: np.stack(x, axis)),
+    "to_tensor": to_tensor,
+    **{name: np.dtype(name) for name in ("float16", "float32", "float64", "int32", "int64")},
 }
 
 MODULES: dict[str, dict[str, object]] = {
     "paddle": {
         "__git_commit__": f"pirogue-{pirogue.__version__}",
         "__version__": PADDLE_VERSION,
-        "Tensor": EagerTensor,
         "enable_static": returning(None),
-        "to_tensor": to_tensor,
+        **ARRAYS,
         **DEVICE,
     },
     "paddle.device": {**DEVICE},
-    "paddle.device.cuda": {"device_count": lambda: int(has_gpu())},
+    "paddle.device.cuda": {},
     "paddle.distributed": {"get_rank": returning(0)},
     "paddle.framework": {"use_pir_api": returning(True)},
     "paddle.utils": {"try_import": lambda module_name, err_msg=None: importlib.import_module(module_name)},
@@ -94,14 +105,25 @@ def register(name: str, module: ModuleType) -> ModuleType:
     return module
 
 
-def install() -> None:
+def report_gpu(is_there: Callable[[], bool]) -> None:
+    answers = {"get_device": lambda: "gpu:0" if is_there() else "cpu", "is_compiled_with_cuda": is_there}
+    for name in ("paddle", "paddle.device"):
+        vars(sys.modules[name]).update(answers)
+    vars(sys.modules["paddle.device.cuda"]).update(device_count=lambda: int(is_there()))
+
+
+def install(*, gpu: bool = False) -> None:
     """Makes `paddle.inference` this package, for this process. Call it before importing the client.
 
     If Paddle is already imported, the rest of it stays. Otherwise a stand-in is `paddle`, even where one is installed.
+    Clients take any GPU that Paddle reports, so the stand-in reports one only with `gpu`.
     """
     if sys.modules.get("paddle") is None:
         for name, members in MODULES.items():
             vars(register(name, StandIn(name))).update(members)
         for name, classes in IMPORT_ONLY.items():
             vars(register(name, StandIn(name))).update({each: import_only(f"{name}.{each}") for each in classes})
+        report_gpu(lambda: False)
+    if gpu and isinstance(sys.modules["paddle"], StandIn):
+        report_gpu(has_gpu)
     register("paddle.inference", importlib.import_module("pirogue.paddle_inference"))

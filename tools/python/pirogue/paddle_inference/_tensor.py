@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -79,6 +79,24 @@ class EagerTensor(np.ndarray[Any, np.dtype[Any]]):
 
     def numpy(self) -> NDArray[Any]:
         return np.array(self)
+
+    def unsqueeze(self, axis: int) -> "EagerTensor":
+        return np.expand_dims(self, axis).view(EagerTensor)
+
+    def expand(self, shape: Sequence[int]) -> "EagerTensor":
+        """-1 leaves a size as it is."""
+        sizes = [self.shape[axis - len(shape)] if size == -1 else size for axis, size in enumerate(shape)]
+        return np.broadcast_to(self, sizes).copy().view(EagerTensor)
+
+    def tile(self, repeat_times: Sequence[int]) -> "EagerTensor":
+        return np.tile(self, repeat_times).view(EagerTensor)
+
+
+def giving_tensor(function: Callable[..., ArrayLike]) -> Callable[..., EagerTensor]:
+    def call(*arguments: object, **keywords: object) -> EagerTensor:
+        return np.asarray(function(*arguments, **keywords)).view(EagerTensor)
+
+    return call
 
 
 def to_tensor(data: ArrayLike, dtype: str | None = None) -> EagerTensor:

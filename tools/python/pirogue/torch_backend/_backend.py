@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, cast
 
 import torch
+import torch._inductor
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
 from torch._functorch.partitioners import min_cut_rematerialization_partition
@@ -16,9 +18,27 @@ from ._partition import compile_graph
 from ._substitutes import substitute
 
 
-def backend(module: GraphModule, inputs: Sequence[object], *, options: Options | None = None) -> Callable[..., object]:
-    """What `torch.compile(model, backend="pirogue")` calls. `options` are those of `pirogue.Graph`."""
-    chosen: Options = {"threads": torch.get_num_threads(), **(options or {})}
+def own_options(options: Mapping[str, Any]) -> Options:
+    """Without those that tune Inductor, which a program that was written for it still passes."""
+    foreign = options.keys() - Options.__annotations__.keys()
+    inductors = set(torch._inductor.list_options()) if foreign else set()
+    ignored = {name for name in foreign if name.replace("-", "_") in inductors}
+    return cast(Options, {name: value for name, value in options.items() if name not in ignored})
+
+
+def backend(
+    module: GraphModule,
+    inputs: Sequence[object],
+    *,
+    mode: str | None = None,
+    options: Mapping[str, Any] | None = None,
+    name: str | None = None,
+) -> Callable[..., object]:
+    """What `torch.compile(model, backend="pirogue")` calls. `options` are those of `pirogue.Graph`.
+
+    `mode` chooses among Inductor's settings and `name` labels its logs, so neither has an effect.
+    """
+    chosen: Options = {"threads": torch.get_num_threads(), **own_options(options or {})}
     core_options(chosen)  # A bad option is refused even if no op runs in Pirogue.
 
     def compiler(graph: GraphModule, _: Sequence[object]) -> object:

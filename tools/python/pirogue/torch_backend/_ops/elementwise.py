@@ -110,7 +110,8 @@ def power(c: Call, base: Operand, exponent: Operand) -> Term:
             return x if exponent == 1 else x * x if exponent == 2 else x * x * x
         if exponent in (0.5, -0.5):
             return apply("sqrt", x) if exponent > 0 else 1 / apply("sqrt", x)
-    require(is_float(c.dtype), "Pirogue raises integers to a power in float64")
+        require(is_float(c.dtype) or exponent >= 0, "PyTorch refuses a negative power of integers")
+    require(c.dtype != "bool", "Pirogue has no powers of booleans")
     return x ** operand(c, exponent)
 
 

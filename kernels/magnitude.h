@@ -1,0 +1,16 @@
+#pragma once
+
+#include "kernels/kernel.h"
+
+/// Scans for the values that a fast kernel would get wrong, and scaling that keeps others in range.
+namespace pirogue {
+
+/// The largest absolute value, or a NaN if there is one.
+float largest_magnitude(const float* elements, int64_t count);
+
+/// For f32 and the half types. It shares a long array among the threads.
+bool are_all_finite(DType dtype, const void* elements, int64_t count);
+
+void multiply_in_place(float* elements, int64_t count, float factor);
+
+}  // namespace pirogue

@@ -1,0 +1,102 @@
+#include "tools/variants.h"
+
+#include <algorithm>
+
+#include "dialects/cf/state.h"
+
+namespace pirogue {
+namespace {
+
+/// Each may hold packed weights of its own.
+constexpr size_t kMostVariants = 8;
+
+/// A variant may have more variables or fewer: a default can rule out the only branch that draws random numbers.
+void hand_over(NamedTensors state, const Executable& to) {
+  if (state.empty()) return;
+  const auto variables = cf::state_variables(to.program());
+  std::erase_if(state, [&](const auto& entry) { return !variables.contains(entry.first); });
+  to.set_state(state);
+}
+
+}  // namespace
+
+/// It has an engine to itself, since no context allows IR to be built beside a run on another thread.
+struct Variants::Variant {
+  Variant(const Variants& all, CallForm given, const NamedTensors& state)
+      : form(std::move(given)),
+        engine(all.engine_),
+        executable(
+            [&] {
+              Program program = specialised(all.read_(engine.context()), form);
+              cf::set_initial_state(program, state);
+              return program;
+            }(),
+            engine.registry(), all.compile_) {}
+
+  CallForm form;
+  Engine engine;
+  Executable executable;
+};
+
+Variants::Variants(Executable usual, CallForms forms, Reader read, EngineOptions engine, CompileOptions compile)
+    : usual_(std::move(usual)),
+      forms_(std::move(forms)),
+      read_(std::move(read)),
+      engine_(std::move(engine)),
+      compile_(std::move(compile)),
+      budget_(BudgetScope::current()),
+      shares_state_(!forms_.is_only_one() && !cf::state_variables(usual_.program()).empty()) {}
+
+std::vector<Tensor> Variants::run(const NamedTensors& inputs, const Observer& observer, const Limits& limits) const {
+  const CallForm form = forms_.of(inputs);
+  const auto turn = take_turn();
+  if (form == CallForm()) return usual_.run(inputs, observer, limits);
+  std::vector<Tensor> outputs;
+  forms_.about(form, [&] {
+    const NamedTensors state = usual_.state();
+    const auto variant = variant_for(form, state);
+    hand_over(state, variant->executable);
+    outputs = variant->executable.run(inputs, observer, limits);
+    hand_over(variant->executable.state(), usual_);
+  });
+  return outputs;
+}
+
+NamedTensors Variants::state() const {
+  const auto turn = take_turn();
+  return usual_.state();
+}
+
+void Variants::set_state(const NamedTensors& values) const {
+  const auto turn = take_turn();
+  usual_.set_state(values);
+}
+
+void Variants::trim() const {
+  usual_.trim();
+  const ForkGuard guard;
+  const std::scoped_lock lock(mutex_);
+  for (const auto& variant : others_) variant->executable.trim();
+}
+
+std::unique_lock<Turn> Variants::take_turn() const {
+  return shares_state_ ? std::unique_lock(turn_) : std::unique_lock<Turn>();
+}
+
+std::shared_ptr<const Variants::Variant> Variants::variant_for(const CallForm& form, const NamedTensors& state) const {
+  const ForkGuard guard;
+  const std::scoped_lock lock(mutex_);
+  if (const auto found = std::ranges::find(others_, form, &Variant::form); found != others_.end()) {
+    others_.splice(others_.begin(), others_, found);
+    return others_.front();
+  }
+  const BudgetScope counted(budget_, [this] {
+    others_.clear();
+    usual_.trim();
+  });
+  others_.push_front(std::make_shared<Variant>(*this, form, state));
+  if (others_.size() > kMostVariants) others_.pop_back();
+  return others_.front();
+}
+
+}  // namespace pirogue

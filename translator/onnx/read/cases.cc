@@ -1,0 +1,97 @@
+#include "translator/onnx/read/cases.h"
+
+#include <algorithm>
+#include <span>
+#include <unordered_set>
+
+#include "dialects/tensor/flow.h"
+#include "pir/text.h"
+#include "translator/onnx/read/known.h"
+#include "translator/onnx/read/translator.h"
+
+namespace pirogue::onnx::reading {
+namespace {
+
+/// For a tensor whose origin sets no bound.
+constexpr int64_t kMostOpenRank = 8;
+
+/// `cases` are in rising order, and `number` is one of them.
+Terms branch_on(const Term& number, std::span<const int64_t> cases, const std::function<Terms(int64_t)>& build) {
+  if (cases.size() == 1) return build(cases[0]);
+  const size_t half = cases.size() / 2;
+  return tensor::cond(
+      number < cases[half], [&] { return branch_on(number, cases.first(half), build); },
+      [&] { return branch_on(number, cases.subspan(half), build); });
+}
+
+/// `number` is the `what` of `x`. If no case can be built, the error is that of the last.
+Terms by_case(Translator& t, const Term& x, const Term& number, std::string_view what, const Ints& cases,
+              const std::function<Terms(const Term&, int64_t)>& build) {
+  Ints fitting;
+  for (const int64_t each : cases) {
+    Block scratch(t.builder().context());
+    const Entered entered(t.builder(), scratch);
+    try {
+      build(x, each);
+      fitting.push_back(each);
+    } catch (const Error&) {
+      if (fitting.empty() && each == cases.back()) throw;
+    }
+    t.forget_refusal();
+  }
+  const Term sound = x.checked((number == x.integers(fitting)).total("max"),
+                               fmt::format("the {} of an input must be among {}", what, bracketed(fitting)));
+  return branch_on(number, fitting, [&](int64_t each) { return build(sound, each); });
+}
+
+/// A rank that `x` cannot exceed, from the ops that lead to it.
+int64_t most_rank(const Value* x) {
+  int64_t most = 0;
+  std::unordered_set<const Value*> seen;
+  for (std::vector<const Value*> waiting = {x}; !waiting.empty();) {
+    const Value* value = waiting.back();
+    waiting.pop_back();
+    if (!seen.insert(value).second || !value->type().is_tensor()) continue;
+    const Operation* op = value->producer();
+    if (value->type().has_rank()) {
+      most = std::max(most, value->type().rank());
+    } else if (op && op->is("tensor.squeeze") && op->attr("axes").as_ints().empty() &&
+               op->operand(0)->type().has_rank()) {
+      const Dims& dims = op->operand(0)->type().dims();
+      most = std::max<int64_t>(most, std::ssize(dims) - std::ranges::count(dims, 1));
+    } else if (op && op->has(Trait::Branch)) {
+      for (const auto& region : op->regions()) waiting.push_back(region->terminator().operand(value->index()));
+    } else if (op && (op->has(Trait::Elementwise | Trait::AlongAxes | Trait::Reduces) || op->is("tensor.matmul") ||
+                      op->is("tensor.squeeze"))) {
+      waiting.insert(waiting.end(), op->operands().begin(), op->operands().end());
+    } else {
+      most = std::max(most, kMostOpenRank);
+    }
+  }
+  return most;
+}
+
+}  // namespace
+
+Terms by_rank(Translator& t, const Term& x, const std::function<Terms(const Term&)>& build) {
+  return by_case(t, x, x.shape().size(0), "rank", tensor::iota(0, most_rank(x) + 1),
+                 [&](const Term& sound, int64_t rank) { return build(sound.with_rank(rank)); });
+}
+
+Terms by_last_size(Translator& t, const Term& x, int64_t least, int64_t most,
+                   const std::function<Terms(const Term&, int64_t)>& build) {
+  const Dim& size = x.type().dim(-1);
+  if (least > most || provably_less(size, least) || provably_less(most, size)) {
+    fail("the last size of {} must be from {} to {}", x.type(), least, most);
+  }
+  if (size.is_constant()) return build(x, size.value());
+  return by_case(t, x, x.size(-1), "last size", tensor::iota(least, most + 1), build);
+}
+
+Term by_axis(const Term& x, const Term& axis, const std::function<Term(int64_t)>& along) {
+  if (const auto known = known_number(axis)) return along(truncate(*known));
+  return branch_on(wrapped_axes(as_scalar(axis), x.rank()), tensor::iota(0, std::max<int64_t>(x.rank(), 1)),
+                   [&](int64_t each) { return Terms{along(each)}; })[0];
+}
+
+}  // namespace pirogue::onnx::reading
