@@ -4,21 +4,21 @@
 #include <mutex>
 
 #include "dialects/cf/state.h"
-#include "executor/alarm.h"
-#include "executor/input_check.h"
-#include "executor/instruction.h"
-#include "executor/offsets.h"
-#include "kernels/fork.h"
-#include "kernels/threads.h"
-#include "pir/memory.h"
+#include "executor/runtime/alarm.h"
+#include "executor/runtime/input_check.h"
+#include "executor/runtime/instruction.h"
+#include "executor/runtime/offsets.h"
+#include "support/fork.h"
+#include "support/threads.h"
+#include "support/memory.h"
 #include "pir/pass_manager.h"
-#include "pir/text.h"
+#include "support/text.h"
 
 namespace pirogue {
 namespace {
 
 /// A smaller output is copied, which costs less than the buffer that its caller might keep.
-constexpr size_t kLeastLentBytes = size_t{64} << 10;
+constexpr size_t kMinLentBytes = size_t{64} << 10;
 
 /// With the number of threads that its kernels are prepared for.
 using IdleFrame = std::pair<int, std::unique_ptr<Frame>>;
@@ -157,7 +157,7 @@ class Executable::Compiled {
       const DType dtype = program_.outputs()[i]->dtype();
       const size_t bytes = element_count(shape) * size_of(dtype);
       std::shared_ptr<std::byte> lent;
-      for (size_t k = 0; bytes >= kLeastLentBytes && !lent && k < frame.buffers.size(); ++k) {
+      for (size_t k = 0; bytes >= kMinLentBytes && !lent && k < frame.buffers.size(); ++k) {
         lent = frame.buffers[k].lend(data, bytes);
       }
       outputs.push_back(lent ? Tensor(dtype, shape, lent) : Tensor::copy_of(dtype, shape, data));

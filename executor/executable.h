@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "executor/frame.h"
-#include "executor/pipeline.h"
+#include "executor/runtime/frame.h"
+#include "executor/passes/pipeline.h"
 #include "kernels/registry.h"
 #include "pir/program.h"
 

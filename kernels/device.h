@@ -88,7 +88,7 @@ class Device {
   virtual std::shared_ptr<std::byte> upload(const Tensor& tensor) const = 0;
 
   /// If not, the counters and conditions of branches and loops are left on the host, which steers them all.
-  virtual bool steers_flow() const { return true; }
+  virtual bool runs_control_flow() const { return true; }
   /// Those of this machine. Fails as `require` does.
   virtual std::vector<Processor> processors() const {
     require();

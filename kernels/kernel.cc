@@ -42,7 +42,7 @@ Site site_of(const Operation& call) {
 
 void about_op(const Operation& op, const std::function<void()>& body) {
   if (op.origin().empty() || !op.parent() || !op.parent()->has(Trait::Sealed)) return body();
-  at_place([&] { return "fused with " + op.origin(); }, body);
+  with_location([&] { return "fused with " + op.origin(); }, body);
 }
 
 Signature signature_of(const Site& site, std::vector<Facts> inputs) {

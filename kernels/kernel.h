@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "kernels/limits.h"
+#include "support/limits.h"
 #include "pir/element_reader.h"
 #include "pir/operation.h"
 

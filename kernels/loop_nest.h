@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "pir/tensor.h"
+#include "support/tensor.h"
 
 namespace pirogue {
 

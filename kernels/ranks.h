@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pir/tensor.h"
+#include "support/tensor.h"
 
 namespace pirogue {
 

@@ -5,7 +5,7 @@
 #include "dialects/tensor/slice_range.h"
 #include "dialects/tensor/tensor.h"
 #include "kernels/loop_nest.h"
-#include "pir/text.h"
+#include "support/text.h"
 
 namespace pirogue {
 

@@ -2,7 +2,7 @@
 
 #include <variant>
 
-#include "pir/text.h"
+#include "support/text.h"
 
 namespace pirogue {
 namespace {

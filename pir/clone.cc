@@ -6,7 +6,7 @@
 #include "pir/inference.h"
 #include "pir/parser.h"
 #include "pir/printer.h"
-#include "pir/text.h"
+#include "support/text.h"
 
 namespace pirogue {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "pir/text.h"
+#include "support/text.h"
 
 namespace pirogue {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "pir/error.h"
+#include "support/error.h"
 
 namespace pirogue {
 

@@ -3,7 +3,7 @@
 #include <cctype>
 
 #include "pir/program.h"
-#include "pir/text.h"
+#include "support/text.h"
 
 namespace pirogue {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "pir/error.h"
+#include "support/error.h"
 
 namespace pirogue {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "pir/context.h"
-#include "pir/text.h"
+#include "support/text.h"
 
 namespace pirogue {
 namespace {
@@ -132,7 +132,7 @@ void Operation::set_attr(std::string_view name, const Attribute& value) {
   if (position == attrs_.size()) fail("has no attribute {}", quote(name));
   // Most attributes of a copy are the defaults, which are interned already.
   if (value && value.identity() == attrs_[position].identity()) return;
-  attrs_[position] = at_place([&] { return fmt::format("attribute {}", name); },
+  attrs_[position] = with_location([&] { return fmt::format("attribute {}", name); },
                               [&] { return context().intern(value.converted_to(def_.attrs[position].kind)); });
 }
 

@@ -7,7 +7,7 @@
 #include "pir/inference.h"
 #include "pir/op_limit.h"
 #include "pir/printer.h"
-#include "pir/text.h"
+#include "support/text.h"
 #include "pir/verifier.h"
 
 namespace pirogue {
@@ -130,7 +130,7 @@ class Parser {
         attributes.push_back({names.back(), literals_.attribute()});
       });
     }
-    return at_place(def.name, [&]() -> Operation& { return Builder(block).start(def.name, operands, attributes); });
+    return with_location(def.name, [&]() -> Operation& { return Builder(block).start(def.name, operands, attributes); });
   }
 
   void parse_op(Block& block, int depth) {
@@ -149,7 +149,7 @@ class Parser {
       in_.expect(op.def().regions[i]);
       parse_region(op.region(i), depth + 1);
     }
-    at_place(op.name(), [&] {
+    with_location(op.name(), [&] {
       const std::vector<Facts> inferred = infer(op);
       for (size_t i = 0; !has_types && i < inferred.size(); ++i) op.add_result(inferred[i]);
       verify_results(op, inferred);
@@ -190,7 +190,7 @@ Tensor absent_weight(const std::string& /*key*/, const Type& type) {
 
 Program parse(Context& context, std::string_view text, const WeightSource& weights) {
   Scanner in(text);
-  Program program = at_place([&] { return fmt::format("line {}", in.line()); },
+  Program program = with_location([&] { return fmt::format("line {}", in.line()); },
                              [&] { return Parser(context, in, weights).parse_program(); });
   verify(program);
   return program;

@@ -13,7 +13,7 @@ PassManager::PassManager(const Context& context, const Strings& names) {
 void PassManager::run(Program& program) const {
   for (const PassDef* pass : passes_) {
     pass->run(program);
-    if (verify_each_) at_place("after the pass " + pass->name, [&] { verify(program); });
+    if (verify_each_) with_location("after the pass " + pass->name, [&] { verify(program); });
   }
 }
 

@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "pir/text.h"
+#include "support/text.h"
 
 namespace pirogue {
 namespace {

@@ -3,7 +3,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "pir/text.h"
+#include "support/text.h"
 
 namespace pirogue {
 

@@ -32,7 +32,7 @@ bool sweep(Block& block, const Pattern& pattern) {
       for (const auto& region : op->regions()) changed |= sweep(*region, pattern);
     }
     Rewriter rewriter(*op);
-    changed |= at_place(op->describe(), [&] { return pattern(rewriter, *op); });
+    changed |= with_location(op->describe(), [&] { return pattern(rewriter, *op); });
   }
   return changed;
 }

@@ -4,7 +4,7 @@
 #include <cctype>
 #include <charconv>
 
-#include "pir/text.h"
+#include "support/text.h"
 
 namespace pirogue {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "pir/dim.h"
-#include "pir/tensor.h"
+#include "support/tensor.h"
 
 namespace pirogue {
 

@@ -3,7 +3,7 @@
 #include <unordered_set>
 
 #include "pir/inference.h"
-#include "pir/text.h"
+#include "support/text.h"
 
 namespace pirogue {
 namespace {
@@ -22,9 +22,9 @@ void verify_block(const Block& block, Scope& visible) {
   visible.insert(block.arguments().begin(), block.arguments().end());
   for (const Operation& op : block) {
     const auto place = [&] { return op.describe(); };
-    at_place(place, [&] { verify_op(op, visible); });
+    with_location(place, [&] { verify_op(op, visible); });
     for (const auto& region : op.regions()) verify_block(*region, visible);
-    at_place(place, [&] { verify_results(op, infer(op)); });
+    with_location(place, [&] { verify_results(op, infer(op)); });
     visible.insert(op.results().begin(), op.results().end());
   }
   for (const Value* argument : block.arguments()) visible.erase(argument);

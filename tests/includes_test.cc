@@ -7,7 +7,7 @@
 #include <map>
 
 #include "pir/attribute.h"
-#include "pir/files.h"
+#include "support/files.h"
 
 namespace pirogue::test {
 namespace {
@@ -103,7 +103,7 @@ TEST(Includes, AreFoundAndJudged) {
   EXPECT_THAT(includes_where([](const Include& include) { return include.header == "pir/dim.h"; }),
               testing::Contains("pir/dim.cc includes pir/dim.h"));
   EXPECT_TRUE(goes_upwards({"pir/dim.cc", "dialects/cf/cf.h", true}));
-  EXPECT_TRUE(reaches_into_a_back_end({"executor/dot.cc", "kernels/llvm/jit.h", true}));
+  EXPECT_TRUE(reaches_into_a_back_end({"executor/analysis/dot.cc", "kernels/llvm/jit/jit.h", true}));
   EXPECT_TRUE(leaks_a_vendor({"kernels/kernel.h", "llvm/IR/Module.h", false}));
 }
 

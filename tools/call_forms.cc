@@ -1,7 +1,7 @@
 #include "tools/call_forms.h"
 
 #include "dialects/cf/defaults.h"
-#include "pir/text.h"
+#include "support/text.h"
 #include "translator/paddle/input_types.h"
 
 namespace pirogue {
@@ -41,7 +41,7 @@ void CallForms::about(const CallForm& form, const std::function<void()>& body) c
     return fmt::format("input {} has rank {}, where the model declares {}", quote(entry.first), entry.second,
                        bracketed(inputs_.at(entry.first).declared.value()));
   };
-  form.ranks.empty() ? body() : at_place([&] { return join(form.ranks, describe); }, body);
+  form.ranks.empty() ? body() : with_location([&] { return join(form.ranks, describe); }, body);
 }
 
 Program specialised(const Program& source, const CallForm& form) {

@@ -13,12 +13,12 @@
 #include "dialects/kernel/kernel.h"
 #include "dialects/paddle/paddle.h"
 #include "dialects/tensor/tensor.h"
-#include "executor/pipeline.h"
-#include "kernels/fork.h"
+#include "executor/passes/pipeline.h"
+#include "support/fork.h"
 #include "kernels/ranks.h"
 #include "kernels/reference/reference.h"
 #include "pir/pass_manager.h"
-#include "pir/text.h"
+#include "support/text.h"
 #include "tools/plugin_loader.h"
 
 namespace pirogue {

@@ -31,7 +31,7 @@ void check_library(std::string_view bytes) {
 // A library is never unloaded: its threads and static objects may outlive the engine.
 void load_plugin(const Path& path, Context& context, KernelRegistry& registry) {
   const FileBytes content(path);
-  at_place(path.string(), [&] {
+  with_location(path.string(), [&] {
     check_library(content.view());
     void* library = dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL);
     if (!library) fail("cannot be loaded: {}", dlerror());

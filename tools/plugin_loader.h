@@ -2,7 +2,7 @@
 
 #include "kernels/registry.h"
 #include "pir/context.h"
-#include "pir/files.h"
+#include "support/files.h"
 
 namespace pirogue {
 

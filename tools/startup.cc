@@ -9,7 +9,7 @@ NamedTensors run_startup(const Path& path, int64_t seed, const std::vector<Path>
   // It runs once, and each machine should begin alike.
   Engine engine({.backends = Strings{}, .plugins = plugins});
   Program program = load(engine.context(), path, {.initial = NamedTensors(), .seed = seed});
-  return at_place(path.string(), [&] {
+  return with_location(path.string(), [&] {
     if (!program.inputs().empty()) fail("this is not a startup program: it has inputs");
     const Executable startup(std::move(program), engine.registry(), {.optimize = false});
     startup.run({});

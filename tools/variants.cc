@@ -8,7 +8,7 @@ namespace pirogue {
 namespace {
 
 /// Each may hold packed weights of its own.
-constexpr size_t kMostVariants = 8;
+constexpr size_t kMaxVariants = 8;
 
 /// A variant may have more variables or fewer: a default can rule out the only branch that draws random numbers.
 void hand_over(NamedTensors state, const Executable& to) {
@@ -95,7 +95,7 @@ std::shared_ptr<const Variants::Variant> Variants::variant_for(const CallForm& f
     usual_.trim();
   });
   others_.push_front(std::make_shared<Variant>(*this, form, state));
-  if (others_.size() > kMostVariants) others_.pop_back();
+  if (others_.size() > kMaxVariants) others_.pop_back();
   return others_.front();
 }
 

@@ -4,8 +4,8 @@
 #include <mutex>
 
 #include "executor/executable.h"
-#include "kernels/fork.h"
-#include "pir/memory.h"
+#include "support/fork.h"
+#include "support/memory.h"
 #include "tools/call_forms.h"
 #include "tools/engine.h"
 

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "pir/error.h"
+#include "support/error.h"
 
 namespace pirogue {
 

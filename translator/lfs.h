@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "pir/error.h"
+#include "support/error.h"
 
 namespace pirogue {
 

@@ -6,7 +6,7 @@
 #include "dialects/cf/defaults.h"
 #include "pir/clone.h"
 #include "pir/parser.h"
-#include "pir/text.h"
+#include "support/text.h"
 #include "translator/json/reader.h"
 #include "translator/legacy/reader.h"
 #include "translator/lfs.h"
@@ -82,18 +82,18 @@ void pin_shapes(Program& program, const std::map<std::string, Shape>& shapes) {
 
 void adapt(Program& program, const Path& file, const LoadOptions& options) {
   if (!options.shapes.empty()) pin_shapes(program, options.shapes);
-  if (options.gradients) at_place(file.string(), [&] { autodiff::add_gradients(program, *options.gradients); });
+  if (options.gradients) with_location(file.string(), [&] { autodiff::add_gradients(program, *options.gradients); });
 }
 
 SourceModel read(Context& context, const Path& file, std::string_view bytes, const LoadOptions& options) {
-  SourceModel model = at_place(file.string(), [&] {
+  SourceModel model = with_location(file.string(), [&] {
     if (looks_like_program_text(bytes)) return pir_file::read(context, file, bytes, options);
     if (json::looks_like_program(bytes)) return json::read(context, file, bytes, options);
     if (onnx::looks_like_model(bytes)) return onnx::read(context, file, bytes, options);
     if (legacy::looks_like_program(bytes)) return legacy::read(context, file, bytes, options);
     fail_as_other_file(bytes);
   });
-  at_place(file.string(), [&] { separate_defaults(model); });
+  with_location(file.string(), [&] { separate_defaults(model); });
   if (model.program) adapt(*model.program, file, options);
   if (model.with_defaults) adapt(*model.with_defaults, file, options);
   return model;

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "pir/files.h"
+#include "support/files.h"
 #include "pir/op_limit.h"
 #include "pir/program.h"
 

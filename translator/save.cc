@@ -1,6 +1,6 @@
 #include "translator/save.h"
 
-#include "dialects/paddle/transforms/restate.h"
+#include "dialects/paddle/export/restate.h"
 #include "pir/clone.h"
 #include "translator/dropped_checks.h"
 #include "translator/json/writer.h"
@@ -28,7 +28,7 @@ Strings save(const Program& program, const Path& path, const std::optional<Path>
     fail("cannot write {}: the name must end in .pir, .pdmodel, .json or .onnx", path.string());
   }
   Weights weights;
-  const std::string bytes = at_place(fmt::format("cannot write {} for Paddle {}", path.string(), is_json ? 3 : 2), [&] {
+  const std::string bytes = with_location(fmt::format("cannot write {} for Paddle {}", path.string(), is_json ? 3 : 2), [&] {
     Program restated = clone(program);
     paddle::restate(restated, is_json ? paddle::Era::Paddle3 : paddle::Era::Paddle2);
     settle_ranks(restated);

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "pir/files.h"
+#include "support/files.h"
 #include "pir/program.h"
 
 namespace pirogue {

@@ -49,7 +49,7 @@ class Expander {
     if (!op.def().expand) fail("{} has no gradient", op.describe());
     Builder b(op);
     const Operation* before = op.previous();
-    Values results = at_place(op.describe(), [&] { return op.def().expand(b, op); });
+    Values results = with_location(op.describe(), [&] { return op.def().expand(b, op); });
     const Values read = values_read(op);
     for (auto result = results.begin(); result != results.end(); ++result) {
       const bool is_shared =
@@ -72,7 +72,7 @@ class Expander {
   }
 
   void answer(Operation& op) {
-    const Activity activity = at_place(op.describe(), [&] { return activity_of(op); });
+    const Activity activity = with_location(op.describe(), [&] { return activity_of(op); });
     const Request request(op);
     // The forward ops gain others before and after them, so a marker says where the backward ones begin.
     Builder b(op);

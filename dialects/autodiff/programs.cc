@@ -13,7 +13,7 @@
 #include "pir/cleanup.h"
 #include "pir/clone.h"
 #include "pir/pass_manager.h"
-#include "pir/text.h"
+#include "support/text.h"
 #include "pir/walk.h"
 
 namespace pirogue::autodiff {

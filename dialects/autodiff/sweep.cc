@@ -74,7 +74,7 @@ void Sweep::pass(Operation& op) {
   if (std::ranges::none_of(op.results(), [&](const Value* result) { return sums_.contains(result); })) return;
   const std::string origin = "the gradient of " + op.describe();
   b_.set_origin(origin);
-  at_place(origin, [&] {
+  with_location(origin, [&] {
     if (op.has(Trait::Branch)) return pass_branch(op);
     if (op.has(Trait::Loop)) return pass_loop(op);
     cf::reads_list(op) ? pass_list_op(op) : pass_plain(op);

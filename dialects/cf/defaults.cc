@@ -5,7 +5,7 @@
 #include "dialects/cf/transforms/refine_types.h"
 #include "pir/builder.h"
 #include "pir/inference.h"
-#include "pir/text.h"
+#include "support/text.h"
 
 namespace pirogue::cf {
 namespace {

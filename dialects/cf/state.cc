@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "pir/inference.h"
-#include "pir/text.h"
+#include "support/text.h"
 
 namespace pirogue::cf {
 namespace {
@@ -57,7 +57,7 @@ void set_initial_state(Program& program, const NamedTensors& values) {
     const auto given = values.find(name);
     if (given == values.end()) continue;
     const Type& type = variable->result()->type();
-    variable->set_attr("value", at_place(quote(name), [&] { return restored_as(type, given->second); }));
+    variable->set_attr("value", with_location(quote(name), [&] { return restored_as(type, given->second); }));
   }
 }
 

@@ -6,9 +6,9 @@
 
 #include "dialects/expr/approximations.h"
 #include "dialects/expr/expr.h"
-#include "dialects/expr/ops.h"
+#include "dialects/expr/definitions.h"
 #include "pir/rewriter.h"
-#include "pir/text.h"
+#include "support/text.h"
 
 namespace pirogue::expr {
 namespace {
@@ -72,7 +72,7 @@ void infer_bitcast(Inference& c) {
 void infer_splat(Inference& c) {
   const Type type = common_operand_type(c, 0);
   const int64_t lanes = c.attr("lanes").as_int();
-  if (!type.is_scalar() || lanes < 1 || lanes > kMostLanes) fail("cannot spread {} over {} lanes", type, lanes);
+  if (!type.is_scalar() || lanes < 1 || lanes > kMaxLanes) fail("cannot spread {} over {} lanes", type, lanes);
   c.add_result(lane_type(type.dtype(), lanes));
 }
 
@@ -116,7 +116,7 @@ const Type& lanes_operand(const Inference& c, size_t index) {
   const Type& type = c.operand(index).type;
   const auto shape = type.static_shape();
   const bool is_vector =
-      type.is_tensor() && shape && shape->size() == 1 && shape->front() >= 1 && shape->front() <= kMostLanes;
+      type.is_tensor() && shape && shape->size() == 1 && shape->front() >= 1 && shape->front() <= kMaxLanes;
   if (!type.is_scalar() && !is_vector) fail("operand {} must be a scalar or a vector, found {}", index, type);
   return type;
 }

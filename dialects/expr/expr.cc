@@ -1,11 +1,11 @@
 #include "dialects/expr/expr.h"
 
-#include "dialects/expr/ops.h"
+#include "dialects/expr/definitions.h"
 #include "dialects/expr/scalar.h"
 #include "dialects/expr/transforms/legalize.h"
 #include "dialects/expr/transforms/simplify.h"
 #include "pir/program.h"
-#include "pir/text.h"
+#include "support/text.h"
 
 namespace pirogue::expr {
 

@@ -13,7 +13,7 @@ namespace pirogue::expr {
 
 Dialect dialect();
 
-inline constexpr int64_t kMostLanes = 256;
+inline constexpr int64_t kMaxLanes = 256;
 
 /// Zero for a scalar.
 int64_t lanes_of(const Value* value);

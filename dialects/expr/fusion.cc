@@ -10,9 +10,9 @@ namespace pirogue::expr {
 namespace {
 
 // These bound the time to compile one kernel, and the registers that it needs.
-constexpr size_t kMostOps = 48, kMostOperands = 8, kMostPlaces = 4, kMostCopies = 2 * kMostOps;
+constexpr size_t kMaxOpCount = 48, kMaxOperands = 8, kMaxPlaces = 4, kMaxCopies = 2 * kMaxOpCount;
 /// The readers of a value that has more are not searched for siblings, which would take time in their square.
-constexpr size_t kMostSiblings = 64;
+constexpr size_t kMaxSiblings = 64;
 /// Moving so few elements is not worth generating code for.
 constexpr int64_t kFewElements = 16;
 
@@ -23,7 +23,7 @@ bool is_known(const Value* sizes) {
 
 bool is_fusible_movement(const Operation& op) {
   const Type& type = op.result()->type();
-  if (!type.has_rank() || provably_less(product(type.dims()), kFewElements) || op.operands().size() > kMostOperands) {
+  if (!type.has_rank() || provably_less(product(type.dims()), kFewElements) || op.operands().size() > kMaxOperands) {
     return false;
   }
   for (size_t i = 0; i < op.operands().size(); ++i) {
@@ -98,7 +98,7 @@ class Grower {
   }
 
   Fusion grow() && {
-    while (!candidates_.empty() && fusion_.ops.size() < kMostOps) {
+    while (!candidates_.empty() && fusion_.ops.size() < kMaxOpCount) {
       const Operation& op = *candidates_.extract(std::prev(candidates_.end())).mapped();
       if (const auto reads = reads_of(op); reads && may_join(op, *reads)) admit(op, *reads);
     }
@@ -192,7 +192,7 @@ class Grower {
   }
 
   bool may_join(const Operation& op, const Reads& reads) const {
-    if (reads.places.empty() || copies_ + reads.places.size() > kMostCopies || is_overtaken(op)) return false;
+    if (reads.places.empty() || copies_ + reads.places.size() > kMaxCopies || is_overtaken(op)) return false;
     const bool is_aligned = reads.places == std::set{kAligned};
     if (reads.is_output && (!is_aligned || op.has(Trait::View))) return false;
     if (shrinks(op)) {
@@ -201,7 +201,7 @@ class Grower {
     }
     // A view costs nothing outside.
     if (op.has(Trait::View) && !is_candidate(op.operand(0)->producer())) return false;
-    return is_free_to_repeat(op) ? reads.places.size() <= kMostPlaces : reads.places.size() == 1 && !reads.repeats;
+    return is_free_to_repeat(op) ? reads.places.size() <= kMaxPlaces : reads.places.size() == 1 && !reads.repeats;
   }
 
   bool is_candidate(const Operation* op) const {
@@ -226,7 +226,7 @@ class Grower {
     for (const Value* operand : op.operands()) {
       if (operand->constant()) continue;
       consider(operand->producer());
-      if (operand->uses().size() > kMostSiblings) continue;
+      if (operand->uses().size() > kMaxSiblings) continue;
       for (const Use& use : operand->uses()) consider(use.user);
     }
   }

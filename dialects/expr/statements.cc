@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "dialects/expr/expr.h"
-#include "dialects/expr/ops.h"
+#include "dialects/expr/definitions.h"
 #include "pir/rewriter.h"
 
 namespace pirogue::expr {

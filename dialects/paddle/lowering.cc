@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "dialects/cf/cf.h"
-#include "pir/text.h"
+#include "support/text.h"
 
 namespace pirogue::paddle {
 namespace {

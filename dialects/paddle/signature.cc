@@ -135,7 +135,7 @@ std::vector<Signature> signatures_of(const Row& row, Era era) {
   std::vector<Signature> signatures;
   for (const std::string_view one : text.empty() ? Words{""} : split(text, " or ")) {
     signatures.push_back(
-        at_place([&] { return fmt::format("the spelling of {}", row.type); }, [&] { return parse(row, one, era); }));
+        with_location([&] { return fmt::format("the spelling of {}", row.type); }, [&] { return parse(row, one, era); }));
   }
   return signatures;
 }

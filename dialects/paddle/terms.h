@@ -16,7 +16,7 @@ using tensor::values_of;
 inline Term term(Lowering& l, std::string_view slot) { return {l, l.input(slot)}; }
 
 inline Term term(Lowering& l, std::string_view slot, int64_t rank) {
-  return at_place(slot, [&] { return term(l, slot).with_rank(rank); });
+  return with_location(slot, [&] { return term(l, slot).with_rank(rank); });
 }
 
 inline std::optional<Term> optional_term(Lowering& l, std::string_view slot) {

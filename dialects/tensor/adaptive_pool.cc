@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "dialects/tensor/ops.h"
+#include "dialects/tensor/definitions.h"
 #include "dialects/tensor/plain_forms.h"
 #include "dialects/tensor/window.h"
 

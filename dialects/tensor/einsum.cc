@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "pir/text.h"
+#include "support/text.h"
 
 namespace pirogue::tensor {
 namespace {

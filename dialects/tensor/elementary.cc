@@ -43,6 +43,6 @@ Term sign(const Term& x) {
   return is_float(x.dtype()) ? select(is_nan(x), x, result) : result;
 }
 
-Term smooth_ramp(const Term& x) { return max(x, 0) + exp(-abs(x)).apply("log1p"); }
+Term softplus(const Term& x) { return max(x, 0) + exp(-abs(x)).apply("log1p"); }
 
 }  // namespace pirogue::tensor

@@ -16,6 +16,6 @@ Term acosh(const Term& x);
 Term atanh(const Term& x);
 Term sign(const Term& x);
 /// log(1 + exp(x)), in a form that cannot overflow.
-Term smooth_ramp(const Term& x);
+Term softplus(const Term& x);
 
 }  // namespace pirogue::tensor

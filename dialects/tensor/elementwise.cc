@@ -4,7 +4,7 @@
 
 #include "dialects/expr/expr.h"
 #include "dialects/tensor/elementwise_table.h"
-#include "dialects/tensor/ops.h"
+#include "dialects/tensor/definitions.h"
 #include "dialects/tensor/wrapping.h"
 
 namespace pirogue::tensor {

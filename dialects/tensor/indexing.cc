@@ -1,7 +1,7 @@
 // Ops that read or write the elements that indices name.
 
 #include "dialects/expr/expr.h"
-#include "dialects/tensor/ops.h"
+#include "dialects/tensor/definitions.h"
 #include "dialects/tensor/slice_range.h"
 #include "pir/element_reader.h"
 

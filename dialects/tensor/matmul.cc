@@ -1,7 +1,7 @@
 #include "dialects/tensor/matmul.h"
 
 #include "dialects/expr/expr.h"
-#include "dialects/tensor/ops.h"
+#include "dialects/tensor/definitions.h"
 
 namespace pirogue::tensor {
 namespace {

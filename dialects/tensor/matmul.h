@@ -5,7 +5,7 @@
 namespace pirogue::tensor {
 
 /// A longer sum in f32 drifts unless it is taken in blocks.
-inline constexpr int64_t kMostUnblockedDepth = 1 << 16;
+inline constexpr int64_t kMaxUnblockedDepth = 1 << 16;
 
 /// A `tensor.matmul` as a batch of (rows x depth) by (depth x columns) products.
 struct MatmulShape {

@@ -4,7 +4,7 @@
 
 #include "dialects/expr/expr.h"
 #include "dialects/expr/scalar.h"
-#include "dialects/tensor/ops.h"
+#include "dialects/tensor/definitions.h"
 #include "pir/element_reader.h"
 
 namespace pirogue::tensor {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "dialects/tensor/ops.h"
+#include "dialects/tensor/definitions.h"
 
 /// Checks for ops whose operands have fixed ranks.
 namespace pirogue::tensor {

@@ -1,6 +1,6 @@
 // Ops that count, rank and search.
 
-#include "dialects/tensor/ops.h"
+#include "dialects/tensor/definitions.h"
 
 namespace pirogue::tensor {
 namespace {

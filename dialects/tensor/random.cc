@@ -1,4 +1,4 @@
-#include "dialects/tensor/ops.h"
+#include "dialects/tensor/definitions.h"
 
 namespace pirogue::tensor {
 namespace {

@@ -1,6 +1,6 @@
 // Reductions, and the normalisations that are made of them.
 
-#include "dialects/tensor/ops.h"
+#include "dialects/tensor/definitions.h"
 
 namespace pirogue::tensor {
 namespace {

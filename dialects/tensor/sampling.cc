@@ -9,8 +9,8 @@
 namespace pirogue::tensor {
 namespace {
 
-constexpr int64_t kMostSampledAxes = 4;
-constexpr int64_t kMostBins = 1 << 16;
+constexpr int64_t kMaxSampledAxes = 4;
+constexpr int64_t kMaxBins = 1 << 16;
 
 void infer_resize(Inference& c) {
   const Type& x = c.tensor(0);
@@ -94,7 +94,7 @@ void infer_sample(Inference& c) {
   const DType dtype = same_dtype(c, 0, 2);
   const Type &x = c.tensor(0), &points = c.tensor(1);
   if (!x.has_rank() || !points.has_rank()) return c.add_result(Type::unranked(dtype));
-  if (x.rank() < 2 || x.rank() > kMostSampledAxes + 1 || provably_different(points.dim(-1), x.rank() - 1)) {
+  if (x.rank() < 2 || x.rank() > kMaxSampledAxes + 1 || provably_different(points.dim(-1), x.rank() - 1)) {
     fail("cannot sample {} at the points {}", x, points);
   }
   Dims dims = points.dims();
@@ -114,8 +114,8 @@ void infer_box_pool(Inference& c) {
   const Dim count = dims_fitting(c, 1, dtype, {any, 4})[0];
   dims_fitting(c, 2, DType::I64, {count});
   const Ints& bins = c.attr("bins").as_ints();
-  if (bins.size() != 2 || std::min(bins[0], bins[1]) < 1 || std::max(bins[0], bins[1]) > kMostBins) {
-    fail("bins must be 2 values from 1 to {}, found {}", kMostBins, bracketed(bins));
+  if (bins.size() != 2 || std::min(bins[0], bins[1]) < 1 || std::max(bins[0], bins[1]) > kMaxBins) {
+    fail("bins must be 2 values from 1 to {}, found {}", kMaxBins, bracketed(bins));
   }
   c.add_result(Type::tensor(dtype, {count, bins[0], bins[1], x[3]}));
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "dialects/tensor/ops.h"
+#include "dialects/tensor/definitions.h"
 
 namespace pirogue::tensor {
 namespace {

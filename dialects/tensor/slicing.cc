@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "dialects/expr/scalar.h"
-#include "dialects/tensor/ops.h"
+#include "dialects/tensor/definitions.h"
 #include "dialects/tensor/plain_forms.h"
 #include "dialects/tensor/slice_range.h"
 #include "pir/element_reader.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "dialects/expr/statements.h"
-#include "dialects/tensor/ops.h"
+#include "dialects/tensor/definitions.h"
 #include "pir/element_reader.h"
 
 namespace pirogue::tensor {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "dialects/tensor/ops.h"
+#include "dialects/tensor/definitions.h"
 
 namespace pirogue::tensor {
 namespace {

@@ -1,6 +1,6 @@
 // Convolutions and pooling, and their gradients.
 
-#include "dialects/tensor/ops.h"
+#include "dialects/tensor/definitions.h"
 #include "dialects/tensor/window.h"
 
 namespace pirogue::tensor {

@@ -42,8 +42,8 @@ std::optional<Dims> unwrapped_elements(const Facts& facts) {
 
 bool holds_plain_sizes(const Value* x) {
   // Exporters take a few steps from a shape to its use.
-  constexpr int kMostSteps = 8;
-  for (int step = 0; step < kMostSteps && x->producer(); ++step) {
+  constexpr int kMaxSteps = 8;
+  for (int step = 0; step < kMaxSteps && x->producer(); ++step) {
     const Operation& op = *x->producer();
     if (op.is("tensor.shape")) return true;
     if (!op.has(Trait::View) && !op.is("tensor.cast") && !op.is("tensor.slice") && !op.is("tensor.gather")) break;

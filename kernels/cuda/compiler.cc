@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "kernels/disk_cache.h"
+#include "support/disk_cache.h"
 #include "pir/attribute.h"
-#include "pir/text.h"
+#include "support/text.h"
 
 namespace pirogue::cuda {
 namespace {

@@ -7,7 +7,7 @@
 #include "kernels/cuda/kernels.h"
 #include "kernels/cuda/source.h"
 #include "kernels/cuda/strided_copy.h"
-#include "kernels/cuda/tail.h"
+#include "kernels/cuda/epilogue.h"
 #include "kernels/cuda/windows.h"
 #include "kernels/loop_nest.h"
 
@@ -66,7 +66,7 @@ class Convolution {
         is_gradient_(op_.is("tensor.conv_input_gradient")),
         is_transposed_(tensor::is_transposed(op_) != is_gradient_),
         allows_tf32_(allows_tf32),
-        tail_(site) {
+        epilogue_(site) {
     if (const Tensor* filter = site.inputs[1]->constant()) packed_filter_ = upload(with_channels_last(*filter));
   }
 
@@ -74,10 +74,10 @@ class Convolution {
     if (element_count(s.input_shape(0)) == 0) return {};
     const WindowArguments forward = window_arguments(op_, s), window = is_gradient_ ? reversed(forward) : forward;
     const Geometry geometry(window, s.input_shape(0)[0], s.input_shape(1), is_transposed_);
-    Launch launch = !tail_.is_empty() && tail_.fits(s) ? by_cudnn(geometry, s, true) : Launch();
+    Launch launch = !epilogue_.is_empty() && epilogue_.fits(s) ? by_cudnn(geometry, s, true) : Launch();
     if (!launch.run) {
       launch = by_cudnn(geometry, s, false);
-      launch = tail_.after(launch.run ? std::move(launch) : by_own_kernel(window, s), s);
+      launch = epilogue_.after(launch.run ? std::move(launch) : by_own_kernel(window, s), s);
     }
     return launch.run ? with_packed_filter(std::move(launch), s) : Launch();
   }
@@ -85,29 +85,29 @@ class Convolution {
  private:
   /// cuDNN's ready-made fused engines take one order of ops: convolution, residual, bias. Where there
   /// is no residual, the output stands in for it, scaled by zero, and is then not read.
-  CudnnPlan plan(const Geometry& g, const Signature& s, bool with_tail) const {
+  CudnnPlan plan(const Geometry& g, const Signature& s, bool with_epilogue) const {
     CudnnGraph graph(Queue::of(s), s.output_dtype());
     const auto x = graph.stored(g.input), filter = graph.stored(g.filter), y = graph.stored(g.output);
-    const auto product = with_tail ? graph.inner(g.output) : y;
+    const auto product = with_epilogue ? graph.inner(g.output) : y;
     is_transposed_ ? graph.convolve_transposed(g.sliding, x, filter, product)
                    : graph.convolve(g.sliding, x, filter, product);
-    if (!with_tail) return graph.plan(allows_tf32_);
+    if (!with_epilogue) return graph.plan(allows_tf32_);
 
     const auto with_residual = graph.inner(g.output);
-    graph.add(product, graph.stored(g.output), tail_.residual() ? 1 : 0, with_residual);
+    graph.add(product, graph.stored(g.output), epilogue_.residual() ? 1 : 0, with_residual);
     Shape channels(g.output.size(), 1);
     channels[1] = g.output[1];
     graph.add(with_residual, graph.stored(channels), 1, y);
     return graph.plan(allows_tf32_);
   }
 
-  Launch by_cudnn(const Geometry& geometry, const Signature& s, bool with_tail) const {
-    const CudnnPlan found = unless_unsupported([&] { return plan(geometry, s, with_tail); });
+  Launch by_cudnn(const Geometry& geometry, const Signature& s, bool with_epilogue) const {
+    const CudnnPlan found = unless_unsupported([&] { return plan(geometry, s, with_epilogue); });
     if (!found.task) return {};
     const auto run = [=, this, &queue = Queue::of(s)](const Call& call) {
       Words words = words_of(call.inputs[0], call.inputs[1], call.outputs[0]);
-      if (with_tail) append_words(words, tail_.residual() ? call.inputs[*tail_.residual()] : call.outputs[0]);
-      if (with_tail) append_words(words, call.inputs[*tail_.bias()]);
+      if (with_epilogue) append_words(words, epilogue_.residual() ? call.inputs[*epilogue_.residual()] : call.outputs[0]);
+      if (with_epilogue) append_words(words, call.inputs[*epilogue_.bias()]);
       append_words(words, call.scratch);
       queue.add(found.task, std::move(words));
     };
@@ -140,7 +140,7 @@ class Convolution {
 
   const Operation& op_;
   bool is_gradient_, is_transposed_, allows_tf32_;
-  Tail tail_;
+  Epilogue epilogue_;
   std::shared_ptr<std::byte> packed_filter_;
 };
 
@@ -208,7 +208,7 @@ Kernels convolution_kernels(const KernelOptions& options) {
                      .dtypes = {DType::F16, DType::BF16, DType::F32},
                      .compile = options.allows_tf32 ? compile_convolution<true> : compile_convolution<false>,
                      .layouts = {std::string(tensor::kChannelsLast)},
-                     .claim = [](Operation& layer) { return Tail::claim(layer, {.needs_bias = true}); },
+                     .claim = [](Operation& layer) { return Epilogue::claim(layer, {.needs_bias = true}); },
                      .reads_on_host = is_constant_filter};
   KernelDef transposed = plain;
   transposed.op = "tensor.conv_transpose";

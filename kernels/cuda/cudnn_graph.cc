@@ -13,7 +13,7 @@ using Descriptor = CudnnGraph::Descriptor;
 
 constexpr int64_t kAlignment = 16, kFirstInnerId = 100;
 /// A plan that wants more is passed over.
-constexpr size_t kMostWorkspaceBytes = size_t{256} << 20;
+constexpr size_t kMaxWorkspaceBytes = size_t{256} << 20;
 
 void check(cudnnStatus_t status) {
   if (status == CUDNN_STATUS_SUCCESS) return;
@@ -293,7 +293,7 @@ CudnnPlan CudnnGraph::plan(bool allows_tf32) const {
     return unless_unsupported([&] {
       if (!is_acceptable(config, allows_tf32 || is_half(dtype_))) return CudnnPlan();
       const auto plan = std::make_shared<Plan>(handle_, parts, config);
-      return plan->workspace_bytes() > kMostWorkspaceBytes ? CudnnPlan() : CudnnPlan{plan, plan->workspace_bytes()};
+      return plan->workspace_bytes() > kMaxWorkspaceBytes ? CudnnPlan() : CudnnPlan{plan, plan->workspace_bytes()};
     });
   };
   const auto offered = [&](cudnnBackendHeurMode_t mode) {

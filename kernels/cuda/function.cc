@@ -6,7 +6,7 @@
 #include "kernels/cuda/arguments.h"
 #include "kernels/cuda/compiler.h"
 #include "kernels/cuda/source.h"
-#include "kernels/shared_by_key.h"
+#include "support/shared_by_key.h"
 
 namespace pirogue::cuda {
 namespace {

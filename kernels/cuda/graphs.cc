@@ -10,10 +10,10 @@ namespace {
 using OwnedGraph = Owned<cudaGraph_t, cudaGraphDestroy>;
 
 /// Fewer are started as soon one by one.
-constexpr size_t kLeastCommands = 3;
+constexpr size_t kMinCommands = 3;
 /// In nodes, with so many more for each graph.
 constexpr size_t kCacheLimit = 1 << 15, kCostOfGraph = 16;
-constexpr size_t kMostSightings = 1 << 14;
+constexpr size_t kMaxSightings = 1 << 14;
 /// To push another graph out. More batches than fit, taking turns, would else be captured on each.
 constexpr int kSightingsWhenFull = 16;
 
@@ -153,7 +153,7 @@ void start_directly(const Commands& commands, cudaStream_t stream, const std::fu
 std::shared_ptr<const Batch> GraphCache::batch_of(Commands commands) {
   const auto batch = std::make_shared<Batch>(Batch{std::move(commands)});
   const bool loops = has_loop(batch->commands);
-  if (!loops && node_count(batch->commands) < kLeastCommands) return batch;
+  if (!loops && node_count(batch->commands) < kMinCommands) return batch;
   const size_t hash = hash_of(batch->commands);
   if (const auto found = by_hash_.find(hash); found != by_hash_.end()) {
     by_recency_.splice(by_recency_.begin(), by_recency_, found->second);
@@ -166,7 +166,7 @@ std::shared_ptr<const Batch> GraphCache::batch_of(Commands commands) {
 }
 
 bool GraphCache::has_earned_graph(size_t hash) {
-  if (sightings_.size() >= kMostSightings) sightings_.clear();
+  if (sightings_.size() >= kMaxSightings) sightings_.clear();
   if (++sightings_[hash] < (is_full_ ? kSightingsWhenFull : 2)) return false;
   sightings_.erase(hash);
   return true;

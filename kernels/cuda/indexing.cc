@@ -63,8 +63,8 @@ Launch one_hot(const Operation& op, const Signature& s, Queue& queue) {
 /// Whether the order of the updates changes the result, and can be fixed: that takes time in the square of their
 /// number.
 bool combines_in_order(const std::string& kind, DType dtype, int64_t picks) {
-  constexpr int64_t kMostPicks = 1 << 15;
-  return is_float(dtype) && (kind == "sum" || kind == "prod") && picks <= kMostPicks;
+  constexpr int64_t kMaxPicks = 1 << 15;
+  return is_float(dtype) && (kind == "sum" || kind == "prod") && picks <= kMaxPicks;
 }
 
 /// The kernel that combines updates with what is there, in order or by atomics.

@@ -10,14 +10,14 @@
 #include "kernels/cuda/handle_pool.h"
 #include "kernels/cuda/kernels.h"
 #include "kernels/cuda/strided_copy.h"
-#include "kernels/cuda/tail.h"
+#include "kernels/cuda/epilogue.h"
 #include "kernels/loop_nest.h"
 
 namespace pirogue::cuda {
 namespace {
 
 /// What NVIDIA advises for its newer GPUs. An algorithm takes only what it needs.
-constexpr uint64_t kMostWorkspaceBytes = uint64_t{32} << 20;
+constexpr uint64_t kMaxWorkspaceBytes = uint64_t{32} << 20;
 constexpr uint64_t kFullAlignment = 256;
 /// A batch may become a grid's z.
 constexpr int64_t kLongestBatch = 65535;
@@ -39,9 +39,9 @@ cudaDataType_t data_type(DType dtype) {
                                 : CUDA_R_64F;
 }
 
-cublasLtEpilogue_t epilogue_of(const Tail& tail) {
-  if (tail.has_gelu()) return tail.bias() ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
-  return tail.bias() ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
+cublasLtEpilogue_t epilogue_of(const Epilogue& epilogue) {
+  if (epilogue.has_gelu()) return epilogue.bias() ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
+  return epilogue.bias() ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
 }
 
 /// One call: a batch of products, whose operands each lie at one stride, which is 0 for one that is shared.
@@ -126,7 +126,7 @@ class Plan : public Task {
     const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t name, auto value) {
       set(cublasLtMatmulPreferenceSetAttribute, preference, name, value);
     };
-    prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMostWorkspaceBytes);
+    prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMaxWorkspaceBytes);
     // The other ways to split a sum round its parts to a half type.
     prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
     for (const auto name : {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
@@ -152,7 +152,7 @@ class Plan : public Task {
 
 class Matmul {
  public:
-  Matmul(const Site& site, bool allows_tf32) : op_(site.root()), allows_tf32_(allows_tf32), tail_(site) {}
+  Matmul(const Site& site, bool allows_tf32) : op_(site.root()), allows_tf32_(allows_tf32), epilogue_(site) {}
 
   Launch prepare(const Signature& s) const {
     tensor::MatmulShape m = tensor::matmul_shape(op_, s.inputs[0].type, s.inputs[1].type);
@@ -161,8 +161,8 @@ class Matmul {
       m.rows = m.rows * product(m.batch);
       m.batch = m.left_batch = m.right_batch = {};
     }
-    const Launch fused = !tail_.is_empty() && tail_.fits(s) ? by_cublaslt(m, s, true) : Launch();
-    return fused.run ? fused : tail_.after(by_cublaslt(m, s, false), s);
+    const Launch fused = !epilogue_.is_empty() && epilogue_.fits(s) ? by_cublaslt(m, s, true) : Launch();
+    return fused.run ? fused : epilogue_.after(by_cublaslt(m, s, false), s);
   }
 
  private:
@@ -174,7 +174,7 @@ class Matmul {
   }
 
   /// Batch axes that no one stride goes through are the host's to loop over.
-  Launch by_cublaslt(const tensor::MatmulShape& m, const Signature& s, bool with_tail) const {
+  Launch by_cublaslt(const tensor::MatmulShape& m, const Signature& s, bool with_epilogue) const {
     const Shape batch = constant_values(m.batch).value();
     const LoopNest nest(batch, {broadcast_strides(constant_values(m.left_batch).value(), batch),
                                 broadcast_strides(constant_values(m.right_batch).value(), batch)});
@@ -194,9 +194,9 @@ class Matmul {
 
     Queue& queue = Queue::of(s);
     const auto plan =
-        std::make_shared<Plan>(queue, p, with_tail ? epilogue_of(tail_) : CUBLASLT_EPILOGUE_DEFAULT, allows_tf32_);
+        std::make_shared<Plan>(queue, p, with_epilogue ? epilogue_of(epilogue_) : CUBLASLT_EPILOGUE_DEFAULT, allows_tf32_);
     if (!plan->has_algorithm()) return {};
-    const auto residual = with_tail ? tail_.residual() : std::nullopt, bias = with_tail ? tail_.bias() : std::nullopt;
+    const auto residual = with_epilogue ? epilogue_.residual() : std::nullopt, bias = with_epilogue ? epilogue_.bias() : std::nullopt;
     const auto run = [=, &queue](const Call& call) {
       for (int64_t item = 0; item < total; item += p.count) {
         const auto matrix = [&](size_t side) {
@@ -214,7 +214,7 @@ class Matmul {
 
   const Operation& op_;
   bool allows_tf32_;
-  Tail tail_;
+  Epilogue epilogue_;
 };
 
 template <bool kAllowsTf32>
@@ -228,7 +228,7 @@ Kernels matmul_kernels(const KernelOptions& options) {
   return {{.op = "tensor.matmul",
            .dtypes = kFloats,
            .compile = options.allows_tf32 ? compile_matmul<true> : compile_matmul<false>,
-           .claim = [](Operation& layer) { return Tail::claim(layer, {.has_gelu = true}); }}};
+           .claim = [](Operation& layer) { return Epilogue::claim(layer, {.has_gelu = true}); }}};
 }
 
 }  // namespace pirogue::cuda

@@ -10,7 +10,7 @@ namespace pirogue::cuda {
 namespace {
 
 /// These two bound how far the host runs ahead of the device.
-constexpr size_t kLongestBatch = 512, kMostInFlight = 64;
+constexpr size_t kLongestBatch = 512, kMaxInFlight = 64;
 /// One thread copies so much sooner than a node of a graph starts.
 constexpr size_t kLargestSmallCopy = 16;
 
@@ -78,7 +78,7 @@ void Queue::add(Command command) {
 
 void Queue::flush() {
   if (is_recording()) fail("the host is needed inside a branch or a loop");
-  if (in_flight_.size() >= kMostInFlight) wait();
+  if (in_flight_.size() >= kMaxInFlight) wait();
   if (!pending_.empty()) {
     const auto batch = graphs_.batch_of(std::exchange(pending_, {}));
     in_flight_.push_back(batch);
@@ -228,7 +228,7 @@ void Queue::loop(const Operation& op, const void* condition, int64_t trips_made,
         copy(each);
         continue;
       }
-      if (next.copy_count == kMostSmallCopies) fail("it has too many carries");
+      if (next.copy_count == kMaxSmallCopies) fail("it has too many carries");
       next.copies[next.copy_count++] = {static_cast<const uint8_t*>(each.from), static_cast<uint8_t*>(each.to),
                                         static_cast<int64_t>(each.bytes)};
     }

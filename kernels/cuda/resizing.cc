@@ -10,7 +10,7 @@ class Resizing : public fused::ResizeAxes {
  public:
   using ResizeAxes::ResizeAxes;
 
-  bool fits() const { return axes.size() <= kMostAxes; }
+  bool fits() const { return axes.size() <= kMaxAxes; }
 
   /// Counts the innermost axis, which is never a resized one, in the widest pieces that it has. Gives their type.
   std::string move_in_pieces(DType dtype) {

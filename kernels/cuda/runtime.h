@@ -5,7 +5,7 @@
 #include <memory>
 #include <type_traits>
 
-#include "pir/tensor.h"
+#include "support/tensor.h"
 
 /// The back ends for NVIDIA's GPUs: cuDNN, cuBLASLt, and kernels that NVRTC compiles.
 namespace pirogue::cuda {

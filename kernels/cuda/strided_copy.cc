@@ -36,7 +36,7 @@ void copy_strided(Stream& stream, size_t element_size, const Shape& shape, const
   if (element_count(shape) == 0) return;
   auto& queue = static_cast<Queue&>(stream);
   const LoopNest nest(shape, {from.strides, to.strides});
-  const int64_t rank = std::min<int64_t>(std::ssize(nest.sizes()), kMostAxes);
+  const int64_t rank = std::min<int64_t>(std::ssize(nest.sizes()), kMaxAxes);
   const int64_t count = element_count(std::span(nest.sizes()).last(rank));
   // Any axes beyond those that a kernel takes are the host's to go through.
   for (int64_t row = 0; row < nest.rows(); row += count / nest.columns()) {

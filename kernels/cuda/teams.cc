@@ -10,7 +10,7 @@ namespace {
 using fused::kBusyBlocks;
 
 /// For each thread, or another block is not worth its share of the final fold.
-constexpr int64_t kLeastTrips = 8;
+constexpr int64_t kMinTrips = 8;
 
 }  // namespace
 
@@ -18,7 +18,7 @@ TeamGrid team_grid(Queue& queue, int64_t rows, int64_t length, bool is_dense_alo
   const int64_t lanes = fused::team_lanes(rows, length, is_dense_along_rows, kBlockThreads);
   TeamGrid result = {grid_for(rows * lanes), {lanes, is_dense_along_rows ? 1 : kBlockThreads / lanes}};
 
-  const int64_t parts = std::min(kBusyBlocks / result.grid.x, length / (lanes * kLeastTrips));
+  const int64_t parts = std::min(kBusyBlocks / result.grid.x, length / (lanes * kMinTrips));
   if (!may_split || parts < 2) return result;
   constexpr size_t kPartials = kBusyBlocks * kBlockThreads;
   auto* memory =

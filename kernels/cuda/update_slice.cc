@@ -45,7 +45,7 @@ Launch update_slice(const Operation& op, const Signature& s, Queue& queue) {
   UpdateArguments a = {.bad_index = queue.signals().fault_of({&op}),
                        .bad_value = queue.signals().fault_of({&op}, fail_value)};
   const int64_t value_count = element_count(s.input_shape(kValue));
-  if (s.input_shape(kWhole).size() > kMostAxes || value_count == 0 || !describe_axes(op, s, a)) return {};
+  if (s.input_shape(kWhole).size() > kMaxAxes || value_count == 0 || !describe_axes(op, s, a)) return {};
   int64_t least_count = 1;
   for (const auto& axis : std::span(a.axes).first(a.rank)) least_count *= axis.bound < 0 ? axis.size : axis.value_size;
   const std::string instance = fmt::format("update_slice<{}, {}, {}>", type_of_size(size_of(s.output_dtype())),

@@ -53,7 +53,7 @@ WindowArguments window_arguments(const Operation& op, const Signature& signature
                        .input_channels = window.input_channels.value(),
                        .output_channels = window.output_channels.value(),
                        .groups = op.has_attr("groups") ? op.attr("groups").as_int() : 1};
-  auto* axis = std::fill_n(a.axes, kMostSpatialAxes - window.axes.size(), WindowArguments::Axis{1, 1, 1, 1, 1, 0});
+  auto* axis = std::fill_n(a.axes, kMaxSpatialAxes - window.axes.size(), WindowArguments::Axis{1, 1, 1, 1, 1, 0});
   for (const tensor::WindowAxis& own : window.axes) {
     *axis++ = {own.input.value(), own.output.value(), own.kernel.value(),
                own.stride,        own.dilation,       own.pad_before.value()};

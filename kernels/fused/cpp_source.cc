@@ -1,7 +1,7 @@
 #include "kernels/fused/cpp_source.h"
 
 #include "dialects/expr/transforms/legalize.h"
-#include "kernels/cpu.h"
+#include "support/target.h"
 #include "kernels/fused/cpu_schedule.h"
 #include "kernels/fused/fused_kernel.h"
 #include "kernels/fused/source_writer.h"

@@ -13,12 +13,12 @@ namespace {
 using expr::Scalar;
 
 /// More would take registers that are better spent on threads.
-constexpr int64_t kMostLanes = 8;
+constexpr int64_t kMaxLanes = 8;
 
 /// So that the widest access fills a vector. One, if the accesses along `loop` are not dense.
 int64_t lanes_along(const Loop& loop, int64_t vector_bytes) {
   if (few_trips(loop) || steps_along(loop).scattered > 0) return 1;
-  int64_t lanes = kMostLanes;
+  int64_t lanes = kMaxLanes;
   walk(loop.body(), [&](const Operation& op) {
     if (!op.is("expr.load") && !op.is("expr.store")) return;
     lanes = std::min(lanes, vector_bytes / static_cast<int64_t>(size_of(op.operand(0)->dtype())));

@@ -7,7 +7,7 @@
 
 #include "dialects/expr/expr.h"
 #include "dialects/kernel/kernel.h"
-#include "pir/text.h"
+#include "support/text.h"
 
 namespace pirogue::fused {
 namespace {

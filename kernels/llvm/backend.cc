@@ -1,7 +1,7 @@
-#include "kernels/llvm/fused_kernel.h"
-#include "kernels/llvm/pool_kernel.h"
-#include "kernels/llvm/products.h"
-#include "kernels/llvm/region_kernel.h"
+#include "kernels/llvm/fusion/fused_kernel.h"
+#include "kernels/llvm/conv/pool_kernel.h"
+#include "kernels/llvm/gemm/products.h"
+#include "kernels/llvm/fusion/region_kernel.h"
 #include "kernels/plugin.h"
 
 void pirogue_register(pirogue::Context& /*context*/, pirogue::KernelRegistry& registry) {

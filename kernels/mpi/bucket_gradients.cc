@@ -65,7 +65,7 @@ class Buckets {
     bucket.means.push_back(&op);
     bucket.bytes += bytes_of(*op.result());
     // Only now, or the bias between two large weights would travel alone.
-    if (bucket.bytes >= kBucketBytes || bucket.means.size() == kMostInBucket) close(bucket);
+    if (bucket.bytes >= kBucketBytes || bucket.means.size() == kMaxInBucket) close(bucket);
   }
 
   std::vector<Ops> take() && {

@@ -41,7 +41,7 @@ void infer_wait(Inference& c) {
 }  // namespace
 
 Dialect dialect() {
-  std::vector<size_t> shapes(kMostInBucket);
+  std::vector<size_t> shapes(kMaxInBucket);
   std::iota(shapes.begin(), shapes.end(), 1);
   return {
       .name = "ranks",
@@ -52,10 +52,10 @@ Dialect dialect() {
                .infer = infer_mean,
                .gradient = mean_gradient},
               // Takes a copy of the gradients, and begins to average it. The result only ties the wait to it.
-              {.name = "ranks.start", .operands = {1, kMostInBucket}, .traits = Trait::Effect, .infer = infer_start},
+              {.name = "ranks.start", .operands = {1, kMaxInBucket}, .traits = Trait::Effect, .infer = infer_start},
               // That result, and the shape of each gradient. Gives their means.
               {.name = "ranks.wait",
-               .operands = {2, kMostInBucket + 1},
+               .operands = {2, kMaxInBucket + 1},
                .size_operands = shapes,
                .attrs = {{"dtype", Attribute::Kind::DType}},
                .traits = Trait::Effect,

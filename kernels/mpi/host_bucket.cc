@@ -2,9 +2,9 @@
 
 #include <numeric>
 
-#include "kernels/halves.h"
+#include "support/halves.h"
 #include "kernels/mpi/job.h"
-#include "kernels/threads.h"
+#include "support/threads.h"
 
 namespace pirogue::mpi {
 namespace {

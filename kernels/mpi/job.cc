@@ -10,14 +10,14 @@
 #include <optional>
 
 #include "kernels/mpi/worker.h"
-#include "kernels/threads.h"
+#include "support/threads.h"
 #include "pir/type.h"
 
 namespace pirogue::mpi {
 namespace {
 
 /// MPI counts in int.
-constexpr int64_t kMostAtOnce = 1 << 30;
+constexpr int64_t kMaxAtOnce = 1 << 30;
 
 void check(int status) {
   if (status == MPI_SUCCESS) return;
@@ -119,9 +119,9 @@ class World : public Job {
 
   void sum(const Tensor& tensor) override {
     MPI_Datatype type = tensor.dtype() == DType::F64 ? MPI_DOUBLE : MPI_FLOAT;
-    for (int64_t first = 0; first < tensor.size(); first += kMostAtOnce) {
+    for (int64_t first = 0; first < tensor.size(); first += kMaxAtOnce) {
       check(MPI_Allreduce(MPI_IN_PLACE, tensor.data() + first * size_of(tensor.dtype()),
-                          std::min(tensor.size() - first, kMostAtOnce), type, MPI_SUM, ranks_));
+                          std::min(tensor.size() - first, kMaxAtOnce), type, MPI_SUM, ranks_));
     }
   }
 
@@ -135,8 +135,8 @@ class World : public Job {
   void broadcast(const NamedTensors& tensors) override {
     for (const auto& [name, tensor] : tensors) {
       const auto exchange = [this, data = tensor.data(), bytes = static_cast<int64_t>(tensor.byte_size())] {
-        for (int64_t first = 0; first < bytes; first += kMostAtOnce) {
-          check(MPI_Bcast(data + first, std::min(bytes - first, kMostAtOnce), MPI_BYTE, 0, ranks_));
+        for (int64_t first = 0; first < bytes; first += kMaxAtOnce) {
+          check(MPI_Bcast(data + first, std::min(bytes - first, kMaxAtOnce), MPI_BYTE, 0, ranks_));
         }
       };
       start(fmt::format("share {}, {}", name, Type::of(tensor)), exchange).get();

@@ -1,9 +1,9 @@
 #include "dialects/tensor/window.h"
-#include "kernels/cpu.h"
+#include "support/target.h"
 #include "kernels/onednn/kernels.h"
 #include "kernels/onednn/primitive.h"
 #include "kernels/onednn/recurrent.h"
-#include "kernels/onednn/tail.h"
+#include "kernels/onednn/epilogue.h"
 #include "kernels/plugin.h"
 
 namespace pirogue::onednn {
@@ -33,11 +33,11 @@ void pirogue_register(pirogue::Context& /*context*/, pirogue::KernelRegistry& re
   const std::vector<std::string> any = {""}, nhwc = {std::string(pirogue::tensor::kChannelsLast)};
   registry.add({.name = "onednn",
                 .priority = 20,
-                .kernels = {{"tensor.conv", floats, compile_convolution, nhwc, Tail::claim},
-                            {"tensor.conv_transpose", floats, compile_convolution, nhwc, Tail::claim},
+                .kernels = {{"tensor.conv", floats, compile_convolution, nhwc, Epilogue::claim},
+                            {"tensor.conv_transpose", floats, compile_convolution, nhwc, Epilogue::claim},
                             {"tensor.conv_input_gradient", floats, compile_input_gradient, nhwc},
                             {"tensor.conv_filter_gradient", floats, compile_filter_gradient, nhwc},
-                            {"tensor.matmul", floats, compile_matmul, any, Tail::claim},
+                            {"tensor.matmul", floats, compile_matmul, any, Epilogue::claim},
                             {"tensor.pool", floats, compile_pool, nhwc, claim_evenly_padded_pool},
                             {"tensor.pool_gradient", floats, compile_pool, nhwc, claim_evenly_padded_pool},
                             {"tensor.recurrent", f32, compile_recurrent, any, claim_recurrent}}});

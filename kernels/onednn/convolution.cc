@@ -5,7 +5,7 @@
 #include "kernels/onednn/kernels.h"
 #include "kernels/onednn/packed_weights.h"
 #include "kernels/onednn/row_tiles.h"
-#include "kernels/onednn/tail.h"
+#include "kernels/onednn/epilogue.h"
 
 namespace pirogue::onednn {
 namespace {
@@ -18,16 +18,16 @@ class Convolution {
         groups_(op_.attr("groups").as_int()),
         stored_(op_.result()->dtype()),
         dtype_(primitive_dtype(stored_)),
-        tail_(site),
+        epilogue_(site),
         filter_(site) {
     const Tensor* filter = site.inputs[1]->constant();
     if (filter && filter->size() > 0 && !transposed_ && tensor::keeps_pixels_apart(op_)) {
-      tiles_.emplace(dense({filter->shape()[0], filter->shape()[1], 1}, dtype_), stored_, filter_, tail_);
+      tiles_.emplace(dense({filter->shape()[0], filter->shape()[1], 1}, dtype_), stored_, filter_, epilogue_);
     }
   }
 
   Launch prepare(const Signature& signature) {
-    if (!tail_.fits(signature)) return {};
+    if (!epilogue_.fits(signature)) return {};
     if (tiles_) {
       const Shape shape = signature.output_shape();
       if (Launch launch = tiles_->prepare(element_count(shape) / shape.back()); launch.run) return launch;
@@ -46,11 +46,11 @@ class Convolution {
     const Geometry& g = band.geometry;
     const Desc source = channels_last(g.source, dtype_), result = channels_last(g.result, dtype_),
                stored = stored_filter(filter_shape, groups_, transposed_, dtype_);
-    const Desc filter = any_layout(stored.get_dims(), dtype_), bias = tail_.has_bias() ? dense({g.result[1]}) : Desc();
+    const Desc filter = any_layout(stored.get_dims(), dtype_), bias = epilogue_.has_bias() ? dense({g.result[1]}) : Desc();
     const auto describe = [&]<class Primitive>(dnnl::algorithm algorithm) -> dnnl::primitive_desc {
       return typename Primitive::primitive_desc(cpu_engine(), dnnl::prop_kind::forward_inference, algorithm, source,
                                                 filter, bias, result, g.strides, g.gaps, g.pad_before, g.pad_after,
-                                                tail_.attributes(result));
+                                                epilogue_.attributes(result));
     };
     const dnnl::primitive_desc desc =
         transposed_ ? describe.operator()<dnnl::deconvolution_forward>(dnnl::algorithm::deconvolution_direct)
@@ -58,7 +58,7 @@ class Convolution {
     BoundPrimitive primitive(desc, stored_);
     primitive.input(DNNL_ARG_SRC, source, 0, band.source_start).output(DNNL_ARG_DST, result, band.result_start);
     filter_.bind(primitive, stored, desc.weights_desc(0));
-    tail_.bind(primitive, bias, result, band.result_start);
+    epilogue_.bind(primitive, bias, result, band.result_start);
     return primitive;
   }
 
@@ -66,7 +66,7 @@ class Convolution {
   bool transposed_;
   int64_t groups_;
   DType stored_, dtype_;
-  Tail tail_;
+  Epilogue epilogue_;
   PackedWeights filter_;
   std::optional<RowTiles> tiles_;
 };

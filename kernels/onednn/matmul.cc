@@ -6,7 +6,7 @@
 #include "kernels/onednn/kernels.h"
 #include "kernels/onednn/packed_weights.h"
 #include "kernels/onednn/row_tiles.h"
-#include "kernels/onednn/tail.h"
+#include "kernels/onednn/epilogue.h"
 
 namespace pirogue::onednn {
 namespace {
@@ -26,20 +26,20 @@ Desc matrices(Shape batch, size_t batch_rank, int64_t rows, int64_t columns, boo
 class Matmul {
  public:
   explicit Matmul(const Site& site)
-      : op_(site.root()), stored_(op_.result()->dtype()), dtype_(primitive_dtype(stored_)), tail_(site), right_(site) {
+      : op_(site.root()), stored_(op_.result()->dtype()), dtype_(primitive_dtype(stored_)), epilogue_(site), right_(site) {
     const Tensor* right = site.inputs[1]->constant();
     if (!right || right->size() == 0 || right->shape().size() != 2 || op_.attr("transpose_left").as_bool()) return;
     const int64_t first = right->shape()[0], second = right->shape()[1];
     tiles_.emplace(op_.attr("transpose_right").as_bool() ? dense({first, second, 1}, dtype_)
                                                          : strided({second, first, 1}, {1, second, 1}, dtype_),
-                   stored_, right_, tail_);
+                   stored_, right_, epilogue_);
   }
 
   Launch prepare(const Signature& signature) {
-    if (!tail_.fits(signature)) return {};
+    if (!epilogue_.fits(signature)) return {};
     tensor::MatmulShape m = tensor::matmul_shape(op_, signature.inputs[0].type, signature.inputs[1].type);
     // oneDNN's kernels for few rows or columns add all terms to one total.
-    if (stored_ == DType::F32 && m.depth.value() > tensor::kMostUnblockedDepth) return {};
+    if (stored_ == DType::F32 && m.depth.value() > tensor::kMaxUnblockedDepth) return {};
     if (m.right_batch.empty() && !m.left_transposed) {
       m.rows = m.rows * product(m.batch);
       m.batch = m.left_batch = {};
@@ -53,21 +53,21 @@ class Matmul {
     const Desc left = describe(m.left_batch, m.rows, m.depth, m.left_transposed);
     const Desc right = describe(m.right_batch, m.depth, m.columns, m.right_transposed);
     const Desc result = describe(m.batch, m.rows, m.columns, false),
-               bias = tail_.has_bias() ? matrices({}, m.batch.size(), 1, m.columns.value(), false, DType::F32) : Desc();
+               bias = epilogue_.has_bias() ? matrices({}, m.batch.size(), 1, m.columns.value(), false, DType::F32) : Desc();
     const bool packs = right_.is_constant() && m.batch.empty();
     const dnnl::matmul::primitive_desc desc(cpu_engine(), left, packs ? any_layout(right.get_dims(), dtype_) : right,
-                                            bias, result, tail_.attributes(result));
+                                            bias, result, epilogue_.attributes(result));
     BoundPrimitive primitive(desc, stored_);
     primitive.input(DNNL_ARG_SRC, left, 0).output(DNNL_ARG_DST, result);
     right_.bind(primitive, right, desc.weights_desc());
-    tail_.bind(primitive, bias, result);
+    epilogue_.bind(primitive, bias, result);
     return std::move(primitive).into_launch();
   }
 
  private:
   const Operation& op_;
   DType stored_, dtype_;
-  Tail tail_;
+  Epilogue epilogue_;
   PackedWeights right_;
   std::optional<RowTiles> tiles_;
 };

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/halves.h"
+#include "support/halves.h"
 
 namespace pirogue::onednn {
 

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "kernels/magnitude.h"
+#include "support/magnitude.h"
 #include "kernels/onednn/geometry.h"
 #include "kernels/onednn/kernels.h"
 
@@ -10,7 +10,7 @@ namespace {
 using enum dnnl::algorithm;
 
 /// oneDNN adds all of a window to one total, which drifts.
-constexpr int64_t kMostTermsOfMean = 4096;
+constexpr int64_t kMaxTermsOfMean = 4096;
 
 dnnl::algorithm algorithm_of(const Operation& op) {
   if (op.attr("kind").as_string() == "max") return pooling_max;
@@ -74,7 +74,7 @@ Kernel compile_pool(const Site& site) {
       if (may_miss_input || (count_pads && g.source[i + 2] < g.kernel[i])) return {};
     }
     const bool is_gradient = op.is("tensor.pool_gradient"), is_max = algorithm_of(op) == pooling_max;
-    if (!is_gradient && !is_max && element_count(g.kernel) > kMostTermsOfMean) return {};
+    if (!is_gradient && !is_max && element_count(g.kernel) > kMaxTermsOfMean) return {};
     const DType dtype = signature.output_dtype();
     Launch launch = (is_gradient ? pooling_gradient : pooling)(g, algorithm_of(op), dtype);
     if (!is_max) return launch;

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "kernels/cpu.h"
-#include "kernels/halves.h"
+#include "support/target.h"
+#include "support/halves.h"
 #include "kernels/loop_nest.h"
 
 namespace pirogue::onednn {

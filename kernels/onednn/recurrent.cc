@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "dialects/tensor/recurrent.h"
-#include "kernels/magnitude.h"
+#include "support/magnitude.h"
 #include "kernels/onednn/primitive.h"
 
 namespace pirogue::onednn {

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <optional>
 
-#include "kernels/threads.h"
+#include "support/threads.h"
 
 namespace pirogue::onednn {
 namespace {
@@ -12,7 +12,7 @@ namespace {
 /// The rows that oneDNN's kernels keep in registers.
 constexpr int64_t kRegisterRows = 6;
 /// Multiplications that outweigh the cost of calling a primitive.
-constexpr int64_t kLeastWork = 1 << 17;
+constexpr int64_t kMinWork = 1 << 17;
 constexpr int64_t kShortTilesInTall = 8;
 
 /// The rows of one task.
@@ -34,10 +34,10 @@ struct Share {
 
 }  // namespace
 
-RowTiles::RowTiles(const Desc& matrix, DType stored, PackedWeights& weights, const Tail& tail)
-    : matrix_(matrix), stored_(stored), weights_(weights), tail_(tail) {
+RowTiles::RowTiles(const Desc& matrix, DType stored, PackedWeights& weights, const Epilogue& epilogue)
+    : matrix_(matrix), stored_(stored), weights_(weights), epilogue_(epilogue) {
   const int64_t work = kRegisterRows * element_count(matrix.get_dims());
-  short_.rows = kRegisterRows * std::clamp<int64_t>(kLeastWork / work, 1, 32);
+  short_.rows = kRegisterRows * std::clamp<int64_t>(kMinWork / work, 1, 32);
   tall_.rows = short_.rows * kShortTilesInTall;
 }
 
@@ -46,7 +46,7 @@ BoundPrimitive RowTiles::bind(Tile& tile) {
   const DType dtype = primitive_dtype(stored_);
   const Desc source = channels_last({1, sizes[1], tile.rows}, dtype),
              result = channels_last({1, sizes[0], tile.rows}, dtype);
-  const Desc bias = tail_.has_bias() ? dense({sizes[0]}) : Desc();
+  const Desc bias = epilogue_.has_bias() ? dense({sizes[0]}) : Desc();
   if (const std::scoped_lock lock(mutex_); !tile.primitive) {
     const ThreadLimit alone(1);
     tile.desc = {cpu_engine(),
@@ -59,13 +59,13 @@ BoundPrimitive RowTiles::bind(Tile& tile) {
                  {1},
                  {0},
                  {0},
-                 tail_.attributes(result)};
+                 epilogue_.attributes(result)};
     tile.primitive = dnnl::convolution_forward(tile.desc);
   }
   BoundPrimitive bound(tile.desc, tile.primitive, stored_);
   bound.input(DNNL_ARG_SRC, source, 0).output(DNNL_ARG_DST, result);
   weights_.bind(bound, matrix_, tile.desc.weights_desc());
-  tail_.bind(bound, bias, result);
+  epilogue_.bind(bound, bias, result);
   return bound;
 }
 

@@ -3,7 +3,7 @@
 #include <mutex>
 
 #include "kernels/onednn/packed_weights.h"
-#include "kernels/onednn/tail.h"
+#include "kernels/onednn/epilogue.h"
 
 namespace pirogue::onednn {
 
@@ -14,7 +14,7 @@ namespace pirogue::onednn {
 class RowTiles {
  public:
   /// `matrix` describes the weights as [columns, depth, 1], and the tensors of a call are `stored`.
-  RowTiles(const Desc& matrix, DType stored, PackedWeights& weights, const Tail& tail);
+  RowTiles(const Desc& matrix, DType stored, PackedWeights& weights, const Epilogue& epilogue);
 
   /// A null launch if there are too few rows: a primitive of their own then splits the columns among the threads.
   Launch prepare(int64_t rows);
@@ -31,7 +31,7 @@ class RowTiles {
   Desc matrix_;
   DType stored_;
   PackedWeights& weights_;
-  const Tail& tail_;
+  const Epilogue& epilogue_;
   std::mutex mutex_;
   Tile short_, tall_;
 };

@@ -4,7 +4,7 @@
 #include "dialects/tensor/slice_range.h"
 #include "kernels/reference/combiner.h"
 #include "kernels/reference/kernels.h"
-#include "kernels/threads.h"
+#include "support/threads.h"
 
 namespace pirogue::reference {
 namespace {
@@ -46,7 +46,7 @@ class BoxPool {
   }
 
  private:
-  static constexpr int64_t kMostSamples = 1 << 20;
+  static constexpr int64_t kMaxSamples = 1 << 20;
 
   /// The pixels that one bin reads along one axis.
   struct Span {
@@ -77,7 +77,7 @@ class BoxPool {
 
   void add_samples(Real start, Real extent, int64_t size, Span& bin) const {
     const int64_t count = samples_ > 0 ? samples_ : truncate(std::ceil(extent));
-    if (count > kMostSamples) fail("a bin would take {} samples on a side", count);
+    if (count > kMaxSamples) fail("a bin would take {} samples on a side", count);
     for (int64_t i = 0; i < count; ++i) {
       const Real place = start + (Real(extent < 0 ? count - 1 - i : i) + Real(0.5)) * extent / Real(count);
       if (!(place >= -1 && place <= Real(size))) continue;

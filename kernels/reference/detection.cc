@@ -5,7 +5,7 @@
 
 #include "dialects/tensor/slice_range.h"
 #include "kernels/reference/kernels.h"
-#include "kernels/threads.h"
+#include "support/threads.h"
 
 namespace pirogue::reference {
 namespace {

@@ -19,15 +19,15 @@ Launch prepare(const std::shared_ptr<const Evaluator>& evaluator, const Signatur
     strides.push_back(broadcast_strides(signature.input_shape(i), shape));
   }
   const LoopNest nest(shape, strides);
-  auto registers = evaluator->make_registers(std::min(nest.columns(), Register::kMostLanes));
-  const size_t held_bytes = registers.size() * Register::kMostLanes * sizeof(double);
+  auto registers = evaluator->make_registers(std::min(nest.columns(), Register::kMaxLanes));
+  const size_t held_bytes = registers.size() * Register::kMaxLanes * sizeof(double);
 
   auto run = [evaluator, nest, registers = std::move(registers)](const Call& call) mutable {
     auto* out = static_cast<std::byte*>(call.outputs[0]);
     for (int64_t row = 0; row < nest.rows(); ++row) {
-      for (int64_t column = 0; column < nest.columns(); column += Register::kMostLanes) {
+      for (int64_t column = 0; column < nest.columns(); column += Register::kMaxLanes) {
         poll_limits();
-        const int64_t count = std::min(nest.columns() - column, Register::kMostLanes);
+        const int64_t count = std::min(nest.columns() - column, Register::kMaxLanes);
         for (size_t i = 0; i < call.inputs.size(); ++i) {
           const int64_t offset = nest.row_offset(i, row) + column * nest.column_stride(i);
           registers[i].load(static_cast<const std::byte*>(call.inputs[i]) + offset * size_of(registers[i].dtype),

@@ -71,8 +71,8 @@ class Scatter {
         wraps_(op.attr("negative_wraps").as_bool()) {}
 
   void operator()(const Call& call) const {
-    constexpr int64_t kMostRoundedUpdates = 256;
-    const bool may_drift = is_float(dtype_) && kind_ == "sum" && count_ > kMostRoundedUpdates;
+    constexpr int64_t kMaxRoundedUpdates = 256;
+    const bool may_drift = is_float(dtype_) && kind_ == "sum" && count_ > kMaxRoundedUpdates;
     for (int64_t outer = 0; outer < x_.outer; ++outer) may_drift ? sum_apart(call, outer) : update_in_turn(call, outer);
   }
 

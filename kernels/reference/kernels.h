@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <vector>
 
-#include "kernels/halves.h"
+#include "support/halves.h"
 #include "kernels/loop_nest.h"
 #include "kernels/registry.h"
-#include "pir/memory.h"
+#include "support/memory.h"
 
 /// What the files of the reference back end share.
 namespace pirogue::reference {

@@ -3,7 +3,7 @@
 
 #include "dialects/tensor/tensor.h"
 #include "kernels/reference/kernels.h"
-#include "kernels/threads.h"
+#include "support/threads.h"
 
 namespace pirogue::reference {
 namespace {

@@ -8,7 +8,7 @@ namespace {
 
 /// Rounds or wraps each element to what its dtype holds.
 void narrow(Register& x, int64_t count) {
-  std::array<int64_t, Register::kMostLanes> stored;
+  std::array<int64_t, Register::kMaxLanes> stored;
   x.store(stored.data(), count);
   x.load(stored.data(), 1, count);
 }
@@ -34,7 +34,7 @@ void select(const Register& condition, const Register& a, const Register& b, Reg
 }
 
 void cast(const Register& x, Register& result, int64_t count) {
-  std::array<int64_t, Register::kMostLanes> stored;
+  std::array<int64_t, Register::kMaxLanes> stored;
   if (is_float(x.dtype)) {
     store_elements(result.dtype, x.reals.data(), count, stored.data());
   } else if (x.dtype == DType::U64 && is_float(result.dtype)) {
@@ -47,7 +47,7 @@ void cast(const Register& x, Register& result, int64_t count) {
 }
 
 void bitcast(const Register& x, Register& result, int64_t count) {
-  std::array<int64_t, Register::kMostLanes> stored;
+  std::array<int64_t, Register::kMaxLanes> stored;
   x.store(stored.data(), count);
   result.load(stored.data(), 1, count);
 }

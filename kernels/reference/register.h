@@ -6,7 +6,7 @@ namespace pirogue::reference {
 
 /// A run of elements in their widest form: floats are in `reals`, and the rest in `integers`.
 struct Register {
-  static constexpr int64_t kMostLanes = expr::kMostLanes;
+  static constexpr int64_t kMaxLanes = expr::kMaxLanes;
 
   Register(DType dtype, int64_t lanes)
       : dtype(dtype), reals(is_float(dtype) ? lanes : 0), integers(is_float(dtype) ? 0 : lanes) {}

@@ -6,7 +6,7 @@
 
 #include "dialects/tensor/tensor.h"
 #include "kernels/reference/kernels.h"
-#include "kernels/threads.h"
+#include "support/threads.h"
 
 namespace pirogue::reference {
 namespace {

@@ -1,7 +1,7 @@
 #include <cstring>
 
 #include "kernels/reference/kernels.h"
-#include "kernels/threads.h"
+#include "support/threads.h"
 
 namespace pirogue::reference {
 namespace {

@@ -5,7 +5,7 @@
 #include <sstream>
 #include <utility>
 
-#include "pir/text.h"
+#include "support/text.h"
 
 namespace pirogue::vulkan {
 namespace {
@@ -24,7 +24,7 @@ constexpr std::pair<VkPhysicalDeviceType, std::string_view> kKinds[] = {
     {VK_PHYSICAL_DEVICE_TYPE_CPU, "software"}};
 
 /// Lavapipe silently ends a thread's loops after 65,535 trips in all. The rest is for those that are not counted.
-constexpr int64_t kMostLavapipeTrips = 48'000;
+constexpr int64_t kMaxLavapipeTrips = 48'000;
 
 auto kind_of(const Adapter& adapter) {
   return std::find_if(std::begin(kKinds), std::end(kKinds) - 1,
@@ -111,7 +111,7 @@ void ask_abilities(Adapter& adapter) {
                        .most_buffers = std::min({limits.maxPerStageDescriptorStorageBuffers,
                                                  limits.maxDescriptorSetStorageBuffers, limits.maxPerStageResources})};
   if (std::string_view(adapter.properties.deviceName).starts_with("llvmpipe")) {
-    adapter.abilities.most_trips = kMostLavapipeTrips;
+    adapter.abilities.most_trips = kMaxLavapipeTrips;
   }
   hide_unwanted(adapter.abilities);
 }

@@ -2,7 +2,7 @@
 
 #include <dlfcn.h>
 
-#include "pir/error.h"
+#include "support/error.h"
 
 namespace pirogue::vulkan {
 namespace {

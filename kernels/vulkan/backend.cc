@@ -18,7 +18,7 @@ class VulkanDevice : public Device {
 
  private:
   std::string name() const override { return "vulkan"; }
-  bool steers_flow() const override { return false; }
+  bool runs_control_flow() const override { return false; }
   void select(size_t index) const override { index_ = index; }
   void require() const override { used_ = &gpu(); }
   std::unique_ptr<Stream> open_stream() const override { return std::make_unique<Queue>(gpu()); }

@@ -4,8 +4,8 @@
 
 #include <memory>
 
-#include "kernels/disk_cache.h"
-#include "pir/error.h"
+#include "support/disk_cache.h"
+#include "support/error.h"
 
 namespace pirogue::vulkan {
 namespace {

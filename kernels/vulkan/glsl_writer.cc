@@ -8,7 +8,7 @@
 
 #include "dialects/expr/transforms/legalize.h"
 #include "kernels/fused/source_writer.h"
-#include "pir/text.h"
+#include "support/text.h"
 #include "pir/walk.h"
 
 namespace pirogue::vulkan {

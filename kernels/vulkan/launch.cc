@@ -8,11 +8,11 @@ namespace pirogue::vulkan {
 namespace {
 
 /// Shaders count in 32 bits with a sign, and some threads lie past the end.
-constexpr int64_t kMostElements = int64_t{1} << 30;
+constexpr int64_t kMaxElements = int64_t{1} << 30;
 
 void require_room(const Abilities& abilities, const Signature& signature) {
   for (const auto& [value, facts] : signature.values) {
-    if (bytes_of(facts.type) / std::min(size_of(facts.type.dtype()), sizeof(uint32_t)) > kMostElements) {
+    if (bytes_of(facts.type) / std::min(size_of(facts.type.dtype()), sizeof(uint32_t)) > kMaxElements) {
       throw Declined("a tensor is too large for 32-bit indices");
     }
     if (rounded_up(bytes_of(facts.type), sizeof(uint32_t)) > abilities.most_range_bytes) {
@@ -49,7 +49,7 @@ const Pipeline& pipeline_of(Gpu& gpu, const Shader& shader) {
 }
 
 std::vector<int32_t> parameter_words(const Ints& parameters) {
-  if (std::ranges::any_of(parameters, [](int64_t each) { return each > kMostElements || each < -kMostElements; })) {
+  if (std::ranges::any_of(parameters, [](int64_t each) { return each > kMaxElements || each < -kMaxElements; })) {
     throw Declined("a size is more than 2^30");
   }
   return {parameters.begin(), parameters.end()};

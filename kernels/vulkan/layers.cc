@@ -10,8 +10,8 @@
 #include "kernels/vulkan/launch.h"
 #include "kernels/vulkan/plans.h"
 #include "kernels/vulkan/queue.h"
-#include "kernels/vulkan/tail.h"
-#include "pir/text.h"
+#include "kernels/vulkan/epilogue.h"
+#include "support/text.h"
 #include "pir/walk.h"
 
 namespace pirogue::vulkan {
@@ -65,13 +65,13 @@ const Body& body_for(const Operation& op, const Type& last_operand) {
       kBodies, [&](const Body& body) { return op.is(body.op) && (!body.suits || body.suits(op, last_operand)); });
 }
 
-Shader shader_of(const Body& body, const Site& site, const Tail& tail) {
+Shader shader_of(const Body& body, const Site& site, const Epilogue& epilogue) {
   const Variant& variant = *std::ranges::find(kVariants, site.inputs[0]->dtype(), &Variant::dtype);
   Shader shader = {.prefers_float16 = variant.multiplies_in_f16 && site.root().has(Trait::Product),
                    .body = fmt::format("{}#define WIDEN(element) {}\n", body.defines, variant.widened)};
   for (const std::string& name : body.buffers) shader.buffers.push_back({name, variant.dtype});
   if (is_float(site.outputs[0]->dtype())) {
-    tail.add_to(shader);
+    epilogue.add_to(shader);
   } else {
     shader.buffers.push_back({"result", site.outputs[0]->dtype(), true});
   }
@@ -79,21 +79,21 @@ Shader shader_of(const Body& body, const Site& site, const Tail& tail) {
   return shader;
 }
 
-Launch prepare(const Site& site, const Tail& tail, const Signature& s) {
+Launch prepare(const Site& site, const Epilogue& epilogue, const Signature& s) {
   const Operation& op = site.root();
   const Body& body = body_for(op, s.inputs[op.operands().size() - 1].type);
-  std::vector<size_t> inputs = tail.inputs();
+  std::vector<size_t> inputs = epilogue.inputs();
   for (size_t i = body.buffers.size(); i-- > 0;) inputs.insert(inputs.begin(), i);
   std::vector<Access> accesses;
   for (const size_t input : inputs) accesses.push_back({nullptr, bytes_of(s.inputs[input].type), false});
   accesses.push_back({nullptr, bytes_of(s.outputs[0].type), true});
   if (std::ranges::count(accesses, 0, &Access::bytes) > 0) return {};
-  if (!tail.fits(s)) throw Declined("what is added to a layer is broadcast against its type");
+  if (!epilogue.fits(s)) throw Declined("what is added to a layer is broadcast against its type");
 
   Queue& queue = Queue::of(s);
   const Plan plan = body.plan(op, s);
   require_trips(queue.gpu(), plan.trips);
-  return {[=, &queue, &pipeline = pipeline_of(queue.gpu(), shader_of(body, site, tail)),
+  return {[=, &queue, &pipeline = pipeline_of(queue.gpu(), shader_of(body, site, epilogue)),
            words = parameter_words(plan.parameters)](const Call& call) mutable {
     for (size_t i = 0; i < inputs.size(); ++i) accesses[i].address = call.inputs[inputs[i]];
     accesses.back().address = call.outputs[0];
@@ -108,7 +108,7 @@ std::vector<Operation*> claim_resize(Operation& op) {
 }
 
 Kernel compile_layer(const Site& site) {
-  return within_abilities([site, tail = Tail(site)](const Signature& s) { return prepare(site, tail, s); });
+  return within_abilities([site, epilogue = Epilogue(site)](const Signature& s) { return prepare(site, epilogue, s); });
 }
 
 }  // namespace
@@ -117,9 +117,9 @@ Kernels layer_kernels() {
   std::vector<DType> dtypes;
   for (const Variant& variant : kVariants) dtypes.push_back(variant.dtype);
   const Strings channels_last = {std::string(tensor::kChannelsLast)};
-  return {{"tensor.matmul", dtypes, compile_layer, {""}, Tail::claim},
-          {"tensor.conv", dtypes, compile_layer, channels_last, Tail::claim},
-          {"tensor.conv_transpose", dtypes, compile_layer, channels_last, Tail::claim},
+  return {{"tensor.matmul", dtypes, compile_layer, {""}, Epilogue::claim},
+          {"tensor.conv", dtypes, compile_layer, channels_last, Epilogue::claim},
+          {"tensor.conv_transpose", dtypes, compile_layer, channels_last, Epilogue::claim},
           {"tensor.pool", dtypes, compile_layer, channels_last},
           {"tensor.resize", dtypes, compile_layer, {""}, claim_resize},
           {"tensor.interpolate", dtypes, compile_layer},
@@ -134,7 +134,7 @@ std::string layer_sources(const Program& program) {
     if (std::ranges::count(kBodies, call.attr("op").as_string(), &Body::op) == 0) return;
     const Site site = site_of(call);
     const Body& body = body_for(site.root(), site.root().operands().back()->type());
-    const std::string source = shader_of(body, site, Tail(site)).source({});
+    const std::string source = shader_of(body, site, Epilogue(site)).source({});
     if (!printed.insert(source).second) return;
     text += fmt::format("// {}_{}: {}, first from {}\n{}\n", body.name, call.attr("dtype"),
                         kernel::describe_choice(call), quote(call.origin()), source);

@@ -11,7 +11,7 @@ namespace pirogue::vulkan {
 namespace {
 
 /// As in `copy.glsl`.
-constexpr size_t kMostAxes = 9;
+constexpr size_t kMaxAxes = 9;
 
 Shader copy_shader(size_t element_size) {
   const DType dtype = element_size == 1 ? DType::U8 : element_size == 2 ? DType::U16 : DType::U32;
@@ -48,7 +48,7 @@ void copy_strided(Stream& stream, size_t element_size, const Shape& shape, const
   const Pipeline*& pipeline = queue.copiers.at(element_size / 2);
   if (!pipeline) pipeline = &pipeline_of(queue.gpu(), copy_shader(element_size));
   const LoopNest nest(whole, strides);
-  const size_t rank = std::min(nest.sizes().size(), kMostAxes);
+  const size_t rank = std::min(nest.sizes().size(), kMaxAxes);
   const auto sizes = std::span(nest.sizes()).last(rank);
   const int64_t count = element_count(sizes), size = static_cast<int64_t>(element_size);
   // Any axes beyond those that the shader takes are the host's to go through.

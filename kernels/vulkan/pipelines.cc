@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "kernels/vulkan/compiler.h"
-#include "pir/text.h"
+#include "support/text.h"
 
 namespace pirogue::vulkan {
 

@@ -3,7 +3,7 @@
 #include <map>
 #include <mutex>
 
-#include "kernels/disk_cache.h"
+#include "support/disk_cache.h"
 #include "kernels/vulkan/adapter.h"
 
 namespace pirogue::vulkan {

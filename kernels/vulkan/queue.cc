@@ -13,9 +13,9 @@ namespace {
 
 /// This bounds how far the host runs ahead, and so how late an interrupt or a fault is seen.
 constexpr size_t kLongestBatch = 512;
-constexpr size_t kMostRecordings = 256, kMostRecordedCommands = 32768;
+constexpr size_t kMaxRecordings = 256, kMaxRecordedCommands = 32768;
 /// A larger transfer goes in pieces.
-constexpr size_t kMostStagingBytes = size_t{64} << 20;
+constexpr size_t kMaxStagingBytes = size_t{64} << 20;
 
 }  // namespace
 
@@ -79,7 +79,7 @@ void Queue::raise_fault() const {
 
 VkCommandBuffer Queue::recorded(std::vector<Command> commands) {
   if (const auto found = recordings_.find(commands); found != recordings_.end()) return found->second->buffer();
-  if (recordings_.size() >= kMostRecordings || recorded_commands_ >= kMostRecordedCommands) {
+  if (recordings_.size() >= kMaxRecordings || recorded_commands_ >= kMaxRecordedCommands) {
     recordings_.clear();
     recorded_commands_ = 0;
   }
@@ -122,8 +122,8 @@ std::byte* Queue::stage(size_t bytes) {
   bytes = rounded_up(bytes, kAlignment);
   if (const size_t needed = staged_bytes_ + bytes; needed > staging_bytes_) {
     run_pending();
-    if (staging_bytes_ < kMostStagingBytes) {
-      const size_t more = std::min(std::max(needed, 2 * staging_bytes_), kMostStagingBytes);
+    if (staging_bytes_ < kMaxStagingBytes) {
+      const size_t more = std::min(std::max(needed, 2 * staging_bytes_), kMaxStagingBytes);
       staging_ = gpu_.memory().allocate(more, Memory::Kind::Staging);
       staging_bytes_ = more;
     }
@@ -132,8 +132,8 @@ std::byte* Queue::stage(size_t bytes) {
 }
 
 void Queue::upload(const void* from, void* to, size_t bytes) {
-  for (size_t done = 0; done < bytes; done += kMostStagingBytes) {
-    const size_t piece = std::min(bytes - done, kMostStagingBytes);
+  for (size_t done = 0; done < bytes; done += kMaxStagingBytes) {
+    const size_t piece = std::min(bytes - done, kMaxStagingBytes);
     std::byte* staged = stage(piece);
     std::memcpy(gpu_.memory().locate(staged).on_host, static_cast<const std::byte*>(from) + done, piece);
     copy({staged, static_cast<std::byte*>(to) + done, piece});
@@ -141,8 +141,8 @@ void Queue::upload(const void* from, void* to, size_t bytes) {
 }
 
 void Queue::download(const void* from, void* to, size_t bytes) {
-  for (size_t done = 0; done < bytes; done += kMostStagingBytes) {
-    const size_t piece = std::min(bytes - done, kMostStagingBytes);
+  for (size_t done = 0; done < bytes; done += kMaxStagingBytes) {
+    const size_t piece = std::min(bytes - done, kMaxStagingBytes);
     std::byte* staged = stage(piece);
     copy({static_cast<const std::byte*>(from) + done, staged, piece});
     run_pending();

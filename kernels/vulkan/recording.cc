@@ -10,7 +10,7 @@ constexpr VkPipelineStageFlags kStages = VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | 
 constexpr VkAccessFlags kWrites = VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT;
 constexpr VkAccessFlags kReads = VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_TRANSFER_READ_BIT;
 /// Every device allows so many along each axis.
-constexpr int64_t kMostGroups = 65535;
+constexpr int64_t kMaxGroups = 65535;
 
 }  // namespace
 
@@ -89,7 +89,7 @@ void Recording::add_dispatch(const Command& command) const {
   vk().CmdBindPipeline(buffer_, VK_PIPELINE_BIND_POINT_COMPUTE, command.pipeline->handle);
   vk().CmdBindDescriptorSets(buffer_, VK_PIPELINE_BIND_POINT_COMPUTE, layout.of_pipeline, 0, 1, &set, 0, nullptr);
   vk().CmdPushConstants(buffer_, layout.of_pipeline, VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof words, words.data());
-  const int64_t layers = parts_of(command.groups, kMostGroups);
+  const int64_t layers = parts_of(command.groups, kMaxGroups);
   vk().CmdDispatch(buffer_, parts_of(command.groups, layers), layers, 1);
 }
 

@@ -4,7 +4,7 @@
 
 #include "dialects/kernel/kernel.h"
 #include "dialects/kernel/residence.h"
-#include "pir/text.h"
+#include "support/text.h"
 #include "tests/support/layers.h"
 #include "tests/support/op_case.h"
 #include "tests/support/tensors.h"

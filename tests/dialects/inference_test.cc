@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "pir/text.h"
+#include "support/text.h"
 #include "tests/support/matchers.h"
 #include "tests/support/op_case.h"
 #include "tests/support/text_program.h"

@@ -18,7 +18,7 @@ Tensor flags(const Shape& shape, const Ints& values) { return Tensor::of_ints(DT
 std::vector<OpCase> cases() {
   const Tensor edges = f32({3}, {-0.5, 0.25, 1}), halves = f32({3}, {0.5, 1.5, -2.5});
   const std::vector<Tensor> logits = {f32({1}, {-1}), f32({1}, {0.25}), f32({1}, {3})};
-  const double tail = std::log1p(std::exp(-1));
+  const double epilogue = std::log1p(std::exp(-1));
   return {
     {"SignKeepsNan", "paddle.sign", {f32({3}, {-2, 0, NAN})}, {f32({3}, {-1, 0, NAN})}},
     {"HardShrinkInPaddle2", "paddle.hard_shrink", {edges}, {f32({3}, {0, 0, 1})}},
@@ -29,8 +29,8 @@ std::vector<OpCase> cases() {
     {"RoundInPaddle3", "paddle.round {half_to_even = true}", {halves}, {f32({3}, {0, 2, -2})}},
     {"TraceInPaddle2", "paddle.trace {offset = 1, axis1 = 1, axis2 = 0}", {counting({2, 2})}, {f32({}, {2})}},
     {"TraceInPaddle3", "paddle.trace {offset = 1, axis1 = 1, axis2 = 0, keeps_order = true}", {counting({2, 2})}, {f32({}, {3})}},
-    {"WeighedLogitsInPaddle2", "paddle.sigmoid_cross_entropy_with_logits", logits, {f32({1}, {0.25 + 3 * tail})}},
-    {"WeighedLogitsInPaddle3", "paddle.sigmoid_cross_entropy_with_logits {weighs_positives = true}", logits, {f32({1}, {-0.75 + 3 * (1 + tail)})}},
+    {"WeighedLogitsInPaddle2", "paddle.sigmoid_cross_entropy_with_logits", logits, {f32({1}, {0.25 + 3 * epilogue})}},
+    {"WeighedLogitsInPaddle3", "paddle.sigmoid_cross_entropy_with_logits {weighs_positives = true}", logits, {f32({1}, {-0.75 + 3 * (1 + epilogue)})}},
     {"LogSoftmaxHasAFloor", "paddle.log_softmax", {f32({2}, {0, -200})}, {f32({2}, {0, -64})}},
     {"Log2OfPowersIsWhole", "paddle.log2", {f32({2}, {8, 0x1p-20})}, {f32({2}, {3, -20})}},
     {"FmaxDropsNan", "paddle.elementwise_fmax", {f32({2}, {NAN, 1}), f32({2}, {2, NAN})}, {f32({2}, {2, 1})}},

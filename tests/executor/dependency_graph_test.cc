@@ -1,4 +1,4 @@
-#include "executor/dependency_graph.h"
+#include "executor/analysis/dependency_graph.h"
 
 #include <gmock/gmock.h>
 
@@ -6,7 +6,7 @@
 #include <array>
 #include <set>
 
-#include "executor/dot.h"
+#include "executor/analysis/dot.h"
 #include "pir/parser.h"
 #include "tests/support/text_program.h"
 

@@ -1,4 +1,4 @@
-#include "executor/launch_cache.h"
+#include "executor/runtime/launch_cache.h"
 
 #include <gmock/gmock.h>
 

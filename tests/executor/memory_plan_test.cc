@@ -1,4 +1,4 @@
-#include "executor/memory_plan.h"
+#include "executor/passes/bufferize.h"
 
 #include <gmock/gmock.h>
 

@@ -1,10 +1,10 @@
-#include "executor/side_by_side.h"
+#include "executor/passes/schedule.h"
 
 #include <gmock/gmock.h>
 
 #include <set>
 
-#include "executor/memory_plan.h"
+#include "executor/passes/bufferize.h"
 #include "tests/support/matchers.h"
 #include "tests/support/oracle.h"
 #include "tests/support/run.h"

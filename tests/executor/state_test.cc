@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "executor/memory_plan.h"
+#include "executor/passes/bufferize.h"
 #include "tests/support/matchers.h"
 #include "tests/support/run.h"
 #include "tests/support/tensors.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "pir/files.h"
+#include "support/files.h"
 #include "tests/fuzz/targets.h"
 
 namespace {

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "pir/text.h"
+#include "support/text.h"
 #include "tests/fuzz/targets.h"
 
 namespace pirogue::test {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "executor/executable.h"
-#include "pir/memory.h"
+#include "support/memory.h"
 #include "pir/verifier.h"
 #include "tests/support/legacy_model.h"
 #include "tests/support/random_program.h"
@@ -21,7 +21,7 @@ using namespace std::string_literals;
 
 /// Small, so that no input can ask for much work.
 constexpr size_t kMemoryLimit = 1 << 20;
-constexpr int64_t kMostTrips = 20;
+constexpr int64_t kMaxTrips = 20;
 
 Tensor ones_for(const Program& program, const Value& input) {
   Shape shape;
@@ -42,7 +42,7 @@ void load_and_run(std::string_view program_bytes, std::string_view weights) {
   const Executable model(std::move(program), engine_with(kReference).registry(), {.threads = 1});
   NamedTensors inputs;
   for (const Value* input : model.program().inputs()) inputs[input->name()] = ones_for(model.program(), *input);
-  model.run(inputs, {}, {.max_trips = kMostTrips});
+  model.run(inputs, {}, {.max_trips = kMaxTrips});
 }
 
 void consume_model(std::string_view bytes) {

@@ -1,6 +1,6 @@
 // The kernels that are generated from `expr`, against `reference`, which interprets the same formulas.
 
-#include "pir/text.h"
+#include "support/text.h"
 #include "tests/gpu/gpu.h"
 #include "tests/gpu/tables.h"
 #include "tests/support/elementwise.h"

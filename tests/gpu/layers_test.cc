@@ -39,11 +39,11 @@ TEST_F(Gpu, PoolsVectorsOfChannels) {
 }
 
 /// Ops that take %y to %out, and what they add to the name of cuDNN's kernel and of cuBLASLt's.
-struct Tail {
+struct Epilogue {
   std::string name, ops, by_cudnn, by_cublaslt = by_cudnn;
 };
 
-std::vector<Tail> tails() {
+std::vector<Epilogue> epilogues() {
   return {
       {"Bias", "%out = tensor.add %bias, %y", " + add"},
       {"Residual", "%out = tensor.add %x, %y", "", " + add"},
@@ -56,7 +56,7 @@ std::vector<Tail> tails() {
   };
 }
 
-class GpuTail : public GpuWith<Tail> {
+class GpuEpilogue : public GpuWith<Epilogue> {
  protected:
   static void check_after(const std::string& op, const std::string& attributes, const Shape& weights, DType dtype) {
     const std::string text = program_text(
@@ -72,7 +72,7 @@ class GpuTail : public GpuWith<Tail> {
   }
 };
 
-TEST_P(GpuTail, MatchesReferenceAfterEachLayer) {
+TEST_P(GpuEpilogue, MatchesReferenceAfterEachLayer) {
   for (const DType dtype : kGpuFloats) {
     check_after("tensor.conv", R"({strides = [1, 1], layout = "nhwc"})", {16, 16, 1, 1}, dtype);
     check_after("tensor.matmul", "", {16, 16}, dtype);
@@ -83,7 +83,7 @@ TEST_P(GpuTail, MatchesReferenceAfterEachLayer) {
   check_after("tensor.matmul", "", {16, 16}, DType::F64);
 }
 
-INSTANTIATE_TEST_SUITE_P(Kernels, GpuTail, testing::ValuesIn(tails()), ByName());
+INSTANTIATE_TEST_SUITE_P(Kernels, GpuEpilogue, testing::ValuesIn(epilogues()), ByName());
 
 TEST_F(Gpu, AFusedConvolutionIgnoresWhatItsOutputHeld) {
   const std::string text = program_text("%x: f32[N, H, W, 8]", constant_line("w", random_tensor({8, 8, 1, 1}, 1)) +

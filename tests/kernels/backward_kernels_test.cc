@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "kernels/threads.h"
+#include "support/threads.h"
 #include "tests/support/layer_gradients.h"
 #include "tests/support/op_case.h"
 #include "tests/support/run.h"

@@ -1,4 +1,4 @@
-#include "kernels/control_group.h"
+#include "support/control_group.h"
 
 #include <gmock/gmock.h>
 

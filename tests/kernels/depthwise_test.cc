@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "kernels/cpu.h"
+#include "support/target.h"
 #include "tests/support/oracle.h"
 #include "tests/support/tensors.h"
 #include "tests/support/text_program.h"
@@ -10,13 +10,13 @@ namespace {
 
 using testing::Contains;
 
-std::string depthwise(const Shape& filter, const std::string& attributes, const std::string& tail = "") {
+std::string depthwise(const Shape& filter, const std::string& attributes, const std::string& epilogue = "") {
   return program_text(fmt::format("%x: f32[N, {}, H, W]", filter[0]),
                       constant_line("w", random_tensor(filter, 1)) +
                           constant_line("bias", random_tensor({filter[0], 1, 1}, 2)) +
                           constant_line("k", f32({}, {0.75})) +
                           fmt::format("%y = tensor.conv %x, %w {{groups = {}, {}}}\n{}\ncf.return {}", filter[0],
-                                      attributes, tail, tail.empty() ? "%y" : "%out"));
+                                      attributes, epilogue, epilogue.empty() ? "%y" : "%out"));
 }
 
 std::vector<NamedTensors> ragged_calls(const std::string& text) {
@@ -48,7 +48,7 @@ TEST(Depthwise, TakesInTheOpsAfterIt) {
         "llvm f32 conv + add + sigmoid + sub + prelu");
 }
 
-/// A depthwise layer with a tail, and then a 1x1 one with a residual.
+/// A depthwise layer with an epilogue, and then a 1x1 one with a residual.
 std::string separable(const Shape& filter, int64_t outputs, const std::string& strides, DType dtype = DType::F32) {
   return program_text(fmt::format("%x: {}[N, {}, H, W]", dtype, filter[0]),
                       constant_line("w", random_tensor(filter, 1, dtype)) +

@@ -1,4 +1,4 @@
-#include "kernels/disk_cache.h"
+#include "support/disk_cache.h"
 
 #include <gmock/gmock.h>
 

@@ -1,8 +1,8 @@
-// The register-tiled convolutions and matmuls, their tails, and pooling.
+// The register-tiled convolutions and matmuls, their epilogues, and pooling.
 
 #include <gmock/gmock.h>
 
-#include "kernels/cpu.h"
+#include "support/target.h"
 #include "tests/support/layers.h"
 #include "tests/support/op_case.h"
 #include "tests/support/run.h"
@@ -54,7 +54,7 @@ TEST_P(GeneratedPool, MatchesReferenceInEachFloatType) {
 
 INSTANTIATE_TEST_SUITE_P(Kernels, GeneratedPool, testing::ValuesIn(poolings()), ByName());
 
-std::vector<TailCase> tails() {
+std::vector<EpilogueCase> epilogues() {
   return {
       {"Bias", "%out = tensor.add %bias, %y", " + add"},
       {"Gate", "%a = tensor.sigmoid %y\n%b = tensor.sub %k, %a\n%out = tensor.mul %b, %y", " + sigmoid + sub + mul"},
@@ -67,7 +67,7 @@ std::vector<TailCase> tails() {
   };
 }
 
-class GeneratedTail : public testing::TestWithParam<TailCase> {
+class GeneratedEpilogue : public testing::TestWithParam<EpilogueCase> {
  protected:
   static void check_after(const std::string& op, const std::string& attributes, const Shape& weights,
                           const std::string& result) {
@@ -82,7 +82,7 @@ class GeneratedTail : public testing::TestWithParam<TailCase> {
   }
 };
 
-TEST_P(GeneratedTail, MatchesReferenceAfterEachLayer) {
+TEST_P(GeneratedEpilogue, MatchesReferenceAfterEachLayer) {
   check_after("tensor.matmul", "", {19, 21}, "f32[N, H, W, 21]");
   check_after("tensor.conv", R"({strides = [1, 1], pads = [1, 1, 1, 1], layout = "nhwc"})", {21, 19, 3, 3},
               "f32[N, H, W, 21]");
@@ -90,7 +90,7 @@ TEST_P(GeneratedTail, MatchesReferenceAfterEachLayer) {
               "f32[N, 2 * H, 3 * W, 21]");
 }
 
-INSTANTIATE_TEST_SUITE_P(Kernels, GeneratedTail, testing::ValuesIn(tails()), ByName());
+INSTANTIATE_TEST_SUITE_P(Kernels, GeneratedEpilogue, testing::ValuesIn(epilogues()), ByName());
 
 TEST(GeneratedProduct, CoversAnyNumberOfRowsAndColumns) {
   for (const int64_t columns : {1, 8, 17, 24, 32, 47, 64, 100, 401}) {

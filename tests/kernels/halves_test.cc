@@ -1,6 +1,6 @@
 // bf16 and f16: their conversions, and the kernels that take them.
 
-#include "kernels/halves.h"
+#include "support/halves.h"
 
 #include <gmock/gmock.h>
 
@@ -149,15 +149,15 @@ TEST_P(Halves, SumsAccumulateInF32) {
 
 TEST_P(Halves, RunOnTheFastKernels) {
   const std::string image = "%x: half[N, H, W, 19]", nhwc = R"({layout = "nhwc", strides = [1, 1])";
-  const std::string tail = weights("bias", {19}) + "%z = tensor.add %y, %bias\n%out = tensor.relu %z\ncf.return %out";
+  const std::string epilogue = weights("bias", {19}) + "%z = tensor.add %y, %bias\n%out = tensor.relu %z\ncf.return %out";
   const auto layer = [&](const std::string& op, const Shape& filter, const std::string& attributes) {
     return weights("w", filter) + fmt::format("%y = tensor.{} %x, %w {}\n", op, attributes);
   };
-  check("onednn conv + add", image, layer("conv", {19, 19, 3, 1}, nhwc + "}") + tail);
+  check("onednn conv + add", image, layer("conv", {19, 19, 3, 1}, nhwc + "}") + epilogue);
   check("onednn conv + add", image, layer("conv", {19, 19, 1, 1}, nhwc + "}") + "%z = tensor.add %y, %x\ncf.return %z");
-  check("onednn conv_transpose + add", image, layer("conv_transpose", {19, 19, 2, 2}, nhwc + "}") + tail);
-  check("llvm conv + add + relu", image, layer("conv", {19, 1, 3, 3}, nhwc + ", groups = 19}") + tail);
-  check("onednn matmul + add", image, layer("matmul", {19, 19}, "") + tail);
+  check("onednn conv_transpose + add", image, layer("conv_transpose", {19, 19, 2, 2}, nhwc + "}") + epilogue);
+  check("llvm conv + add + relu", image, layer("conv", {19, 1, 3, 3}, nhwc + ", groups = 19}") + epilogue);
+  check("onednn matmul + add", image, layer("matmul", {19, 19}, "") + epilogue);
   check("onednn matmul", image, "%y = tensor.matmul %x, %x {transpose_right = true}\ncf.return %y");
   check("onednn pool", image, "%y = tensor.pool %x " + nhwc + ", kind = \"mean\", kernel = [2, 3]}\ncf.return %y");
   check("llvm cast + reduce + sub + exp + reduce + div + cast", image, "%y = tensor.softmax %x\ncf.return %y");

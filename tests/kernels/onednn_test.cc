@@ -30,7 +30,7 @@ TEST_P(OneDnnPool, MatchesReference) {
 
 INSTANTIATE_TEST_SUITE_P(Kernels, OneDnnPool, testing::ValuesIn(poolings()), ByName());
 
-std::vector<TailCase> tails() {
+std::vector<EpilogueCase> epilogues() {
   return {
       {"Bias", "%out = tensor.add %bias, %y", " + add"},
       {"ScalarBias", "%out = tensor.add %y, %high", " + add"},
@@ -60,7 +60,7 @@ std::vector<TailCase> tails() {
 /// Puts %x in the layout that it has in the middle of a network.
 constexpr const char* kEarlierLayer = "%x = tensor.pool %in {kind = \"max\", kernel = [1, 1], strides = [1, 1]}\n";
 
-class OneDnnTail : public testing::TestWithParam<TailCase> {
+class OneDnnEpilogue : public testing::TestWithParam<EpilogueCase> {
  protected:
   static void check_after(const std::string& op, const std::string& attributes, const Shape& weights,
                           const Shape& bias) {
@@ -73,14 +73,14 @@ class OneDnnTail : public testing::TestWithParam<TailCase> {
   }
 };
 
-TEST_P(OneDnnTail, MatchesReferenceAfterEachLayer) {
+TEST_P(OneDnnEpilogue, MatchesReferenceAfterEachLayer) {
   check_after("tensor.conv", "{strides = [1, 1]}", {19, 19, 1, 1}, {19, 1, 1});
   check_after("tensor.conv", "{strides = [1, 1], pads = [1, 1, 1, 1], groups = 19}", {19, 1, 3, 3}, {19, 1, 1});
   check_after("tensor.conv_transpose", "{strides = [1, 1], pads = [1, 1, 0, 0]}", {19, 19, 3, 1}, {19, 1, 1});
   check_after("tensor.matmul", "", {19, 19}, {19});
 }
 
-INSTANTIATE_TEST_SUITE_P(Kernels, OneDnnTail, testing::ValuesIn(tails()), ByName());
+INSTANTIATE_TEST_SUITE_P(Kernels, OneDnnEpilogue, testing::ValuesIn(epilogues()), ByName());
 
 TEST(OneDnn, RowTilesCoverAnyNumberOfRows) {
   for (const auto& [depth, columns] : {std::pair{5, 19}, std::pair{150, 161}}) {

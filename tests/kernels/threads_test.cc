@@ -1,11 +1,11 @@
-#include "kernels/threads.h"
+#include "support/threads.h"
 
 #include <gmock/gmock.h>
 
 #include <atomic>
 #include <thread>
 
-#include "kernels/shared_by_key.h"
+#include "support/shared_by_key.h"
 
 namespace pirogue::test {
 namespace {

@@ -34,7 +34,7 @@ TEST(GeneratedVariableProduct, CoversAnySizesWithEitherOperandTransposed) {
   }
 }
 
-void expect_tail(const std::string& ops, const std::string& kernel) {
+void expect_epilogue(const std::string& ops, const std::string& kernel) {
   const std::string text = program_text("%x: f32[B, M, 40], %w: f32[40, 37], %bias: f32[37], %other: f32[B, M, 37]",
                                         constant_line("zero", Tensor::of_floats(DType::F32, {}, {0})) +
                                             "%sums = tensor.matmul %x, %w\n" + ops + "\ncf.return %y");
@@ -45,12 +45,12 @@ void expect_tail(const std::string& ops, const std::string& kernel) {
 }
 
 TEST(GeneratedVariableProduct, ReadsItsBiasAnewOnEachCall) {
-  expect_tail("%a = tensor.add %sums, %bias\n%b = tensor.add %a, %other\n%y = tensor.relu %b",
+  expect_epilogue("%a = tensor.add %sums, %bias\n%b = tensor.add %a, %other\n%y = tensor.relu %b",
               "llvm f32 matmul + add + add + relu");
 }
 
 TEST(GeneratedVariableProduct, TakesTheGradientOfARelu) {
-  expect_tail("%is_on = tensor.less %zero, %other\n%y = tensor.select %is_on, %sums, %zero",
+  expect_epilogue("%is_on = tensor.less %zero, %other\n%y = tensor.select %is_on, %sums, %zero",
               "llvm f32 matmul + less + select");
 }
 

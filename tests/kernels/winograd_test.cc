@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "kernels/cpu.h"
+#include "support/target.h"
 #include "tests/support/layers.h"
 #include "tests/support/run.h"
 #include "tests/support/tensors.h"

@@ -1,4 +1,4 @@
-#include "pir/memory.h"
+#include "support/memory.h"
 
 #include <latch>
 #include <thread>

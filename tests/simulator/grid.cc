@@ -15,7 +15,7 @@
 namespace pirogue::simulator {
 namespace {
 
-constexpr size_t kWarp = 32, kMostThreads = 1024, kStackBytes = 256 << 10;
+constexpr size_t kWarp = 32, kMaxThreads = 1024, kStackBytes = 256 << 10;
 
 enum class State : uint8_t { kDone, kAtBarrier, kAtShuffle };
 
@@ -45,8 +45,8 @@ struct Launch {
 };
 
 Launch launch;
-Thread all_threads[kMostThreads], *current_thread;
-Fiber scheduler, fibers[kMostThreads], *current_fiber;
+Thread all_threads[kMaxThreads], *current_thread;
+Fiber scheduler, fibers[kMaxThreads], *current_fiber;
 
 /// Unlike swapcontext, this makes no system call.
 [[gnu::noinline]] void switch_fibers(Fiber& from, Fiber& to) {

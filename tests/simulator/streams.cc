@@ -9,7 +9,7 @@ namespace pirogue::simulator {
 namespace {
 
 /// A real queue is finite too.
-constexpr size_t kMostPending = 4096;
+constexpr size_t kMaxPending = 4096;
 
 Stream& legacy = *new Stream;
 
@@ -38,7 +38,7 @@ void Stream::submit(Work work) {
     return;
   }
   if (is_blocking) legacy.finish();
-  if (pending.size() >= kMostPending) finish();
+  if (pending.size() >= kMaxPending) finish();
   pending.push_back(std::move(work));
 }
 

@@ -28,7 +28,7 @@ void check_with_constant_weights(const Layer& layer, const std::string& backend,
 void check_with_weights_that_change(const Layer& layer, const std::string& backend);
 
 /// Ops that take %y to %out, and what they add to the kernel's name.
-struct TailCase {
+struct EpilogueCase {
   std::string name, ops, fused;
 };
 

@@ -2,15 +2,15 @@
 
 #include <cmath>
 
-#include "pir/error.h"
-#include "pir/text.h"
+#include "support/error.h"
+#include "support/text.h"
 
 namespace pirogue {
 
 void PrintTo(const Tensor& tensor, std::ostream* out) {
-  constexpr int64_t kMostShown = 32;
+  constexpr int64_t kMaxShown = 32;
   *out << Type::of(tensor).str();
-  if (tensor.has_data() && tensor.size() <= kMostShown) *out << ' ' << bracketed(tensor.floats());
+  if (tensor.has_data() && tensor.size() <= kMaxShown) *out << ' ' << bracketed(tensor.floats());
 }
 void PrintTo(const Type& type, std::ostream* out) { *out << type.str(); }
 void PrintTo(const Dim& dim, std::ostream* out) { *out << dim.str(); }

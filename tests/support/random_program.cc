@@ -3,7 +3,7 @@
 #include <array>
 #include <random>
 
-#include "pir/text.h"
+#include "support/text.h"
 #include "tests/support/tensors.h"
 #include "tests/support/text_program.h"
 

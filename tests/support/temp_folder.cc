@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <fstream>
 
-#include "pir/error.h"
+#include "support/error.h"
 
 namespace pirogue::test {
 

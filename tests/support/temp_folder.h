@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "pir/attribute.h"
-#include "pir/files.h"
+#include "support/files.h"
 
 namespace pirogue::test {
 

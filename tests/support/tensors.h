@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "pir/tensor.h"
+#include "support/tensor.h"
 
 namespace pirogue::test {
 

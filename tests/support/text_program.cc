@@ -6,7 +6,7 @@
 #include "pir/parser.h"
 #include "pir/pass_manager.h"
 #include "pir/printer.h"
-#include "pir/text.h"
+#include "support/text.h"
 #include "pir/walk.h"
 
 namespace pirogue::test {

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "executor/pipeline.h"
+#include "executor/passes/pipeline.h"
 #include "pir/program.h"
 #include "tests/support/engines.h"
 

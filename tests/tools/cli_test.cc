@@ -4,7 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "kernels/cpu.h"
+#include "support/target.h"
 #include "tests/support/legacy_model.h"
 #include "tests/support/matchers.h"
 #include "tests/support/tensors.h"

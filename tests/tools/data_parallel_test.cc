@@ -5,10 +5,10 @@
 #include <csignal>
 #include <thread>
 
-#include "executor/updates.h"
+#include "executor/passes/updates.h"
 #include "pir/parser.h"
 #include "pir/pass_manager.h"
-#include "pir/text.h"
+#include "support/text.h"
 #include "pir/walk.h"
 #include "tests/support/cli.h"
 #include "tests/support/matchers.h"

@@ -2,7 +2,7 @@
 
 #include <cfloat>
 
-#include "pir/text.h"
+#include "support/text.h"
 #include "tests/support/elementwise.h"
 #include "tests/support/long_sums.h"
 #include "tests/support/random_fusions.h"
@@ -66,7 +66,7 @@ TEST_F(VulkanKernels, AConvolutionWithZeroWeightsAndNoBiasGivesZerosOverWhatItsO
   }
 }
 
-TEST_F(VulkanKernels, FusesATailOfNumbersChannelsAndAResidual) {
+TEST_F(VulkanKernels, FusesAnEpilogueOfNumbersChannelsAndAResidual) {
   const std::pair<std::string, Shape> heads[] = {
       {R"(tensor.conv %x, %w {strides = [1, 1], layout = "nhwc"})", {37, 37, 1, 1}},
       {R"(tensor.conv %x, %w {strides = [1, 1], pads = [2, 0, 1, 1], groups = 37, layout = "nhwc"})", {37, 1, 3, 3}},

@@ -4,7 +4,7 @@
 #include <charconv>
 #include <cstring>
 
-#include "pir/text.h"
+#include "support/text.h"
 #include "tools/api/model.h"
 #include "tools/api/pirogue.h"
 
@@ -205,7 +205,7 @@ pirogue_status pirogue_options_create(pirogue_options** options) {
 
 pirogue_status pirogue_options_set(pirogue_options* options, const char* name, const char* value) {
   return guarded([&] {
-    at_place("option " + quote(required(name, "name")),
+    with_location("option " + quote(required(name, "name")),
              [&] { set_option(required(options, "options")->options, name, required(value, "value")); });
   });
 }
@@ -262,7 +262,7 @@ pirogue_status pirogue_call_set_input(pirogue_call* call, const pirogue_tensor* 
       fail("there is no input {}; the model takes {}", quote(name),
            join(ports, [](const Port& port) { return quote(port.name); }));
     }
-    call->inputs.insert_or_assign(name, at_place("input " + quote(name), [&] { return borrowed(*input); }));
+    call->inputs.insert_or_assign(name, with_location("input " + quote(name), [&] { return borrowed(*input); }));
   });
 }
 

@@ -6,7 +6,7 @@
 #include "dialects/cf/state.h"
 #include "pir/cleanup.h"
 #include "pir/clone.h"
-#include "pir/text.h"
+#include "support/text.h"
 #include "pir/verifier.h"
 #include "tools/api/compiled.h"
 #include "translator/load.h"
@@ -71,7 +71,7 @@ Term Graph::scalar(DType dtype, double value) {
 Terms Graph::op(std::string_view name, const Terms& operands, const Attributes& attributes) {
   Builder& b = state_->builder;
   const OpDef& def = b.context().op(name);
-  return at_place(name, [&] {
+  return with_location(name, [&] {
     if (!def.regions.empty() || def.has(Trait::Terminator)) fail("regions are built by cond and while_loop");
     return tensor::terms_of(b, b.create(name, state_->values_of(operands), attributes).results());
   });

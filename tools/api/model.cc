@@ -7,10 +7,10 @@
 #include "dialects/autodiff/programs.h"
 #include "dialects/cf/defaults.h"
 #include "dialects/cf/state.h"
-#include "executor/offsets.h"
-#include "kernels/control_group.h"
-#include "kernels/fork.h"
-#include "kernels/threads.h"
+#include "executor/runtime/offsets.h"
+#include "support/control_group.h"
+#include "support/fork.h"
+#include "support/threads.h"
 #include "pir/clone.h"
 #include "pir/pass_manager.h"
 #include "pir/printer.h"
@@ -27,8 +27,8 @@ namespace {
 
 /// With whole paths, since the process may move to another folder.
 Options checked(Options options) {
-  if (options.threads < 0 || options.threads > kMostThreads) {
-    fail("threads must be from 1 to {}, or 0 for all that are allowed; found {}", kMostThreads, options.threads);
+  if (options.threads < 0 || options.threads > kMaxThreads) {
+    fail("threads must be from 1 to {}, or 0 for all that are allowed; found {}", kMaxThreads, options.threads);
   }
   for (Path& plugin : options.plugins) plugin = std::filesystem::current_path() / plugin;
   return options;
@@ -130,7 +130,7 @@ std::shared_ptr<const Model::Compiled> Model::Compiled::make(const Reader& read,
   Program source = model.with_defaults ? std::move(*model.with_defaults) : clone(program);
   cf::forget_initial_state(source);
   settled.precision = model.precision_under(settled.precision);
-  const auto compiled = at_place(place.string(), [&] {
+  const auto compiled = with_location(place.string(), [&] {
     optimise(program, source, settled);
     return std::make_shared<Compiled>(std::move(settled), engine, std::move(source), std::move(program));
   });

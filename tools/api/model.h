@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <optional>
 
-#include "kernels/limits.h"
-#include "pir/tensor.h"
+#include "support/limits.h"
+#include "support/tensor.h"
 
 /// Loading and running models. A bad model, option or input is a `pirogue::Error`.
 namespace pirogue {

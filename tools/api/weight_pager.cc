@@ -9,7 +9,7 @@ namespace pirogue {
 namespace {
 
 /// Less is not worth a file.
-constexpr size_t kLeastPagedBytes = size_t{1} << 20;
+constexpr size_t kMinPagedBytes = size_t{1} << 20;
 
 }  // namespace
 
@@ -19,7 +19,7 @@ WeightPager::WeightPager(Program& source) : weights_(weights_in(source)) {
     weight.offset = size;
     size += PageFile::room_for(weight.tensor());
   }
-  if (size >= kLeastPagedBytes) file_.emplace(size);
+  if (size >= kMinPagedBytes) file_.emplace(size);
 }
 
 WeightPager::~WeightPager() {
@@ -27,7 +27,7 @@ WeightPager::~WeightPager() {
   if (!file_ || std::ranges::none_of(weights_, &Weight::is_mapped)) return;
   for (const Weight& weight : weights_) {
     // A hole in part of a page would only write zeros.
-    const bool is_large = weight.tensor().byte_size() >= kLeastPagedBytes;
+    const bool is_large = weight.tensor().byte_size() >= kMinPagedBytes;
     if (weight.is_written && !weight.is_mapped && is_large) file_->erase(weight.offset, weight.tensor());
   }
 }
@@ -54,7 +54,7 @@ void WeightPager::page_out(const Program* optimised) {
   };
   size_t bytes = 0;
   for (const Weight& weight : weights_) bytes += leaves(weight) ? weight.tensor().byte_size() : 0;
-  if (bytes < kLeastPagedBytes) return;
+  if (bytes < kMinPagedBytes) return;
   for (Weight& weight : weights_) {
     if (!leaves(weight) || !write(weight)) continue;
     weight.op->set_attr(weight.attr_name, file_->mapped(weight.offset, weight.tensor()));

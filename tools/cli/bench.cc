@@ -2,7 +2,7 @@
 #include <fstream>
 #include <numeric>
 
-#include "pir/text.h"
+#include "support/text.h"
 #include "tools/cli/calls.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/json.h"
@@ -11,8 +11,8 @@
 namespace pirogue::cli {
 namespace {
 
-constexpr size_t kLeastWarmCalls = 3;
-constexpr size_t kMostProfiledCalls = 50;
+constexpr size_t kMinWarmCalls = 3;
+constexpr size_t kMaxProfiledCalls = 50;
 
 // From /proc, because getrusage counts the peak of the process that started this one.
 double peak_rss_mb() {
@@ -57,11 +57,11 @@ class Benchmark {
     }
     if (calls_.size() > 1) return;
     const auto start = Clock::now();
-    while (times_.size() < kLeastWarmCalls || milliseconds(Clock::now() - start) < options_.seconds * 1e3) {
+    while (times_.size() < kMinWarmCalls || milliseconds(Clock::now() - start) < options_.seconds * 1e3) {
       times_.push_back(time_call(0, inputs, false));
     }
     // Apart from the timed calls, which the clock reads would slow.
-    for (size_t i = 0; is_profiled && i < std::min(times_.size(), kMostProfiledCalls); ++i) time_call(0, inputs, true);
+    for (size_t i = 0; is_profiled && i < std::min(times_.size(), kMaxProfiledCalls); ++i) time_call(0, inputs, true);
   }
 
   Json figures(double load_ms) {

@@ -1,6 +1,6 @@
 #include "tools/cli/calls.h"
 
-#include "pir/text.h"
+#include "support/text.h"
 #include "translator/arrays/npy.h"
 #include "translator/arrays/npz.h"
 
@@ -15,7 +15,7 @@ arrays::NamedArrays read_argument(const std::string& argument) {
   if (!is_named_array(argument)) return arrays::read_npz(argument);
   const std::string path = argument.substr(argument.find('=') + 1);
   const FileBytes file(path);
-  return {{argument.substr(0, argument.find('=')), at_place(path, [&] { return arrays::parse_npy(file.view()); })}};
+  return {{argument.substr(0, argument.find('=')), with_location(path, [&] { return arrays::parse_npy(file.view()); })}};
 }
 
 Tensor bits_as_bf16(const Tensor& bits) { return Tensor::copy_of(DType::BF16, bits.shape(), bits.data()); }
@@ -52,7 +52,7 @@ NamedTensors Calls::read(size_t index, const CallForms& forms) const {
 }
 
 void Calls::about(size_t index, const std::function<void()>& body) const {
-  calls_[index].empty() ? body() : at_place(join(calls_[index]), body);
+  calls_[index].empty() ? body() : with_location(join(calls_[index]), body);
 }
 
 Variants load_variants(Engine& engine, const Options& options) {

@@ -4,7 +4,7 @@
 #include <stdexcept>
 
 #include "executor/executable.h"
-#include "executor/pipeline.h"
+#include "executor/passes/pipeline.h"
 #include "tools/compare/difference.h"
 #include "tools/engine.h"
 #include "translator/load.h"

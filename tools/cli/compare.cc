@@ -39,7 +39,7 @@ class Side {
     Program cut = clone(program_);
     program_.body().terminator().set_operands(own);
     cut.set_output_names(Strings(outputs.size(), "value"));
-    return at_place(options_.model, [&] {
+    return with_location(options_.model, [&] {
       return Executable(std::move(cut), engine_.registry(), options_.compile).run(inputs, {}, options_.limits);
     });
   }

@@ -1,5 +1,5 @@
-#include "kernels/threads.h"
-#include "pir/text.h"
+#include "support/threads.h"
+#include "support/text.h"
 #include "tools/cli/commands.h"
 
 namespace pirogue::cli {

@@ -1,5 +1,5 @@
 #include "dialects/cf/defaults.h"
-#include "pir/text.h"
+#include "support/text.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/json.h"
 

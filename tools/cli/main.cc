@@ -5,8 +5,8 @@
 #include <cstring>
 #include <sstream>
 
-#include "kernels/control_group.h"
-#include "kernels/threads.h"
+#include "support/control_group.h"
+#include "support/threads.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/interrupt.h"
 #include "tools/startup.h"
@@ -93,7 +93,7 @@ void add_compile_flags(CLI::App& sub, Options& options) {
       ->check(CLI::IsMember({"f32", "bf16", "f16"}));
   sub.add_option("--threads", options.compile.threads,
                  "Default: OMP_NUM_THREADS, or what the CPU quota and affinity allow")
-      ->check(CLI::Range(1, kMostThreads));
+      ->check(CLI::Range(1, kMaxThreads));
   sub.add_option("--fetch", options.load.fetch, "Use this variable as an output; may be repeated")
       ->type_name("NAME")
       ->allow_extra_args(false);

@@ -2,7 +2,7 @@
 
 #include "dialects/paddle/signature.h"
 #include "dialects/tensor/window.h"
-#include "pir/text.h"
+#include "support/text.h"
 #include "tools/cli/commands.h"
 #include "translator/onnx/read/reader.h"
 

@@ -3,14 +3,14 @@
 #include <algorithm>
 
 #include "dialects/kernel/kernel.h"
-#include "pir/text.h"
+#include "support/text.h"
 #include "tools/cli/json.h"
 
 namespace pirogue::cli {
 namespace {
 
 /// A trace keeps the first events only, so that a long loop cannot exhaust memory.
-constexpr size_t kMostEvents = 200'000;
+constexpr size_t kMaxEvents = 200'000;
 
 std::string kernel_of(const Operation& op) {
   if (op.is("kernel.call")) return kernel::describe_choice(op);
@@ -33,7 +33,7 @@ Observer Profile::observe_call() {
     totals_[entry->second].work.operations += work.operations;
     totals_[entry->second].work.bytes += work.bytes;
     ++totals_[entry->second].runs;
-    if (events_.size() < kMostEvents) events_.push_back({&op, start, end});
+    if (events_.size() < kMaxEvents) events_.push_back({&op, start, end});
   };
 }
 

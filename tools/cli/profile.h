@@ -1,7 +1,7 @@
 #pragma once
 
-#include "executor/frame.h"
-#include "pir/files.h"
+#include "executor/runtime/frame.h"
+#include "support/files.h"
 
 namespace pirogue::cli {
 

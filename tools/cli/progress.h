@@ -1,6 +1,6 @@
 #pragma once
 
-#include "executor/frame.h"
+#include "executor/runtime/frame.h"
 #include "translator/arrays/npz.h"
 
 namespace pirogue::cli {

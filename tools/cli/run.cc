@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include "executor/offsets.h"
-#include "kernels/threads.h"
-#include "pir/text.h"
+#include "executor/runtime/offsets.h"
+#include "support/threads.h"
+#include "support/text.h"
 #include "tools/cli/calls.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/interrupt.h"
@@ -17,10 +17,10 @@ namespace pirogue::cli {
 namespace {
 
 std::string summary_of(const Tensor& tensor) {
-  constexpr int64_t kMostShown = 8;
+  constexpr int64_t kMaxShown = 8;
   const Floats values = tensor.floats();
-  if (tensor.size() <= kMostShown && !is_float(tensor.dtype())) return bracketed(tensor.ints());
-  if (tensor.size() <= kMostShown) {
+  if (tensor.size() <= kMaxShown && !is_float(tensor.dtype())) return bracketed(tensor.ints());
+  if (tensor.size() <= kMaxShown) {
     return "[" + join(values, [](double value) { return fmt::format("{:g}", value); }) + "]";
   }
   const auto [least, most] = std::ranges::minmax(values);
@@ -127,13 +127,13 @@ void make_calls(Engine& engine, const Options& options, Ranks* ranks) {
 
 void run(const Options& options) {
   // glibc would raise this to the size of the first input, and files of ever new sizes would then fragment its heap.
-  constexpr int kLeastMappedBytes = 1 << 20;
-  mallopt(M_MMAP_THRESHOLD, kLeastMappedBytes);
+  constexpr int kMinMappedBytes = 1 << 20;
+  mallopt(M_MMAP_THRESHOLD, kMinMappedBytes);
   Engine engine(options.engine);
   check_pass_names(engine, options);
   if (!options.engine.data_parallel) return make_calls(engine, options, nullptr);
   Ranks& ranks = join_ranks();
-  at_place(fmt::format("rank {}", ranks.rank()), [&] { make_calls(engine, for_rank(options, ranks), &ranks); });
+  with_location(fmt::format("rank {}", ranks.rank()), [&] { make_calls(engine, for_rank(options, ranks), &ranks); });
 }
 
 }  // namespace pirogue::cli

@@ -1,9 +1,9 @@
 // The commands that print or save a program.
 
-#include "executor/dot.h"
+#include "executor/analysis/dot.h"
 #include "pir/pass_manager.h"
 #include "pir/printer.h"
-#include "pir/text.h"
+#include "support/text.h"
 #include "tools/cli/commands.h"
 #include "translator/pir_file/pir_file.h"
 #include "translator/save.h"

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "pir/text.h"
+#include "support/text.h"
 #include "pir/type.h"
 
 namespace pirogue {

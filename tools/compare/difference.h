@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "pir/tensor.h"
+#include "support/tensor.h"
 
 namespace pirogue {
 

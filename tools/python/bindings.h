@@ -8,7 +8,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "pir/tensor.h"
+#include "support/tensor.h"
 
 /// The module `pirogue._core`. It is private: the Python files beside it are the interface.
 namespace pirogue::python {

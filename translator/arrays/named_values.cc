@@ -8,7 +8,7 @@ namespace {
 
 NamedTensors read_pickle(const Path& path) {
   const FileBytes content(path);
-  return at_place("weights " + path.string(), [&] { return parse_pickled_arrays(content.view()); });
+  return with_location("weights " + path.string(), [&] { return parse_pickled_arrays(content.view()); });
 }
 
 }  // namespace

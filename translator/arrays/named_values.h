@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "pir/files.h"
-#include "pir/tensor.h"
+#include "support/files.h"
+#include "support/tensor.h"
 
 namespace pirogue::arrays {
 

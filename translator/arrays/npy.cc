@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <charconv>
 
-#include "pir/files.h"
-#include "pir/text.h"
+#include "support/files.h"
+#include "support/text.h"
 
 namespace pirogue::arrays {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "pir/tensor.h"
+#include "support/tensor.h"
 
 /// NumPy's files. NumPy has no bf16, so that is written as its bits, in uint16.
 namespace pirogue::arrays {

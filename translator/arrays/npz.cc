@@ -5,7 +5,7 @@
 #include <deque>
 #include <memory>
 
-#include "pir/text.h"
+#include "support/text.h"
 #include "translator/arrays/npy.h"
 
 namespace pirogue::arrays {
@@ -45,14 +45,14 @@ std::string read_entry(zip_t* archive, zip_uint64_t index) {
 }  // namespace
 
 NamedArrays read_npz(const Path& path) {
-  return at_place("cannot read " + path.string(), [&] {
+  return with_location("cannot read " + path.string(), [&] {
     const Archive archive = open_archive(path, ZIP_RDONLY);
     NamedArrays arrays;
     for (zip_int64_t index = 0; index < zip_get_num_entries(archive.get(), 0); ++index) {
       const char* stored_name = zip_get_name(archive.get(), index, ZIP_FL_ENC_RAW);
       std::string name = stored_name ? stored_name : "";
       if (name.ends_with(kSuffix)) name.resize(name.size() - kSuffix.size());
-      arrays.emplace_back(name, at_place(quote(name), [&] { return parse_npy(read_entry(archive.get(), index)); }));
+      arrays.emplace_back(name, with_location(quote(name), [&] { return parse_npy(read_entry(archive.get(), index)); }));
     }
     return arrays;
   });
@@ -66,7 +66,7 @@ void write_npz(const Path& path, const NamedArrays& arrays) {
     file.write(std::string("PK\5\6").append(18, 0));
     return file.commit();
   }
-  at_place("cannot write " + path.string(), [&] {
+  with_location("cannot write " + path.string(), [&] {
     std::deque<std::string> contents;
     Archive archive = open_archive(path, ZIP_CREATE | ZIP_TRUNCATE);
     for (const auto& [name, tensor] : arrays) {

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "pir/files.h"
-#include "pir/tensor.h"
+#include "support/files.h"
+#include "support/tensor.h"
 
 namespace pirogue::arrays {
 

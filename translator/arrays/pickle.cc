@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "pir/text.h"
+#include "support/text.h"
 #include "translator/arrays/npy.h"
 #include "translator/arrays/unpickler.h"
 
@@ -34,7 +34,7 @@ class ArrayFinder {
   NamedTensors arrays_of(const Pickled& dict) && {
     for (size_t i = 0; i < dict.of_kind(Dict).items.size(); i += 2) {
       const std::string key(dict.item(i).text);
-      at_place(quote(key), [&] { add(key, dict.item(i + 1)); });
+      with_location(quote(key), [&] { add(key, dict.item(i + 1)); });
     }
     if (const Pickled* cuts = dict.find("UnpackBigParamInfor@@")) join_slices(cuts->of_kind(Dict));
     // The keys of a layer's state are its attributes, and not the names that a program knows.

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "pir/tensor.h"
+#include "support/tensor.h"
 
 namespace pirogue::arrays {
 

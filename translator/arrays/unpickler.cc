@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "pir/text.h"
+#include "support/text.h"
 
 namespace pirogue::arrays {
 namespace {

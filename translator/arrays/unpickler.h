@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "pir/files.h"
+#include "support/files.h"
 
 namespace pirogue::arrays {
 

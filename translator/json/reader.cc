@@ -2,7 +2,7 @@
 
 #include "dialects/cf/transforms/expose.h"
 #include "pir/cleanup.h"
-#include "pir/text.h"
+#include "support/text.h"
 #include "pir/verifier.h"
 #include "translator/json/translator.h"
 #include "translator/paddle/input_types.h"

@@ -71,7 +71,7 @@ Values Translator::translate(const Json& block) {
       }
       break;
     }
-    at_place([&] { return describe(op); }, [&] { translate_op(op); });
+    with_location([&] { return describe(op); }, [&] { translate_op(op); });
   }
   return yielded;
 }

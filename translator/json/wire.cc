@@ -4,7 +4,7 @@
 
 #include "dialects/cf/lists.h"
 #include "dialects/paddle/paddle.h"
-#include "pir/text.h"
+#include "support/text.h"
 #include "translator/paddle/writing.h"
 
 namespace pirogue::json {
@@ -139,7 +139,7 @@ Attribute value_of(const Json& attr, Kind kind) {
 Attribute attr_of(const Json& op, std::string_view name, Kind kind) {
   const Json* attr = find_attr(op, name);
   if (!attr) fail("the attribute {} is missing", name);
-  return at_place(name, [&] { return value_of(*attr, kind); });
+  return with_location(name, [&] { return value_of(*attr, kind); });
 }
 
 Json named_attr(std::string_view name, const Attribute& value, std::string_view wire) {

@@ -4,8 +4,8 @@
 #include <unordered_map>
 
 #include "dialects/cf/lists.h"
-#include "dialects/paddle/transforms/signature_choice.h"
-#include "pir/text.h"
+#include "dialects/paddle/export/signature_choice.h"
+#include "support/text.h"
 #include "translator/json/wire.h"
 #include "translator/paddle/sequence_offsets.h"
 #include "translator/paddle/writing.h"
@@ -115,7 +115,7 @@ class Writer {
       } else if (!op.regions().empty()) {
         add_control_flow(op);
       } else if (!op.has(Trait::Terminator)) {
-        at_place([&] { return op.describe(); },
+        with_location([&] { return op.describe(); },
                  [&] { add_by_signature(op, signature_for(op, paddle::Era::Paddle3).value()); });
       }
     }

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "dialects/cf/lists.h"
-#include "dialects/paddle/transforms/signature_choice.h"
+#include "dialects/paddle/export/signature_choice.h"
 
 namespace pirogue::legacy {
 namespace {
@@ -85,7 +85,7 @@ void BlockWriter::add_ops(const Block& block) {
     } else if (op.has(Trait::Loop)) {
       add_loop(op);
     } else if (!op.has(Trait::Terminator)) {
-      at_place([&] { return op.describe(); },
+      with_location([&] { return op.describe(); },
                [&] { add_by_signature(op, signature_for(op, paddle::Era::Paddle2).value()); });
     }
   }

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "dialects/paddle/paddle.h"
-#include "pir/text.h"
+#include "support/text.h"
 
 namespace pirogue::legacy {
 namespace {
@@ -108,7 +108,7 @@ std::optional<Attribute> value_of(const AttrDesc& attr) {
 
 Attribute attr_or(const OpDesc& op, std::string_view name, const Attribute& fallback) {
   const AttrDesc* attr = find_attr(op, name);
-  return at_place(name,
+  return with_location(name,
                   [&] { return attr ? value_of(*attr).value_or(fallback).converted_to(fallback.kind()) : fallback; });
 }
 
@@ -131,7 +131,7 @@ bool is_saved(const VarDesc& var) {
 
 DType declared_dtype(const VarDesc& var) {
   const int code = tensor_desc(var).dtype();
-  return at_place("the variable " + quote(var.name()), [&] { return paddle::dtype_of_code(code); });
+  return with_location("the variable " + quote(var.name()), [&] { return paddle::dtype_of_code(code); });
 }
 
 Shape declared_shape(const VarDesc& var) { return list_of<Shape>(tensor_desc(var).dims()); }

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "dialects/paddle/paddle.h"
-#include "pir/text.h"
+#include "support/text.h"
 #include "translator/legacy/control_flow.h"
 #include "translator/legacy/translator.h"
 

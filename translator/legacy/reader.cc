@@ -7,7 +7,7 @@
 #include "dialects/cf/transforms/expose.h"
 #include "dialects/cf/transforms/merge_branches.h"
 #include "pir/cleanup.h"
-#include "pir/text.h"
+#include "support/text.h"
 #include "pir/verifier.h"
 #include "pir/walk.h"
 #include "translator/legacy/training.h"

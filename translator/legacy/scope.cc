@@ -1,6 +1,6 @@
 #include "translator/legacy/scope.h"
 
-#include "pir/text.h"
+#include "support/text.h"
 
 namespace pirogue::legacy {
 

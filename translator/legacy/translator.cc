@@ -5,7 +5,7 @@
 #include "dialects/paddle/paddle.h"
 #include "dialects/tensor/tensor.h"
 #include "pir/program.h"
-#include "pir/text.h"
+#include "support/text.h"
 #include "translator/legacy/control_flow.h"
 #include "translator/legacy/training.h"
 #include "translator/paddle/weights.h"
@@ -125,7 +125,7 @@ bool Translator::supports(const Context& context, const std::string& op_type) {
 void Translator::translate_ops() {
   for (const OpDesc& op : scope_.desc().ops()) {
     if (is_feed_or_fetch(op.type())) continue;
-    at_place([&] { return describe(op); }, [&] { translate_op(op); });
+    with_location([&] { return describe(op); }, [&] { translate_op(op); });
   }
 }
 

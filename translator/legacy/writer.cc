@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "pir/text.h"
+#include "support/text.h"
 #include "translator/legacy/block_writer.h"
 
 namespace pirogue::legacy {

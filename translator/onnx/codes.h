@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "pir/dtype.h"
+#include "support/dtype.h"
 
 /// The numbers by which ONNX's files name things.
 namespace pirogue::onnx {

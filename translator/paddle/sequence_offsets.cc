@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "pir/builder.h"
-#include "pir/text.h"
+#include "support/text.h"
 
 namespace pirogue {
 

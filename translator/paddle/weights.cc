@@ -5,7 +5,7 @@
 
 #include "dialects/cf/state.h"
 #include "dialects/paddle/paddle.h"
-#include "pir/text.h"
+#include "support/text.h"
 #include "translator/arrays/named_values.h"
 #include "translator/arrays/pickle.h"
 #include "translator/lfs.h"
@@ -45,7 +45,7 @@ Weights among(const NamedTensors& values, const SavedVariables& variables) {
   for (const auto& entry : variables) {
     const auto found = values.find(entry.first);
     if (found == values.end()) continue;
-    weights[entry.first] = at_place(quote(entry.first), [&] { return cf::restored_as(entry.second, found->second); });
+    weights[entry.first] = with_location(quote(entry.first), [&] { return cf::restored_as(entry.second, found->second); });
   }
   return weights;
 }
@@ -57,7 +57,7 @@ Weights read_records(std::string_view bytes, const SavedVariables& variables) {
   Weights weights;
   ByteReader in(bytes);
   for (const auto& entry : variables) {
-    weights[entry.first] = at_place(quote(entry.first), [&] { return read_record(in, entry.second); });
+    weights[entry.first] = with_location(quote(entry.first), [&] { return read_record(in, entry.second); });
   }
   if (in.left() > 0) fail("they do not fit the program: {} bytes are left over", in.left());
   return weights;
@@ -65,10 +65,10 @@ Weights read_records(std::string_view bytes, const SavedVariables& variables) {
 
 Weights read_file(const Path& path, const SavedVariables& variables) {
   if (const auto values = arrays::read_named_values(path)) {
-    return at_place("weights " + path.string(), [&] { return among(*values, variables); });
+    return with_location("weights " + path.string(), [&] { return among(*values, variables); });
   }
   const FileBytes content(path);
-  return at_place("weights " + path.string(), [&] { return read_records(content.view(), variables); });
+  return with_location("weights " + path.string(), [&] { return read_records(content.view(), variables); });
 }
 
 Weights read_folder(const Path& folder, const SavedVariables& variables) {
@@ -129,7 +129,7 @@ SavedWeights read_files(const SavedVariables& variables, const Path& program, co
     return {};
   }
   if (options.weight_bytes) {
-    return {at_place("weights", [&] { return read_records(*options.weight_bytes, variables); })};
+    return {with_location("weights", [&] { return read_records(*options.weight_bytes, variables); })};
   }
   const Path path = options.weights ? *options.weights : find_weights(variables, program);
   std::error_code ignored;
@@ -147,7 +147,7 @@ SavedWeights read_weights(const SavedVariables& variables, const Path& program, 
       options.weights && is_file(*options.weights) && FileBytes(*options.weights).view().starts_with("PK");
   SavedWeights saved = read_files(is_named ? variables : paddles, program, options);
   if (options.initial) {
-    saved.weights.merge(at_place("the startup program", [&] { return among(*options.initial, variables); }));
+    saved.weights.merge(with_location("the startup program", [&] { return among(*options.initial, variables); }));
   }
   if (random_state) saved.weights.emplace(random_state.key(), first_random_state(options.seed.value_or(0)));
   return saved;

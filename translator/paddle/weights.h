@@ -3,7 +3,7 @@
 #include <map>
 #include <optional>
 
-#include "pir/files.h"
+#include "support/files.h"
 #include "pir/printer.h"
 #include "pir/type.h"
 #include "translator/model.h"

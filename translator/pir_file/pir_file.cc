@@ -5,7 +5,7 @@
 #include "dialects/cf/transforms/expose.h"
 #include "pir/inference.h"
 #include "pir/parser.h"
-#include "pir/text.h"
+#include "support/text.h"
 #include "pir/verifier.h"
 #include "pir/walk.h"
 #include "translator/arrays/named_values.h"
@@ -18,7 +18,7 @@ Path weights_beside(Path program) { return program.replace_extension(".safetenso
 
 WeightsFile read_weights(const Path& path) {
   const FileBytes content(path);
-  return at_place(path.string(), [&] { return read_safetensors(content.view()); });
+  return with_location(path.string(), [&] { return read_safetensors(content.view()); });
 }
 
 Program parse_with(Context& context, std::string_view text, const Weights& weights, const std::string& place) {
@@ -35,7 +35,7 @@ Program parse_with(Context& context, std::string_view text, const Weights& weigh
 Program parse_with_weights(Context& context, const Path& path, std::string_view text, const LoadOptions& options) {
   if (const auto bytes = options.weight_bytes) {
     const auto given = [&] { return bytes->empty() ? Weights() : read_safetensors(*bytes).weights; };
-    return parse_with(context, text, at_place("weights", given), "those given");
+    return parse_with(context, text, with_location("weights", given), "those given");
   }
   const std::string id = weights_id_of(text);
   if (id.empty() && !options.weights) return parse(context, text);
@@ -116,7 +116,7 @@ SourceModel read(Context& context, const Path& path, std::string_view text, cons
     cf::set_initial_state(program, {{std::string(cf::kRandomState), first_random_state(*options.seed)}});
   }
   if (options.initial) cf::set_initial_state(program, *options.initial);
-  if (saved_state) at_place(options.weights->string(), [&] { restore(program, *saved_state, !options.initial); });
+  if (saved_state) with_location(options.weights->string(), [&] { restore(program, *saved_state, !options.initial); });
   if (!options.fetch.empty()) {
     for (const std::string& name : options.fetch) cf::expose(program.body(), name);
     program.fetch(options.fetch);

@@ -4,8 +4,8 @@
 #include <cctype>
 #include <nlohmann/json.hpp>
 
-#include "pir/files.h"
-#include "pir/text.h"
+#include "support/files.h"
+#include "support/text.h"
 #include "translator/json_integers.h"
 #include "translator/lfs.h"
 
@@ -54,7 +54,7 @@ WeightsFile read_safetensors(std::string_view bytes) {
         file.id = item.value().value(kIdKey, "");
       } else {
         file.weights[item.key()] =
-            at_place(quote(item.key()), [&] { return read_entry(item.value(), data, unclaimed); });
+            with_location(quote(item.key()), [&] { return read_entry(item.value(), data, unclaimed); });
       }
     }
   } catch (const nlohmann::json::exception& error) {

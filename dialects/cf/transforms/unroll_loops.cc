@@ -7,15 +7,15 @@
 namespace pirogue::cf {
 namespace {
 
-constexpr int64_t kMostTrips = 4, kMostOps = 64;
+constexpr int64_t kMaxTrips = 4, kMaxOpCount = 64;
 
 bool unroll(Rewriter& b, const Operation& loop) {
   const auto count = loop.has(Trait::Loop) ? trip_count(loop) : std::nullopt;
   const auto trips = count ? count->constant() : std::nullopt;
-  if (!trips || *trips > kMostTrips) return false;
+  if (!trips || *trips > kMaxTrips) return false;
   int64_t size = 0;
   walk(loop.region(), [&](const Operation& op) { size += !op.has(Trait::Constant | Trait::Terminator); });
-  if (*trips > 1 && *trips * size > kMostOps) return false;
+  if (*trips > 1 && *trips * size > kMaxOpCount) return false;
 
   // A condition, then the carried values.
   Values state = loop.operands();

@@ -21,7 +21,7 @@ namespace {
 template <class Float>
 std::optional<Tensor> scaled_weights(const Operation& layer, const Floats& scales) {
   using Limits = std::numeric_limits<Float>;
-  constexpr double kMostScale = 0x1p16;
+  constexpr double kMaxScale = 0x1p16;
   const Tensor& weights = *layer.operand(1)->constant();
   const Shape& shape = weights.shape();
   const bool is_transposed = layer.is("tensor.conv_transpose");
@@ -47,7 +47,7 @@ std::optional<Tensor> scaled_weights(const Operation& layer, const Floats& scale
     const double scale = std::abs(scales[i]), most = largest[i] * scale;
     if (scale == 0) continue;
     const bool underflows = scale < 1 && largest[i] > 0 && most < Limits::min() / Limits::epsilon();
-    if (underflows || most > Limits::max() || scale < Limits::min() || scale > kMostScale) return std::nullopt;
+    if (underflows || most > Limits::max() || scale < Limits::min() || scale > kMaxScale) return std::nullopt;
   }
   return scaled;
 }

@@ -24,8 +24,8 @@ bool ScaledProduct::is(double wanted, const Values& others) const {
 
 void ScaledProduct::include(Value* value, bool is_root) {
   // It also bounds the recursion.
-  constexpr size_t kMostSteps = 8;
-  const Operation* op = (is_root || value->sole_user()) && is_float(value->dtype()) && ++steps_ <= kMostSteps
+  constexpr size_t kMaxSteps = 8;
+  const Operation* op = (is_root || value->sole_user()) && is_float(value->dtype()) && ++steps_ <= kMaxSteps
                             ? value->producer()
                             : nullptr;
   if (op && op->is("tensor.mul")) {

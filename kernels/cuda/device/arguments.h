@@ -1,7 +1,7 @@
 // What the host passes to kernels, each of which takes one struct. Both sides compile this text, so it includes
 // nothing. Every field has 8 bytes: structs are compared as words, and must have no padding.
 
-constexpr int kBlockThreads = 256, kMostAxes = 8, kMostSpatialAxes = 3, kMostSmallCopies = 16;
+constexpr int kBlockThreads = 256, kMaxAxes = 8, kMaxSpatialAxes = 3, kMaxSmallCopies = 16;
 
 /// In the host's memory. A kernel fills it in when it finds that it cannot go on; `size` is zero until then.
 struct Fault {
@@ -23,7 +23,7 @@ struct CopyArguments {
   void* to;
   int64_t count, rank;
   /// Innermost first.
-  int64_t sizes[kMostAxes], from_strides[kMostAxes], to_strides[kMostAxes];
+  int64_t sizes[kMaxAxes], from_strides[kMaxAxes], to_strides[kMaxAxes];
 };
 
 /// For `tensor.update_slice` with its bounds on the device.
@@ -37,7 +37,7 @@ struct UpdateArguments {
     int64_t size, value_size;
     /// The place among the bounds, which is negative for an axis that is taken whole.
     int64_t bound, step, is_indexed;
-  } axes[kMostAxes];
+  } axes[kMaxAxes];
 };
 
 /// For ops on [outer, size, inner], whose middle axis `picks` indices choose from.
@@ -69,8 +69,8 @@ struct ResizeArguments {
   int64_t count, rank, taps;
   double shift;
   /// Innermost first.
-  int64_t from_sizes[kMostAxes], to_sizes[kMostAxes];
-  double steps[kMostAxes];
+  int64_t from_sizes[kMaxAxes], to_sizes[kMaxAxes];
+  double steps[kMaxAxes];
 };
 
 /// With channels last, in the images and in the filter.
@@ -80,7 +80,7 @@ struct WindowArguments {
   int64_t count, input_channels, output_channels, groups, counts_pads;
   struct Axis {
     int64_t input, output, kernel, stride, dilation, pad;
-  } axes[kMostSpatialAxes];
+  } axes[kMaxSpatialAxes];
 };
 
 /// `forward` reads the image that the window slides over. `backward` is its reverse, and reads a gradient of the
@@ -108,5 +108,5 @@ struct SteerArguments {
     const uint8_t* from;
     uint8_t* to;
     int64_t bytes;
-  } copies[kMostSmallCopies];
+  } copies[kMaxSmallCopies];
 };

@@ -3,7 +3,7 @@ FUNCTION void copy_strided(const CopyArguments& a) {
   int64_t index = thread_index(), from = 0, to = 0;
   if (index >= a.count) return;
 #pragma unroll
-  for (int axis = 0; axis < kMostAxes; ++axis) {
+  for (int axis = 0; axis < kMaxAxes; ++axis) {
     if (axis >= a.rank) break;
     const int64_t place = axis + 1 == a.rank ? index : take_place(index, a.sizes[axis]);
     from += place * a.from_strides[axis];
@@ -20,9 +20,9 @@ FUNCTION int64_t place_of(int64_t bound, int64_t size, int64_t lowest) {
 /// The host does not know how large the region is, so the threads take its elements in turns.
 template <class T, class Start, class End>
 FUNCTION void update_slice(const UpdateArguments& a) {
-  int64_t firsts[kMostAxes], counts[kMostAxes], total = 1;
+  int64_t firsts[kMaxAxes], counts[kMaxAxes], total = 1;
 #pragma unroll
-  for (int i = 0; i < kMostAxes; ++i) {
+  for (int i = 0; i < kMaxAxes; ++i) {
     if (i >= a.rank) break;
     const UpdateArguments::Axis axis = a.axes[i];
     const int64_t start = axis.bound < 0 ? 0 : static_cast<const Start*>(a.starts)[axis.bound];
@@ -44,7 +44,7 @@ FUNCTION void update_slice(const UpdateArguments& a) {
   for (int64_t element = thread_index(); element < total; element += int64_t(gridDim.x) * kBlockThreads) {
     int64_t rest = element, from = 0, to = 0, from_stride = 1, to_stride = 1;
 #pragma unroll
-    for (int i = 0; i < kMostAxes; ++i) {
+    for (int i = 0; i < kMaxAxes; ++i) {
       if (i >= a.rank) break;
       const UpdateArguments::Axis axis = a.axes[i];
       const int64_t place = take_place(rest, counts[i]);

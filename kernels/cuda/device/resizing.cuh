@@ -7,7 +7,7 @@ FUNCTION void resize(const ResizeArguments& a) {
   int64_t index = thread_index(), from = 0, stride = 1;
   if (index >= a.count) return;
 #pragma unroll
-  for (int axis = 0; axis < kMostAxes; ++axis) {
+  for (int axis = 0; axis < kMaxAxes; ++axis) {
     if (axis >= a.rank) break;
     int64_t place = take_place(index, a.to_sizes[axis]);
     if (a.steps[axis] >= 0) {
@@ -30,11 +30,11 @@ FUNCTION Real cubic_weight(Real distance) {
 template <class T, int kTaps>
 FUNCTION void interpolate(const ResizeArguments& a) {
   using Real = Wide<T>;
-  int64_t index = thread_index(), places[kMostAxes];
+  int64_t index = thread_index(), places[kMaxAxes];
   if (index >= a.count) return;
-  float points[kMostAxes];
+  float points[kMaxAxes];
 #pragma unroll
-  for (int axis = 0; axis < kMostAxes; ++axis) {
+  for (int axis = 0; axis < kMaxAxes; ++axis) {
     if (axis >= a.rank) break;
     places[axis] = take_place(index, a.to_sizes[axis]);
     if (a.steps[axis] < 0) continue;
@@ -49,7 +49,7 @@ FUNCTION void interpolate(const ResizeArguments& a) {
     Real weight = 1;
     bool is_read = true;
 #pragma unroll
-    for (int axis = 0; axis < kMostAxes; ++axis) {
+    for (int axis = 0; axis < kMaxAxes; ++axis) {
       if (axis >= a.rank) break;
       int64_t place = places[axis];
       if (a.steps[axis] >= 0) {

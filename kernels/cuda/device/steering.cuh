@@ -17,7 +17,7 @@ FUNCTION void steer(const SteerArguments& a) {
   if (threadIdx.x > 0) return;
   const bool holds = (!a.condition || *a.condition) && (!a.trips || may_make_trip(a));
 #pragma unroll
-  for (int i = 0; i < kMostSmallCopies; ++i) {
+  for (int i = 0; i < kMaxSmallCopies; ++i) {
     if (i >= a.copy_count) break;
     const SteerArguments::SmallCopy copy = a.copies[i];
     if (copy.bytes == sizeof(uint64_t)) {

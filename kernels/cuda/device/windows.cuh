@@ -4,14 +4,14 @@ class Window {
  public:
   FUNCTION Window(const WindowArguments& a, int64_t pixel) : a_(a) {
 #pragma unroll
-    for (int axis = kMostSpatialAxes - 1; axis >= 0; --axis) place_[axis] = take_place(pixel, a.axes[axis].output);
+    for (int axis = kMaxSpatialAxes - 1; axis >= 0; --axis) place_[axis] = take_place(pixel, a.axes[axis].output);
     image_ = pixel;
   }
 
   /// Calls `visit` with each pixel of the input that is under it, and that of the kernel.
   template <int kAxis = 0, class Visit>
   FUNCTION void for_each_tap(Visit visit, int64_t pixel = 0, int64_t tap = 0) const {
-    if constexpr (kAxis == kMostSpatialAxes) {
+    if constexpr (kAxis == kMaxSpatialAxes) {
       visit(pixel, tap);
     } else {
       const WindowArguments::Axis& axis = a_.axes[kAxis];
@@ -30,7 +30,7 @@ class Window {
     static_assert(!kIsTransposed);
     int64_t pixel = 0, stride = 1;
 #pragma unroll
-    for (int i = kMostSpatialAxes - 1; i >= 0; --i) {
+    for (int i = kMaxSpatialAxes - 1; i >= 0; --i) {
       const WindowArguments::Axis& axis = a_.axes[i];
       const int64_t in = place_[i] * axis.stride + take_place(tap, axis.kernel) * axis.dilation - axis.pad;
       if (in < 0 || in >= axis.input) return -1;
@@ -44,7 +44,7 @@ class Window {
   FUNCTION int64_t padded_area() const {
     int64_t area = 1;
 #pragma unroll
-    for (int i = 0; i < kMostSpatialAxes; ++i) {
+    for (int i = 0; i < kMaxSpatialAxes; ++i) {
       const WindowArguments::Axis& axis = a_.axes[i];
       area *= op::min(axis.kernel, op::max(axis.input + 2 * axis.pad - place_[i] * axis.stride, int64_t(0)));
     }
@@ -53,7 +53,7 @@ class Window {
 
  private:
   const WindowArguments& a_;
-  int64_t image_, place_[kMostSpatialAxes];
+  int64_t image_, place_[kMaxSpatialAxes];
 };
 
 /// A sum that is taken in blocks, so that its rounding does not grow with its length.

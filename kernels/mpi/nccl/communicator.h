@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "pir/tensor.h"
+#include "support/tensor.h"
 
 namespace pirogue::mpi::nccl {
 

@@ -44,7 +44,7 @@ void main() {
   }
   sums += earlier;
 
-  // The sums move to the front in turn: one copy of the tail serves them all, and no register is indexed.
+  // The sums move to the front in turn: one copy of the epilogue serves them all, and no register is indexed.
   int end_row = min(first_row + 4 * down + 4, rows), end_column = min(first_column + 4 * across + 4, columns);
   [[dont_unroll]] for (int row = first_row + 4 * down; row < end_row; ++row) {
     vec4 line = sums[0];

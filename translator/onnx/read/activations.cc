@@ -21,9 +21,9 @@ Term celu(const Call& c, const Term& x) {
 Term selu(const Call& c, const Term& x) {
   return c.real("gamma", 1.050701F) * select(x > 0, x, c.real("alpha", 1.6732632F) * x.apply("expm1"));
 }
-Term softplus(const Call&, const Term& x) { return smooth_ramp(x); }
+Term softplus(const Call&, const Term& x) { return softplus(x); }
 Term softsign(const Call&, const Term& x) { return x / (1 + abs(x)); }
-Term mish(const Call&, const Term& x) { return x * tanh(smooth_ramp(x)); }
+Term mish(const Call&, const Term& x) { return x * tanh(softplus(x)); }
 Term thresholded_relu(const Call& c, const Term& x) { return select(x > c.real("alpha", 1), x, 0); }
 
 Term shrink(const Call& c, const Term& x) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "pir/text.h"
+#include "support/text.h"
 #include "translator/onnx/read/translator.h"
 #include "translator/onnx/read/wire.h"
 
@@ -67,7 +67,7 @@ DType Call::dtype(std::string_view name, std::optional<DType> usual) const {
   if (usual && integer(name, 0) == 0) return *usual;
   const int64_t code = integer(name);
   if (!dtype_of_code(code)) translator_.note_refusal();
-  return at_place(name, [&] { return supported_dtype(code); });
+  return with_location(name, [&] { return supported_dtype(code); });
 }
 
 std::optional<Term> Call::integers(std::string_view name, size_t input) const {

@@ -5,7 +5,7 @@
 #include <unordered_set>
 
 #include "dialects/tensor/flow.h"
-#include "pir/text.h"
+#include "support/text.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/translator.h"
 
@@ -13,7 +13,7 @@ namespace pirogue::onnx::reading {
 namespace {
 
 /// For a tensor whose origin sets no bound.
-constexpr int64_t kMostOpenRank = 8;
+constexpr int64_t kMaxOpenRank = 8;
 
 /// `cases` are in rising order, and `number` is one of them.
 Terms branch_on(const Term& number, std::span<const int64_t> cases, const std::function<Terms(int64_t)>& build) {
@@ -65,7 +65,7 @@ int64_t most_rank(const Value* x) {
                       op->is("tensor.squeeze"))) {
       waiting.insert(waiting.end(), op->operands().begin(), op->operands().end());
     } else {
-      most = std::max(most, kMostOpenRank);
+      most = std::max(most, kMaxOpenRank);
     }
   }
   return most;

@@ -71,9 +71,9 @@ Terms causal_conv_with_state(Call& c) {
 }
 
 Terms col2im(Call& c) {
-  constexpr int64_t kMostAxes = 8;
+  constexpr int64_t kMaxAxes = 8;
   const Term x = c[0].with_rank(3);
-  return by_last_size(c.translator(), c[1].flatten(), 1, kMostAxes, [&](const Term& image, int64_t count) {
+  return by_last_size(c.translator(), c[1].flatten(), 1, kMaxAxes, [&](const Term& image, int64_t count) {
     Terms sizes, block;
     for (int64_t axis = 0; axis < count; ++axis) {
       sizes.push_back(image.at(axis));

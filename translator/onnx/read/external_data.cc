@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "pir/text.h"
+#include "support/text.h"
 #include "translator/lfs.h"
 
 namespace pirogue::onnx::reading {
@@ -48,7 +48,7 @@ std::string_view ExternalData::whole(const std::string& location) {
 
 std::string_view ExternalData::bytes(const std::string& location, size_t offset, size_t length) {
   const std::string_view all = whole(location);
-  at_place(quote(location), [&] { refuse_lfs_pointer(all); });
+  with_location(quote(location), [&] { refuse_lfs_pointer(all); });
   if (offset > all.size() || length > all.size() - offset) {
     fail("{} has {} bytes, so it does not hold {} at offset {}", quote(location), all.size(), length, offset);
   }

@@ -3,7 +3,7 @@
 #include <map>
 #include <optional>
 
-#include "pir/files.h"
+#include "support/files.h"
 
 namespace pirogue::onnx::reading {
 

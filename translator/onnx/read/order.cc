@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "pir/text.h"
+#include "support/text.h"
 
 namespace pirogue::onnx::reading {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "pir/cleanup.h"
 #include "pir/inference.h"
-#include "pir/text.h"
+#include "support/text.h"
 #include "pir/verifier.h"
 #include "translator/onnx/read/table.h"
 #include "translator/onnx/read/translator.h"
@@ -134,7 +134,7 @@ Program translate(Context& context, const File& file, const LoadOptions& options
   Bindings inputs;
   Symbols symbols;
   for (const Port& port : true_inputs(file.main.body)) {
-    at_place("the input " + quote(port.name), [&] {
+    with_location("the input " + quote(port.name), [&] {
       const Shape* pinned = options.shapes.contains(port.name) ? &options.shapes.at(port.name) : nullptr;
       if (port.name.empty() || inputs.contains(port.name)) fail("it needs a name of its own");
       inputs[port.name] = add_input(program, port, pinned, symbols);
@@ -171,11 +171,11 @@ Defaults defaults_of(const Graph& graph) {
 /// Some ops are read only with a constant for an operand. The defaults that keep the model from being read stay
 /// constants, and are found by halving.
 std::optional<Program> translate_with_defaults(Context& context, const File& file, const LoadOptions& options) {
-  constexpr int kMostFailures = 32;
+  constexpr int kMaxFailures = 32;
   std::optional<Program> program;
   Defaults accepted;
   std::vector<Defaults> waiting = {defaults_of(file.main.body)};
-  for (int failures = 0; !waiting.empty() && !waiting.back().empty() && failures < kMostFailures;) {
+  for (int failures = 0; !waiting.empty() && !waiting.back().empty() && failures < kMaxFailures;) {
     const Defaults next = std::move(waiting.back());
     waiting.pop_back();
     Defaults tried = accepted;

@@ -27,7 +27,7 @@ struct Activation {
     if (name == "ScaledTanh") return alpha * tanh(beta * x);
     if (name == "HardSigmoid") return clamp(alpha * x + beta, 0, 1);
     if (name == "Elu") return select(x < 0, alpha * x.apply("expm1"), x);
-    return name == "Softsign" ? x / (1 + abs(x)) : smooth_ramp(x);
+    return name == "Softsign" ? x / (1 + abs(x)) : softplus(x);
   }
 };
 using Activations = std::vector<Activation>;

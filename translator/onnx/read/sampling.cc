@@ -35,10 +35,10 @@ Taps taps_along(const Call& c, const Term& coordinates, const Term& size) {
 }
 
 Terms grid_sample(Call& c) {
-  constexpr int64_t kMostAxes = 6;
+  constexpr int64_t kMaxAxes = 6;
   const Term x = c[0].as_real(), grid = c[1].with_rank(x.rank());
   const int64_t axes = x.rank() - 2;
-  if (axes < 1 || axes > kMostAxes || provably_different(grid.type().dim(-1), axes)) {
+  if (axes < 1 || axes > kMaxAxes || provably_different(grid.type().dim(-1), axes)) {
     fail("cannot sample {} at {}", x.type(), grid.type());
   }
   const Term points = x.like(grid).flatten(1, axes);

@@ -65,7 +65,7 @@ Terms at(Call& c) {
 }
 
 Terms split_to_sequence(Call& c) {
-  constexpr int64_t kMostSpeltOut = 64;
+  constexpr int64_t kMaxSpeltOut = 64;
   const Term x = c[0];
   const int64_t axis = c.integer("axis", 0);
   const Term size = x.size(axis), given = c.has(1) ? c[1].cast(DType::I64) : x.integer(1);
@@ -80,7 +80,7 @@ Terms split_to_sequence(Call& c) {
     return Terms{with_item(c, state[0], number, part), end, number + 1};
   };
   Terms state = {list_of(c, {}), x.integer(0), x.integer(0)};
-  if (const auto known = known_number(count); known && *known <= kMostSpeltOut) {
+  if (const auto known = known_number(count); known && *known <= kMaxSpeltOut) {
     for (int64_t i = 0; i < truncate(*known); ++i) state = add_part(x.integer(i), state);
     return {state[0]};
   }

@@ -4,7 +4,7 @@
 
 #include "dialects/cf/state.h"
 #include "pir/op_limit.h"
-#include "pir/text.h"
+#include "support/text.h"
 #include "translator/model.h"
 #include "translator/onnx/read/cases.h"
 #include "translator/onnx/read/order.h"
@@ -89,11 +89,11 @@ Values Translator::translate_body(const Graph& graph, const Strings& outputs) {
   const Needs needs = needs_of(graph, outputs, [&](const std::string& name) { return place_with(name) != nullptr; });
   for (const auto& [name, stored] : graph.initializers) {
     if (place_.names.contains(name) || !needs.names.contains(name)) continue;
-    bind(name, tensor::constant(builder_, at_place("the tensor " + quote(name), stored.load)));
+    bind(name, tensor::constant(builder_, with_location("the tensor " + quote(name), stored.load)));
   }
   has_refused_ = had_refused;
   for (const Node* node : needs.nodes) {
-    at_place([&] { return node->describe(); }, [&] { translate(*node); });
+    with_location([&] { return node->describe(); }, [&] { translate(*node); });
   }
   Values results;
   for (const std::string& name : outputs) {
@@ -130,9 +130,9 @@ Values Translator::apply_row(const Node& node, Values inputs) {
     refuse(fmt::format("the attribute {} is not supported", quote(name)));
   }
   // The cases multiply with each input. In a subgraph, each node looks after itself.
-  constexpr int kMostOpen = 3;
+  constexpr int kMaxOpen = 3;
   const bool has_graph = std::ranges::any_of(node.attrs, [](const Attr& attr) { return attr.graph != nullptr; });
-  return tensor::values_of(apply_at_any_rank(node, inputs, attrs, has_graph ? 0 : kMostOpen));
+  return tensor::values_of(apply_at_any_rank(node, inputs, attrs, has_graph ? 0 : kMaxOpen));
 }
 
 // Most rows need no rank. One that fails on an input of open rank is tried with each rank that the input may have.

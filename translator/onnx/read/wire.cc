@@ -5,7 +5,7 @@
 #include <climits>
 #include <cstring>
 
-#include "pir/text.h"
+#include "support/text.h"
 #include "translator/onnx/model.pb.h"
 
 namespace pirogue::onnx::reading {
@@ -74,10 +74,10 @@ Tensor decode(const TensorDesc& desc, ExternalData& external) {
 
 Tensor decode(const SparseDesc& desc, ExternalData& external) {
   // Nothing in the file vouches for the size of what is not stored.
-  constexpr size_t kMostBytes = size_t{1} << 31;
+  constexpr size_t kMaxBytes = size_t{1} << 31;
   const Tensor values = decode(desc.values(), external), indices = decode(desc.indices(), external);
   const Shape shape(desc.dims().begin(), desc.dims().end());
-  if (checked_byte_size(values.dtype(), shape) > kMostBytes) fail("a sparse tensor may fill at most 2 GiB");
+  if (checked_byte_size(values.dtype(), shape) > kMaxBytes) fail("a sparse tensor may fill at most 2 GiB");
   const Shape bounds = indices.shape().size() == 2 ? shape : Shape{element_count(shape)};
   const Ints coordinates = indices.ints();
   if (coordinates.size() != values.size() * bounds.size()) fail("the indices do not fit the values");
@@ -99,7 +99,7 @@ Tensor decode(const SparseDesc& desc, ExternalData& external) {
 size_t stated_bytes(const TensorDesc& desc) {
   const auto dtype = dtype_of_code(desc.dtype());
   if (!dtype) return desc.raw().size();
-  return at_place([&] { return "the tensor " + quote(desc.name()); },
+  return with_location([&] { return "the tensor " + quote(desc.name()); },
                   [&] { return checked_byte_size(*dtype, Shape(desc.dims().begin(), desc.dims().end())); });
 }
 

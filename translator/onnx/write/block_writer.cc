@@ -51,7 +51,7 @@ class BlockWriter {
       if (op.has(Trait::Terminator) || op.is("cf.unset") || op.is("cf.list_new")) continue;
       w_.set_hint(op.results().empty() || op.result()->name().empty() ? std::string(op.def().short_name())
                                                                       : op.result()->name());
-      const Wires results = at_place(op.describe(), [&] { return write(op); });
+      const Wires results = with_location(op.describe(), [&] { return write(op); });
       for (const Value* result : op.results()) wires_[result] = results.at(result->index());
     }
     return wires_as(block.terminator().operands(), yielded);

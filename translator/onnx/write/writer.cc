@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "pir/clone.h"
-#include "pir/text.h"
+#include "support/text.h"
 #include "translator/onnx/codes.h"
 #include "translator/onnx/model.pb.h"
 #include "translator/onnx/write/block_writer.h"
@@ -123,7 +123,7 @@ void write(const Program& program, const Path& path, int64_t opset, size_t most_
   standard.set_version(opset);
   GraphDesc& graph = *model.mutable_graph();
   GraphWriter w(graph, opset);
-  at_place(fmt::format("cannot write {} as ONNX", path.string()), [&] { write_graph(program, w, graph); });
+  with_location(fmt::format("cannot write {} as ONNX", path.string()), [&] { write_graph(program, w, graph); });
 
   size_t bytes = 0;
   for (const auto& [name, tensor] : w.constants()) bytes += tensor.byte_size();

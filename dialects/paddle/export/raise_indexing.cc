@@ -1,0 +1,169 @@
+#include <algorithm>
+
+#include "dialects/paddle/export/raising.h"
+
+namespace pirogue::paddle {
+namespace {
+
+/// A slice with no backward step, on which the two Paddles would differ:
+/// x[start:end:-step] is flip(x)[-1 - start:-1 - end:step].
+struct ForwardSlice {
+  ForwardSlice(Raising& r, const Term& first, const Term& last)
+      : starts(first.list({first})),
+        ends(last.list({last})),
+        axes(r.attr("axes").as_ints()),
+        steps(r.attr("steps").as_ints()) {
+    Floats signs;
+    for (size_t i = 0; i < axes.size(); ++i) {
+      if (steps[i] < 0) flipped.push_back(axes[i]);
+      signs.push_back(steps[i] < 0 ? -1 : 1);
+      steps[i] = std::abs(steps[i]);
+    }
+    if (flipped.empty()) return;
+    const Term sign = starts.constant({std::ssize(signs)}, signs);
+    for (Term* bounds : {&starts, &ends}) *bounds = max(*bounds, -INT32_MAX) * sign + min(sign, 0);
+  }
+
+  Term flip(Raising& r, const Term& x) const { return flipped.empty() ? x : r.paddle("flip", x, {{"axis", flipped}}); }
+
+  Term starts, ends;
+  Ints axes, steps, flipped;
+};
+
+Terms slice(Raising& r) {
+  const ForwardSlice part(r, r.operand(1), r.operand(2));
+  Raising::Slots operands = {{"Input", part.flip(r, r.operand())}};
+  Attributes attributes = {{"axes", part.axes}};
+  const bool is_strided = std::ranges::any_of(part.steps, [](int64_t step) { return step > 1; });
+  r.give(part.starts, "starts", "StartsTensor", operands, attributes);
+  r.give(is_strided ? min(part.ends, INT32_MAX) : part.ends, "ends", "EndsTensor", operands, attributes);
+  if (is_strided) attributes.push_back({"strides", part.steps});
+  return {r.paddle(is_strided ? "strided_slice" : "slice", operands, attributes)};
+}
+
+Terms update_slice(Raising& r) {
+  const Term x = r.operand();
+  const ForwardSlice part(r, r.operand(2), r.operand(3));
+  const Ints& indexed = r.attr("indexed").as_ints();
+  Terms starts = singletons(part.starts), ends = singletons(part.ends);
+  Ints axes;
+  for (size_t i = 0; i < part.axes.size(); ++i) {
+    axes.push_back(x.type().axis(part.axes[i]));
+    if (std::ranges::count(indexed, part.axes[i]) == 0) continue;
+    starts[i] = wrapped(starts[i], x.size(axes[i]));
+    ends[i] = starts[i] + 1;
+  }
+  Raising::Slots operands = {{"Input", part.flip(r, x)}, {"ValueTensor", r.op().operand(1)}};
+  Attributes attributes = {
+      {"axes", axes}, {"steps", part.steps}, {"decrease_axes", tensor::distinct_axes(x.type(), indexed)}};
+  if (!axes.empty()) {
+    r.give(concat(starts), "starts", "StartsTensorList", operands, attributes);
+    r.give(concat(ends), "ends", "EndsTensorList", operands, attributes);
+  }
+  return {part.flip(r, r.paddle("set_value", operands, attributes))};
+}
+
+/// Operand 1 as a list of places on `axis` of operand 0.
+Term flat_places(Raising& r, int64_t axis) {
+  const Term places = r.operand(1).cast(DType::I64).flatten();
+  return r.attr("negative_wraps").as_bool() ? wrapped(places, r.operand().size(axis)) : places;
+}
+
+Terms gather(Raising& r) {
+  const Term x = r.operand(), indices = r.operand(1);
+  const int64_t axis = r.attr("axis").as_int() < 0 ? x.type().axis(r.attr("axis").as_int()) : r.attr("axis").as_int();
+  if (const auto index = tensor::known_elements(indices); index && indices.rank() == 0) {
+    const Ints end = {index->front() == -1 ? INT32_MAX : index->front() + 1};
+    return {r.paddle("slice", {{"Input", x}},
+                     {{"axes", Ints{axis}}, {"starts", *index}, {"ends", end}, {"decrease_axis", Ints{axis}}})};
+  }
+  const Term taken = r.paddle("gather", {{"X", x}, {"Index", flat_places(r, axis)}}, {{"axis", axis}});
+  if (indices.rank() <= 1) return {indices.rank() == 1 ? taken : taken.squeeze({axis})};
+  Terms sizes = x.sizes();
+  sizes[axis] = indices.shape();
+  return {taken.reshape(sizes)};
+}
+
+Terms scatter(Raising& r) {
+  const std::string& kind = r.attr("kind").as_string();
+  if (kind != "set" && kind != "sum") r.refuse();
+  const Term x = r.operand();
+  const int64_t axis = x.type().axis(r.attr("axis").as_int()), rank = r.operand(1).rank();
+  Terms sizes = x.sizes();
+  sizes[axis] = r.operand(1).shape();
+  Term updates = r.operand(2).broadcast(sizes);
+  updates = rank == 0 ? updates.unsqueeze({axis}) : updates.flatten(axis, axis + rank - 1);
+  Value* places = flat_places(r, axis);
+  if (kind == "sum") {
+    return {r.paddle("index_add", {{"X", x}, {"Index", places}, {"AddValue", updates}}, {{"axis", axis}})};
+  }
+  return {r.paddle("scatter", {{"X", x.move_axis(axis, 0)}, {"Ids", places}, {"Updates", updates.move_axis(axis, 0)}})
+              .move_axis(0, axis)};
+}
+
+Terms one_hot(Raising& r) {
+  const Term indices = r.operand().cast(DType::I64);
+  return {(indices.unsqueeze({-1}) == indices.iota(r.operand(1))).cast(r.attr("dtype").as_dtype())};
+}
+
+Terms top_k(Raising& r) {
+  Raising::Slots operands = {{"X", r.op().operand(0)}};
+  Attributes attributes = r.op().attrs();
+  if (const auto count = tensor::known_elements(r.operand(1))) {
+    attributes.push_back({"k", count->front()});
+  } else {
+    operands.emplace_back("K", r.operand(1).cast(DType::I32));
+  }
+  return tensor::terms_of(r, r.all_of("top_k_v2", operands, attributes));
+}
+
+Terms search_sorted(Raising& r) {
+  return {
+      r.paddle("searchsorted", {{"SortedSequence", r.op().operand(0)}, {"Values", r.op().operand(1)}}, r.op().attrs())};
+}
+
+Term list_length(Raising& r) { return r.paddle("lod_array_length", r.operand()); }
+Value* list_place(Raising& r) { return wrapped(r.operand(1).list({r.operand(1)}), list_length(r)); }
+
+Terms list_slice(Raising& r) {
+  if (r.attr("step").as_int() != 1) r.refuse();
+  Raising::Slots operands = {{"Input", r.op().operand(0)}};
+  Attributes attributes = {{"axes", Ints{0}}};
+  r.give(r.operand(1).flatten(), "starts", "StartsTensor", operands, attributes);
+  r.give(r.operand(2).flatten(), "ends", "EndsTensor", operands, attributes);
+  return {r.paddle("slice", operands, attributes)};
+}
+
+Terms list_concat(Raising& r) {
+  const Values results = r.all_of("tensor_array_to_tensor", {{"X", r.op().operand(0)}},
+                                  {{"axis", r.attr("axis")}, {"use_stack", r.attr("stack")}});
+  return {Term(r, results[0]), Term(r, results[1]).cast(DType::I64)};
+}
+
+}  // namespace
+
+RaisingRules indexing_rules() {
+  return {
+      {"tensor.slice", slice},
+      {"tensor.update_slice", update_slice},
+      {"tensor.gather", gather},
+      {"tensor.scatter", scatter},
+      {"tensor.one_hot", one_hot},
+      {"tensor.top_k", top_k},
+      {"tensor.search_sorted", search_sorted},
+      {"tensor.nonzero", [](Raising& r) { return Terms{r.paddle("where_index", {{"Condition", r.op().operand(0)}})}; }},
+      {"cf.list_slice", list_slice},
+      {"cf.list_concat", list_concat},
+      {"cf.list_length", [](Raising& r) { return Terms{list_length(r).squeeze({0})}; }},
+      {"cf.list_read",
+       [](Raising& r) {
+         if (r.op().operands().size() > 2) r.refuse();
+         return Terms{r.paddle("read_from_array", {{"X", r.op().operand(0)}, {"I", list_place(r)}})};
+       }},
+      {"cf.list_write", [](Raising& r) {
+         return Terms{
+             r.paddle("write_to_array", {{"X", r.op().operand(2)}, {"I", list_place(r)}, {"Out", r.op().operand(0)}})};
+       }}};
+}
+
+}  // namespace pirogue::paddle

@@ -1,0 +1,143 @@
+#include <algorithm>
+#include <cfloat>
+
+#include "dialects/paddle/ops/functions.h"
+#include "dialects/tensor/elementary.h"
+
+namespace pirogue::paddle {
+namespace {
+
+Values direct(Lowering& l) { return {l("tensor." + std::string(l.row().target), {l.input("X")})}; }
+
+Values hard_sigmoid(Lowering& l) {
+  return {l("tensor.hard_sigmoid", {l.input("X")}, {{"slope", l.real("slope")}, {"offset", l.real("offset")}})};
+}
+
+// Paddle 2.6 ignores these attributes and 1.x is said to honour them, so a file that changes one has no sure meaning.
+void require_default(const Lowering& l, std::string_view name, double value) {
+  if (l.real(name) != value) l.refuse(name);
+}
+
+Values hard_swish(Lowering& l) {
+  require_default(l, "threshold", 6);
+  require_default(l, "scale", 6);
+  require_default(l, "offset", 3);
+  return {l("tensor.hard_swish", {l.input("X")}, {{"slope", 1.0 / 6}, {"offset", 0.5}})};
+}
+
+Values relu6(Lowering& l) {
+  require_default(l, "threshold", 6);
+  Value* x = l.input("X");
+  return {l("tensor.clamp", {x, l.number(x, 0), l.number(x, 6)})};
+}
+
+Values swish(Lowering& l) {
+  require_default(l, "beta", 1);
+  return {l("tensor.silu", {l.input("X")})};
+}
+
+Values gelu(Lowering& l) { return {l("tensor.gelu", {l.input("X")}, {{"approximate", l.flag("approximate")}})}; }
+
+Values leaky_relu(Lowering& l) {
+  Value* x = l.input("X");
+  return {l("tensor.prelu", {x, l.number(x, l.real("alpha"))})};
+}
+
+Values prelu(Lowering& l) {
+  Value *x = l.input("X"), *alpha = l.input("Alpha");
+  if (l.text("mode") == "all") {
+    alpha = l.reshape(alpha, {});
+  } else if (l.text("mode") == "channel") {
+    alpha = l("tensor.flatten", {alpha});
+    if (!is_channels_last(l, "data_format")) alpha = tensor::along_axis(l, alpha, 1, x->type().rank());
+  } else if (l.text("mode") == "element") {
+    alpha = l("tensor.reshape", {alpha, tensor::sizes_of(l, x, tensor::iota(1, x->type().rank()))});
+  } else {
+    l.refuse("mode");
+  }
+  return {l("tensor.prelu", {x, alpha})};
+}
+
+Values clip(Lowering& l) {
+  Value* x = l.input("X");
+  const auto bound = [&](std::string_view attr, std::string_view slot) {
+    if (l.optional_input(slot) || x->dtype() != DType::I32) return l.scalar(x->dtype(), attr, slot);
+    return l.number(x, std::clamp(l.real(attr), -0x1p31, 0x1p31 - 1));
+  };
+  return {l("tensor.clamp", {x, bound("min", "Min"), bound("max", "Max")})};
+}
+
+Values hard_tanh(Lowering& l) {
+  const Term x = term(l, "X");
+  return {x.apply("clamp", {l.real("t_min"), l.real("t_max")})};
+}
+
+Term elu(Lowering& l, Term x) { return select(x < 0, l.real("alpha") * x.apply("expm1"), x); }
+Term celu(Lowering& l, Term x) { return select(x < 0, l.real("alpha") * (x / l.real("alpha")).apply("expm1"), x); }
+Term selu(Lowering& l, Term x) { return l.real("scale") * elu(l, x); }
+
+Term hard_shrink(Lowering& l, Term x) {
+  const double threshold = l.real("threshold");
+  return select(l.flag("keeps_threshold") ? abs(x) < threshold : abs(x) <= threshold, 0.0, x);
+}
+Term soft_shrink(Lowering& l, Term x) { return x - x.apply("clamp", {-l.real("lambda"), l.real("lambda")}); }
+Term tanh_shrink(Lowering&, Term x) { return x - tanh(x); }
+Term thresholded_relu(Lowering& l, Term x) { return select(x <= l.real("threshold"), l.real("value"), x); }
+
+Term softplus(Lowering& l, Term x) {
+  const Term scaled = x * l.real("beta");
+  return select(scaled > l.real("threshold"), x, softplus(scaled) / l.real("beta"));
+}
+
+Term soft_relu(Lowering& l, Term x) { return softplus(min(max(x, -l.real("threshold")), l.real("threshold"))); }
+Term mish(Lowering& l, Term x) { return x * select(x > l.real("threshold"), x, softplus(x)).apply("tanh"); }
+Term log_sigmoid(Lowering&, Term x) { return -softplus(-x); }
+Term softsign(Lowering&, Term x) { return x / (1 + abs(x)); }
+Term scaled_tanh(Lowering& l, Term x) { return l.real("scale_b") * (l.real("scale_a") * x).apply("tanh"); }
+
+}  // namespace
+
+Rows activation_rows() {
+  Rows rows = {
+      {"hard_sigmoid", {"X"}, {"Out"}, {{"slope", double{0.2F}}, {"offset", 0.5}}, hard_sigmoid, {"hardsigmoid"}},
+      {"hard_swish",
+       {"X"},
+       {"Out"},
+       {{"threshold", 6.0}, {"scale", 6.0}, {"offset", 3.0}},
+       hard_swish,
+       {"hardswish {-threshold, -scale, -offset}"}},
+      {"relu6", {"X"}, {"Out"}, {{"threshold", 6.0}}, relu6, {"{-threshold}"}},
+      {"swish", {"X"}, {"Out"}, {{"beta", 1.0}}, swish, {"{-beta}"}},
+      {"gelu", {"X"}, {"Out"}, {{"approximate", false}}, gelu},
+      {"leaky_relu", {"X"}, {"Out"}, {{"alpha", double{0.02F}}}, leaky_relu, {"{negative_slope=alpha:f64}"}},
+      {"prelu", {"X", "Alpha"}, {"Out"}, {{"mode", "all"}, {"data_format", "NCHW"}}, prelu},
+      {"clip",
+       {"X", "Min", "Max"},
+       {"Out"},
+       {{"min", double{-FLT_MAX}}, {"max", double{FLT_MAX}}},
+       clip,
+       {"(X, @min/Min, @max/Max)"}},
+      {"brelu", {"X"}, {"Out"}, {{"t_min", 0.0}, {"t_max", 24.0}}, hard_tanh, {"hardtanh"}},
+      real_function<elu>("elu", {{"alpha", 1.0}}),
+      real_function<celu>("celu", {{"alpha", 1.0}}),
+      real_function<selu>("selu", {{"scale", 1.0507009873554805}, {"alpha", 1.6732632423543772}}),
+      real_function<hard_shrink>("hard_shrink", {{"threshold", 0.5}, {"keeps_threshold", false}},
+                                 {"hardshrink {keeps_threshold==true}", "{-keeps_threshold}"}),
+      real_function<soft_shrink>("softshrink", {{"lambda", 0.5}}, {"{threshold=lambda}"}),
+      real_function<tanh_shrink>("tanh_shrink"),
+      real_function<thresholded_relu>("thresholded_relu", {{"threshold", 1.0}, {"value", 0.0}}, {"", "{-value}"}),
+      real_function<softplus>("softplus", {{"beta", 1.0}, {"threshold", 20.0}}, {"{beta:f64, threshold:f64}"}),
+      real_function<soft_relu>("soft_relu", {{"threshold", 40.0}}),
+      real_function<mish>("mish", {{"threshold", 20.0}}, {"{lambda=threshold}"}),
+      real_function<log_sigmoid>("logsigmoid"),
+      real_function<softsign>("softsign"),
+      real_function<scaled_tanh>("stanh", {{"scale_a", double{0.67F}}, {"scale_b", double{1.7159F}}}),
+  };
+  for (const std::string_view name : {"abs", "relu", "silu"}) {
+    rows.push_back({name, {"X"}, {"Out"}, {}, direct, {}, name});
+  }
+  for (Row& row : function_rows()) rows.push_back(std::move(row));
+  return rows;
+}
+
+}  // namespace pirogue::paddle

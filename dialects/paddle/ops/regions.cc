@@ -1,0 +1,118 @@
+// Regions of interest: pooling them, and sharing them out among the levels of a feature pyramid.
+
+#include <cmath>
+
+#include "dialects/paddle/ops/boxes.h"
+#include "dialects/paddle/ops/segments.h"
+
+namespace pirogue::paddle {
+namespace {
+
+Values pooled(Lowering& l, const Term& corner, const Term& size, Attributes attributes) {
+  const Term x = term(l, "X", 4);
+  const Segments cut = Segments::of_boxes(l, "ROIs", "RoisNum");
+  const Term images = cut.owners().checked(cut.count() == x.size(0), "ROIs and X differ in their number of images");
+  attributes.push_back({"bins", Ints{l.integer("pooled_height"), l.integer("pooled_width")}});
+  const Term result =
+      Term::build("box_pool", {x.as_real().move_axis(1, -1), concat({corner, size}, 1), images}, attributes);
+  return {x.like(result.move_axis(-1, 1))};
+}
+
+Term scaled_regions(Lowering& l) { return term(l, "X").as_real().like(term(l, "ROIs", 2)) * l.real("spatial_scale"); }
+
+Values roi_align(Lowering& l) {
+  const bool aligned = l.flag("aligned");
+  const Halves corners(scaled_regions(l) - (aligned ? 0.5 : 0));
+  const Term size = corners.second - corners.first;
+  return pooled(l, corners.first, aligned ? size : max(size, 1),
+                {{"kind", "mean"}, {"samples", l.integer("sampling_ratio")}});
+}
+
+Values roi_pool(Lowering& l) {
+  const Halves corners(round(scaled_regions(l)));
+  return pooled(l, corners.first, max(corners.second - corners.first + 1, 1), {{"kind", "max"}});
+}
+
+/// The level of each region, counted from `min_level`. Each holds regions with twice the side of the one before.
+Term levels_of(Lowering& l, const Term& regions, int64_t count) {
+  const Halves corners(regions);
+  const Term size = corners.second - corners.first;
+  const Term side = sqrt(area_of(select(size < 0, 0, size + (l.flag("pixel_offset") ? 1 : 0))));
+  const Term ratio = side / l.integer("refer_scale") + 1e-6;
+  const double first = static_cast<double>(l.integer("min_level")) - static_cast<double>(l.integer("refer_level"));
+  Floats bounds;
+  for (int64_t level = 1; level < count; ++level) bounds.push_back(std::exp2(first + static_cast<double>(level)));
+  return (ratio.unsqueeze({1}) >= ratio.constant({count - 1}, bounds)).cast(DType::I64).reduce("sum", {1}).flatten();
+}
+
+Values distribute_fpn_proposals(Lowering& l) {
+  constexpr int64_t kMaxLevels = 64;
+  const int64_t count =
+      int64_t{static_cast<int32_t>(l.integer("max_level"))} - static_cast<int32_t>(l.integer("min_level")) + 1;
+  if (count < 1 || count > kMaxLevels) l.refuse("max_level");
+  const Term regions = term(l, "FpnRois", 2), levels = levels_of(l, regions, count);
+  const Segments images = Segments::of_boxes(l, "FpnRois", "RoisNum");
+  Terms results, places, offsets, counts;
+  for (int64_t level = 0; level < count; ++level) {
+    const Segments cut = images.keeping(places.emplace_back((levels == level).true_places()));
+    results.push_back(regions.take(places.back()));
+    offsets.push_back(cut.offsets());
+    counts.push_back(cut.lengths().cast(DType::I32));
+  }
+  results.insert(results.end(), offsets.begin(), offsets.end());
+  results.push_back(concat(places).order(regions.size(0)).cast(DType::I32).unsqueeze({1}));
+  results.insert(results.end(), counts.begin(), counts.end());
+  return values_of(results);
+}
+
+// The best regions of all levels and images, by image.
+Values collect_fpn_proposals(Lowering& l) {
+  const Terms regions = tensor::terms_of(l, l.inputs("MultiLevelRois"));
+  const Terms counts = tensor::terms_of(l, l.inputs("MultiLevelRoIsNum"));
+  if (regions.empty() || (!counts.empty() && counts.size() != regions.size())) fail("the levels do not match");
+  const auto images_of = [&](size_t level) {
+    if (counts.empty()) return Segments::of(l, "MultiLevelRois", level);
+    const Term offsets = Segments::of_lengths(counts[level]).offsets();
+    return Segments::checked(offsets, regions[level].size(0), "the sums of MultiLevelRoIsNum");
+  };
+  Terms owners;
+  for (size_t level = 0; level < regions.size(); ++level) owners.push_back(images_of(level).owners());
+  const Term scores = concat(tensor::terms_of(l, l.inputs("MultiLevelScores"))).flatten();
+  const Term best = scores.order(min(scores.size(0), l.integer("post_nms_topN")), true);
+  const Term images = concat(owners).take(best);
+  const Term lengths = images.filled({images_of(0).count()}, 0).scatter("sum", images, 1);
+  return {concat(regions).take(best.take(images.order(best.size(0)))), Segments::of_lengths(lengths).offsets(),
+          lengths.cast(DType::I32)};
+}
+
+Row pooling_row(std::string_view type, std::vector<AttrDef> attrs, Values (*lower)(Lowering&), Spelling spelling) {
+  attrs.insert(attrs.end(), {{"pooled_height", 1}, {"pooled_width", 1}, {"spatial_scale", 1.0}});
+  return {type, {"X", "ROIs", "RoisNum", "ROIs.lod"}, {"Out"}, std::move(attrs), lower, spelling};
+}
+
+}  // namespace
+
+Rows region_rows() {
+  return {
+      pooling_row("roi_align", {{"sampling_ratio", -1}, {"aligned", false}}, roi_align, {"(X, ROIs, RoisNum?)"}),
+      pooling_row("roi_pool", {}, roi_pool, {"(X, ROIs, RoisNum?) -> Out, _:i64", "-> Argmax:i64"}),
+      {"distribute_fpn_proposals",
+       {"FpnRois", "RoisNum", "FpnRois.lod"},
+       {"MultiFpnRois[]", "MultiFpnRois[].lod", "RestoreIndex", "MultiLevelRoIsNum[]"},
+       {{"min_level", Kind::Int},
+        {"max_level", Kind::Int},
+        {"refer_level", Kind::Int},
+        {"refer_scale", Kind::Int},
+        {"pixel_offset", true}},
+       distribute_fpn_proposals,
+       {"(FpnRois, RoisNum?) -> MultiFpnRois[], MultiLevelRoIsNum[], RestoreIndex"}},
+      {"collect_fpn_proposals",
+       {"MultiLevelRois", "MultiLevelScores", "MultiLevelRoIsNum", "MultiLevelRois.lod"},
+       {"FpnRois", "FpnRois.lod", "RoisNum"},
+       {{"post_nms_topN", Kind::Int}},
+       collect_fpn_proposals,
+       {"(MultiLevelRois[], MultiLevelScores[], MultiLevelRoIsNum[]?) {post_nms_topn=post_nms_topN}"}},
+  };
+}
+
+}  // namespace pirogue::paddle

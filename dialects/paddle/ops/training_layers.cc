@@ -1,0 +1,94 @@
+// Layers that do otherwise while they are trained. Each row is the twin of the one without `_train`.
+
+#include "dialects/paddle/ops/random.h"
+#include "dialects/tensor/gradient.h"
+
+namespace pirogue::paddle {
+namespace {
+
+/// A batch norm's operands, in f32 at least, with its parameters shaped to broadcast.
+class BatchNorm {
+ public:
+  explicit BatchNorm(Lowering& l)
+      : x(term(l, "X").widened()), l_(l), axis_(x.type().axis(is_channels_last(l, "data_layout") ? -1 : 1)) {
+    others = tensor::iota(0, x.rank());
+    std::erase(others, axis_);
+  }
+
+  bool is_frozen() const { return l_.flag("use_global_stats"); }
+  Term per_channel(std::string_view slot, double absent = 0) const {
+    const auto given = optional_term(l_, slot);
+    return given ? x.with(tensor::along_axis(l_, x.like(*given), axis_, x.rank())) : x.like(absent);
+  }
+  Term frozen_scale() const { return 1 / sqrt(per_channel("Variance") + l_.real("epsilon")); }
+  tensor::Normalized by_batch() const { return {x, others, l_.real("epsilon")}; }
+
+  Term x;
+  Ints others;
+
+ private:
+  Lowering& l_;
+  int64_t axis_;
+};
+
+Values batch_norm(Lowering& l) {
+  const BatchNorm norm(l);
+  const auto result = [&](const Term& normal) {
+    return term(l, "X").like(normal * norm.per_channel("Scale", 1) + norm.per_channel("Bias"));
+  };
+  if (norm.is_frozen()) {
+    return {result((norm.x - norm.per_channel("Mean")) * norm.frozen_scale()), l.input("Mean"), l.input("Variance")};
+  }
+  const tensor::Normalized batch = norm.by_batch();
+  const auto running = [&](std::string_view slot, const Term& now) {
+    const Term old = term(l, slot), kept = old.with(l.scalar(old.dtype(), "momentum", "MomentumTensor"));
+    return old * kept + old.like(now).reshape({old.shape()}) * (1 - kept);
+  };
+  return {result(batch.result), running("Mean", batch.mean), running("Variance", batch.variance)};
+}
+
+Values batch_norm_gradient(const tensor::Backward& g) {
+  Lowering l(g.x().builder(), g.op());
+  const BatchNorm norm(l);
+  const Term dy = g.dy().widened(), scale = norm.per_channel("Scale", 1);
+  const auto batch = norm.is_frozen() ? std::nullopt : std::optional(norm.by_batch());
+  const Term normal = batch ? batch->result : (norm.x - norm.per_channel("Mean")) * norm.frozen_scale();
+  const auto summed = [&](const Term& each, std::string_view slot) {
+    return term(l, slot).like(each.reduce("sum", norm.others)).reshape({term(l, slot).shape()});
+  };
+  Values gradients = {g.dy().like((batch ? batch->gradient(dy) : dy * norm.frozen_scale()) * scale)};
+  if (l.optional_input("Scale")) gradients.push_back(summed(dy * normal, "Scale"));
+  if (l.optional_input("Bias")) gradients.push_back(summed(dy, "Bias"));
+  return gradients;
+}
+
+Values dropout(Lowering& l) {
+  const Term x = term(l, "X"), rate = x.with(l.scalar(wide(x.dtype()), "dropout_prob", "dropout_prob"));
+  if (l.real("dropout_prob") == 0 && !l.optional_input("dropout_prob")) return {x, l.input(kCounter)};
+  const bool scales = l.text("dropout_implementation") == "upscale_in_train";
+  const Term kept = scales ? x.like(x.widened() * select(rate < 1, 1 / (1 - rate), 0)) : x;
+  return {select(kept_at_random(l, x, rate), kept, 0), next_counter(l)};
+}
+
+}  // namespace
+
+Rows training_layer_rows() {
+  return {{.type = "batch_norm_train",
+           .inputs = {"X", "Scale", "Bias", "Mean", "Variance", "MomentumTensor"},
+           .outputs = {"Y", "MeanOut", "VarianceOut"},
+           .attrs = {{"epsilon", double{1e-5F}},
+                     {"momentum", double{0.9F}},
+                     {"data_layout", "NCHW"},
+                     {"use_global_stats", false}},
+           .lower = batch_norm,
+           .spelling = {"-", "-"},
+           .gradient = tensor::gradient_by<batch_norm_gradient>},
+          drawing({"",
+                   {"X", "Seed", "dropout_prob"},
+                   {"Out"},
+                   {{"dropout_prob", 0.5}, {"fix_seed", false}, {"dropout_implementation", "downgrade_in_infer"}},
+                   dropout},
+                  "dropout_train")};
+}
+
+}  // namespace pirogue::paddle

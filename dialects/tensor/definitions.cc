@@ -1,0 +1,70 @@
+#include "dialects/tensor/definitions.h"
+
+#include <algorithm>
+
+#include "dialects/tensor/transforms/cheapen_layers.h"
+#include "dialects/tensor/transforms/fold_scales.h"
+#include "dialects/tensor/transforms/fold_shapes.h"
+#include "dialects/tensor/transforms/layouts.h"
+#include "dialects/tensor/transforms/precision.h"
+#include "dialects/tensor/transforms/raise_activations.h"
+#include "dialects/tensor/transforms/raise_transformers.h"
+
+namespace pirogue::tensor {
+
+DType same_dtype(const Inference& c, size_t first, size_t last) {
+  for (size_t i = first + 1; i < last; ++i) {
+    if (c.tensor(i).dtype() != c.tensor(first).dtype()) {
+      fail("operands differ in dtype: {} and {}", c.tensor(first), c.tensor(i));
+    }
+  }
+  return c.tensor(first).dtype();
+}
+
+const Type& float_tensor(const Inference& c, size_t index) {
+  if (!is_float(c.tensor(index).dtype())) fail("operand {} must hold floats, found {}", index, c.tensor(index));
+  return c.tensor(index);
+}
+
+Dims exactly_sizes(const Inference& c, size_t index, size_t count) {
+  Dims dims = c.sizes(index).value_or(Dims(count, Dim::unknown()));
+  if (dims.size() != count) fail("operand {} must hold {} values, found {}", index, count, dims.size());
+  return dims;
+}
+
+void check_choice(const Inference& c, std::string_view name, std::initializer_list<std::string_view> choices) {
+  const std::string& value = c.attr(name).as_string();
+  if (std::ranges::count(choices, value) == 0) fail("{} is {}, not one of {}", name, quote(value), join(choices));
+}
+
+bool drop_if_shape_kept(Rewriter& b, Operation& op) {
+  return provably_same_shape(op.operand(0)->type(), op.result()->type()) && b.replace(op.operand(0));
+}
+
+Dialect dialect() {
+  Dialect dialect{
+      .name = "tensor",
+      .passes = {{"fold-shapes", "Replace arithmetic on shapes by its symbolic result", fold_shapes},
+                 {"fold-scales", "Fold batch norms and other scales into the weights before them", fold_scales},
+                 {"cheapen-layers", "Reorder, divide or join linear layers where that is less work", cheapen_layers},
+                 {.name = "raise-activations",
+                  .summary = "Find SiLU and hard swish where they are spelt out",
+                  .run = raise_activations,
+                  .after = "simplify"},
+                 {"raise-composites", "Find GELU and layer norm where they are spelt out", raise_composites},
+                 {"raise-attention", "Find attention, and join the layers that feed it", raise_attention},
+                 {"sink-transposes", "Move transposes down until they cancel", sink_transposes},
+                 {"lower-to-bf16", "Keep weights and activations in bf16",
+                  [](Program& program) { lower_precision(program, DType::BF16); }},
+                 {"lower-to-f16", "Keep weights and activations in f16",
+                  [](Program& program) { lower_precision(program, DType::F16); }}}};
+  for (const auto add :
+       {add_elementwise_ops, add_shape_ops, add_view_ops, add_movement_ops, add_slicing_ops, add_indexing_ops,
+        add_reduction_ops, add_ordering_ops, add_matmul_op, add_attention_op, add_window_ops, add_adaptive_pool_op,
+        add_linear_algebra_ops, add_detection_ops, add_recurrent_ops, add_sampling_ops, add_random_op}) {
+    add(dialect);
+  }
+  return dialect;
+}
+
+}  // namespace pirogue::tensor

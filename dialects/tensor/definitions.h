@@ -1,0 +1,44 @@
+#pragma once
+
+#include "dialects/tensor/gradient.h"
+#include "pir/inference.h"
+#include "pir/rewriter.h"
+#include "support/text.h"
+
+/// What the files that define tensor ops share.
+namespace pirogue::tensor {
+
+void add_elementwise_ops(Dialect& dialect);
+void add_shape_ops(Dialect& dialect);
+void add_view_ops(Dialect& dialect);
+void add_movement_ops(Dialect& dialect);
+void add_slicing_ops(Dialect& dialect);
+void add_indexing_ops(Dialect& dialect);
+void add_attention_op(Dialect& dialect);
+void add_reduction_ops(Dialect& dialect);
+void add_ordering_ops(Dialect& dialect);
+void add_matmul_op(Dialect& dialect);
+void add_window_ops(Dialect& dialect);
+void add_adaptive_pool_op(Dialect& dialect);
+void add_linear_algebra_ops(Dialect& dialect);
+void add_detection_ops(Dialect& dialect);
+void add_recurrent_ops(Dialect& dialect);
+void add_sampling_ops(Dialect& dialect);
+void add_random_op(Dialect& dialect);
+
+using Kind = Attribute::Kind;
+
+/// The dtype that the operands from `first` up to `last` share.
+DType same_dtype(const Inference& c, size_t first, size_t last);
+const Type& float_tensor(const Inference& c, size_t index);
+/// The sizes in operand `index`, of which there must be `count`.
+Dims exactly_sizes(const Inference& c, size_t index, size_t count);
+/// Fails unless the string attribute `name` is one of `choices`.
+void check_choice(const Inference& c, std::string_view name, std::initializer_list<std::string_view> choices);
+/// For `OpDef::is_sensitive`.
+inline bool always(const Operation&) { return true; }
+
+/// A simplification for ops that change nothing when their result has their operand's shape.
+bool drop_if_shape_kept(Rewriter& b, Operation& op);
+
+}  // namespace pirogue::tensor

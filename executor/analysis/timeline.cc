@@ -1,0 +1,33 @@
+#include "executor/analysis/timeline.h"
+
+#include "dialects/kernel/kernel.h"
+#include "executor/passes/schedule.h"
+
+namespace pirogue {
+
+void Timeline::number(Block& block) {
+  for (Operation& op : block) {
+    const size_t begin = lane_of(op) > 0 ? clock_ : ++clock_;
+    ops_.push_back(&op);
+    if (!op.has(Trait::Sealed)) {
+      for (const auto& region : op.regions()) number(*region);
+    }
+    spans_[&op] = {begin, clock_};
+  }
+}
+
+Values direct_reads(const Operation& op) {
+  return op.is("kernel.call") ? kernel::inputs_of(kernel::ops_of(op)) : op.operands();
+}
+
+Value* owner_of(Value* value) {
+  while (value->producer() && value->producer()->has(Trait::View)) value = value->producer()->operand(0);
+  return value;
+}
+
+Operation* in_place_update(Operation& op) {
+  Operation& first = op.is("kernel.call") ? op.region().front() : op;
+  return first.has(Trait::InPlace) ? &first : nullptr;
+}
+
+}  // namespace pirogue

@@ -1,0 +1,169 @@
+#include "executor/passes/bufferize.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "executor/analysis/timeline.h"
+#include "executor/passes/updates.h"
+#include "pir/walk.h"
+
+namespace pirogue {
+namespace {
+
+/// Values that follow one another in the same memory.
+struct Lifetime {
+  size_t begin, end;
+  double typical_bytes;
+  std::vector<const Value*> values;
+  std::vector<size_t> reads;
+};
+
+/// Only to match values with buffers of a like size.
+double typical_bytes(const Type& type) {
+  constexpr int64_t kTypicalSize = 256;
+  if (!type.has_rank()) return kTypicalSize * kTypicalSize;
+  auto bytes = static_cast<double>(size_of(type.dtype()));
+  for (const Dim& dim : type.dims()) {
+    const Dim size = dim.substitute([](const std::string&) { return kTypicalSize; });
+    bytes *= static_cast<double>(size.is_constant() ? size.value() : kTypicalSize);
+  }
+  return bytes;
+}
+
+class LifetimeFinder {
+ public:
+  explicit LifetimeFinder(Block& body) : timeline_(body) {
+    for (Operation* op : timeline_.ops()) {
+      for (const Value* value : direct_reads(*op)) read(value, last_moment_of_use(*value, *op));
+      define_results(*op);
+    }
+    for (const Operation* loop : ops_with(Trait::Loop, body)) {
+      for (const Value* argument : loop->region().arguments()) build_next_in_place_of(*argument, *loop);
+    }
+    for (const Operation& op : body) {
+      if (op.is("cf.set_state") && is_updated_in_place(op)) join(op.operand(1), op.operand(0));
+    }
+    std::erase_if(lifetimes_, [](const Lifetime& lifetime) { return lifetime.values.empty(); });
+  }
+
+  /// In order of their beginning.
+  std::vector<Lifetime> take() && { return std::move(lifetimes_); }
+
+ private:
+  /// A loop that captures a value needs it until its last trip.
+  size_t last_moment_of_use(const Value& value, const Operation& user) const {
+    size_t moment = timeline_.begin(user);
+    for (const Operation* op = &user; &op->block() != value.block(); op = op->parent()) {
+      if (op->parent()->has(Trait::Loop)) moment = timeline_.end(*op->parent());
+    }
+    return moment;
+  }
+
+  void extend(const Value* value, size_t moment) {
+    const auto found = lifetime_of_.find(value);
+    if (found != lifetime_of_.end()) lifetimes_[found->second].end = std::max(lifetimes_[found->second].end, moment);
+  }
+
+  void read(const Value* value, size_t moment) {
+    extend(value, moment);
+    if (lifetime_of_.contains(value)) lifetimes_[lifetime_of_.at(value)].reads.push_back(moment);
+  }
+
+  /// Lets a carry's next value use the carry's buffer, if the trip is done with the old value by then.
+  void build_next_in_place_of(const Value& argument, const Operation& loop) {
+    const Value* yielded = loop.region().terminator().operand(argument.index() + 1);
+    if (!lifetime_of_.contains(&argument) || !lifetime_of_.contains(yielded)) return;
+    const size_t index = lifetime_of_.at(&argument);
+    Lifetime &carry = lifetimes_[index], &next = lifetimes_[lifetime_of_.at(yielded)];
+    const auto overlaps = [&](size_t moment) { return moment >= next.begin && moment <= timeline_.end(loop); };
+    if (next.begin <= timeline_.begin(loop) || std::ranges::any_of(carry.reads, overlaps)) return;
+    carry.reads.insert(carry.reads.end(), next.reads.begin(), next.reads.end());
+    join(yielded, &argument);
+  }
+
+  void join(const Value* next, const Value* old) {
+    for (const Value* value : std::exchange(lifetimes_[lifetime_of_.at(next)].values, {})) follow(value, old);
+  }
+
+  void follow(const Value* value, const Value* source) {
+    const auto found = lifetime_of_.find(source);
+    if (found == lifetime_of_.end()) return;
+    const size_t index = found->second;
+    lifetime_of_[value] = index;
+    lifetimes_[index].values.push_back(value);
+  }
+
+  void define_results(Operation& op) {
+    if (op.has(Trait::Constant)) return;
+    for (const Value* result : op.results()) {
+      const size_t i = result->index();
+      if (op.has(Trait::Loop)) {
+        follow(result, op.operand(i + 1));
+        follow(op.region().argument(i), op.operand(i + 1));
+      } else if (i == 0 && (op.has(Trait::View) || in_place_update(op))) {
+        follow(result, direct_reads(op)[0]);
+      } else {
+        lifetime_of_[result] = lifetimes_.size();
+        lifetimes_.push_back({timeline_.begin(op), 0, typical_bytes(result->type()), {result}});
+      }
+      extend(result, timeline_.end(op));
+    }
+  }
+
+  Timeline timeline_;
+  std::vector<Lifetime> lifetimes_;
+  std::unordered_map<const Value*, size_t> lifetime_of_;
+};
+
+/// Free buffers, by the largest typical size that each has held.
+using FreeBuffers = std::multimap<double, size_t>;
+
+/// The smallest that is large enough, or else the largest; of equals, the last freed, which is still in cache.
+FreeBuffers::iterator best_fit(FreeBuffers& free, double bytes) {
+  const auto fit = free.lower_bound(bytes);
+  return std::prev(fit == free.end() ? fit : free.upper_bound(fit->first));
+}
+
+}  // namespace
+
+MemoryPlan::MemoryPlan(const Program& program) : on_device_(kernel::values_on_device(program.body())) {
+  std::map<bool, FreeBuffers> free_by_side;
+  std::multimap<size_t, std::pair<double, size_t>> busy_until;
+  for (const Lifetime& lifetime : LifetimeFinder(program.body()).take()) {
+    for (; !busy_until.empty() && busy_until.begin()->first < lifetime.begin; busy_until.erase(busy_until.begin())) {
+      const auto& freed = busy_until.begin()->second;
+      free_by_side[is_on_device(freed.second)].insert(freed);
+    }
+    const bool side = is_on_device(lifetime.values.front());
+    if (lifetime.values.front()->producer("cf.state")) {
+      for (const Value* value : lifetime.values) buffers_[value] = buffer_count();
+      is_on_device_.push_back(side);
+      continue;
+    }
+    FreeBuffers& free = free_by_side[side];
+    if (free.empty()) {
+      free.emplace(0, buffer_count());
+      is_on_device_.push_back(side);
+    }
+    const auto chosen = free.extract(best_fit(free, lifetime.typical_bytes));
+    busy_until.emplace(lifetime.end, std::pair(std::max(chosen.key(), lifetime.typical_bytes), chosen.mapped()));
+    for (const Value* value : lifetime.values) buffers_[value] = chosen.mapped();
+  }
+}
+
+std::optional<size_t> MemoryPlan::buffer_of(const Value* value) const {
+  const auto found = buffers_.find(value);
+  return found == buffers_.end() ? std::nullopt : std::optional(found->second);
+}
+
+void MemoryPlan::annotate(Program& program) const {
+  walk(program.body(), [&](Operation& op) {
+    if (!op.has_attr("buffers")) return;
+    Ints buffers;
+    for (const Value* result : op.results()) buffers.push_back(static_cast<int64_t>(buffers_.at(result)));
+    op.set_attr("buffers", buffers);
+  });
+}
+
+}  // namespace pirogue

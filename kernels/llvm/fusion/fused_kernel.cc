@@ -1,0 +1,48 @@
+#include "kernels/llvm/fusion/fused_kernel.h"
+
+#include <llvm/IR/Function.h>
+
+#include "dialects/expr/transforms/legalize.h"
+#include "support/target.h"
+#include "kernels/fused/cpu_kernel.h"
+#include "kernels/fused/cpu_schedule.h"
+#include "kernels/llvm/jit/loop_generator.h"
+#include "pir/printer.h"
+
+namespace pirogue::jit {
+namespace {
+
+std::string emit(const Program& program, Language language) {
+  return show(language, [&](llvm::Module& module) {
+    fused::for_each_loop_kernel(program, expr::Reuse::KeptInBuffer,
+                                [&](const std::string& name, const Operation&, expr::LoopKernel& kernel) {
+                                  fused::schedule_for_cpu(kernel, vector_bytes());
+                                  expr::legalize(kernel.program.body());
+                                  generate_loops(kernel.program.body(), module)->setName(name);
+                                });
+  });
+}
+
+}  // namespace
+
+LoopFunction compile_loops(Program& loops) {
+  expr::legalize(loops.body());
+  const auto code = compile(print_structure(loops.body()),
+                            [&](llvm::Module& module) { return generate_loops(loops.body(), module); });
+  return [code](void* const* buffers, const int64_t* sizes) {
+    reinterpret_cast<void (*)(void* const*, const int64_t*)>(code->entry)(buffers, sizes);
+  };
+}
+
+KernelDef fusion_kernel() {
+  return {.op = std::string(kFusion),
+          .dtypes = {kAllDTypes.begin(), kAllDTypes.end()},
+          .compile = [](const Site& site) { return fused::compile_for_cpu(site, vector_bytes(), compile_loops); }};
+}
+
+KernelDef unranked_reduction_kernel() { return fused::for_unranked_reductions(fusion_kernel()); }
+
+std::string emit_llvm(const Program& program) { return emit(program, Language::Ir); }
+std::string emit_assembly(const Program& program) { return emit(program, Language::Assembly); }
+
+}  // namespace pirogue::jit

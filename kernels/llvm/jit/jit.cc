@@ -1,0 +1,163 @@
+#include "kernels/llvm/jit/jit.h"
+
+#include <gnu/lib-names.h>
+#include <llvm/Config/llvm-config.h>
+#include <llvm/ExecutionEngine/Orc/CompileUtils.h>
+#include <llvm/ExecutionEngine/Orc/ExecutionUtils.h>
+#include <llvm/ExecutionEngine/Orc/LLJIT.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Target/TargetMachine.h>
+#include <llvm/TargetParser/Host.h>
+
+#include <mutex>
+
+#include "support/target.h"
+#include "support/disk_cache.h"
+#include "support/fork.h"
+#include "support/build_id.h"
+#include "support/shared_by_key.h"
+#include "support/error.h"
+
+namespace pirogue::jit {
+namespace {
+
+void check(llvm::Error error) {
+  if (error) fail("LLVM failed: {}", llvm::toString(std::move(error)));
+}
+
+template <class T>
+T checked(llvm::Expected<T> result) {
+  check(result.takeError());
+  return std::forward<T>(*result);
+}
+
+llvm::orc::JITTargetMachineBuilder target() {
+  auto machine = checked(llvm::orc::JITTargetMachineBuilder::detectHost());
+  if (is_isa_limited()) machine.setCPU(cpu_isa() == Isa::Avx2 ? "x86-64-v3" : "x86-64").setFeatures("");
+  return machine.setRelocationModel(llvm::Reloc::PIC_).setCodeModel(llvm::CodeModel::Small);
+}
+
+std::string text_of(const llvm::Module& module) {
+  std::string text;
+  llvm::raw_string_ostream(text) << module;
+  return text;
+}
+
+void finish(llvm::Module& module) {
+  for (llvm::Function& function : module) {
+    if (function.isDeclaration()) continue;
+    function.addFnAttr(llvm::Attribute::NoUnwind);
+    // Without this, Intel targets split 512-bit vectors in two.
+    function.addFnAttr("min-legal-vector-width", std::to_string(8 * vector_bytes()));
+  }
+  std::string faults;
+  llvm::raw_string_ostream out(faults);
+  if (llvm::verifyModule(module, &out)) fail("generated code is invalid: {}", faults);
+}
+
+constexpr const char* kEntry = "kernel";
+
+struct Unit {
+  std::unique_ptr<llvm::LLVMContext> context = std::make_unique<llvm::LLVMContext>();
+  std::unique_ptr<llvm::Module> module = std::make_unique<llvm::Module>("pirogue", *context);
+};
+
+class Jit {
+ public:
+  Jit() {
+    llvm::InitializeNativeTarget();
+    llvm::InitializeNativeTargetAsmPrinter();
+    machine_ = checked(target().createTargetMachine());
+    jit_ = checked(llvm::orc::LLJITBuilder()
+                       .setJITTargetMachineBuilder(target())
+                       .setPlatformSetUp(llvm::orc::setUpInactivePlatform)
+                       .create());
+    // A program that opens Pirogue with dlopen may not have the maths library among its global symbols.
+    jit_->getProcessSymbolsJITDylib()->addGenerator(
+        checked(llvm::orc::DynamicLibrarySearchGenerator::Load(LIBM_SO, jit_->getDataLayout().getGlobalPrefix())));
+    maker_ = fmt::format("Pirogue {} {} LLVM {} {} {}\n", build_id_at(reinterpret_cast<const void*>(&cpu_isa)),
+                         build_id_at(reinterpret_cast<const void*>(&finish)), LLVM_VERSION_STRING,
+                         machine_->getTargetCPU().str(), machine_->getTargetFeatureString().str());
+  }
+
+  Unit generate_unit(const Generator& generate) const {
+    Unit unit;
+    unit.module->setDataLayout(jit_->getDataLayout());
+    unit.module->setTargetTriple(jit_->getTargetTriple().str());
+    if (llvm::Function* function = generate(*unit.module)) function->setName(kEntry);
+    return unit;
+  }
+
+  std::shared_ptr<const Code> compile(const std::string& key, const std::function<Unit()>& make_unit) {
+    return alive_.find_or(key, [&] {
+      const std::scoped_lock lock(mutex_);
+      return load(disk_.find_or(maker_ + key, [&] { return object_of(*make_unit().module); }));
+    });
+  }
+
+ private:
+  std::string object_of(llvm::Module& module) {
+    finish(module);
+    return checked(llvm::orc::SimpleCompiler(*machine_)(module))->getBuffer().str();
+  }
+
+  std::shared_ptr<const Code> load(const std::string& object) {
+    llvm::orc::JITDylib& library = checked(jit_->createJITDylib(std::to_string(loaded_++)));
+    const std::shared_ptr<void> owner(nullptr, [this, &library](void*) {
+      const ForkGuard guard;
+      llvm::consumeError(jit_->getExecutionSession().removeJITDylib(library));
+    });
+    check(jit_->addObjectFile(library, llvm::MemoryBuffer::getMemBufferCopy(object)));
+    return std::make_shared<Code>(Code{checked(jit_->lookup(library, kEntry)).toPtr<void*>(), owner});
+  }
+
+  std::unique_ptr<llvm::TargetMachine> machine_;
+  std::unique_ptr<llvm::orc::LLJIT> jit_;
+  DiskCache disk_{DiskCache::folder_for("llvm")};
+  /// All but a kernel's own key that decides its code, so that no build can take another's code for its own.
+  std::string maker_;
+  SharedByKey<Code> alive_;
+
+  std::mutex mutex_;
+  size_t loaded_ = 0;
+};
+
+// Never destroyed: a program that lives until exit frees its code after this library's statics are gone.
+Jit& the_jit() {
+  static Jit& jit = *new Jit;
+  return jit;
+}
+
+}  // namespace
+
+std::string show(Language language, const std::function<void(llvm::Module&)>& generate) {
+  const Unit unit = the_jit().generate_unit([&](llvm::Module& module) {
+    generate(module);
+    return nullptr;
+  });
+  finish(*unit.module);
+  llvm::SmallString<0> text;
+  llvm::raw_svector_ostream out(text);
+  if (language == Language::Ir) {
+    out << *unit.module;
+  } else {
+    const auto machine = checked(target().createTargetMachine());
+    llvm::legacy::PassManager passes;
+    machine->addPassesToEmitFile(passes, out, nullptr, llvm::CodeGenFileType::AssemblyFile);
+    passes.run(*unit.module);
+  }
+  return std::string(text);
+}
+
+std::shared_ptr<const Code> compile(const std::string& key, const Generator& generate) {
+  return the_jit().compile(key, [&] { return the_jit().generate_unit(generate); });
+}
+
+std::shared_ptr<const Code> compile(const Generator& generate) {
+  Unit unit = the_jit().generate_unit(generate);
+  return the_jit().compile(text_of(*unit.module), [&] { return std::move(unit); });
+}
+
+}  // namespace pirogue::jit

@@ -1,0 +1,120 @@
+#include "kernels/onednn/epilogue.h"
+
+#include <algorithm>
+
+#include "dialects/tensor/channels.h"
+#include "dialects/tensor/tensor.h"
+#include "support/halves.h"
+
+namespace pirogue::onednn {
+namespace {
+
+using Step = Epilogue::Step;
+using enum dnnl::algorithm;
+
+constexpr size_t kMaxEpilogueOps = 8;
+
+/// The number in an operand that is a constant of rank 0.
+std::optional<float> number_in(const Value* operand) {
+  const auto number =
+      operand->constant() && operand->type().rank() == 0 ? tensor::constant_number(operand) : std::nullopt;
+  return number ? std::optional(static_cast<float>(*number)) : std::nullopt;
+}
+
+bool is_bias(const Operation& op, const Operation& layer) {
+  return op.is("tensor.add") && tensor::is_per_channel_constant(tensor::other_operand(op, layer.result()), layer);
+}
+
+std::optional<Step> arithmetic_step(const Operation& op, const Value* x) {
+  const Value* other = tensor::other_operand(op, x);
+  if (const auto number = number_in(other)) {
+    return op.is("tensor.mul") ? Step{eltwise_linear, *number, 0} : Step{eltwise_linear, 1, *number};
+  }
+  if (op.is("tensor.add") && provably_same_shape(other->type(), x->type())) {
+    return Step{.algorithm = binary_add, .residual = other};
+  }
+  return std::nullopt;
+}
+
+/// What `op` does to `x`, as a post-op.
+std::optional<Step> step_for(const Operation& op, const Value* x) {
+  const auto attr = [&](std::string_view name) { return static_cast<float>(op.attr(name).as_float()); };
+  if (op.is("tensor.add") || op.is("tensor.mul")) return arithmetic_step(op, x);
+  if (op.operands().empty() || op.operand(0) != x) return std::nullopt;
+  // oneDNN's ReLU, clamp and sigmoids turn NaN into a number, and its exact GELU overflows. A fusion applies those.
+  if (op.is("tensor.tanh")) return Step{eltwise_tanh};
+  if (op.is("tensor.silu")) return Step{eltwise_swish, 1};
+  if (op.is("tensor.gelu") && op.attr("approximate").as_bool()) return Step{eltwise_gelu_tanh};
+  if (op.is("tensor.hard_swish")) return Step{eltwise_hardswish, attr("slope"), attr("offset")};
+  if (op.is("tensor.prelu")) {
+    if (const auto slope = number_in(op.operand(1)); slope && *slope != 0) return Step{eltwise_relu, *slope};
+  }
+  return std::nullopt;
+}
+
+Tensor bias_for_each_channel(const Tensor& bias, int64_t channels) {
+  return bias.size() == channels ? in_f32(bias)
+                                 : Tensor::of_floats(DType::F32, {channels}, Floats(channels, bias.floats()[0]));
+}
+
+}  // namespace
+
+std::vector<Operation*> Epilogue::claim(Operation& layer) {
+  std::vector<Operation*> ops = {&layer};
+  while (ops.size() <= kMaxEpilogueOps) {
+    Operation* next = ops.back()->result()->sole_user();
+    if (!next || &next->block() != &layer.block()) break;
+    const bool adds_bias = ops.size() == 1 && is_bias(*next, layer);
+    if (!adds_bias && !step_for(*next, ops.back()->result())) break;
+    ops.push_back(next);
+  }
+  return ops;
+}
+
+Epilogue::Epilogue(const Site& site) {
+  const Operation& layer = site.root();
+  for (size_t i = 1; i < site.ops.size(); ++i) {
+    const Operation& op = *site.ops[i];
+    if (i == 1 && is_bias(op, layer)) {
+      bias_ = bias_for_each_channel(*tensor::other_operand(op, layer.result())->constant(),
+                                    tensor::channels_of(layer).value().count);
+      continue;
+    }
+    Step step = step_for(op, site.ops[i - 1]->result()).value();
+    step.input = std::ranges::find(site.inputs, step.residual) - site.inputs.begin();
+    if (step.algorithm == eltwise_linear && step.alpha == 1 && !steps_.empty() &&
+        steps_.back().algorithm == eltwise_linear && steps_.back().beta == 0) {
+      steps_.back().beta = step.beta;
+    } else {
+      steps_.push_back(step);
+    }
+  }
+}
+
+bool Epilogue::fits(const Signature& signature) const {
+  return std::ranges::all_of(steps_, [&](const Step& step) {
+    return !step.residual || signature.input_shape(step.input) == signature.output_shape();
+  });
+}
+
+dnnl::primitive_attr Epilogue::attributes(const Desc& result) const {
+  dnnl::post_ops post_ops;
+  for (const Step& step : steps_) {
+    step.residual ? post_ops.append_binary(step.algorithm, result)
+                  : post_ops.append_eltwise(step.algorithm, step.alpha, step.beta);
+  }
+  dnnl::primitive_attr attributes = base_attributes();
+  attributes.set_post_ops(post_ops);
+  return attributes;
+}
+
+void Epilogue::bind(BoundPrimitive& primitive, const Desc& bias, const Desc& result, int64_t first) const {
+  if (has_bias()) primitive.fixed(DNNL_ARG_BIAS, dnnl::memory(bias, cpu_engine(), bias_.data()));
+  for (int i = 0; i < std::ssize(steps_); ++i) {
+    if (steps_[i].residual) {
+      primitive.input(DNNL_ARG_ATTR_MULTIPLE_POST_OP(i) | DNNL_ARG_SRC_1, result, steps_[i].input, first);
+    }
+  }
+}
+
+}  // namespace pirogue::onednn

@@ -1,0 +1,52 @@
+#include "support/magnitude.h"
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <cmath>
+
+#include "support/threads.h"
+
+namespace pirogue {
+namespace {
+
+// Without its sign, a float's bits order as its magnitude does, with infinity and then NaN above the rest.
+[[gnu::target_clones("avx512f", "avx2", "default")]] int32_t largest_bits(const float* elements, int64_t count) {
+  int32_t most = 0;
+#pragma omp simd reduction(max : most)
+  for (int64_t i = 0; i < count; ++i) most = std::max(most, std::bit_cast<int32_t>(elements[i]) & INT32_MAX);
+  return most;
+}
+
+[[gnu::target_clones("avx2", "default")]] int16_t largest_half_bits(const int16_t* elements, int64_t count) {
+  int16_t most = 0;
+#pragma omp simd reduction(max : most)
+  for (int64_t i = 0; i < count; ++i) most = std::max(most, static_cast<int16_t>(elements[i] & INT16_MAX));
+  return most;
+}
+
+}  // namespace
+
+float largest_magnitude(const float* elements, int64_t count) {
+  return std::bit_cast<float>(largest_bits(elements, count));
+}
+
+bool are_all_finite(DType dtype, const void* elements, int64_t count) {
+  constexpr int64_t kGrain = 1 << 16;
+  const int16_t half_infinity = dtype == DType::F16 ? 0x7c00 : 0x7f80;
+  std::atomic<bool> are_finite = true;
+  parallel_for(count, kGrain, [&](int64_t begin, int64_t end) {
+    if (is_half(dtype) ? largest_half_bits(static_cast<const int16_t*>(elements) + begin, end - begin) >= half_infinity
+                       : !std::isfinite(largest_magnitude(static_cast<const float*>(elements) + begin, end - begin))) {
+      are_finite = false;
+    }
+  });
+  return are_finite;
+}
+
+void multiply_in_place(float* elements, int64_t count, float factor) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) elements[i] *= factor;
+}
+
+}  // namespace pirogue

@@ -1,0 +1,55 @@
+#include "support/target.h"
+
+#include <cpuid.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include "support/error.h"
+#include "support/text.h"
+
+namespace pirogue {
+namespace {
+
+Isa host_isa() {
+  return __builtin_cpu_supports("x86-64-v4")   ? Isa::Avx512
+         : __builtin_cpu_supports("x86-64-v3") ? Isa::Avx2
+                                               : Isa::Baseline;
+}
+
+// GCC 12 has no name for it.
+bool has_amx_for_f16() {
+  constexpr unsigned kFeatureLeaf = 7, kAmxF16 = 1U << 21;
+  unsigned features = 0, other = 0;
+  return __builtin_cpu_supports("amx-tile") && __get_cpuid_count(kFeatureLeaf, 1, &features, &other, &other, &other) &&
+         (features & kAmxF16);
+}
+
+Isa allowed_isa() {
+  constexpr std::array<std::string_view, 3> kNames = {"baseline", "avx2", "avx512"};
+  const char* limit = std::getenv("PIROGUE_MAX_ISA");
+  if (!limit || !*limit) return Isa::Avx512;
+  const auto* found = std::ranges::find(kNames, std::string_view(limit));
+  if (found == kNames.end()) fail("PIROGUE_MAX_ISA is {}, not one of {}", quote(limit), join(kNames));
+  return static_cast<Isa>(found - kNames.begin());
+}
+
+}  // namespace
+
+Isa cpu_isa() {
+  static const Isa isa = std::min(host_isa(), allowed_isa());
+  return isa;
+}
+
+bool is_isa_limited() { return cpu_isa() < host_isa(); }
+
+// AVX-512's bf16 dot product does twice the work of an f32 multiply-add, but on Intel's cores it takes up to four
+// times as long.
+bool multiplies_faster(DType half) {
+  if (!is_half(half) || cpu_isa() != Isa::Avx512) return false;
+  if (half == DType::F16) return has_amx_for_f16();
+  return __builtin_cpu_is("amd") ? __builtin_cpu_supports("avx512bf16") : __builtin_cpu_supports("amx-bf16");
+}
+
+}  // namespace pirogue
