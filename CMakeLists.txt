@@ -12,6 +12,7 @@ include(cmake/OneDnn.cmake)
 include(cmake/Targets.cmake)
 include(cmake/Vulkan.cmake)
 
+add_subdirectory(support)
 add_subdirectory(pir)
 add_subdirectory(dialects)
 add_subdirectory(translator)

@@ -20,9 +20,9 @@ function(pirogue_exports target)
   set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${map})
 endfunction()
 
-# A loadable back end, lib/pirogue/NAME.so, from the folder of that name.
+# A loadable back end, lib/pirogue/NAME.so, from the folder of that name and its subfolders.
 function(pirogue_backend name)
-  pirogue_sources(sources ${name})
+  pirogue_sources(sources ${name} ${name}/*)
   add_library(pirogue_${name} MODULE ${sources})
   set_target_properties(pirogue_${name} PROPERTIES OUTPUT_NAME ${name} PREFIX "" CXX_VISIBILITY_PRESET hidden
                         LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/pirogue)

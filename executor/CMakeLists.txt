@@ -1,3 +1,3 @@
 find_package(Boost REQUIRED CONFIG)
 
-pirogue_layer(pirogue_executor FOLDERS . PUBLIC pirogue_kernels PRIVATE Boost::headers)
+pirogue_layer(pirogue_executor FOLDERS . analysis passes runtime PUBLIC pirogue_kernels PRIVATE Boost::headers)

@@ -8,11 +8,11 @@
 #include "executor/runtime/input_check.h"
 #include "executor/runtime/instruction.h"
 #include "executor/runtime/offsets.h"
-#include "support/fork.h"
-#include "support/threads.h"
-#include "support/memory.h"
 #include "pir/pass_manager.h"
+#include "support/fork.h"
+#include "support/memory.h"
 #include "support/text.h"
+#include "support/threads.h"
 
 namespace pirogue {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "executor/runtime/frame.h"
 #include "executor/passes/pipeline.h"
+#include "executor/runtime/frame.h"
 #include "kernels/registry.h"
 #include "pir/program.h"
 

@@ -42,7 +42,9 @@ Launch fall_back(const KernelRegistry& registry, const Site& site, const Signatu
   return {[&registry, site, signature](const Call& call) {
     std::unordered_map<const Value*, Tensor> tensors;
     for (size_t i = 0; i < site.inputs.size(); ++i) {
-      tensors[site.inputs[i]] = Tensor::copy_of(signature.input_dtype(i), signature.input_shape(i), call.inputs[i]);
+      const Weight* packed = call.inputs[i] ? nullptr : site.inputs[i]->constant();
+      tensors[site.inputs[i]] =
+          packed ? packed->load() : Tensor::copy_of(signature.input_dtype(i), signature.input_shape(i), call.inputs[i]);
     }
     for (const Operation* op : site.ops) {
       std::vector<Tensor> operands, results;

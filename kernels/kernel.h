@@ -4,9 +4,9 @@
 #include <span>
 #include <vector>
 
-#include "support/limits.h"
 #include "pir/element_reader.h"
 #include "pir/operation.h"
+#include "support/limits.h"
 
 /// A kernel has three phases, each of which gives the next as a closure:
 ///

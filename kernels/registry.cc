@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "dialects/attributes.h"
+
 namespace pirogue {
 namespace {
 
@@ -23,12 +25,11 @@ DType dtype_of(const Operation& op) {
 }  // namespace
 
 KernelKey key_of(const Operation& op, std::string backend) {
-  return {op.name(), std::move(backend), dtype_of(op), op.has_attr("layout") ? op.attr("layout").as_string() : ""};
+  return {op.name(), std::move(backend), dtype_of(op), op.has_attr(kLayoutAttr) ? op.attr(kLayoutAttr) : ""};
 }
 
 KernelKey chosen_key(const Operation& call) {
-  return {call.attr("op").as_string(), call.attr("backend").as_string(), call.attr("dtype").as_dtype(),
-          call.attr("layout").as_string()};
+  return {call.attr(kOpAttr), call.attr(kBackendAttr), call.attr(kDtypeAttr), call.attr(kLayoutAttr)};
 }
 
 void KernelRegistry::add(Backend backend) {

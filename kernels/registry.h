@@ -42,6 +42,11 @@ struct KernelDef {
   /// For a kernel on a device: whether it reads this operand of one of its ops on the host, as it does sizes. Such are
   /// the constants that it packs when it is compiled.
   bool (*reads_on_host)(const Operation& op, size_t operand) = nullptr;
+  /// Whether it gets this constant operand of one of its ops from the `Weight`, when it is compiled or prepared. The
+  /// executor then keeps no copy, and passes a null pointer in `Call::inputs`.
+  bool (*packs)(const Operation& op, size_t operand) = nullptr;
+  /// For a kernel with several algorithms: the one that it will use for these ops, which `kernel.call` shows.
+  std::string (*algorithm)(const std::vector<Operation*>& ops) = nullptr;
 
   bool needs_on_host(const Operation& user, size_t operand) const {
     return user.def().is_size_operand(operand) || (reads_on_host && reads_on_host(user, operand));

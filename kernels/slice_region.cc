@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dialects/attributes.h"
 #include "dialects/tensor/slice_range.h"
 #include "dialects/tensor/tensor.h"
 #include "kernels/loop_nest.h"
@@ -18,9 +19,9 @@ int64_t integer_at(DType dtype, const void* data, int64_t index) {
 SliceRegion::SliceRegion(const Operation& op, const Signature& s)
     : whole_(s.input_shape(0)),
       whole_strides_(dense_strides(whole_)),
-      axes_(tensor::distinct_axes(s.inputs[0].type, op.attr("axes").as_ints())),
-      steps_(op.attr("steps").as_ints()),
-      indexed_(op.has_attr("indexed") ? tensor::distinct_axes(s.inputs[0].type, op.attr("indexed").as_ints()) : Ints{}),
+      axes_(tensor::distinct_axes(s.inputs[0].type, op.attr(kAxesAttr))),
+      steps_(op.attr(kStepsAttr)),
+      indexed_(op.has_attr(kIndexedAttr) ? tensor::distinct_axes(s.inputs[0].type, op.attr(kIndexedAttr)) : Ints{}),
       starts_(s.inputs.size() - 2),
       bound_dtypes_{s.input_dtype(starts_), s.input_dtype(starts_ + 1)},
       sizes_(whole_) {}

@@ -1,5 +1,6 @@
 #include "pir/attribute.h"
 
+#include <algorithm>
 #include <variant>
 
 #include "support/text.h"
@@ -31,9 +32,15 @@ std::string tensor_text(const Tensor& tensor) {
 
 }  // namespace
 
+size_t index_among(std::span<const char* const> spellings, std::string_view text) {
+  const auto found = std::ranges::find(spellings, text);
+  if (found == spellings.end()) fail("{} is not one of {}", quote(text), join(spellings));
+  return found - spellings.begin();
+}
+
 struct Attribute::Storage {
   // In the order of Kind.
-  std::variant<bool, int64_t, double, std::string, DType, Ints, Floats, Strings, Dims, Tensor> value;
+  std::variant<bool, int64_t, double, std::string, DType, Ints, Floats, Strings, Dims, Weight> value;
 };
 
 Attribute::Attribute(bool value) : storage_(new Storage{value}) {}
@@ -45,26 +52,37 @@ Attribute::Attribute(Ints values) : storage_(new Storage{std::move(values)}) {}
 Attribute::Attribute(Floats values) : storage_(new Storage{std::move(values)}) {}
 Attribute::Attribute(Strings values) : storage_(new Storage{std::move(values)}) {}
 Attribute::Attribute(Dims values) : storage_(new Storage{std::move(values)}) {}
-Attribute::Attribute(Tensor value) : storage_(new Storage{std::move(value)}) {}
+Attribute::Attribute(Weight value) : storage_(new Storage{std::move(value)}) {}
 
 Attribute::Kind Attribute::kind() const { return static_cast<Kind>(storage_->value.index()); }
 
 template <class T>
-const T& Attribute::get(Kind expected) const {
-  if (kind() != expected) fail("expected {}, found {}", name_of(expected), *this);
-  return std::get<T>(storage_->value);
+const T& Attribute::get() const {
+  if (const T* value = std::get_if<T>(&storage_->value)) return *value;
+  fail("expected {}, found {}", name_of(kind_of<T>()), *this);
 }
 
-bool Attribute::as_bool() const { return get<bool>(Kind::Bool); }
-int64_t Attribute::as_int() const { return get<int64_t>(Kind::Int); }
-double Attribute::as_float() const { return get<double>(Kind::Float); }
-const std::string& Attribute::as_string() const { return get<std::string>(Kind::String); }
-DType Attribute::as_dtype() const { return get<DType>(Kind::DType); }
-const Ints& Attribute::as_ints() const { return get<Ints>(Kind::Ints); }
-const Floats& Attribute::as_floats() const { return get<Floats>(Kind::Floats); }
-const Strings& Attribute::as_strings() const { return get<Strings>(Kind::Strings); }
-const Dims& Attribute::as_dims() const { return get<Dims>(Kind::Dims); }
-const Tensor& Attribute::as_tensor() const { return get<Tensor>(Kind::Tensor); }
+template const bool& Attribute::get() const;
+template const int64_t& Attribute::get() const;
+template const double& Attribute::get() const;
+template const std::string& Attribute::get() const;
+template const DType& Attribute::get() const;
+template const Ints& Attribute::get() const;
+template const Floats& Attribute::get() const;
+template const Strings& Attribute::get() const;
+template const Dims& Attribute::get() const;
+template const Weight& Attribute::get() const;
+
+bool Attribute::as_bool() const { return get<bool>(); }
+int64_t Attribute::as_int() const { return get<int64_t>(); }
+double Attribute::as_float() const { return get<double>(); }
+const std::string& Attribute::as_string() const { return get<std::string>(); }
+DType Attribute::as_dtype() const { return get<DType>(); }
+const Ints& Attribute::as_ints() const { return get<Ints>(); }
+const Floats& Attribute::as_floats() const { return get<Floats>(); }
+const Strings& Attribute::as_strings() const { return get<Strings>(); }
+const Dims& Attribute::as_dims() const { return get<Dims>(); }
+const Weight& Attribute::as_weight() const { return get<Weight>(); }
 
 Attribute Attribute::converted_to(Kind wanted) const {
   if (kind() == wanted) return *this;
@@ -103,7 +121,7 @@ std::string Attribute::str() const {
     case Kind::Tensor:
       break;
   }
-  return is_weight() ? fmt::format("weight<{}>", Type::of(as_tensor())) : tensor_text(as_tensor());
+  return is_weight() ? fmt::format("weight<{}>", Type::of(as_weight())) : tensor_text(as_tensor());
 }
 
 }  // namespace pirogue

@@ -73,10 +73,10 @@ class TypeSolver {
 
 }  // namespace
 
-Facts facts_of(const Tensor& tensor) {
-  Facts facts{Type::of(tensor)};
-  if (tensor.has_data() && tracks_elements(facts.type)) {
-    const Ints elements = tensor.ints();
+Facts facts_of(const Weight& weight) {
+  Facts facts{Type::of(weight)};
+  if (weight.has_data() && tracks_elements(facts.type)) {
+    const Ints elements = weight.ints();
     facts.elements.emplace(elements.begin(), elements.end());
   }
   return facts;

@@ -10,7 +10,7 @@ namespace pirogue {
 inline constexpr int64_t kMaxTrackedElements = 256;
 
 /// The facts of a tensor at hand.
-Facts facts_of(const Tensor& tensor);
+Facts facts_of(const Weight& weight);
 
 /// What an op's `infer` sees: facts about the operands, symbolic when compiling and concrete when running.
 class Inference {
@@ -19,6 +19,10 @@ class Inference {
 
   const Operation& op() const { return op_; }
   const Attribute& attr(std::string_view name) const { return op_.attr(name); }
+  template <class T>
+  decltype(auto) attr(AttrKey<T> key) const {
+    return op_.attr(key);
+  }
   size_t operand_count() const { return operands_.size(); }
   std::span<const Facts> operands() const { return operands_; }
   const Facts& operand(size_t index) const { return operands_[index]; }

@@ -98,13 +98,13 @@ Attribute LiteralParser::list() {
   return ints.size() == floats.size() ? Attribute(std::move(ints)) : Attribute(std::move(floats));
 }
 
-Tensor LiteralParser::tensor(bool is_weight) {
+Weight LiteralParser::tensor(bool is_weight) {
   in_.expect("<");
   const Type stated = type();
   const auto shape = stated.static_shape();
   if (!shape) fail("a constant needs fixed sizes, found {}", stated);
   in_.expect(",");
-  Tensor result;
+  Weight result;
   if (is_weight) {
     result = weights_(in_.string(), stated);
     if (!Attribute(result).is_weight()) fail("a tensor as small as {} is written dense<...>", stated);

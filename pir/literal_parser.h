@@ -8,7 +8,7 @@
 namespace pirogue {
 
 /// Gives the weight that a text refers to by `key`, which must have `type`.
-using WeightSource = std::function<Tensor(const std::string& key, const Type& type)>;
+using WeightSource = std::function<Weight(const std::string& key, const Type& type)>;
 
 /// Reads sizes, types and attributes.
 class LiteralParser {
@@ -25,7 +25,7 @@ class LiteralParser {
   Dim factor(int depth);
   DType dtype();
   Attribute list();
-  Tensor tensor(bool is_weight);
+  Weight tensor(bool is_weight);
 
   Scanner& in_;
   const Context& context_;

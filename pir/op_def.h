@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "pir/attribute.h"
+#include "pir/names.h"
 
 namespace pirogue {
 
@@ -61,13 +61,16 @@ constexpr Trait operator|(Trait a, Trait b) { return Trait(static_cast<uint16_t>
 struct Arity {
   static constexpr size_t kAny = std::numeric_limits<size_t>::max();
   // NOLINTNEXTLINE(google-explicit-constructor): `.operands = 2`
-  constexpr Arity(size_t exactly = 0) : least(exactly), most(exactly) {}
-  constexpr Arity(size_t least, size_t most) : least(least), most(most) {}
-  size_t least, most;
+  constexpr Arity(size_t exactly = 0) : min(exactly), max(exactly) {}
+  constexpr Arity(size_t min, size_t max) : min(min), max(max) {}
+  size_t min, max;
 };
 
-/// An attribute that an op takes: `{"axis", -1}` has a default, `{"perm", Attribute::Kind::Ints}` has none.
+/// An attribute that an op takes: `{kAxisAttr, -1}` has a default, `kPermAttr`, or by name
+/// `{"perm", Attribute::Kind::Ints}`, has none.
 struct AttrDef {
+  template <class T>
+  AttrDef(AttrKey<T> key) : AttrDef(key, Attribute::kind_of<T>()) {}  // NOLINT(google-explicit-constructor)
   AttrDef(std::string_view name, Attribute::Kind kind) : name(name), kind(kind) {}
   AttrDef(std::string_view name, Attribute fallback)
       : name(name), kind(fallback.kind()), fallback(std::move(fallback)) {}

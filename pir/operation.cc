@@ -38,10 +38,10 @@ Operation* Value::producer(std::string_view name) const {
 
 Block* Value::block() const { return producer_ ? &producer_->block() : owner_; }
 
-const Tensor* Value::constant() const {
+const Weight* Value::constant() const {
   if (!producer_ || !producer_->has(Trait::Constant)) return nullptr;
-  const Tensor& tensor = producer_->attr("value").as_tensor();
-  return tensor.has_data() ? &tensor : nullptr;
+  const Weight& weight = producer_->attr(kValueAttr);
+  return weight.has_data() ? &weight : nullptr;
 }
 
 void Value::replace_uses_with(Value* other) {
@@ -133,7 +133,7 @@ void Operation::set_attr(std::string_view name, const Attribute& value) {
   // Most attributes of a copy are the defaults, which are interned already.
   if (value && value.identity() == attrs_[position].identity()) return;
   attrs_[position] = with_location([&] { return fmt::format("attribute {}", name); },
-                              [&] { return context().intern(value.converted_to(def_.attrs[position].kind)); });
+                                   [&] { return context().intern(value.converted_to(def_.attrs[position].kind)); });
 }
 
 std::string Operation::describe() const {

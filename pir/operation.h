@@ -50,8 +50,8 @@ class Value {
   Block* block() const;
   /// The position among its op's results or its block's arguments.
   size_t index() const { return index_; }
-  /// The tensor, if this is a constant whose elements are at hand.
-  const Tensor* constant() const;
+  /// Null unless this is a constant whose elements are available.
+  const Weight* constant() const;
 
   const std::vector<Use>& uses() const { return uses_; }
   /// The user, if there is exactly one use.
@@ -101,6 +101,10 @@ class Operation {
   Attributes attrs() const;
   bool has_attr(std::string_view name) const;
   const Attribute& attr(std::string_view name) const;
+  template <class T>
+  decltype(auto) attr(AttrKey<T> key) const {
+    return attr(std::string_view(key)).as<T>();
+  }
   void set_attr(std::string_view name, const Attribute& value);
 
   /// A region is one block: control flow is structured.

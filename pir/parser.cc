@@ -7,8 +7,8 @@
 #include "pir/inference.h"
 #include "pir/op_limit.h"
 #include "pir/printer.h"
-#include "support/text.h"
 #include "pir/verifier.h"
+#include "support/text.h"
 
 namespace pirogue {
 namespace {
@@ -130,7 +130,8 @@ class Parser {
         attributes.push_back({names.back(), literals_.attribute()});
       });
     }
-    return with_location(def.name, [&]() -> Operation& { return Builder(block).start(def.name, operands, attributes); });
+    return with_location(def.name,
+                         [&]() -> Operation& { return Builder(block).start(def.name, operands, attributes); });
   }
 
   void parse_op(Block& block, int depth) {
@@ -184,14 +185,14 @@ DType precision_of(std::string_view text) {
   return parse_header(in).precision;
 }
 
-Tensor absent_weight(const std::string& /*key*/, const Type& type) {
-  return {type.dtype(), type.static_shape().value_or(Shape{}), nullptr};
+Weight absent_weight(const std::string& /*key*/, const Type& type) {
+  return Tensor(type.dtype(), type.static_shape().value_or(Shape{}), nullptr);
 }
 
 Program parse(Context& context, std::string_view text, const WeightSource& weights) {
   Scanner in(text);
   Program program = with_location([&] { return fmt::format("line {}", in.line()); },
-                             [&] { return Parser(context, in, weights).parse_program(); });
+                                  [&] { return Parser(context, in, weights).parse_program(); });
   verify(program);
   return program;
 }

@@ -17,7 +17,7 @@ std::string weights_id_of(std::string_view text);
 DType precision_of(std::string_view text);
 
 /// A weight with no elements: a program that holds one can be transformed and printed, but not run.
-Tensor absent_weight(const std::string& key, const Type& type);
+Weight absent_weight(const std::string& key, const Type& type);
 
 /// Reads and verifies the text form. An error names its line. Result types may be left out, and are then inferred.
 Program parse(Context& context, std::string_view text, const WeightSource& weights = absent_weight);

@@ -45,7 +45,7 @@ class Printer {
 
   std::string argument(const Value* value) { return fmt::format("{}: {}", name(value), value->type()); }
 
-  std::string weight(const Operation& op, const Tensor& tensor) {
+  std::string weight(const Operation& op, const Weight& tensor) {
     // Keys are plain, and never safetensors' own `__metadata__`.
     const std::string source = op.results().empty() ? "" : op.result()->name();
     std::string key = is_identifier(source) && source[0] != '_' ? source : "weight";
@@ -60,7 +60,7 @@ class Printer {
       const Attribute& value = op.attr(def.name);
       if (value.identity() == def.fallback.identity()) continue;
       entries.push_back(
-          fmt::format("{} = {}", def.name, value.is_weight() ? weight(op, value.as_tensor()) : value.str()));
+          fmt::format("{} = {}", def.name, value.is_weight() ? weight(op, value.as_weight()) : value.str()));
     }
     if (!entries.empty()) out_.text += fmt::format(" {{{}}}", join(entries));
   }

@@ -11,7 +11,7 @@ namespace pirogue {
 inline constexpr int64_t kFormatVersion = 1;
 
 /// Weights, under the keys by which a text refers to them.
-using Weights = std::map<std::string, Tensor>;
+using Weights = std::map<std::string, Weight>;
 
 struct PrintedProgram {
   std::string text;

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "pir/dim.h"
-#include "support/tensor.h"
+#include "support/weight.h"
 
 namespace pirogue {
 
@@ -25,6 +25,7 @@ class Type {
   static Type unranked(DType dtype);
   static Type of_shape(DType dtype, const Shape& shape) { return tensor(dtype, Dims(shape.begin(), shape.end())); }
   static Type of(const Tensor& tensor) { return of_shape(tensor.dtype(), tensor.shape()); }
+  static Type of(const Weight& weight) { return of_shape(weight.dtype(), weight.shape()); }
   static Type of_dialect(std::string name, std::vector<Type> parameters);
 
   Kind kind() const;

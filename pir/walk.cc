@@ -62,6 +62,16 @@ void replace_uses_inside(const Block& region, const Value* outer, Value* inner) 
   }
 }
 
+std::vector<Weight> weights_in(Block& block) {
+  std::vector<Weight> weights;
+  walk(block, [&](const Operation& op) {
+    for (const AttrDef& def : op.def().attrs) {
+      if (def.kind == Attribute::Kind::Tensor) weights.push_back(op.attr(def.name).as_weight());
+    }
+  });
+  return weights;
+}
+
 bool has_effect(const Operation& op) {
   bool found = op.has(Trait::Effect);
   for (const auto& region : op.regions()) {

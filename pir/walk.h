@@ -27,6 +27,9 @@ Values values_read(const Operation& op);
 /// Makes the ops under `region` read `inner` where they read `outer`.
 void replace_uses_inside(const Block& region, const Value* outer, Value* inner);
 
+/// The weights among the attributes of the ops under `block`.
+std::vector<Weight> weights_in(Block& block);
+
 /// Whether `op`, or any op inside it, has an effect.
 bool has_effect(const Operation& op);
 

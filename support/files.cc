@@ -22,6 +22,31 @@ FileBytes::FileBytes(const Path& path) {
   if (file >= 0) close(file);
   if (mapped == MAP_FAILED) fail("cannot read {}: {}", path.string(), std::strerror(cause));
   data_.reset(static_cast<char*>(mapped), [size = size_](char* data) { munmap(data, size); });
+  is_mapped_ = true;
+}
+
+FileBytes FileBytes::borrowing(std::string_view bytes) {
+  FileBytes file;
+  file.data_.reset(bytes.data(), [](const char*) {});
+  file.size_ = bytes.size();
+  return file;
+}
+
+void FileBytes::copy(std::string_view part, std::byte* to) const {
+  constexpr size_t kChunk = size_t{4} << 20;
+  for (size_t done = 0; done < part.size(); done += kChunk) {
+    const std::string_view chunk = part.substr(done, kChunk);
+    std::memcpy(to + done, chunk.data(), chunk.size());
+    drop_pages(chunk);
+  }
+}
+
+void FileBytes::drop_pages(std::string_view part) const {
+  // A fault maps the neighbouring pages too, up to a whole huge page.
+  constexpr size_t kWindow = size_t{2} << 20, kMinBytes = size_t{16} << 10;
+  if (!is_mapped_ || part.size() < kMinBytes) return;
+  const size_t offset = part.data() - data_.get(), first = offset / kWindow * kWindow;
+  madvise(const_cast<char*>(data_.get()) + first, offset + part.size() - first, MADV_DONTNEED);
 }
 
 std::string_view ByteReader::take(size_t count) {

@@ -13,12 +13,21 @@ using Path = std::filesystem::path;
 /// The bytes of a regular file, mapped for as long as this lives.
 class FileBytes {
  public:
+  FileBytes() = default;
   explicit FileBytes(const Path& path);
+  /// Stands for a file whose content is in memory, which must outlive it and its copies.
+  static FileBytes borrowing(std::string_view bytes);
+
   std::string_view view() const { return {data_.get(), size_}; }
+
+  /// Copies a part of `view()`, which then takes no memory until it is read again.
+  void copy(std::string_view part, std::byte* to) const;
+  void drop_pages(std::string_view part) const;
 
  private:
   std::shared_ptr<const char> data_;
   size_t size_ = 0;
+  bool is_mapped_ = false;
 };
 
 /// Takes values off the front of some bytes. No length is believed before it is checked against what is left.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/kernel.h"
+#include "support/tensor.h"
 
 /// For kernels that compute in f32 on tensors of a half type.
 namespace pirogue {
@@ -14,8 +14,5 @@ void widen_halves_alone(DType dtype, const uint16_t* from, int64_t count, float*
 /// `tensor` in f32, if it is of a half type.
 Tensor in_f32(const Tensor& tensor);
 inline float* floats_of(const Tensor& tensor) { return reinterpret_cast<float*>(tensor.data()); }
-
-/// Runs an f32 kernel on f32 copies of the half tensors of a call.
-Kernel through_f32(Kernel kernel);
 
 }  // namespace pirogue

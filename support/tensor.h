@@ -45,6 +45,7 @@ class Tensor {
   int64_t size() const { return element_count(shape_); }
   size_t byte_size() const { return size() * size_of(dtype_); }
   std::byte* data() const { return data_.get(); }
+  const std::shared_ptr<std::byte>& shared_data() const { return data_; }
   bool has_data() const { return data_ != nullptr; }
   std::string_view bytes() const { return {reinterpret_cast<const char*>(data()), byte_size()}; }
 

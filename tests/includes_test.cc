@@ -16,13 +16,14 @@ using testing::IsEmpty;
 
 /// What each folder may include beside its own files. The executor sees the top of `kernels`, and no back end.
 const std::map<std::string, Strings> kMayInclude = {
-    {"pir", {}},
-    {"dialects", {"pir"}},
-    {"translator", {"pir", "dialects"}},
-    {"kernels", {"pir", "dialects"}},
-    {"executor", {"pir", "dialects", "kernels"}},
-    {"tools", {"pir", "dialects", "translator", "kernels", "executor"}},
-    {"tests", {"pir", "dialects", "translator", "kernels", "executor", "tools"}},
+    {"support", {}},
+    {"pir", {"support"}},
+    {"dialects", {"support", "pir"}},
+    {"translator", {"support", "pir", "dialects"}},
+    {"kernels", {"support", "pir", "dialects"}},
+    {"executor", {"support", "pir", "dialects", "kernels"}},
+    {"tools", {"support", "pir", "dialects", "translator", "kernels", "executor"}},
+    {"tests", {"support", "pir", "dialects", "translator", "kernels", "executor", "tools"}},
 };
 
 /// The start of a vendor's header, and of the files that may include it.

@@ -5,7 +5,7 @@ add_library(pirogue SHARED call_forms.cc engine.cc plugin_loader.cc startup.cc v
 set_target_properties(pirogue PROPERTIES SOVERSION 0)
 pirogue_exports(pirogue)
 target_compile_features(pirogue PUBLIC cxx_std_20)
-target_link_libraries(pirogue PUBLIC fmt::fmt PRIVATE pirogue_pir pirogue_dialects pirogue_translator pirogue_kernels
+target_link_libraries(pirogue PUBLIC fmt::fmt PRIVATE pirogue_support pirogue_pir pirogue_dialects pirogue_translator pirogue_kernels
                                                       pirogue_executor ${CMAKE_DL_LIBS})
 target_include_directories(pirogue PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR};${PIROGUE_INCLUDE_DIR}>")
 

@@ -14,10 +14,10 @@
 #include "dialects/paddle/paddle.h"
 #include "dialects/tensor/tensor.h"
 #include "executor/passes/pipeline.h"
-#include "support/fork.h"
 #include "kernels/ranks.h"
 #include "kernels/reference/reference.h"
 #include "pir/pass_manager.h"
+#include "support/fork.h"
 #include "support/text.h"
 #include "tools/plugin_loader.h"
 

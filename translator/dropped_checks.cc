@@ -2,23 +2,25 @@
 
 #include <algorithm>
 
+#include "dialects/tensor/ops.h"
+
 namespace pirogue {
 namespace {
 
 /// Whether `x` holds elements of an input. Indices that the program works out itself are in range.
 bool is_given(const Value* x) {
   const auto passes_on = [](const Operation* op) {
-    return op && (op->has(Trait::View) || op->def().element || op->is("tensor.cast") || op->is("tensor.split"));
+    return op && (op->has(Trait::View) || op->def().element || op->is(tensor::kCastOp) || op->is(tensor::kSplitOp));
   };
   while (passes_on(x->producer()) && !x->producer()->operands().empty()) x = x->producer()->operand(0);
   return !x->producer() && !x->block()->parent();
 }
 
 std::string_view fault_caught_by(const Operation& op, bool for_onnx) {
-  if (op.is("tensor.check")) return op.attr("message").as_string();
+  if (op.is(tensor::kCheckOp)) return op.attr(kMessageAttr);
   if (!for_onnx) return {};
-  if (op.is("tensor.one_hot") && !op.attr("lenient").as_bool()) return "an index is out of range";
-  const bool refuses_negative = op.has_attr("negative_wraps") && !op.attr("negative_wraps").as_bool();
+  if (op.is(tensor::kOneHotOp) && !op.attr(kLenientAttr)) return "an index is out of range";
+  const bool refuses_negative = op.has_attr(kNegativeWrapsAttr) && !op.attr(kNegativeWrapsAttr);
   return refuses_negative && is_given(op.operand(1)) ? "an index is negative" : "";
 }
 

@@ -85,11 +85,12 @@ void adapt(Program& program, const Path& file, const LoadOptions& options) {
   if (options.gradients) with_location(file.string(), [&] { autodiff::add_gradients(program, *options.gradients); });
 }
 
-SourceModel read(Context& context, const Path& file, std::string_view bytes, const LoadOptions& options) {
+SourceModel read(Context& context, const Path& file, const FileBytes& content, const LoadOptions& options) {
+  const std::string_view bytes = content.view();
   SourceModel model = with_location(file.string(), [&] {
     if (looks_like_program_text(bytes)) return pir_file::read(context, file, bytes, options);
     if (json::looks_like_program(bytes)) return json::read(context, file, bytes, options);
-    if (onnx::looks_like_model(bytes)) return onnx::read(context, file, bytes, options);
+    if (onnx::looks_like_model(bytes)) return onnx::read(context, file, content, options);
     if (legacy::looks_like_program(bytes)) return legacy::read(context, file, bytes, options);
     fail_as_other_file(bytes);
   });
@@ -103,14 +104,14 @@ SourceModel read(Context& context, const Path& file, std::string_view bytes, con
 
 SourceModel open_model(Context& context, const Path& path, const LoadOptions& options) {
   const Path file = find_program(path);
-  return read(context, file, FileBytes(file).view(), options);
+  return read(context, file, FileBytes(file), options);
 }
 
 SourceModel open_model_bytes(Context& context, std::string_view bytes, const LoadOptions& options) {
   LoadOptions settled = options;
   // There is nowhere to look for them.
   if (!options.weights && !options.weight_bytes) settled.weight_bytes = "";
-  return read(context, kInMemory, bytes, settled);
+  return read(context, kInMemory, FileBytes::borrowing(bytes), settled);
 }
 
 Program take_program(SourceModel& model, const Path& path) {

@@ -10,7 +10,8 @@ inline constexpr std::string_view kInMemory = "the model in memory";
 /// Reads a model of any format, told by its content. `path` is a file, a folder, or a file without its suffix.
 SourceModel open_model(Context& context, const Path& path, const LoadOptions& options = {});
 
-/// The same from the bytes of a program, with its weights in `options`. Neither is kept.
+/// The same from the bytes of a program, with its weights in `options`. The weights are read from both
+/// until `detach_weights` is called.
 SourceModel open_model_bytes(Context& context, std::string_view bytes, const LoadOptions& options);
 
 /// `open_model` for a caller that needs the program: fails with a list of every unsupported op.

@@ -4,9 +4,9 @@
 #include <optional>
 #include <string>
 
-#include "support/files.h"
 #include "pir/op_limit.h"
 #include "pir/program.h"
+#include "support/files.h"
 
 namespace pirogue {
 

@@ -28,12 +28,13 @@ Strings save(const Program& program, const Path& path, const std::optional<Path>
     fail("cannot write {}: the name must end in .pir, .pdmodel, .json or .onnx", path.string());
   }
   Weights weights;
-  const std::string bytes = with_location(fmt::format("cannot write {} for Paddle {}", path.string(), is_json ? 3 : 2), [&] {
-    Program restated = clone(program);
-    paddle::restate(restated, is_json ? paddle::Era::Paddle3 : paddle::Era::Paddle2);
-    settle_ranks(restated);
-    return is_json ? json::text_of(restated, weights) : legacy::bytes_of(restated, weights);
-  });
+  const std::string bytes =
+      with_location(fmt::format("cannot write {} for Paddle {}", path.string(), is_json ? 3 : 2), [&] {
+        Program restated = clone(program);
+        paddle::restate(restated, is_json ? paddle::Era::Paddle3 : paddle::Era::Paddle2);
+        settle_ranks(restated);
+        return is_json ? json::text_of(restated, weights) : legacy::bytes_of(restated, weights);
+      });
   write_with_weights(path, bytes, weights, weights_in_use);
   return dropped_checks(program, false);
 }

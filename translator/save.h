@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "support/files.h"
 #include "pir/program.h"
+#include "support/files.h"
 
 namespace pirogue {
 

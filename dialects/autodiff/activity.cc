@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "dialects/autodiff/autodiff.h"
+#include "dialects/autodiff/ops.h"
 #include "pir/walk.h"
 
 namespace pirogue::autodiff {
@@ -14,7 +15,7 @@ Values sources_of(const Value& value, Operation& request) {
   // Inside a loop, a request is about one trip.
   if (!op && value.block()->ancestor_of(request)) return {};
   if (!op || op->has(Trait::Branch | Trait::Loop)) return flow_sources(value);
-  if (op->has(Trait::Measures) || op->is("autodiff.stop")) return {};
+  if (op->has(Trait::Measures) || op->is(kStopOp)) return {};
   Values sources = captured_values(*op);
   for (size_t i = 0; i < op->operands().size(); ++i) {
     if (!op->def().is_size_operand(i)) sources.push_back(op->operand(i));
@@ -50,7 +51,7 @@ Activity::Activity(Operation& request) : request_(request) {
     Value* value = open.back();
     open.pop_back();
     if (!is_differentiable(value->type()) || !reached.insert(value).second) continue;
-    if (request.attr("partial").as_bool() && inputs.contains(value)) continue;
+    if (request.attr(kPartialAttr) && inputs.contains(value)) continue;
     for (Value* source : sources_of(*value, request)) {
       readers[source].push_back(value);
       open.push_back(source);

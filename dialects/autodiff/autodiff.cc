@@ -1,5 +1,7 @@
 #include "dialects/autodiff/autodiff.h"
+
 #include "dialects/autodiff/expand_gradients.h"
+#include "dialects/autodiff/ops.h"
 #include "dialects/cf/lists.h"
 #include "pir/inference.h"
 
@@ -7,7 +9,7 @@ namespace pirogue::autodiff {
 namespace {
 
 void infer_gradient(Inference& c) {
-  const int64_t count = c.attr("outputs").as_int();
+  const int64_t count = c.attr(kOutputsAttr);
   if (count < 0 || count > std::ssize(c.operands()) / 2) {
     fail("{} operands cannot hold {} outputs", c.operand_count(), count);
   }
@@ -31,7 +33,7 @@ Values ask(Builder& b, const Values& outputs, const Values& seeds, const Values&
   Values operands = outputs;
   operands.insert(operands.end(), seeds.begin(), seeds.end());
   operands.insert(operands.end(), inputs.begin(), inputs.end());
-  return b.create("autodiff.gradient", operands, {{"outputs", std::ssize(outputs)}, {"partial", is_partial}}).results();
+  return b.create(kGradientOp, operands, {{kOutputsAttr, std::ssize(outputs)}, {kPartialAttr, is_partial}}).results();
 }
 
 }  // namespace
@@ -48,13 +50,13 @@ Values partial_gradient(Builder& b, const Values& outputs, const Values& seeds, 
   return ask(b, outputs, seeds, inputs, true);
 }
 
-Value* stop_gradient(Builder& b, Value* x) { return b("autodiff.stop", {x}); }
+Value* stop_gradient(Builder& b, Value* x) { return b(kStopOp, {x}); }
 
-Value* alias(Builder& b, Value* x) { return b("autodiff.alias", {x}); }
-Value* of_parameter(Builder& b, Value* gradient) { return b("autodiff.of_parameter", {gradient}); }
+Value* alias(Builder& b, Value* x) { return b(kAliasOp, {x}); }
+Value* of_parameter(Builder& b, Value* gradient) { return b(kOfParameterOp, {gradient}); }
 
 Request::Request(const Operation& op) {
-  const int64_t count = op.attr("outputs").as_int();
+  const int64_t count = op.attr(kOutputsAttr);
   const auto first = op.operands().begin();
   outputs = {first, first + count};
   seeds = {first + count, first + 2 * count};
@@ -64,13 +66,13 @@ Request::Request(const Operation& op) {
 Dialect dialect() {
   return {.name = "autodiff",
           // The outputs, a seed for each, and the inputs.
-          .ops = {{.name = "autodiff.gradient",
+          .ops = {{.name = kGradientOp,
                    .operands = {0, Arity::kAny},
-                   .attrs = {{"outputs", 1}, {"partial", false}},
+                   .attrs = {{kOutputsAttr, 1}, {kPartialAttr, false}},
                    .infer = infer_gradient},
-                  {.name = "autodiff.stop", .operands = 1, .infer = infer_same},
-                  {.name = "autodiff.alias", .operands = 1, .infer = infer_same, .gradient = pass_on},
-                  {.name = "autodiff.of_parameter", .operands = 1, .infer = infer_same, .gradient = pass_on}},
+                  {.name = kStopOp, .operands = 1, .infer = infer_same},
+                  {.name = kAliasOp, .operands = 1, .infer = infer_same, .gradient = pass_on},
+                  {.name = kOfParameterOp, .operands = 1, .infer = infer_same, .gradient = pass_on}},
           .passes = {{"expand-gradients", "Replace each request for a gradient by the ops that compute it",
                       expand_gradients}}};
 }

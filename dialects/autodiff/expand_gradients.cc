@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "dialects/autodiff/ops.h"
 #include "dialects/autodiff/sweep.h"
+#include "dialects/cf/ops.h"
 #include "dialects/cf/transforms/merge_branches.h"
 #include "dialects/cf/transforms/refine_types.h"
 #include "pir/cleanup.h"
@@ -26,7 +28,7 @@ void replace(Operation& op, const Values& values) {
 std::vector<Operation*> requests_between(const Operation* first, Operation& last) {
   std::vector<Operation*> requests;
   const auto note = [&](Operation& op) {
-    if (op.is("autodiff.gradient")) requests.push_back(&op);
+    if (op.is(kGradientOp)) requests.push_back(&op);
   };
   for (Operation* op = first ? first->next() : &last.block().front(); op != &last; op = op->next()) {
     note(*op);
@@ -76,7 +78,7 @@ class Expander {
     const Request request(op);
     // The forward ops gain others before and after them, so a marker says where the backward ones begin.
     Builder b(op);
-    Operation& start = b.create("cf.unset", {});
+    Operation& start = b.create(cf::kUnsetOp, {});
     Tapes tapes(program_);
     Sweep sweep(b, activity, tapes);
     for (size_t i = 0; i < request.outputs.size(); ++i) sweep.seed(request.outputs[i], request.seeds[i]);
@@ -84,7 +86,7 @@ class Expander {
 
     Values gradients;
     for (auto input = request.inputs.begin(); input != request.inputs.end(); ++input) {
-      const bool is_repeat = op.attr("partial").as_bool() && std::find(request.inputs.begin(), input, *input) != input;
+      const bool is_repeat = op.attr(kPartialAttr) && std::find(request.inputs.begin(), input, *input) != input;
       // One that nothing reads may be unset, and is not worth measuring.
       Value* gradient = !op.result(gradients.size())->uses().empty() && (*input)->type().kind() != Type::Kind::None
                             ? (is_repeat ? sweep.zeros(*input) : sweep.total(*input))
@@ -104,7 +106,7 @@ class Expander {
 void answer_requests(Program& program) {
   Expander(program).answer_all(nullptr, program.body().terminator());
   for (Operation* op : all_ops(program.body())) {
-    if (is_ours(op) && !op->is("autodiff.stop")) replace(*op, Values(op->operands()));
+    if (is_ours(op) && !op->is(kStopOp)) replace(*op, Values(op->operands()));
   }
 }
 

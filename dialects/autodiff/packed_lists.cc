@@ -3,6 +3,7 @@
 
 #include "dialects/autodiff/packed_lists.h"
 
+#include "dialects/cf/ops.h"
 #include "dialects/tensor/flow.h"
 
 namespace pirogue::autodiff {
@@ -14,25 +15,25 @@ using tensor::while_loop;
 Values pack_list(Builder& b, Value* list) {
   const Type& item_type = list->type().parameters()[0];
   if (item_type.is_none()) return {};
-  const Term length(b, b("cf.list_length", {list}));
+  const Term length(b, b(cf::kListLengthOp, {list}));
   const auto with = [&](Value* all, const Term& place, const Term& item) {
-    return place.with(b("cf.list_write", {all, place, item}));
+    return place.with(b(cf::kListWriteOp, {all, place, item}));
   };
   const auto begun = [&](DType dtype) {
-    return with(b("cf.list_new", {}), length, length.with(tensor::constant(b, Tensor(dtype, {0}))));
+    return with(b(cf::kListNewOp, {}), length, length.with(tensor::constant(b, Tensor(dtype, {0}))));
   };
   const auto trip = [&](const Terms& state) {
-    const Term place = state[0], item = place.with(b("cf.list_read", {list, place}));
+    const Term place = state[0], item = place.with(b(cf::kListReadOp, {list, place}));
     return Terms{place + 1, with(state[1], place, item.flatten()), with(state[2], place, item.shape())};
   };
   const Terms flat = while_loop([&](const Terms& state) { return state[0] < length; }, trip,
                                 {length.integer(0), begun(item_type.dtype()), begun(DType::I64)});
-  const Operation &elements = b.create("cf.list_concat", {flat[1]}), &sizes = b.create("cf.list_concat", {flat[2]});
+  const Operation &elements = b.create(cf::kListConcatOp, {flat[1]}), &sizes = b.create(cf::kListConcatOp, {flat[2]});
   return {elements.result(0), elements.result(1), sizes.result(0), sizes.result(1)};
 }
 
 Value* unpack_list(Builder& b, const Values& parts, const Type& type) {
-  Value* empty = b("cf.list_new", {});
+  Value* empty = b(cf::kListNewOp, {});
   if (parts.empty()) return empty;
   const Type& item_type = type.parameters()[0];
   const Term elements(b, parts[0]), counts(b, parts[1]), sizes(b, parts[2]), ranks(b, parts[3]);
@@ -46,7 +47,7 @@ Value* unpack_list(Builder& b, const Values& parts, const Type& type) {
       }
     }
     const Term item = elements.slice(0, state[1], end).reshape(shape);
-    return Terms{place + 1, end, end_of_sizes, place.with(b("cf.list_write", {state[3], place, item}))};
+    return Terms{place + 1, end, end_of_sizes, place.with(b(cf::kListWriteOp, {state[3], place, item}))};
   };
   const Term zero = counts.integer(0), length = counts.size(0) - 1;
   return while_loop([&](const Terms& state) { return state[0] < length; }, trip,

@@ -8,13 +8,14 @@
 #include "dialects/autodiff/recomputation.h"
 #include "dialects/cf/defaults.h"
 #include "dialects/cf/lists.h"
+#include "dialects/cf/ops.h"
 #include "dialects/cf/state.h"
 #include "dialects/cf/transforms/refine_types.h"
 #include "pir/cleanup.h"
 #include "pir/clone.h"
 #include "pir/pass_manager.h"
-#include "support/text.h"
 #include "pir/walk.h"
+#include "support/text.h"
 
 namespace pirogue::autodiff {
 namespace {
@@ -72,7 +73,7 @@ class Splitter {
     for (Operation* op = &first; !op->has(Trait::Terminator); op = op->next()) ops.push_back(op);
     provide_for(ops, gradients);
     for (const Operation* op : ops) b_.clone(*op, map_);
-    b_.create("cf.return", map_(gradients));
+    b_.create(cf::kReturnOp, map_(gradients));
     backward_.set_output_names({all_names.begin() + output_count, all_names.end()});
     cf::refine_types(backward_.body());
 
@@ -111,7 +112,7 @@ class Splitter {
     Builder at_end(forward_.body().terminator());
     for (Value* value : plan.saved) {
       if (!cf::is_list(value->type())) {
-        map_.set(value, value->type().is_none() ? b_("cf.unset", {}) : saved(value));
+        map_.set(value, value->type().is_none() ? b_(cf::kUnsetOp, {}) : saved(value));
         continue;
       }
       Values parts = pack_list(at_end, value);
@@ -163,7 +164,7 @@ Halves split_gradients(const Program& program, const Strings& names, const Strin
   add_gradients(whole, names);
   // What the request becomes will follow this op, which lives for as long as it is returned.
   Operation &end = whole.body().terminator(), &request = *end.previous();
-  Value* border = Builder(request)("cf.list_new", {});
+  Value* border = Builder(request)(cf::kListNewOp, {});
   Values returned = end.operands();
   returned.push_back(border);
   end.set_operands(returned);

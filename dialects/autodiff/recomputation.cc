@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "dialects/autodiff/ops.h"
+#include "dialects/tensor/ops.h"
+
 namespace pirogue::autodiff {
 namespace {
 
@@ -36,8 +39,8 @@ class Planner {
 
  private:
   static bool is_cheap(const Operation& op) {
-    return op.has(Trait::Constant | Trait::View | Trait::Elementwise | Trait::Measures) || op.is("tensor.broadcast") ||
-           op.is("tensor.transpose") || op.is("autodiff.stop");
+    return op.has(Trait::Constant | Trait::View | Trait::Elementwise | Trait::Measures) ||
+           op.is(tensor::kBroadcastOp) || op.is(tensor::kTransposeOp) || op.is(kStopOp);
   }
   bool is_at_hand(const Value* value) const { return value->block() != &block_ || at_hand_.contains(value); }
 

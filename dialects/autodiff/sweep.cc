@@ -4,7 +4,9 @@
 
 #include "dialects/autodiff/list_gradients.h"
 #include "dialects/cf/lists.h"
+#include "dialects/cf/ops.h"
 #include "dialects/tensor/gradient.h"
+#include "dialects/tensor/ops.h"
 #include "pir/rewriter.h"
 #include "pir/walk.h"
 
@@ -22,20 +24,20 @@ const Operation* written_into_zeros(const Value* value, std::string_view name) {
 /// A part is added where it lies. Otherwise a loop that reads a row on each trip would touch all rows on each.
 Value* sum_of(Builder& b, Value* sum, Value* part) {
   if (cf::is_list(sum->type())) return add_lists(b, sum, part);
-  const Operation* scatter = written_into_zeros(part, "tensor.scatter");
-  if (scatter && scatter->attr("kind").as_string() == "sum") {
-    return b("tensor.scatter", {sum, scatter->operand(1), scatter->operand(2)}, scatter->attrs());
+  const Operation* scatter = written_into_zeros(part, tensor::kScatterOp);
+  if (scatter && scatter->attr(kKindAttr) == Reduction::Sum) {
+    return b(tensor::kScatterOp, {sum, scatter->operand(1), scatter->operand(2)}, scatter->attrs());
   }
-  const Operation* update = written_into_zeros(part, "tensor.update_slice");
-  if (!update || !update->attr("indexed").as_ints().empty() ||
+  const Operation* update = written_into_zeros(part, tensor::kUpdateSliceOp);
+  if (!update || !update->attr(kIndexedAttr).empty() ||
       update->operand(1)->type().has_rank() != update->result()->type().has_rank() ||
       (update->operand(1)->type().has_rank() && update->operand(1)->type().rank() != update->result()->type().rank())) {
-    return b("tensor.add", {sum, part});
+    return b(tensor::kAddOp, {sum, part});
   }
   Value *starts = update->operand(2), *ends = update->operand(3);
-  Value* old =
-      b("tensor.slice", {sum, starts, ends}, {{"axes", update->attr("axes")}, {"steps", update->attr("steps")}});
-  return b("tensor.update_slice", {sum, b("tensor.add", {old, update->operand(1)}), starts, ends}, update->attrs());
+  Value* old = b(tensor::kSliceOp, {sum, starts, ends},
+                 {{kAxesAttr, update->attr(kAxesAttr)}, {kStepsAttr, update->attr(kStepsAttr)}});
+  return b(tensor::kUpdateSliceOp, {sum, b(tensor::kAddOp, {old, update->operand(1)}), starts, ends}, update->attrs());
 }
 
 }  // namespace
@@ -50,7 +52,7 @@ Values Sweep::active(Values values) const {
 }
 
 Value* Sweep::zeros(Value* like) {
-  return cf::is_list(like->type()) ? b_("cf.list_new", {}) : tensor::zeros_like({b_, like});
+  return cf::is_list(like->type()) ? b_(cf::kListNewOp, {}) : tensor::zeros_like({b_, like});
 }
 
 void Sweep::add(Value* value, Value* gradient) {
@@ -107,15 +109,15 @@ void Sweep::pass_plain(Operation& op) {
 // A read adds to the sum so far, so that a loop of reads takes time in proportion to its trips.
 void Sweep::pass_list_op(Operation& op) {
   Value *list = op.operand(0), *gradient = total(op.result());
-  if (op.is("cf.list_read")) {
+  if (op.is(cf::kListReadOp)) {
     if (activity_.has(list)) sums_[list] = add_to_item(b_, op, total(list), gradient);
     if (op.operands().size() > 2) add(op.operand(2), fallback_gradient(b_, op, gradient));
-  } else if (op.is("cf.list_concat")) {
+  } else if (op.is(cf::kListConcatOp)) {
     sums_[list] = add_to_parts(b_, op, total(list), gradient);
-  } else if (op.is("cf.list_slice")) {
+  } else if (op.is(cf::kListSliceOp)) {
     add(list, before_slice(b_, op, gradient));
   } else {
-    if (op.is("cf.list_write")) add(op.operand(2), item_gradient(b_, op, gradient));
+    if (op.is(cf::kListWriteOp)) add(op.operand(2), item_gradient(b_, op, gradient));
     add(list, without_item(b_, op, gradient));
   }
 }
@@ -123,7 +125,7 @@ void Sweep::pass_list_op(Operation& op) {
 // The sums of what the regions capture go through both sides, so that the side which does not read one adds nothing.
 void Sweep::pass_branch(Operation& op) {
   const Values captured = active(captured_values(op));
-  Operation& backward = b_.start("cf.if", op.operands());
+  Operation& backward = b_.start(cf::kIfOp, op.operands());
   for (size_t side = 0; side < op.regions().size(); ++side) {
     Block& region = op.region(side);
     const Entered entered(b_, backward.region(side));
@@ -138,7 +140,7 @@ void Sweep::pass_branch(Operation& op) {
     inner.pass_block(region);
     Values totals;
     for (Value* value : captured) totals.push_back(inner.total(value));
-    b_.create("cf.yield", totals);
+    b_.create(cf::kYieldOp, totals);
     tapes_.pair(region, backward.region(side), visits.before);
   }
   for (Value* sum : Builder::finish(backward).results()) sums_[captured[sum->index()]] = sum;
@@ -155,7 +157,7 @@ void Sweep::pass_loop(Operation& op) {
   for (const Value* carry : carries) operands.push_back(total(op.result(carry->index())));
   for (Value* value : captured) operands.push_back(total(value));
 
-  Operation& backward = b_.start("cf.while", operands);
+  Operation& backward = b_.start(cf::kWhileOp, operands);
   {
     Block& block = backward.region();
     const Entered entered(b_, block);
@@ -173,7 +175,7 @@ void Sweep::pass_loop(Operation& op) {
     for (const Values* values : {&carries, &captured}) {
       for (Value* value : *values) next.push_back(inner.total(value));
     }
-    b_.create("cf.yield", next);
+    b_.create(cf::kYieldOp, next);
     tapes_.pair(body, block, visit);
   }
   const Values& results = Builder::finish(backward).results();

@@ -4,8 +4,11 @@
 
 #include "dialects/autodiff/activity.h"
 #include "dialects/autodiff/autodiff.h"
+#include "dialects/autodiff/ops.h"
 #include "dialects/autodiff/recomputation.h"
 #include "dialects/cf/lists.h"
+#include "dialects/cf/ops.h"
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/term.h"
 #include "dialects/tensor/transforms/fold_shapes.h"
 #include "pir/rewriter.h"
@@ -38,10 +41,10 @@ Operation& first_op_after(const Value& value) {
 }
 
 Value* blank(Builder b, const Type& type) {
-  if (cf::is_list(type)) return b("cf.list_new", {});
+  if (cf::is_list(type)) return b(cf::kListNewOp, {});
   Ints sizes;
   for (const Dim& size : type.has_rank() ? type.dims() : Dims{}) sizes.push_back(size.is_constant() ? size.value() : 0);
-  return b("tensor.broadcast", {tensor::scalar(b, type.dtype(), 0), tensor::sizes(b, sizes)});
+  return b(tensor::kBroadcastOp, {tensor::scalar(b, type.dtype(), 0), tensor::sizes(b, sizes)});
 }
 
 /// A value is saved or measured where it is made, also on a path that leaves it unset. There it gets a blank instead.
@@ -52,7 +55,7 @@ void set_on_every_path(const Value* value) {
     open.pop_back();
     if (!seen.insert(joined).second) continue;
     for (const Value* source : flow_sources(*joined)) {
-      if (!source->producer("cf.unset")) open.push_back(source);
+      if (!source->producer(cf::kUnsetOp)) open.push_back(source);
     }
     Operation* op = joined->producer() ? joined->producer() : joined->block()->parent();
     if (!op || !op->has(joined->producer() ? Trait::Branch : Trait::Loop)) continue;
@@ -61,7 +64,8 @@ void set_on_every_path(const Value* value) {
     if (op->has(Trait::Loop)) givers.push_back(op);
     for (const auto& region : op->regions()) givers.push_back(&region->terminator());
     for (Operation* giver : givers) {
-      if (giver->operand(index)->producer("cf.unset")) giver->set_operand(index, blank(Builder(*giver), value->type()));
+      if (giver->operand(index)->producer(cf::kUnsetOp))
+        giver->set_operand(index, blank(Builder(*giver), value->type()));
     }
   }
 }
@@ -117,7 +121,7 @@ void Tapes::measure_early(Operation& measure) {
   if (measure.operands().size() > 1) {
     // `cf.list_has` stands for what a forward read of that index found.
     const auto use = std::ranges::find_if(measure.operand(0)->uses(), [&](const Use& each) {
-      return each.user->is("cf.list_read") && each.user->operand(1) == measure.operand(1);
+      return each.user->is(cf::kListReadOp) && each.user->operand(1) == measure.operand(1);
     });
     place = use->user;
   }
@@ -130,7 +134,7 @@ void Tapes::fill(Operation& start, Operation& end) {
   std::unordered_set<const Operation*> backward;
   for (Operation* op : backwards(start, end)) {
     const bool is_kept =
-        op->is("autodiff.alias") || !op->regions().empty() ||
+        op->is(kAliasOp) || !op->regions().empty() ||
         std::ranges::any_of(regions_, [&](const auto& each) { return each.second.backward_visit->producer() == op; });
     !is_kept&& is_dead(*op) ? op->erase() : void(backward.insert(op));
   }
@@ -139,7 +143,7 @@ void Tapes::fill(Operation& start, Operation& end) {
     const auto is_backward = [&](const Value* value) {
       return backward.contains(value->producer() ? value->producer() : value->block()->parent());
     };
-    if (!op->is("tensor.sizes") && std::ranges::none_of(op->operands(), is_backward)) measure_early(*op);
+    if (!op->is(tensor::kSizesOp) && std::ranges::none_of(op->operands(), is_backward)) measure_early(*op);
     if (!op->is_used()) op->erase();
   }
   for (Block* forward : inner_first_) close(*forward, regions_.at(forward));
@@ -149,10 +153,10 @@ Value* Tapes::saved(Value* value, const Region& region, Builder& reader) {
   set_on_every_path(value);
   const auto write = [&](Value* tape) {
     Builder b(first_op_after(*value));
-    return b("cf.list_write", {tape, region.visit, value});
+    return b(cf::kListWriteOp, {tape, region.visit, value});
   };
-  Value* tape = thread(*value->block(), [](Builder& b) { return b("cf.list_new", {}); }, write);
-  return reader("cf.list_read", {tape, region.backward_visit});
+  Value* tape = thread(*value->block(), [](Builder& b) { return b(cf::kListNewOp, {}); }, write);
+  return reader(cf::kListReadOp, {tape, region.backward_visit});
 }
 
 void Tapes::close(Block& forward, const Region& region) {

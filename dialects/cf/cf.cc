@@ -1,7 +1,9 @@
+#include "dialects/cf/cf.h"
+
 #include <algorithm>
 
-#include "dialects/cf/cf.h"
 #include "dialects/cf/defaults.h"
+#include "dialects/cf/ops.h"
 #include "dialects/cf/state.h"
 #include "dialects/cf/transforms/hoist_invariants.h"
 #include "dialects/cf/transforms/merge_branches.h"
@@ -23,7 +25,7 @@ void check_condition(const Type& type) {
 
 const Values& yielded(const Block& region, size_t count) {
   const Operation& terminator = region.terminator();
-  if (!terminator.is("cf.yield")) fail("a region must end in cf.yield, found {}", terminator.name());
+  if (!terminator.is(kYieldOp)) fail("a region must end in cf.yield, found {}", terminator.name());
   if (terminator.operands().size() != count) {
     fail("a region yields {} values, not {}", terminator.operands().size(), count);
   }
@@ -46,7 +48,7 @@ void infer_if(Inference& c) {
 }
 
 bool simplify_if(Rewriter& b, Operation& op) {
-  if (const Tensor* condition = op.operand(0)->constant()) {
+  if (const Weight* condition = op.operand(0)->constant()) {
     ValueMap map;
     return b.replace(b.clone_body(op.region(condition->ints()[0] ? 0 : 1), map));
   }
@@ -96,7 +98,7 @@ bool merge_results(Operation& loop) {
 
 // A carry that is given back as it came, or is set to its initial value again, is that value throughout.
 bool simplify_while(Rewriter& b, Operation& op) {
-  const Tensor* condition = op.operand(0)->constant();
+  const Weight* condition = op.operand(0)->constant();
   if (condition && !condition->ints()[0]) return b.replace(Values(op.operands().begin() + 1, op.operands().end()));
   bool changed = condition && merge_results(op);
   for (Value* argument : op.region().arguments()) {
@@ -118,10 +120,10 @@ void infer_return(Inference& c) {
 }  // namespace
 
 Operation& build_if(Builder& b, Value* condition, const RegionBody& then, const RegionBody& otherwise) {
-  Operation& op = b.start("cf.if", {condition});
+  Operation& op = b.start(kIfOp, {condition});
   for (size_t i = 0; i < 2; ++i) {
     Builder inner = b.inside(op.region(i));
-    inner.create("cf.yield", (i == 0 ? then : otherwise)(inner));
+    inner.create(kYieldOp, (i == 0 ? then : otherwise)(inner));
   }
   return Builder::finish(op);
 }
@@ -129,13 +131,13 @@ Operation& build_if(Builder& b, Value* condition, const RegionBody& then, const 
 Dialect dialect() {
   constexpr Arity kAny = {0, Arity::kAny};
   // The back end that compiles the op whole, when its tensors turn out to be small.
-  const AttrDef backend = {"backend", ""};
+  const AttrDef backend = {kBackendAttr, ""};
   // The device that steers it, when its shapes turn out to be fixed.
-  const AttrDef device = {"device", ""};
+  const AttrDef device = {kDeviceAttr, ""};
   const auto on_body = [](void (*run)(Block&)) { return [run](Program& program) { run(program.body()); }; };
   Dialect dialect{
       .name = "cf",
-      .ops = {{.name = "cf.if",
+      .ops = {{.name = kIfOp,
                .operands = 1,
                .attrs = {backend, device},
                .regions = {"then", "else"},
@@ -143,18 +145,18 @@ Dialect dialect() {
                .infer = infer_if,
                .simplify = simplify_if},
               // `trips` is for people to read.
-              {.name = "cf.while",
+              {.name = kWhileOp,
                .operands = {1, Arity::kAny},
-               .attrs = {{"trips", ""}, backend, device},
+               .attrs = {{kTripsAttr, ""}, backend, device},
                .regions = {"do"},
                .traits = Trait::Loop,
                .infer = infer_while,
                .simplify = simplify_while},
-              {.name = "cf.yield", .operands = kAny, .traits = Trait::Terminator},
-              {.name = "cf.return", .operands = kAny, .traits = Trait::Terminator, .infer = infer_return},
+              {.name = kYieldOp, .operands = kAny, .traits = Trait::Terminator},
+              {.name = kReturnOp, .operands = kAny, .traits = Trait::Terminator, .infer = infer_return},
               // What a variable holds before it is assigned. It may be yielded and carried, but not read.
-              {.name = "cf.unset", .infer = [](Inference& c) { c.add_result({}); }},
-              {.name = "cf.fail", .attrs = {{"message", Attribute::Kind::String}}, .traits = Trait::Effect}},
+              {.name = kUnsetOp, .infer = [](Inference& c) { c.add_result({}); }},
+              {.name = kFailOp, .attrs = {kMessageAttr}, .traits = Trait::Effect}},
       .passes = {{"merge-branches", "Join ifs that test the same condition", on_body(merge_branches)},
                  {"count-trips", "Show how many trips each counted loop makes", on_body(annotate_trip_counts)},
                  {"hoist-invariants", "Move out of loops what is the same on every trip", on_body(hoist_invariants)},

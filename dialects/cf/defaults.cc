@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "dialects/cf/ops.h"
 #include "dialects/cf/transforms/refine_types.h"
+#include "dialects/tensor/ops.h"
 #include "pir/builder.h"
 #include "pir/inference.h"
 #include "support/text.h"
@@ -10,7 +12,7 @@
 namespace pirogue::cf {
 namespace {
 
-bool is_default(const Use& use) { return use.user->is("cf.default"); }
+bool is_default(const Use& use) { return use.user->is(kDefaultOp); }
 
 /// Null if it has none.
 const Operation* default_of(const Value* input) {
@@ -33,18 +35,15 @@ void infer_default(Inference& c) {
   if (c.op().parent()) fail("may not stand in a region");
   if (input->producer()) fail("the operand must be an input of the program");
   if (std::ranges::count_if(input->uses(), is_default) > 1) fail("the input {} has two", quote(input->name()));
-  const Type type = Type::of(c.attr("value").as_tensor());
+  const Type type = Type::of(c.attr(kValueAttr));
   if (!compatible(type, c.tensor(0))) fail("the input {} is {}, not {}", quote(input->name()), c.tensor(0), type);
 }
 
 }  // namespace
 
 void add_default_op(Dialect& dialect) {
-  dialect.ops.push_back({.name = "cf.default",
-                         .operands = 1,
-                         .attrs = {{"value", Attribute::Kind::Tensor}},
-                         .traits = Trait::Effect,
-                         .infer = infer_default});
+  dialect.ops.push_back(
+      {.name = kDefaultOp, .operands = 1, .attrs = {kValueAttr}, .traits = Trait::Effect, .infer = infer_default});
 }
 
 bool has_default(const Value* input) { return default_of(input) != nullptr; }
@@ -59,7 +58,7 @@ Program fold_defaults(const Program& program, const std::set<std::string>& fed) 
   for (Value* input : program.inputs()) {
     const Operation* usual = fed.contains(input->name()) ? nullptr : default_of(input);
     if (!usual) continue;
-    map.set(input, b("tensor.constant", {}, {{"value", usual->attr("value")}}));
+    map.set(input, b(tensor::kConstantOp, {}, {{kValueAttr, usual->attr(kValueAttr)}}));
     map(input)->set_name(input->name());
     for (int64_t axis = 0; input->type().has_rank() && axis < input->type().rank(); ++axis) {
       const auto symbol = input->type().dim(axis).symbol_name();
@@ -72,7 +71,7 @@ Program fold_defaults(const Program& program, const std::set<std::string>& fed) 
             copy.add_input(input->name(), with_sizes(input->type(), sizes), program.declared_shape(input->index())));
   }
   for (const Operation& op : program.body()) {
-    if (!op.is("cf.default")) b.clone(op, map);
+    if (!op.is(kDefaultOp)) b.clone(op, map);
   }
   copy.set_output_names(program.output_names());
   refine_types(copy.body());

@@ -1,5 +1,6 @@
 #include "dialects/cf/lists.h"
 
+#include "dialects/cf/ops.h"
 #include "pir/inference.h"
 
 namespace pirogue::cf {
@@ -70,7 +71,7 @@ void infer_write(Inference& c) {
 void infer_slice(Inference& c) {
   check_index(c, 1);
   check_index(c, 2);
-  if (const int64_t step = c.attr("step").as_int(); step == 0 || step != int32_t(step)) {
+  if (const int64_t step = c.attr(kStepAttr); step == 0 || step != int32_t(step)) {
     fail("the step cannot be {}", step);
   }
   c.add_result(list_of(element_type(c)));
@@ -80,9 +81,9 @@ void infer_concat(Inference& c) {
   if (keeps_stated_types(c)) return;
   Type joined = filled_element_type(c);
   if (joined.has_rank()) {
-    const bool stacks = c.attr("stack").as_bool();
+    const bool stacks = c.attr(kStackAttr);
     Dims dims = joined.dims();
-    const int64_t axis = joined.with_dims(Dims(dims.size() + stacks)).axis(c.attr("axis").as_int());
+    const int64_t axis = joined.with_dims(Dims(dims.size() + stacks)).axis(c.attr(kAxisAttr));
     if (stacks) dims.insert(dims.begin() + axis, 1);
     dims[axis] = Dim::unknown();
     joined = joined.with_dims(std::move(dims));
@@ -101,22 +102,22 @@ bool reads_list(const Operation& op) { return op.name().starts_with(kList) && !o
 
 void add_list_ops(Dialect& dialect) {
   dialect.types.push_back({.name = std::string(kList), .parameters = 1});
-  dialect.ops.push_back({.name = "cf.list_new", .infer = [](Inference& c) { c.add_result(list_of({})); }});
-  dialect.ops.push_back({.name = "cf.list_length", .operands = 1, .traits = Trait::Measures, .infer = infer_length});
+  dialect.ops.push_back({.name = kListNewOp, .infer = [](Inference& c) { c.add_result(list_of({})); }});
+  dialect.ops.push_back({.name = kListLengthOp, .operands = 1, .traits = Trait::Measures, .infer = infer_length});
   // list, index, and perhaps what to give if there is no such item. A negative index counts from the end.
-  dialect.ops.push_back({.name = "cf.list_read", .operands = {2, 3}, .infer = infer_read});
+  dialect.ops.push_back({.name = kListReadOp, .operands = {2, 3}, .infer = infer_read});
   // list, index: whether there is such an item, and it is set.
-  dialect.ops.push_back({.name = "cf.list_has", .operands = 2, .traits = Trait::Measures, .infer = infer_has});
+  dialect.ops.push_back({.name = kListHasOp, .operands = 2, .traits = Trait::Measures, .infer = infer_has});
   // list, index. The length stays.
-  dialect.ops.push_back({.name = "cf.list_unset", .operands = 2, .traits = Trait::InPlace, .infer = infer_unset});
+  dialect.ops.push_back({.name = kListUnsetOp, .operands = 2, .traits = Trait::InPlace, .infer = infer_unset});
   // list, index, item. An index past the end makes the list longer, and leaves the items between unset.
-  dialect.ops.push_back({.name = "cf.list_write", .operands = 3, .traits = Trait::InPlace, .infer = infer_write});
+  dialect.ops.push_back({.name = kListWriteOp, .operands = 3, .traits = Trait::InPlace, .infer = infer_write});
   // list, start, end: list[start:end:step], as in Python.
   dialect.ops.push_back(
-      {.name = "cf.list_slice", .operands = 3, .attrs = {{"step", 1}}, .traits = Trait::InPlace, .infer = infer_slice});
+      {.name = kListSliceOp, .operands = 3, .attrs = {{kStepAttr, 1}}, .traits = Trait::InPlace, .infer = infer_slice});
   // The items joined along an axis, which with `stack` is a new one; and the size of each on that axis.
   dialect.ops.push_back(
-      {.name = "cf.list_concat", .operands = 1, .attrs = {{"axis", 0}, {"stack", false}}, .infer = infer_concat});
+      {.name = kListConcatOp, .operands = 1, .attrs = {{kAxisAttr, 0}, {kStackAttr, false}}, .infer = infer_concat});
 }
 
 }  // namespace pirogue::cf

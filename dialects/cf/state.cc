@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dialects/cf/ops.h"
 #include "pir/inference.h"
 #include "support/text.h"
 
@@ -14,15 +15,15 @@ void check_place(const Inference& c) {
 
 void infer_state(Inference& c) {
   check_place(c);
-  c.add_result(Type::of(c.attr("value").as_tensor()));
+  c.add_result(Type::of(c.attr(kValueAttr)));
 }
 
 void infer_set_state(Inference& c) {
   check_place(c);
   const Value* variable = c.op().operand(0);
-  if (!variable->producer("cf.state")) fail("operand 0 must be the result of a cf.state");
-  const std::string name = quote(variable->producer()->attr("name").as_string());
-  const auto sets = [](const Use& use) { return use.index == 0 && use.user->is("cf.set_state"); };
+  if (!variable->producer(kStateOp)) fail("operand 0 must be the result of a cf.state");
+  const std::string name = quote(variable->producer()->attr(kNameAttr));
+  const auto sets = [](const Use& use) { return use.index == 0 && use.user->is(kSetStateOp); };
   if (std::ranges::count_if(variable->uses(), sets) > 1) fail("the variable {} is set twice", name);
   if (!compatible(c.tensor(0), c.tensor(1))) {
     fail("the variable {} is {}, and cannot hold {}", name, c.tensor(0), c.tensor(1));
@@ -33,20 +34,19 @@ void infer_set_state(Inference& c) {
 
 void add_state_ops(Dialect& dialect) {
   // `value` is what the first call finds. With `device`, the variable is kept there.
-  dialect.ops.push_back(
-      {.name = "cf.state",
-       .attrs = {{"name", Attribute::Kind::String}, {"value", Attribute::Kind::Tensor}, {"device", ""}},
-       .traits = Trait::Effect,
-       .infer = infer_state});
+  dialect.ops.push_back({.name = kStateOp,
+                         .attrs = {kNameAttr, kValueAttr, {kDeviceAttr, ""}},
+                         .traits = Trait::Effect,
+                         .infer = infer_state});
   // The variable, and its next value.
-  dialect.ops.push_back({.name = "cf.set_state", .operands = 2, .traits = Trait::Effect, .infer = infer_set_state});
+  dialect.ops.push_back({.name = kSetStateOp, .operands = 2, .traits = Trait::Effect, .infer = infer_set_state});
 }
 
 std::map<std::string, Operation*> state_variables(const Program& program) {
   std::map<std::string, Operation*> variables;
   for (Operation& op : program.body()) {
-    if (op.is("cf.state") && !variables.emplace(op.attr("name").as_string(), &op).second) {
-      fail("two variables are named {}", op.attr("name"));
+    if (op.is(kStateOp) && !variables.emplace(op.attr(kNameAttr), &op).second) {
+      fail("two variables are named {}", op.attr(kNameAttr));
     }
   }
   return variables;
@@ -57,16 +57,15 @@ void set_initial_state(Program& program, const NamedTensors& values) {
     const auto given = values.find(name);
     if (given == values.end()) continue;
     const Type& type = variable->result()->type();
-    variable->set_attr("value", with_location(quote(name), [&] { return restored_as(type, given->second); }));
+    variable->set_attr(kValueAttr, with_location(quote(name), [&] { return restored_as(type, given->second); }));
   }
 }
 
 void forget_initial_state(Program& program) {
   for (const auto& [name, variable] : state_variables(program)) {
-    const Attribute value = variable->attr("value");
-    if (value.is_weight()) {
-      variable->set_attr("value", Tensor(value.as_tensor().dtype(), value.as_tensor().shape(), nullptr));
-    }
+    const Weight& value = variable->attr(kValueAttr);
+    if (value.size() > kLargestInlineTensor)
+      variable->set_attr(kValueAttr, Tensor(value.dtype(), value.shape(), nullptr));
   }
 }
 

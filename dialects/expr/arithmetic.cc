@@ -5,8 +5,9 @@
 #include <cmath>
 
 #include "dialects/expr/approximations.h"
-#include "dialects/expr/expr.h"
 #include "dialects/expr/definitions.h"
+#include "dialects/expr/expr.h"
+#include "dialects/expr/ops.h"
 #include "pir/rewriter.h"
 #include "support/text.h"
 
@@ -27,7 +28,7 @@ void infer_arithmetic(Inference& c) {
 
 /// `sin` for `sinf`.
 std::string_view called_op(const Operation& call) {
-  const std::string_view callee = call.attr("callee").as_string();
+  const std::string_view callee = call.attr(kCalleeAttr);
   if (call.operand(0)->dtype() != DType::F32) return callee;
   return callee.ends_with('f') ? callee.substr(0, callee.size() - 1) : "";
 }
@@ -36,14 +37,14 @@ void infer_call(Inference& c) {
   common_operand_type(c, 0);
   const Meaning* meaning = meaning_of(c.op());
   if (!meaning || !meaning->is_in_libm || !is_float(c.operand(0).type.dtype()) ||
-      c.op().context().op(fmt::format("expr.{}", called_op(c.op()))).operands.least != c.operand_count()) {
-    fail("there is no function {} of these operands", quote(c.attr("callee").as_string()));
+      c.op().context().op(fmt::format("expr.{}", called_op(c.op()))).operands.min != c.operand_count()) {
+    fail("there is no function {} of these operands", quote(c.attr(kCalleeAttr)));
   }
   infer_arithmetic(c);
 }
 
 void infer_constant(Inference& c) {
-  const Tensor& value = c.attr("value").as_tensor();
+  const Tensor& value = c.attr(kValueAttr).load();
   if (!value.shape().empty()) fail("the value must have rank 0, found {}", Type::of(value));
   c.add_result(Type::scalar(value.dtype()));
 }
@@ -54,24 +55,24 @@ void infer_select(Inference& c) {
   c.add_result(type);
 }
 
-void infer_cast(Inference& c) { c.add_result(lanes_operand(c, 0).with_dtype(c.attr("to").as_dtype())); }
+void infer_cast(Inference& c) { c.add_result(lanes_operand(c, 0).with_dtype(c.attr(kToAttr))); }
 
 // Widening is exact, so narrowing undoes it.
 bool simplify_cast(Rewriter& b, Operation& op) {
-  const Operation* inner = op.operand(0)->producer("expr.cast");
+  const Operation* inner = op.operand(0)->producer(kCastOp);
   return inner && is_half(op.result()->dtype()) && op.operand(0)->dtype() == DType::F32 &&
          inner->operand(0)->dtype() == op.result()->dtype() && b.replace(inner->operand(0));
 }
 
 void infer_bitcast(Inference& c) {
-  const DType from = lanes_operand(c, 0).dtype(), to = c.attr("to").as_dtype();
+  const DType from = lanes_operand(c, 0).dtype(), to = c.attr(kToAttr);
   if (size_of(from) != size_of(to) || from == DType::Bool || to == DType::Bool) fail("cannot read {} as {}", from, to);
   infer_cast(c);
 }
 
 void infer_splat(Inference& c) {
   const Type type = common_operand_type(c, 0);
-  const int64_t lanes = c.attr("lanes").as_int();
+  const int64_t lanes = c.attr(kLanesAttr);
   if (!type.is_scalar() || lanes < 1 || lanes > kMaxLanes) fail("cannot spread {} over {} lanes", type, lanes);
   c.add_result(lane_type(type.dtype(), lanes));
 }
@@ -84,7 +85,7 @@ void infer_ramp(Inference& c) {
 void infer_reduce(Inference& c) {
   const Type& type = lanes_operand(c, 0);
   const Meaning* meaning = meaning_of(c.op());
-  if (!meaning || !meaning->identity) fail("cannot reduce with {}", quote(c.attr("with").as_string()));
+  if (!meaning || !meaning->identity) fail("cannot reduce with {}", quote(c.attr(kWithAttr)));
   if (type.is_scalar() || !std::has_single_bit(static_cast<uint64_t>(type.dim(0).value()))) {
     fail("needs a vector whose lanes are a power of two, found {}", type);
   }
@@ -135,8 +136,8 @@ const Meaning* meaning_named(const Context& context, std::string_view name) {
 }
 
 const Meaning* meaning_of(const Operation& op) {
-  if (op.is("expr.call")) return meaning_named(op.context(), called_op(op));
-  if (op.has_attr("with")) return meaning_named(op.context(), op.attr("with").as_string());
+  if (op.is(kCallOp)) return meaning_named(op.context(), called_op(op));
+  if (op.has_attr(kWithAttr)) return meaning_named(op.context(), op.attr(kWithAttr));
   return static_cast<const Meaning*>(op.def().details.get());
 }
 
@@ -148,9 +149,8 @@ Tensor identity_of(const Meaning& meaning, DType dtype) {
 }
 
 void add_arithmetic_ops(Dialect& dialect) {
-  const auto add = [&](const std::string& name, size_t operands, Meaning meaning,
-                       decltype(OpDef::expand) expand = nullptr) {
-    dialect.ops.push_back({.name = "expr." + name,
+  const auto add = [&](OpName name, size_t operands, Meaning meaning, decltype(OpDef::expand) expand = nullptr) {
+    dialect.ops.push_back({.name = name,
                            .operands = operands,
                            .infer = infer_arithmetic,
                            .expand = expand,
@@ -162,77 +162,72 @@ void add_arithmetic_ops(Dialect& dialect) {
   };
   const auto libm = [](F (*function)(F, F, F)) { return Meaning{.on_floats = function, .is_in_libm = true}; };
   // clang-format off
-  add("add", 2, reducing(0, {[](F a, F b, F) { return a + b; }, [](I a, I b) { return wrapping(U(a) + U(b)); }}));
-  add("sub", 2, {[](F a, F b, F) { return a - b; }, [](I a, I b) { return wrapping(U(a) - U(b)); }});
-  add("mul", 2, reducing(1, {[](F a, F b, F) { return a * b; }, [](I a, I b) { return wrapping(U(a) * U(b)); }}));
-  add("div", 2, {[](F a, F b, F) { return a / b; },
+  add(kAddOp, 2, reducing(0, {[](F a, F b, F) { return a + b; }, [](I a, I b) { return wrapping(U(a) + U(b)); }}));
+  add(kSubOp, 2, {[](F a, F b, F) { return a - b; }, [](I a, I b) { return wrapping(U(a) - U(b)); }});
+  add(kMulOp, 2, reducing(1, {[](F a, F b, F) { return a * b; }, [](I a, I b) { return wrapping(U(a) * U(b)); }}));
+  add(kDivOp, 2, {[](F a, F b, F) { return a / b; },
                  [](I a, I b) { return b == 0 ? 0 : b == -1 ? negate(a) : a / b; },
                  [](U a, U b) { return b == 0 ? 0 : a / b; }});
-  add("rem", 2, {[](F a, F b, F) { return std::fmod(a, b); },
+  add(kRemOp, 2, {[](F a, F b, F) { return std::fmod(a, b); },
                  [](I a, I b) { return b == 0 || b == -1 ? 0 : a % b; },
                  [](U a, U b) { return b == 0 ? 0 : a % b; }});
-  add("min", 2, {[](F a, F b, F) { return std::min(a, b); },
+  add(kMinOp, 2, {[](F a, F b, F) { return std::min(a, b); },
                  [](I a, I b) { return std::min(a, b); }, [](U a, U b) { return std::min(a, b); }});
-  add("max", 2, {[](F a, F b, F) { return std::max(a, b); },
+  add(kMaxOp, 2, {[](F a, F b, F) { return std::max(a, b); },
                  [](I a, I b) { return std::max(a, b); }, [](U a, U b) { return std::max(a, b); }});
   // These two give NaN when either operand is.
-  add("minimum", 2, reducing(INFINITY, {[](F a, F b, F) { return std::isnan(b) ? b : std::min(a, b); },
+  add(kMinimumOp, 2, reducing(INFINITY, {[](F a, F b, F) { return std::isnan(b) ? b : std::min(a, b); },
                      [](I a, I b) { return std::min(a, b); }, [](U a, U b) { return std::min(a, b); }}));
-  add("maximum", 2, reducing(-INFINITY, {[](F a, F b, F) { return std::isnan(b) ? b : std::max(a, b); },
+  add(kMaximumOp, 2, reducing(-INFINITY, {[](F a, F b, F) { return std::isnan(b) ? b : std::max(a, b); },
                      [](I a, I b) { return std::max(a, b); }, [](U a, U b) { return std::max(a, b); }}));
-  add("neg", 1, {[](F a, F, F) { return -a; }, [](I a, I) { return negate(a); }});
-  add("abs", 1, {[](F a, F, F) { return std::abs(a); },
+  add(kNegOp, 1, {[](F a, F, F) { return -a; }, [](I a, I) { return negate(a); }});
+  add(kAbsOp, 1, {[](F a, F, F) { return std::abs(a); },
                  [](I a, I) { return a < 0 ? negate(a) : a; }, [](U a, U) { return a; }});
 
-  add("lt", 2, {[](F a, F b, F) -> F { return a < b; },
+  add(kLtOp, 2, {[](F a, F b, F) -> F { return a < b; },
                 [](I a, I b) -> I { return a < b; }, [](U a, U b) -> U { return a < b; }, true});
-  add("le", 2, {[](F a, F b, F) -> F { return a <= b; },
+  add(kLeOp, 2, {[](F a, F b, F) -> F { return a <= b; },
                 [](I a, I b) -> I { return a <= b; }, [](U a, U b) -> U { return a <= b; }, true});
-  add("eq", 2, {[](F a, F b, F) -> F { return a == b; }, [](I a, I b) -> I { return a == b; }, nullptr, true});
-  add("ne", 2, {[](F a, F b, F) -> F { return a != b; }, [](I a, I b) -> I { return a != b; }, nullptr, true});
+  add(kEqOp, 2, {[](F a, F b, F) -> F { return a == b; }, [](I a, I b) -> I { return a == b; }, nullptr, true});
+  add(kNeOp, 2, {[](F a, F b, F) -> F { return a != b; }, [](I a, I b) -> I { return a != b; }, nullptr, true});
 
-  add("and", 2, {nullptr, [](I a, I b) { return a & b; }});
-  add("or",  2, {nullptr, [](I a, I b) { return a | b; }});
-  add("xor", 2, {nullptr, [](I a, I b) { return a ^ b; }});
+  add(kAndOp, 2, {nullptr, [](I a, I b) { return a & b; }});
+  add(kOrOp, 2, {nullptr, [](I a, I b) { return a | b; }});
+  add(kXorOp, 2, {nullptr, [](I a, I b) { return a ^ b; }});
   // A shift by more than the width, or by a negative count, shifts every bit out.
-  add("shl", 2, {nullptr, [](I a, I b) { return U(b) > 63 ? 0 : wrapping(U(a) << b); }});
-  add("shr", 2, {nullptr, [](I a, I b) { return a >> std::min<U>(b, 63); },
+  add(kShlOp, 2, {nullptr, [](I a, I b) { return U(b) > 63 ? 0 : wrapping(U(a) << b); }});
+  add(kShrOp, 2, {nullptr, [](I a, I b) { return a >> std::min<U>(b, 63); },
                  [](U a, U b) { return b > 63 ? 0 : a >> b; }});
 
-  add("fma",   3, {[](F a, F b, F c) { return a * b + c; }});  // rounded once or twice, as the target likes
-  add("pow",   2, {.on_floats = [](F a, F b, F) { return std::pow(a, b); },
+  add(kFmaOp, 3, {[](F a, F b, F c) { return a * b + c; }});  // rounded once or twice, as the target likes
+  add(kPowOp, 2, {.on_floats = [](F a, F b, F) { return std::pow(a, b); },
                    .on_signed = signed_power, .on_unsigned = unsigned_power, .is_in_libm = true});
-  add("sqrt",  1, {[](F a, F, F) { return std::sqrt(a); }});
-  add("floor", 1, {[](F a, F, F) { return std::floor(a); }});
-  add("ceil",  1, {[](F a, F, F) { return std::ceil(a); }});
-  add("rint",  1, {[](F a, F, F) { return std::rint(a); }});  // halves go to even
-  add("atan2", 2, libm([](F a, F b, F) { return std::atan2(a, b); }));
-  add("sin",   1, libm([](F a, F, F) { return std::sin(a); }));
-  add("cos",   1, libm([](F a, F, F) { return std::cos(a); }));
-  add("exp",   1, libm([](F a, F, F) { return std::exp(a); }), approximate_exp);
-  add("log",   1, libm([](F a, F, F) { return std::log(a); }), approximate_log);
-  add("tanh",  1, libm([](F a, F, F) { return std::tanh(a); }), approximate_tanh);
-  add("erf",   1, libm([](F a, F, F) { return std::erf(a); }), approximate_erf);
+  add(kSqrtOp, 1, {[](F a, F, F) { return std::sqrt(a); }});
+  add(kFloorOp, 1, {[](F a, F, F) { return std::floor(a); }});
+  add(kCeilOp, 1, {[](F a, F, F) { return std::ceil(a); }});
+  add(kRintOp, 1, {[](F a, F, F) { return std::rint(a); }});  // halves go to even
+  add(kAtan2Op, 2, libm([](F a, F b, F) { return std::atan2(a, b); }));
+  add(kSinOp, 1, libm([](F a, F, F) { return std::sin(a); }));
+  add(kCosOp, 1, libm([](F a, F, F) { return std::cos(a); }));
+  add(kExpOp, 1, libm([](F a, F, F) { return std::exp(a); }), approximate_exp);
+  add(kLogOp, 1, libm([](F a, F, F) { return std::log(a); }), approximate_log);
+  add(kTanhOp, 1, libm([](F a, F, F) { return std::tanh(a); }), approximate_tanh);
+  add(kErfOp, 1, libm([](F a, F, F) { return std::erf(a); }), approximate_erf);
   // clang-format on
 
-  using Kind = Attribute::Kind;
-  const AttrDef to = {"to", Kind::DType}, lanes = {"lanes", Kind::Int};
-  dialect.ops.insert(
-      dialect.ops.end(),
-      {{.name = "expr.constant",
-        .attrs = {{"value", Kind::Tensor}},
-        .traits = Trait::Constant,
-        .infer = infer_constant},
-       {.name = "expr.select", .operands = 3, .infer = infer_select},
-       {.name = "expr.cast", .operands = 1, .attrs = {to}, .infer = infer_cast, .simplify = simplify_cast},
-       {.name = "expr.bitcast", .operands = 1, .attrs = {to}, .infer = infer_bitcast},
-       // A function of C's maths library, called for each lane.
-       {.name = "expr.call", .operands = {1, 2}, .attrs = {{"callee", Kind::String}}, .infer = infer_call},
-       {.name = "expr.splat", .operands = 1, .attrs = {lanes}, .infer = infer_splat},
-       // base, stride: base + lane * stride.
-       {.name = "expr.ramp", .operands = 2, .attrs = {lanes}, .infer = infer_ramp},
-       // Folds a vector's upper half onto its lower until one lane is left.
-       {.name = "expr.reduce", .operands = 1, .attrs = {{"with", Kind::String}}, .infer = infer_reduce}});
+  const AttrDef to = kToAttr, lanes = kLanesAttr;
+  dialect.ops.insert(dialect.ops.end(),
+                     {{.name = kConstantOp, .attrs = {kValueAttr}, .traits = Trait::Constant, .infer = infer_constant},
+                      {.name = kSelectOp, .operands = 3, .infer = infer_select},
+                      {.name = kCastOp, .operands = 1, .attrs = {to}, .infer = infer_cast, .simplify = simplify_cast},
+                      {.name = kBitcastOp, .operands = 1, .attrs = {to}, .infer = infer_bitcast},
+                      // A function of C's maths library, called for each lane.
+                      {.name = kCallOp, .operands = {1, 2}, .attrs = {kCalleeAttr}, .infer = infer_call},
+                      {.name = kSplatOp, .operands = 1, .attrs = {lanes}, .infer = infer_splat},
+                      // base, stride: base + lane * stride.
+                      {.name = kRampOp, .operands = 2, .attrs = {lanes}, .infer = infer_ramp},
+                      // Folds a vector's upper half onto its lower until one lane is left.
+                      {.name = kReduceOp, .operands = 1, .attrs = {kWithAttr}, .infer = infer_reduce}});
 }
 
 }  // namespace pirogue::expr

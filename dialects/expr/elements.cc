@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dialects/expr/ops.h"
 #include "dialects/expr/scalar.h"
 
 namespace pirogue::expr {
@@ -83,7 +84,7 @@ Value* Elements::checked(const Operation& op, Value* index, Value* size, bool ne
   const Scalar is_outside = place.cast(DType::U64) >= count.cast(DType::U64);
   const auto report = [&] {
     const Values fields = {given.value(), size, expr::index(b_, std::ssize(kernel_.checks) - 1)};
-    for (int64_t i = 0; i < std::ssize(fields); ++i) b_.create("expr.store", {fault_, expr::index(b_, i), fields[i]});
+    for (int64_t i = 0; i < std::ssize(fields); ++i) b_.create(kStoreOp, {fault_, expr::index(b_, i), fields[i]});
     return Values{};
   };
   build_if(b_, is_outside.value(), report, [] { return Values{}; });
@@ -110,7 +111,7 @@ Value* Elements::offset_of(const Place& place) {
 void Elements::store_if_output(const Value* tensor, const Place& place) {
   if (std::ranges::count(fusion_.outputs, tensor) == 0) return;
   Value* element = Scalar(b_, read(tensor, place)).cast(tensor->dtype()).value();
-  b_.create("expr.store", {buffers_.at(tensor), offset_of(place), element});
+  b_.create(kStoreOp, {buffers_.at(tensor), offset_of(place), element});
 }
 
 bool Elements::is_computed(const Value* tensor) const {
@@ -126,13 +127,13 @@ void Elements::add_buffer(const Value* tensor) {
 
 Value* Elements::add_size(LoopKernel::Size size, bool may_be_zero) {
   kernel_.sizes.push_back(std::move(size));
-  return Builder(*zero_->producer())("expr.size", {},
-                                     {{"index", std::ssize(kernel_.sizes) - 1}, {"may_be_zero", may_be_zero}});
+  return Builder(*zero_->producer())(kSizeOp, {},
+                                     {{kIndexAttr, std::ssize(kernel_.sizes) - 1}, {kMayBeZeroAttr, may_be_zero}});
 }
 
 Value* Elements::fetch(const Value* tensor, const Place& place) {
-  Value* element = is_number(tensor) ? constant(b_, tensor->constant()->reshaped({}))
-                                     : b_("expr.load", {buffers_.at(tensor), offset_of(place)});
+  Value* element = is_number(tensor) ? constant(b_, tensor->constant()->load().reshaped({}))
+                                     : b_(kLoadOp, {buffers_.at(tensor), offset_of(place)});
   return Scalar(b_, element).widened().value();
 }
 

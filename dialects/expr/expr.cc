@@ -1,6 +1,7 @@
 #include "dialects/expr/expr.h"
 
 #include "dialects/expr/definitions.h"
+#include "dialects/expr/ops.h"
 #include "dialects/expr/scalar.h"
 #include "dialects/expr/transforms/legalize.h"
 #include "dialects/expr/transforms/simplify.h"
@@ -36,7 +37,7 @@ Value* build_formula(Builder& b, const Operation& op, Values elements) {
 void build_formula_block(Block& block, const Operation& op) {
   for (const Value* operand : op.operands()) block.add_argument(Type::scalar(operand->dtype()));
   Builder b(block);
-  b.create("expr.yield", {build_formula(b, op, block.arguments())});
+  b.create(kYieldOp, {build_formula(b, op, block.arguments())});
 }
 
 Dialect dialect() {

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "dialects/attributes.h"
 #include "pir/walk.h"
 
 namespace pirogue::expr {
@@ -245,9 +246,10 @@ class Grower {
 }  // namespace
 
 bool has_loop_form(const Operation& reduction) {
-  const std::string& kind = reduction.attr("kind").as_string();
+  const Reduction kind = reduction.attr(kKindAttr);
   const DType dtype = reduction.result()->dtype();
-  return is_float(dtype) || kind == "min" || kind == "max" || (is_integer(dtype) && kind != "mean");
+  return is_float(dtype) || kind == Reduction::Min || kind == Reduction::Max ||
+         (is_integer(dtype) && kind != Reduction::Mean);
 }
 
 bool is_fusible(const Operation& op) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dialects/expr/expr.h"
+#include "dialects/expr/ops.h"
 #include "dialects/expr/statements.h"
 
 namespace pirogue::expr {
@@ -12,7 +13,7 @@ using Kind = Dim::Parts::Kind;
 
 std::optional<Loop> loop_counted_by(const Value* value) {
   Operation* owner = value->producer() ? nullptr : value->block()->parent();
-  return owner && owner->is("expr.for") && value->index() == 0 ? std::optional(Loop(*owner)) : std::nullopt;
+  return owner && owner->is(kForOp) && value->index() == 0 ? std::optional(Loop(*owner)) : std::nullopt;
 }
 
 /// Whether `dim` is made of sums and products alone, and so grows with each symbol.
@@ -45,7 +46,7 @@ Dim IndexAlgebra::with(Value* value, const Values& counters, const Dims& to) {
 
 IndexAlgebra::Index IndexAlgebra::describe(Value* value) {
   if (const auto found = known_.find(value); found != known_.end()) return found->second;
-  Index index = {Dim::unknown(), value->producer("expr.size") != nullptr};
+  Index index = {Dim::unknown(), value->producer(kSizeOp) != nullptr};
   if (const auto number = constant_index(value)) {
     index = {*number, *number >= INT32_MIN && *number <= INT32_MAX};
   } else if (const auto loop = loop_counted_by(value)) {
@@ -89,8 +90,8 @@ Dim IndexAlgebra::new_symbol(Value* value) {
 
 bool IndexAlgebra::is_positive(const Dim& dim) const {
   const auto least = [&](const std::string& symbol) {
-    const Operation* size = value_of(symbol)->producer("expr.size");
-    return size && !size->attr("may_be_zero").as_bool() ? 1 : 0;
+    const Operation* size = value_of(symbol)->producer(kSizeOp);
+    return size && !size->attr(kMayBeZeroAttr) ? 1 : 0;
   };
   return is_monotone(dim) && provably_less(0, dim.substitute(least));
 }

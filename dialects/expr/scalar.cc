@@ -1,6 +1,7 @@
 #include "dialects/expr/scalar.h"
 
 #include "dialects/expr/expr.h"
+#include "dialects/expr/ops.h"
 #include "dialects/expr/statements.h"
 
 namespace pirogue::expr {
@@ -11,10 +12,10 @@ Scalar Scalar::constant(double number) const {
 }
 
 Scalar Scalar::cast(DType to) const {
-  return to == dtype() ? *this : Scalar(*builder_, (*builder_)("expr.cast", {value_}, {{"to", to}}));
+  return to == dtype() ? *this : Scalar(*builder_, (*builder_)(kCastOp, {value_}, {{kToAttr, to}}));
 }
 
-Scalar Scalar::bitcast(DType to) const { return {*builder_, (*builder_)("expr.bitcast", {value_}, {{"to", to}})}; }
+Scalar Scalar::bitcast(DType to) const { return {*builder_, (*builder_)(kBitcastOp, {value_}, {{kToAttr, to}})}; }
 
 Scalar Scalar::apply(std::string_view name, std::initializer_list<Scalar> operands) {
   const Scalar* model = operands.begin();
@@ -25,7 +26,7 @@ Scalar Scalar::apply(std::string_view name, std::initializer_list<Scalar> operan
   for (const Scalar& operand : operands) {
     values.push_back(operand.value_ ? operand.value_ : model->constant(operand.number_).value_);
   }
-  return {*model->builder_, (*model->builder_)("expr." + std::string(name), values)};
+  return {*model->builder_, (*model->builder_)(name, values)};
 }
 
 }  // namespace pirogue::expr

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "dialects/expr/ops.h"
 #include "pir/builder.h"
 
 namespace pirogue::expr {
@@ -19,7 +20,7 @@ class Scalar {
   /// In f32, if it is of a half type.
   Scalar widened() const { return cast(wide(dtype())); }
 
-  /// Builds `expr.<name>`. At least one operand is not a plain number; the last such gives the numbers' dtype.
+  /// At least one operand is not a plain number; the last such gives the numbers' dtype.
   static Scalar apply(std::string_view name, std::initializer_list<Scalar> operands);
 
  private:
@@ -28,32 +29,32 @@ class Scalar {
   double number_ = 0;
 };
 
-inline Scalar operator+(Scalar a, Scalar b) { return Scalar::apply("add", {a, b}); }
-inline Scalar operator-(Scalar a, Scalar b) { return Scalar::apply("sub", {a, b}); }
-inline Scalar operator*(Scalar a, Scalar b) { return Scalar::apply("mul", {a, b}); }
-inline Scalar operator/(Scalar a, Scalar b) { return Scalar::apply("div", {a, b}); }
-inline Scalar operator%(Scalar a, Scalar b) { return Scalar::apply("rem", {a, b}); }
-inline Scalar operator&(Scalar a, Scalar b) { return Scalar::apply("and", {a, b}); }
-inline Scalar operator|(Scalar a, Scalar b) { return Scalar::apply("or", {a, b}); }
-inline Scalar operator^(Scalar a, Scalar b) { return Scalar::apply("xor", {a, b}); }
-inline Scalar operator<<(Scalar a, Scalar b) { return Scalar::apply("shl", {a, b}); }
-inline Scalar operator>>(Scalar a, Scalar b) { return Scalar::apply("shr", {a, b}); }
-inline Scalar operator<(Scalar a, Scalar b) { return Scalar::apply("lt", {a, b}); }
-inline Scalar operator<=(Scalar a, Scalar b) { return Scalar::apply("le", {a, b}); }
+inline Scalar operator+(Scalar a, Scalar b) { return Scalar::apply(kAddOp, {a, b}); }
+inline Scalar operator-(Scalar a, Scalar b) { return Scalar::apply(kSubOp, {a, b}); }
+inline Scalar operator*(Scalar a, Scalar b) { return Scalar::apply(kMulOp, {a, b}); }
+inline Scalar operator/(Scalar a, Scalar b) { return Scalar::apply(kDivOp, {a, b}); }
+inline Scalar operator%(Scalar a, Scalar b) { return Scalar::apply(kRemOp, {a, b}); }
+inline Scalar operator&(Scalar a, Scalar b) { return Scalar::apply(kAndOp, {a, b}); }
+inline Scalar operator|(Scalar a, Scalar b) { return Scalar::apply(kOrOp, {a, b}); }
+inline Scalar operator^(Scalar a, Scalar b) { return Scalar::apply(kXorOp, {a, b}); }
+inline Scalar operator<<(Scalar a, Scalar b) { return Scalar::apply(kShlOp, {a, b}); }
+inline Scalar operator>>(Scalar a, Scalar b) { return Scalar::apply(kShrOp, {a, b}); }
+inline Scalar operator<(Scalar a, Scalar b) { return Scalar::apply(kLtOp, {a, b}); }
+inline Scalar operator<=(Scalar a, Scalar b) { return Scalar::apply(kLeOp, {a, b}); }
 inline Scalar operator>(Scalar a, Scalar b) { return b < a; }
 inline Scalar operator>=(Scalar a, Scalar b) { return b <= a; }
-inline Scalar operator==(Scalar a, Scalar b) { return Scalar::apply("eq", {a, b}); }
-inline Scalar operator!=(Scalar a, Scalar b) { return Scalar::apply("ne", {a, b}); }
-inline Scalar operator-(Scalar x) { return Scalar::apply("neg", {x}); }
-inline Scalar abs(Scalar x) { return Scalar::apply("abs", {x}); }
-inline Scalar exp(Scalar x) { return Scalar::apply("exp", {x}); }
-inline Scalar tanh(Scalar x) { return Scalar::apply("tanh", {x}); }
+inline Scalar operator==(Scalar a, Scalar b) { return Scalar::apply(kEqOp, {a, b}); }
+inline Scalar operator!=(Scalar a, Scalar b) { return Scalar::apply(kNeOp, {a, b}); }
+inline Scalar operator-(Scalar x) { return Scalar::apply(kNegOp, {x}); }
+inline Scalar abs(Scalar x) { return Scalar::apply(kAbsOp, {x}); }
+inline Scalar exp(Scalar x) { return Scalar::apply(kExpOp, {x}); }
+inline Scalar tanh(Scalar x) { return Scalar::apply(kTanhOp, {x}); }
 /// These two give `a` when either is NaN, which is what x86 does in one instruction.
-inline Scalar min(Scalar a, Scalar b) { return Scalar::apply("min", {a, b}); }
-inline Scalar max(Scalar a, Scalar b) { return Scalar::apply("max", {a, b}); }
+inline Scalar min(Scalar a, Scalar b) { return Scalar::apply(kMinOp, {a, b}); }
+inline Scalar max(Scalar a, Scalar b) { return Scalar::apply(kMaxOp, {a, b}); }
 inline Scalar clamp(Scalar x, Scalar low, Scalar high) { return min(max(x, low), high); }
-inline Scalar fma(Scalar a, Scalar b, Scalar c) { return Scalar::apply("fma", {a, b, c}); }
-inline Scalar select(Scalar condition, Scalar a, Scalar b) { return Scalar::apply("select", {condition, a, b}); }
-inline Scalar is_nan(Scalar x) { return Scalar::apply("ne", {x, x}); }
+inline Scalar fma(Scalar a, Scalar b, Scalar c) { return Scalar::apply(kFmaOp, {a, b, c}); }
+inline Scalar select(Scalar condition, Scalar a, Scalar b) { return Scalar::apply(kSelectOp, {condition, a, b}); }
+inline Scalar is_nan(Scalar x) { return Scalar::apply(kNeOp, {x, x}); }
 
 }  // namespace pirogue::expr

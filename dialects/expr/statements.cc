@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include "dialects/expr/expr.h"
 #include "dialects/expr/definitions.h"
+#include "dialects/expr/expr.h"
+#include "dialects/expr/ops.h"
 #include "pir/rewriter.h"
 
 namespace pirogue::expr {
@@ -20,13 +21,13 @@ bool have_same_types(const Values& a, const Values& b) {
 }
 
 void infer_size(Inference& c) {
-  if (c.attr("index").as_int() < 0) fail("the index cannot be {}", c.attr("index"));
+  if (c.attr(kIndexAttr) < 0) fail("the index cannot be {}", c.attr(kIndexAttr));
   c.add_result(Type::scalar(DType::I64));
 }
 
 void infer_alloc(Inference& c) {
   check_operand(c, 0, Type::scalar(DType::I64));
-  c.add_result(Type::unranked(c.attr("dtype").as_dtype()));
+  c.add_result(Type::unranked(c.attr(kDtypeAttr)));
 }
 
 /// Checks a buffer, an index, and a mask if there is an operand `mask`. Gives the type of what is at the index.
@@ -43,7 +44,7 @@ Type accessed_type(const Inference& c, size_t mask) {
 
 void infer_all_reduce(Inference& c) {
   const Meaning* meaning = meaning_of(c.op());
-  if (!meaning || !meaning->identity) fail("cannot reduce with {}", c.attr("with"));
+  if (!meaning || !meaning->identity) fail("cannot reduce with {}", c.attr(kWithAttr));
   check_operand(c, 0, Type::scalar(wide(lanes_operand(c, 0).dtype())));
   c.add_result(c.operand(0).type);
 }
@@ -81,17 +82,17 @@ void infer_if(Inference& c) {
 
 void fill(Builder& b, Block& region, const std::function<Values()>& body) {
   const Entered entered(b, region);
-  b.create("expr.yield", body());
+  b.create(kYieldOp, body());
 }
 
 }  // namespace
 
-Value* constant(Builder& b, const Tensor& scalar) { return b("expr.constant", {}, {{"value", scalar}}); }
+Value* constant(Builder& b, const Tensor& scalar) { return b(kConstantOp, {}, {{kValueAttr, scalar}}); }
 
 Value* index(Builder& b, int64_t value) { return constant(b, Tensor::of_ints(DType::I64, {}, {value})); }
 
 Value* splat(Builder& b, Value* scalar, int64_t lanes) {
-  return lanes == 0 ? scalar : b("expr.splat", {scalar}, {{"lanes", lanes}});
+  return lanes == 0 ? scalar : b(kSplatOp, {scalar}, {{kLanesAttr, lanes}});
 }
 
 std::optional<int64_t> constant_index(const Value* value) {
@@ -107,7 +108,7 @@ Values Loop::copy_trip(Builder& b, Value* counter, const Values& carried, ValueM
 std::vector<Loop> loops_in(Block& block) {
   std::vector<Loop> loops;
   for (Operation& op : block) {
-    if (op.is("expr.for")) loops.emplace_back(op);
+    if (op.is(kForOp)) loops.emplace_back(op);
   }
   return loops;
 }
@@ -116,7 +117,7 @@ Loop build_for(Builder& b, Value* begin, Value* end, int64_t step, const Values&
                const std::function<Values(Value*, const Values&)>& body) {
   Values operands = initial;
   operands.insert(operands.begin(), {begin, end});
-  const Loop loop(b.start("expr.for", operands, {{"step", step}}));
+  const Loop loop(b.start(kForOp, operands, {{kStepAttr, step}}));
   loop.body().add_argument(begin->type());
   for (const Value* value : initial) loop.body().add_argument(value->type());
   fill(b, loop.body(), [&] { return body(loop.counter(), loop.carried()); });
@@ -126,53 +127,44 @@ Loop build_for(Builder& b, Value* begin, Value* end, int64_t step, const Values&
 
 Values build_if(Builder& b, Value* condition, const std::function<Values()>& then,
                 const std::function<Values()>& otherwise) {
-  Operation& op = b.start("expr.if", {condition});
+  Operation& op = b.start(kIfOp, {condition});
   fill(b, op.region(0), then);
   fill(b, op.region(1), otherwise);
   return Builder::finish(op).results();
 }
 
 void add_statements(Dialect& dialect) {
-  using Kind = Attribute::Kind;
   // A promise that the lanes are neighbours, and that the first is at a multiple of their number.
-  const AttrDef aligned = {"aligned", false};
+  const AttrDef aligned = {kAlignedAttr, false};
   dialect.ops.insert(
       dialect.ops.end(),
       {// At least 1, or with `may_be_zero` at least 0.
-       {.name = "expr.size", .attrs = {{"index", Kind::Int}, {"may_be_zero", false}}, .infer = infer_size},
+       {.name = kSizeOp, .attrs = {kIndexAttr, {kMayBeZeroAttr, false}}, .infer = infer_size},
        // A buffer of so many elements, unset, that lives until its block ends.
-       {.name = "expr.alloc",
-        .operands = 1,
-        .attrs = {{"dtype", Kind::DType}},
-        .traits = Trait::Effect,
-        .infer = infer_alloc},
+       {.name = kAllocOp, .operands = 1, .attrs = {kDtypeAttr}, .traits = Trait::Effect, .infer = infer_alloc},
        // buffer, index, mask. A lane that is masked off touches no memory, and gives zero.
-       {.name = "expr.load",
+       {.name = kLoadOp,
         .operands = {2, 3},
         .attrs = {aligned},
         .traits = Trait::Effect,
         .infer = [](Inference& c) { c.add_result(accessed_type(c, 2)); }},
        // buffer, index, value, mask. Lanes are stored in order.
-       {.name = "expr.store",
+       {.name = kStoreOp,
         .operands = {3, 4},
         .attrs = {aligned},
         .traits = Trait::Effect,
         .infer = [](Inference& c) { check_operand(c, 2, accessed_type(c, 3)); }},
        // Folds a scalar over the threads that share a row, each of which gets the total. Only a GPU has it.
-       {.name = "expr.all_reduce",
-        .operands = 1,
-        .attrs = {{"with", Kind::String}},
-        .traits = Trait::Effect,
-        .infer = infer_all_reduce},
+       {.name = kAllReduceOp, .operands = 1, .attrs = {kWithAttr}, .traits = Trait::Effect, .infer = infer_all_reduce},
        // begin, end, then the carries.
-       {.name = "expr.for",
+       {.name = kForOp,
         .operands = {2, Arity::kAny},
-        .attrs = {{"step", 1}},
+        .attrs = {{kStepAttr, 1}},
         .regions = {"do"},
         .infer = infer_for,
         .simplify = simplify_for},
-       {.name = "expr.if", .operands = 1, .regions = {"then", "else"}, .infer = infer_if},
-       {.name = "expr.yield", .operands = {0, Arity::kAny}, .traits = Trait::Terminator}});
+       {.name = kIfOp, .operands = 1, .regions = {"then", "else"}, .infer = infer_if},
+       {.name = kYieldOp, .operands = {0, Arity::kAny}, .traits = Trait::Terminator}});
 }
 
 }  // namespace pirogue::expr

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "dialects/attributes.h"
 #include "pir/builder.h"
 
 /// A kernel is a program whose inputs are its buffers (`f32[*]`), and which has no outputs. Its sizes are a list of
@@ -25,7 +26,7 @@ class Loop {
   Operation& op() const { return *op_; }
   Value* begin() const { return op_->operand(0); }
   Value* end() const { return op_->operand(1); }
-  int64_t step() const { return op_->attr("step").as_int(); }
+  int64_t step() const { return op_->attr(kStepAttr); }
   Values initial() const { return {op_->operands().begin() + 2, op_->operands().end()}; }
 
   Block& body() const { return op_->region(); }

@@ -4,6 +4,7 @@
 
 #include "dialects/expr/elements.h"
 #include "dialects/expr/expr.h"
+#include "dialects/expr/ops.h"
 #include "dialects/expr/scalar.h"
 #include "dialects/expr/transforms/simplify.h"
 
@@ -11,8 +12,11 @@ namespace pirogue::expr {
 namespace {
 
 std::string_view combiner_of(const Operation& reduce) {
-  const std::string& kind = reduce.attr("kind").as_string();
-  return kind == "min" ? "minimum" : kind == "max" ? "maximum" : kind == "prod" ? "mul" : "add";
+  const Reduction kind = reduce.attr(kKindAttr);
+  return kind == Reduction::Min    ? "minimum"
+         : kind == Reduction::Max  ? "maximum"
+         : kind == Reduction::Prod ? "mul"
+                                   : "add";
 }
 
 /// Builds the loops over the rows, and within a row one pass for each reduction and for each output that none of
@@ -33,7 +37,7 @@ class NestBuilder {
     const Value* last = fusion_.ops.back()->result();
     Place place(fusion_.domain.size(), elements_.only_place());
     loop_over(axes_where(true), last, place, {}, [&](const Values&) { return build_row(place); });
-    b_.create("expr.yield", {});
+    b_.create(kYieldOp, {});
     for (Block* block = &kernel_.program.body(); kernel_.nest.size() < axes_where(true).size();
          block = &kernel_.nest.back().body()) {
       kernel_.nest.push_back(loops_in(*block).back());
@@ -120,7 +124,7 @@ class NestBuilder {
     if (!reduces) return;
     const Scalar total(b_, totals[0]);
     elements_.remember(last.result(), row,
-                       (last.attr("kind").as_string() == "mean" ? total / count.cast(dtype) : total).value());
+                       (last.attr(kKindAttr) == Reduction::Mean ? total / count.cast(dtype) : total).value());
   }
 
   void allocate_for(const Operation& pass, Scalar count) {
@@ -128,7 +132,7 @@ class NestBuilder {
       if (!pass_of_.contains(op) || pass_of_.at(op) != &pass || !fills_row(op->result())) continue;
       const auto readers = readers_of(*op);
       if (!readers.empty() && readers.back() != &pass) {
-        kept_[op] = b_("expr.alloc", {count.value()}, {{"dtype", wide(op->result()->dtype())}});
+        kept_[op] = b_(kAllocOp, {count.value()}, {{kDtypeAttr, wide(op->result()->dtype())}});
       }
     }
   }
@@ -140,10 +144,10 @@ class NestBuilder {
       if (!pass_of_.contains(op) || !fills_row(op->result())) continue;
       if (pass_of_.at(op) == &pass) {
         Value* element = elements_.read(op->result(), place);
-        if (kept_.contains(op)) b_.create("expr.store", {kept_.at(op), elements_.offset_of(in_row), element});
+        if (kept_.contains(op)) b_.create(kStoreOp, {kept_.at(op), elements_.offset_of(in_row), element});
         elements_.store_if_output(op->result(), place);
       } else if (kept_.contains(op) && std::ranges::count(readers_of(*op), &pass) > 0) {
-        elements_.remember(op->result(), place, b_("expr.load", {kept_.at(op), elements_.offset_of(in_row)}));
+        elements_.remember(op->result(), place, b_(kLoadOp, {kept_.at(op), elements_.offset_of(in_row)}));
       }
     }
   }

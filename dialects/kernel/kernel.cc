@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "dialects/kernel/ops.h"
+#include "dialects/tensor/ops.h"
 #include "pir/builder.h"
 #include "pir/inference.h"
 #include "pir/program.h"
@@ -23,7 +25,7 @@ void infer_call(Inference& c) {
 void infer_copy(Inference& c) { c.add_result(c.operand(0).type, c.operand(0).elements); }
 
 void infer_constant(Inference& c) {
-  const Facts facts = facts_of(c.attr("value").as_tensor());
+  const Facts facts = facts_of(c.attr(kValueAttr));
   c.add_result(facts.type, facts.elements);
 }
 
@@ -37,13 +39,13 @@ void dissolve(Operation& op, const Values& results) {
 
 void unwrap_in(Block& block) {
   for (Operation* op : block.snapshot()) {
-    if (is_copy(*op) || op->is("kernel.commit")) {
+    if (is_copy(*op) || op->is(kCommitOp)) {
       dissolve(*op, op->operands());
-    } else if (op->is("kernel.device_constant")) {
+    } else if (op->is(kDeviceConstantOp)) {
       Builder b(*op);
       b.set_origin(op->origin());
-      dissolve(*op, {b("tensor.constant", {}, op->attrs())});
-    } else if (op->is("kernel.call")) {
+      dissolve(*op, {b(tensor::kConstantOp, {}, op->attrs())});
+    } else if (op->is(kCallOp)) {
       for (Operation* inner : op->region().snapshot()) {
         if (inner->has(Trait::Terminator)) continue;
         if (inner->origin().empty()) inner->set_origin(op->origin());
@@ -68,7 +70,7 @@ std::vector<const Operation*> ops_of(const Operation& call) {
 }
 
 std::string describe_choice(const Operation& call) {
-  std::string text = fmt::format("{} {}", call.attr("backend").as_string(), call.attr("dtype"));
+  std::string text = fmt::format("{} {}", call.attr(kBackendAttr), call.attr(kDtypeAttr));
   const char* separator = " ";
   for (const Operation* op : ops_of(call)) {
     text.append(std::exchange(separator, " + ")).append(op->def().short_name());
@@ -90,7 +92,7 @@ Operation& wrap(const std::vector<Operation*>& ops, const Attributes& choice) {
   Operation& last = *ops.back();
   Builder b(last);
   b.set_origin(ops.front()->describe());
-  Operation& call = b.start("kernel.call", {}, choice);
+  Operation& call = b.start(kCallOp, {}, choice);
   for (Operation* op : ops) op->move_to_end(call.region());
   Values outputs;
   for (Operation* op : ops) {
@@ -108,41 +110,39 @@ Operation& wrap(const std::vector<Operation*>& ops, const Attributes& choice) {
       result->set_name({});
     }
   }
-  Builder(call.region()).create("kernel.yield", outputs);
+  Builder(call.region()).create(kYieldOp, outputs);
   return call;
 }
 
 void unwrap_all(Block& block) { for_each_open_block(block, unwrap_in); }
 
 Dialect dialect() {
-  using Kind = Attribute::Kind;
   // The memory plan's buffer for each result.
-  const AttrDef buffers = {"buffers", Ints{}};
-  return {.name = "kernel",
-          .ops = {{.name = "kernel.call",
-                   .attrs = {{"backend", Kind::String},
-                             {"op", Kind::String},
-                             {"dtype", Kind::DType},
-                             {"layout", ""},
-                             {"device", ""},
-                             {"lane", 0},
-                             buffers},
-                   .regions = {"computes"},
-                   .traits = Trait::Sealed,
-                   .infer = infer_call},
-                  {.name = "kernel.yield", .operands = {0, Arity::kAny}, .traits = Trait::Terminator},
-                  // The same value in a buffer of its own, for an op that overwrites or takes over its operand.
-                  {.name = "kernel.copy", .operands = 1, .attrs = {buffers}, .infer = infer_copy},
-                  {.name = "kernel.to_device", .operands = 1, .attrs = {buffers}, .infer = infer_copy},
-                  {.name = "kernel.to_host", .operands = 1, .attrs = {buffers}, .infer = infer_copy},
-                  // What comes after it changes the state, and is neither interrupted nor expected to fail.
-                  {.name = "kernel.commit", .traits = Trait::Effect},
-                  {.name = "kernel.device_constant",
-                   .attrs = {{"value", Kind::Tensor}},
-                   .traits = Trait::Constant,
-                   .infer = infer_constant}},
-          .passes = {
-              {"unwrap-kernels", "Undo the choice of kernels", [](Program& program) { unwrap_all(program.body()); }}}};
+  const AttrDef buffers = {kBuffersAttr, Ints{}};
+  return {
+      .name = "kernel",
+      .ops = {{.name = kCallOp,
+               .attrs = {kBackendAttr,
+                         kOpAttr,
+                         kDtypeAttr,
+                         {kLayoutAttr, ""},
+                         {kDeviceAttr, ""},
+                         {kAlgorithmAttr, ""},
+                         {kLaneAttr, 0},
+                         buffers},
+               .regions = {"computes"},
+               .traits = Trait::Sealed,
+               .infer = infer_call},
+              {.name = kYieldOp, .operands = {0, Arity::kAny}, .traits = Trait::Terminator},
+              // The same value in a buffer of its own, for an op that overwrites or takes over its operand.
+              {.name = kCopyOp, .operands = 1, .attrs = {buffers}, .infer = infer_copy},
+              {.name = kToDeviceOp, .operands = 1, .attrs = {buffers}, .infer = infer_copy},
+              {.name = kToHostOp, .operands = 1, .attrs = {buffers}, .infer = infer_copy},
+              // What comes after it changes the state, and is neither interrupted nor expected to fail.
+              {.name = kCommitOp, .traits = Trait::Effect},
+              {.name = kDeviceConstantOp, .attrs = {kValueAttr}, .traits = Trait::Constant, .infer = infer_constant}},
+      .passes = {
+          {"unwrap-kernels", "Undo the choice of kernels", [](Program& program) { unwrap_all(program.body()); }}}};
 }
 
 }  // namespace pirogue::kernel

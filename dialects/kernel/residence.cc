@@ -1,11 +1,13 @@
 #include "dialects/kernel/residence.h"
 
 #include "dialects/cf/lists.h"
+#include "dialects/cf/ops.h"
+#include "dialects/kernel/ops.h"
 #include "pir/walk.h"
 
 namespace pirogue::kernel {
 
-bool runs_on_device(const Operation& op) { return op.has_attr("device") && !op.attr("device").as_string().empty(); }
+bool runs_on_device(const Operation& op) { return op.has_attr(kDeviceAttr) && !op.attr(kDeviceAttr).empty(); }
 
 Spread::Spread(Block& body) {
   for_each_open_block(body, [&](Block& block) {
@@ -30,10 +32,10 @@ void Spread::connect_through(const Operation& op) {
     for (const auto& region : op.regions()) {
       for (const Value* result : op.results()) connect(region->terminator().operand(result->index()), result);
     }
-  } else if (op.has(Trait::View) || op.is("kernel.copy") || (cf::reads_list(op) && !op.has(Trait::Measures))) {
+  } else if (op.has(Trait::View) || op.is(kCopyOp) || (cf::reads_list(op) && !op.has(Trait::Measures))) {
     connect(op.operand(0), op.result());
-    if (op.is("cf.list_write")) connect(op.operand(2), op.result());
-    if (op.is("cf.list_read") && op.operands().size() > 2) connect(op.operand(2), op.operand(0));
+    if (op.is(cf::kListWriteOp)) connect(op.operand(2), op.result());
+    if (op.is(cf::kListReadOp) && op.operands().size() > 2) connect(op.operand(2), op.operand(0));
   }
 }
 
@@ -58,7 +60,7 @@ void Spread::mark_values_of(const Operation& op) {
 Spread values_on_device(Block& body) {
   Spread spread(body);
   walk(body, [&](const Operation& op) {
-    if (runs_on_device(op) || op.is("kernel.to_device") || op.is("kernel.device_constant")) spread.mark_values_of(op);
+    if (runs_on_device(op) || op.is(kToDeviceOp) || op.is(kDeviceConstantOp)) spread.mark_values_of(op);
   });
   return spread;
 }

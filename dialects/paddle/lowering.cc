@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dialects/cf/cf.h"
+#include "dialects/tensor/ops.h"
 #include "support/text.h"
 
 namespace pirogue::paddle {
@@ -12,7 +13,7 @@ using AxisLowering = std::function<Values(Builder&, int64_t)>;
 
 Values branch_on_axis(Builder& b, Value* axis, std::span<const int64_t> choices, const AxisLowering& lower) {
   if (choices.size() == 1) return lower(b, choices[0]);
-  Value* is_first = b("tensor.equal", {axis, tensor::scalar(b, DType::I64, static_cast<double>(choices[0]))});
+  Value* is_first = b(tensor::kEqualOp, {axis, tensor::scalar(b, DType::I64, static_cast<double>(choices[0]))});
   return cf::build_if(
              b, is_first, [&](Builder& inner) { return lower(inner, choices[0]); },
              [&](Builder& inner) { return branch_on_axis(inner, axis, choices.subspan(1), lower); })
@@ -64,10 +65,11 @@ Value* Lowering::optional_sizes(Slots slots) {
     if (parts.empty()) continue;
     for (Value*& part : parts) {
       // A list holds one-element tensors, whatever their types can prove.
-      part = parts.size() > 1 ? reshape(part, {1}) : (*this)("tensor.flatten", {part});
-      if (part->dtype() != DType::I64) part = (*this)("tensor.cast", {part}, {{"to", DType::I64}, {"of_sizes", true}});
+      part = parts.size() > 1 ? reshape(part, {1}) : (*this)(tensor::kFlattenOp, {part});
+      if (part->dtype() != DType::I64)
+        part = (*this)(tensor::kCastOp, {part}, {{kToAttr, DType::I64}, {kOfSizesAttr, true}});
     }
-    return (*this)("tensor.concat", parts);
+    return (*this)(tensor::kConcatOp, parts);
   }
   return nullptr;
 }
@@ -85,7 +87,7 @@ Value* Lowering::scalar(DType dtype, std::string_view attr_name, std::string_vie
 }
 
 Value* Lowering::element(Value* list, int64_t index) {
-  return (*this)("tensor.gather", {list, tensor::scalar(*this, DType::I64, static_cast<double>(index))});
+  return (*this)(tensor::kGatherOp, {list, tensor::scalar(*this, DType::I64, static_cast<double>(index))});
 }
 
 int64_t Lowering::count_of(const Value* list) {
@@ -108,8 +110,9 @@ Values Lowering::for_axis(Value* axis, const std::function<int64_t()>& rank, con
   Ints choices = tensor::iota(0, rank());
   std::erase_if(choices, [&](int64_t choice) { return !accepts_axis(context(), lower, choice); });
   if (choices.empty()) return lower(*this, 0);
-  Value* place = (*this)("tensor.gather", {tensor::sizes(*this, tensor::iota(0, rank())), axis});
-  Value* is_choice = tensor::reduce(*this, "max", (*this)("tensor.equal", {place, tensor::sizes(*this, choices)}), {});
+  Value* place = (*this)(tensor::kGatherOp, {tensor::sizes(*this, tensor::iota(0, rank())), axis});
+  Value* is_choice =
+      tensor::reduce(*this, Reduction::Max, (*this)(tensor::kEqualOp, {place, tensor::sizes(*this, choices)}), {});
   Values results = branch_on_axis(*this, place, choices, lower);
   for (Value*& result : results) {
     result = tensor::checked(*this, result, is_choice, "the operands do not fit the axis");

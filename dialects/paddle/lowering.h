@@ -4,6 +4,7 @@
 
 #include "dialects/paddle/families.h"
 #include "dialects/paddle/paddle.h"
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/tensor.h"
 
 namespace pirogue::paddle {
@@ -39,7 +40,7 @@ class Lowering : public Builder {
   Value* scalar(DType dtype, std::string_view attr_name, std::string_view slot);
   /// A constant of rank 0 with the dtype of `like`.
   Value* number(const Value* like, double value) { return tensor::scalar(*this, like->dtype(), value); }
-  Value* reshape(Value* x, const Ints& shape) { return (*this)("tensor.reshape", {x, tensor::sizes(*this, shape)}); }
+  Value* reshape(Value* x, const Ints& shape) { return (*this)(tensor::kReshapeOp, {x, tensor::sizes(*this, shape)}); }
   /// Element `index` of a list.
   Value* element(Value* list, int64_t index);
 

@@ -134,8 +134,8 @@ std::vector<Signature> signatures_of(const Row& row, Era era) {
   if (text == "-") return {};
   std::vector<Signature> signatures;
   for (const std::string_view one : text.empty() ? Words{""} : split(text, " or ")) {
-    signatures.push_back(
-        with_location([&] { return fmt::format("the spelling of {}", row.type); }, [&] { return parse(row, one, era); }));
+    signatures.push_back(with_location([&] { return fmt::format("the spelling of {}", row.type); },
+                                       [&] { return parse(row, one, era); }));
   }
   return signatures;
 }

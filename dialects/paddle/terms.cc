@@ -1,5 +1,7 @@
 #include "dialects/paddle/terms.h"
 
+#include "dialects/tensor/ops.h"
+
 namespace pirogue::paddle {
 
 Term nearly_equal(Term x, Term y) {
@@ -13,7 +15,8 @@ Term flat_places_along(Term x, Term indices, int64_t axis, bool negative_wraps) 
   for (int64_t k = 0; k < x.rank(); ++k) {
     const Term wanted = k == axis ? indices : indices.places(k).unsqueeze(tensor::iota(1, x.rank() - k));
     // Looking a coordinate up among those of its axis checks it.
-    places = places * x.size(k) + x.places(k).apply("gather", {wanted}, {{"negative_wraps", negative_wraps}});
+    places =
+        places * x.size(k) + x.places(k).apply(tensor::kGatherOp, {wanted}, {{kNegativeWrapsAttr, negative_wraps}});
   }
   return places;
 }

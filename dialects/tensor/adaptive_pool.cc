@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "dialects/tensor/definitions.h"
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/plain_forms.h"
 #include "dialects/tensor/window.h"
 
@@ -8,10 +9,10 @@ namespace pirogue::tensor {
 namespace {
 
 void infer_adaptive_pool(Inference& c) {
-  check_choice(c, "kind", {"max", "mean"});
+  check_kind(c, {Reduction::Max, Reduction::Mean});
   const Type& x = float_tensor(c, 0);
-  const Ints& axes = c.attr("axes").as_ints();
-  const Ints bins = per_axis(c.op(), "bins", axes.size(), 1);
+  const Ints& axes = c.attr(kAxesAttr);
+  const Ints bins = per_axis(c.op(), kBinsAttr, axes.size(), 1);
   if (!x.has_rank()) return c.add_result(x);
   Dims dims = x.dims();
   auto count = bins.begin();
@@ -29,11 +30,13 @@ Term pool_axis(const Term& x, int64_t axis, int64_t bins, bool is_mean) {
   const int64_t within = axis < 0 ? axis : axis + 1;
   if (!is_mean) {
     // The first of equals wins.
-    return x.take(min(places, end - 1), axis).apply("top_k", {x.integers({1})}, {{"axis", within}}).squeeze({within});
+    return x.take(min(places, end - 1), axis)
+        .apply(kTopKOp, {x.integers({1})}, {{kAxisAttr, within}})
+        .squeeze({within});
   }
   const auto sums = [&](const Term& each) {
     const Term with_zero = concat({each, zeros_like(each.slice(axis, 0, 1))}, axis);
-    return with_zero.take(select(places < end, places, size), axis).reduce("sum", {within}).squeeze({within});
+    return with_zero.take(select(places < end, places, size), axis).reduce(Reduction::Sum, {within}).squeeze({within});
   };
   return sums(x) / sums(x.filled({x.shape()}, 1));
 }
@@ -45,18 +48,18 @@ Values adaptive_pool_gradient(const Backward& g) {
 }  // namespace
 
 Term pooled_by_gathering(const Operation& adaptive_pool, Term x) {
-  const Ints &axes = adaptive_pool.attr("axes").as_ints(), bins = per_axis(adaptive_pool, "bins", axes.size(), 1);
-  const bool is_mean = adaptive_pool.attr("kind").as_string() == "mean";
-  if (is_mean && !axes.empty() && std::ranges::max(bins) == 1) return x.reduce("mean", axes);
+  const Ints &axes = adaptive_pool.attr(kAxesAttr), bins = per_axis(adaptive_pool, kBinsAttr, axes.size(), 1);
+  const bool is_mean = adaptive_pool.attr(kKindAttr) == Reduction::Mean;
+  if (is_mean && !axes.empty() && std::ranges::max(bins) == 1) return x.reduce(Reduction::Mean, axes);
   for (size_t i = axes.size(); i-- > 0;) x = pool_axis(x, axes[i], bins[i], is_mean);
   return x;
 }
 
 void add_adaptive_pool_op(Dialect& dialect) {
   // Bin i of n covers floor(i * size / n) up to ceil((i + 1) * size / n).
-  dialect.ops.push_back({.name = "tensor.adaptive_pool",
+  dialect.ops.push_back({.name = kAdaptivePoolOp,
                          .operands = 1,
-                         .attrs = {{"kind", Kind::String}, {"axes", Kind::Ints}, {"bins", Kind::Ints}},
+                         .attrs = {kKindAttr, kAxesAttr, kBinsAttr},
                          .traits = Trait::AlongAxes,
                          .infer = infer_adaptive_pool,
                          .gradient = gradient_by<adaptive_pool_gradient>});

@@ -2,6 +2,7 @@
 
 #include "dialects/expr/expr.h"
 #include "dialects/tensor/definitions.h"
+#include "dialects/tensor/ops.h"
 
 namespace pirogue::tensor {
 namespace {
@@ -31,9 +32,9 @@ void infer_attention(Inference& c) {
 
 Values expand_attention(Builder& b, const Operation& op) {
   const Terms x = terms_of(b, op.operands());
-  const Term scores = matmul(x[0], x[1], true) * op.attr("scale").as_float();
-  const Term weights = (x.size() > 3 ? scores + x[3] : scores).apply("softmax");
-  return {matmul(op.attr("drops_nan").as_bool() ? select(is_nan(weights), 0, weights) : weights, x[2])};
+  const Term scores = matmul(x[0], x[1], true) * op.attr(kScaleAttr);
+  const Term weights = (x.size() > 3 ? scores + x[3] : scores).apply(kSoftmaxOp);
+  return {matmul(op.attr(kDropsNanAttr) ? select(is_nan(weights), 0, weights) : weights, x[2])};
 }
 
 }  // namespace
@@ -41,9 +42,9 @@ Values expand_attention(Builder& b, const Operation& op) {
 void add_attention_op(Dialect& dialect) {
   // queries, keys, values, and perhaps a bias: softmax(scale * queries @ transpose(keys) + bias) @ values.
   // With `drops_nan`, a query whose weights are NaN, as when it may see no key, gives zeros.
-  dialect.ops.push_back({.name = "tensor.attention",
+  dialect.ops.push_back({.name = kAttentionOp,
                          .operands = {3, 4},
-                         .attrs = {{"scale", 1.0}, {"drops_nan", false}},
+                         .attrs = {{kScaleAttr, 1.0}, {kDropsNanAttr, false}},
                          .infer = infer_attention,
                          .expand = expand_attention,
                          .is_sensitive = always});

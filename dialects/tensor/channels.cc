@@ -1,15 +1,16 @@
 #include "dialects/tensor/channels.h"
 
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/window.h"
 
 namespace pirogue::tensor {
 
 std::optional<Channels> channels_of(const Operation& layer) {
-  const bool is_convolution = layer.is("tensor.conv") || layer.is("tensor.conv_transpose");
-  if ((!is_convolution && !layer.is("tensor.matmul")) || !layer.result()->type().has_rank()) return std::nullopt;
+  const bool is_convolution = layer.is(kConvOp) || layer.is(kConvTransposeOp);
+  if ((!is_convolution && !layer.is(kMatmulOp)) || !layer.result()->type().has_rank()) return std::nullopt;
   if (!is_convolution && layer.operand(1)->type().rank() != 2) return std::nullopt;
   const Type& result = layer.result()->type();
-  const int64_t axis = is_convolution && layer.attr("layout").as_string() == kChannelsFirst ? 1 - result.rank() : -1;
+  const int64_t axis = is_convolution && layer.attr(kLayoutAttr) == kChannelsFirst ? 1 - result.rank() : -1;
   if (!result.dim(axis).is_constant() || result.dim(axis) == 0) return std::nullopt;
   return Channels{axis, result.dim(axis).value()};
 }

@@ -32,9 +32,11 @@ Dims exactly_sizes(const Inference& c, size_t index, size_t count) {
   return dims;
 }
 
-void check_choice(const Inference& c, std::string_view name, std::initializer_list<std::string_view> choices) {
-  const std::string& value = c.attr(name).as_string();
-  if (std::ranges::count(choices, value) == 0) fail("{} is {}, not one of {}", name, quote(value), join(choices));
+void check_kind(const Inference& c, std::initializer_list<Reduction> allowed) {
+  const Reduction kind = c.attr(kKindAttr);
+  if (std::ranges::count(allowed, kind) == 0) {
+    fail("kind is {}, not one of {}", quote(name_of(kind)), join(allowed, name_of<Reduction>));
+  }
 }
 
 bool drop_if_shape_kept(Rewriter& b, Operation& op) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "dialects/tensor/gradient.h"
+#include "dialects/tensor/ops.h"
 #include "pir/inference.h"
 #include "pir/rewriter.h"
 #include "support/text.h"
@@ -33,8 +34,9 @@ DType same_dtype(const Inference& c, size_t first, size_t last);
 const Type& float_tensor(const Inference& c, size_t index);
 /// The sizes in operand `index`, of which there must be `count`.
 Dims exactly_sizes(const Inference& c, size_t index, size_t count);
-/// Fails unless the string attribute `name` is one of `choices`.
-void check_choice(const Inference& c, std::string_view name, std::initializer_list<std::string_view> choices);
+/// Fails unless the attribute `kind` is one of `allowed`.
+void check_kind(const Inference& c, std::initializer_list<Reduction> allowed);
+
 /// For `OpDef::is_sensitive`.
 inline bool always(const Operation&) { return true; }
 

@@ -1,12 +1,13 @@
 #include <limits>
 
 #include "dialects/tensor/operand_checks.h"
+#include "dialects/tensor/ops.h"
 
 namespace pirogue::tensor {
 namespace {
 
 void infer_suppress(Inference& c) {
-  check_choice(c, "kind", {"greedy", "linear", "gaussian"});
+  c.attr(kSuppressionAttr);  // fails on an unknown spelling
   const DType dtype = float_tensor(c, 0).dtype();
   const Dim any = Dim::unknown();
   const Dims scores = dims_fitting(c, 1, dtype, {any, any}), boxes = dims_fitting(c, 0, dtype, {scores[0], any, 4});
@@ -15,7 +16,7 @@ void infer_suppress(Inference& c) {
   }
   const Dim offsets = dims_fitting(c, 2, DType::I64, {any})[0];
   if (offsets == 0) fail("there are no offsets");
-  const int64_t keep = c.attr("keep").as_int();
+  const int64_t keep = c.attr(kKeepAttr);
   const Dim room = keep < 0 ? product(scores) : min(product(scores), (offsets - 1) * keep);
   c.add_result(Type::tensor(DType::I64, {room}));
   c.add_result(Type::tensor(dtype, {room}));
@@ -36,19 +37,19 @@ void add_detection_ops(Dialect& dialect) {
   //
   // Gives the places in `scores` that are kept, best first in each image; their scores; and their offsets. The first
   // two have room for all that could be kept, and end in zeros.
-  dialect.ops.push_back({.name = "tensor.suppress",
+  dialect.ops.push_back({.name = kSuppressOp,
                          .operands = 3,
-                         .attrs = {{"kind", "greedy"},
-                                   {"score_above", -std::numeric_limits<double>::infinity()},
-                                   {"candidates", -1},
-                                   {"keep", -1},
-                                   {"skipped_class", -1},
-                                   {"pixels", false},
-                                   {"overlap", 0.5},
-                                   {"drop_undefined", true},
-                                   {"eta", 1.0},
-                                   {"sigma", 2.0},
-                                   {"decayed_above", 0.0}},
+                         .attrs = {{kSuppressionAttr, Suppression::Greedy},
+                                   {kScoreAboveAttr, -std::numeric_limits<double>::infinity()},
+                                   {kCandidatesAttr, -1},
+                                   {kKeepAttr, -1},
+                                   {kSkippedClassAttr, -1},
+                                   {kPixelsAttr, false},
+                                   {kOverlapAttr, 0.5},
+                                   {kDropUndefinedAttr, true},
+                                   {kEtaAttr, 1.0},
+                                   {kSigmaAttr, 2.0},
+                                   {kDecayedAboveAttr, 0.0}},
                          .infer = infer_suppress,
                          .is_sensitive = always});
 }

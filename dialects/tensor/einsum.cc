@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "dialects/attributes.h"
 #include "support/text.h"
 
 namespace pirogue::tensor {
@@ -60,7 +61,7 @@ Labelled simplified(Labelled operand, std::string_view needed) {
   }
   Ints summed;
   for (const char label : without(labels, needed)) summed.push_back(static_cast<int64_t>(labels.find(label)));
-  return {summed.empty() ? x : x.reduce("sum", summed).squeeze(summed), among(labels, needed)};
+  return {summed.empty() ? x : x.reduce(Reduction::Sum, summed).squeeze(summed), among(labels, needed)};
 }
 
 Term arranged(const Labelled& operand, const std::string& order) {

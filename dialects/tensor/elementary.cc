@@ -2,6 +2,8 @@
 
 #include <numbers>
 
+#include "dialects/tensor/ops.h"
+
 namespace pirogue::tensor {
 namespace {
 
@@ -12,15 +14,15 @@ Term with_sign_of(Term size, Term x) { return select(x < 0, -size, size); }
 
 /// log(1 + `excess`), where that is close to log(2x) for an x whose square may overflow.
 Term log_of_nearly_twice(const Term& x, Term excess) {
-  return select(x > 1e9, log(x) + std::numbers::ln2, excess.apply("log1p"));
+  return select(x > 1e9, log(x) + std::numbers::ln2, excess.apply(kLog1pOp));
 }
 
 }  // namespace
 
-Term tan(const Term& x) { return x.apply("sin") / x.apply("cos"); }
-Term asin(const Term& x) { return x.apply("atan2", {other_side(x)}); }
-Term acos(const Term& x) { return other_side(x).apply("atan2", {x}); }
-Term atan(const Term& x) { return x.apply("atan2", {1}); }
+Term tan(const Term& x) { return x.apply(kSinOp) / x.apply(kCosOp); }
+Term asin(const Term& x) { return x.apply(kAtan2Op, {other_side(x)}); }
+Term acos(const Term& x) { return other_side(x).apply(kAtan2Op, {x}); }
+Term atan(const Term& x) { return x.apply(kAtan2Op, {1}); }
 
 // exp(|x|) overflows before the result does, so it is taken in two factors.
 Term cosh(const Term& x) {
@@ -36,13 +38,13 @@ Term asinh(const Term& x) {
 }
 
 Term acosh(const Term& x) { return log_of_nearly_twice(x, x - 1 + sqrt(x - 1) * sqrt(x + 1)); }
-Term atanh(const Term& x) { return 0.5 * (x.apply("log1p") - (-x).apply("log1p")); }
+Term atanh(const Term& x) { return 0.5 * (x.apply(kLog1pOp) - (-x).apply(kLog1pOp)); }
 
 Term sign(const Term& x) {
   const Term result = (x > 0).cast(x.dtype()) - (x < 0).cast(x.dtype());
   return is_float(x.dtype()) ? select(is_nan(x), x, result) : result;
 }
 
-Term softplus(const Term& x) { return max(x, 0) + exp(-abs(x)).apply("log1p"); }
+Term softplus(const Term& x) { return max(x, 0) + exp(-abs(x)).apply(kLog1pOp); }
 
 }  // namespace pirogue::tensor

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "dialects/expr/expr.h"
-#include "dialects/tensor/elementwise_table.h"
+#include "dialects/expr/ops.h"
 #include "dialects/tensor/definitions.h"
+#include "dialects/tensor/elementwise_table.h"
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/wrapping.h"
 
 namespace pirogue::tensor {
@@ -26,7 +28,7 @@ std::optional<Dims> follow_sizes(const Inference& c, const ElementwiseRow& row) 
   if (!row.on_sizes) return std::nullopt;
   // Only these commute with wrapping, and an i32 can be wrapped once at the end.
   const bool is_modular =
-      c.tensor(0).dtype() == DType::I32 && (row.name == "add" || row.name == "sub" || row.name == "mul");
+      c.tensor(0).dtype() == DType::I32 && (row.name == kAddOp || row.name == kSubOp || row.name == kMulOp);
   const auto elements_of = [&](size_t i) {
     return is_modular ? c.operand(i).elements : unwrapped_elements(c.operand(i));
   };
@@ -58,7 +60,7 @@ bool flatten_constants(Rewriter& b, Operation& op) {
   }
   bool changed = false;
   for (size_t i = 0; i < op.operands().size(); ++i) {
-    const Tensor* value = op.operand(i)->constant();
+    const Weight* value = op.operand(i)->constant();
     if (!value || value->size() != 1 || value->shape().empty() || std::ssize(value->shape()) > rank) continue;
     op.set_operand(i, constant(b, value->reshaped({})));
     changed = true;
@@ -92,7 +94,7 @@ Values gradient_of_row(const Backward& g) {
 }
 
 bool is_sensitive_row(const Operation& op) {
-  const bool is_square = op.is("tensor.mul") && op.operand(0) == op.operand(1);
+  const bool is_square = op.is(kMulOp) && op.operand(0) == op.operand(1);
   return is_square || row_of(op).is_sensitive;
 }
 
@@ -102,8 +104,8 @@ bool is_sensitive_cast(const Operation& op) {
 }
 
 void infer_cast(Inference& c) {
-  const DType to = c.attr("to").as_dtype();
-  const bool keeps_elements = to == DType::I32 || c.attr("of_sizes").as_bool();
+  const DType to = c.attr(kToAttr);
+  const bool keeps_elements = to == DType::I32 || c.attr(kOfSizesAttr);
   c.add_result(c.tensor(0).with_dtype(to), keeps_elements ? c.operand(0).elements : unwrapped_elements(c.operand(0)));
 }
 
@@ -122,7 +124,7 @@ void infer_select(Inference& c) {
 
 void add_elementwise_ops(Dialect& dialect) {
   for (const ElementwiseRow& row : elementwise_rows()) {
-    dialect.ops.push_back({.name = "tensor." + row.name,
+    dialect.ops.push_back({.name = row.name,
                            .operands = row.operands,
                            .attrs = row.attrs,
                            .traits = Trait::Elementwise,
@@ -134,9 +136,9 @@ void add_elementwise_ops(Dialect& dialect) {
                            .details = std::make_shared<ElementwiseRow>(row)});
   }
   // With `of_sizes`, the elements are the sizes of a tensor, and so are taken not to have wrapped around.
-  dialect.ops.push_back({.name = "tensor.cast",
+  dialect.ops.push_back({.name = kCastOp,
                          .operands = 1,
-                         .attrs = {{"to", Kind::DType}, {"of_sizes", false}},
+                         .attrs = {kToAttr, {kOfSizesAttr, false}},
                          .traits = Trait::Elementwise,
                          .infer = infer_cast,
                          .simplify =
@@ -148,13 +150,13 @@ void add_elementwise_ops(Dialect& dialect) {
                          .formula = [](Builder&, const Operation&, const Values& elements) { return elements[0]; },
                          .is_sensitive = is_sensitive_cast});
   dialect.ops.push_back(
-      {.name = "tensor.select",
+      {.name = kSelectOp,
        .operands = 3,
        .traits = Trait::Elementwise,
        .infer = infer_select,
        .simplify = flatten_constants,
        .gradient = gradient_by<select_gradient>,
-       .formula = [](Builder& b, const Operation&, const Values& elements) { return b("expr.select", elements); }});
+       .formula = [](Builder& b, const Operation&, const Values& elements) { return b(expr::kSelectOp, elements); }});
 }
 
 }  // namespace pirogue::tensor

@@ -3,6 +3,9 @@
 #include <cmath>
 #include <numbers>
 
+#include "dialects/expr/ops.h"
+#include "dialects/tensor/ops.h"
+
 namespace pirogue::tensor {
 namespace {
 
@@ -14,7 +17,7 @@ ElementwiseRow sensitive(ElementwiseRow row) {
 }
 
 Scalar same_name(const Element& e) {
-  const std::string name(e.op.def().short_name());
+  const std::string name = fmt::format("expr.{}", e.op.def().short_name());
   return e.op.operands().size() == 1 ? Scalar::apply(name, {e.x}) : Scalar::apply(name, {e.x, e.y});
 }
 
@@ -24,7 +27,7 @@ Scalar sigmoid(Scalar x) { return 1 / (1 + exp(-x)); }
 Scalar rounded_up(Scalar remainder, Scalar divisor) { return (remainder != 0) & ((remainder < 0) ^ (divisor < 0)); }
 
 Scalar floor_div(const Element& e) {
-  if (is_float(e.x.dtype())) return Scalar::apply("floor", {e.x / e.y});
+  if (is_float(e.x.dtype())) return Scalar::apply(expr::kFloorOp, {e.x / e.y});
   return e.x / e.y - rounded_up(e.x % e.y, e.y).cast(e.x.dtype());
 }
 
@@ -40,16 +43,16 @@ Dim mod_of_sizes(const Dim& a, const Dim& b) {
 
 Scalar gelu(const Element& e) {
   const Scalar x = e.x;
-  if (!e.op.attr("approximate").as_bool()) return 0.5 * x * (1 + Scalar::apply("erf", {x * (1 / std::numbers::sqrt2)}));
+  if (!e.op.attr(kApproximateAttr)) return 0.5 * x * (1 + Scalar::apply(expr::kErfOp, {x * (1 / std::numbers::sqrt2)}));
   return 0.5 * x * (1 + tanh(std::numbers::sqrt2 * std::numbers::inv_sqrtpi * (x + 0.044715 * x * x * x)));
 }
 
-Scalar hard_sigmoid(const Element& e) { return clamp(fma(e.x, e.attr("slope"), e.attr("offset")), 0, 1); }
+Scalar hard_sigmoid(const Element& e) { return clamp(fma(e.x, e.attr(kSlopeAttr), e.attr(kOffsetAttr)), 0, 1); }
 
 Scalar round(const Element& e) {
-  if (e.op.attr("half_to_even").as_bool()) return Scalar::apply("rint", {e.x});
+  if (e.op.attr(kHalfToEvenAttr)) return Scalar::apply(expr::kRintOp, {e.x});
   // Adding a half first would round up the float just below one.
-  const Scalar size = abs(e.x), whole = Scalar::apply("floor", {size});
+  const Scalar size = abs(e.x), whole = Scalar::apply(expr::kFloorOp, {size});
   const Scalar rounded = select(size - whole >= 0.5, whole + 1, whole);
   return select(e.x < 0, -rounded, rounded);
 }
@@ -57,7 +60,7 @@ Scalar round(const Element& e) {
 // The quotient makes up for the rounding of 1 + x.
 Scalar log1p(Scalar x) {
   const Scalar sum = 1 + x;
-  return select((sum == 1) | (sum == INFINITY), x, Scalar::apply("log", {sum}) * (x / (sum - 1)));
+  return select((sum == 1) | (sum == INFINITY), x, Scalar::apply(expr::kLogOp, {sum}) * (x / (sum - 1)));
 }
 
 /// For two operands of which the result is one.
@@ -80,8 +83,9 @@ Terms atan2_gradient(const Point& p) {
 Terms gelu_gradient(const Point& p) {
   constexpr double kRootOfTwoOverPi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
   const Term x = p.x, square = x * x;
-  if (!p.op.attr("approximate").as_bool()) {
-    return {p.d * 0.5 * (1 + (x * (1 / std::numbers::sqrt2)).apply("erf") + kRootOfTwoOverPi * x * exp(square * -0.5))};
+  if (!p.op.attr(kApproximateAttr)) {
+    return {p.d * 0.5 *
+            (1 + (x * (1 / std::numbers::sqrt2)).apply(kErfOp) + kRootOfTwoOverPi * x * exp(square * -0.5))};
   }
   const Term t = tanh(kRootOfTwoOverPi * x * (1 + 0.044715 * square));
   return {p.d * 0.5 * (1 + t + kRootOfTwoOverPi * x * (1 - t * t) * (1 + 3 * 0.044715 * square))};
@@ -93,7 +97,7 @@ Terms silu_gradient(const Point& p) {
 }
 
 Terms hard_swish_gradient(const Point& p) {
-  const Term scaled = p.x * p.attr("slope"), gate = scaled + p.attr("offset");
+  const Term scaled = p.x * p.attr(kSlopeAttr), gate = scaled + p.attr(kOffsetAttr);
   return {select(gate <= 0, 0, select(gate < 1, p.d * (gate + scaled), p.d))};
 }
 
@@ -104,62 +108,62 @@ std::vector<ElementwiseRow> elementwise_rows() {
   using E = const Element&;
   using P = const Point&;
   using D = const Dim&;
-  const std::vector<AttrDef> line = {{"slope", Attribute::Kind::Float}, {"offset", Attribute::Kind::Float}};
+  const std::vector<AttrDef> line = {kSlopeAttr, kOffsetAttr};
   // clang-format off
   return {
-      {"add", 2, Numbers, same_name, [](P p) { return Terms{p.d, p.d}; }, {}, false, [](D a, D b) { return a + b; }},
-      {"sub", 2, Numbers, same_name, [](P p) { return Terms{p.d, -p.d}; },
+      {kAddOp, 2, Numbers, same_name, [](P p) { return Terms{p.d, p.d}; }, {}, false, [](D a, D b) { return a + b; }},
+      {kSubOp, 2, Numbers, same_name, [](P p) { return Terms{p.d, -p.d}; },
        {}, false, [](D a, D b) { return a - b; }, 0},
-      {"mul", 2, Numbers, same_name, [](P p) { return Terms{p.d * p.y, p.d * p.x}; },
+      {kMulOp, 2, Numbers, same_name, [](P p) { return Terms{p.d * p.y, p.d * p.x}; },
        {}, false, [](D a, D b) { return a * b; }, 1},
-      {"div", 2, Numbers, same_name, [](P p) { return Terms{p.times(1 / p.y), p.times(-p.out / p.y)}; },
+      {kDivOp, 2, Numbers, same_name, [](P p) { return Terms{p.times(1 / p.y), p.times(-p.out / p.y)}; },
        {}, false, nullptr, 1},  // integers truncate
-      sensitive({"floor_div", 2, Numbers, floor_div, nullptr, {}, false, [](D a, D b) { return a / b; }}),
-      sensitive({"mod", 2, Numbers, mod, [](P p) { return Terms{p.d, p.times(-floor(p.x / p.y))}; },
+      sensitive({kFloorDivOp, 2, Numbers, floor_div, nullptr, {}, false, [](D a, D b) { return a / b; }}),
+      sensitive({kModOp, 2, Numbers, mod, [](P p) { return Terms{p.d, p.times(-floor(p.x / p.y))}; },
                  {}, false, mod_of_sizes}),
-      {"min", 2, Numbers, [](E e) { return Scalar::apply("minimum", {e.x, e.y}); },
+      {kMinOp, 2, Numbers, [](E e) { return Scalar::apply(expr::kMinimumOp, {e.x, e.y}); },
        [](P p) { return either(p, p.x < p.y); }, {}, false, pirogue::min},
-      {"max", 2, Numbers, [](E e) { return Scalar::apply("maximum", {e.x, e.y}); },
+      {kMaxOp, 2, Numbers, [](E e) { return Scalar::apply(expr::kMaximumOp, {e.x, e.y}); },
        [](P p) { return either(p, p.x > p.y); }, {}, false, pirogue::max},
-      sensitive({"pow", 2, Numbers, same_name, power_gradient, {}, false, nullptr, 1}),
-      {"clamp", 3, Numbers, [](E e) { return clamp(e.x, e.y, e.z); }, clamp_gradient},
+      sensitive({kPowOp, 2, Numbers, same_name, power_gradient, {}, false, nullptr, 1}),
+      {kClampOp, 3, Numbers, [](E e) { return clamp(e.x, e.y, e.z); }, clamp_gradient},
 
-      {"less", 2, Anything, [](E e) { return e.x < e.y; }, nullptr, {}, true},
-      {"less_equal", 2, Anything, [](E e) { return e.x <= e.y; }, nullptr, {}, true},
-      {"equal", 2, Anything, [](E e) { return e.x == e.y; }, nullptr, {}, true},
-      {"not_equal", 2, Anything, [](E e) { return e.x != e.y; }, nullptr, {}, true},
-      {"and", 2, Bits, same_name},
-      {"or", 2, Bits, same_name},
-      {"xor", 2, Bits, same_name},
-      {"not", 1, Bits, [](E e) { return e.x.dtype() == DType::Bool ? e.x ^ 1 : -e.x - 1; }},
+      {kLessOp, 2, Anything, [](E e) { return e.x < e.y; }, nullptr, {}, true},
+      {kLessEqualOp, 2, Anything, [](E e) { return e.x <= e.y; }, nullptr, {}, true},
+      {kEqualOp, 2, Anything, [](E e) { return e.x == e.y; }, nullptr, {}, true},
+      {kNotEqualOp, 2, Anything, [](E e) { return e.x != e.y; }, nullptr, {}, true},
+      {kAndOp, 2, Bits, same_name},
+      {kOrOp, 2, Bits, same_name},
+      {kXorOp, 2, Bits, same_name},
+      {kNotOp, 1, Bits, [](E e) { return e.x.dtype() == DType::Bool ? e.x ^ 1 : -e.x - 1; }},
 
-      {"neg", 1, Numbers, same_name, [](P p) { return Terms{-p.d}; }},
-      {"abs", 1, Numbers, same_name, [](P p) { return Terms{select(p.x > 0, p.d, select(p.x < 0, -p.d, 0))}; }},
-      {"floor", 1, Floats, same_name},
-      {"ceil", 1, Floats, same_name},
-      {"round", 1, Floats, round, nullptr, {{"half_to_even", false}}},
-      {"sqrt", 1, Floats, same_name, [](P p) { return Terms{p.times(0.5 / p.out)}; }},
-      sensitive({"exp", 1, Floats, same_name, [](P p) { return Terms{p.times(p.out)}; }}),
-      sensitive({"log", 1, Floats, same_name, [](P p) { return Terms{p.times(1 / p.x)}; }}),
-      sensitive({"sin", 1, Floats, same_name, [](P p) { return Terms{p.d * p.x.apply("cos")}; }}),
-      sensitive({"cos", 1, Floats, same_name, [](P p) { return Terms{-p.d * p.x.apply("sin")}; }}),
-      {"tanh", 1, Floats, same_name, [](P p) { return Terms{p.d * (1 - p.out * p.out)}; }},
-      {"erf", 1, Floats, same_name, [](P p) { return Terms{p.d * (2 * std::numbers::inv_sqrtpi) * exp(-p.x * p.x)}; }},
-      {"atan2", 2, Floats, same_name, atan2_gradient},
-      sensitive({"log1p", 1, Floats, [](E e) { return log1p(e.x); },
+      {kNegOp, 1, Numbers, same_name, [](P p) { return Terms{-p.d}; }},
+      {kAbsOp, 1, Numbers, same_name, [](P p) { return Terms{select(p.x > 0, p.d, select(p.x < 0, -p.d, 0))}; }},
+      {kFloorOp, 1, Floats, same_name},
+      {kCeilOp, 1, Floats, same_name},
+      {kRoundOp, 1, Floats, round, nullptr, {{kHalfToEvenAttr, false}}},
+      {kSqrtOp, 1, Floats, same_name, [](P p) { return Terms{p.times(0.5 / p.out)}; }},
+      sensitive({kExpOp, 1, Floats, same_name, [](P p) { return Terms{p.times(p.out)}; }}),
+      sensitive({kLogOp, 1, Floats, same_name, [](P p) { return Terms{p.times(1 / p.x)}; }}),
+      sensitive({kSinOp, 1, Floats, same_name, [](P p) { return Terms{p.d * p.x.apply(kCosOp)}; }}),
+      sensitive({kCosOp, 1, Floats, same_name, [](P p) { return Terms{-p.d * p.x.apply(kSinOp)}; }}),
+      {kTanhOp, 1, Floats, same_name, [](P p) { return Terms{p.d * (1 - p.out * p.out)}; }},
+      {kErfOp, 1, Floats, same_name, [](P p) { return Terms{p.d * (2 * std::numbers::inv_sqrtpi) * exp(-p.x * p.x)}; }},
+      {kAtan2Op, 2, Floats, same_name, atan2_gradient},
+      sensitive({kLog1pOp, 1, Floats, [](E e) { return log1p(e.x); },
                  [](P p) { return Terms{p.times(1 / (1 + p.x))}; }}),
-      sensitive({"expm1", 1, Floats, [](E e) { return tanh(e.x * 0.5) * (exp(e.x) + 1); },  // nothing cancels near zero
+      sensitive({kExpm1Op, 1, Floats, [](E e) { return tanh(e.x * 0.5) * (exp(e.x) + 1); },  // nothing cancels near zero
                  [](P p) { return Terms{p.times(exp(p.x))}; }}),
 
-      {"relu", 1, Numbers, [](E e) { return max(e.x, 0); }, [](P p) { return Terms{select(p.out > 0, p.d, 0)}; }},
-      {"prelu", 2, Floats, [](E e) { return select(e.x > 0, e.x, e.x * e.y); },
+      {kReluOp, 1, Numbers, [](E e) { return max(e.x, 0); }, [](P p) { return Terms{select(p.out > 0, p.d, 0)}; }},
+      {kPreluOp, 2, Floats, [](E e) { return select(e.x > 0, e.x, e.x * e.y); },
        [](P p) { return Terms{select(p.x > 0, p.d, p.d * p.y), select(p.x > 0, 0, p.d * p.x)}; }},
-      {"sigmoid", 1, Floats, [](E e) { return sigmoid(e.x); }, [](P p) { return Terms{p.d * p.out * (1 - p.out)}; }},
-      {"silu", 1, Floats, [](E e) { return e.x * sigmoid(e.x); }, silu_gradient},
-      {"gelu", 1, Floats, gelu, gelu_gradient, {{"approximate", false}}},
-      {"hard_sigmoid", 1, Floats, hard_sigmoid,
-       [](P p) { return Terms{select((p.out > 0) & (p.out < 1), p.d * p.attr("slope"), 0)}; }, line},
-      {"hard_swish", 1, Floats, [](E e) { return e.x * hard_sigmoid(e); }, hard_swish_gradient, line},
+      {kSigmoidOp, 1, Floats, [](E e) { return sigmoid(e.x); }, [](P p) { return Terms{p.d * p.out * (1 - p.out)}; }},
+      {kSiluOp, 1, Floats, [](E e) { return e.x * sigmoid(e.x); }, silu_gradient},
+      {kGeluOp, 1, Floats, gelu, gelu_gradient, {{kApproximateAttr, false}}},
+      {kHardSigmoidOp, 1, Floats, hard_sigmoid,
+       [](P p) { return Terms{select((p.out > 0) & (p.out < 1), p.d * p.attr(kSlopeAttr), 0)}; }, line},
+      {kHardSwishOp, 1, Floats, [](E e) { return e.x * hard_sigmoid(e); }, hard_swish_gradient, line},
   };
   // clang-format on
 }

@@ -9,14 +9,14 @@ namespace pirogue::tensor {
 struct Element {
   expr::Scalar x, y, z;
   const Operation& op;
-  double attr(std::string_view name) const { return op.attr(name).as_float(); }
+  double attr(AttrKey<double> key) const { return op.attr(key); }
 };
 
 /// What a gradient is written in terms of: the operands, the result, and the gradient of that.
 struct Point {
   Term x, y, z, out, d;
   const Operation& op;
-  double attr(std::string_view name) const { return op.attr(name).as_float(); }
+  double attr(AttrKey<double> key) const { return op.attr(key); }
   /// `d` times a slope that may be infinite. What a `select` left aside must not spoil what it chose.
   Term times(const Term& slope) const { return d * select((d == 0) & is_not_finite(slope), 0, slope); }
 };
@@ -24,7 +24,7 @@ struct Point {
 enum class Takes : uint8_t { Floats, Numbers, Bits, Anything };
 
 struct ElementwiseRow {
-  std::string name;
+  OpName name;
   size_t operands;
   Takes takes;
   expr::Scalar (*formula)(const Element&);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dialects/cf/ops.h"
 #include "pir/program.h"
 
 namespace pirogue::tensor {
@@ -27,7 +28,7 @@ class Draft {
     Block& block = op_->region(region);
     for (const Type& type : arguments) block.add_argument(type);
     const Entered entered(builder_, block);
-    builder_.create("cf.yield", values_of(body(terms_of(builder_, block.arguments()))));
+    builder_.create(cf::kYieldOp, values_of(body(terms_of(builder_, block.arguments()))));
   }
 
   Terms finish() { return terms_of(builder_, Builder::finish(*std::exchange(op_, nullptr)).results()); }
@@ -60,7 +61,7 @@ bool widen(std::vector<Type>& carried, const Terms& next) {
 
 Terms cond(const Term& condition, const std::function<Terms()>& then, const std::function<Terms()>& otherwise) {
   const Terms operands = tensors_only({condition}, "a condition");
-  Draft branch(condition.builder(), "cf.if", operands);
+  Draft branch(condition.builder(), cf::kIfOp, operands);
   for (const size_t side : {0, 1}) {
     branch.fill(side, {},
                 [&](const Terms&) { return tensors_only(side == 0 ? then() : otherwise(), "a branch's result"); });
@@ -79,7 +80,7 @@ Terms while_loop(const std::function<Term(const Terms&)>& holds, const std::func
   std::vector<Type> carried;
   for (const Term& part : state) carried.push_back(part.type());
   while (true) {
-    Draft loop(operands[0].builder(), "cf.while", operands);
+    Draft loop(operands[0].builder(), cf::kWhileOp, operands);
     bool is_too_narrow = false;
     loop.fill(0, carried, [&](const Terms& before) {
       const Terms after = tensors_only(step(before), "a loop's state");

@@ -1,6 +1,7 @@
 #include "dialects/tensor/gradient.h"
 
 #include "dialects/autodiff/autodiff.h"
+#include "dialects/tensor/ops.h"
 
 namespace pirogue::tensor {
 namespace {
@@ -11,7 +12,7 @@ Term in_shape_of(const Term& gradient, const Term& x) {
 
 /// Of the sizes from axis `first` up to `last`, as in a slice. It stays symbolic where the rank is known.
 Term product_of_sizes(const Term& x, int64_t first, int64_t last) {
-  if (!x.type().has_rank()) return x.shape().slice(0, first, last).total("prod");
+  if (!x.type().has_rank()) return x.shape().slice(0, first, last).total(Reduction::Prod);
   const auto place = [&](int64_t bound) { return bound < 0 ? bound + x.rank() : std::min(bound, x.rank()); };
   Term count = x.integer(1);
   for (int64_t axis = place(first); axis < place(last); ++axis) count = count * x.size(axis);
@@ -35,7 +36,7 @@ Values Backward::through(size_t count, const std::function<Term(const Terms&)>& 
 Term zeros_like(const Term& x) { return x.filled({x.shape()}, 0); }
 
 bool is_zeros(const Value* value) {
-  const Operation* fill = value->producer("tensor.broadcast");
+  const Operation* fill = value->producer(kBroadcastOp);
   return fill && constant_number(fill->operand(0)) == 0;
 }
 
@@ -70,11 +71,12 @@ Term sum_to(const Term& gradient, const Term& x) {
     }
   }
   const Term cut = std::ssize(sizes) == gradient.rank() ? gradient : gradient.reshape(sizes);
-  return in_shape_of(summed.empty() ? gradient : cut.reduce("sum", summed), x);
+  return in_shape_of(summed.empty() ? gradient : cut.reduce(Reduction::Sum, summed), x);
 }
 
 Term sum_at(const Term& gradient, const Term& places, const Term& x) {
-  const Term sums = gradient.widened().filled({count_of(x)}, 0).scatter("sum", places.flatten(), gradient.flatten());
+  const Term sums =
+      gradient.widened().filled({count_of(x)}, 0).scatter(Reduction::Sum, places.flatten(), gradient.flatten());
   return gradient.like(sums).reshape({x.shape()});
 }
 

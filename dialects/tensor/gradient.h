@@ -1,5 +1,6 @@
 #pragma once
 
+#include "dialects/attributes.h"
 #include "dialects/tensor/term.h"
 
 /// What the gradients of ops are written with. A rule may read any operand or result, and measure any for free: only
@@ -13,7 +14,10 @@ class Backward {
       : b_(b), op_(op), result_gradients_(result_gradients) {}
 
   const Operation& op() const { return op_; }
-  const Attribute& attr(std::string_view name) const { return op_.attr(name); }
+  template <class T>
+  decltype(auto) attr(AttrKey<T> key) const {
+    return op_.attr(key);
+  }
   Term x(size_t operand = 0) const { return {b_, op_.operand(operand)}; }
   Term y(size_t result = 0) const { return {b_, op_.result(result)}; }
   Term dy(size_t result = 0) const { return {b_, result_gradients_.at(result)}; }
@@ -65,14 +69,14 @@ struct Factors {
 struct Normalized {
   Normalized(const Term& x, Ints over, double epsilon)
       : axes(std::move(over)),
-        mean(x.reduce("mean", axes)),
+        mean(x.reduce(Reduction::Mean, axes)),
         centred(x - mean),
-        variance((centred * centred).reduce("mean", axes)),
+        variance((centred * centred).reduce(Reduction::Mean, axes)),
         scale(1 / sqrt(variance + epsilon)),
         result(centred * scale) {}
   /// That of `x`, from that of `result`.
   Term gradient(const Term& dy) const {
-    return (dy - dy.reduce("mean", axes) - result * (dy * result).reduce("mean", axes)) * scale;
+    return (dy - dy.reduce(Reduction::Mean, axes) - result * (dy * result).reduce(Reduction::Mean, axes)) * scale;
   }
 
   Ints axes;

@@ -2,6 +2,7 @@
 
 #include "dialects/expr/expr.h"
 #include "dialects/tensor/definitions.h"
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/slice_range.h"
 #include "pir/element_reader.h"
 
@@ -18,8 +19,7 @@ std::optional<Dims> gather_elements(const Inference& c) {
   if (!all || !indices) return std::nullopt;
   Dims elements;
   for (const Dim& index : *indices) {
-    const int64_t place =
-        index.value() + (index.value() < 0 && c.attr("negative_wraps").as_bool() ? std::ssize(*all) : 0);
+    const int64_t place = index.value() + (index.value() < 0 && c.attr(kNegativeWrapsAttr) ? std::ssize(*all) : 0);
     elements.push_back(index.is_constant() && place >= 0 && place < std::ssize(*all) ? (*all)[place] : Dim::unknown());
   }
   return elements;
@@ -29,7 +29,7 @@ Type gathered_type(const Inference& c) {
   const Type &x = c.tensor(0), &indices = index_tensor(c, 1);
   if (!x.has_rank() || !indices.has_rank()) return Type::unranked(x.dtype());
   Dims dims = x.dims();
-  const auto place = dims.erase(dims.begin() + x.axis(c.attr("axis").as_int()));
+  const auto place = dims.erase(dims.begin() + x.axis(c.attr(kAxisAttr)));
   dims.insert(place, indices.dims().begin(), indices.dims().end());
   return x.with_dims(std::move(dims));
 }
@@ -38,11 +38,11 @@ void infer_gather(Inference& c) { c.add_result(gathered_type(c), gather_elements
 
 Value* gathered_element(ElementReader& at, const Operation& op, const Place& place) {
   const Value *x = op.operand(0), *indices = op.operand(1);
-  const int64_t axis = x->type().axis(op.attr("axis").as_int());
+  const int64_t axis = x->type().axis(op.attr(kAxisAttr));
   const auto first = place.begin() + axis, last = first + indices->type().rank();
   Value *index = at.read(indices, {first, last}), *size = at.size(x, axis);
   Place source(place.begin(), first);
-  source.push_back({at.checked(op, index, size, op.attr("negative_wraps").as_bool()), size});
+  source.push_back({at.checked(op, index, size, op.attr(kNegativeWrapsAttr)), size});
   source.insert(source.end(), last, place.end());
   return at.read(x, source);
 }
@@ -51,11 +51,12 @@ Value* gathered_element(ElementReader& at, const Operation& op, const Place& pla
 class Indexed {
  public:
   explicit Indexed(const Backward& g)
-      : indices_(g.x(1)), attributes_{{"axis", g.attr("axis")}, {"negative_wraps", g.attr("negative_wraps")}} {}
+      : indices_(g.x(1)),
+        attributes_{{kAxisAttr, g.attr(kAxisAttr)}, {kNegativeWrapsAttr, g.attr(kNegativeWrapsAttr)}} {}
 
-  Term read(const Term& x) const { return x.apply("gather", {indices_}, attributes_); }
-  Term write(std::string_view kind, const Term& x, const Term& updates) const {
-    return x.apply("scatter", {indices_, x.like(updates)}, {attributes_[0], attributes_[1], {"kind", kind}});
+  Term read(const Term& x) const { return x.apply(kGatherOp, {indices_}, attributes_); }
+  Term write(Reduction kind, const Term& x, const Term& updates) const {
+    return x.apply(kScatterOp, {indices_, x.like(updates)}, {attributes_[0], attributes_[1], {kKindAttr, kind}});
   }
 
  private:
@@ -64,11 +65,11 @@ class Indexed {
 };
 
 Values gather_gradient(const Backward& g) {
-  return {g.dy().like(Indexed(g).write("sum", g.dy().widened().filled({g.x().shape()}, 0), g.dy()))};
+  return {g.dy().like(Indexed(g).write(Reduction::Sum, g.dy().widened().filled({g.x().shape()}, 0), g.dy()))};
 }
 
 void infer_scatter(Inference& c) {
-  check_choice(c, "kind", {"set", "sum", "prod", "min", "max"});
+  check_kind(c, {Reduction::Set, Reduction::Sum, Reduction::Prod, Reduction::Min, Reduction::Max});
   const Type places = gathered_type(c), &updates = c.tensor(2);
   if (updates.dtype() != places.dtype() ||
       !compatible(expr::broadcast_type(std::array{places, updates}, places.dtype()), places)) {
@@ -78,33 +79,34 @@ void infer_scatter(Inference& c) {
 }
 
 Values scatter_gradient(const Backward& g) {
-  const std::string& kind = g.attr("kind").as_string();
+  const Reduction kind = g.attr(kKindAttr);
   const Indexed at(g);
   const Term x = g.x(), updates = g.x(2), dy = g.dy(), read = at.read(dy);
   const auto gradients = [&](const Term& of_x, const Term& of_updates) {
     return Values{of_x, nullptr, sum_to(of_updates, updates)};
   };
-  if (kind == "sum") return gradients(dy, read);
-  if (kind == "set") {
+  if (kind == Reduction::Sum) return gradients(dy, read);
+  if (kind == Reduction::Set) {
     // Of several writes to one place, the last counts.
-    const Term writes = flat_places(read), last = at.write("set", writes.filled({x.shape()}, 0), writes);
-    return gradients(at.write("set", dy, 0), select(at.read(last) == writes, read, 0));
+    const Term writes = flat_places(read), last = at.write(Reduction::Set, writes.filled({x.shape()}, 0), writes);
+    return gradients(at.write(Reduction::Set, dy, 0), select(at.read(last) == writes, read, 0));
   }
-  if (kind == "prod") {
+  if (kind == Reduction::Prod) {
     const Factors own(x), given(updates);
-    const Term product = at.write("prod", own.nonzero, given.nonzero), zeros = at.write("sum", own.zeros, given.zeros);
+    const Term product = at.write(Reduction::Prod, own.nonzero, given.nonzero),
+               zeros = at.write(Reduction::Sum, own.zeros, given.zeros);
     return gradients(dy * own.others(product, zeros), read * given.others(at.read(product), at.read(zeros)));
   }
   // Equal extremes share alike.
   const Term is_own = x.like(x == g.y()), is_given = x.like(updates == at.read(g.y()));
-  const Term share = dy / at.write("sum", is_own, is_given);
+  const Term share = dy / at.write(Reduction::Sum, is_own, is_given);
   return gradients(share * is_own, at.read(share) * is_given);
 }
 
 void infer_one_hot(Inference& c) {
   const Type& indices = index_tensor(c, 0);
   const Dim depth = exactly_sizes(c, 1, 1)[0];
-  const DType dtype = c.attr("dtype").as_dtype();
+  const DType dtype = c.attr(kDtypeAttr);
   if (!indices.has_rank()) return c.add_result(Type::unranked(dtype));
   Dims dims = indices.dims();
   dims.push_back(depth);
@@ -122,25 +124,25 @@ int64_t checked_index(int64_t index, int64_t size, bool negative_wraps) {
 
 void add_indexing_ops(Dialect& dialect) {
   // x, indices: NumPy's take.
-  dialect.ops.push_back({.name = "tensor.gather",
+  dialect.ops.push_back({.name = kGatherOp,
                          .operands = 2,
-                         .attrs = {{"axis", 0}, {"negative_wraps", true}},
+                         .attrs = {{kAxisAttr, 0}, {kNegativeWrapsAttr, true}},
                          .traits = Trait::Repeats,
                          .infer = infer_gather,
                          .gradient = gradient_by<gather_gradient>,
                          .element = gathered_element});
   // x, indices, updates: writes where `gather` reads, in order. A kind other than "set" combines with what is there.
-  dialect.ops.push_back({.name = "tensor.scatter",
+  dialect.ops.push_back({.name = kScatterOp,
                          .operands = 3,
-                         .attrs = {{"axis", 0}, {"kind", "set"}, {"negative_wraps", true}},
+                         .attrs = {{kAxisAttr, 0}, {kKindAttr, Reduction::Set}, {kNegativeWrapsAttr, true}},
                          .traits = Trait::InPlace,
                          .infer = infer_scatter,
                          .gradient = gradient_by<scatter_gradient>});
   // indices, depth. An index out of range is an error, or with `lenient` a row of zeros.
-  dialect.ops.push_back({.name = "tensor.one_hot",
+  dialect.ops.push_back({.name = kOneHotOp,
                          .operands = 2,
                          .size_operands = {1},
-                         .attrs = {{"dtype", DType::F32}, {"lenient", false}},
+                         .attrs = {{kDtypeAttr, DType::F32}, {kLenientAttr, false}},
                          .infer = infer_one_hot});
 }
 

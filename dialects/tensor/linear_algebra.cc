@@ -1,4 +1,5 @@
 #include "dialects/tensor/definitions.h"
+#include "dialects/tensor/ops.h"
 
 namespace pirogue::tensor {
 namespace {
@@ -12,14 +13,14 @@ void infer_inverse(Inference& c) {
 }
 
 Values inverse_gradient(const Backward& g) {
-  return {-matmul(g.y().apply("matmul", {g.dy()}, {{"transpose_left", true}}), g.y(), true)};
+  return {-matmul(g.y().apply(kMatmulOp, {g.dy()}, {{kTransposeLeftAttr, true}}), g.y(), true)};
 }
 
 }  // namespace
 
 void add_linear_algebra_ops(Dialect& dialect) {
   // Of each matrix on the last two axes. A singular one is an error.
-  dialect.ops.push_back({.name = "tensor.inverse",
+  dialect.ops.push_back({.name = kInverseOp,
                          .operands = 1,
                          .infer = infer_inverse,
                          .gradient = gradient_by<inverse_gradient>,

@@ -1,8 +1,10 @@
 #include "dialects/tensor/margins.h"
 
+#include "dialects/tensor/ops.h"
+
 namespace pirogue::tensor {
 
-Attributes every_step(const Ints& axes) { return {{"axes", axes}, {"steps", Ints(axes.size(), 1)}}; }
+Attributes every_step(const Ints& axes) { return {{kAxesAttr, axes}, {kStepsAttr, Ints(axes.size(), 1)}}; }
 
 bool is_known_zero(const Value* width) { return width->facts().elements == Dims{0}; }
 
@@ -18,7 +20,7 @@ Term pad_with(Term x, const Term& before, const Term& after, Value* filler) {
     if (!is_known_zero(last)) parts.push_back(margin(last));
     x = concat(parts, axis);
   }
-  return x.apply("slice", {max(0 - before, 0), x.shape() + min(after, 0)}, every_step(iota(0, rank)));
+  return x.apply(kSliceOp, {max(0 - before, 0), x.shape() + min(after, 0)}, every_step(iota(0, rank)));
 }
 
 }  // namespace pirogue::tensor

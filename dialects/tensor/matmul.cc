@@ -2,11 +2,12 @@
 
 #include "dialects/expr/expr.h"
 #include "dialects/tensor/definitions.h"
+#include "dialects/tensor/ops.h"
 
 namespace pirogue::tensor {
 namespace {
 
-constexpr std::array<std::string_view, 2> kTransposed = {"transpose_left", "transpose_right"};
+constexpr std::array kTransposed = {kTransposeLeftAttr, kTransposeRightAttr};
 
 Dims batch_of(const Type& x) { return {x.dims().begin(), x.dims().end() - std::min<int64_t>(x.rank(), 2)}; }
 
@@ -26,17 +27,17 @@ void infer_matmul(Inference& c) {
 bool simplify_matmul(Rewriter& b, Operation& op) {
   // The kernels for constant weights want rows that are dense.
   for (size_t side = op.operand(1)->constant() ? 1 : 0; side < 2; ++side) {
-    const Operation* producer = op.operand(side)->producer("tensor.transpose");
+    const Operation* producer = op.operand(side)->producer(kTransposeOp);
     if (!producer || !producer->operand(0)->type().has_rank()) continue;
     Ints swap = iota(0, producer->operand(0)->type().rank());
     if (swap.size() < 2) continue;
     std::swap(swap.back(), swap[swap.size() - 2]);
-    if (producer->attr("perm").as_ints() != swap) continue;
+    if (producer->attr(kPermAttr) != swap) continue;
     Values operands = op.operands();
     operands[side] = producer->operand(0);
     Attributes attributes = op.attrs();
-    attributes.push_back({kTransposed[side], !op.attr(kTransposed[side]).as_bool()});
-    return b.replace(b("tensor.matmul", operands, attributes));
+    attributes.push_back({kTransposed[side], !op.attr(kTransposed[side])});
+    return b.replace(b(kMatmulOp, operands, attributes));
   }
   return false;
 }
@@ -49,11 +50,11 @@ Term as_matrices(const Term& x, bool is_row) {
 }
 
 Term product_of(const Term& left, bool left_transposed, const Term& right, bool right_transposed) {
-  return left.apply("matmul", {right}, {{kTransposed[0], left_transposed}, {kTransposed[1], right_transposed}});
+  return left.apply(kMatmulOp, {right}, {{kTransposed[0], left_transposed}, {kTransposed[1], right_transposed}});
 }
 
 Values matmul_gradient(const Backward& g) {
-  const bool left_transposed = g.attr(kTransposed[0]).as_bool(), right_transposed = g.attr(kTransposed[1]).as_bool();
+  const bool left_transposed = g.attr(kTransposed[0]), right_transposed = g.attr(kTransposed[1]);
   Term left = as_matrices(g.x(0), !left_transposed), dy = g.dy();
   const Term right = as_matrices(g.x(1), right_transposed);
   if (!g.y().type().has_rank()) {
@@ -86,8 +87,8 @@ MatmulShape matmul_shape(const Operation& op, const Type& left, const Type& righ
   if (left.rank() == 0 || right.rank() == 0) fail("cannot multiply {} by {}", left, right);
   MatmulShape shape{.left_batch = batch_of(left),
                     .right_batch = batch_of(right),
-                    .left_transposed = left.rank() > 1 && op.attr(kTransposed[0]).as_bool(),
-                    .right_transposed = right.rank() > 1 && op.attr(kTransposed[1]).as_bool()};
+                    .left_transposed = left.rank() > 1 && op.attr(kTransposed[0]),
+                    .right_transposed = right.rank() > 1 && op.attr(kTransposed[1])};
   shape.rows = left.rank() == 1 ? 1 : left.dim(shape.left_transposed ? -1 : -2);
   shape.columns = right.rank() == 1 ? 1 : right.dim(shape.right_transposed ? -2 : -1);
   shape.depth = right.dim(right.rank() == 1 || shape.right_transposed ? -1 : -2);
@@ -101,7 +102,7 @@ MatmulShape matmul_shape(const Operation& op, const Type& left, const Type& righ
 }
 
 void add_matmul_op(Dialect& dialect) {
-  dialect.ops.push_back({.name = "tensor.matmul",
+  dialect.ops.push_back({.name = kMatmulOp,
                          .operands = 2,
                          .attrs = {{kTransposed[0], false}, {kTransposed[1], false}},
                          .traits = Trait::Product,

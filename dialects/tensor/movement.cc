@@ -5,13 +5,14 @@
 #include "dialects/expr/expr.h"
 #include "dialects/expr/scalar.h"
 #include "dialects/tensor/definitions.h"
+#include "dialects/tensor/ops.h"
 #include "pir/element_reader.h"
 
 namespace pirogue::tensor {
 namespace {
 
 void infer_transpose(Inference& c) {
-  const Ints& perm = c.attr("perm").as_ints();
+  const Ints& perm = c.attr(kPermAttr);
   const Type x = c.tensor(0).has_rank() ? c.tensor(0) : c.tensor(0).with_dims(Dims(perm.size(), Dim::unknown()));
   if (!std::ranges::is_permutation(perm, iota(0, x.rank()))) {
     fail("{} is no permutation of the axes of {}", bracketed(perm), x);
@@ -22,22 +23,22 @@ void infer_transpose(Inference& c) {
 }
 
 bool simplify_transpose(Rewriter& b, Operation& op) {
-  Ints perm = op.attr("perm").as_ints();
+  Ints perm = op.attr(kPermAttr);
   if (std::ranges::is_sorted(perm) && op.operand(0)->type().has_rank()) return b.replace(op.operand(0));
-  const Operation* inner = op.operand(0)->producer("tensor.transpose");
+  const Operation* inner = op.operand(0)->producer(kTransposeOp);
   if (!inner) return false;
-  for (int64_t& axis : perm) axis = inner->attr("perm").as_ints()[axis];
+  for (int64_t& axis : perm) axis = inner->attr(kPermAttr)[axis];
   Value* x = inner->operand(0);
   return b.replace(std::ranges::is_sorted(perm) && x->type().has_rank() ? x : transpose(b, x, perm));
 }
 
 Value* transposed_element(ElementReader& at, const Operation& op, const Place& place) {
   Place source = place;
-  for (size_t axis = 0; axis < place.size(); ++axis) source[op.attr("perm").as_ints()[axis]] = place[axis];
+  for (size_t axis = 0; axis < place.size(); ++axis) source[op.attr(kPermAttr)[axis]] = place[axis];
   return at.read(op.operand(0), source);
 }
 
-Values transpose_gradient(const Backward& g) { return {g.dy().transpose(inverse(g.attr("perm").as_ints()))}; }
+Values transpose_gradient(const Backward& g) { return {g.dy().transpose(inverse(g.attr(kPermAttr)))}; }
 
 Values broadcast_gradient(const Backward& g) { return {sum_to(g.dy(), g.x())}; }
 
@@ -77,7 +78,7 @@ void infer_concat(Inference& c) {
     if (c.tensor(i).has_rank()) first = c.tensor(i);
   }
   if (!first) return c.add_result(Type::unranked(dtype));
-  const int64_t axis = first->axis(c.attr("axis").as_int());
+  const int64_t axis = first->axis(c.attr(kAxisAttr));
   Dims dims = first->dims();
   dims[axis] = 0;
   for (size_t i = 0; i < c.operand_count(); ++i) {
@@ -95,7 +96,7 @@ void infer_concat(Inference& c) {
 
 /// Among the operands from `first` on, with the index counted from that one's start.
 Value* joined_element_from(size_t first, ElementReader& at, const Operation& op, Place place) {
-  const int64_t axis = op.result()->type().axis(op.attr("axis").as_int());
+  const int64_t axis = op.result()->type().axis(op.attr(kAxisAttr));
   const expr::Scalar index(at.builder(), place[axis].index), size(at.builder(), at.size(op.operand(first), axis));
   place[axis].size = size.value();
   const auto own = [&] { return at.read(op.operand(first), place); };
@@ -112,7 +113,7 @@ Value* joined_element(ElementReader& at, const Operation& op, const Place& place
 
 // Slices fuse with what reads them, as a split would not.
 Values concat_gradient(const Backward& g) {
-  const int64_t axis = g.attr("axis").as_int();
+  const int64_t axis = g.attr(kAxisAttr);
   Values parts;
   Term start = g.dy().integer(0);
   for (size_t i = 0; i < g.op().operands().size(); ++i) {
@@ -143,15 +144,15 @@ Dims split_sizes(const Inference& c, const Dim& total, int64_t count) {
 void infer_split(Inference& c) {
   constexpr int64_t kMaxParts = 1 << 16;
   const Type& x = c.tensor(0);
-  const int64_t count = c.attr("count").as_int();
+  const int64_t count = c.attr(kCountAttr);
   if (count < 1 || count > kMaxParts) fail("cannot split into {} parts", count);
-  for (const Dim& part : split_sizes(c, x.has_rank() ? x.dim(c.attr("axis").as_int()) : Dim::unknown(), count)) {
+  for (const Dim& part : split_sizes(c, x.has_rank() ? x.dim(c.attr(kAxisAttr)) : Dim::unknown(), count)) {
     if (!x.has_rank()) {
       c.add_result(x);
       continue;
     }
     Dims dims = x.dims();
-    dims[x.axis(c.attr("axis").as_int())] = part;
+    dims[x.axis(c.attr(kAxisAttr))] = part;
     c.add_result(x.with_dims(std::move(dims)));
   }
 }
@@ -159,21 +160,21 @@ void infer_split(Inference& c) {
 Values split_gradient(const Backward& g) {
   Terms parts;
   for (size_t i = 0; i < g.op().results().size(); ++i) parts.push_back(g.dy(i));
-  return {concat(parts, g.attr("axis").as_int())};
+  return {concat(parts, g.attr(kAxisAttr))};
 }
 
 }  // namespace
 
 void add_movement_ops(Dialect& dialect) {
-  dialect.ops.push_back({.name = "tensor.transpose",
+  dialect.ops.push_back({.name = kTransposeOp,
                          .operands = 1,
-                         .attrs = {{"perm", Kind::Ints}},
+                         .attrs = {kPermAttr},
                          .infer = infer_transpose,
                          .simplify = simplify_transpose,
                          .gradient = gradient_by<transpose_gradient>,
                          .element = transposed_element});
   // Broadcasts against a tensor of the given shape, so a size of 1 keeps the operand's own.
-  dialect.ops.push_back({.name = "tensor.broadcast",
+  dialect.ops.push_back({.name = kBroadcastOp,
                          .operands = 2,
                          .size_operands = {1},
                          .traits = Trait::Repeats,
@@ -182,19 +183,19 @@ void add_movement_ops(Dialect& dialect) {
                          .gradient = gradient_by<broadcast_gradient>,
                          .element = broadcast_element});
   dialect.ops.push_back(
-      {.name = "tensor.concat",
+      {.name = kConcatOp,
        .operands = {1, Arity::kAny},
-       .attrs = {{"axis", 0}},
+       .attrs = {{kAxisAttr, 0}},
        .traits = Trait::AlongAxes,
        .infer = infer_concat,
        .simplify = [](Rewriter& b, Operation& op) { return op.operands().size() == 1 && b.replace(op.operand(0)); },
        .gradient = gradient_by<concat_gradient>,
        .element = joined_element});
   // Into `count` equal parts, or parts of the given sizes, one of which may be -1.
-  dialect.ops.push_back({.name = "tensor.split",
+  dialect.ops.push_back({.name = kSplitOp,
                          .operands = {1, 2},
                          .size_operands = {1},
-                         .attrs = {{"axis", 0}, {"count", Kind::Int}},
+                         .attrs = {{kAxisAttr, 0}, kCountAttr},
                          .traits = Trait::AlongAxes,
                          .infer = infer_split,
                          .gradient = gradient_by<split_gradient>});

@@ -1,6 +1,7 @@
 // Ops that count, rank and search.
 
 #include "dialects/tensor/definitions.h"
+#include "dialects/tensor/ops.h"
 
 namespace pirogue::tensor {
 namespace {
@@ -12,8 +13,9 @@ void infer_top_k(Inference& c) {
   const Dim count = exactly_sizes(c, 1, 1)[0];
   if (x.has_rank()) {
     Dims dims = x.dims();
-    Dim& size = dims[x.axis(c.attr("axis").as_int())];
-    if (provably_less(size, count)) fail("cannot take {} of the {} elements on axis {}", count, size, c.attr("axis"));
+    Dim& size = dims[x.axis(c.attr(kAxisAttr))];
+    if (provably_less(size, count))
+      fail("cannot take {} of the {} elements on axis {}", count, size, c.attr(kAxisAttr));
     size = count;
     x = x.with_dims(std::move(dims));
   }
@@ -22,7 +24,7 @@ void infer_top_k(Inference& c) {
 }
 
 Values top_k_gradient(const Backward& g) {
-  const int64_t axis = g.attr("axis").as_int();
+  const int64_t axis = g.attr(kAxisAttr);
   const Term firsts = flat_places(g.x()).slice(axis, 0, 1);
   return {sum_at(g.dy(), firsts + g.y(1) * counts_around(g.x(), axis).second, g.x())};
 }
@@ -34,36 +36,35 @@ void infer_nonzero(Inference& c) {
 }
 
 void infer_scan(Inference& c) {
-  check_choice(c, "kind", {"sum", "prod", "min", "max"});
+  check_kind(c, {Reduction::Sum, Reduction::Prod, Reduction::Min, Reduction::Max});
   const Type& x = c.tensor(0);
-  if (x.has_rank()) x.axis(c.attr("axis").as_int());
+  if (x.has_rank()) x.axis(c.attr(kAxisAttr));
   c.add_result(x);
 }
 
 Values scan_gradient(const Backward& g) {
-  const std::string& kind = g.attr("kind").as_string();
-  const bool is_exclusive = g.attr("exclusive").as_bool(), is_reversed = g.attr("reverse").as_bool();
-  const auto scan = [&](const Term& each, std::string_view how, bool exclusive, bool reverse) {
-    return each.apply("scan", {},
-                      {{"kind", how}, {"axis", g.attr("axis")}, {"exclusive", exclusive}, {"reverse", reverse}});
+  const Reduction kind = g.attr(kKindAttr);
+  const bool is_exclusive = g.attr(kExclusiveAttr), is_reversed = g.attr(kReverseAttr);
+  const auto scan = [&](const Term& each, Reduction how, bool exclusive, bool reverse) {
+    return each.apply(
+        kScanOp, {},
+        {{kKindAttr, how}, {kAxisAttr, g.attr(kAxisAttr)}, {kExclusiveAttr, exclusive}, {kReverseAttr, reverse}});
   };
-  const auto running = [&](const Term& each, std::string_view how) {
-    return scan(each, how, is_exclusive, is_reversed);
-  };
-  const auto sum_of_later = [&](const Term& each) { return scan(each, "sum", is_exclusive, !is_reversed); };
+  const auto running = [&](const Term& each, Reduction how) { return scan(each, how, is_exclusive, is_reversed); };
+  const auto sum_of_later = [&](const Term& each) { return scan(each, Reduction::Sum, is_exclusive, !is_reversed); };
   const Term x = g.x(), dy = g.dy();
-  if (kind == "sum") return {sum_of_later(dy)};
-  if (kind == "prod") {
+  if (kind == Reduction::Sum) return {sum_of_later(dy)};
+  if (kind == Reduction::Prod) {
     // A zero counts only in the products in which it is the only one.
     const Factors factors(x);
-    const Term terms = dy * running(factors.nonzero, "prod"), zeros = running(factors.zeros, "sum");
+    const Term terms = dy * running(factors.nonzero, Reduction::Prod), zeros = running(factors.zeros, Reduction::Sum);
     return {select(x == 0, sum_of_later(select(zeros == 1, terms, 0)),
                    sum_of_later(select(zeros == 0, terms, 0)) / factors.nonzero)};
   }
   // Each extreme is the latest element that was one when it came.
   const Term is_record = x == scan(x, kind, false, is_reversed), count = count_of(x);
-  const Term places = is_reversed ? running(select(is_record, flat_places(x), count), "min")
-                                  : running(select(is_record, flat_places(x), -1), "max");
+  const Term places = is_reversed ? running(select(is_record, flat_places(x), count), Reduction::Min)
+                                  : running(select(is_record, flat_places(x), -1), Reduction::Max);
   const Term is_found = (places >= 0) & (places < count);
   return {sum_at(select(is_found, dy, 0), select(is_found, places, 0), x)};
 }
@@ -89,36 +90,35 @@ void infer_search_sorted(Inference& c) {
 
 void add_ordering_ops(Dialect& dialect) {
   // 0, 1, ... up to but not including the operand.
-  dialect.ops.push_back({.name = "tensor.iota", .operands = 1, .size_operands = {0}, .infer = infer_iota});
+  dialect.ops.push_back({.name = kIotaOp, .operands = 1, .size_operands = {0}, .infer = infer_iota});
   // x, k: the k largest or smallest along an axis, in order, and their places. NaN is largest; equals keep their order.
-  dialect.ops.push_back({.name = "tensor.top_k",
+  dialect.ops.push_back({.name = kTopKOp,
                          .operands = 2,
                          .size_operands = {1},
-                         .attrs = {{"axis", -1}, {"largest", true}},
+                         .attrs = {{kAxisAttr, -1}, {kLargestAttr, true}},
                          .traits = Trait::AlongAxes,
                          .infer = infer_top_k,
                          .gradient = gradient_by<top_k_gradient>});
   // mask, count: the coordinates of the true elements, one to a row. Their count is an operand, since a result's
   // shape never depends on data.
-  dialect.ops.push_back({.name = "tensor.nonzero", .operands = 2, .size_operands = {1}, .infer = infer_nonzero});
+  dialect.ops.push_back({.name = kNonzeroOp, .operands = 2, .size_operands = {1}, .infer = infer_nonzero});
   // The places of a matrix's rows, in the order of a dictionary. NaN is largest; equals keep their order.
-  dialect.ops.push_back({.name = "tensor.order_rows", .operands = 1, .infer = infer_order_rows});
+  dialect.ops.push_back({.name = kOrderRowsOp, .operands = 1, .infer = infer_order_rows});
   // sorted, values: how many elements are less than each value, or with `right` not greater. `sorted` is one list,
   // or has one on its last axis for each line of values.
-  dialect.ops.push_back({.name = "tensor.search_sorted",
+  dialect.ops.push_back({.name = kSearchSortedOp,
                          .operands = 2,
-                         .attrs = {{"right", false}},
+                         .attrs = {{kRightAttr, false}},
                          .infer = infer_search_sorted,
                          .is_sensitive = always});
   // Running totals. With `exclusive`, each leaves out its own element.
-  dialect.ops.push_back(
-      {.name = "tensor.scan",
-       .operands = 1,
-       .attrs = {{"kind", Kind::String}, {"axis", Kind::Int}, {"exclusive", false}, {"reverse", false}},
-       .traits = Trait::AlongAxes,
-       .infer = infer_scan,
-       .gradient = gradient_by<scan_gradient>,
-       .is_sensitive = always});
+  dialect.ops.push_back({.name = kScanOp,
+                         .operands = 1,
+                         .attrs = {kKindAttr, kAxisAttr, {kExclusiveAttr, false}, {kReverseAttr, false}},
+                         .traits = Trait::AlongAxes,
+                         .infer = infer_scan,
+                         .gradient = gradient_by<scan_gradient>,
+                         .is_sensitive = always});
 }
 
 }  // namespace pirogue::tensor

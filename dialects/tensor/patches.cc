@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/window.h"
 
 namespace pirogue::tensor {
@@ -34,7 +35,7 @@ Term patches(const Term& x, const Term& table, double filler) {
 Term sum_patches(const Term& x, const Term& table, const Terms& sizes) {
   const Term places = table.flatten(1), pixels = pixel_count(sizes), channels = x.size(1) / table.size(0);
   const Term sums = x.filled({x.size(0), channels, pixels + 1}, 0)
-                        .scatter("sum", places, x.reshape({x.size(0), channels, places.shape()}), 2);
+                        .scatter(Reduction::Sum, places, x.reshape({x.size(0), channels, places.shape()}), 2);
   return sums.slice(2, 0, pixels).reshape({x.size(0), channels, x.list(sizes)});
 }
 
@@ -58,13 +59,13 @@ Term deformed_conv(const Term& x, const Term& filter, const Terms& places, const
                           .reshape({images, x.size(2), x.size(3), parts, x.size(1) / parts})
                           .move_axis(3, 1)
                           .flatten(0, 1);
-  Term samples = Term::build("sample", {source, points});
+  Term samples = Term::build(kSampleOp, {source, points});
   if (mask) samples = samples * per_tap(*mask, 1);
   const Term columns = samples.reshape({images, height, width, filter.size(2) * filter.size(3), groups, filter.size(1)})
                            .move_axis(4, 3)
                            .flatten(3);
-  const Term result = Term::build("conv", {columns, filter.move_axis(1, -1).flatten(1).unsqueeze({2, 3})},
-                                  {{"groups", groups}, {"strides", Ints{1, 1}}, {"layout", kChannelsLast}});
+  const Term result = Term::build(kConvOp, {columns, filter.move_axis(1, -1).flatten(1).unsqueeze({2, 3})},
+                                  {{kGroupsAttr, groups}, {kStridesAttr, Ints{1, 1}}, {kLayoutAttr, kChannelsLast}});
   return result.move_axis(-1, 1);
 }
 

@@ -1,12 +1,12 @@
 #include "dialects/tensor/recurrent.h"
 
 #include "dialects/tensor/operand_checks.h"
+#include "dialects/tensor/ops.h"
 
 namespace pirogue::tensor {
 namespace {
 
 void infer_recurrent(Inference& c) {
-  check_choice(c, "cell", {"lstm", "gru", "tanh", "relu"});
   const RecurrentCell cell = recurrent_cell(c.op());
   const size_t end = kFirstState + cell.states;
   if (c.operand_count() != end + cell.has_lengths) fail("takes {} states, and perhaps lengths", cell.states);
@@ -26,13 +26,13 @@ void infer_recurrent(Inference& c) {
   }
 }
 
-Terms next_states(const std::string& cell, const Term& from_input, const Term& from_state, const Terms& states) {
-  if (cell == "gru") {
+Terms next_states(CellKind cell, const Term& from_input, const Term& from_state, const Terms& states) {
+  if (cell == CellKind::Gru) {
     const Terms x = from_input.split(1, 3), h = from_state.split(1, 3);
     const Term candidate = tanh(x[2] + sigmoid(x[0] + h[0]) * h[2]);
     return {candidate + sigmoid(x[1] + h[1]) * (states[0] - candidate)};
   }
-  if (cell != "lstm") return {Term::build(cell, {from_input + from_state})};
+  if (cell != CellKind::Lstm) return {(from_input + from_state).apply(cell == CellKind::Tanh ? kTanhOp : kReluOp)};
   const Terms gates = (from_input + from_state).split(1, 4);
   const Term memory = sigmoid(gates[1]) * states[1] + sigmoid(gates[0]) * tanh(gates[2]);
   return {sigmoid(gates[3]) * tanh(memory), memory};
@@ -49,18 +49,21 @@ Values expand_recurrent(Builder& b, const Operation& op) {
   }
   const auto step = [&](const Term& input, const Terms& before) {
     const Term from_state = matmul(before[0], in[kStateWeights], true) + in[kStateBias];
-    return next_states(op.attr("cell").as_string(), input, from_state, before);
+    return next_states(op.attr(kCellAttr), input, from_state, before);
   };
   const auto lengths = cell.has_lengths ? std::optional(in.back()) : std::nullopt;
-  return values_of(run_cell(projected, states, lengths, op.attr("reverse").as_bool(), 1, step));
+  return values_of(run_cell(projected, states, lengths, op.attr(kReverseAttr), 1, step));
 }
 
 }  // namespace
 
 RecurrentCell recurrent_cell(const Operation& op) {
-  const std::string& name = op.attr("cell").as_string();
-  const size_t states = name == "lstm" ? 2 : 1;
-  return {name == "lstm" ? 4 : name == "gru" ? 3 : 1, states, op.operands().size() > kFirstState + states};
+  const CellKind kind = op.attr(kCellAttr);
+  const size_t states = kind == CellKind::Lstm ? 2 : 1;
+  return {kind == CellKind::Lstm  ? 4
+          : kind == CellKind::Gru ? 3
+                                  : 1,
+          states, op.operands().size() > kFirstState + states};
 }
 
 Terms run_cell(const Term& inputs, const Terms& states, const std::optional<Term>& lengths, bool reverse,
@@ -86,9 +89,9 @@ void add_recurrent_ops(Dialect& dialect) {
   // a bias for each, the states [batch, width], and perhaps lengths[batch]. Gives each step's output, and the last
   // states. An LSTM's gates are input, forget, candidate, output. A GRU's are reset, update, candidate, and it resets
   // after the weights and their bias.
-  dialect.ops.push_back({.name = "tensor.recurrent",
+  dialect.ops.push_back({.name = kRecurrentOp,
                          .operands = {kFirstState + 1, kFirstState + 3},
-                         .attrs = {{"cell", Kind::String}, {"reverse", false}},
+                         .attrs = {kCellAttr, {kReverseAttr, false}},
                          .infer = infer_recurrent,
                          .expand = expand_recurrent,
                          .is_sensitive = always});

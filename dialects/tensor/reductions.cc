@@ -1,54 +1,56 @@
 // Reductions, and the normalisations that are made of them.
 
 #include "dialects/tensor/definitions.h"
+#include "dialects/tensor/ops.h"
 
 namespace pirogue::tensor {
 namespace {
 
 void infer_reduce(Inference& c) {
-  check_choice(c, "kind", {"sum", "mean", "prod", "min", "max"});
+  check_kind(c, {Reduction::Sum, Reduction::Mean, Reduction::Prod, Reduction::Min, Reduction::Max});
   const Type& x = c.tensor(0);
   if (!x.has_rank()) return c.add_result(x);
-  const Ints& axes = c.attr("axes").as_ints();
+  const Ints& axes = c.attr(kAxesAttr);
   Dims dims = x.dims();
   for (const int64_t axis : axes.empty() ? iota(0, x.rank()) : distinct_axes(x, axes)) dims[axis] = 1;
   c.add_result(x.with_dims(std::move(dims)));
 }
 
 Values reduce_gradient(const Backward& g) {
-  const std::string& kind = g.attr("kind").as_string();
-  const Ints& axes = g.attr("axes").as_ints();
+  const Reduction kind = g.attr(kKindAttr);
+  const Ints& axes = g.attr(kAxesAttr);
   const Term x = g.x().widened(), dy = g.dy().widened();
-  if (kind == "sum") return {g.dy().broadcast({g.x().shape()})};
-  if (kind == "mean") return {g.dy().like(dy / dy.like(count_of(g.x(), axes))).broadcast({g.x().shape()})};
-  if (kind == "prod") {
+  if (kind == Reduction::Sum) return {g.dy().broadcast({g.x().shape()})};
+  if (kind == Reduction::Mean) return {g.dy().like(dy / dy.like(count_of(g.x(), axes))).broadcast({g.x().shape()})};
+  if (kind == Reduction::Prod) {
     const Factors factors(x);
-    return {g.dy().like(dy * factors.others(factors.nonzero.reduce("prod", axes), factors.zeros.reduce("sum", axes)))};
+    return {g.dy().like(dy * factors.others(factors.nonzero.reduce(Reduction::Prod, axes),
+                                            factors.zeros.reduce(Reduction::Sum, axes)))};
   }
   // Equal extremes share alike.
   const Term is_extreme = x.like(g.x() == g.y());
-  return {g.dy().like(is_extreme * (dy / is_extreme.reduce("sum", axes)))};
+  return {g.dy().like(is_extreme * (dy / is_extreme.reduce(Reduction::Sum, axes)))};
 }
 
 /// A sum or a product may leave the range of its terms.
 bool is_total(const Operation& op) {
-  return op.attr("kind").as_string() == "sum" || op.attr("kind").as_string() == "prod";
+  return op.attr(kKindAttr) == Reduction::Sum || op.attr(kKindAttr) == Reduction::Prod;
 }
 
 void infer_arg_reduce(Inference& c) {
-  check_choice(c, "kind", {"min", "max"});
+  check_kind(c, {Reduction::Min, Reduction::Max});
   const Type& x = c.tensor(0);
   if (!x.has_rank()) return c.add_result(Type::unranked(DType::I64));
   Dims dims = x.dims();
-  Dim& size = dims[x.axis(c.attr("axis").as_int())];
-  if (size == 0) fail("axis {} of {} is empty", c.attr("axis"), x);
+  Dim& size = dims[x.axis(c.attr(kAxisAttr))];
+  if (size == 0) fail("axis {} of {} is empty", c.attr(kAxisAttr), x);
   size = 1;
   c.add_result(Type::tensor(DType::I64, std::move(dims)));
 }
 
 void infer_softmax(Inference& c) {
   const Type& x = float_tensor(c, 0);
-  if (x.has_rank()) x.axis(c.attr("axis").as_int());
+  if (x.has_rank()) x.axis(c.attr(kAxisAttr));
   c.add_result(x);
 }
 
@@ -57,15 +59,15 @@ Value* widened(Builder& b, Value* x) { return is_half(x->dtype()) ? cast(b, x, D
 
 Values expand_softmax(Builder& b, const Operation& op) {
   Value* x = widened(b, op.operand(0));
-  const Ints axes = {op.attr("axis").as_int()};
+  const Ints axes = {op.attr(kAxisAttr)};
   Value* powers =
-      b("tensor.exp", {b("tensor.sub", {x, reduce(b, "max", x, axes)})});  // shifted so that exp cannot overflow
-  return {cast(b, b("tensor.div", {powers, reduce(b, "sum", powers, axes)}), op.result()->dtype())};
+      b(kExpOp, {b(kSubOp, {x, reduce(b, Reduction::Max, x, axes)})});  // shifted so that exp cannot overflow
+  return {cast(b, b(kDivOp, {powers, reduce(b, Reduction::Sum, powers, axes)}), op.result()->dtype())};
 }
 
 Values softmax_gradient(const Backward& g) {
   const Term y = g.y().widened(), dy = g.dy().widened();
-  return {g.dy().like(y * (dy - (dy * y).reduce("sum", {g.attr("axis").as_int()})))};
+  return {g.dy().like(y * (dy - (dy * y).reduce(Reduction::Sum, {g.attr(kAxisAttr)})))};
 }
 
 void infer_layer_norm(Inference& c) {
@@ -82,19 +84,18 @@ void infer_layer_norm(Inference& c) {
 
 Values expand_layer_norm(Builder& b, const Operation& op) {
   Value* x = widened(b, op.operand(0));
-  Value* centred = b("tensor.sub", {x, reduce(b, "mean", x, {-1})});
-  Value* variance = reduce(b, "mean", b("tensor.mul", {centred, centred}), {-1});
-  Value* deviation =
-      b("tensor.sqrt", {b("tensor.add", {variance, scalar(b, x->dtype(), op.attr("epsilon").as_float())})});
-  Value* scaled = b("tensor.mul", {b("tensor.div", {centred, deviation}), op.operand(1)});
-  return {cast(b, b("tensor.add", {scaled, op.operand(2)}), op.result()->dtype())};
+  Value* centred = b(kSubOp, {x, reduce(b, Reduction::Mean, x, {-1})});
+  Value* variance = reduce(b, Reduction::Mean, b(kMulOp, {centred, centred}), {-1});
+  Value* deviation = b(kSqrtOp, {b(kAddOp, {variance, scalar(b, x->dtype(), op.attr(kEpsilonAttr))})});
+  Value* scaled = b(kMulOp, {b(kDivOp, {centred, deviation}), op.operand(1)});
+  return {cast(b, b(kAddOp, {scaled, op.operand(2)}), op.result()->dtype())};
 }
 
 Values layer_norm_gradient(const Backward& g) {
-  const Normalized normalized(g.x().widened(), {-1}, g.attr("epsilon").as_float());
+  const Normalized normalized(g.x().widened(), {-1}, g.attr(kEpsilonAttr));
   const Term dy = g.dy().widened(), width = g.x().size(-1);
   const auto over_rows = [&](const Term& each) {
-    return each.reshape({counts_around(g.x(), -1).first, width}).reduce("sum", {0}).flatten();
+    return each.reshape({counts_around(g.x(), -1).first, width}).reduce(Reduction::Sum, {0}).flatten();
   };
   return {g.dy().like(normalized.gradient(dy * g.x(1))), over_rows(dy * normalized.result), over_rows(dy)};
 }
@@ -104,32 +105,32 @@ Values layer_norm_gradient(const Backward& g) {
 void add_reduction_ops(Dialect& dialect) {
   // Reduced axes stay, with size 1. No axes means all. On bools, min is "all" and max is "any". The max of
   // nothing is the lowest value of its type, and the min the highest.
-  dialect.ops.push_back({.name = "tensor.reduce",
+  dialect.ops.push_back({.name = kReduceOp,
                          .operands = 1,
-                         .attrs = {{"kind", Kind::String}, {"axes", Ints{}}},
+                         .attrs = {kKindAttr, {kAxesAttr, Ints{}}},
                          .traits = Trait::AlongAxes | Trait::Reduces,
                          .infer = infer_reduce,
                          .simplify = drop_if_shape_kept,
                          .gradient = gradient_by<reduce_gradient>,
                          .is_sensitive = is_total});
   // The first place of the extreme.
-  dialect.ops.push_back({.name = "tensor.arg_reduce",
+  dialect.ops.push_back({.name = kArgReduceOp,
                          .operands = 1,
-                         .attrs = {{"kind", Kind::String}, {"axis", Kind::Int}},
+                         .attrs = {kKindAttr, kAxisAttr},
                          .traits = Trait::AlongAxes,
                          .infer = infer_arg_reduce});
-  dialect.ops.push_back({.name = "tensor.softmax",
+  dialect.ops.push_back({.name = kSoftmaxOp,
                          .operands = 1,
-                         .attrs = {{"axis", -1}},
+                         .attrs = {{kAxisAttr, -1}},
                          .traits = Trait::AlongAxes,
                          .infer = infer_softmax,
                          .expand = expand_softmax,
                          .gradient = gradient_by<softmax_gradient>,
                          .is_sensitive = always});
   // x, scale, bias; over the last axis.
-  dialect.ops.push_back({.name = "tensor.layer_norm",
+  dialect.ops.push_back({.name = kLayerNormOp,
                          .operands = 3,
-                         .attrs = {{"epsilon", 1e-5}},
+                         .attrs = {{kEpsilonAttr, 1e-5}},
                          .infer = infer_layer_norm,
                          .expand = expand_layer_norm,
                          .gradient = gradient_by<layer_norm_gradient>,

@@ -1,8 +1,10 @@
 // Ops that read a tensor between its elements.
 
+#include "dialects/expr/ops.h"
 #include "dialects/expr/scalar.h"
 #include "dialects/expr/statements.h"
 #include "dialects/tensor/operand_checks.h"
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/plain_forms.h"
 #include "pir/element_reader.h"
 
@@ -14,7 +16,7 @@ constexpr int64_t kMaxBins = 1 << 16;
 
 void infer_resize(Inference& c) {
   const Type& x = c.tensor(0);
-  const Ints& axes = c.attr("axes").as_ints();
+  const Ints& axes = c.attr(kAxesAttr);
   const Dims wanted = exactly_sizes(c, 1, axes.size());
   if (c.operand_count() == 3 && !compatible(c.tensor(2), Type::tensor(DType::F32, {std::ssize(axes)}))) {
     fail("the scales must be f32[{}], found {}", axes.size(), c.tensor(2));
@@ -32,8 +34,8 @@ void infer_resize(Inference& c) {
 Value* resized_element(ElementReader& at, const Operation& op, const Place& place) {
   using expr::Scalar;
   const Value* x = op.operand(0);
-  const Ints axes = distinct_axes(x->type(), op.attr("axes").as_ints());
-  const bool aligns_corners = op.attr("align_corners").as_bool();
+  const Ints axes = distinct_axes(x->type(), op.attr(kAxesAttr));
+  const bool aligns_corners = op.attr(kAlignCornersAttr);
   const auto real = [&](Value* integer) { return Scalar(at.builder(), integer).cast(DType::F32); };
   // Scales do not count where no size changes.
   Scalar is_same(at.builder(), expr::constant(at.builder(), Tensor::of_ints(DType::Bool, {}, {1})));
@@ -48,7 +50,7 @@ Value* resized_element(ElementReader& at, const Operation& op, const Place& plac
     const Scalar step = aligns_corners ? real((from - 1).value()) / real((Scalar(at.builder(), size) - 1).value())
                         : scale > 0    ? Scalar(1 / scale)
                                        : real(from.value()) / real(size);
-    const Scalar point = real(index) * step, below = Scalar::apply("floor", {point});
+    const Scalar point = real(index) * step, below = Scalar::apply(expr::kFloorOp, {point});
     const Scalar nearest = aligns_corners ? below + (point - below >= 0.5).cast(DType::F32) : below;
     index = select(is_same, {at.builder(), index}, clamp(nearest.cast(DType::I64), 0, from - 1)).value();
     size = from.value();
@@ -59,18 +61,19 @@ Value* resized_element(ElementReader& at, const Operation& op, const Place& plac
 Values resize_gradient(const Backward& g) { return {sum_at(g.dy(), g.applied_to(flat_places(g.x())), g.x())}; }
 
 void infer_interpolate(Inference& c) {
-  check_choice(c, "kind", {"linear", "cubic"});
-  check_choice(c, "align", {"starts", "centres", "corners"});
+  // These fail on an unknown spelling.
+  c.attr(kInterpolationAttr);
+  c.attr(kAlignAttr);
   float_tensor(c, 0);
   infer_resize(c);
 }
 
 // Each axis is resized by a matrix, which is what the op makes of the identity.
 Values interpolate_gradient(const Backward& g) {
-  const Ints& axes = g.attr("axes").as_ints();
-  const Term changes = g.x().integer(0).like(g.x().shape() != g.y().shape()).total("max");
+  const Ints& axes = g.attr(kAxesAttr);
+  const Term changes = g.x().integer(0).like(g.x().shape() != g.y().shape()).total(Reduction::Max);
   Attributes attributes = g.op().attrs();
-  attributes.push_back({"axes", Ints{0, 2}});
+  attributes.push_back({kAxesAttr, Ints{0, 2}});
   Term sums = g.dy().widened();
   for (int64_t i = 0; i < std::ssize(axes); ++i) {
     const Term from = g.x().size(axes[i]), to = g.y().size(axes[i]), places = sums.iota(from);
@@ -79,7 +82,7 @@ Values interpolate_gradient(const Backward& g) {
     if (g.op().operands().size() > 2) {
       operands.push_back(concat({g.x(2).slice(0, i, i + 1), g.x(2).constant({1}, {0})}));
     }
-    const Term weights = Term::build("interpolate", operands, attributes).at(0, 2), shape = sums.shape();
+    const Term weights = Term::build(kInterpolateOp, operands, attributes).at(0, 2), shape = sums.shape();
     const auto [outer, inner] = counts_around(sums, axes[i]);
     const bool is_last = axes[i] == -1 || (sums.type().has_rank() && axes[i] == sums.rank() - 1);
     sums = is_last ? matmul(sums, weights)
@@ -107,13 +110,13 @@ Values sample_gradient(const Backward& g) {
 }
 
 void infer_box_pool(Inference& c) {
-  check_choice(c, "kind", {"max", "mean"});
+  check_kind(c, {Reduction::Max, Reduction::Mean});
   const DType dtype = float_tensor(c, 0).dtype();
   const Dim any = Dim::unknown();
   const Dims x = dims_fitting(c, 0, dtype, Dims(4, any));
   const Dim count = dims_fitting(c, 1, dtype, {any, 4})[0];
   dims_fitting(c, 2, DType::I64, {count});
-  const Ints& bins = c.attr("bins").as_ints();
+  const Ints& bins = c.attr(kBinsAttr);
   if (bins.size() != 2 || std::min(bins[0], bins[1]) < 1 || std::max(bins[0], bins[1]) > kMaxBins) {
     fail("bins must be 2 values from 1 to {}, found {}", kMaxBins, bracketed(bins));
   }
@@ -122,7 +125,7 @@ void infer_box_pool(Inference& c) {
 
 // The boxes count as constants.
 Values box_pool_gradient(const Backward& g) {
-  return {g.x().apply("box_pool_gradient", {g.x(1), g.x(2), g.dy()}, g.op().attrs())};
+  return {g.x().apply(kBoxPoolGradientOp, {g.x(1), g.x(2), g.dy()}, g.op().attrs())};
 }
 
 void infer_box_pool_gradient(Inference& c) {
@@ -159,10 +162,10 @@ float resize_step(int64_t from, int64_t to, float scale, bool aligns_corners) {
 void add_sampling_ops(Dialect& dialect) {
   // To the given sizes, by nearest neighbour. Place i reads floor(i / scale), where a scale that is absent or
   // not positive is new size / old size; with `align_corners` it reads round(i * (old - 1) / (new - 1)).
-  dialect.ops.push_back({.name = "tensor.resize",
+  dialect.ops.push_back({.name = kResizeOp,
                          .operands = {2, 3},
                          .size_operands = {1, 2},
-                         .attrs = {{"axes", Kind::Ints}, {"align_corners", false}},
+                         .attrs = {kAxesAttr, {kAlignCornersAttr, false}},
                          .traits = Trait::AlongAxes | Trait::Repeats,
                          .infer = infer_resize,
                          .gradient = gradient_by<resize_gradient>,
@@ -170,16 +173,18 @@ void add_sampling_ops(Dialect& dialect) {
   // x, sizes, and perhaps scales, as for `tensor.resize`. With step = 1 / scale, place i reads at i * step when `align`
   // is "starts", at (i + 1/2) * step - 1/2 for "centres", and at i * (old - 1) / (new - 1) for "corners". With
   // `single_has_no_step`, a new size of 1 has step 0. The edges repeat outwards. The cubic is Keys's, with a = -3/4.
-  dialect.ops.push_back(
-      {.name = "tensor.interpolate",
-       .operands = {2, 3},
-       .size_operands = {1, 2},
-       .attrs = {{"axes", Kind::Ints}, {"kind", "linear"}, {"align", "centres"}, {"single_has_no_step", false}},
-       .traits = Trait::AlongAxes,
-       .infer = infer_interpolate,
-       .gradient = gradient_by<interpolate_gradient>});
+  dialect.ops.push_back({.name = kInterpolateOp,
+                         .operands = {2, 3},
+                         .size_operands = {1, 2},
+                         .attrs = {kAxesAttr,
+                                   {kInterpolationAttr, Interpolation::Linear},
+                                   {kAlignAttr, Alignment::Centres},
+                                   {kSingleHasNoStepAttr, false}},
+                         .traits = Trait::AlongAxes,
+                         .infer = infer_interpolate,
+                         .gradient = gradient_by<interpolate_gradient>});
   // x[n axes..., channels], points[..., n]: the channels at each point, linear along each axis. Outside x are zeros.
-  dialect.ops.push_back({.name = "tensor.sample",
+  dialect.ops.push_back({.name = kSampleOp,
                          .operands = 2,
                          .infer = infer_sample,
                          .gradient = gradient_by<sample_gradient>,
@@ -187,15 +192,15 @@ void add_sampling_ops(Dialect& dialect) {
   // x[image, height, width, channels], boxes[box, (left, top, width, height)], images[box]: cuts each box into `bins`.
   // "max" is over the pixels that a bin touches. "mean" is over a grid of bilinear samples, `samples` on a side or
   // else one to a pixel, for which the edges reach one pixel outwards. A bin with nothing in it gives 0.
-  const std::vector<AttrDef> binning = {{"kind", Kind::String}, {"bins", Kind::Ints}, {"samples", 0}};
-  dialect.ops.push_back({.name = "tensor.box_pool",
+  const std::vector<AttrDef> binning = {kKindAttr, kBinsAttr, {kSamplesAttr, 0}};
+  dialect.ops.push_back({.name = kBoxPoolOp,
                          .operands = 3,
                          .attrs = binning,
                          .infer = infer_box_pool,
                          .gradient = gradient_by<box_pool_gradient>,
                          .is_sensitive = always});
   // The same three, and the gradient of their pooling. Gives that of x.
-  dialect.ops.push_back({.name = "tensor.box_pool_gradient",
+  dialect.ops.push_back({.name = kBoxPoolGradientOp,
                          .operands = 4,
                          .attrs = binning,
                          .infer = infer_box_pool_gradient,

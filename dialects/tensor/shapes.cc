@@ -4,12 +4,13 @@
 #include <map>
 
 #include "dialects/tensor/definitions.h"
+#include "dialects/tensor/ops.h"
 
 namespace pirogue::tensor {
 namespace {
 
 void infer_constant(Inference& c) {
-  const Facts facts = facts_of(c.attr("value").as_tensor());
+  const Facts facts = facts_of(c.attr(kValueAttr));
   c.add_result(facts.type, facts.elements);
 }
 
@@ -28,7 +29,7 @@ void infer_sizes(Inference& c) {
       if (const auto symbol = stated[axis].symbol_name()) bound.emplace(*symbol, c.tensor(i).dim(axis));
     }
   }
-  Dims elements = c.attr("values").as_dims();
+  Dims elements = c.attr(kValuesAttr);
   for (Dim& element : elements) {
     if (element.is_unknown()) fail("a value is unknown");
     element = element.substitute([&](const std::string& symbol) {
@@ -36,8 +37,8 @@ void infer_sizes(Inference& c) {
       return bound.at(symbol);
     });
   }
-  const DType dtype = c.attr("dtype").as_dtype();
-  const bool is_scalar = c.attr("scalar").as_bool();
+  const DType dtype = c.attr(kDtypeAttr);
+  const bool is_scalar = c.attr(kScalarAttr);
   if ((dtype != DType::I32 && dtype != DType::I64) || std::ssize(elements) > kMaxTrackedElements ||
       (is_scalar && elements.size() != 1)) {
     fail("cannot give {} values as {} {}", elements.size(), is_scalar ? "one" : "a list of", dtype);
@@ -51,28 +52,26 @@ void infer_check(Inference& c) {
 }
 
 bool simplify_check(Rewriter& b, Operation& op) {
-  const Tensor* holds = op.operand(1)->constant();
+  const Weight* holds = op.operand(1)->constant();
   return holds && std::ranges::count(holds->ints(), 0) == 0 && b.replace(op.operand(0));
 }
 
 }  // namespace
 
 void add_shape_ops(Dialect& dialect) {
-  dialect.ops.push_back({.name = "tensor.constant",
-                         .attrs = {{"value", Kind::Tensor}},
-                         .traits = Trait::Constant,
-                         .infer = infer_constant});
-  dialect.ops.push_back({.name = "tensor.shape", .operands = 1, .traits = Trait::Measures, .infer = infer_shape});
+  dialect.ops.push_back(
+      {.name = kConstantOp, .attrs = {kValueAttr}, .traits = Trait::Constant, .infer = infer_constant});
+  dialect.ops.push_back({.name = kShapeOp, .operands = 1, .traits = Trait::Measures, .infer = infer_shape});
   // Symbolic sizes as a tensor.
-  dialect.ops.push_back({.name = "tensor.sizes",
+  dialect.ops.push_back({.name = kSizesOp,
                          .operands = {0, Arity::kAny},
-                         .attrs = {{"values", Kind::Dims}, {"dtype", DType::I64}, {"scalar", false}},
+                         .attrs = {kValuesAttr, {kDtypeAttr, DType::I64}, {kScalarAttr, false}},
                          .traits = Trait::Measures,
                          .infer = infer_sizes});
   // Gives operand 0, or fails with `message` unless all of operand 1 is true.
-  dialect.ops.push_back({.name = "tensor.check",
+  dialect.ops.push_back({.name = kCheckOp,
                          .operands = 2,
-                         .attrs = {{"message", Kind::String}},
+                         .attrs = {kMessageAttr},
                          .infer = infer_check,
                          .simplify = simplify_check,
                          .gradient = [](Builder&, const Operation&, const Values& gradients) { return gradients; }});

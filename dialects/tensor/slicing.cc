@@ -4,6 +4,7 @@
 
 #include "dialects/expr/scalar.h"
 #include "dialects/tensor/definitions.h"
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/plain_forms.h"
 #include "dialects/tensor/slice_range.h"
 #include "pir/element_reader.h"
@@ -24,10 +25,10 @@ Dim place_of(const Dim& bound, const Dim& size, int64_t lowest) {
 }
 
 const Ints& checked_steps(const Inference& c) {
-  const Ints& steps = c.attr("steps").as_ints();
+  const Ints& steps = c.attr(kStepsAttr);
   const auto is_bad = [](int64_t step) { return step == 0 || step < -kFarEnd || step > kFarEnd; };
-  if (steps.size() != c.attr("axes").as_ints().size() || std::ranges::any_of(steps, is_bad)) {
-    fail("the steps {} do not fit the axes {}", bracketed(steps), c.attr("axes"));
+  if (steps.size() != c.attr(kAxesAttr).size() || std::ranges::any_of(steps, is_bad)) {
+    fail("the steps {} do not fit the axes {}", bracketed(steps), bracketed(c.attr(kAxesAttr)));
   }
   return steps;
 }
@@ -37,7 +38,7 @@ void infer_slice(Inference& c) {
   const Ints& steps = checked_steps(c);
   const Dims starts = exactly_sizes(c, 1, steps.size()), ends = exactly_sizes(c, 2, steps.size());
   if (!x.has_rank()) return c.add_result(x);
-  const Ints axes = distinct_axes(x, c.attr("axes").as_ints());
+  const Ints axes = distinct_axes(x, c.attr(kAxesAttr));
   Dims dims = x.dims();
   std::optional<Dims> elements;
   for (size_t i = 0; i < axes.size(); ++i) {
@@ -52,13 +53,12 @@ void infer_slice(Inference& c) {
 }
 
 bool simplify_slice(Rewriter& b, Operation& op) {
-  return std::ranges::all_of(op.attr("steps").as_ints(), [](int64_t step) { return step > 0; }) &&
-         drop_if_shape_kept(b, op);
+  return std::ranges::all_of(op.attr(kStepsAttr), [](int64_t step) { return step > 0; }) && drop_if_shape_kept(b, op);
 }
 
 Value* sliced_element(ElementReader& at, const Operation& op, const Place& place) {
   const Value* x = op.operand(0);
-  const Ints axes = distinct_axes(x->type(), op.attr("axes").as_ints()), steps = op.attr("steps").as_ints();
+  const Ints axes = distinct_axes(x->type(), op.attr(kAxesAttr)), steps = op.attr(kStepsAttr);
   Place source = place;
   for (size_t i = 0; i < axes.size(); ++i) {
     const auto first = [&op, i, axis = axes[i], step = steps[i]](const KnownFacts& facts) {
@@ -74,7 +74,7 @@ Value* sliced_element(ElementReader& at, const Operation& op, const Place& place
 
 // Bounds that move with a loop's counter mostly keep their distance.
 void slice_shape_key(const Operation& op, std::span<const int64_t> shape, Ints& sizes) {
-  const Ints &axes = op.attr("axes").as_ints(), &steps = op.attr("steps").as_ints();
+  const Ints &axes = op.attr(kAxesAttr), &steps = op.attr(kStepsAttr);
   const int64_t rank = std::ssize(shape);
   if (sizes.size() != 2 * axes.size() ||
       std::ranges::any_of(axes, [&](int64_t axis) { return axis < -rank || axis >= rank; })) {
@@ -87,7 +87,7 @@ void slice_shape_key(const Operation& op, std::span<const int64_t> shape, Ints& 
 }
 
 Values slice_gradient(const Backward& g) {
-  return {zeros_like(g.x()).apply("update_slice", {g.dy(), g.x(1), g.x(2)}, g.op().attrs())};
+  return {zeros_like(g.x()).apply(kUpdateSliceOp, {g.dy(), g.x(1), g.x(2)}, g.op().attrs())};
 }
 
 void infer_update_slice(Inference& c) {
@@ -95,8 +95,8 @@ void infer_update_slice(Inference& c) {
   const size_t count = checked_steps(c).size();
   exactly_sizes(c, 2, count);
   exactly_sizes(c, 3, count);
-  const Ints& axes = c.attr("axes").as_ints();
-  for (const int64_t axis : c.attr("indexed").as_ints()) {
+  const Ints& axes = c.attr(kAxesAttr);
+  for (const int64_t axis : c.attr(kIndexedAttr)) {
     if (std::ranges::count(axes, axis) == 0) fail("the indexed axis {} is not among {}", axis, bracketed(axes));
   }
   if (c.tensor(0).has_rank()) distinct_axes(c.tensor(0), axes);
@@ -106,20 +106,20 @@ void infer_update_slice(Inference& c) {
 Values update_slice_gradient(const Backward& g) {
   // The part is read first, so that it can be cleared in place.
   const Term of_value = sum_to(updated_part(g.op(), g.dy()), g.x(1));
-  return {g.dy().apply("update_slice", {g.dy().like(0), g.x(2), g.x(3)}, g.op().attrs()), of_value};
+  return {g.dy().apply(kUpdateSliceOp, {g.dy().like(0), g.x(2), g.x(3)}, g.op().attrs()), of_value};
 }
 
 }  // namespace
 
 Term updated_part(const Operation& update, const Term& x) {
-  const Ints &axes = update.attr("axes").as_ints(), &indexed = update.attr("indexed").as_ints();
+  const Ints &axes = update.attr(kAxesAttr), &indexed = update.attr(kIndexedAttr);
   const Term starts = x.with(update.operand(2)).flatten(), ends = x.with(update.operand(3)).flatten();
   Term part = x;
   for (int64_t i = 0; i < std::ssize(axes); ++i) {
     const Term start = starts.slice(0, i, i + 1), end = ends.slice(0, i, i + 1);
-    const Attributes along = {{"axes", Ints{axes[i]}}, {"steps", Ints{update.attr("steps").as_ints()[i]}}};
+    const Attributes along = {{kAxesAttr, Ints{axes[i]}}, {kStepsAttr, Ints{update.attr(kStepsAttr)[i]}}};
     part = std::ranges::count(indexed, axes[i]) > 0 ? part.gather(start, axes[i])
-                                                    : part.apply("slice", {start, end}, along);
+                                                    : part.apply(kSliceOp, {start, end}, along);
   }
   return part.squeeze(indexed);
 }
@@ -132,10 +132,10 @@ SliceRange slice_range(const Dim& size, const Dim& start, const Dim& end, int64_
 
 void add_slicing_ops(Dialect& dialect) {
   // x, starts, ends.
-  dialect.ops.push_back({.name = "tensor.slice",
+  dialect.ops.push_back({.name = kSliceOp,
                          .operands = 3,
                          .size_operands = {1, 2},
-                         .attrs = {{"axes", Kind::Ints}, {"steps", Kind::Ints}},
+                         .attrs = {kAxesAttr, kStepsAttr},
                          .traits = Trait::AlongAxes,
                          .infer = infer_slice,
                          .simplify = simplify_slice,
@@ -143,9 +143,9 @@ void add_slicing_ops(Dialect& dialect) {
                          .element = sliced_element,
                          .shape_key = slice_shape_key});
   // x, value, starts, ends: x[starts:ends:steps] = value. An `indexed` axis is x[start], and the value lacks it.
-  dialect.ops.push_back({.name = "tensor.update_slice",
+  dialect.ops.push_back({.name = kUpdateSliceOp,
                          .operands = 4,
-                         .attrs = {{"axes", Kind::Ints}, {"steps", Kind::Ints}, {"indexed", Ints{}}},
+                         .attrs = {kAxesAttr, kStepsAttr, {kIndexedAttr, Ints{}}},
                          .traits = Trait::InPlace,
                          .infer = infer_update_slice,
                          .gradient = gradient_by<update_slice_gradient>});

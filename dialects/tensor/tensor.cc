@@ -2,11 +2,12 @@
 
 #include <algorithm>
 
+#include "dialects/tensor/ops.h"
 #include "support/text.h"
 
 namespace pirogue::tensor {
 
-Value* constant(Builder& b, Tensor value) { return b("tensor.constant", {}, {{"value", std::move(value)}}); }
+Value* constant(Builder& b, Weight value) { return b(kConstantOp, {}, {{kValueAttr, std::move(value)}}); }
 
 Value* scalar(Builder& b, DType dtype, double value) { return constant(b, Tensor::of_floats(dtype, {}, {value})); }
 
@@ -14,38 +15,40 @@ Value* sizes(Builder& b, const Ints& values) {
   return constant(b, Tensor::of_ints(DType::I64, {std::ssize(values)}, values));
 }
 
-Value* cast(Builder& b, Value* x, DType to) { return x->dtype() == to ? x : b("tensor.cast", {x}, {{"to", to}}); }
+Value* cast(Builder& b, Value* x, DType to) { return x->dtype() == to ? x : b(kCastOp, {x}, {{kToAttr, to}}); }
 
-Value* transpose(Builder& b, Value* x, const Ints& perm) { return b("tensor.transpose", {x}, {{"perm", perm}}); }
+Value* transpose(Builder& b, Value* x, const Ints& perm) { return b(kTransposeOp, {x}, {{kPermAttr, perm}}); }
 
 Value* squeeze(Builder& b, Value* x, const Ints& axes) {
-  return axes.empty() ? x : b("tensor.squeeze", {x}, {{"axes", axes}});
+  return axes.empty() ? x : b(kSqueezeOp, {x}, {{kAxesAttr, axes}});
 }
 
 Value* unsqueeze(Builder& b, Value* x, const Ints& axes) {
-  return axes.empty() ? x : b("tensor.unsqueeze", {x}, {{"axes", axes}});
+  return axes.empty() ? x : b(kUnsqueezeOp, {x}, {{kAxesAttr, axes}});
 }
 
-Value* reduce(Builder& b, std::string_view kind, Value* x, const Ints& axes) {
-  return b("tensor.reduce", {x}, {{"kind", kind}, {"axes", axes}});
+Value* reduce(Builder& b, Reduction kind, Value* x, const Ints& axes) {
+  return b(kReduceOp, {x}, {{kKindAttr, kind}, {kAxesAttr, axes}});
 }
 
-Value* sizes_of(Builder& b, Value* x, const Ints& axes) {
-  return b("tensor.gather", {b("tensor.shape", {x}), sizes(b, axes)});
+OpName combiner_of(Reduction kind) {
+  return kind == Reduction::Prod ? kMulOp : kind == Reduction::Min ? kMinOp : kind == Reduction::Max ? kMaxOp : kAddOp;
 }
+
+Value* sizes_of(Builder& b, Value* x, const Ints& axes) { return b(kGatherOp, {b(kShapeOp, {x}), sizes(b, axes)}); }
 
 Value* nonzero(Builder& b, Value* mask) {
-  return b("tensor.nonzero", {mask, b("tensor.flatten", {reduce(b, "sum", cast(b, mask, DType::I64), {})})});
+  return b(kNonzeroOp, {mask, b(kFlattenOp, {reduce(b, Reduction::Sum, cast(b, mask, DType::I64), {})})});
 }
 
 Value* checked(Builder& b, Value* x, Value* holds, std::string_view message) {
-  return b("tensor.check", {x, holds}, {{"message", message}});
+  return b(kCheckOp, {x, holds}, {{kMessageAttr, message}});
 }
 
 Value* along_axis(Builder& b, Value* x, int64_t axis, int64_t rank) { return unsqueeze(b, x, iota(1, rank - axis)); }
 
 std::optional<double> constant_number(const Value* x) {
-  const Tensor* tensor = x->constant();
+  const Weight* tensor = x->constant();
   return tensor && tensor->size() == 1 ? std::optional(tensor->floats()[0]) : std::nullopt;
 }
 

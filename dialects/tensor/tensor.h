@@ -1,5 +1,6 @@
 #pragma once
 
+#include "dialects/attributes.h"
 #include "pir/builder.h"
 #include "pir/context.h"
 
@@ -8,7 +9,7 @@ namespace pirogue::tensor {
 
 Dialect dialect();
 
-Value* constant(Builder& b, Tensor value);
+Value* constant(Builder& b, Weight value);
 /// A constant of rank 0.
 Value* scalar(Builder& b, DType dtype, double value);
 /// A constant list of i64.
@@ -19,7 +20,9 @@ Value* transpose(Builder& b, Value* x, const Ints& perm);
 Value* squeeze(Builder& b, Value* x, const Ints& axes);
 Value* unsqueeze(Builder& b, Value* x, const Ints& axes);
 /// Keeps the reduced axes, with size 1. No axes means all of them.
-Value* reduce(Builder& b, std::string_view kind, Value* x, const Ints& axes);
+Value* reduce(Builder& b, Reduction kind, Value* x, const Ints& axes);
+/// The element-wise op that combines two elements of a sum, product, minimum or maximum.
+OpName combiner_of(Reduction kind);
 /// The sizes of `x` on `axes`, as a list of i64.
 Value* sizes_of(Builder& b, Value* x, const Ints& axes);
 /// The coordinates of the true elements of `mask`, one to a row.

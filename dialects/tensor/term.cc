@@ -2,16 +2,19 @@
 
 #include <algorithm>
 
+#include "dialects/cf/ops.h"
+#include "dialects/tensor/ops.h"
+
 namespace pirogue::tensor {
 
 Term Term::build(std::string_view name, const Terms& operands, const Attributes& attributes) {
   const auto last = std::find_if_not(operands.rbegin(), operands.rend(), std::mem_fn(&Term::is_number));
-  if (last == operands.rend()) fail("tensor.{} needs an operand that is not a plain number", name);
+  if (last == operands.rend()) fail("{} needs an operand that is not a plain number", name);
   const Term& model = *last;
   Builder& b = model.builder();
   Values values;
   for (const Term& operand : operands) values.push_back(operand.value_in(b, model.dtype()));
-  return {b, b("tensor." + std::string(name), values, attributes)};
+  return {b, b(name.find('.') == name.npos ? "tensor." + std::string(name) : std::string(name), values, attributes)};
 }
 
 Term Term::apply(std::string_view name, Terms others, const Attributes& attributes) const {
@@ -25,7 +28,9 @@ Term Term::constant(const Shape& shape, const Floats& elements) const {
   return {*builder_, tensor::constant(*builder_, Tensor::of_floats(dtype(), shape, elements))};
 }
 
-Term Term::size(int64_t axis) const { return build("gather", {shape(), type().has_rank() ? type().axis(axis) : axis}); }
+Term Term::size(int64_t axis) const {
+  return build(kGatherOp, {shape(), type().has_rank() ? type().axis(axis) : axis});
+}
 
 Terms Term::sizes(int64_t first) const {
   Terms all;
@@ -51,7 +56,7 @@ Term Term::with_rank(int64_t rank) const {
 }
 
 Term Term::flatten(int64_t first, int64_t last) const {
-  return build("flatten", {*this}, {{"first", first}, {"last", last}});
+  return build(kFlattenOp, {*this}, {{kFirstAttr, first}, {kLastAttr, last}});
 }
 
 Term Term::move_axis(int64_t from, int64_t to) const {
@@ -62,38 +67,39 @@ Term Term::move_axis(int64_t from, int64_t to) const {
 }
 
 Term Term::slice(int64_t axis, const Term& start, const Term& end) const {
-  return build("slice", {*this, list({start}), list({end})}, {{"axes", Ints{axis}}, {"steps", Ints{1}}});
+  return build(kSliceOp, {*this, list({start}), list({end})}, {{kAxesAttr, Ints{axis}}, {kStepsAttr, Ints{1}}});
 }
 
 Term Term::from(int64_t axis, const Term& start) const { return slice(axis, start, size(axis)); }
 
 Terms Term::split(int64_t axis, int64_t count) const {
-  return terms_of(*builder_, builder_->create("tensor.split", {value_}, {{"axis", axis}, {"count", count}}).results());
+  return terms_of(*builder_, builder_->create(kSplitOp, {value_}, {{kAxisAttr, axis}, {kCountAttr, count}}).results());
 }
 
 Term Term::take(const Term& indices, int64_t axis) const {
   const Term places(*builder_, indices.value_in(*builder_, DType::I64));
-  return build("gather", {*this, places}, {{"axis", axis}, {"negative_wraps", false}});
+  return build(kGatherOp, {*this, places}, {{kAxisAttr, axis}, {kNegativeWrapsAttr, false}});
 }
 
 Term Term::take_in_rows(const Term& indices) const {
   return flatten().take(indices + (places(0) * size(1)).unsqueeze({1}));
 }
 
-Term Term::scatter(std::string_view kind, const Term& indices, const Term& updates, int64_t axis) const {
-  return build("scatter", {*this, indices, like(updates)}, {{"kind", kind}, {"axis", axis}, {"negative_wraps", false}});
+Term Term::scatter(Reduction kind, const Term& indices, const Term& updates, int64_t axis) const {
+  return build(kScatterOp, {*this, indices, like(updates)},
+               {{kKindAttr, kind}, {kAxisAttr, axis}, {kNegativeWrapsAttr, false}});
 }
 
 Term Term::with_row(const Term& index, const Term& row) const {
   const Term place = list({index});
-  return build("update_slice", {*this, row, place, place},
-               {{"axes", Ints{0}}, {"steps", Ints{1}}, {"indexed", Ints{0}}});
+  return build(kUpdateSliceOp, {*this, row, place, place},
+               {{kAxesAttr, Ints{0}}, {kStepsAttr, Ints{1}}, {kIndexedAttr, Ints{0}}});
 }
 
-Term Term::largest() const { return list({0, *this}).total("max"); }
+Term Term::largest() const { return list({0, *this}).total(Reduction::Max); }
 
 Term Term::order(const Term& count, bool descending) const {
-  const Operation& top = builder_->create("tensor.top_k", {value_, list({count}).value_}, {{"largest", descending}});
+  const Operation& top = builder_->create(kTopKOp, {value_, list({count}).value_}, {{kLargestAttr, descending}});
   return {*builder_, top.results()[1]};
 }
 
@@ -102,7 +108,7 @@ Term Term::checked(const Term& holds, std::string_view message) const {
 }
 
 Term operator/(const Term& a, const Term& b) {
-  return Term::build(is_float((a.is_number() ? b : a).dtype()) ? "div" : "floor_div", {a, b});
+  return Term::build(is_float((a.is_number() ? b : a).dtype()) ? kDivOp : kFloorDivOp, {a, b});
 }
 
 Term round(const Term& x) {
@@ -111,12 +117,12 @@ Term round(const Term& x) {
 }
 
 Term matmul(const Term& a, const Term& b, bool transpose_right) {
-  return Term::build("matmul", {a, b}, {{"transpose_right", transpose_right}});
+  return Term::build(kMatmulOp, {a, b}, {{kTransposeRightAttr, transpose_right}});
 }
 
 Term concat(const Terms& parts, int64_t axis) {
   if (parts.empty()) fail("there is nothing to join");
-  return parts.size() == 1 ? parts[0] : Term::build("concat", parts, {{"axis", axis}});
+  return parts.size() == 1 ? parts[0] : Term::build(kConcatOp, parts, {{kAxisAttr, axis}});
 }
 
 Terms terms_of(Builder& b, const Values& values) {
@@ -129,7 +135,7 @@ Terms repeat(const Term& count, const Terms& state, const std::function<Terms(co
   Builder& b = count.builder();
   Terms operands = {count > 0, count.like(0)};
   operands.insert(operands.end(), state.begin(), state.end());
-  Operation& loop = b.start("cf.while", values_of(operands));
+  Operation& loop = b.start(cf::kWhileOp, values_of(operands));
   {
     const Entered entered(b, loop.region());
     const Term step(b, loop.region().add_argument(count.type()));
@@ -141,7 +147,7 @@ Terms repeat(const Term& count, const Terms& state, const std::function<Terms(co
     }
     const Term next = step + 1;
     after.insert(after.begin(), {next < count, next});
-    b.create("cf.yield", values_of(after));
+    b.create(cf::kYieldOp, values_of(after));
   }
   const Terms results = terms_of(b, Builder::finish(loop).results());
   return {results.begin() + 1, results.end()};

@@ -3,6 +3,7 @@
 #include <concepts>
 #include <functional>
 
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/tensor.h"
 
 namespace pirogue::tensor {
@@ -32,7 +33,8 @@ class Term {
   DType dtype() const { return value_->dtype(); }
   int64_t rank() const { return type().rank(); }
 
-  /// Builds `tensor.<name>`. At least one operand is not a plain number; the last such gives the numbers' dtype.
+  /// Builds an op, named in full or as `add` for `tensor.add`. At least one operand is not a plain number; the last
+  /// such gives the numbers' dtype.
   static Term build(std::string_view name, const Terms& operands, const Attributes& attributes = {});
   /// The same, with this term as the first operand.
   Term apply(std::string_view name, Terms others = {}, const Attributes& attributes = {}) const;
@@ -55,14 +57,14 @@ class Term {
   Term size(int64_t axis) const;
   /// The sizes from axis `first` on.
   Terms sizes(int64_t first = 0) const;
-  Term shape() const { return build("shape", {*this}); }
+  Term shape() const { return build(kShapeOp, {*this}); }
   /// The list of the sizes from axis `first` up to `last`.
   Term shape(int64_t first, int64_t last) const { return with(sizes_of(*builder_, value_, tensor::iota(first, last))); }
   Term count() const { return flatten().size(0); }
   /// Sizes and lists of sizes, joined into one list.
   Term list(const Terms& sizes) const;
   /// 0, 1, ... up to but not including `count`.
-  Term iota(const Term& count) const { return build("iota", {list({count})}); }
+  Term iota(const Term& count) const { return build(kIotaOp, {list({count})}); }
   /// The places along an axis.
   Term places(int64_t axis) const { return iota(size(axis)); }
   /// `number` in this tensor's dtype, repeated over a shape.
@@ -70,8 +72,8 @@ class Term {
 
   /// Fails, now or when it runs, unless the tensor has that rank.
   Term with_rank(int64_t rank) const;
-  Term reshape(const Terms& sizes) const { return build("reshape", {*this, list(sizes)}); }
-  Term broadcast(const Terms& sizes) const { return build("broadcast", {*this, list(sizes)}); }
+  Term reshape(const Terms& sizes) const { return build(kReshapeOp, {*this, list(sizes)}); }
+  Term broadcast(const Terms& sizes) const { return build(kBroadcastOp, {*this, list(sizes)}); }
   Term flatten(int64_t first = 0, int64_t last = -1) const;
   Term squeeze(const Ints& axes) const { return with(tensor::squeeze(*builder_, value_, axes)); }
   Term unsqueeze(const Ints& axes) const { return with(tensor::unsqueeze(*builder_, value_, axes)); }
@@ -82,22 +84,26 @@ class Term {
   Term from(int64_t axis, const Term& start) const;
   Terms split(int64_t axis, int64_t count) const;
   /// NumPy's take.
-  Term gather(const Term& indices, int64_t axis = 0) const { return apply("gather", {indices}, {{"axis", axis}}); }
+  Term gather(const Term& indices, int64_t axis = 0) const { return apply(kGatherOp, {indices}, {{kAxisAttr, axis}}); }
   Term at(int64_t index, int64_t axis = 0) const { return gather(integer(index), axis); }
   /// A gather in which a negative index is an error.
   Term take(const Term& indices, int64_t axis = 0) const;
   /// For matrices: result[i, j] = this[i, indices[i, j]]. The caller keeps the indices within a row.
   Term take_in_rows(const Term& indices) const;
-  Term scatter(std::string_view kind, const Term& indices, const Term& updates, int64_t axis = 0) const;
+  Term scatter(Reduction kind, const Term& indices, const Term& updates, int64_t axis = 0) const;
   /// A copy with `row` at place `index` of axis 0.
   Term with_row(const Term& index, const Term& row) const;
 
   /// The axes stay, with size 1. No axes means all.
-  Term reduce(std::string_view kind, const Ints& axes) const {
-    return with(tensor::reduce(*builder_, kind, value_, axes));
-  }
+  Term reduce(Reduction kind, const Ints& axes) const { return with(tensor::reduce(*builder_, kind, value_, axes)); }
   /// Reduces every axis, to rank 0.
-  Term total(std::string_view kind) const { return reduce(kind, {}).reshape({}); }
+  Term total(Reduction kind) const { return reduce(kind, {}).reshape({}); }
+  /// The same three, with the kind by name: "sum", "max" and so on.
+  Term scatter(std::string_view kind, const Term& indices, const Term& updates, int64_t axis = 0) const {
+    return scatter(enum_named<Reduction>(kind), indices, updates, axis);
+  }
+  Term reduce(std::string_view kind, const Ints& axes) const { return reduce(enum_named<Reduction>(kind), axes); }
+  Term total(std::string_view kind) const { return total(enum_named<Reduction>(kind)); }
   /// The largest of some integers that are not negative, or 0 if there are none.
   Term largest() const;
   /// The `count` first places along the last axis, in the order of their elements. Equals keep their order.
@@ -114,39 +120,39 @@ class Term {
   double number_ = 0;
 };
 
-inline Term operator+(const Term& a, const Term& b) { return Term::build("add", {a, b}); }
-inline Term operator-(const Term& a, const Term& b) { return Term::build("sub", {a, b}); }
-inline Term operator-(const Term& x) { return x.apply("neg"); }
-inline Term operator*(const Term& a, const Term& b) { return Term::build("mul", {a, b}); }
+inline Term operator+(const Term& a, const Term& b) { return Term::build(kAddOp, {a, b}); }
+inline Term operator-(const Term& a, const Term& b) { return Term::build(kSubOp, {a, b}); }
+inline Term operator-(const Term& x) { return x.apply(kNegOp); }
+inline Term operator*(const Term& a, const Term& b) { return Term::build(kMulOp, {a, b}); }
 /// Integers round down.
 Term operator/(const Term& a, const Term& b);
-inline Term operator%(const Term& a, const Term& b) { return Term::build("mod", {a, b}); }
-inline Term operator&(const Term& a, const Term& b) { return Term::build("and", {a, b}); }
-inline Term operator|(const Term& a, const Term& b) { return Term::build("or", {a, b}); }
-inline Term operator<(const Term& a, const Term& b) { return Term::build("less", {a, b}); }
-inline Term operator<=(const Term& a, const Term& b) { return Term::build("less_equal", {a, b}); }
+inline Term operator%(const Term& a, const Term& b) { return Term::build(kModOp, {a, b}); }
+inline Term operator&(const Term& a, const Term& b) { return Term::build(kAndOp, {a, b}); }
+inline Term operator|(const Term& a, const Term& b) { return Term::build(kOrOp, {a, b}); }
+inline Term operator<(const Term& a, const Term& b) { return Term::build(kLessOp, {a, b}); }
+inline Term operator<=(const Term& a, const Term& b) { return Term::build(kLessEqualOp, {a, b}); }
 inline Term operator>(const Term& a, const Term& b) { return b < a; }
 inline Term operator>=(const Term& a, const Term& b) { return b <= a; }
-inline Term operator==(const Term& a, const Term& b) { return Term::build("equal", {a, b}); }
-inline Term operator!=(const Term& a, const Term& b) { return Term::build("not_equal", {a, b}); }
-inline Term abs(const Term& x) { return Term::build("abs", {x}); }
-inline Term exp(const Term& x) { return Term::build("exp", {x}); }
-inline Term log(const Term& x) { return Term::build("log", {x}); }
-inline Term sqrt(const Term& x) { return Term::build("sqrt", {x}); }
-inline Term floor(const Term& x) { return Term::build("floor", {x}); }
-inline Term tanh(const Term& x) { return Term::build("tanh", {x}); }
-inline Term sigmoid(const Term& x) { return Term::build("sigmoid", {x}); }
-inline Term is_nan(const Term& x) { return x.apply("not_equal", {x}); }
-inline Term is_not_finite(const Term& x) { return is_nan(x.apply("sub", {x})); }
-inline Term pow(const Term& a, const Term& b) { return Term::build("pow", {a, b}); }
-inline Term min(const Term& a, const Term& b) { return Term::build("min", {a, b}); }
-inline Term max(const Term& a, const Term& b) { return Term::build("max", {a, b}); }
+inline Term operator==(const Term& a, const Term& b) { return Term::build(kEqualOp, {a, b}); }
+inline Term operator!=(const Term& a, const Term& b) { return Term::build(kNotEqualOp, {a, b}); }
+inline Term abs(const Term& x) { return Term::build(kAbsOp, {x}); }
+inline Term exp(const Term& x) { return Term::build(kExpOp, {x}); }
+inline Term log(const Term& x) { return Term::build(kLogOp, {x}); }
+inline Term sqrt(const Term& x) { return Term::build(kSqrtOp, {x}); }
+inline Term floor(const Term& x) { return Term::build(kFloorOp, {x}); }
+inline Term tanh(const Term& x) { return Term::build(kTanhOp, {x}); }
+inline Term sigmoid(const Term& x) { return Term::build(kSigmoidOp, {x}); }
+inline Term is_nan(const Term& x) { return x.apply(kNotEqualOp, {x}); }
+inline Term is_not_finite(const Term& x) { return is_nan(x.apply(kSubOp, {x})); }
+inline Term pow(const Term& a, const Term& b) { return Term::build(kPowOp, {a, b}); }
+inline Term min(const Term& a, const Term& b) { return Term::build(kMinOp, {a, b}); }
+inline Term max(const Term& a, const Term& b) { return Term::build(kMaxOp, {a, b}); }
 inline Term clamp(const Term& x, const Term& low, const Term& high) { return max(min(x, high), low); }
 inline Term select(const Term& condition, const Term& a, const Term& b) {
-  return Term::build("select", {condition, a, b});
+  return Term::build(kSelectOp, {condition, a, b});
 }
 /// 0, 1, ... up to but not including `count`, which is no plain number.
-inline Term places_below(const Term& count) { return count.apply("iota"); }
+inline Term places_below(const Term& count) { return count.apply(kIotaOp); }
 /// Halves go away from zero.
 Term round(const Term& x);
 Term matmul(const Term& a, const Term& b, bool transpose_right = false);

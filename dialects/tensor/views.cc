@@ -4,6 +4,7 @@
 
 #include "dialects/expr/statements.h"
 #include "dialects/tensor/definitions.h"
+#include "dialects/tensor/ops.h"
 #include "pir/element_reader.h"
 
 namespace pirogue::tensor {
@@ -15,8 +16,8 @@ void add_unranked_view(Inference& c) { c.add_result(Type::unranked(c.tensor(0).d
 /// `dims`, with the operand's own size for each 0 that stands for it.
 Dims with_zeros_copied(const Inference& c, Dims dims, const Dim& count) {
   const Type& x = c.tensor(0);
-  const bool may_be_literal = c.attr("unless_empty").as_bool() && !provably_less(0, count);
-  if (!c.attr("zero_copies").as_bool() || (may_be_literal && count == 0)) return dims;
+  const bool may_be_literal = c.attr(kUnlessEmptyAttr) && !provably_less(0, count);
+  if (!c.attr(kZeroCopiesAttr) || (may_be_literal && count == 0)) return dims;
   const Dims given = dims;
   for (int64_t axis = 0; axis < std::ssize(dims); ++axis) {
     if (dims[axis] == 0) {
@@ -53,8 +54,8 @@ Dims without_doubtful_sizes(const Inference& c, const Dims& sizes, const Dim& co
     return !has_minus_one && !is_count && !size.is_nonnegative() && !is_of_operand;
   };
   const auto may_be_copied = [&](const Dim& size, int64_t axis) {
-    if (!c.attr("zero_copies").as_bool() || provably_less(0, size)) return false;
-    if (c.attr("unless_empty").as_bool() && vanishes_with(count, size)) return false;
+    if (!c.attr(kZeroCopiesAttr) || provably_less(0, size)) return false;
+    if (c.attr(kUnlessEmptyAttr) && vanishes_with(count, size)) return false;
     if (!x.has_rank()) return true;
     if (axis >= x.rank() || vanishes_with(x.dim(axis), size)) return false;
     // The operand is then empty, so a copied size is an error unless another size is zero too.
@@ -90,7 +91,7 @@ void infer_reshape(Inference& c) {
 
 void infer_flatten(Inference& c) {
   const Type& x = c.tensor(0);
-  const int64_t first = c.attr("first").as_int(), last = c.attr("last").as_int();
+  const int64_t first = c.attr(kFirstAttr), last = c.attr(kLastAttr);
   if (!x.has_rank()) {
     const bool rank_follows = first >= 0 && first < int64_t{kMaxRank} && last == -1;
     return rank_follows ? add_view(c, Dims(first + 1, Dim::unknown())) : add_unranked_view(c);
@@ -107,8 +108,8 @@ void infer_flatten(Inference& c) {
 void infer_squeeze(Inference& c) {
   const Type& x = c.tensor(0);
   if (!x.has_rank()) return add_unranked_view(c);
-  const bool only_ones = c.attr("only_ones").as_bool();
-  const Ints& named = c.attr("axes").as_ints();
+  const bool only_ones = c.attr(kOnlyOnesAttr);
+  const Ints& named = c.attr(kAxesAttr);
   std::vector<bool> squeezed(x.rank(), named.empty());
   for (const int64_t axis : x.rank() == 0 && only_ones ? Ints{} : named) squeezed[x.axis(axis)] = true;
   Dims dims;
@@ -124,7 +125,7 @@ void infer_squeeze(Inference& c) {
 void infer_unsqueeze(Inference& c) {
   const Type& x = c.tensor(0);
   if (!x.has_rank()) return add_unranked_view(c);
-  const Ints& named = c.attr("axes").as_ints();
+  const Ints& named = c.attr(kAxesAttr);
   Ints axes = distinct_axes(x.with_dims(Dims(x.rank() + named.size(), Dim::unknown())), named);
   std::ranges::sort(axes);
   Dims dims = x.dims();
@@ -161,21 +162,21 @@ void add_view_ops(Dialect& dialect) {
   };
   // One size may be -1. With `zero_copies`, a 0 stands for the operand's size on that axis; `unless_empty`
   // limits that to an operand that has elements.
-  add({.name = "tensor.reshape",
+  add({.name = kReshapeOp,
        .operands = 2,
        .size_operands = {1},
-       .attrs = {{"zero_copies", false}, {"unless_empty", false}},
+       .attrs = {{kZeroCopiesAttr, false}, {kUnlessEmptyAttr, false}},
        .infer = infer_reshape});
-  add({.name = "tensor.flatten", .operands = 1, .attrs = {{"first", 0}, {"last", -1}}, .infer = infer_flatten});
+  add({.name = kFlattenOp, .operands = 1, .attrs = {{kFirstAttr, 0}, {kLastAttr, -1}}, .infer = infer_flatten});
   // No axes means all. With `only_ones`, an axis that is not 1 stays, so the rank may be open until run time.
-  add({.name = "tensor.squeeze",
+  add({.name = kSqueezeOp,
        .operands = 1,
-       .attrs = {{"axes", Ints{}}, {"only_ones", false}},
+       .attrs = {{kAxesAttr, Ints{}}, {kOnlyOnesAttr, false}},
        .infer = infer_squeeze,
        .element = squeezed_element});
-  add({.name = "tensor.unsqueeze",
+  add({.name = kUnsqueezeOp,
        .operands = 1,
-       .attrs = {{"axes", Kind::Ints}},
+       .attrs = {kAxesAttr},
        .infer = infer_unsqueeze,
        .element = squeezed_element});
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dialects/tensor/definitions.h"
+#include "dialects/tensor/ops.h"
 
 namespace pirogue::tensor {
 namespace {
@@ -18,9 +19,9 @@ Type with_rank(const Type& type, int64_t rank) {
 /// All but the output sizes.
 Window slide(const Operation& op, const Type& x, const Dims& kernel) {
   const size_t count = kernel.size();
-  const Ints strides = per_axis(op, "strides", count, 1), dilations = per_axis(op, "dilations", count, 1);
-  const Ints pads = per_axis(op, "pads", 2 * count, 0);
-  Window window{.channels_last = op.attr("layout").as_string() == kChannelsLast, .batch = x.dim(0)};
+  const Ints strides = per_axis(op, kStridesAttr, count, 1), dilations = per_axis(op, kDilationsAttr, count, 1);
+  const Ints pads = per_axis(op, kPadsAttr, 2 * count, 0);
+  Window window{.channels_last = op.attr(kLayoutAttr) == kChannelsLast, .batch = x.dim(0)};
   window.input_channels = window.output_channels = x.dim(window.channels_last ? -1 : 1);
   for (size_t i = 0; i < count; ++i) {
     WindowAxis axis{x.dims()[i + (window.channels_last ? 1 : 2)],
@@ -31,7 +32,7 @@ Window slide(const Operation& op, const Type& x, const Dims& kernel) {
                     strides[i],
                     dilations[i]};
     if (axis.input == 0 || axis.kernel == 0) fail("cannot slide a window of {} over {}", bracketed(kernel), x);
-    if (op.attr("same_padding").as_bool()) {
+    if (op.attr(kSamePaddingAttr)) {
       const Dim total = max((ceil_div(axis.input, axis.stride) - 1) * axis.stride + axis.reach() - axis.input, 0);
       axis.pad_before = total / 2;
       axis.pad_after = total - axis.pad_before;
@@ -51,7 +52,7 @@ void count_positions(Window& window, const Operation& op, bool round_up) {
     }
     if (round_up) {
       axis.output = ceil_div(room, axis.stride) + 1;
-    } else if (op.attr("same_padding").as_bool()) {
+    } else if (op.attr(kSamePaddingAttr)) {
       axis.output = ceil_div(axis.input, axis.stride);
     } else {
       axis.output = (axis.stride == 1 || provably_less(overhang, 2) ? room : max(room, 0)) / axis.stride + 1;
@@ -61,7 +62,7 @@ void count_positions(Window& window, const Operation& op, bool round_up) {
 
 void count_transposed_positions(Window& window, const Operation& op, const Dims& wanted) {
   const size_t count = window.axes.size();
-  const Ints extra = per_axis(op, "output_padding", count, 0);
+  const Ints extra = per_axis(op, kOutputPaddingAttr, count, 0);
   for (size_t i = 0; i < count; ++i) {
     WindowAxis& axis = window.axes[i];
     const Dim least = (axis.input - 1) * axis.stride + axis.reach() - axis.pad_before - axis.pad_after;
@@ -76,7 +77,7 @@ void count_transposed_positions(Window& window, const Operation& op, const Dims&
 /// `wanted` is empty, or the output sizes of one that is transposed.
 Window convolution_window(const Operation& op, const Type& x, const Type& filter, const Dims& wanted) {
   Window window = slide(op, x, Dims(filter.dims().begin() + 2, filter.dims().end()));
-  const int64_t groups = op.attr("groups").as_int();
+  const int64_t groups = op.attr(kGroupsAttr);
   const bool transposed = is_transposed(op);
   if (groups < 1 || provably_different(filter.dim(0) / groups * groups, filter.dim(0))) {
     fail("the filter {} cannot form {} groups", filter, groups);
@@ -104,11 +105,11 @@ Dims image_dims(const Window& window, const Dim& channels, Dim WindowAxis::* siz
 /// Works out the operands of the convolution that `op` is a gradient of.
 Window forward_window(const Operation& op, std::span<const Facts> operands, int64_t count) {
   const Type dy = with_rank(operands[0].type, count + 2), other = with_rank(operands[1].type, count + 2);
-  const bool is_last = op.attr("layout").as_string() == kChannelsLast;
-  const int64_t groups = std::max<int64_t>(op.attr("groups").as_int(), 1), channel_axis = is_last ? -1 : 1;
+  const bool is_last = op.attr(kLayoutAttr) == kChannelsLast;
+  const int64_t groups = std::max<int64_t>(op.attr(kGroupsAttr), 1), channel_axis = is_last ? -1 : 1;
   const Dims pixels(dy.dims().end() - count - is_last, dy.dims().end() - is_last);
   Dims sizes = exactly_sizes(Inference(op, operands), 2, count);
-  if (op.is("tensor.conv_input_gradient")) {
+  if (op.is(kConvInputGradientOp)) {
     sizes.insert(is_last ? sizes.end() : sizes.begin(), is_transposed(op) ? other.dim(0) : other.dim(1) * groups);
     sizes.insert(sizes.begin(), dy.dim(0));
     return convolution_window(op, dy.with_dims(sizes), other, pixels);
@@ -120,12 +121,13 @@ Window forward_window(const Operation& op, std::span<const Facts> operands, int6
 
 }  // namespace
 
-Ints per_axis(const Operation& op, std::string_view name, size_t count, int64_t least) {
-  Ints values = op.has_attr(name) ? op.attr(name).as_ints() : Ints{};
+Ints per_axis(const Operation& op, AttrKey<Ints> name, size_t count, int64_t least) {
+  Ints values = op.has_attr(name) ? op.attr(name) : Ints{};
   if (values.empty()) values.assign(count, least);
   const auto fits = [&](int64_t value) { return value >= least && value <= kLargestParameter; };
   if (values.size() != count || !std::ranges::all_of(values, fits)) {
-    fail("{} must be {} values from {} to {}, found {}", name, count, least, kLargestParameter, bracketed(values));
+    fail("{} must be {} values from {} to {}, found {}", std::string_view(name), count, least, kLargestParameter,
+         bracketed(values));
   }
   return values;
 }
@@ -134,33 +136,33 @@ Dims Window::input_dims() const { return image_dims(*this, input_channels, &Wind
 Dims Window::output_dims() const { return image_dims(*this, output_channels, &WindowAxis::output); }
 
 bool is_transposed(const Operation& op) {
-  return op.is("tensor.conv_transpose") || (op.has_attr("transposed") && op.attr("transposed").as_bool());
+  return op.is(kConvTransposeOp) || (op.has_attr(kTransposedAttr) && op.attr(kTransposedAttr));
 }
 
 size_t image_operand_count(const Operation& op) {
-  return op.is("tensor.conv_filter_gradient") || op.is("tensor.pool_gradient") ? 2 : 1;
+  return op.is(kConvFilterGradientOp) || op.is(kPoolGradientOp) ? 2 : 1;
 }
 
 Dims filter_dims(const Operation& op, const Window& window) {
   Dims dims = {window.output_channels, window.input_channels};
   if (is_transposed(op)) std::swap(dims[0], dims[1]);
-  dims[1] = dims[1] / op.attr("groups").as_int();
+  dims[1] = dims[1] / op.attr(kGroupsAttr);
   for (const WindowAxis& axis : window.axes) dims.push_back(axis.kernel);
   return dims;
 }
 
 Window window_of(const Operation& op, std::span<const Facts> operands) {
-  const int64_t count = std::ssize(op.attr("strides").as_ints());
+  const int64_t count = std::ssize(op.attr(kStridesAttr));
   if (count < 1 || count > 3) fail("takes 1 to 3 spatial axes, but has {} strides", count);
-  if (op.has_attr("transposed")) return forward_window(op, operands, count);
+  if (op.has_attr(kTransposedAttr)) return forward_window(op, operands, count);
   const Type x = with_rank(operands[image_operand_count(op) - 1].type, count + 2);
-  if (op.has_attr("groups")) {
+  if (op.has_attr(kGroupsAttr)) {
     const Dims wanted = operands.size() > 2 ? exactly_sizes(Inference(op, operands), 2, count) : Dims{};
     return convolution_window(op, x, with_rank(operands[1].type, count + 2), wanted);
   }
-  const Ints kernel = per_axis(op, "kernel", count, 1);
+  const Ints kernel = per_axis(op, kKernelAttr, count, 1);
   Window window = slide(op, x, Dims(kernel.begin(), kernel.end()));
-  count_positions(window, op, op.attr("round_up").as_bool());
+  count_positions(window, op, op.attr(kRoundUpAttr));
   return window;
 }
 
@@ -168,8 +170,8 @@ bool keeps_pixels_apart(const Operation& conv) {
   const auto all_are = [](std::span<const int64_t> values, int64_t wanted) {
     return std::ranges::count(values, wanted) == std::ssize(values);
   };
-  return conv.attr("groups").as_int() == 1 && all_are(std::span(conv.operand(1)->constant()->shape()).subspan(2), 1) &&
-         all_are(conv.attr("strides").as_ints(), 1) && all_are(conv.attr("pads").as_ints(), 0);
+  return conv.attr(kGroupsAttr) == 1 && all_are(std::span(conv.operand(1)->constant()->shape()).subspan(2), 1) &&
+         all_are(conv.attr(kStridesAttr), 1) && all_are(conv.attr(kPadsAttr), 0);
 }
 
 }  // namespace pirogue::tensor

@@ -36,7 +36,7 @@ bool is_transposed(const Operation& op);
 size_t image_operand_count(const Operation& op);
 Dims filter_dims(const Operation& op, const Window& window);
 /// An attribute with `count` values of at least `least`, each of which is `least` if it is empty.
-Ints per_axis(const Operation& op, std::string_view name, size_t count, int64_t least);
+Ints per_axis(const Operation& op, AttrKey<Ints> name, size_t count, int64_t least);
 
 /// Whether each pixel of a `tensor.conv` by a constant filter comes from the same pixel of its input alone.
 bool keeps_pixels_apart(const Operation& conv);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "dialects/tensor/ops.h"
+
 namespace pirogue::tensor {
 namespace {
 
@@ -45,8 +47,8 @@ bool holds_plain_sizes(const Value* x) {
   constexpr int kMaxSteps = 8;
   for (int step = 0; step < kMaxSteps && x->producer(); ++step) {
     const Operation& op = *x->producer();
-    if (op.is("tensor.shape")) return true;
-    if (!op.has(Trait::View) && !op.is("tensor.cast") && !op.is("tensor.slice") && !op.is("tensor.gather")) break;
+    if (op.is(kShapeOp)) return true;
+    if (!op.has(Trait::View) && !op.is(kCastOp) && !op.is(kSliceOp) && !op.is(kGatherOp)) break;
     x = op.operand(0);
   }
   return false;

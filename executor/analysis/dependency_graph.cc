@@ -7,6 +7,8 @@
 #include <random>
 #include <set>
 
+#include "dialects/cf/ops.h"
+#include "dialects/kernel/ops.h"
 #include "executor/analysis/timeline.h"
 #include "pir/walk.h"
 
@@ -34,7 +36,7 @@ void collect_accesses(const Operation& op, const MemoryPlan& plan, Accesses& acc
   };
   touch(direct_reads(op), false);
   if (!op.has(Trait::View)) touch(op.results(), true);
-  if (op.is("cf.set_state")) touch({op.operand(0)}, true);
+  if (op.is(cf::kSetStateOp)) touch({op.operand(0)}, true);
   if (op.has(Trait::Sealed)) return;
   for (const auto& region : op.regions()) {
     for (const Operation& inner : *region) collect_accesses(inner, plan, accesses);
@@ -61,7 +63,7 @@ class GraphBuilder {
     wait_for_values(captured_values(op), Reason::Capture);
     if (plan_) wait_for_buffers(op);
     if (commit_) wait_for(*commit_, {Reason::Effect});
-    if (op.is("kernel.commit")) {
+    if (op.is(kernel::kCommitOp)) {
       for (Node earlier = 0; earlier < node_; ++earlier) {
         if (boost::out_degree(earlier, graph_) == 0) wait_for(earlier, {Reason::Effect});
       }

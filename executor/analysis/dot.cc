@@ -1,6 +1,7 @@
 #include "executor/analysis/dot.h"
 
 #include "dialects/kernel/kernel.h"
+#include "dialects/kernel/ops.h"
 #include "executor/analysis/dependency_graph.h"
 #include "executor/analysis/timeline.h"
 #include "support/text.h"
@@ -58,7 +59,7 @@ class DotWriter {
   }
 
   void write_op(const Operation& op) {
-    const std::string title = op.is("kernel.call") ? kernel::describe_choice(op) : op.name();
+    const std::string title = op.is(kernel::kCallOp) ? kernel::describe_choice(op) : op.name();
     line("n{} [{}];", id(&op), label({title, op.results().empty() ? "" : op.result()->name()}));
     for (const Value* value : direct_reads(op)) {
       if (!value->producer()) line("n{} -> n{};", id(value), id(&op));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dialects/cf/ops.h"
 #include "dialects/kernel/residence.h"
 #include "pir/walk.h"
 
@@ -38,7 +39,7 @@ kernel::Spread bulk_of(const Program& program) {
   for (const Operation* op : ops) {
     if (op->has(Trait::Constant | Trait::Repeats) && !is_small(op->result()->type())) bulk.mark(op->result());
     // Counters stay on the host. The floats of an optimiser would otherwise cross on each call.
-    if (op->is("cf.state") && (is_float(op->result()->dtype()) || !is_small(op->result()->type()))) {
+    if (op->is(cf::kStateOp) && (is_float(op->result()->dtype()) || !is_small(op->result()->type()))) {
       bulk.mark(op->result());
     }
   }

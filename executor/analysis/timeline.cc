@@ -1,6 +1,7 @@
 #include "executor/analysis/timeline.h"
 
 #include "dialects/kernel/kernel.h"
+#include "dialects/kernel/ops.h"
 #include "executor/passes/schedule.h"
 
 namespace pirogue {
@@ -17,7 +18,7 @@ void Timeline::number(Block& block) {
 }
 
 Values direct_reads(const Operation& op) {
-  return op.is("kernel.call") ? kernel::inputs_of(kernel::ops_of(op)) : op.operands();
+  return op.is(kernel::kCallOp) ? kernel::inputs_of(kernel::ops_of(op)) : op.operands();
 }
 
 Value* owner_of(Value* value) {
@@ -26,7 +27,7 @@ Value* owner_of(Value* value) {
 }
 
 Operation* in_place_update(Operation& op) {
-  Operation& first = op.is("kernel.call") ? op.region().front() : op;
+  Operation& first = op.is(kernel::kCallOp) ? op.region().front() : op;
   return first.has(Trait::InPlace) ? &first : nullptr;
 }
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <utility>
 
+#include "dialects/cf/ops.h"
 #include "executor/analysis/timeline.h"
 #include "executor/passes/updates.h"
 #include "pir/walk.h"
@@ -42,7 +43,7 @@ class LifetimeFinder {
       for (const Value* argument : loop->region().arguments()) build_next_in_place_of(*argument, *loop);
     }
     for (const Operation& op : body) {
-      if (op.is("cf.set_state") && is_updated_in_place(op)) join(op.operand(1), op.operand(0));
+      if (op.is(cf::kSetStateOp) && is_updated_in_place(op)) join(op.operand(1), op.operand(0));
     }
     std::erase_if(lifetimes_, [](const Lifetime& lifetime) { return lifetime.values.empty(); });
   }
@@ -136,7 +137,7 @@ MemoryPlan::MemoryPlan(const Program& program) : on_device_(kernel::values_on_de
       free_by_side[is_on_device(freed.second)].insert(freed);
     }
     const bool side = is_on_device(lifetime.values.front());
-    if (lifetime.values.front()->producer("cf.state")) {
+    if (lifetime.values.front()->producer(cf::kStateOp)) {
       for (const Value* value : lifetime.values) buffers_[value] = buffer_count();
       is_on_device_.push_back(side);
       continue;
@@ -159,10 +160,10 @@ std::optional<size_t> MemoryPlan::buffer_of(const Value* value) const {
 
 void MemoryPlan::annotate(Program& program) const {
   walk(program.body(), [&](Operation& op) {
-    if (!op.has_attr("buffers")) return;
+    if (!op.has_attr(kBuffersAttr)) return;
     Ints buffers;
     for (const Value* result : op.results()) buffers.push_back(static_cast<int64_t>(buffers_.at(result)));
-    op.set_attr("buffers", buffers);
+    op.set_attr(kBuffersAttr, buffers);
   });
 }
 

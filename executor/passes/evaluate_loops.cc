@@ -46,7 +46,7 @@ class LoopEvaluator {
     Tensors tensors;
     for (const Value* value : values) {
       if (!value->constant() && !known_.contains(value)) fail("a weight is not at hand");
-      tensors.push_back(value->constant() ? *value->constant() : known_.at(value));
+      tensors.push_back(value->constant() ? value->constant()->load() : known_.at(value));
     }
     return tensors;
   }

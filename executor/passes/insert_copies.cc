@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "dialects/cf/ops.h"
+#include "dialects/kernel/ops.h"
 #include "executor/analysis/timeline.h"
 #include "pir/builder.h"
 
@@ -61,7 +63,7 @@ class Ownership {
 
  private:
   static bool is_own(const Value& value) {
-    return value.producer() ? !value.producer()->has(Trait::Constant) && !value.producer("cf.state")
+    return value.producer() ? !value.producer()->has(Trait::Constant) && !value.producer(cf::kStateOp)
                             : value.block()->parent() != nullptr;
   }
 
@@ -94,7 +96,7 @@ void insert_copies(Program& program) {
     Operation& user = in_place_update(*op) ? *in_place_update(*op) : *op;
     Builder b(*op);
     if (op->has(Trait::Terminator)) b.set_origin(op->parent()->describe());
-    user.set_operand(index, b("kernel.copy", {user.operand(index)}));
+    user.set_operand(index, b(kernel::kCopyOp, {user.operand(index)}));
   }
 }
 

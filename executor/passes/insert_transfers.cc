@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "dialects/cf/lists.h"
+#include "dialects/cf/ops.h"
+#include "dialects/kernel/ops.h"
 #include "dialects/kernel/residence.h"
 #include "executor/analysis/timeline.h"
 #include "pir/builder.h"
@@ -21,7 +23,7 @@ class Transfers {
       : registry_(registry), on_device_(kernel::values_on_device(body)) {}
 
   void serve(Operation& op) {
-    if (!op.is("kernel.call")) return serve_operands(op, op);
+    if (!op.is(kernel::kCallOp)) return serve_operands(op, op);
     for (Operation& inner : op.region()) serve_operands(inner, op);
   }
 
@@ -40,13 +42,13 @@ class Transfers {
     if (cf::is_list(user.operand(index)->type()) || (user.has(Trait::Measures) && !cf::reads_list(user))) {
       return Side::Either;
     }
-    if (user.is("cf.set_state")) return side_of(user.operand(0));
+    if (user.is(cf::kSetStateOp)) return side_of(user.operand(0));
     if (&user != &instruction) {
       if (user.operand(index)->block() == &user.block()) return Side::Either;
       return side(runs_on_device(instruction) && !registry_.find(chosen_key(instruction))->needs_on_host(user, index));
     }
     if (user.has(Trait::View)) return index == 0 ? Side::Either : Side::Host;
-    if ((user.is("cf.list_write") || user.is("cf.list_read")) && index == 2) return side_of(user.result());
+    if ((user.is(cf::kListWriteOp) || user.is(cf::kListReadOp)) && index == 2) return side_of(user.result());
     const Operation* flow = user.has(Trait::Terminator) ? user.parent() : &user;
     if (!flow || !flow->has(Trait::Branch | Trait::Loop)) return Side::Host;
     const bool has_condition = flow == &user || flow->has(Trait::Loop);
@@ -78,21 +80,22 @@ class Transfers {
     Values& known = across_[value];
     const auto reaches = [&](const Value* copy) { return copy->block()->ancestor_of(reader) != nullptr; };
     if (const auto found = std::ranges::find_if(known, reaches); found != known.end()) return *found;
-    Value* copy = side_of(value) == Side::Device ? transfer("kernel.to_host", value, reader) : to_device(value, reader);
+    Value* copy =
+        side_of(value) == Side::Device ? transfer(kernel::kToHostOp, value, reader) : to_device(value, reader);
     across_[value].push_back(copy);
     return copy;
   }
 
   Value* to_device(Value* value, Operation& reader) {
     Operation* producer = value->producer();
-    if (!producer || !producer->has(Trait::Constant | Trait::View)) return transfer("kernel.to_device", value, reader);
+    if (!producer || !producer->has(Trait::Constant | Trait::View)) return transfer(kernel::kToDeviceOp, value, reader);
     replaced_.push_back(producer);
     Values operands = producer->operands();
     if (producer->has(Trait::View)) operands[0] = across(operands[0], *producer);
     Builder b(*producer);
     b.set_origin(producer->origin());
     Value* copy =
-        b(producer->has(Trait::View) ? producer->name() : "kernel.device_constant", operands, producer->attrs());
+        b(producer->has(Trait::View) ? producer->name() : kernel::kDeviceConstantOp, operands, producer->attrs());
     copy->set_name(value->name());
     return copy;
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dialects/attributes.h"
 #include "dialects/cf/state.h"
 #include "dialects/expr/fusion.h"
 #include "dialects/kernel/kernel.h"
@@ -90,8 +91,13 @@ class Chooser {
   void wrap(const Claim& claim) const {
     const auto& [name, backend, dtype, layout] = claim.key;
     const std::string device = on_device_ ? registry_.device()->name() : "";
-    kernel::wrap(claim.ops,
-                 {{"backend", backend}, {"op", name}, {"dtype", dtype}, {"layout", layout}, {"device", device}});
+    const auto algorithm = registry_.find(claim.key)->algorithm;
+    kernel::wrap(claim.ops, {{kBackendAttr, backend},
+                             {kOpAttr, name},
+                             {kDtypeAttr, dtype},
+                             {kLayoutAttr, layout},
+                             {kDeviceAttr, device},
+                             {kAlgorithmAttr, algorithm ? algorithm(claim.ops) : ""}});
   }
 
   void wrap_ops(Block& block, bool with_fusible) const {
@@ -160,11 +166,11 @@ void choose_kernels(Program& program, const KernelRegistry& registry) {
   });
   for (Operation* op : ops_with(Trait::Branch | Trait::Loop, program.body())) {
     const auto claim = placement.handles_bulk(*op) ? std::nullopt : best_claim(registry, *op, false);
-    op->set_attr("backend", claim ? claim->key.backend : "");
-    op->set_attr("device", placement.is_steered_by_device(*op) ? device->name() : "");
+    op->set_attr(kBackendAttr, claim ? claim->key.backend : "");
+    op->set_attr(kDeviceAttr, placement.is_steered_by_device(*op) ? device->name() : "");
   }
   for (const auto& [name, variable] : cf::state_variables(program)) {
-    variable->set_attr("device", placement.handles_bulk(*variable) ? device->name() : "");
+    variable->set_attr(kDeviceAttr, placement.handles_bulk(*variable) ? device->name() : "");
   }
 }
 

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "executor/passes/bufferize.h"
 #include "executor/passes/evaluate_loops.h"
 #include "executor/passes/fold_constants.h"
 #include "executor/passes/insert_copies.h"
 #include "executor/passes/insert_transfers.h"
-#include "executor/passes/bufferize.h"
 #include "executor/passes/op_to_kernel.h"
 #include "executor/passes/schedule.h"
 #include "executor/passes/updates.h"

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dialects/kernel/ops.h"
 #include "executor/analysis/timeline.h"
 #include "pir/walk.h"
 
@@ -25,8 +26,7 @@ class Grouper {
     // A read that is put off past an op which takes over memory would cost a copy.
     const bool is_barrier =
         op.has(Trait::Terminator | Trait::Branch | Trait::Loop) || in_place_update(op) || has_effect(op);
-    if (is_barrier || ++window_ > kWidestWindow || std::ssize(group_) == kMaxLanes ||
-        (is_candidate(op) && waits(op))) {
+    if (is_barrier || ++window_ > kWidestWindow || std::ssize(group_) == kMaxLanes || (is_candidate(op) && waits(op))) {
       close_before(op);
     }
     if (is_barrier) return;
@@ -41,7 +41,7 @@ class Grouper {
  private:
   /// An op whose elements inference knows reads only shapes.
   bool is_candidate(const Operation& op) const {
-    return op.is("kernel.call") && op.attr("backend").as_string() == fallback_ && !op.result()->facts().elements &&
+    return op.is(kernel::kCallOp) && op.attr(kBackendAttr) == fallback_ && !op.result()->facts().elements &&
            std::ranges::any_of(direct_reads(op), may_be_large);
   }
 
@@ -54,7 +54,7 @@ class Grouper {
   void close_before(Operation& op) {
     if (group_.size() > 1) {
       for (int64_t lane = 0; lane < std::ssize(group_); ++lane) {
-        group_[lane]->set_attr("lane", lane);
+        group_[lane]->set_attr(kLaneAttr, lane);
         group_[lane]->move_before(op);
       }
       for (Operation* later : waiting_) later->move_before(op);
@@ -76,7 +76,7 @@ void place_side_by_side(Program& program, const KernelRegistry& registry) {
     for (Operation* op : block.snapshot()) {
       grouper.visit(*op);
       // After it, one kernel may write over what another reads.
-      if (op->is("kernel.commit")) break;
+      if (op->is(kernel::kCommitOp)) break;
     }
   });
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "dialects/attributes.h"
 #include "kernels/registry.h"
 #include "pir/program.h"
 
@@ -12,6 +13,6 @@ inline constexpr int64_t kMaxLanes = 8;
 void place_side_by_side(Program& program, const KernelRegistry& registry);
 
 /// How many ops just before this one belong to its group.
-inline int64_t lane_of(const Operation& op) { return op.has_attr("lane") ? op.attr("lane").as_int() : 0; }
+inline int64_t lane_of(const Operation& op) { return op.has_attr(kLaneAttr) ? op.attr(kLaneAttr) : 0; }
 
 }  // namespace pirogue

@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "dialects/cf/ops.h"
 #include "dialects/kernel/kernel.h"
+#include "dialects/kernel/ops.h"
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/tensor.h"
 #include "executor/analysis/timeline.h"
 #include "pir/walk.h"
@@ -13,7 +16,7 @@ namespace {
 
 /// Such a kernel cannot fail, and reads an element only to write the same element.
 bool is_elementwise_on_fixed_shape(const Operation& op) {
-  if (!op.is("kernel.call")) return false;
+  if (!op.is(kernel::kCallOp)) return false;
   const auto shape = op.result()->type().static_shape();
   return shape && std::ranges::all_of(kernel::ops_of(op), [&](const Operation* inner) {
            return inner->def().formula && inner->result()->type().static_shape() == shape &&
@@ -26,15 +29,15 @@ bool is_elementwise_on_fixed_shape(const Operation& op) {
 void guard_operand(Operation& user, size_t index) {
   Value* value = user.operand(index);
   Builder b(user);
-  const Type& type = user.is("cf.set_state") ? user.operand(0)->type() : value->type();
-  if (value->type() != type) value = b("tensor.reshape", {value, tensor::sizes(b, *type.static_shape())});
-  const bool is_kept = user.is("cf.set_state") && value == user.operand(0);
-  user.set_operand(index, owner_of(value)->producer("cf.state") && !is_kept ? b("kernel.copy", {value}) : value);
+  const Type& type = user.is(cf::kSetStateOp) ? user.operand(0)->type() : value->type();
+  if (value->type() != type) value = b(tensor::kReshapeOp, {value, tensor::sizes(b, *type.static_shape())});
+  const bool is_kept = user.is(cf::kSetStateOp) && value == user.operand(0);
+  user.set_operand(index, owner_of(value)->producer(cf::kStateOp) && !is_kept ? b(kernel::kCopyOp, {value}) : value);
 }
 
 bool is_read_after(const Value& value, const Operation& call, const Operation& writer) {
   return std::ranges::any_of(value.uses(), [&](const Use& use) {
-    if (use.user->is("cf.set_state")) return false;
+    if (use.user->is(cf::kSetStateOp)) return false;
     if (use.user->has(Trait::View) && is_read_after(*use.user->result(), call, writer)) return true;
     const Operation& reader = *call.block().ancestor_of(*use.user);
     return &reader == &call ? writer.is_before(*use.user) : call.is_before(reader);
@@ -45,14 +48,14 @@ bool is_read_after(const Value& value, const Operation& call, const Operation& w
 
 void sink_updates(Program& program) {
   for (Operation* op : program.body().snapshot()) {
-    if (op->is("cf.set_state")) op->move_before(program.body().terminator());
+    if (op->is(cf::kSetStateOp)) op->move_before(program.body().terminator());
   }
 }
 
 void order_updates(Program& program) {
   Block& body = program.body();
   std::vector<Operation*> sets = body.snapshot();
-  std::erase_if(sets, [](const Operation* op) { return !op->is("cf.set_state"); });
+  std::erase_if(sets, [](const Operation* op) { return !op->is(cf::kSetStateOp); });
   if (sets.empty()) return;
   Operation& end = body.terminator();
   for (Operation* set : sets) guard_operand(*set, 1);
@@ -68,21 +71,21 @@ void order_updates(Program& program) {
   }
   Builder b(end);
   b.set_origin({});
-  b.create("kernel.commit", {});
+  b.create(kernel::kCommitOp, {});
   for (Operation* op : body.snapshot()) {
-    if (late.contains(op) && !op->is("cf.set_state")) op->move_before(end);
+    if (late.contains(op) && !op->is(cf::kSetStateOp)) op->move_before(end);
   }
   sink_updates(program);
 }
 
 bool is_updated_in_place(const Operation& set_state) {
   const Value* next = set_state.operand(1);
-  const Operation* call = next->producer("kernel.call");
-  const auto sets = [](const Use& use) { return use.user->is("cf.set_state"); };
+  const Operation* call = next->producer(kernel::kCallOp);
+  const auto sets = [](const Use& use) { return use.user->is(cf::kSetStateOp); };
   if (!call || std::ranges::count_if(next->uses(), sets) > 1) return false;
   const Operation* commit = call;
-  while (commit && (commit->is("kernel.call") || commit->has(Trait::Constant))) commit = commit->previous();
-  if (!commit || !commit->is("kernel.commit")) return false;
+  while (commit && (commit->is(kernel::kCallOp) || commit->has(Trait::Constant))) commit = commit->previous();
+  if (!commit || !commit->is(kernel::kCommitOp)) return false;
   return !is_read_after(*set_state.operand(0), *call, *call->region().terminator().operand(next->index())->producer());
 }
 

@@ -46,8 +46,7 @@ std::unique_ptr<DeviceFlow> DeviceFlow::of(const Operation& op, FrameLayout& lay
   return kernel::runs_on_device(op) ? std::make_unique<DeviceFlow>(op, layout) : nullptr;
 }
 
-DeviceFlow::DeviceFlow(const Operation& op, FrameLayout& layout)
-    : op_(op), condition_(layout.slot_of(op.operand(0))) {
+DeviceFlow::DeviceFlow(const Operation& op, FrameLayout& layout) : op_(op), condition_(layout.slot_of(op.operand(0))) {
   for (const Value* target : op.has(Trait::Loop) ? op.region().arguments() : op.results()) {
     targets_.push_back({layout.slot_of(target), layout.buffer_of(target), size_of(target->dtype())});
   }

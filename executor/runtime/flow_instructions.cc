@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include "executor/runtime/instruction.h"
+#include "dialects/kernel/ops.h"
 #include "executor/runtime/device_flow.h"
+#include "executor/runtime/instruction.h"
 #include "executor/runtime/whole_kernel.h"
 #include "support/text.h"
 
@@ -63,9 +64,9 @@ class CopyInstruction : public Instruction {
         to_(layout.slot_of(op.result())),
         buffer_(layout.buffer_of(op.result())),
         element_size_(op.result()->type().is_tensor() ? size_of(op.result()->dtype()) : 0),
-        transfer_(op.is("kernel.to_device") ? &Stream::upload
-                  : op.is("kernel.to_host") ? &Stream::download
-                                            : nullptr) {}
+        transfer_(op.is(kernel::kToDeviceOp) ? &Stream::upload
+                  : op.is(kernel::kToHostOp) ? &Stream::download
+                                             : nullptr) {}
 
   void run(Frame& frame) const override {
     const Slot& from = frame.slots[from_];

@@ -4,9 +4,9 @@
 #include <chrono>
 #include <functional>
 
+#include "executor/passes/schedule.h"
 #include "executor/runtime/buffer.h"
 #include "executor/runtime/launch_cache.h"
-#include "executor/passes/schedule.h"
 #include "kernels/device.h"
 #include "support/fork.h"
 

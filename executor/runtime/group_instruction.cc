@@ -48,7 +48,7 @@ class GroupInstruction : public Instruction {
     trial.members.resize(members_.size());
     for (size_t i = 0; i < members_.size(); ++i) {
       const Prepared* prepared = with_location([&] { return members_[i].op().describe(); },
-                                          [&] { return &members_[i].bind(frame, frame.lanes[i]); });
+                                               [&] { return &members_[i].bind(frame, frame.lanes[i]); });
       if (std::exchange(trial.members[i], prepared) != prepared) trial = {std::move(trial.members)};
     }
     return trial;
@@ -65,7 +65,7 @@ class GroupInstruction : public Instruction {
         if (frame.observer) outcomes[i].start = Clock::now();
         try {
           with_location([&] { return members_[i].op().describe(); },
-                   [&] { KernelInstruction::launch(*trial.members[i], frame.lanes[i]); });
+                        [&] { KernelInstruction::launch(*trial.members[i], frame.lanes[i]); });
         } catch (...) {
           outcomes[i].error = std::current_exception();
         }

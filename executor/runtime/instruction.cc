@@ -3,7 +3,9 @@
 #include <utility>
 
 #include "dialects/cf/lists.h"
+#include "dialects/cf/ops.h"
 #include "dialects/kernel/kernel.h"
+#include "dialects/kernel/ops.h"
 #include "executor/analysis/dependency_graph.h"
 #include "executor/runtime/kernel_instruction.h"
 
@@ -17,15 +19,15 @@ class FailInstruction : public Instruction {
 
  private:
   // The message names the op that cannot work.
-  void run(Frame&) const override { throw Error(op().attr("message").as_string()); }
+  void run(Frame&) const override { throw Error(op().attr(kMessageAttr)); }
 };
 
 std::unique_ptr<Instruction> make_instruction(const Operation& op, FrameLayout& layout) {
-  if (op.is("cf.fail")) return std::make_unique<FailInstruction>(op);
-  if (op.is("cf.set_state") || op.is("kernel.commit")) return make_state_instruction(op, layout);
+  if (op.is(cf::kFailOp)) return std::make_unique<FailInstruction>(op);
+  if (op.is(cf::kSetStateOp) || op.is(kernel::kCommitOp)) return make_state_instruction(op, layout);
   if (op.has(Trait::Branch)) return make_branch_instruction(op, layout);
   if (op.has(Trait::Loop)) return make_loop_instruction(op, layout);
-  if (op.def().dialect() == "cf" || (op.is("kernel.copy") && cf::is_list(op.result()->type()))) {
+  if (op.def().dialect() == "cf" || (op.is(kernel::kCopyOp) && cf::is_list(op.result()->type()))) {
     return make_list_instruction(op, layout);
   }
   return kernel::is_copy(op) ? make_copy_instruction(op, layout) : std::make_unique<KernelInstruction>(op, layout);
@@ -52,12 +54,12 @@ size_t FrameLayout::slot_of(const Value* value) {
   const auto [entry, is_new] = slots_.emplace(value, initial_slots_.size());
   if (!is_new) return entry->second;
   Slot& slot = initial_slots_.emplace_back();
-  if (const Operation* variable = value->producer("cf.state")) slot = state_.slot_of(*variable);
+  if (const Operation* variable = value->producer(cf::kStateOp)) slot = state_.slot_of(*variable);
   if (value->producer() && value->producer()->has(Trait::Constant)) {
     if (!value->constant()) fail("the weights are missing: this program was printed without them");
-    slot = {value->constant()->data(), value->constant()->shape()};
+    slot = {constants_.emplace_back(value->constant()->load()).data(), value->constant()->shape()};
     if (plan_.is_on_device(value)) {
-      slot.data = device_constants_.emplace_back(registry_.device()->upload(*value->constant())).get();
+      slot.data = device_constants_.emplace_back(registry_.device()->upload(constants_.back())).get();
     }
   }
   return entry->second;
@@ -86,10 +88,10 @@ std::unique_ptr<Frame> FrameLayout::make_frame(size_t cache_bytes) const {
 void Instruction::execute(Frame& frame) const {
   const auto start = frame.observer ? Clock::now() : Clock::time_point();
   with_location([&] { return op_.describe(); },
-           [&] {
-             if (frame.limits.is_interrupted()) frame.limits.stop();
-             run(frame);
-           });
+                [&] {
+                  if (frame.limits.is_interrupted()) frame.limits.stop();
+                  run(frame);
+                });
   if (!frame.observer) return;
   const auto on_device = frame.stream ? frame.stream->finish(true) : std::nullopt;
   (*frame.observer)(op_, start, on_device ? start + *on_device : Clock::now(), std::exchange(frame.work, {}));
@@ -100,12 +102,12 @@ Sequence::Sequence(const Block& block, FrameLayout& layout) {
   for (auto first = ops.begin(), last = first; !(*first)->has(Trait::Terminator); first = last) {
     for (++last; lane_of(**last) > 0 && (*last)->previous() == last[-1];) ++last;
     // Their slots stay as a frame begins.
-    if ((*first)->is("cf.unset") || (*first)->is("cf.state")) continue;
+    if ((*first)->is(cf::kUnsetOp) || (*first)->is(cf::kStateOp)) continue;
     with_location([&] { return (*first)->describe(); },
-             [&] {
-               instructions_.push_back(last - first > 1 ? make_group_instruction({first, last}, layout)
-                                                        : make_instruction(**first, layout));
-             });
+                  [&] {
+                    instructions_.push_back(last - first > 1 ? make_group_instruction({first, last}, layout)
+                                                             : make_instruction(**first, layout));
+                  });
   }
 }
 

@@ -38,6 +38,10 @@ class FrameLayout {
   std::optional<uint64_t> next_shuffle_seed();
 
   size_t slot_of(const Value* value);
+  size_t shape_slot(const Value* constant) {
+    initial_slots_.push_back({nullptr, constant->constant()->shape()});
+    return initial_slots_.size() - 1;
+  }
   size_t buffer_of(const Value* value) const;
   /// A place in `Frame::last_prepared`.
   size_t new_prepared_index() { return prepared_count_++; }
@@ -53,6 +57,7 @@ class FrameLayout {
   std::optional<uint64_t> shuffle_seed_;
   std::unordered_map<const Value*, size_t> slots_;
   std::vector<Slot> initial_slots_;
+  std::vector<Tensor> constants_;
   std::vector<std::shared_ptr<std::byte>> device_constants_;
   size_t prepared_count_ = 0, trial_count_ = 0;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "dialects/kernel/ops.h"
 #include "pir/inference.h"
 #include "pir/walk.h"
 
@@ -37,7 +38,15 @@ KernelInputs::KernelInputs(const Site& site, FrameLayout& layout)
   for (const Value* input : site.inputs) {
     const bool is_carry = input->block()->parent() == &root_;
     const bool holds_sizes = is_integer(input->dtype()) && !is_carry && size_operands.contains(input);
-    inputs_.push_back({layout.slot_of(input), input->dtype(), holds_sizes});
+    const KernelDef* def = root_.parent() && root_.parent()->is(kernel::kCallOp)
+                               ? layout.registry().find(chosen_key(*root_.parent()))
+                               : nullptr;
+    bool is_packed = def && def->packs && input->constant();
+    for (const Use& use : input->uses()) {
+      if (is_packed && use.user->parent() == root_.parent()) is_packed = def->packs(*use.user, use.index);
+    }
+    inputs_.push_back({is_packed ? layout.shape_slot(input) : layout.slot_of(input), input->dtype(), holds_sizes,
+                       is_packed ? input->constant() : nullptr});
   }
   // A shape key is made from size operands alone, and a value may stand in two places.
   for (size_t i = 0; has_shape_key_ && i < root_.operands().size(); ++i) {
@@ -51,7 +60,7 @@ bool KernelInputs::are_all_set(const Frame& frame) const {
 
 std::vector<Facts> KernelInputs::facts(const Frame& frame) const {
   std::vector<Facts> facts;
-  for (const auto& [slot, dtype, holds_sizes] : inputs_) {
+  for (const auto& [slot, dtype, holds_sizes, packed] : inputs_) {
     const auto& [data, shape] = frame.slots[slot];
     facts.push_back(holds_sizes ? facts_of(Tensor::copy_of(dtype, shape, data)) : Facts{Type::of_shape(dtype, shape)});
   }
@@ -70,7 +79,7 @@ void KernelInputs::make_key(Frame& frame) const {
   sizes.clear();
   for (const Input& input : inputs_) {
     const auto& [data, shape] = frame.slots[input.slot];
-    if (!data) fail("reads a value that was never set");
+    if (!data && !input.packed) fail("reads a value that was never set");
     key.push_back(std::ssize(shape));
     for (const int64_t size : shape) key.push_back(size);
     if (!input.holds_sizes) continue;

@@ -35,6 +35,7 @@ class KernelInputs {
     size_t slot;
     DType dtype;
     bool holds_sizes;
+    const Weight* packed;
   };
 
   void make_key(Frame& frame) const;

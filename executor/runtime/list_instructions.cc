@@ -3,6 +3,8 @@
 #include <utility>
 
 #include "dialects/cf/lists.h"
+#include "dialects/cf/ops.h"
+#include "dialects/kernel/ops.h"
 #include "dialects/tensor/slice_range.h"
 #include "executor/runtime/instruction.h"
 #include "executor/runtime/tensor_list.h"
@@ -23,9 +25,9 @@ class ListInstruction : public Instruction {
       : Instruction(op),
         action_(kActions.at(op.name())),
         element_size_(element_size_of(op.result()->type())),
-        step_(op.has_attr("step") ? op.attr("step").as_int() : 1),
-        axis_(op.has_attr("axis") ? op.attr("axis").as_int() : 0),
-        stacks_(op.has_attr("stack") && op.attr("stack").as_bool()) {
+        step_(op.has_attr(kStepAttr) ? op.attr(kStepAttr) : 1),
+        axis_(op.has_attr(kAxisAttr) ? op.attr(kAxisAttr) : 0),
+        stacks_(op.has_attr(kStackAttr) && op.attr(kStackAttr)) {
     for (const Value* operand : op.operands()) operands_.push_back(layout.slot_of(operand));
     for (const Value* result : op.results()) results_.emplace_back(layout.slot_of(result), layout.buffer_of(result));
   }
@@ -153,11 +155,11 @@ class ListInstruction : public Instruction {
 };
 
 const std::map<std::string, ListInstruction::Action> ListInstruction::kActions = {
-    {"cf.list_new", &ListInstruction::create},  {"cf.list_length", &ListInstruction::length},
-    {"cf.list_read", &ListInstruction::read},   {"cf.list_write", &ListInstruction::write},
-    {"cf.list_slice", &ListInstruction::slice}, {"cf.list_concat", &ListInstruction::concat},
-    {"cf.list_has", &ListInstruction::has},     {"cf.list_unset", &ListInstruction::unset},
-    {"kernel.copy", &ListInstruction::copy}};
+    {cf::kListNewOp, &ListInstruction::create},  {cf::kListLengthOp, &ListInstruction::length},
+    {cf::kListReadOp, &ListInstruction::read},   {cf::kListWriteOp, &ListInstruction::write},
+    {cf::kListSliceOp, &ListInstruction::slice}, {cf::kListConcatOp, &ListInstruction::concat},
+    {cf::kListHasOp, &ListInstruction::has},     {cf::kListUnsetOp, &ListInstruction::unset},
+    {kernel::kCopyOp, &ListInstruction::copy}};
 
 }  // namespace
 

@@ -1,5 +1,6 @@
 #include "executor/runtime/state.h"
 
+#include "dialects/attributes.h"
 #include "dialects/cf/state.h"
 #include "support/text.h"
 
@@ -7,7 +8,7 @@ namespace pirogue {
 
 State::State(const Program& program, const MemoryPlan& plan, const Device* device) : device_(device) {
   for (const auto& [name, op] : cf::state_variables(program)) {
-    const Tensor& initial = op->attr("value").as_tensor();
+    const Tensor& initial = op->attr(kValueAttr).load();
     if (!initial.has_data()) fail("the state is missing: this program was printed without it");
     const bool is_on_device = plan.is_on_device(op->result());
     const auto& memory =
@@ -19,7 +20,7 @@ State::State(const Program& program, const MemoryPlan& plan, const Device* devic
 }
 
 Slot State::slot_of(const Operation& variable) const {
-  const Tensor& tensor = variables_.at(variable.attr("name").as_string()).tensor;
+  const Tensor& tensor = variables_.at(variable.attr(kNameAttr)).tensor;
   return {tensor.data(), tensor.shape()};
 }
 
@@ -51,8 +52,9 @@ void State::write(const NamedTensors& values) {
   for (const auto& entry : values) {
     if (!has(entry.first)) fail("there is no state variable {}", quote(entry.first));
     const Variable& variable = variables_.at(entry.first);
-    writes.emplace_back(&variable, with_location(quote(entry.first),
-                                            [&] { return cf::restored_as(Type::of(variable.tensor), entry.second); }));
+    writes.emplace_back(&variable, with_location(quote(entry.first), [&] {
+      return cf::restored_as(Type::of(variable.tensor), entry.second);
+    }));
   }
   std::unique_ptr<Stream> stream;
   for (const auto& [variable, value] : writes) {

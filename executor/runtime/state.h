@@ -1,7 +1,7 @@
 #pragma once
 
-#include "executor/runtime/buffer.h"
 #include "executor/passes/bufferize.h"
+#include "executor/runtime/buffer.h"
 #include "kernels/device.h"
 
 namespace pirogue {

@@ -1,3 +1,4 @@
+#include "dialects/kernel/ops.h"
 #include "executor/runtime/instruction.h"
 
 namespace pirogue {
@@ -23,7 +24,7 @@ class SetStateInstruction : public Instruction {
       : Instruction(op),
         variable_(layout.slot_of(op.operand(0))),
         next_(layout.slot_of(op.operand(1))),
-        bytes_(op.operand(0)->producer()->attr("value").as_tensor().byte_size()),
+        bytes_(op.operand(0)->producer()->attr(kValueAttr).byte_size()),
         is_on_device_(layout.plan().is_on_device(op.operand(0))) {}
 
  private:
@@ -40,7 +41,7 @@ class SetStateInstruction : public Instruction {
 }  // namespace
 
 std::unique_ptr<Instruction> make_state_instruction(const Operation& op, FrameLayout& layout) {
-  if (op.is("kernel.commit")) return std::make_unique<CommitInstruction>(op);
+  if (op.is(kernel::kCommitOp)) return std::make_unique<CommitInstruction>(op);
   return std::make_unique<SetStateInstruction>(op, layout);
 }
 

@@ -1,11 +1,12 @@
 #include "executor/runtime/whole_kernel.h"
 
+#include "dialects/attributes.h"
 #include "pir/walk.h"
 
 namespace pirogue {
 
 std::unique_ptr<WholeKernel> WholeKernel::of(const Operation& op, FrameLayout& layout) {
-  if (op.attr("backend").as_string().empty()) return nullptr;
+  if (op.attr(kBackendAttr).empty()) return nullptr;
   Site site = {{&op}, op.has(Trait::Loop) ? op.region().arguments() : op.operands()};
   for (Value* captured : captured_values(op)) site.inputs.push_back(captured);
   return std::make_unique<WholeKernel>(site, layout);
@@ -17,7 +18,7 @@ WholeKernel::WholeKernel(const Site& site, FrameLayout& layout)
   for (const Value* output : is_loop_ ? op.region().arguments() : op.results()) {
     outputs_.push_back({layout.slot_of(output), layout.buffer_of(output), size_of(output->dtype())});
   }
-  kernel_ = layout.registry().find(key_of(op, op.attr("backend").as_string()))->compile(site);
+  kernel_ = layout.registry().find(key_of(op, op.attr(kBackendAttr)))->compile(site);
 }
 
 bool WholeKernel::try_run(Frame& frame, int64_t trips_made) const {

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "support/disk_cache.h"
 #include "pir/attribute.h"
+#include "support/disk_cache.h"
 #include "support/text.h"
 
 namespace pirogue::cuda {

@@ -2,12 +2,13 @@
 #include <array>
 #include <cstring>
 
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/window.h"
 #include "kernels/cuda/cudnn_graph.h"
+#include "kernels/cuda/epilogue.h"
 #include "kernels/cuda/kernels.h"
 #include "kernels/cuda/source.h"
 #include "kernels/cuda/strided_copy.h"
-#include "kernels/cuda/epilogue.h"
 #include "kernels/cuda/windows.h"
 #include "kernels/loop_nest.h"
 
@@ -63,11 +64,11 @@ class Convolution {
  public:
   Convolution(const Site& site, bool allows_tf32)
       : op_(site.root()),
-        is_gradient_(op_.is("tensor.conv_input_gradient")),
+        is_gradient_(op_.is(tensor::kConvInputGradientOp)),
         is_transposed_(tensor::is_transposed(op_) != is_gradient_),
         allows_tf32_(allows_tf32),
         epilogue_(site) {
-    if (const Tensor* filter = site.inputs[1]->constant()) packed_filter_ = upload(with_channels_last(*filter));
+    if (const Weight* filter = site.inputs[1]->constant()) packed_filter_ = upload(with_channels_last(filter->load()));
   }
 
   Launch prepare(const Signature& s) const {
@@ -106,7 +107,8 @@ class Convolution {
     if (!found.task) return {};
     const auto run = [=, this, &queue = Queue::of(s)](const Call& call) {
       Words words = words_of(call.inputs[0], call.inputs[1], call.outputs[0]);
-      if (with_epilogue) append_words(words, epilogue_.residual() ? call.inputs[*epilogue_.residual()] : call.outputs[0]);
+      if (with_epilogue)
+        append_words(words, epilogue_.residual() ? call.inputs[*epilogue_.residual()] : call.outputs[0]);
       if (with_epilogue) append_words(words, call.inputs[*epilogue_.bias()]);
       append_words(words, call.scratch);
       queue.add(found.task, std::move(words));
@@ -204,19 +206,19 @@ bool is_constant_filter(const Operation& op, size_t operand) {
 }  // namespace
 
 Kernels convolution_kernels(const KernelOptions& options) {
-  KernelDef plain = {.op = "tensor.conv",
+  KernelDef plain = {.op = tensor::kConvOp,
                      .dtypes = {DType::F16, DType::BF16, DType::F32},
                      .compile = options.allows_tf32 ? compile_convolution<true> : compile_convolution<false>,
                      .layouts = {std::string(tensor::kChannelsLast)},
                      .claim = [](Operation& layer) { return Epilogue::claim(layer, {.needs_bias = true}); },
                      .reads_on_host = is_constant_filter};
   KernelDef transposed = plain;
-  transposed.op = "tensor.conv_transpose";
+  transposed.op = tensor::kConvTransposeOp;
   transposed.claim = nullptr;
   KernelDef of_input = transposed;
-  of_input.op = "tensor.conv_input_gradient";
+  of_input.op = tensor::kConvInputGradientOp;
   const KernelDef of_filter = {
-      "tensor.conv_filter_gradient", plain.dtypes,
+      tensor::kConvFilterGradientOp, plain.dtypes,
       options.allows_tf32 ? per_shape<filter_gradient<true>> : per_shape<filter_gradient<false>>, plain.layouts};
   return {plain, transposed, of_input, of_filter};
 }

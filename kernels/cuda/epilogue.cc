@@ -3,22 +3,23 @@
 #include <algorithm>
 
 #include "dialects/tensor/channels.h"
+#include "dialects/tensor/ops.h"
 #include "kernels/cuda/kernels.h"
 
 namespace pirogue::cuda {
 namespace {
 
 bool is_bias(const Operation& op, const Operation& layer) {
-  if (!op.is("tensor.add") || std::ranges::count(op.operands(), layer.result()) != 1) return false;
+  if (!op.is(tensor::kAddOp) || std::ranges::count(op.operands(), layer.result()) != 1) return false;
   const Value* bias = tensor::other_operand(op, layer.result());
   return tensor::is_per_channel_constant(bias, layer) && bias->constant()->size() == tensor::channels_of(layer)->count;
 }
 
 bool is_residual(const Operation& op) {
-  return op.is("tensor.add") && provably_same_shape(op.operand(0)->type(), op.operand(1)->type());
+  return op.is(tensor::kAddOp) && provably_same_shape(op.operand(0)->type(), op.operand(1)->type());
 }
 
-bool is_tanh_gelu(const Operation& op) { return op.is("tensor.gelu") && op.attr("approximate").as_bool(); }
+bool is_tanh_gelu(const Operation& op) { return op.is(tensor::kGeluOp) && op.attr(kApproximateAttr); }
 
 }  // namespace
 

@@ -15,8 +15,8 @@ class Epilogue {
     bool needs_bias = false, has_gelu = false;
   };
 
-  /// `layer` and its epilogue. Only `layer`, if more element-wise ops follow and the epilogue has no GELU: the kernel for
-  /// those takes it in at no cost.
+  /// `layer` and its epilogue. Only `layer`, if more element-wise ops follow and the epilogue has no GELU: the kernel
+  /// for those takes it in at no cost.
   static std::vector<Operation*> claim(Operation& layer, Abilities abilities);
 
   explicit Epilogue(const Site& site);

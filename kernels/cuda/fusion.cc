@@ -1,5 +1,6 @@
 // The kernels that are generated from `expr`.
 
+#include "dialects/attributes.h"
 #include "kernels/cuda/compiler.h"
 #include "kernels/cuda/kernels.h"
 #include "kernels/cuda/source.h"
@@ -58,7 +59,7 @@ class Generated {
 };
 
 bool is_written_into_code(const Operation& op, size_t operand) {
-  const Tensor* constant = op.operand(operand)->constant();
+  const Weight* constant = op.operand(operand)->constant();
   return constant && constant->size() == 1;
 }
 
@@ -66,7 +67,7 @@ bool is_written_into_code(const Operation& op, size_t operand) {
 void for_each_source(const Program& program, const std::function<void(const std::string&, const std::string&)>& visit) {
   fused::for_each_loop_kernel(program, kReuse,
                               [&](const std::string& name, const Operation& call, expr::LoopKernel& kernel) {
-                                if (call.attr("device").as_string().empty()) return;
+                                if (call.attr(kDeviceAttr).empty()) return;
                                 const fused::GpuSchedule schedule = fused::schedule_for_gpu(kernel, kVectorBytes);
                                 visit(fused::describe(name, call, kernel), cuda_function(kernel, schedule, name));
                               });

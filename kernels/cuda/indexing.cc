@@ -2,6 +2,7 @@
 
 #include <cctype>
 
+#include "dialects/tensor/ops.h"
 #include "kernels/cuda/kernels.h"
 #include "kernels/cuda/source.h"
 #include "kernels/cuda/strided_copy.h"
@@ -17,12 +18,12 @@ std::shared_ptr<const Task> index_function(const std::string& instance) {
 
 /// For a gather or a scatter, in elements.
 IndexArguments picks_of(const Operation& op, const Signature& s, Queue& queue) {
-  const auto [outer, size, inner] = around_axis(s.input_shape(0), op.attr("axis").as_int());
+  const auto [outer, size, inner] = around_axis(s.input_shape(0), op.attr(kAxisAttr));
   return {.outer = outer,
           .size = size,
           .inner = inner,
           .picks = element_count(s.input_shape(1)),
-          .negative_wraps = op.attr("negative_wraps").as_bool(),
+          .negative_wraps = op.attr(kNegativeWrapsAttr),
           .fault = queue.signals().fault_of({&op})};
 }
 
@@ -49,7 +50,7 @@ Launch gather(const Operation& op, const Signature& s, Queue& queue) {
 Launch one_hot(const Operation& op, const Signature& s, Queue& queue) {
   IndexArguments a = {.size = s.output_shape().back(),
                       .picks = element_count(s.input_shape(0)),
-                      .fault = op.attr("lenient").as_bool() ? nullptr : queue.signals().fault_of({&op})};
+                      .fault = op.attr(kLenientAttr) ? nullptr : queue.signals().fault_of({&op})};
   const int64_t one = 1;
   store_elements(s.output_dtype(), &one, 1, &a.one);
   const auto function = index_function(
@@ -62,13 +63,14 @@ Launch one_hot(const Operation& op, const Signature& s, Queue& queue) {
 
 /// Whether the order of the updates changes the result, and can be fixed: that takes time in the square of their
 /// number.
-bool combines_in_order(const std::string& kind, DType dtype, int64_t picks) {
+bool combines_in_order(Reduction kind, DType dtype, int64_t picks) {
   constexpr int64_t kMaxPicks = 1 << 15;
-  return is_float(dtype) && (kind == "sum" || kind == "prod") && picks <= kMaxPicks;
+  return is_float(dtype) && (kind == Reduction::Sum || kind == Reduction::Prod) && picks <= kMaxPicks;
 }
 
 /// The kernel that combines updates with what is there, in order or by atomics.
-std::string combining_scatter(std::string kind, const Signature& s, bool is_in_order) {
+std::string combining_scatter(Reduction reduction, const Signature& s, bool is_in_order) {
+  std::string kind(name_of(reduction));
   kind[0] = static_cast<char>(std::toupper(kind[0]));
   const std::string type = template_type(s.output_dtype()), index_type = template_type(s.input_dtype(1));
   if (is_in_order) return fmt::format("scatter_in_order<{}, {}, k{}>", type, index_type, kind);
@@ -82,10 +84,10 @@ Launch scatter(const Operation& op, const Signature& s, Queue& queue) {
   if (a.picks == 0) return {[](const Call&) {}};
   const Shape indices = s.input_shape(1), updates = s.input_shape(2);
   Shape places = s.input_shape(0);
-  places.insert(places.erase(places.begin() + s.inputs[0].type.axis(op.attr("axis").as_int())), indices.begin(),
+  places.insert(places.erase(places.begin() + s.inputs[0].type.axis(op.attr(kAxisAttr))), indices.begin(),
                 indices.end());
-  const std::string& kind = op.attr("kind").as_string();
-  const bool sets = kind == "set", is_in_order = combines_in_order(kind, s.output_dtype(), a.picks);
+  const Reduction kind = op.attr(kKindAttr);
+  const bool sets = kind == Reduction::Set, is_in_order = combines_in_order(kind, s.output_dtype(), a.picks);
   const std::string index_type = template_type(s.input_dtype(1));
   const auto find_winners =
       sets || is_in_order ? index_function(fmt::format("{}<{}>", sets ? "find_winners" : "chain_picks", index_type))
@@ -116,15 +118,15 @@ Launch scatter(const Operation& op, const Signature& s, Queue& queue) {
 
 // There is no atomic on single bytes.
 std::vector<Operation*> claim_scatter(Operation& op) {
-  if (size_of(op.result()->dtype()) == 1 && op.attr("kind").as_string() != "set") return {};
+  if (size_of(op.result()->dtype()) == 1 && op.attr(kKindAttr) != Reduction::Set) return {};
   return {&op};
 }
 
 Launch arg_reduce(const Operation& op, const Signature& s, Queue& queue) {
-  const AroundAxis x = around_axis(s.input_shape(0), op.attr("axis").as_int());
+  const AroundAxis x = around_axis(s.input_shape(0), op.attr(kAxisAttr));
   const auto function = device_function(
       "indexing.cuh",
-      fmt::format("arg_reduce<{}, {}>", template_type(s.input_dtype(0)), op.attr("kind").as_string() == "max"),
+      fmt::format("arg_reduce<{}, {}>", template_type(s.input_dtype(0)), op.attr(kKindAttr) == Reduction::Max),
       "ArgReduceArguments");
   return {[&queue, x, function,
            shared = team_grid(queue, x.outer * x.inner, x.size, x.inner == 1, false)](const Call& call) {
@@ -137,10 +139,10 @@ Launch arg_reduce(const Operation& op, const Signature& s, Queue& queue) {
 }  // namespace
 
 Kernels indexing_kernels() {
-  return {{"tensor.gather", kEveryDType, per_shape<gather>},
-          {"tensor.one_hot", kEveryDType, per_shape<one_hot>},
-          {.op = "tensor.scatter", .dtypes = kEveryDType, .compile = per_shape<scatter>, .claim = claim_scatter},
-          {"tensor.arg_reduce", kEveryDType, per_shape<arg_reduce>}};
+  return {{tensor::kGatherOp, kEveryDType, per_shape<gather>},
+          {tensor::kOneHotOp, kEveryDType, per_shape<one_hot>},
+          {.op = tensor::kScatterOp, .dtypes = kEveryDType, .compile = per_shape<scatter>, .claim = claim_scatter},
+          {tensor::kArgReduceOp, kEveryDType, per_shape<arg_reduce>}};
 }
 
 }  // namespace pirogue::cuda

@@ -7,10 +7,11 @@
 #include <array>
 #include <bit>
 
+#include "dialects/tensor/ops.h"
+#include "kernels/cuda/epilogue.h"
 #include "kernels/cuda/handle_pool.h"
 #include "kernels/cuda/kernels.h"
 #include "kernels/cuda/strided_copy.h"
-#include "kernels/cuda/epilogue.h"
 #include "kernels/loop_nest.h"
 
 namespace pirogue::cuda {
@@ -193,10 +194,11 @@ class Matmul {
     p.alignment = 1U << std::countr_zero(kFullAlignment | (total > 1 ? left | right | result : 0));
 
     Queue& queue = Queue::of(s);
-    const auto plan =
-        std::make_shared<Plan>(queue, p, with_epilogue ? epilogue_of(epilogue_) : CUBLASLT_EPILOGUE_DEFAULT, allows_tf32_);
+    const auto plan = std::make_shared<Plan>(
+        queue, p, with_epilogue ? epilogue_of(epilogue_) : CUBLASLT_EPILOGUE_DEFAULT, allows_tf32_);
     if (!plan->has_algorithm()) return {};
-    const auto residual = with_epilogue ? epilogue_.residual() : std::nullopt, bias = with_epilogue ? epilogue_.bias() : std::nullopt;
+    const auto residual = with_epilogue ? epilogue_.residual() : std::nullopt,
+               bias = with_epilogue ? epilogue_.bias() : std::nullopt;
     const auto run = [=, &queue](const Call& call) {
       for (int64_t item = 0; item < total; item += p.count) {
         const auto matrix = [&](size_t side) {
@@ -225,7 +227,7 @@ Kernel compile_matmul(const Site& site) {
 }  // namespace
 
 Kernels matmul_kernels(const KernelOptions& options) {
-  return {{.op = "tensor.matmul",
+  return {{.op = tensor::kMatmulOp,
            .dtypes = kFloats,
            .compile = options.allows_tf32 ? compile_matmul<true> : compile_matmul<false>,
            .claim = [](Operation& layer) { return Epilogue::claim(layer, {.has_gelu = true}); }}};

@@ -1,3 +1,4 @@
+#include "dialects/tensor/ops.h"
 #include "kernels/cuda/kernels.h"
 #include "kernels/cuda/strided_copy.h"
 
@@ -12,12 +13,12 @@ Kernel by_copies(const Site& site) {
 }  // namespace
 
 Kernels movement_kernels() {
-  return {{"tensor.transpose", kEveryDType, by_copies<fused::transpose>},
-          {"tensor.broadcast", kEveryDType, by_copies<fused::broadcast>},
-          {"tensor.concat", kEveryDType, by_copies<fused::concat>},
-          {"tensor.split", kEveryDType, by_copies<fused::split>},
-          {"tensor.slice", kEveryDType, by_copies<fused::slice>},
-          {.op = "tensor.check",
+  return {{tensor::kTransposeOp, kEveryDType, by_copies<fused::transpose>},
+          {tensor::kBroadcastOp, kEveryDType, by_copies<fused::broadcast>},
+          {tensor::kConcatOp, kEveryDType, by_copies<fused::concat>},
+          {tensor::kSplitOp, kEveryDType, by_copies<fused::split>},
+          {tensor::kSliceOp, kEveryDType, by_copies<fused::slice>},
+          {.op = tensor::kCheckOp,
            .dtypes = kEveryDType,
            .compile = by_copies<fused::checked_copy>,
            .reads_on_host = [](const Operation&, size_t operand) { return operand == 1; }}};

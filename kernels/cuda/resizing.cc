@@ -1,3 +1,4 @@
+#include "dialects/tensor/ops.h"
 #include "kernels/cuda/kernels.h"
 #include "kernels/cuda/source.h"
 #include "kernels/cuda/strided_copy.h"
@@ -34,7 +35,7 @@ class Resizing : public fused::ResizeAxes {
 };
 
 Launch resize(const Operation& op, const Signature& s, Queue& queue) {
-  const bool aligns_corners = op.attr("align_corners").as_bool();
+  const bool aligns_corners = op.attr(kAlignCornersAttr);
   Resizing resizing(op, s, aligns_corners, true);
   if (!resizing.fits()) return {};
   const std::string type = resizing.move_in_pieces(s.output_dtype());
@@ -42,18 +43,19 @@ Launch resize(const Operation& op, const Signature& s, Queue& queue) {
 }
 
 Launch interpolate(const Operation& op, const Signature& s, Queue& queue) {
-  const std::string& align = op.attr("align").as_string();
-  const Resizing resizing(op, s, align == "corners", op.attr("single_has_no_step").as_bool());
+  const Alignment align = op.attr(kAlignAttr);
+  const Resizing resizing(op, s, align == Alignment::Corners, op.attr(kSingleHasNoStepAttr));
   if (!resizing.fits()) return {};
-  const int64_t taps = op.attr("kind").as_string() == "cubic" ? 4 : 2;
+  const int64_t taps = op.attr(kInterpolationAttr) == Interpolation::Cubic ? 4 : 2;
   return resizing.launch(queue, fmt::format("interpolate<{}, {}>", template_type(s.output_dtype()), taps),
-                         align == "centres" ? 0.5 : 0, element_count(Ints(resizing.resized_count(), taps)));
+                         align == Alignment::Centres ? 0.5 : 0, element_count(Ints(resizing.resized_count(), taps)));
 }
 
 }  // namespace
 
 Kernels resizing_kernels() {
-  return {{"tensor.resize", kEveryDType, per_shape<resize>}, {"tensor.interpolate", kFloats, per_shape<interpolate>}};
+  return {{tensor::kResizeOp, kEveryDType, per_shape<resize>},
+          {tensor::kInterpolateOp, kFloats, per_shape<interpolate>}};
 }
 
 }  // namespace pirogue::cuda

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "dialects/expr/expr.h"
+#include "dialects/expr/ops.h"
 #include "dialects/expr/transforms/legalize.h"
 #include "kernels/cuda/arguments.h"
 #include "kernels/fused/source_writer.h"
@@ -12,12 +13,12 @@ namespace {
 
 class CudaWriter : public fused::SourceWriter {
   void write_op(const Operation& op) override {
-    if (op.has_attr("aligned") && op.attr("aligned").as_bool()) return write_vector_access(op);
-    if (op.is("expr.all_reduce")) return write_fold(op);
-    if (op.is("expr.cast") && is_half(op.operand(0)->dtype())) return convert(op, "widen", op.operand(0)->dtype());
-    if (op.is("expr.cast") && is_half(op.result()->dtype())) return convert(op, "narrow", op.result()->dtype());
+    if (op.has_attr(kAlignedAttr) && op.attr(kAlignedAttr)) return write_vector_access(op);
+    if (op.is(expr::kAllReduceOp)) return write_fold(op);
+    if (op.is(expr::kCastOp) && is_half(op.operand(0)->dtype())) return convert(op, "widen", op.operand(0)->dtype());
+    if (op.is(expr::kCastOp) && is_half(op.result()->dtype())) return convert(op, "narrow", op.result()->dtype());
     // Unrolling a reduction keeps several loads in flight. Any other loop is short, or has much in it.
-    if (op.is("expr.for")) line(fmt::format("#pragma unroll {}", is_scalar_reduction(op) ? 4 : 1));
+    if (op.is(expr::kForOp)) line(fmt::format("#pragma unroll {}", is_scalar_reduction(op) ? 4 : 1));
     SourceWriter::write_op(op);
   }
 
@@ -31,7 +32,7 @@ class CudaWriter : public fused::SourceWriter {
 
   void write_vector_access(const Operation& op) {
     const std::string address = fmt::format("{} + {}[0]", name_of(op.operand(0)), name_of(op.operand(1)));
-    if (op.is("expr.store")) return line(fmt::format("store_vector({}, {});", address, name_of(op.operand(2))));
+    if (op.is(expr::kStoreOp)) return line(fmt::format("store_vector({}, {});", address, name_of(op.operand(2))));
     const std::string loaded = fmt::format("load_vector<{}>({})", expr::lanes_of(op.result()), address);
     if (op.result()->dtype() != DType::Bool) return declare(op.result(), loaded);
     line(fmt::format("const auto {}_bytes = {};", name_of(op.result()), loaded));
@@ -42,7 +43,7 @@ class CudaWriter : public fused::SourceWriter {
     const Value* total = op.result();
     declare(total, name_of(op.operand(0)));
     const std::string combined =
-        fmt::format("op::{}(a, b){}", op.attr("with").as_string(), total->dtype() == DType::Bool ? " != 0" : "");
+        fmt::format("op::{}(a, b){}", op.attr(kWithAttr), total->dtype() == DType::Bool ? " != 0" : "");
     line(fmt::format("if (!team.fold({0}, {1}({2}), []({1} a, {1} b) -> {1} {{ return {3}; }})) return;",
                      name_of(total), type_of(total),
                      fused::literal(expr::identity_of(*expr::meaning_of(op), total->dtype())), combined));

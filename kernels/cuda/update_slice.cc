@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/tensor.h"
 #include "kernels/cuda/kernels.h"
 #include "kernels/cuda/source.h"
@@ -24,14 +25,14 @@ bool is_constant_bound(const Operation& op, size_t operand) {
 /// False if the value has more axes than the region.
 bool describe_axes(const Operation& op, const Signature& s, UpdateArguments& a) {
   const Shape whole = s.input_shape(kWhole);
-  const Ints sliced = tensor::distinct_axes(s.inputs[kWhole].type, op.attr("axes").as_ints());
-  const Ints indexed = tensor::distinct_axes(s.inputs[kWhole].type, op.attr("indexed").as_ints());
+  const Ints sliced = tensor::distinct_axes(s.inputs[kWhole].type, op.attr(kAxesAttr));
+  const Ints indexed = tensor::distinct_axes(s.inputs[kWhole].type, op.attr(kIndexedAttr));
   Shape value = s.input_shape(kValue);
   for (int64_t axis = std::ssize(whole); axis-- > 0;) {
     UpdateArguments::Axis& own = a.axes[a.rank++] = {whole[axis], 1, -1, 1, std::ranges::count(indexed, axis)};
     if (const auto found = std::ranges::find(sliced, axis); found != sliced.end()) {
       own.bound = found - sliced.begin();
-      own.step = op.attr("steps").as_ints()[own.bound];
+      own.step = op.attr(kStepsAttr)[own.bound];
     }
     if (own.is_indexed || value.empty()) continue;
     own.value_size = value.back();
@@ -61,7 +62,7 @@ Launch update_slice(const Operation& op, const Signature& s, Queue& queue) {
 }  // namespace
 
 Kernels update_slice_kernels() {
-  return {{.op = "tensor.update_slice",
+  return {{.op = tensor::kUpdateSliceOp,
            .dtypes = kEveryDType,
            .compile = per_shape<update_slice>,
            .reads_on_host = is_constant_bound}};

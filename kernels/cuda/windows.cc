@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/window.h"
 #include "kernels/cuda/kernels.h"
 #include "kernels/cuda/source.h"
@@ -17,9 +18,9 @@ struct Pooling {
     const auto lanes = static_cast<int64_t>(widest_access(window.input_channels * size) / size);
     window.count /= lanes;
     window.output_channels = window.input_channels /= lanes;
-    window.counts_pads = op.attr("count_pads").as_bool();
+    window.counts_pads = op.attr(kCountPadsAttr);
     const std::string instance = fmt::format("{}<{}, {}, {}>", op.def().short_name(), template_type(s.output_dtype()),
-                                             lanes, op.attr("kind").as_string() == "max");
+                                             lanes, op.attr(kKindAttr) == Reduction::Max);
     function = device_function("windows.cuh", instance, type);
   }
 
@@ -52,7 +53,7 @@ WindowArguments window_arguments(const Operation& op, const Signature& signature
   WindowArguments a = {.count = product(window.output_dims()).value(),
                        .input_channels = window.input_channels.value(),
                        .output_channels = window.output_channels.value(),
-                       .groups = op.has_attr("groups") ? op.attr("groups").as_int() : 1};
+                       .groups = op.has_attr(kGroupsAttr) ? op.attr(kGroupsAttr) : 1};
   auto* axis = std::fill_n(a.axes, kMaxSpatialAxes - window.axes.size(), WindowArguments::Axis{1, 1, 1, 1, 1, 0});
   for (const tensor::WindowAxis& own : window.axes) {
     *axis++ = {own.input.value(), own.output.value(), own.kernel.value(),
@@ -75,8 +76,8 @@ WindowArguments reversed(WindowArguments window) {
 
 Kernels pooling_kernels() {
   const Strings layouts = {std::string(tensor::kChannelsLast)};
-  return {{"tensor.pool", kFloats, per_shape<pool>, layouts},
-          {"tensor.pool_gradient", kFloats, per_shape<pool_gradient>, layouts}};
+  return {{tensor::kPoolOp, kFloats, per_shape<pool>, layouts},
+          {tensor::kPoolGradientOp, kFloats, per_shape<pool_gradient>, layouts}};
 }
 
 }  // namespace pirogue::cuda

@@ -1,11 +1,11 @@
 #include "kernels/fused/cpp_source.h"
 
 #include "dialects/expr/transforms/legalize.h"
-#include "support/target.h"
 #include "kernels/fused/cpu_schedule.h"
 #include "kernels/fused/fused_kernel.h"
 #include "kernels/fused/source_writer.h"
 #include "pir/printer.h"
+#include "support/target.h"
 
 namespace pirogue::fused {
 namespace {

@@ -3,13 +3,14 @@
 #include <algorithm>
 
 #include "dialects/expr/expr.h"
+#include "dialects/expr/ops.h"
 #include "dialects/tensor/slice_range.h"
 #include "kernels/fused/cpu_schedule.h"
 #include "kernels/fused/fused_kernel.h"
-#include "support/shared_by_key.h"
-#include "support/threads.h"
 #include "pir/printer.h"
 #include "pir/walk.h"
+#include "support/shared_by_key.h"
+#include "support/threads.h"
 
 namespace pirogue::fused {
 namespace {
@@ -37,7 +38,7 @@ std::shared_ptr<const Scheduled> schedule(expr::LoopKernel& kernel, int64_t vect
     auto scheduled = std::make_shared<Scheduled>();
     scheduled->shares = schedule_for_cpu(kernel, vector_bytes);
     for (const Operation& op : kernel.program.body()) {
-      if (op.is("expr.alloc")) scheduled->locals.emplace_back(size_of(op.result()->dtype()), count_of(op.operand(0)));
+      if (op.is(expr::kAllocOp)) scheduled->locals.emplace_back(size_of(op.result()->dtype()), count_of(op.operand(0)));
     }
     scheduled->function = compile(kernel.program);
     return scheduled;

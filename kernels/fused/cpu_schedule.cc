@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dialects/expr/ops.h"
 #include "dialects/expr/transforms/schedule.h"
 #include "dialects/expr/transforms/simplify.h"
 #include "pir/walk.h"
@@ -15,7 +16,7 @@ constexpr int64_t kVectorsInTile = 2;
 int64_t lanes_for(Block& kernel, int64_t vector_bytes) {
   size_t widest = size_of(DType::F32);
   walk(kernel, [&](const Operation& op) {
-    if (op.is("expr.store") && op.parent() && op.parent()->is("expr.for")) {
+    if (op.is(expr::kStoreOp) && op.parent() && op.parent()->is(expr::kForOp)) {
       widest = std::max(widest, size_of(op.operand(2)->dtype()));
     }
     if (op.results().size() == 1 && op.result()->dtype() == DType::F64) widest = size_of(DType::F64);
@@ -54,8 +55,8 @@ std::vector<Count> share_among_threads(expr::LoopKernel& kernel, int64_t granule
     shares.emplace_back(
         [end = count_of(loop.end()), span](const Ints& sizes) { return (end(sizes) + span - 1) / span; });
     Builder b(kernel.program.body().front());
-    Value* part = b("expr.size", {}, {{"index", number}, {"may_be_zero", true}});
-    expr::parallelize(loop, part, b("expr.size", {}, {{"index", number + 1}}), granule);
+    Value* part = b(expr::kSizeOp, {}, {{kIndexAttr, number}, {kMayBeZeroAttr, true}});
+    expr::parallelize(loop, part, b(expr::kSizeOp, {}, {{kIndexAttr, number + 1}}), granule);
   }
   return shares;
 }

@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "dialects/expr/expr.h"
+#include "dialects/kernel/ops.h"
+#include "dialects/tensor/ops.h"
 #include "pir/walk.h"
 
 namespace pirogue::fused {
@@ -66,7 +68,7 @@ Kernel compile_fusion(const Site& site, PieceCompiler compile) {
 }
 
 KernelDef for_unranked_reductions(KernelDef fusion) {
-  fusion.op = "tensor.reduce";
+  fusion.op = tensor::kReduceOp;
   fusion.claim = [](Operation& op) {
     return !expr::is_fusible(op) && expr::has_loop_form(op) ? std::vector{&op} : std::vector<Operation*>{};
   };
@@ -88,7 +90,7 @@ void for_each_loop_kernel(const Program& program, expr::Reuse reuse,
   const auto has_rank = [](const Operation* op) { return op->result()->type().has_rank(); };
   size_t count = 0;
   walk(program.body(), [&](const Operation& call) {
-    if (!call.is("kernel.call") || call.attr("op").as_string() != kFusion) return;
+    if (!call.is(kernel::kCallOp) || call.attr(kOpAttr) != kFusion) return;
     const Site site = site_of(call);
     if (!std::ranges::all_of(site.ops, has_rank)) return;
     for (const expr::Fusion& fusion : expr::find_fusions(site.ops, expr::stated_form)) {

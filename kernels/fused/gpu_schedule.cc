@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dialects/expr/ops.h"
 #include "dialects/expr/scalar.h"
 #include "dialects/expr/transforms/schedule.h"
 #include "dialects/expr/transforms/simplify.h"
@@ -20,7 +21,7 @@ int64_t lanes_along(const Loop& loop, int64_t vector_bytes) {
   if (few_trips(loop) || steps_along(loop).scattered > 0) return 1;
   int64_t lanes = kMaxLanes;
   walk(loop.body(), [&](const Operation& op) {
-    if (!op.is("expr.load") && !op.is("expr.store")) return;
+    if (!op.is(expr::kLoadOp) && !op.is(expr::kStoreOp)) return;
     lanes = std::min(lanes, vector_bytes / static_cast<int64_t>(size_of(op.operand(0)->dtype())));
   });
   return std::max<int64_t>(lanes, 1);
@@ -28,11 +29,11 @@ int64_t lanes_along(const Loop& loop, int64_t vector_bytes) {
 
 /// What the indices of an access exceed the counter of `loop` by, if its lanes are neighbours and that is known before.
 Value* offset_of(const Operation& access, const Loop& loop, Builder& before) {
-  const Operation* ramp = access.operand(1)->producer("expr.ramp");
-  const bool is_masked = access.operands().size() > (access.is("expr.load") ? 2 : 3);
+  const Operation* ramp = access.operand(1)->producer(expr::kRampOp);
+  const bool is_masked = access.operands().size() > (access.is(expr::kLoadOp) ? 2 : 3);
   if (!ramp || is_masked || expr::constant_index(ramp->operand(1)) != 1) return nullptr;
   if (ramp->operand(0) == loop.counter()) return expr::index(before, 0);
-  const Operation* sum = ramp->operand(0)->producer("expr.add");
+  const Operation* sum = ramp->operand(0)->producer(expr::kAddOp);
   if (!sum || sum->operand(1) != loop.counter()) return nullptr;
   Operation* source = sum->operand(0)->producer();
   return source && loop.body().ancestor_of(*source) ? nullptr : sum->operand(0);
@@ -45,9 +46,9 @@ void take_only_aligned(const Loop& vectors, const Loop& leftovers) {
   const Scalar begin(b, vectors.begin());
   Scalar starts = begin.constant(0);
   walk(vectors.body(), [&](Operation& op) {
-    Value* offset = op.has_attr("aligned") ? offset_of(op, vectors, b) : nullptr;
+    Value* offset = op.has_attr(kAlignedAttr) ? offset_of(op, vectors, b) : nullptr;
     if (!offset) return;
-    op.set_attr("aligned", true);
+    op.set_attr(kAlignedAttr, true);
     starts = starts | (begin + Scalar(b, offset));
   });
   Value* end = select((starts & static_cast<double>(vectors.step() - 1)) == 0, {b, vectors.end()}, begin).value();
@@ -77,8 +78,8 @@ class Scheduler {
 
  private:
   Value* thread_size(ThreadSize which) const {
-    return Builder(body_.front())("expr.size", {},
-                                  {{"index", std::ssize(kernel_.sizes) + which}, {"may_be_zero", which != kLanes}});
+    return Builder(body_.front())(expr::kSizeOp, {},
+                                  {{kIndexAttr, std::ssize(kernel_.sizes) + which}, {kMayBeZeroAttr, which != kLanes}});
   }
 
   static Count trips_of(const Loop& loop) {
@@ -108,7 +109,7 @@ class Scheduler {
     if (!schedule_.row_length) schedule_.row_length = trips_of(whole);
     const Loop shared = expr::interleave(whole, thread_size(kLane), thread_size(kLanes));
     for (Value* own : shared.op().results()) {
-      Value* total = Builder(*shared.op().next())("expr.all_reduce", {own}, {{"with", combiners[own->index()]}});
+      Value* total = Builder(*shared.op().next())(expr::kAllReduceOp, {own}, {{kWithAttr, combiners[own->index()]}});
       own->replace_uses_with(total);
       total->producer()->set_operand(0, own);
     }
@@ -118,7 +119,7 @@ class Scheduler {
 
   void store_once(ThreadSize number) const {
     for (Operation* op : (kernel_.nest.empty() ? body_ : kernel_.nest[0].body()).snapshot()) {
-      if (!op->is("expr.store")) continue;
+      if (!op->is(expr::kStoreOp)) continue;
       Builder b(*op);
       const auto store = [&] { return b.create(op->name(), op->operands()).results(); };
       expr::build_if(b, (Scalar(b, thread_size(number)) == 0).value(), store, [] { return Values{}; });

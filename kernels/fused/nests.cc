@@ -3,6 +3,7 @@
 #include <map>
 
 #include "dialects/expr/index_algebra.h"
+#include "dialects/expr/ops.h"
 #include "dialects/expr/transforms/schedule.h"
 #include "dialects/expr/transforms/simplify.h"
 #include "pir/walk.h"
@@ -47,7 +48,7 @@ Steps steps_along(const Loop& loop) {
   expr::IndexAlgebra algebra;
   Steps steps;
   walk(loop.body(), [&](const Operation& op) {
-    if ((!op.is("expr.load") && !op.is("expr.store")) || op.operand(0)->producer()) return;
+    if ((!op.is(expr::kLoadOp) && !op.is(expr::kStoreOp)) || op.operand(0)->producer()) return;
     const Dim stride = algebra.stride(op.operand(1), loop.counter());
     if (stride != 0) ++(stride == 1 ? steps.dense : steps.scattered);
   });
@@ -69,7 +70,7 @@ bool prefers_rows(const expr::LoopKernel& kernel) {
 
 bool is_float_sum(const Loop& loop) {
   const Values& yielded = whole_nest(loop).back().yielded();
-  return yielded.size() == 1 && is_float(yielded[0]->dtype()) && yielded[0]->producer("expr.add");
+  return yielded.size() == 1 && is_float(yielded[0]->dtype()) && yielded[0]->producer(expr::kAddOp);
 }
 
 Count count_of(Value* value) {
@@ -77,9 +78,9 @@ Count count_of(Value* value) {
   std::map<std::string, int64_t> places;
   const Dim dim = algebra.of(value);
   dim.substitute([&](const std::string& symbol) {
-    const Operation* size = algebra.value_of(symbol)->producer("expr.size");
+    const Operation* size = algebra.value_of(symbol)->producer(expr::kSizeOp);
     if (!size) fail("a count depends on more than sizes");
-    places[symbol] = size->attr("index").as_int();
+    places[symbol] = size->attr(kIndexAttr);
     return 1;
   });
   return [dim, places](const Ints& sizes) {

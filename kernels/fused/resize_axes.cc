@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dialects/attributes.h"
 #include "dialects/tensor/tensor.h"
 
 namespace pirogue::fused {
@@ -9,7 +10,7 @@ namespace pirogue::fused {
 ResizeAxes::ResizeAxes(const Operation& op, const Signature& s, bool aligns_corners, bool single_has_no_step)
     : aligns_corners_(aligns_corners), single_has_no_step_(single_has_no_step || aligns_corners) {
   const Shape from = s.input_shape(0), to = s.output_shape();
-  const Ints resized = from == to ? Ints{} : tensor::distinct_axes(s.inputs[0].type, op.attr("axes").as_ints());
+  const Ints resized = from == to ? Ints{} : tensor::distinct_axes(s.inputs[0].type, op.attr(kAxesAttr));
   axes.push_back({1, 1});
   for (int64_t axis = std::ssize(from); axis-- > 0;) {
     if (const auto found = std::ranges::find(resized, axis); found != resized.end()) {

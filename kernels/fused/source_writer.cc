@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "dialects/attributes.h"
 #include "dialects/expr/expr.h"
 #include "dialects/kernel/kernel.h"
 #include "support/text.h"
@@ -69,7 +70,7 @@ std::string arithmetic(std::string_view name, const Operation& op, const Strings
   if (name == "select") return fmt::format("{} ? {} : {}", x[0], x[1], x[2]);
   if (name == "splat") return x[0];
   if (name == "ramp") return fmt::format("op::add({}, op::mul(lane, {}))", x[0], x[1]);
-  if (name == "call") return fmt::format("{}({})", op.attr("callee").as_string(), join(x));
+  if (name == "call") return fmt::format("{}({})", op.attr(kCalleeAttr), join(x));
   if (name == "bitcast") return fmt::format("op::bit_cast<{}>({})", element_type(to), x[0]);
   const std::string value = name != "cast"                     ? fmt::format("op::{}({})", name, join(x))
                             : is_float(from) && is_integer(to) ? fmt::format("op::truncate({})", x[0])
@@ -182,8 +183,8 @@ void SourceWriter::write_op(const Operation& op) {
   if (name == "for") return write_loop(op);
   if (name == "if") return write_branch(op);
   if (name == "reduce") return write_reduction(op);
-  if (name == "constant") return define(op.result(), literal(op.attr("value").as_tensor()));
-  if (name == "size") return define(op.result(), fmt::format("sizes[{}]", op.attr("index")));
+  if (name == "constant") return define(op.result(), literal(op.attr(kValueAttr).load()));
+  if (name == "size") return define(op.result(), fmt::format("sizes[{}]", op.attr(kIndexAttr)));
   Strings x;
   for (const Value* operand : op.operands()) x.push_back(lane_of(operand));
   if (name == "alloc") {
@@ -202,7 +203,7 @@ void SourceWriter::write_loop(const Operation& op) {
   const Values& arguments = op.region().arguments();
   for (const Value* result : op.results()) declare(result, name_of(op.operand(result->index() + 2)));
   open(fmt::format("for ({4} {0} = {1}; {0} < {2}; {0} += {3})", name_of(arguments[0]), name_of(op.operand(0)),
-                   name_of(op.operand(1)), op.attr("step"), type_of(arguments[0])));
+                   name_of(op.operand(1)), op.attr(kStepAttr), type_of(arguments[0])));
   for (const Value* result : op.results()) declare(arguments[result->index() + 1], name_of(result));
   write_block(op.region(), op.results());
   close();
@@ -222,7 +223,7 @@ void SourceWriter::write_reduction(const Operation& op) {
   const std::string rest = name_of(op.result()) + "_lanes";
   line(fmt::format("auto {} = {};", rest, name_of(op.operand(0))));
   open(fmt::format("for (int half = {}; half > 0; half /= 2)", expr::lanes_of(op.operand(0)) / 2));
-  const std::string folded = arithmetic(op.attr("with").as_string(), op, {rest + "[lane]", rest + "[half + lane]"});
+  const std::string folded = arithmetic(op.attr(kWithAttr), op, {rest + "[lane]", rest + "[half + lane]"});
   line(fmt::format("for (int lane = 0; lane < half; ++lane) {}[lane] = {};", rest, folded));
   close();
   define(op.result(), rest + "[0]");

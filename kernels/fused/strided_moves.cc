@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "dialects/attributes.h"
 #include "kernels/loop_nest.h"
 #include "kernels/slice_region.h"
 
@@ -24,7 +25,7 @@ Launch copy_parts(const Operation& op, const Signature& s, CopyStrided copy, boo
   const Type& whole = (joins ? s.outputs : s.inputs)[0].type;
   std::vector<Shape> parts;
   for (const Facts& part : joins ? s.inputs : s.outputs) parts.push_back(part.type.static_shape().value());
-  return {[copy, joins, &stream = *s.stream, parts, axis = whole.axis(op.attr("axis").as_int()),
+  return {[copy, joins, &stream = *s.stream, parts, axis = whole.axis(op.attr(kAxisAttr)),
            size = size_of(whole.dtype()), strides = dense_strides(whole.static_shape().value())](const Call& call) {
     Strided in_whole = {joins ? call.outputs[0] : call.inputs[0], strides};
     for (size_t i = 0; i < parts.size(); ++i) {
@@ -38,7 +39,7 @@ Launch copy_parts(const Operation& op, const Signature& s, CopyStrided copy, boo
 }  // namespace
 
 Launch transpose(const Operation& op, const Signature& s, CopyStrided copy) {
-  return read_with_strides(s, copy, permuted_strides(s.input_shape(0), op.attr("perm").as_ints()));
+  return read_with_strides(s, copy, permuted_strides(s.input_shape(0), op.attr(kPermAttr)));
 }
 
 Launch broadcast(const Operation&, const Signature& s, CopyStrided copy) {
@@ -65,7 +66,7 @@ Launch update_slice(const Operation& op, const Signature& s, CopyStrided copy) {
 }
 
 Launch checked_copy(const Operation& op, const Signature& s, CopyStrided) {
-  return {[&stream = *s.stream, &message = op.attr("message").as_string(), count = element_count(s.input_shape(1)),
+  return {[&stream = *s.stream, &message = op.attr(kMessageAttr), count = element_count(s.input_shape(1)),
            bytes = checked_byte_size(s.output_dtype(), s.output_shape())](const Call& call) {
     if (std::memchr(call.inputs[1], 0, count)) fail("{}", message);
     stream.copy({call.inputs[0], call.outputs[0], bytes});

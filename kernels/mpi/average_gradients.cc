@@ -2,9 +2,12 @@
 
 #include <algorithm>
 
+#include "dialects/autodiff/ops.h"
+#include "dialects/cf/ops.h"
 #include "dialects/cf/state.h"
 #include "dialects/paddle/paddle.h"
 #include "dialects/tensor/term.h"
+#include "kernels/mpi/ops.h"
 #include "pir/walk.h"
 
 namespace pirogue::mpi {
@@ -15,13 +18,13 @@ using tensor::Term;
 /// More than a run could make.
 constexpr int64_t kDrawsOfRank = int64_t{1} << 40;
 
-bool is_exchange(const Operation* op) { return op->is("ranks.mean") || op->is("ranks.start"); }
+bool is_exchange(const Operation* op) { return op->is(kMeanOp) || op->is(kStartOp); }
 
 void replace_by_mean(Operation& mark) {
   // An op with an effect would keep alive a gradient that nothing reads.
   if (!mark.is_used()) return;
   Builder b(mark);
-  Value* mean = b("ranks.mean", mark.operands());
+  Value* mean = b(kMeanOp, mark.operands());
   mean->set_name(mark.result()->name());
   mark.result()->replace_uses_with(mean);
   mark.erase();
@@ -33,8 +36,8 @@ void share_sparse_rows(Operation& update) {
   const Term parameter(b, paddle::operands_in(update, "Param").at(0));
   for (Value* rows : paddle::operands_in(update, paddle::kSparseRows)) {
     const Term zeros = parameter.integer(0).cast(DType::F32).broadcast({parameter.size(0)});
-    const Term counts = zeros.scatter("sum", parameter.with(rows).flatten(), 1);
-    const Term of_all = (counts.with(b("ranks.mean", {counts})) > 0).true_places();
+    const Term counts = zeros.scatter(Reduction::Sum, parameter.with(rows).flatten(), 1);
+    const Term of_all = (counts.with(b(kMeanOp, {counts})) > 0).true_places();
     update.set_operand(std::ranges::find(update.operands(), rows) - update.operands().begin(), of_all);
   }
 }
@@ -45,13 +48,13 @@ void draw_by_rank(const Operation& variable) {
   Builder b(*variable.next());
   b.set_origin({});
   const Term counter(b, variable.result());
-  const Term offset = counter.with(b("ranks.rank", {})) * counter.integer(kDrawsOfRank);
+  const Term offset = counter.with(b(kRankOp, {})) * counter.integer(kDrawsOfRank);
   const Term own = counter + offset;
   for (const auto& [user, index] : uses) {
-    if (index != 0 || !user->is("cf.set_state")) user->set_operand(index, own);
+    if (index != 0 || !user->is(cf::kSetStateOp)) user->set_operand(index, own);
   }
   for (const auto& [user, index] : uses) {
-    if (index != 0 || !user->is("cf.set_state")) continue;
+    if (index != 0 || !user->is(cf::kSetStateOp)) continue;
     Builder at_end(*user);
     user->set_operand(1, Term(at_end, user->operand(1)) - Term(at_end, offset));
   }
@@ -63,7 +66,7 @@ void average_gradients(Program& program) {
   // A program that was saved after this pass needs it no more.
   if (std::ranges::any_of(program.body().snapshot(), is_exchange)) return;
   for (Operation* op : program.body().snapshot()) {
-    if (op->is("autodiff.of_parameter")) replace_by_mean(*op);
+    if (op->is(autodiff::kOfParameterOp)) replace_by_mean(*op);
   }
   require_training(program);
   for (Operation* op : all_ops(program.body())) {

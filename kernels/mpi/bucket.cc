@@ -4,7 +4,9 @@
 #include <numeric>
 
 #include "dialects/kernel/kernel.h"
+#include "dialects/kernel/ops.h"
 #include "kernels/mpi/job.h"
+#include "kernels/mpi/ops.h"
 
 namespace pirogue::mpi {
 namespace {
@@ -15,9 +17,7 @@ Ints counts_of(const std::vector<Facts>& tensors) {
   return counts;
 }
 
-bool is_start(const Operation& call) {
-  return call.is("kernel.call") && kernel::ops_of(call).front()->is("ranks.start");
-}
+bool is_start(const Operation& call) { return call.is(kernel::kCallOp) && kernel::ops_of(call).front()->is(kStartOp); }
 
 /// The same for every kernel that asks for it by the same call.
 std::shared_ptr<Bucket> bucket_of(const Operation& start, MakeBucket make) {

@@ -2,6 +2,7 @@
 
 #include <future>
 
+#include "kernels/mpi/ops.h"
 #include "kernels/registry.h"
 
 namespace pirogue::mpi {
@@ -41,8 +42,8 @@ template <class OwnBucket>
 std::vector<KernelDef> bucket_kernels() {
   static constexpr MakeBucket kMake = []() -> std::shared_ptr<Bucket> { return std::make_shared<OwnBucket>(); };
   const std::vector<DType> floats = {DType::F16, DType::BF16, DType::F32, DType::F64};
-  return {{"ranks.start", floats, [](const Site& site) { return compile_start(site, kMake); }},
-          {"ranks.wait", floats, [](const Site& site) { return compile_wait(site, kMake); }}};
+  return {{kStartOp, floats, [](const Site& site) { return compile_start(site, kMake); }},
+          {kWaitOp, floats, [](const Site& site) { return compile_wait(site, kMake); }}};
 }
 
 }  // namespace pirogue::mpi

@@ -4,9 +4,11 @@
 #include <map>
 #include <unordered_set>
 
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/tensor.h"
 #include "kernels/mpi/average_gradients.h"
 #include "kernels/mpi/dialect.h"
+#include "kernels/mpi/ops.h"
 #include "pir/walk.h"
 
 namespace pirogue::mpi {
@@ -26,7 +28,7 @@ size_t bytes_of(const Value& gradient) {
 /// Puts each mean right after its gradient.
 void hoist_means(Block& body) {
   for (Operation* op : body.snapshot()) {
-    if (!op->is("ranks.mean")) continue;
+    if (!op->is(kMeanOp)) continue;
     const Operation* producer = op->operand(0)->producer();
     Operation& place = producer ? *producer->next() : body.front();
     if (&place != op) op->move_before(place);
@@ -48,7 +50,7 @@ void sink_readers(Block& body) {
       put_off.push_back(op);
       pending.insert(op);
     }
-    if (op->is("ranks.mean")) pending.insert(op);
+    if (op->is(kMeanOp)) pending.insert(op);
   }
 }
 
@@ -56,11 +58,11 @@ class Buckets {
  public:
   void visit(Operation& op) {
     for (const Value* value : values_read(op)) {
-      if (!value->producer("ranks.mean")) continue;
+      if (!value->producer(kMeanOp)) continue;
       const auto open = open_.find(value->dtype());
       if (open != open_.end() && std::ranges::count(open->second.means, value->producer()) > 0) close(open->second);
     }
-    if (!op.is("ranks.mean")) return;
+    if (!op.is(kMeanOp)) return;
     Open& bucket = open_[op.result()->dtype()];
     bucket.means.push_back(&op);
     bucket.bytes += bytes_of(*op.result());
@@ -105,15 +107,15 @@ void replace_by_exchange(const Ops& means) {
   for (const Operation* mean : means) gradients.push_back(mean->operand(0));
   Builder at_start(*means.back());
   at_start.set_origin({});
-  Values operands = {at_start("ranks.start", gradients)};
+  Values operands = {at_start(kStartOp, gradients)};
   for (Value* gradient : gradients) {
     const auto shape = gradient->type().static_shape();
-    operands.push_back(shape ? tensor::sizes(at_start, *shape) : at_start("tensor.shape", {gradient}));
+    operands.push_back(shape ? tensor::sizes(at_start, *shape) : at_start(tensor::kShapeOp, {gradient}));
   }
 
   Builder at_wait(first_reader(means));
   at_wait.set_origin({});
-  const Operation& wait = at_wait.create("ranks.wait", operands, {{"dtype", gradients.front()->dtype()}});
+  const Operation& wait = at_wait.create(kWaitOp, operands, {{kDtypeAttr, gradients.front()->dtype()}});
   for (Value* result : wait.results()) {
     Operation& mean = *means[result->index()];
     result->set_name(mean.result()->name());

@@ -4,6 +4,7 @@
 
 #include "kernels/mpi/average_gradients.h"
 #include "kernels/mpi/bucket_gradients.h"
+#include "kernels/mpi/ops.h"
 #include "pir/builder.h"
 #include "pir/inference.h"
 
@@ -21,7 +22,7 @@ void infer_rank(Inference& c) { c.add_result(Type::tensor(DType::I64, {})); }
 
 void infer_mean(Inference& c) { c.add_result(gradient_at(c, 0)); }
 
-Values mean_gradient(Builder& b, const Operation&, const Values& gradients) { return {b("ranks.mean", gradients)}; }
+Values mean_gradient(Builder& b, const Operation&, const Values& gradients) { return {b(kMeanOp, gradients)}; }
 
 void infer_start(Inference& c) {
   for (size_t i = 0; i < c.operand_count(); ++i) {
@@ -31,7 +32,7 @@ void infer_start(Inference& c) {
 }
 
 void infer_wait(Inference& c) {
-  const DType dtype = c.attr("dtype").as_dtype();
+  const DType dtype = c.attr(kDtypeAttr);
   for (size_t i = 1; i < c.operand_count(); ++i) {
     const auto sizes = c.sizes(i);
     c.add_result(sizes ? Type::tensor(dtype, *sizes) : Type::unranked(dtype));
@@ -45,19 +46,15 @@ Dialect dialect() {
   std::iota(shapes.begin(), shapes.end(), 1);
   return {
       .name = "ranks",
-      .ops = {{.name = "ranks.rank", .traits = Trait::Effect, .infer = infer_rank},
-              {.name = "ranks.mean",
-               .operands = 1,
-               .traits = Trait::Effect,
-               .infer = infer_mean,
-               .gradient = mean_gradient},
+      .ops = {{.name = kRankOp, .traits = Trait::Effect, .infer = infer_rank},
+              {.name = kMeanOp, .operands = 1, .traits = Trait::Effect, .infer = infer_mean, .gradient = mean_gradient},
               // Takes a copy of the gradients, and begins to average it. The result only ties the wait to it.
-              {.name = "ranks.start", .operands = {1, kMaxInBucket}, .traits = Trait::Effect, .infer = infer_start},
+              {.name = kStartOp, .operands = {1, kMaxInBucket}, .traits = Trait::Effect, .infer = infer_start},
               // That result, and the shape of each gradient. Gives their means.
-              {.name = "ranks.wait",
+              {.name = kWaitOp,
                .operands = {2, kMaxInBucket + 1},
                .size_operands = shapes,
-               .attrs = {{"dtype", Attribute::Kind::DType}},
+               .attrs = {kDtypeAttr},
                .traits = Trait::Effect,
                .infer = infer_wait}},
       .passes = {{.name = "average-gradients",

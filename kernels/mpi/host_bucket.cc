@@ -2,8 +2,8 @@
 
 #include <numeric>
 
-#include "support/halves.h"
 #include "kernels/mpi/job.h"
+#include "support/halves.h"
 #include "support/threads.h"
 
 namespace pirogue::mpi {

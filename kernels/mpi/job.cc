@@ -10,8 +10,8 @@
 #include <optional>
 
 #include "kernels/mpi/worker.h"
-#include "support/threads.h"
 #include "pir/type.h"
+#include "support/threads.h"
 
 namespace pirogue::mpi {
 namespace {

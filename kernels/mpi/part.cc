@@ -2,6 +2,7 @@
 #include "kernels/mpi/host_bucket.h"
 #include "kernels/mpi/job.h"
 #include "kernels/mpi/local_gpu.h"
+#include "kernels/mpi/ops.h"
 #include "kernels/plugin.h"
 
 namespace pirogue::mpi {
@@ -21,7 +22,7 @@ void pirogue_register(pirogue::Context& context, pirogue::KernelRegistry& regist
   if (registry.device() && registry.device()->name() == "cuda") mpi::take_local_gpu();
   context.add(mpi::dialect());
   registry.add({.name = "mpi", .priority = 1, .kernels = mpi::bucket_kernels<mpi::HostBucket>()});
-  registry.add("mpi", {"ranks.rank", {DType::I64}, mpi::compile_rank});
+  registry.add("mpi", {mpi::kRankOp, {DType::I64}, mpi::compile_rank});
 }
 
 pirogue::Ranks* pirogue_ranks() { return &pirogue::mpi::Job::get(); }

@@ -1,11 +1,12 @@
 #include <optional>
 
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/window.h"
+#include "kernels/onednn/epilogue.h"
 #include "kernels/onednn/geometry.h"
 #include "kernels/onednn/kernels.h"
 #include "kernels/onednn/packed_weights.h"
 #include "kernels/onednn/row_tiles.h"
-#include "kernels/onednn/epilogue.h"
 
 namespace pirogue::onednn {
 namespace {
@@ -14,13 +15,13 @@ class Convolution {
  public:
   explicit Convolution(const Site& site)
       : op_(site.root()),
-        transposed_(op_.is("tensor.conv_transpose")),
-        groups_(op_.attr("groups").as_int()),
+        transposed_(op_.is(tensor::kConvTransposeOp)),
+        groups_(op_.attr(kGroupsAttr)),
         stored_(op_.result()->dtype()),
         dtype_(primitive_dtype(stored_)),
         epilogue_(site),
         filter_(site) {
-    const Tensor* filter = site.inputs[1]->constant();
+    const Weight* filter = site.inputs[1]->constant();
     if (filter && filter->size() > 0 && !transposed_ && tensor::keeps_pixels_apart(op_)) {
       tiles_.emplace(dense({filter->shape()[0], filter->shape()[1], 1}, dtype_), stored_, filter_, epilogue_);
     }
@@ -46,7 +47,8 @@ class Convolution {
     const Geometry& g = band.geometry;
     const Desc source = channels_last(g.source, dtype_), result = channels_last(g.result, dtype_),
                stored = stored_filter(filter_shape, groups_, transposed_, dtype_);
-    const Desc filter = any_layout(stored.get_dims(), dtype_), bias = epilogue_.has_bias() ? dense({g.result[1]}) : Desc();
+    const Desc filter = any_layout(stored.get_dims(), dtype_),
+               bias = epilogue_.has_bias() ? dense({g.result[1]}) : Desc();
     const auto describe = [&]<class Primitive>(dnnl::algorithm algorithm) -> dnnl::primitive_desc {
       return typename Primitive::primitive_desc(cpu_engine(), dnnl::prop_kind::forward_inference, algorithm, source,
                                                 filter, bias, result, g.strides, g.gaps, g.pad_before, g.pad_after,

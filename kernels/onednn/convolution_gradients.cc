@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "dialects/attributes.h"
 #include "dialects/tensor/window.h"
 #include "kernels/onednn/geometry.h"
 #include "kernels/onednn/kernels.h"
@@ -15,7 +16,7 @@ struct Plain {
     const DType dtype = primitive_dtype(stored);
     source = channels_last(is_backwards ? g.result : g.source, dtype);
     result = channels_last(is_backwards ? g.source : g.result, dtype);
-    filter = stored_filter(filter_sizes, op.attr("groups").as_int(), false, dtype);
+    filter = stored_filter(filter_sizes, op.attr(kGroupsAttr), false, dtype);
     any_filter = any_layout(filter.get_dims(), dtype);
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dialects/tensor/channels.h"
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/tensor.h"
 #include "support/halves.h"
 
@@ -22,15 +23,15 @@ std::optional<float> number_in(const Value* operand) {
 }
 
 bool is_bias(const Operation& op, const Operation& layer) {
-  return op.is("tensor.add") && tensor::is_per_channel_constant(tensor::other_operand(op, layer.result()), layer);
+  return op.is(tensor::kAddOp) && tensor::is_per_channel_constant(tensor::other_operand(op, layer.result()), layer);
 }
 
 std::optional<Step> arithmetic_step(const Operation& op, const Value* x) {
   const Value* other = tensor::other_operand(op, x);
   if (const auto number = number_in(other)) {
-    return op.is("tensor.mul") ? Step{eltwise_linear, *number, 0} : Step{eltwise_linear, 1, *number};
+    return op.is(tensor::kMulOp) ? Step{eltwise_linear, *number, 0} : Step{eltwise_linear, 1, *number};
   }
-  if (op.is("tensor.add") && provably_same_shape(other->type(), x->type())) {
+  if (op.is(tensor::kAddOp) && provably_same_shape(other->type(), x->type())) {
     return Step{.algorithm = binary_add, .residual = other};
   }
   return std::nullopt;
@@ -39,14 +40,14 @@ std::optional<Step> arithmetic_step(const Operation& op, const Value* x) {
 /// What `op` does to `x`, as a post-op.
 std::optional<Step> step_for(const Operation& op, const Value* x) {
   const auto attr = [&](std::string_view name) { return static_cast<float>(op.attr(name).as_float()); };
-  if (op.is("tensor.add") || op.is("tensor.mul")) return arithmetic_step(op, x);
+  if (op.is(tensor::kAddOp) || op.is(tensor::kMulOp)) return arithmetic_step(op, x);
   if (op.operands().empty() || op.operand(0) != x) return std::nullopt;
   // oneDNN's ReLU, clamp and sigmoids turn NaN into a number, and its exact GELU overflows. A fusion applies those.
-  if (op.is("tensor.tanh")) return Step{eltwise_tanh};
-  if (op.is("tensor.silu")) return Step{eltwise_swish, 1};
-  if (op.is("tensor.gelu") && op.attr("approximate").as_bool()) return Step{eltwise_gelu_tanh};
-  if (op.is("tensor.hard_swish")) return Step{eltwise_hardswish, attr("slope"), attr("offset")};
-  if (op.is("tensor.prelu")) {
+  if (op.is(tensor::kTanhOp)) return Step{eltwise_tanh};
+  if (op.is(tensor::kSiluOp)) return Step{eltwise_swish, 1};
+  if (op.is(tensor::kGeluOp) && op.attr(kApproximateAttr)) return Step{eltwise_gelu_tanh};
+  if (op.is(tensor::kHardSwishOp)) return Step{eltwise_hardswish, attr(kSlopeAttr), attr(kOffsetAttr)};
+  if (op.is(tensor::kPreluOp)) {
     if (const auto slope = number_in(op.operand(1)); slope && *slope != 0) return Step{eltwise_relu, *slope};
   }
   return std::nullopt;
@@ -76,7 +77,7 @@ Epilogue::Epilogue(const Site& site) {
   for (size_t i = 1; i < site.ops.size(); ++i) {
     const Operation& op = *site.ops[i];
     if (i == 1 && is_bias(op, layer)) {
-      bias_ = bias_for_each_channel(*tensor::other_operand(op, layer.result())->constant(),
+      bias_ = bias_for_each_channel(tensor::other_operand(op, layer.result())->constant()->load(),
                                     tensor::channels_of(layer).value().count);
       continue;
     }

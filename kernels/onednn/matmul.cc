@@ -2,11 +2,12 @@
 
 #include <optional>
 
+#include "dialects/attributes.h"
 #include "kernels/loop_nest.h"
+#include "kernels/onednn/epilogue.h"
 #include "kernels/onednn/kernels.h"
 #include "kernels/onednn/packed_weights.h"
 #include "kernels/onednn/row_tiles.h"
-#include "kernels/onednn/epilogue.h"
 
 namespace pirogue::onednn {
 namespace {
@@ -26,12 +27,16 @@ Desc matrices(Shape batch, size_t batch_rank, int64_t rows, int64_t columns, boo
 class Matmul {
  public:
   explicit Matmul(const Site& site)
-      : op_(site.root()), stored_(op_.result()->dtype()), dtype_(primitive_dtype(stored_)), epilogue_(site), right_(site) {
-    const Tensor* right = site.inputs[1]->constant();
-    if (!right || right->size() == 0 || right->shape().size() != 2 || op_.attr("transpose_left").as_bool()) return;
+      : op_(site.root()),
+        stored_(op_.result()->dtype()),
+        dtype_(primitive_dtype(stored_)),
+        epilogue_(site),
+        right_(site) {
+    const Weight* right = site.inputs[1]->constant();
+    if (!right || right->size() == 0 || right->shape().size() != 2 || op_.attr(kTransposeLeftAttr)) return;
     const int64_t first = right->shape()[0], second = right->shape()[1];
-    tiles_.emplace(op_.attr("transpose_right").as_bool() ? dense({first, second, 1}, dtype_)
-                                                         : strided({second, first, 1}, {1, second, 1}, dtype_),
+    tiles_.emplace(op_.attr(kTransposeRightAttr) ? dense({first, second, 1}, dtype_)
+                                                 : strided({second, first, 1}, {1, second, 1}, dtype_),
                    stored_, right_, epilogue_);
   }
 
@@ -53,7 +58,8 @@ class Matmul {
     const Desc left = describe(m.left_batch, m.rows, m.depth, m.left_transposed);
     const Desc right = describe(m.right_batch, m.depth, m.columns, m.right_transposed);
     const Desc result = describe(m.batch, m.rows, m.columns, false),
-               bias = epilogue_.has_bias() ? matrices({}, m.batch.size(), 1, m.columns.value(), false, DType::F32) : Desc();
+               bias = epilogue_.has_bias() ? matrices({}, m.batch.size(), 1, m.columns.value(), false, DType::F32)
+                                           : Desc();
     const bool packs = right_.is_constant() && m.batch.empty();
     const dnnl::matmul::primitive_desc desc(cpu_engine(), left, packs ? any_layout(right.get_dims(), dtype_) : right,
                                             bias, result, epilogue_.attributes(result));

@@ -13,13 +13,13 @@ void PackedWeights::bind(BoundPrimitive& primitive, const Desc& stored, const De
   }
   const bool is_widened = is_f32(stored) && is_half(constant_->dtype());
   if (stored == wanted && !is_widened) {
-    primitive.fixed(DNNL_ARG_WEIGHTS, dnnl::memory(stored, cpu_engine(), constant_->data()));
+    primitive.fixed(DNNL_ARG_WEIGHTS, dnnl::memory(stored, cpu_engine(), loaded_.data()));
     return;
   }
   const std::scoped_lock lock(mutex_);
   auto packed = std::ranges::find(packed_, wanted, &dnnl::memory::get_desc);
   if (packed == packed_.end()) {
-    const Tensor source = is_widened ? in_f32(*constant_) : *constant_;
+    const Tensor source = is_widened ? in_f32(loaded_) : loaded_;
     const auto& elements = storage_.emplace_back(allocate_bytes(wanted.get_size()));
     dnnl::memory from(stored, cpu_engine(), source.data()), to(wanted, cpu_engine(), elements.get());
     dnnl::reorder(from, to).execute(dnnl::stream(cpu_engine()), from, to);

@@ -1,8 +1,9 @@
 #include <algorithm>
 
-#include "support/magnitude.h"
+#include "dialects/tensor/ops.h"
 #include "kernels/onednn/geometry.h"
 #include "kernels/onednn/kernels.h"
+#include "support/magnitude.h"
 
 namespace pirogue::onednn {
 namespace {
@@ -13,8 +14,8 @@ using enum dnnl::algorithm;
 constexpr int64_t kMaxTermsOfMean = 4096;
 
 dnnl::algorithm algorithm_of(const Operation& op) {
-  if (op.attr("kind").as_string() == "max") return pooling_max;
-  return op.attr("count_pads").as_bool() ? pooling_avg_include_padding : pooling_avg_exclude_padding;
+  if (op.attr(kKindAttr) == Reduction::Max) return pooling_max;
+  return op.attr(kCountPadsAttr) ? pooling_avg_include_padding : pooling_avg_exclude_padding;
 }
 
 dnnl::pooling_forward::primitive_desc forward(const Geometry& g, dnnl::algorithm algorithm, dnnl::prop_kind kind,
@@ -61,19 +62,19 @@ Launch pooling_gradient(const Geometry& g, dnnl::algorithm algorithm, DType stor
 
 // oneDNN would count among the pads those that only make room for a last window.
 std::vector<Operation*> claim_pool(Operation& root) {
-  if (root.attr("count_pads").as_bool() && root.attr("round_up").as_bool()) return {};
+  if (root.attr(kCountPadsAttr) && root.attr(kRoundUpAttr)) return {};
   return {&root};
 }
 
 Kernel compile_pool(const Site& site) {
   return declining_the_rest([&op = site.root()](const Signature& signature) -> Launch {
     const Geometry g = geometry_of(op, signature);
-    const bool count_pads = op.attr("count_pads").as_bool();
+    const bool count_pads = op.attr(kCountPadsAttr);
     for (size_t i = 0; i < g.kernel.size(); ++i) {
       const bool may_miss_input = std::max(g.pad_before[i], g.pad_after[i]) >= g.kernel[i];
       if (may_miss_input || (count_pads && g.source[i + 2] < g.kernel[i])) return {};
     }
-    const bool is_gradient = op.is("tensor.pool_gradient"), is_max = algorithm_of(op) == pooling_max;
+    const bool is_gradient = op.is(tensor::kPoolGradientOp), is_max = algorithm_of(op) == pooling_max;
     if (!is_gradient && !is_max && element_count(g.kernel) > kMaxTermsOfMean) return {};
     const DType dtype = signature.output_dtype();
     Launch launch = (is_gradient ? pooling_gradient : pooling)(g, algorithm_of(op), dtype);

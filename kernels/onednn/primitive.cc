@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "support/target.h"
-#include "support/halves.h"
 #include "kernels/loop_nest.h"
+#include "support/halves.h"
+#include "support/target.h"
 
 namespace pirogue::onednn {
 namespace {

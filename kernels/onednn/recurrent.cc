@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <mutex>
 
+#include "dialects/attributes.h"
 #include "dialects/tensor/recurrent.h"
-#include "support/magnitude.h"
 #include "kernels/onednn/primitive.h"
+#include "support/magnitude.h"
 
 namespace pirogue::onednn {
 namespace {
@@ -14,11 +15,11 @@ using enum tensor::RecurrentOperand;
 using Tag = dnnl::memory::format_tag;
 constexpr auto kF32 = dnnl::memory::data_type::f32;
 
-bool is_gru(const Operation& op) { return op.attr("cell").as_string() == "gru"; }
+bool is_gru(const Operation& op) { return op.attr(kCellAttr) == CellKind::Gru; }
 
 /// An operand with its gates in oneDNN's order, where a GRU's update comes before its reset.
 std::vector<float> in_gate_order(const Operation& op, size_t operand) {
-  const Tensor& stored = *op.operand(operand)->constant();
+  const Tensor stored = op.operand(operand)->constant()->load();
   const auto* first = reinterpret_cast<const float*>(stored.data());
   std::vector<float> elements(first, first + stored.size());
   const auto second_gate = elements.begin() + stored.size() / 3;
@@ -117,19 +118,19 @@ class Layer {
  private:
   dnnl::rnn_primitive_desc_base describe(const Desc& x, const Desc& state, const Desc& y, Tag weights) const {
     constexpr auto kInference = dnnl::prop_kind::forward_inference;
-    const auto direction = op_.attr("reverse").as_bool() ? dnnl::rnn_direction::unidirectional_right2left
-                                                         : dnnl::rnn_direction::unidirectional_left2right;
+    const auto direction = op_.attr(kReverseAttr) ? dnnl::rnn_direction::unidirectional_right2left
+                                                  : dnnl::rnn_direction::unidirectional_left2right;
     const Desc w = input_weights_.layout(weights), u = state_weights_.layout(weights), bias = bias_.get_desc();
-    const std::string& cell = op_.attr("cell").as_string();
-    if (cell == "lstm") {
+    const CellKind cell = op_.attr(kCellAttr);
+    if (cell == CellKind::Lstm) {
       return dnnl::lstm_forward::primitive_desc(cpu_engine(), kInference, direction, x, state, state, w, u, bias, y,
                                                 state, state, base_attributes());
     }
-    if (cell == "gru") {
+    if (cell == CellKind::Gru) {
       return dnnl::lbr_gru_forward::primitive_desc(cpu_engine(), kInference, direction, x, state, w, u, bias, y, state,
                                                    base_attributes());
     }
-    const auto activation = cell == "tanh" ? dnnl::algorithm::eltwise_tanh : dnnl::algorithm::eltwise_relu;
+    const auto activation = cell == CellKind::Tanh ? dnnl::algorithm::eltwise_tanh : dnnl::algorithm::eltwise_relu;
     return dnnl::vanilla_rnn_forward::primitive_desc(cpu_engine(), kInference, activation, direction, x, state, w, u,
                                                      bias, y, state, 0.0F, base_attributes());
   }
@@ -145,8 +146,9 @@ class Layer {
 std::vector<Operation*> claim_recurrent(Operation& root) {
   if (tensor::recurrent_cell(root).has_lengths) return {};
   for (const size_t operand : {kInputWeights, kStateWeights, kInputBias, kStateBias}) {
-    const Tensor* weights = root.operand(operand)->constant();
-    if (!weights || weights->size() == 0 || !are_all_finite(DType::F32, weights->data(), weights->size())) return {};
+    const Weight* weights = root.operand(operand)->constant();
+    if (!weights || weights->size() == 0 || !are_all_finite(DType::F32, weights->load().data(), weights->size()))
+      return {};
   }
   return {&root};
 }

@@ -2,8 +2,8 @@
 
 #include <mutex>
 
-#include "kernels/onednn/packed_weights.h"
 #include "kernels/onednn/epilogue.h"
+#include "kernels/onednn/packed_weights.h"
 
 namespace pirogue::onednn {
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/slice_range.h"
 #include "kernels/reference/combiner.h"
 #include "kernels/reference/kernels.h"
@@ -14,10 +15,10 @@ class BoxPool {
  public:
   BoxPool(const Operation& op, const Signature& s)
       : x_(s.input_shape(0)),
-        is_gradient_(op.is("tensor.box_pool_gradient")),
+        is_gradient_(op.is(tensor::kBoxPoolGradientOp)),
         result_(is_gradient_ ? s.input_shape(3) : s.output_shape()),
-        is_max_(op.attr("kind").as_string() == "max"),
-        samples_(op.attr("samples").as_int()) {}
+        is_max_(op.attr(kKindAttr) == Reduction::Max),
+        samples_(op.attr(kSamplesAttr)) {}
 
   void operator()(const Call& call) const {
     const int64_t channels = x_[3], bins = result_[1] * result_[2];
@@ -134,6 +135,6 @@ Run box_pool(const Operation& op, const Signature& s) {
 
 }  // namespace
 
-Kernels box_pool_kernels() { return {real<box_pool>("tensor.box_pool"), real<box_pool>("tensor.box_pool_gradient")}; }
+Kernels box_pool_kernels() { return {real<box_pool>(tensor::kBoxPoolOp), real<box_pool>(tensor::kBoxPoolGradientOp)}; }
 
 }  // namespace pirogue::reference

@@ -5,6 +5,8 @@
 #include <limits>
 #include <string>
 
+#include "dialects/attributes.h"
+
 namespace pirogue::reference {
 
 /// Whether `x` takes the place of the highest so far. A NaN always does.
@@ -21,14 +23,15 @@ struct Combiner {
 };
 
 template <class Wide>
-Combiner<Wide> combiner(const std::string& kind) {
+Combiner<Wide> combiner(Reduction kind) {
   using Limits = std::numeric_limits<Wide>;
   using Wrapping = std::conditional_t<Limits::is_integer, uint64_t, Wide>;
   constexpr Wide kHighest = Limits::has_infinity ? Limits::infinity() : Limits::max();
   constexpr Wide kLowest = Limits::has_infinity ? -Limits::infinity() : Limits::min();
-  if (kind == "min") return {kHighest, [](Wide total, Wide x) { return x < total || std::isnan(x) ? x : total; }};
-  if (kind == "max") return {kLowest, [](Wide total, Wide x) { return is_higher(x, total) ? x : total; }};
-  if (kind == "prod") return {1, [](Wide total, Wide x) { return static_cast<Wide>(Wrapping(total) * Wrapping(x)); }};
+  using enum Reduction;
+  if (kind == Min) return {kHighest, [](Wide total, Wide x) { return x < total || std::isnan(x) ? x : total; }};
+  if (kind == Max) return {kLowest, [](Wide total, Wide x) { return is_higher(x, total) ? x : total; }};
+  if (kind == Prod) return {1, [](Wide total, Wide x) { return static_cast<Wide>(Wrapping(total) * Wrapping(x)); }};
   return {0, [](Wide total, Wide x) { return static_cast<Wide>(Wrapping(total) + Wrapping(x)); }};
 }
 

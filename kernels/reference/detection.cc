@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/slice_range.h"
 #include "kernels/reference/kernels.h"
 #include "support/threads.h"
@@ -11,16 +12,16 @@ namespace pirogue::reference {
 namespace {
 
 template <class Real>
-class Suppression {
+class Nms {
  public:
-  Suppression(const Operation& op, const Signature& s)
+  Nms(const Operation& op, const Signature& s)
       : op_(op),
         rows_(s.input_shape(1)[0]),
         classes_(s.input_shape(1)[1]),
         shares_boxes_(s.input_shape(0)[1] == 1),
         offset_count_(s.input_shape(2)[0]),
         room_(s.output_shape()[0]),
-        edge_(op.attr("pixels").as_bool() ? 1 : 0) {}
+        edge_(op.attr(kPixelsAttr) ? 1 : 0) {}
 
   void operator()(const Call& call) const {
     const std::span offsets(static_cast<const int64_t*>(call.inputs[2]), offset_count_);
@@ -73,9 +74,10 @@ class Suppression {
     }
     Boxes kept;
     for (int64_t label = 0; label < std::ssize(by_class); ++label) {
-      if (label == op_.attr("skipped_class").as_int()) continue;
+      if (label == op_.attr(kSkippedClassAttr)) continue;
       keep_best(by_class[label], "candidates");
-      const Boxes own = op_.attr("kind").as_string() == "greedy" ? greedy(by_class[label]) : decayed(by_class[label]);
+      const Boxes own =
+          op_.attr(kSuppressionAttr) == Suppression::Greedy ? greedy(by_class[label]) : decayed(by_class[label]);
       kept.insert(kept.end(), own.begin(), own.end());
     }
     keep_best(kept, "keep");
@@ -98,8 +100,8 @@ class Suppression {
   Boxes greedy(const Boxes& candidates) const {
     Real limit = real("overlap");
     const Real eta = real("eta");
-    const bool drop_undefined = op_.attr("drop_undefined").as_bool();
-    const int64_t enough = op_.attr("keep").as_int();
+    const bool drop_undefined = op_.attr(kDropUndefinedAttr);
+    const int64_t enough = op_.attr(kKeepAttr);
     Boxes kept;
     for (const Box& box : candidates) {
       if (std::ssize(kept) == enough) break;
@@ -117,7 +119,7 @@ class Suppression {
 
   // A better box lowers a score by their overlap, but less if it is itself overlapped.
   Boxes decayed(const Boxes& candidates) const {
-    const bool is_gaussian = op_.attr("kind").as_string() == "gaussian";
+    const bool is_gaussian = op_.attr(kSuppressionAttr) == Suppression::Gaussian;
     const Real sigma = real("sigma"), least = real("decayed_above");
     std::vector<Real> hidden(candidates.size());
     Boxes kept;
@@ -144,11 +146,11 @@ class Suppression {
 };
 
 Run suppress(const Operation& op, const Signature& s) {
-  return s.input_dtype(0) == DType::F32 ? Run(Suppression<float>(op, s)) : Run(Suppression<double>(op, s));
+  return s.input_dtype(0) == DType::F32 ? Run(Nms<float>(op, s)) : Run(Nms<double>(op, s));
 }
 
 }  // namespace
 
-Kernels detection_kernels() { return {real<suppress>("tensor.suppress")}; }
+Kernels detection_kernels() { return {real<suppress>(tensor::kSuppressOp)}; }
 
 }  // namespace pirogue::reference

@@ -2,6 +2,7 @@
 #include <cstring>
 #include <utility>
 
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/slice_range.h"
 #include "dialects/tensor/tensor.h"
 #include "kernels/reference/combiner.h"
@@ -40,14 +41,14 @@ void copy_blocks(const std::byte* from, const Ints& places, size_t block, std::b
 }
 
 Run gather(const Operation& op, const Signature& s) {
-  const AroundAxis x = around_axis(s.input_shape(0), op.attr("axis").as_int());
+  const AroundAxis x = around_axis(s.input_shape(0), op.attr(kAxisAttr));
   const size_t block = x.inner * size_of(s.output_dtype());
   return [x, block,
           copy = block == 4   ? copy_blocks<4>
                  : block == 8 ? copy_blocks<8>
                               : copy_blocks<0>,
           places = Ints(element_count(s.input_shape(1))), index_dtype = s.input_dtype(1),
-          wraps = op.attr("negative_wraps").as_bool()](const Call& call) mutable {
+          wraps = op.attr(kNegativeWrapsAttr)](const Call& call) mutable {
     load_elements(index_dtype, call.inputs[1], places.size(), places.data());
     for (int64_t& place : places) place = tensor::checked_index(place, x.size, wraps);
     for (int64_t outer = 0; outer < x.outer; ++outer) {
@@ -61,18 +62,18 @@ template <class Wide>
 class Scatter {
  public:
   Scatter(const Operation& op, const Signature& s)
-      : x_(around_axis(s.input_shape(0), op.attr("axis").as_int())),
+      : x_(around_axis(s.input_shape(0), op.attr(kAxisAttr))),
         count_(element_count(s.input_shape(1))),
         index_dtype_(s.input_dtype(1)),
         dtype_(s.output_dtype()),
         updates_(updates_of(op, s)),
-        kind_(op.attr("kind").as_string()),
+        kind_(op.attr(kKindAttr)),
         how_(combiner<Wide>(kind_)),
-        wraps_(op.attr("negative_wraps").as_bool()) {}
+        wraps_(op.attr(kNegativeWrapsAttr)) {}
 
   void operator()(const Call& call) const {
     constexpr int64_t kMaxRoundedUpdates = 256;
-    const bool may_drift = is_float(dtype_) && kind_ == "sum" && count_ > kMaxRoundedUpdates;
+    const bool may_drift = is_float(dtype_) && kind_ == Reduction::Sum && count_ > kMaxRoundedUpdates;
     for (int64_t outer = 0; outer < x_.outer; ++outer) may_drift ? sum_apart(call, outer) : update_in_turn(call, outer);
   }
 
@@ -80,7 +81,7 @@ class Scatter {
   static LoopNest updates_of(const Operation& op, const Signature& s) {
     const Shape indices = s.input_shape(1);
     Shape places = s.input_shape(0);
-    places.insert(places.erase(places.begin() + s.inputs[0].type.axis(op.attr("axis").as_int())), indices.begin(),
+    places.insert(places.erase(places.begin() + s.inputs[0].type.axis(op.attr(kAxisAttr))), indices.begin(),
                   indices.end());
     return {places, {broadcast_strides(s.input_shape(2), places)}};
   }
@@ -101,7 +102,7 @@ class Scatter {
   }
 
   void update_in_turn(const Call& call, int64_t outer) const {
-    const bool sets = kind_ == "set";
+    const bool sets = kind_ == Reduction::Set;
     for (int64_t index = 0; index < count_; ++index) {
       std::byte* target = slice_at(call, outer, place_of(call, index));
       for (int64_t inner = 0; inner < x_.inner; ++inner, target += size_of(dtype_)) {
@@ -135,7 +136,7 @@ class Scatter {
   int64_t count_;
   DType index_dtype_, dtype_;
   LoopNest updates_;
-  std::string kind_;
+  Reduction kind_;
   Combiner<Wide> how_;
   bool wraps_;
 };
@@ -146,7 +147,7 @@ Run scatter(const Operation& op, const Signature& s) {
 
 Run one_hot(const Operation& op, const Signature& s) {
   return [count = element_count(s.input_shape(0)), depth = s.output_shape().back(), index_dtype = s.input_dtype(0),
-          dtype = s.output_dtype(), lenient = op.attr("lenient").as_bool()](const Call& call) {
+          dtype = s.output_dtype(), lenient = op.attr(kLenientAttr)](const Call& call) {
     auto* out = static_cast<std::byte*>(call.outputs[0]);
     std::memset(out, 0, count * depth * size_of(dtype));
     for (int64_t i = 0; i < count; ++i) {
@@ -160,8 +161,8 @@ Run one_hot(const Operation& op, const Signature& s) {
 }  // namespace
 
 Kernels indexing_kernels() {
-  return {plain<slice>("tensor.slice"), plain<update_slice>("tensor.update_slice"), plain<gather>("tensor.gather"),
-          plain<scatter>("tensor.scatter"), plain<one_hot>("tensor.one_hot")};
+  return {plain<slice>(tensor::kSliceOp), plain<update_slice>(tensor::kUpdateSliceOp), plain<gather>(tensor::kGatherOp),
+          plain<scatter>(tensor::kScatterOp), plain<one_hot>(tensor::kOneHotOp)};
 }
 
 }  // namespace pirogue::reference

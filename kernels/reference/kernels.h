@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <vector>
 
-#include "support/halves.h"
 #include "kernels/loop_nest.h"
+#include "kernels/reference/through_f32.h"
 #include "kernels/registry.h"
+#include "support/halves.h"
 #include "support/memory.h"
 
 /// What the files of the reference back end share.

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "dialects/tensor/ops.h"
 #include "kernels/reference/kernels.h"
 
 namespace pirogue::reference {
@@ -40,6 +41,6 @@ Run inverse(const Operation&, const Signature& s) {
 
 }  // namespace
 
-Kernels linear_algebra_kernels() { return {plain<inverse>("tensor.inverse")}; }
+Kernels linear_algebra_kernels() { return {plain<inverse>(tensor::kInverseOp)}; }
 
 }  // namespace pirogue::reference

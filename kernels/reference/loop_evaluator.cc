@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dialects/expr/ops.h"
 #include "dialects/expr/statements.h"
 #include "kernels/reference/register.h"
 
@@ -48,7 +49,7 @@ class LoopEvaluator {
     if (name == "reduce") return reduce(op);
     if (name == "splat" || name == "ramp") return spread(op);
     if (name == "size") {
-      integer(op.result()) = sizes_.at(op.attr("index").as_int());
+      integer(op.result()) = sizes_.at(op.attr(kIndexAttr));
     } else if (name == "alloc") {
       buffers_[op.result()] = Tensor(op.result()->dtype(), {integer(op.operand(0))});
     } else {
@@ -98,7 +99,7 @@ class LoopEvaluator {
   void spread(const Operation& op) {
     for (int64_t lane = 0; lane < count_of(op.result()); ++lane) {
       at(op.result()).set_lane(lane, at(op.operand(0)), 0);
-      if (!op.is("expr.ramp")) continue;
+      if (!op.is(expr::kRampOp)) continue;
       int64_t& place = integer(op.result(), lane);
       place = static_cast<int64_t>(static_cast<uint64_t>(integer(op.operand(1))) * lane + place);
     }

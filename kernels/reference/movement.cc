@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/tensor.h"
 #include "kernels/reference/kernels.h"
 #include "support/threads.h"
@@ -16,7 +17,7 @@ Run copy_with_strides(const Signature& s, const Ints& from_strides) {
 }
 
 Run transpose(const Operation& op, const Signature& s) {
-  return copy_with_strides(s, permuted_strides(s.input_shape(0), op.attr("perm").as_ints()));
+  return copy_with_strides(s, permuted_strides(s.input_shape(0), op.attr(kPermAttr)));
 }
 
 Run broadcast(const Operation&, const Signature& s) {
@@ -30,7 +31,7 @@ struct Part {
 };
 
 std::vector<Part> parts_of(const Operation& op, const Type& whole, const std::vector<Facts>& parts, bool into_whole) {
-  const int64_t axis = whole.axis(op.attr("axis").as_int());
+  const int64_t axis = whole.axis(op.attr(kAxisAttr));
   const Ints strides = dense_strides(*constant_values(whole.dims()));
   std::vector<Part> placed;
   int64_t offset = 0;
@@ -84,7 +85,7 @@ void copy_resized(const std::vector<Ints>& offsets, int64_t block, const std::by
 
 Run resize(const Operation& op, const Signature& s) {
   const Shape from = s.input_shape(0), to = s.output_shape();
-  const Ints axes = tensor::distinct_axes(s.inputs[0].type, op.attr("axes").as_ints()), strides = dense_strides(from);
+  const Ints axes = tensor::distinct_axes(s.inputs[0].type, op.attr(kAxesAttr)), strides = dense_strides(from);
   const auto size = static_cast<int64_t>(size_of(s.output_dtype()));
   if (from == to) return copy_with_strides(s, strides);
   std::vector<Ints> offsets;
@@ -93,7 +94,7 @@ Run resize(const Operation& op, const Signature& s) {
       places.push_back(std::ssize(places) * strides[axis] * size);
     }
   }
-  return [=, align_corners = op.attr("align_corners").as_bool()](const Call& call) mutable {
+  return [=, align_corners = op.attr(kAlignCornersAttr)](const Call& call) mutable {
     for (size_t k = 0; k < axes.size(); ++k) {
       const int64_t axis = axes[k];
       const float scale = call.inputs.size() > 2 ? static_cast<const float*>(call.inputs[2])[k] : 0;
@@ -118,7 +119,7 @@ Run known_elements(const Operation&, const Signature& s) {
 
 Run check(const Operation& op, const Signature& s) {
   return [copy = copy_with_strides(s, dense_strides(s.output_shape())), count = element_count(s.input_shape(1)),
-          &message = op.attr("message").as_string()](const Call& call) {
+          &message = op.attr(kMessageAttr)](const Call& call) {
     if (std::memchr(call.inputs[1], 0, count)) fail("{}", message);
     copy(call);
   };
@@ -127,9 +128,10 @@ Run check(const Operation& op, const Signature& s) {
 }  // namespace
 
 Kernels movement_kernels() {
-  return {plain<transpose>("tensor.transpose"),  plain<broadcast>("tensor.broadcast"), plain<concat>("tensor.concat"),
-          plain<split>("tensor.split"),          plain<resize>("tensor.resize"),       plain<check>("tensor.check"),
-          plain<known_elements>("tensor.shape"), plain<known_elements>("tensor.sizes")};
+  return {plain<transpose>(tensor::kTransposeOp),  plain<broadcast>(tensor::kBroadcastOp),
+          plain<concat>(tensor::kConcatOp),        plain<split>(tensor::kSplitOp),
+          plain<resize>(tensor::kResizeOp),        plain<check>(tensor::kCheckOp),
+          plain<known_elements>(tensor::kShapeOp), plain<known_elements>(tensor::kSizesOp)};
 }
 
 }  // namespace pirogue::reference

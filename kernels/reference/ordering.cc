@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "dialects/tensor/ops.h"
 #include "kernels/reference/combiner.h"
 #include "kernels/reference/kernels.h"
 
@@ -22,11 +23,11 @@ template <class Wide>
 class TopK {
  public:
   TopK(const Operation& op, const Signature& s)
-      : x_(around_axis(s.input_shape(0), op.attr("axis").as_int())),
-        k_(around_axis(s.output_shape(), op.attr("axis").as_int()).size),
+      : x_(around_axis(s.input_shape(0), op.attr(kAxisAttr))),
+        k_(around_axis(s.output_shape(), op.attr(kAxisAttr)).size),
         room_(std::min(x_.size, 2 * k_ + kRun)),
         dtype_(s.input_dtype(0)),
-        largest_(op.attr("largest").as_bool()) {}
+        largest_(op.attr(kLargestAttr)) {}
 
   Launch launch() const { return {*this, room_ * sizeof(Candidate)}; }
 
@@ -105,11 +106,10 @@ Run nonzero(const Operation&, const Signature& s) {
 
 template <class Wide>
 Launch scan_in(const Operation& op, const Signature& s) {
-  const AroundAxis x = around_axis(s.input_shape(0), op.attr("axis").as_int());
+  const AroundAxis x = around_axis(s.input_shape(0), op.attr(kAxisAttr));
   const int64_t count = x.outer * x.size * x.inner;
-  const auto run = [x, count, dtype = s.input_dtype(0), how = combiner<Wide>(op.attr("kind").as_string()),
-                    exclusive = op.attr("exclusive").as_bool(),
-                    reverse = op.attr("reverse").as_bool()](const Call& call) {
+  const auto run = [x, count, dtype = s.input_dtype(0), how = combiner<Wide>(op.attr(kKindAttr)),
+                    exclusive = op.attr(kExclusiveAttr), reverse = op.attr(kReverseAttr)](const Call& call) {
     const std::span all(static_cast<Wide*>(call.scratch), count);
     load_elements(dtype, call.inputs[0], all.size(), all.data());
     for (int64_t line = 0; line < x.outer * x.inner; ++line) {
@@ -159,7 +159,7 @@ template <class Wide>
 Run search_sorted_in(const Operation& op, const Signature& s) {
   const Shape lists = s.input_shape(0), wanted = s.input_shape(1);
   return [s, length = lists.back(), per_list = lists.size() == 1 ? element_count(wanted) : wanted.back(),
-          right = op.attr("right").as_bool()](const Call& call) {
+          right = op.attr(kRightAttr)](const Call& call) {
     const Array<Wide> sorted = widened<Wide>(s, call, 0), values = widened<Wide>(s, call, 1);
     for (int64_t i = 0; i < std::ssize(values); ++i) {
       poll_limits();
@@ -177,9 +177,12 @@ Run search_sorted(const Operation& op, const Signature& s) {
 }  // namespace
 
 Kernels ordering_kernels() {
-  return {
-      plain<iota>("tensor.iota"), plain<top_k>("tensor.top_k"),           plain<nonzero>("tensor.nonzero"),
-      plain<scan>("tensor.scan"), plain<order_rows>("tensor.order_rows"), plain<search_sorted>("tensor.search_sorted")};
+  return {plain<iota>(tensor::kIotaOp),
+          plain<top_k>(tensor::kTopKOp),
+          plain<nonzero>(tensor::kNonzeroOp),
+          plain<scan>(tensor::kScanOp),
+          plain<order_rows>(tensor::kOrderRowsOp),
+          plain<search_sorted>(tensor::kSearchSortedOp)};
 }
 
 }  // namespace pirogue::reference

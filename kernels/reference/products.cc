@@ -1,4 +1,5 @@
 #include "dialects/tensor/matmul.h"
+#include "dialects/tensor/ops.h"
 #include "kernels/reference/kernels.h"
 
 namespace pirogue::reference {
@@ -42,6 +43,6 @@ Run matmul(const Operation& op, const Signature& s) {
 
 }  // namespace
 
-Kernels product_kernels() { return {plain<matmul>("tensor.matmul")}; }
+Kernels product_kernels() { return {plain<matmul>(tensor::kMatmulOp)}; }
 
 }  // namespace pirogue::reference

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <random>
 
+#include "dialects/tensor/ops.h"
 #include "kernels/reference/kernels.h"
 
 namespace pirogue::reference {
@@ -18,8 +19,8 @@ Run draw(int64_t count) {
 
 template <class Real>
 Run draw_in(const Operation& op, int64_t count) {
-  return op.attr("kind").as_string() == "normal" ? draw<std::normal_distribution<Real>>(count)
-                                                 : draw<std::uniform_real_distribution<Real>>(count);
+  return op.attr(kDistributionAttr) == Distribution::Normal ? draw<std::normal_distribution<Real>>(count)
+                                                            : draw<std::uniform_real_distribution<Real>>(count);
 }
 
 Run random(const Operation& op, const Signature& s) {
@@ -29,6 +30,6 @@ Run random(const Operation& op, const Signature& s) {
 
 }  // namespace
 
-Kernels random_kernels() { return {real<random>("tensor.random")}; }
+Kernels random_kernels() { return {real<random>(tensor::kRandomOp)}; }
 
 }  // namespace pirogue::reference

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "dialects/tensor/ops.h"
 #include "kernels/reference/kernels.h"
 
 namespace pirogue::reference {
@@ -20,24 +21,24 @@ Floats affine(std::span<const double> weights, const double* x, int64_t size, st
 }
 
 /// One step of one sequence. Only an LSTM has a `memory`.
-void advance(const std::string& cell, const Floats& x, const Floats& h, int64_t width, double* state, double* memory) {
+void advance(CellKind cell, const Floats& x, const Floats& h, int64_t width, double* state, double* memory) {
   for (int64_t i = 0; i < width; ++i) {
     const auto gate = [&](int64_t k) { return x[k * width + i] + h[k * width + i]; };
-    if (cell == "lstm") {
+    if (cell == CellKind::Lstm) {
       memory[i] = sigmoid(gate(1)) * memory[i] + sigmoid(gate(0)) * std::tanh(gate(2));
       state[i] = sigmoid(gate(3)) * std::tanh(memory[i]);
-    } else if (cell == "gru") {
+    } else if (cell == CellKind::Gru) {
       const double candidate = std::tanh(x[2 * width + i] + sigmoid(gate(0)) * h[2 * width + i]);
       state[i] = candidate + sigmoid(gate(1)) * (state[i] - candidate);
     } else {
-      state[i] = cell == "tanh" ? std::tanh(gate(0)) : std::max(gate(0), 0.0);
+      state[i] = cell == CellKind::Tanh ? std::tanh(gate(0)) : std::max(gate(0), 0.0);
     }
   }
 }
 
 Run recurrent(const Operation& op, const Signature& s) {
-  return [s, cell = tensor::recurrent_cell(op), &name = op.attr("cell").as_string(),
-          reverse = op.attr("reverse").as_bool()](const Call& call) {
+  return [s, cell = tensor::recurrent_cell(op), kind = op.attr(kCellAttr),
+          reverse = op.attr(kReverseAttr)](const Call& call) {
     using enum tensor::RecurrentOperand;
     const Shape x = s.input_shape(kSteps);
     const int64_t width = s.output_shape()[2];
@@ -50,7 +51,7 @@ Run recurrent(const Operation& op, const Signature& s) {
         const int64_t time = reverse ? x[0] - 1 - step : step, row = time * x[1] + item;
         if (cell.has_lengths && static_cast<double>(time) >= in.back()[item]) continue;
         poll_limits();
-        advance(name, affine(in[kInputWeights], in[kSteps].data() + row * x[2], x[2], in[kInputBias]),
+        advance(kind, affine(in[kInputWeights], in[kSteps].data() + row * x[2], x[2], in[kInputBias]),
                 affine(in[kStateWeights], state, width, in[kStateBias]), width, state, memory);
         std::copy_n(state, width, &outputs[row * width]);
       }
@@ -64,6 +65,6 @@ Run recurrent(const Operation& op, const Signature& s) {
 
 }  // namespace
 
-Kernels recurrent_kernels() { return {plain<recurrent>("tensor.recurrent")}; }
+Kernels recurrent_kernels() { return {plain<recurrent>(tensor::kRecurrentOp)}; }
 
 }  // namespace pirogue::reference

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "dialects/expr/expr.h"
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/tensor.h"
 #include "kernels/reference/combiner.h"
 #include "kernels/reference/kernels.h"
@@ -28,22 +29,22 @@ void for_each_run(DType dtype, const void* data, int64_t rows, int64_t columns, 
 /// Where a reduction starts, which is also its result for no elements.
 template <class Wide>
 Wide start_of(const Operation& op, DType dtype) {
-  const std::string& kind = op.attr("kind").as_string();
-  if (is_float(dtype) || (kind != "min" && kind != "max")) return combiner<Wide>(kind).start;
-  const expr::Meaning& extreme = *expr::meaning_named(op.context(), kind == "min" ? "minimum" : "maximum");
+  const Reduction kind = op.attr(kKindAttr);
+  if (is_float(dtype) || (kind != Reduction::Min && kind != Reduction::Max)) return combiner<Wide>(kind).start;
+  const expr::Meaning& extreme = *expr::meaning_named(op.context(), kind == Reduction::Min ? "minimum" : "maximum");
   return static_cast<Wide>(expr::identity_of(extreme, dtype).ints()[0]);
 }
 
 template <class Wide>
 Launch reduce_in(const Operation& op, const Signature& s) {
-  const std::string& kind = op.attr("kind").as_string();
+  const Reduction kind = op.attr(kKindAttr);
   const Shape from = s.input_shape(0), to = s.output_shape();
   const int64_t results = element_count(to), count = element_count(from) / results;
-  if (count == 0 && kind == "mean" && !is_float(s.output_dtype())) fail("there is no mean of no integers");
+  if (count == 0 && kind == Reduction::Mean && !is_float(s.output_dtype())) fail("there is no mean of no integers");
   Combiner<Wide> how = combiner<Wide>(kind);
   how.start = start_of<Wide>(op, s.output_dtype());
   const auto run = [=, nest = LoopNest(from, {dense_strides(from), broadcast_strides(to, from)}),
-                    is_mean = kind == "mean"](const Call& call) {
+                    is_mean = kind == Reduction::Mean](const Call& call) {
     const std::span totals(static_cast<Wide*>(call.scratch), results);
     std::ranges::fill(totals, how.start);
     for_each_run<Wide>(s.input_dtype(0), call.inputs[0], nest.rows(), nest.columns(),
@@ -66,8 +67,8 @@ Launch reduce(const Operation& op, const Signature& s) {
 
 template <class Wide>
 Launch arg_reduce_in(const Operation& op, const Signature& s) {
-  const AroundAxis x = around_axis(s.input_shape(0), op.attr("axis").as_int());
-  const auto run = [x, dtype = s.input_dtype(0), wants_max = op.attr("kind").as_string() == "max"](const Call& call) {
+  const AroundAxis x = around_axis(s.input_shape(0), op.attr(kAxisAttr));
+  const auto run = [x, dtype = s.input_dtype(0), wants_max = op.attr(kKindAttr) == Reduction::Max](const Call& call) {
     auto* best = static_cast<Wide*>(call.scratch);
     auto* places = static_cast<int64_t*>(call.outputs[0]);
     for_each_run<Wide>(dtype, call.inputs[0], x.outer, x.size * x.inner,
@@ -108,7 +109,7 @@ void transform_lines(const Signature& s, const Call& call, int64_t axis,
 }
 
 Run softmax(const Operation& op, const Signature& s) {
-  return [s, axis = op.attr("axis").as_int()](const Call& call) {
+  return [s, axis = op.attr(kAxisAttr)](const Call& call) {
     transform_lines(s, call, axis, [](std::span<double> line) {
       const double highest = std::ranges::max(line);
       double total = 0;
@@ -119,7 +120,7 @@ Run softmax(const Operation& op, const Signature& s) {
 }
 
 Run layer_norm(const Operation& op, const Signature& s) {
-  return [s, epsilon = op.attr("epsilon").as_float()](const Call& call) {
+  return [s, epsilon = op.attr(kEpsilonAttr)](const Call& call) {
     const Array<double> scale = widened<double>(s, call, 1), bias = widened<double>(s, call, 2);
     transform_lines(s, call, -1, [&](std::span<double> line) {
       const auto count = static_cast<double>(line.size());
@@ -135,9 +136,9 @@ Run layer_norm(const Operation& op, const Signature& s) {
 
 // A box's max or mean is that of its lines' maxima or means, so the axes are pooled one after another.
 Run adaptive_pool(const Operation& op, const Signature& s) {
-  const std::string& kind = op.attr("kind").as_string();
-  return [s, how = combiner<double>(kind), is_mean = kind == "mean",
-          axes = tensor::distinct_axes(s.inputs[0].type, op.attr("axes").as_ints())](const Call& call) {
+  const Reduction kind = op.attr(kKindAttr);
+  return [s, how = combiner<double>(kind), is_mean = kind == Reduction::Mean,
+          axes = tensor::distinct_axes(s.inputs[0].type, op.attr(kAxesAttr))](const Call& call) {
     Array<double> elements = widened<double>(s, call, 0);
     Shape shape = s.input_shape(0);
     for (const int64_t axis : axes) {
@@ -161,8 +162,8 @@ Run adaptive_pool(const Operation& op, const Signature& s) {
 }  // namespace
 
 Kernels reduction_kernels() {
-  return {plain<reduce>("tensor.reduce"), plain<arg_reduce>("tensor.arg_reduce"), plain<softmax>("tensor.softmax"),
-          plain<layer_norm>("tensor.layer_norm"), plain<adaptive_pool>("tensor.adaptive_pool")};
+  return {plain<reduce>(tensor::kReduceOp), plain<arg_reduce>(tensor::kArgReduceOp), plain<softmax>(tensor::kSoftmaxOp),
+          plain<layer_norm>(tensor::kLayerNormOp), plain<adaptive_pool>(tensor::kAdaptivePoolOp)};
 }
 
 }  // namespace pirogue::reference

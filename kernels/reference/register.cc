@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "dialects/expr/ops.h"
+
 namespace pirogue::reference {
 namespace {
 
@@ -78,10 +80,10 @@ LaneOp::LaneOp(const Operation& op)
     : meaning_(expr::meaning_of(op)),
       action_(meaning_                  ? Action::Arithmetic
               : op.has(Trait::Constant) ? Action::Constant
-              : op.is("expr.select")    ? Action::Select
-              : op.is("expr.cast")      ? Action::Cast
+              : op.is(expr::kSelectOp)  ? Action::Select
+              : op.is(expr::kCastOp)    ? Action::Cast
                                         : Action::Bitcast),
-      constant_(op.has(Trait::Constant) ? op.attr("value").as_tensor() : Tensor()) {}
+      constant_(op.has(Trait::Constant) ? op.attr(kValueAttr).load() : Tensor()) {}
 
 void LaneOp::apply(const Register& a, const Register& b, const Register& c, Register& result, int64_t count) const {
   // clang-format off

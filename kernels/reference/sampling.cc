@@ -4,8 +4,10 @@
 #include <array>
 #include <cmath>
 
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/tensor.h"
 #include "kernels/reference/kernels.h"
+#include "kernels/reference/through_f32.h"
 #include "support/threads.h"
 
 namespace pirogue::reference {
@@ -42,12 +44,12 @@ class AxisResize {
   int64_t result_size() const { return from_.outer * size_ * from_.inner; }
 
   // In f32, as Paddle computes the places.
-  void locate(const std::string& align, bool single_has_no_step, const float* scales) {
+  void locate(Alignment align, bool single_has_no_step, const float* scales) {
     const auto real = [](int64_t x) { return static_cast<float>(x); };
     const float scale = scales ? scales[scale_index_] : 0;
-    const bool has_no_step = size_ == 1 && (single_has_no_step || align == "corners");
-    const float step = has_no_step ? 0 : tensor::resize_step(from_.size, size_, scale, align == "corners");
-    const double shift = align == "centres" ? 0.5 : 0;
+    const bool has_no_step = size_ == 1 && (single_has_no_step || align == Alignment::Corners);
+    const float step = has_no_step ? 0 : tensor::resize_step(from_.size, size_, scale, align == Alignment::Corners);
+    const double shift = align == Alignment::Centres ? 0.5 : 0;
     taps_.resize(size_);
     for (int64_t i = 0; i < size_; ++i) {
       const auto exact = static_cast<float>(step * (real(i) + shift) - shift);
@@ -111,7 +113,7 @@ Launch interpolate_in(const Operation& op, const Signature& s) {
       std::copy_n(static_cast<const Real*>(call.inputs[0]), count, static_cast<Real*>(call.outputs[0]));
     }};
   }
-  const Ints axes = tensor::distinct_axes(s.inputs[0].type, op.attr("axes").as_ints());
+  const Ints axes = tensor::distinct_axes(s.inputs[0].type, op.attr(kAxesAttr));
   std::vector<AxisResize<Real, kTaps>> passes;
   int64_t room = 0;
   // The innermost axis cannot use vector registers, so it goes first, before the others have grown.
@@ -121,8 +123,8 @@ Launch interpolate_in(const Operation& op, const Signature& s) {
     shape[axes[k]] = wanted[axes[k]];
     checked_byte_size(s.output_dtype(), shape);
   }
-  const auto run = [passes, room, &align = op.attr("align").as_string(),
-                    single_has_no_step = op.attr("single_has_no_step").as_bool()](const Call& call) mutable {
+  const auto run = [passes, room, align = op.attr(kAlignAttr),
+                    single_has_no_step = op.attr(kSingleHasNoStepAttr)](const Call& call) mutable {
     const auto* from = static_cast<const Real*>(call.inputs[0]);
     for (size_t k = 0; k < passes.size(); ++k) {
       Real* to = k + 1 == passes.size() ? static_cast<Real*>(call.outputs[0])
@@ -138,7 +140,8 @@ Launch interpolate_in(const Operation& op, const Signature& s) {
 
 template <class Real>
 Kernel compile_interpolate(const Operation& op) {
-  const auto prepare = op.attr("kind").as_string() == "cubic" ? interpolate_in<Real, 4> : interpolate_in<Real, 2>;
+  const auto prepare =
+      op.attr(kInterpolationAttr) == Interpolation::Cubic ? interpolate_in<Real, 4> : interpolate_in<Real, 2>;
   return [&op, prepare](const Signature& s) { return prepare(op, s); };
 }
 
@@ -182,8 +185,8 @@ Run sample(const Operation&, const Signature& s) {
 }  // namespace
 
 Kernels sampling_kernels() {
-  return {{"tensor.interpolate", {DType::F16, DType::BF16, DType::F32, DType::F64}, interpolate},
-          real<sample>("tensor.sample")};
+  return {{tensor::kInterpolateOp, {DType::F16, DType::BF16, DType::F32, DType::F64}, interpolate},
+          real<sample>(tensor::kSampleOp)};
 }
 
 }  // namespace pirogue::reference

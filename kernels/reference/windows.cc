@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/window.h"
 #include "kernels/reference/combiner.h"
 #include "kernels/reference/kernels.h"
@@ -100,12 +101,12 @@ void for_each_product(const Sliding& sliding, int64_t groups, const Visit& visit
 }
 
 Run convolve(const Operation& op, const Signature& s) {
-  return [&op, s, sliding = Sliding(op, s), groups = op.attr("groups").as_int()](const Call& call) {
+  return [&op, s, sliding = Sliding(op, s), groups = op.attr(kGroupsAttr)](const Call& call) {
     const Array<double> a = widened<double>(s, call, 0), b = widened<double>(s, call, 1),
                         sums(element_count(s.output_shape()));
-    if (op.is("tensor.conv_input_gradient")) {
+    if (op.is(tensor::kConvInputGradientOp)) {
       for_each_product(sliding, groups, [&](int64_t x, int64_t filter, int64_t y) { sums[x] += a[y] * b[filter]; });
-    } else if (op.is("tensor.conv_filter_gradient")) {
+    } else if (op.is(tensor::kConvFilterGradientOp)) {
       for_each_product(sliding, groups, [&](int64_t x, int64_t filter, int64_t y) { sums[filter] += a[y] * b[x]; });
     } else {
       for_each_product(sliding, groups, [&](int64_t x, int64_t filter, int64_t y) { sums[y] += a[x] * b[filter]; });
@@ -115,8 +116,8 @@ Run convolve(const Operation& op, const Signature& s) {
 }
 
 Run pool(const Operation& op, const Signature& s) {
-  return [s, sliding = Sliding(op, s), is_max = op.attr("kind").as_string() == "max",
-          count_pads = op.attr("count_pads").as_bool(), is_gradient = op.is("tensor.pool_gradient")](const Call& call) {
+  return [s, sliding = Sliding(op, s), is_max = op.attr(kKindAttr) == Reduction::Max,
+          count_pads = op.attr(kCountPadsAttr), is_gradient = op.is(tensor::kPoolGradientOp)](const Call& call) {
     const Array<double> x = widened<double>(s, call, is_gradient),
                         dy = is_gradient ? widened<double>(s, call, 0) : Array<double>();
     const Array<double> result(element_count(s.output_shape()));
@@ -144,9 +145,9 @@ Run pool(const Operation& op, const Signature& s) {
 
 Kernels window_kernels() {
   const std::vector<std::string> layouts = {std::string(tensor::kChannelsFirst), std::string(tensor::kChannelsLast)};
-  Kernels kernels = {plain<pool>("tensor.pool", layouts), plain<pool>("tensor.pool_gradient", layouts)};
-  for (const char* op :
-       {"tensor.conv", "tensor.conv_transpose", "tensor.conv_input_gradient", "tensor.conv_filter_gradient"}) {
+  Kernels kernels = {plain<pool>(tensor::kPoolOp, layouts), plain<pool>(tensor::kPoolGradientOp, layouts)};
+  for (const OpName op :
+       {tensor::kConvOp, tensor::kConvTransposeOp, tensor::kConvInputGradientOp, tensor::kConvFilterGradientOp}) {
     kernels.push_back(plain<convolve>(op, layouts));
   }
   return kernels;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dialects/expr/ops.h"
 #include "dialects/expr/scalar.h"
 #include "dialects/tensor/channels.h"
 #include "kernels/fused/fused_kernel.h"
@@ -72,7 +73,7 @@ void Epilogue::add_to(Shader& shader) const {
     const Extent extent = extents_[next];
     Value* buffer = add_buffer(fmt::format("epilogue{}", next++), false);
     Value* index = extent == Extent::All ? expr::index(b, 0) : extent == Extent::EachChannel ? channel : at;
-    return expr::Scalar(b, b("expr.load", {buffer, index})).widened().value();
+    return expr::Scalar(b, b(expr::kLoadOp, {buffer, index})).widened().value();
   };
   for (size_t i = 1; i < site_.ops.size(); ++i) {
     const Operation& op = *site_.ops[i];
@@ -81,8 +82,8 @@ void Epilogue::add_to(Shader& shader) const {
     for (const Value* operand : op.operands()) operands.push_back(operand == before ? y : read_next());
     y = expr::Scalar(b, op.def().formula(b, op, operands)).cast(DType::F32).value();
   }
-  b.create("expr.store", {add_buffer("result", true), at, expr::Scalar(b, y).cast(dtype).value()});
-  b.create("expr.yield", {});
+  b.create(expr::kStoreOp, {add_buffer("result", true), at, expr::Scalar(b, y).cast(dtype).value()});
+  b.create(expr::kYieldOp, {});
   write_function(shader, "void finish(float y, int at, int channel)", {}, loops);
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "dialects/expr/ops.h"
+#include "dialects/tensor/ops.h"
 #include "kernels/fused/fused_kernel.h"
 #include "kernels/fused/gpu_schedule.h"
 #include "kernels/fused/source_writer.h"
@@ -33,7 +35,7 @@ bool needs_int64(const std::vector<const Operation*>& ops, const expr::LoopKerne
 Shader shader_of(const std::vector<const Operation*>& ops, expr::LoopKernel& kernel, bool has_teams) {
   Shader shader = {.parameter_words = 2 + kernel.sizes.size(), .has_int64 = needs_int64(ops, kernel)};
   for (const Value* input : kernel.program.inputs()) {
-    const auto stores = [](const Use& use) { return use.user->is("expr.store"); };
+    const auto stores = [](const Use& use) { return use.user->is(expr::kStoreOp); };
     shader.buffers.push_back({input->name(), input->dtype(), std::ranges::any_of(input->uses(), stores)});
     shader.has_float64 = shader.has_float64 || input->dtype() == DType::F64;
   }
@@ -54,8 +56,8 @@ Shader shader_of(const std::vector<const Operation*>& ops, expr::LoopKernel& ker
 int64_t trips_per_element(Block& kernel) {
   int64_t trips = 0;
   walk(kernel, [&](const Operation& op) {
-    const bool is_remainder = op.is("expr.rem") && is_float(op.result()->dtype());
-    trips += is_remainder ? kRemainderTrips : op.is("expr.pow") ? kPowerTrips : op.is("expr.for") ? 1 : 0;
+    const bool is_remainder = op.is(expr::kRemOp) && is_float(op.result()->dtype());
+    trips += is_remainder ? kRemainderTrips : op.is(expr::kPowOp) ? kPowerTrips : op.is(expr::kForOp) ? 1 : 0;
   });
   return trips;
 }
@@ -148,7 +150,7 @@ Kernel compile_fusion(const Site& site) {
 }
 
 bool is_written_into_code(const Operation& op, size_t operand) {
-  const Tensor* constant = op.operand(operand)->constant();
+  const Weight* constant = op.operand(operand)->constant();
   return constant && constant->size() == 1;
 }
 
@@ -161,7 +163,7 @@ Kernels fusion_kernels() {
                             .reads_on_host = is_written_into_code};
   // A small one joins no fusion, and its operand should not cross to the host for that.
   KernelDef gather = fusion;
-  gather.op = "tensor.gather";
+  gather.op = tensor::kGatherOp;
   gather.claim = [](Operation& op) {
     return !expr::is_fusible(op) && op.result()->type().has_rank() ? std::vector{&op} : std::vector<Operation*>{};
   };
@@ -172,7 +174,7 @@ std::string fusion_sources(const Program& program) {
   std::string text;
   fused::for_each_loop_kernel(program, kReuse,
                               [&](const std::string& name, const Operation& call, expr::LoopKernel& kernel) {
-                                if (call.attr("device").as_string().empty()) return;
+                                if (call.attr(kDeviceAttr).empty()) return;
                                 text += fused::describe(name, call, kernel);
                                 const bool has_teams = fused::schedule_for_gpu(kernel, 0).row_length != nullptr;
                                 try {

@@ -6,10 +6,11 @@
 #include <cstring>
 #include <set>
 
+#include "dialects/expr/ops.h"
 #include "dialects/expr/transforms/legalize.h"
 #include "kernels/fused/source_writer.h"
-#include "support/text.h"
 #include "pir/walk.h"
+#include "support/text.h"
 
 namespace pirogue::vulkan {
 namespace {
@@ -98,9 +99,9 @@ class GlslWriter : public fused::SourceWriter {
     const std::string_view name = op.def().short_name();
     if (name == "for" || name == "if") return SourceWriter::write_op(op);
     if (name == "all_reduce") return write_fold(op);
-    if (name == "constant") return assign(op.result(), literal(op.attr("value").as_tensor()));
+    if (name == "constant") return assign(op.result(), literal(op.attr(kValueAttr).load()));
     if (name == "size") {
-      return assign(op.result(), converted(sizes_.at(op.attr("index").as_int()), DType::I32, DType::I64));
+      return assign(op.result(), converted(sizes_.at(op.attr(kIndexAttr)), DType::I32, DType::I64));
     }
     Strings x;
     for (const Value* operand : op.operands()) x.push_back(name_of(operand));
@@ -116,7 +117,7 @@ class GlslWriter : public fused::SourceWriter {
     if (name == "cast") return converted(x[0], from, to);
     if (name == "bitcast") return reinterpreted(x[0], from, to);
     if (name == "ne" && is_float(from) && x[0] == x[1]) return fmt::format("isnan({})", x[0]);
-    if (name == "call") return called(op.attr("callee").as_string(), from, x);
+    if (name == "call") return called(op.attr(kCalleeAttr), from, x);
     if (name == "rem" && is_float(from)) return called(from == DType::F32 ? "fmodf" : "fmod", from, x);
     if (name == "div" && from == DType::F32) return called("divide", from, x);
     return arithmetic(name, from, to, x);
@@ -195,7 +196,7 @@ class GlslWriter : public fused::SourceWriter {
     line(fmt::format("shared_{}[local_index()] = {};", type, total));
     line("barrier();");
     line(fmt::format("{0} a = shared_{0}[local_index() & ~apart], b = shared_{0}[local_index() | apart];", type));
-    line(fmt::format("{} = {};", total, arithmetic(op.attr("with").as_string(), dtype, dtype, {"a", "b"})));
+    line(fmt::format("{} = {};", total, arithmetic(op.attr(kWithAttr), dtype, dtype, {"a", "b"})));
     line("barrier();");
     close();
   }
@@ -215,8 +216,8 @@ void write_function(Shader& shader, const std::string& head, const Strings& firs
   walk(loops.body(), [&](const Operation& op) {
     for (const Value* result : op.results()) {
       if (result->dtype() == DType::F64) shader.has_float64 = true;
-      if (size_of(result->dtype()) < 8 || is_float(result->dtype()) || !op.is("expr.constant")) continue;
-      if (!fits_32_bits(op.attr("value").as_tensor())) shader.has_int64 = true;
+      if (size_of(result->dtype()) < 8 || is_float(result->dtype()) || !op.is(expr::kConstantOp)) continue;
+      if (!fits_32_bits(op.attr(kValueAttr).load())) shader.has_int64 = true;
     }
   });
   shader.body += GlslWriter(shader, sizes).function(head, first_lines, loops.body());

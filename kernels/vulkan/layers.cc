@@ -5,14 +5,16 @@
 
 #include "dialects/expr/fusion.h"
 #include "dialects/kernel/kernel.h"
+#include "dialects/kernel/ops.h"
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/window.h"
+#include "kernels/vulkan/epilogue.h"
 #include "kernels/vulkan/kernels.h"
 #include "kernels/vulkan/launch.h"
 #include "kernels/vulkan/plans.h"
 #include "kernels/vulkan/queue.h"
-#include "kernels/vulkan/epilogue.h"
-#include "support/text.h"
 #include "pir/walk.h"
+#include "support/text.h"
 
 namespace pirogue::vulkan {
 namespace {
@@ -40,23 +42,23 @@ struct Body {
 };
 
 bool is_depthwise(const Operation& op, const Type& filter) {
-  return op.attr("groups").as_int() > 1 && filter.has_rank() && filter.dim(1) == 1;
+  return op.attr(kGroupsAttr) > 1 && filter.has_rank() && filter.dim(1) == 1;
 }
 
-bool is_cubic(const Operation& op, const Type&) { return op.attr("kind").as_string() == "cubic"; }
+bool is_cubic(const Operation& op, const Type&) { return op.attr(kInterpolationAttr) == Interpolation::Cubic; }
 
 // clang-format off
 const std::vector<Body> kBodies = {
-  {"matmul", "tensor.matmul", {"matmul.glsl", "tiles.glsl"}, plan_matmul, {"x", "w"}},
-  {"depthwise", "tensor.conv", {"window.glsl", "depthwise.glsl"}, plan_depthwise, {"x", "w"}, is_depthwise},
-  {"conv", "tensor.conv", {"window.glsl", "convolution.glsl", "tiles.glsl"}, plan_convolution, {"x", "w"}},
-  {"conv_transpose", "tensor.conv_transpose", {"window.glsl", "convolution.glsl", "tiles.glsl"}, plan_convolution,
+  {"matmul", tensor::kMatmulOp, {"matmul.glsl", "tiles.glsl"}, plan_matmul, {"x", "w"}},
+  {"depthwise", tensor::kConvOp, {"window.glsl", "depthwise.glsl"}, plan_depthwise, {"x", "w"}, is_depthwise},
+  {"conv", tensor::kConvOp, {"window.glsl", "convolution.glsl", "tiles.glsl"}, plan_convolution, {"x", "w"}},
+  {"conv_transpose", tensor::kConvTransposeOp, {"window.glsl", "convolution.glsl", "tiles.glsl"}, plan_convolution,
    {"x", "w"}, nullptr, "#define TRANSPOSED\n"},
-  {"pool", "tensor.pool", {"window.glsl", "pool.glsl"}, plan_pool},
-  {"nearest", "tensor.resize", {"resize.glsl"}, plan_resize, {"x"}, nullptr, "#define TAPS 1\n"},
-  {"cubic", "tensor.interpolate", {"resize.glsl"}, plan_interpolation, {"x"}, is_cubic, "#define TAPS 4\n"},
-  {"linear", "tensor.interpolate", {"resize.glsl"}, plan_interpolation, {"x"}, nullptr, "#define TAPS 2\n"},
-  {"arg_reduce", "tensor.arg_reduce", {"arg_reduce.glsl"}, plan_arg_reduce},
+  {"pool", tensor::kPoolOp, {"window.glsl", "pool.glsl"}, plan_pool},
+  {"nearest", tensor::kResizeOp, {"resize.glsl"}, plan_resize, {"x"}, nullptr, "#define TAPS 1\n"},
+  {"cubic", tensor::kInterpolateOp, {"resize.glsl"}, plan_interpolation, {"x"}, is_cubic, "#define TAPS 4\n"},
+  {"linear", tensor::kInterpolateOp, {"resize.glsl"}, plan_interpolation, {"x"}, nullptr, "#define TAPS 2\n"},
+  {"arg_reduce", tensor::kArgReduceOp, {"arg_reduce.glsl"}, plan_arg_reduce},
 };
 // clang-format on
 
@@ -117,26 +119,26 @@ Kernels layer_kernels() {
   std::vector<DType> dtypes;
   for (const Variant& variant : kVariants) dtypes.push_back(variant.dtype);
   const Strings channels_last = {std::string(tensor::kChannelsLast)};
-  return {{"tensor.matmul", dtypes, compile_layer, {""}, Epilogue::claim},
-          {"tensor.conv", dtypes, compile_layer, channels_last, Epilogue::claim},
-          {"tensor.conv_transpose", dtypes, compile_layer, channels_last, Epilogue::claim},
-          {"tensor.pool", dtypes, compile_layer, channels_last},
-          {"tensor.resize", dtypes, compile_layer, {""}, claim_resize},
-          {"tensor.interpolate", dtypes, compile_layer},
-          {"tensor.arg_reduce", dtypes, compile_layer}};
+  return {{tensor::kMatmulOp, dtypes, compile_layer, {""}, Epilogue::claim},
+          {tensor::kConvOp, dtypes, compile_layer, channels_last, Epilogue::claim},
+          {tensor::kConvTransposeOp, dtypes, compile_layer, channels_last, Epilogue::claim},
+          {tensor::kPoolOp, dtypes, compile_layer, channels_last},
+          {tensor::kResizeOp, dtypes, compile_layer, {""}, claim_resize},
+          {tensor::kInterpolateOp, dtypes, compile_layer},
+          {tensor::kArgReduceOp, dtypes, compile_layer}};
 }
 
 std::string layer_sources(const Program& program) {
   std::string text;
   std::set<std::string> printed;
   walk(program.body(), [&](const Operation& call) {
-    if (!call.is("kernel.call") || call.attr("backend").as_string() != "vulkan") return;
-    if (std::ranges::count(kBodies, call.attr("op").as_string(), &Body::op) == 0) return;
+    if (!call.is(kernel::kCallOp) || call.attr(kBackendAttr) != "vulkan") return;
+    if (std::ranges::count(kBodies, call.attr(kOpAttr), &Body::op) == 0) return;
     const Site site = site_of(call);
     const Body& body = body_for(site.root(), site.root().operands().back()->type());
     const std::string source = shader_of(body, site, Epilogue(site)).source({});
     if (!printed.insert(source).second) return;
-    text += fmt::format("// {}_{}: {}, first from {}\n{}\n", body.name, call.attr("dtype"),
+    text += fmt::format("// {}_{}: {}, first from {}\n{}\n", body.name, call.attr(kDtypeAttr),
                         kernel::describe_choice(call), quote(call.origin()), source);
   });
   return text;

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "dialects/tensor/ops.h"
 #include "kernels/fused/strided_moves.h"
 #include "kernels/loop_nest.h"
 #include "kernels/vulkan/kernels.h"
@@ -80,16 +81,16 @@ Kernel by_copies(const Site& site) {
 }  // namespace
 
 Kernels movement_kernels() {
-  return {{"tensor.transpose", kEveryDType, by_copies<fused::transpose>},
-          {"tensor.broadcast", kEveryDType, by_copies<fused::broadcast>},
-          {"tensor.concat", kEveryDType, by_copies<fused::concat>},
-          {"tensor.split", kEveryDType, by_copies<fused::split>},
-          {"tensor.slice", kEveryDType, by_copies<fused::slice>},
-          {.op = "tensor.update_slice",
+  return {{tensor::kTransposeOp, kEveryDType, by_copies<fused::transpose>},
+          {tensor::kBroadcastOp, kEveryDType, by_copies<fused::broadcast>},
+          {tensor::kConcatOp, kEveryDType, by_copies<fused::concat>},
+          {tensor::kSplitOp, kEveryDType, by_copies<fused::split>},
+          {tensor::kSliceOp, kEveryDType, by_copies<fused::slice>},
+          {.op = tensor::kUpdateSliceOp,
            .dtypes = kEveryDType,
            .compile = by_copies<fused::update_slice>,
            .reads_on_host = [](const Operation&, size_t operand) { return operand >= 2; }},
-          {.op = "tensor.check",
+          {.op = tensor::kCheckOp,
            .dtypes = kEveryDType,
            .compile = by_copies<fused::checked_copy>,
            .reads_on_host = [](const Operation&, size_t operand) { return operand == 1; }}};

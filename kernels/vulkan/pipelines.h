@@ -3,8 +3,8 @@
 #include <map>
 #include <mutex>
 
-#include "support/disk_cache.h"
 #include "kernels/vulkan/adapter.h"
+#include "support/disk_cache.h"
 
 namespace pirogue::vulkan {
 

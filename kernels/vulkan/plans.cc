@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "dialects/attributes.h"
 #include "dialects/tensor/matmul.h"
 #include "dialects/tensor/window.h"
 #include "kernels/fused/resize_axes.h"
@@ -96,7 +97,7 @@ Plan plan_matmul(const Operation& op, const Signature& s) {
 
 Plan plan_convolution(const Operation& op, const Signature& s) {
   const Sliding window(op, s);
-  const int64_t groups = op.attr("groups").as_int();
+  const int64_t groups = op.attr(kGroupsAttr);
   return plan_product(window.with({window.ins / groups}), groups, window.pixels, window.area * (window.ins / groups),
                       window.outs / groups);
 }
@@ -110,25 +111,25 @@ Plan plan_depthwise(const Operation& op, const Signature& s) {
 Plan plan_pool(const Operation& op, const Signature& s) {
   const Sliding window(op, s);
   const int64_t count = window.pixels * window.outs;
-  return {window.with({count, window.outs, op.attr("kind").as_string() == "max", op.attr("count_pads").as_bool()}),
+  return {window.with({count, window.outs, op.attr(kKindAttr) == Reduction::Max, op.attr(kCountPadsAttr)}),
           groups_for(count), 6 * window.area};
 }
 
 Plan plan_resize(const Operation& op, const Signature& s) {
-  const bool aligns_corners = op.attr("align_corners").as_bool();
+  const bool aligns_corners = op.attr(kAlignCornersAttr);
   return plan_sampling({op, s, aligns_corners, true}, s, aligns_corners, 1);
 }
 
 Plan plan_interpolation(const Operation& op, const Signature& s) {
-  const std::string& align = op.attr("align").as_string();
-  const fused::ResizeAxes resizing(op, s, align == "corners", op.attr("single_has_no_step").as_bool());
-  const int64_t taps = op.attr("kind").as_string() == "cubic" ? 4 : 2;
-  return plan_sampling(resizing, s, align == "centres", element_count(Ints(resizing.resized_count(), taps)));
+  const Alignment align = op.attr(kAlignAttr);
+  const fused::ResizeAxes resizing(op, s, align == Alignment::Corners, op.attr(kSingleHasNoStepAttr));
+  const int64_t taps = op.attr(kInterpolationAttr) == Interpolation::Cubic ? 4 : 2;
+  return plan_sampling(resizing, s, align == Alignment::Centres, element_count(Ints(resizing.resized_count(), taps)));
 }
 
 Plan plan_arg_reduce(const Operation& op, const Signature& s) {
-  const auto [outer, size, inner] = around_axis(s.input_shape(0), op.attr("axis").as_int());
-  return {{outer * inner, size, inner, op.attr("kind").as_string() == "max"}, groups_for(outer * inner), size};
+  const auto [outer, size, inner] = around_axis(s.input_shape(0), op.attr(kAxisAttr));
+  return {{outer * inner, size, inner, op.attr(kKindAttr) == Reduction::Max}, groups_for(outer * inner), size};
 }
 
 }  // namespace pirogue::vulkan

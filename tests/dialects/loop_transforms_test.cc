@@ -159,7 +159,7 @@ TEST(LoopTypes, ASymbolSurvivesOnlyIfTheBodyKeepsIt) {
 TEST(EvaluateLoops, ReplacesALoopOfConstantsByItsResults) {
   const Program program = at_stage(loop("%next = tensor.add %h, %h", times(10), "%pair", "f32[2]"), Stage::Tensor);
   ASSERT_THAT(op_names(program), ElementsAre());
-  EXPECT_THAT(*program.outputs()[0]->constant(), IsCloseTo(f32({2}, {1024, 2048})));
+  EXPECT_THAT(program.outputs()[0]->constant()->load(), IsCloseTo(f32({2}, {1024, 2048})));
 }
 
 TEST(EvaluateLoops, LeavesWhatIsTooLongTooLargeOrFails) {

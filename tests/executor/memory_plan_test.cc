@@ -1,7 +1,6 @@
-#include "executor/passes/bufferize.h"
-
 #include <gmock/gmock.h>
 
+#include "executor/passes/bufferize.h"
 #include "tests/support/text_program.h"
 
 namespace pirogue::test {

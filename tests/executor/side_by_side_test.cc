@@ -1,10 +1,9 @@
-#include "executor/passes/schedule.h"
-
 #include <gmock/gmock.h>
 
 #include <set>
 
 #include "executor/passes/bufferize.h"
+#include "executor/passes/schedule.h"
 #include "tests/support/matchers.h"
 #include "tests/support/oracle.h"
 #include "tests/support/run.h"

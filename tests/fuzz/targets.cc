@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "executor/executable.h"
-#include "support/memory.h"
 #include "pir/verifier.h"
+#include "support/memory.h"
 #include "tests/support/legacy_model.h"
 #include "tests/support/random_program.h"
 #include "tests/support/tensors.h"

@@ -149,7 +149,8 @@ TEST_P(Halves, SumsAccumulateInF32) {
 
 TEST_P(Halves, RunOnTheFastKernels) {
   const std::string image = "%x: half[N, H, W, 19]", nhwc = R"({layout = "nhwc", strides = [1, 1])";
-  const std::string epilogue = weights("bias", {19}) + "%z = tensor.add %y, %bias\n%out = tensor.relu %z\ncf.return %out";
+  const std::string epilogue =
+      weights("bias", {19}) + "%z = tensor.add %y, %bias\n%out = tensor.relu %z\ncf.return %out";
   const auto layer = [&](const std::string& op, const Shape& filter, const std::string& attributes) {
     return weights("w", filter) + fmt::format("%y = tensor.{} %x, %w {}\n", op, attributes);
   };

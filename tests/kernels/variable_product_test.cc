@@ -46,12 +46,12 @@ void expect_epilogue(const std::string& ops, const std::string& kernel) {
 
 TEST(GeneratedVariableProduct, ReadsItsBiasAnewOnEachCall) {
   expect_epilogue("%a = tensor.add %sums, %bias\n%b = tensor.add %a, %other\n%y = tensor.relu %b",
-              "llvm f32 matmul + add + add + relu");
+                  "llvm f32 matmul + add + add + relu");
 }
 
 TEST(GeneratedVariableProduct, TakesTheGradientOfARelu) {
   expect_epilogue("%is_on = tensor.less %zero, %other\n%y = tensor.select %is_on, %sums, %zero",
-              "llvm f32 matmul + less + select");
+                  "llvm f32 matmul + less + select");
 }
 
 }  // namespace

@@ -66,7 +66,7 @@ TEST(TextForm, NumbersReadBackExactly) {
     Program program = parse_text(program_text("", constant_line("c", value) + "cf.return %c"));
     program.outputs()[0]->producer()->set_attr("value", value);
     const Program back = parse_text(text_of(program));
-    EXPECT_THAT(*back.outputs()[0]->constant(), IsCloseTo(value, kExact));
+    EXPECT_THAT(back.outputs()[0]->constant()->load(), IsCloseTo(value, kExact));
   }
 }
 

@@ -23,7 +23,7 @@ std::string with_attributes(const OpDef& def) {
 }
 
 std::vector<DType> operand_dtypes(const OpDef& def, DType dtype) {
-  std::vector<DType> dtypes(def.operands.least, dtype);
+  std::vector<DType> dtypes(def.operands.min, dtype);
   if (def.name == "tensor.select") dtypes[0] = DType::Bool;
   Strings types;
   for (const DType each : dtypes) types.push_back(Type::tensor(each, {}).str());

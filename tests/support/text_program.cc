@@ -6,8 +6,8 @@
 #include "pir/parser.h"
 #include "pir/pass_manager.h"
 #include "pir/printer.h"
-#include "support/text.h"
 #include "pir/walk.h"
+#include "support/text.h"
 
 namespace pirogue::test {
 

@@ -206,7 +206,7 @@ pirogue_status pirogue_options_create(pirogue_options** options) {
 pirogue_status pirogue_options_set(pirogue_options* options, const char* name, const char* value) {
   return guarded([&] {
     with_location("option " + quote(required(name, "name")),
-             [&] { set_option(required(options, "options")->options, name, required(value, "value")); });
+                  [&] { set_option(required(options, "options")->options, name, required(value, "value")); });
   });
 }
 

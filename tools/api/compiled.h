@@ -14,18 +14,18 @@ struct Model::Compiled {
 
   /// Within a memory budget of its own. `place` stands in front of errors.
   static std::shared_ptr<const Compiled> make(const Reader& read, const Path& place, const Options& options);
-  Compiled(Options given, std::shared_ptr<Engine> own, Program read, Program optimised);
+  Compiled(Options given, std::shared_ptr<Engine> own, Program read, Program usual);
 
-  /// Gives `use` a copy of `program` or of the source, in a context of its own, with the state as it is now.
-  void with_copy(const Program& original, const std::function<void(Program&)>& use) const;
+  /// Gives `use` a copy of the source at `stage`, in a context of its own, with the state as it is now.
+  void with_copy(Stage stage, const std::function<void(Program&)>& use) const;
+  /// What most calls run, at the stage `plan`.
+  const Program& program() const { return variants.usual().program(); }
 
   Options options;
   std::shared_ptr<Engine> engine;
   std::optional<Path> weights_path;
-  /// As it was read. It is what is differentiated, saved as .pir, and compiled for other forms of call.
+  /// As it was read. It is what is differentiated, saved, and compiled for other forms of call.
   Program source;
-  /// At the stage `tensor`, where it shares its weights with the usual executable.
-  Program program;
   Variants variants;
   std::vector<Port> inputs, optional_inputs, outputs;
 };

@@ -3,11 +3,12 @@
 #include <algorithm>
 
 #include "dialects/autodiff/autodiff.h"
+#include "dialects/cf/ops.h"
 #include "dialects/cf/state.h"
 #include "pir/cleanup.h"
 #include "pir/clone.h"
-#include "support/text.h"
 #include "pir/verifier.h"
+#include "support/text.h"
 #include "tools/api/compiled.h"
 #include "translator/load.h"
 
@@ -81,15 +82,15 @@ Term Graph::state(std::string name, Tensor initial) {
   state_->require_top("a variable cannot be added");
   if (name.empty()) fail("a variable needs a name");
   if (cf::state_variables(state_->program).contains(name)) fail("two variables are named {}", quote(name));
-  Value* variable = state_->builder("cf.state", {}, {{"name", name}, {"value", std::move(initial)}});
+  Value* variable = state_->builder(cf::kStateOp, {}, {{kNameAttr, name}, {kValueAttr, std::move(initial)}});
   variable->set_name(std::move(name));
   return {state_->builder, variable};
 }
 
 void Graph::update(const Term& state, const Term& next) {
   state_->require_top("a variable cannot be updated");
-  if (!state_->value_of(state)->producer("cf.state")) fail("only what `state` gave can be updated");
-  state_->builder.create("cf.set_state", {state, state_->value_of(next)});
+  if (!state_->value_of(state)->producer(cf::kStateOp)) fail("only what `state` gave can be updated");
+  state_->builder.create(cf::kSetStateOp, {state, state_->value_of(next)});
 }
 
 Terms Graph::gradient(const Terms& outputs, const Terms& inputs, const Terms& seeds) {
@@ -106,7 +107,7 @@ Terms Graph::gradient(const Terms& outputs, const Terms& inputs, const Terms& se
   for (const Term& output : seeds.empty() ? outputs : Terms{}) weights.push_back(output.filled({output.shape()}, 1));
   Values gradients = autodiff::gradient(b, ends, weights, starts);
   for (size_t i = 0; i < starts.size(); ++i) {
-    const bool is_of_parameter = starts[i]->producer("cf.state") && !b.block().parent();
+    const bool is_of_parameter = starts[i]->producer(cf::kStateOp) && !b.block().parent();
     if (is_of_parameter) gradients[i] = autodiff::of_parameter(b, gradients[i]);
   }
   return tensor::terms_of(b, gradients);
@@ -126,7 +127,7 @@ Model Graph::compile(const std::vector<std::pair<std::string, Term>>& outputs) {
     values.push_back(state_->value_of(term));
   }
   program.set_output_names(names);
-  const std::unique_ptr<Operation, void (*)(Operation*)> end(&state_->builder.create("cf.return", values),
+  const std::unique_ptr<Operation, void (*)(Operation*)> end(&state_->builder.create(cf::kReturnOp, values),
                                                              [](Operation* op) { op->erase(); });
   verify(program);
   const auto read = [&](Context& context) {

@@ -8,14 +8,14 @@
 #include "dialects/cf/defaults.h"
 #include "dialects/cf/state.h"
 #include "executor/runtime/offsets.h"
-#include "support/control_group.h"
-#include "support/fork.h"
-#include "support/threads.h"
 #include "pir/clone.h"
 #include "pir/pass_manager.h"
 #include "pir/printer.h"
+#include "pir/walk.h"
+#include "support/control_group.h"
+#include "support/fork.h"
+#include "support/threads.h"
 #include "tools/api/compiled.h"
-#include "tools/api/weight_pager.h"
 #include "tools/shared_state.h"
 #include "tools/startup.h"
 #include "translator/load.h"
@@ -74,27 +74,8 @@ Program at_stage(Stage stage, Program program, const Options& options) {
   return program;
 }
 
-/// Takes `program` to the stage `tensor`, and pages out the weights that only `source` then has.
-void optimise(Program& program, Program& source, const Options& options) {
-  const ThreadLimit limit(threads_of(options));
-  WeightPager pager(source);
-  const BudgetScope counted(BudgetScope::current(), [&] { pager.page_out(); });
-  const auto run = [&](const Strings& passes) {
-    if (ThreadLimit::current() > 1) pager.write_ahead();
-    PassManager(program.context(), passes).run(program);
-    pager.page_out(&program);
-  };
-  // In two steps, or a folded weight would be there three times as its precision is lowered.
-  const Strings passes = passes_to(program.context(), Stage::Tensor, compile_options(options));
-  const auto lowering = std::ranges::find(passes, fmt::format("lower-to-{}", options.precision));
-  run({passes.begin(), lowering});
-  if (lowering != passes.end()) run({lowering, passes.end()});
-}
-
-Executable executable_of(const Program& program, const Engine& engine, const Options& options) {
-  CompileOptions compile = run_options(options);
-  compile.reached = Stage::Tensor;
-  Executable executable(clone(program), engine.registry(), compile);
+Executable executable_of(Program program, const Engine& engine, const Options& options) {
+  Executable executable(std::move(program), engine.registry(), run_options(options));
   if (options.data_parallel) share_state(join_ranks(), executable);
   return executable;
 }
@@ -131,23 +112,24 @@ std::shared_ptr<const Model::Compiled> Model::Compiled::make(const Reader& read,
   cf::forget_initial_state(source);
   settled.precision = model.precision_under(settled.precision);
   const auto compiled = with_location(place.string(), [&] {
-    optimise(program, source, settled);
     return std::make_shared<Compiled>(std::move(settled), engine, std::move(source), std::move(program));
   });
+  if (!options.files_stay) {
+    detach_weights(weights_in(compiled->program().body()), weights_in(compiled->source.body()));
+  }
   if (model.weights_path) compiled->weights_path = std::filesystem::absolute(*model.weights_path);
   return compiled;
 }
 
-Model::Compiled::Compiled(Options given, std::shared_ptr<Engine> own, Program read, Program optimised)
+Model::Compiled::Compiled(Options given, std::shared_ptr<Engine> own, Program read, Program usual)
     : options(std::move(given)),
       engine(std::move(own)),
       source(std::move(read)),
-      program(std::move(optimised)),
       variants(
-          executable_of(program, *engine, options), CallForms(source),
+          executable_of(std::move(usual), *engine, options), CallForms(source),
           [this](Context& context) { return clone_into(context, source); }, engine_options(options),
           run_options(options)) {
-  cf::forget_initial_state(program);
+  const Program& program = this->program();
   for (const Value* input : program.inputs()) inputs.push_back(input_port(program, input));
   for (const Value* input : source.inputs()) {
     if (cf::has_default(input)) optional_inputs.push_back(input_port(source, input));
@@ -157,13 +139,14 @@ Model::Compiled::Compiled(Options given, std::shared_ptr<Engine> own, Program re
   }
 }
 
-void Model::Compiled::with_copy(const Program& original, const std::function<void(Program&)>& use) const {
+void Model::Compiled::with_copy(Stage stage, const std::function<void(Program&)>& use) const {
   const NamedTensors state = variants.state();
   const ForkGuard guard;
   // No context allows IR to be built beside a run on another thread.
-  Engine own(without_backends(options));
-  Program copy = clone_into(own.context(), original);
+  Engine own(stage == Stage::Paddle ? without_backends(options) : engine_options(options));
+  Program copy = clone_into(own.context(), source);
   cf::set_initial_state(copy, state);
+  if (stage != Stage::Paddle) copy = at_stage(stage, cf::fold_defaults(copy), options);
   use(copy);
 }
 
@@ -178,7 +161,9 @@ Model Model::load_bytes(std::string_view program, std::string_view weights, cons
     if (!weights.empty()) load.weight_bytes = weights;
     return open_model_bytes(context, program, load);
   };
-  return Model(Compiled::make(read, kInMemory, options));
+  Options detached = options;
+  detached.files_stay = false;
+  return Model(Compiled::make(read, kInMemory, detached));
 }
 
 const std::vector<Port>& Model::inputs() const { return compiled_->inputs; }
@@ -188,7 +173,7 @@ const std::vector<Port>& Model::outputs() const { return compiled_->outputs; }
 std::vector<Tensor> Model::run(const NamedTensors& inputs, const Limits& limits) const {
   std::vector<Tensor> outputs = compiled_->variants.run(inputs, {}, limits);
   for (size_t i = 0; i < outputs.size(); ++i) {
-    if (are_stale_offsets(compiled_->program, outputs, i)) outputs[i] = Tensor(outputs[i].dtype(), {0});
+    if (are_stale_offsets(compiled_->program(), outputs, i)) outputs[i] = Tensor(outputs[i].dtype(), {0});
   }
   return outputs;
 }
@@ -207,7 +192,7 @@ std::pair<Model, Model> Model::differentiate(const Strings& wrt) const {
     return Model(Compiled::make(read, place, compiled_->options));
   };
   std::optional<std::pair<Model, Model>> both;
-  compiled_->with_copy(compiled_->source, [&](Program& source) {
+  compiled_->with_copy(Stage::Paddle, [&](Program& source) {
     PassManager(source.context(), passes_before_gradients(source.context())).run(source);
     const autodiff::Halves halves = autodiff::split_gradients(source, wrt, {"lower-paddle"});
     both = {compiled(halves.forward, "the forward half"), compiled(halves.backward, "the backward half")};
@@ -215,23 +200,28 @@ std::pair<Model, Model> Model::differentiate(const Strings& wrt) const {
   return both.value();
 }
 
-std::string Model::ir() const { return print(compiled_->program).text; }
-std::string Model::plan() const { return print(compiled_->variants.usual().program()).text; }
+std::string Model::ir() const {
+  std::string text;
+  compiled_->with_copy(Stage::Tensor, [&](const Program& program) { text = print(program).text; });
+  return text;
+}
+
+std::string Model::plan() const { return print(compiled_->program()).text; }
 
 void Model::save(const Path& path) const {
   const Options& options = compiled_->options;
   if (path.extension() == ".pir") {
-    return compiled_->with_copy(compiled_->source,
+    return compiled_->with_copy(Stage::Paddle,
                                 [&](const Program& source) { pir_file::write(source, path, options.precision); });
   }
-  compiled_->with_copy(compiled_->program, [&](const Program& program) {
+  compiled_->with_copy(Stage::Tensor, [&](const Program& program) {
     pirogue::save(program, path, compiled_->weights_path, path.extension() == ".onnx" ? options.opset : std::nullopt);
   });
 }
 
 ModelBytes Model::bytes() const {
   ModelBytes bytes;
-  compiled_->with_copy(compiled_->source, [&](const Program& source) {
+  compiled_->with_copy(Stage::Paddle, [&](const Program& source) {
     std::tie(bytes.program, bytes.weights) = pir_file::bytes_of(source, compiled_->options.precision);
   });
   return bytes;

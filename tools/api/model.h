@@ -40,6 +40,9 @@ struct Options {
   std::optional<int64_t> opset;
   /// In bytes, for the weights and the tensors of all calls together. Zero means all that the machine or container has.
   size_t memory_limit = 0;
+  /// A promise that the model's files are not written to while it lives. Weights that only saving needs are then left
+  /// in them, and no temporary file is made.
+  bool files_stay = false;
 };
 
 /// An input or an output.

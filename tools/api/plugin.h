@@ -6,7 +6,7 @@
 #include "dialects/paddle/lowering.h"
 #include "dialects/tensor/flow.h"
 #include "kernels/plugin.h"
-#include "support/threads.h"
 #include "pir/inference.h"
 #include "pir/rewriter.h"
 #include "pir/walk.h"
+#include "support/threads.h"

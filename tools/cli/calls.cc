@@ -15,7 +15,8 @@ arrays::NamedArrays read_argument(const std::string& argument) {
   if (!is_named_array(argument)) return arrays::read_npz(argument);
   const std::string path = argument.substr(argument.find('=') + 1);
   const FileBytes file(path);
-  return {{argument.substr(0, argument.find('=')), with_location(path, [&] { return arrays::parse_npy(file.view()); })}};
+  return {
+      {argument.substr(0, argument.find('=')), with_location(path, [&] { return arrays::parse_npy(file.view()); })}};
 }
 
 Tensor bits_as_bf16(const Tensor& bits) { return Tensor::copy_of(DType::BF16, bits.shape(), bits.data()); }

@@ -1,5 +1,5 @@
-#include "support/threads.h"
 #include "support/text.h"
+#include "support/threads.h"
 #include "tools/cli/commands.h"
 
 namespace pirogue::cli {

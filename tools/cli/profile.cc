@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dialects/kernel/kernel.h"
+#include "dialects/kernel/ops.h"
 #include "support/text.h"
 #include "tools/cli/json.h"
 
@@ -13,8 +14,8 @@ namespace {
 constexpr size_t kMaxEvents = 200'000;
 
 std::string kernel_of(const Operation& op) {
-  if (op.is("kernel.call")) return kernel::describe_choice(op);
-  const std::string backend = op.has_attr("backend") ? op.attr("backend").as_string() : "";
+  if (op.is(kernel::kCallOp)) return kernel::describe_choice(op);
+  const std::string backend = op.has_attr(kBackendAttr) ? op.attr(kBackendAttr) : "";
   return backend.empty() ? op.name() : fmt::format("{} ({} if small)", op.name(), backend);
 }
 

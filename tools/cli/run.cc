@@ -4,8 +4,8 @@
 #include <numeric>
 
 #include "executor/runtime/offsets.h"
-#include "support/threads.h"
 #include "support/text.h"
+#include "support/threads.h"
 #include "tools/cli/calls.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/interrupt.h"

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "support/text.h"
 #include "pir/type.h"
+#include "support/text.h"
 
 namespace pirogue {
 namespace {

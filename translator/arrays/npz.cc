@@ -52,7 +52,8 @@ NamedArrays read_npz(const Path& path) {
       const char* stored_name = zip_get_name(archive.get(), index, ZIP_FL_ENC_RAW);
       std::string name = stored_name ? stored_name : "";
       if (name.ends_with(kSuffix)) name.resize(name.size() - kSuffix.size());
-      arrays.emplace_back(name, with_location(quote(name), [&] { return parse_npy(read_entry(archive.get(), index)); }));
+      arrays.emplace_back(name,
+                          with_location(quote(name), [&] { return parse_npy(read_entry(archive.get(), index)); }));
     }
     return arrays;
   });

@@ -2,8 +2,8 @@
 
 #include "dialects/cf/transforms/expose.h"
 #include "pir/cleanup.h"
-#include "support/text.h"
 #include "pir/verifier.h"
+#include "support/text.h"
 #include "translator/json/translator.h"
 #include "translator/paddle/input_types.h"
 #include "translator/paddle/weights.h"

@@ -1,6 +1,8 @@
 // The ops that are about variables, vectors and regions, and have no row.
 #include <algorithm>
 
+#include "dialects/cf/ops.h"
+#include "dialects/paddle/ops.h"
 #include "dialects/tensor/tensor.h"
 #include "pir/walk.h"
 #include "translator/json/translator.h"
@@ -19,7 +21,7 @@ void parameter(Translator& t, const Json& op) {
   const auto saved = t.weights().find(name);
 
   if (saved == t.weights().end() && name.ends_with(kUnsavedSuffix)) {
-    return t.define(op.at("O"), t.add("cf.unset", {}).result());
+    return t.define(op.at("O"), t.add(cf::kUnsetOp, {}).result());
   }
   if (saved == t.weights().end()) fail("the parameter {} is not saved with the model", name);
   Value* value = tensor::constant(t.builder(), saved->second);
@@ -52,12 +54,12 @@ void full_int_array(Translator& t, const Json& op) {
   const Attributes attributes = {{"shape", Ints{std::ssize(values.as_ints())}},
                                  {"dtype", attr_of(op, "dtype", Kind::Int)},
                                  {"int64_values", values}};
-  t.define(result(op), t.add("paddle.assign_value", {}, attributes).result());
+  t.define(result(op), t.add(paddle::kAssignValueOp, {}, attributes).result());
 }
 
 /// A value belongs to one variable, so that a loop can tell which one its body reads.
 Value* copy_of(Translator& t, const Json& source) {
-  const Operation& copy = t.add("paddle.assign", {t.read(source)});
+  const Operation& copy = t.add(paddle::kAssignOp, {t.read(source)});
   t.offsets().follow(copy);
   return copy.result();
 }
@@ -68,7 +70,7 @@ void assign_out(Translator& t, const Json& op) {
   t.update(result(op), t.variable(operand(op, 1)), copy_of(t, operand(op)));
 }
 
-void create_array(Translator& t, const Json& op) { t.define(result(op), t.add("cf.list_new", {}).result()); }
+void create_array(Translator& t, const Json& op) { t.define(result(op), t.add(cf::kListNewOp, {}).result()); }
 
 void name_value(Translator& t, const Json& op) {
   if (Value* value = t.read(operand(op)); value->producer()) {
@@ -84,7 +86,7 @@ Value* held_in(const Translator& t, Translator::Id variable) { return t.content(
 
 // What either branch changes in place becomes a further result.
 void branch(Translator& t, const Json& op) {
-  Operation& added = t.add("cf.if", {t.read(operand(op))}, {}, op.at("O").size());
+  Operation& added = t.add(cf::kIfOp, {t.read(operand(op))}, {}, op.at("O").size());
   std::array sides = {Translator(t, added.region(0)), Translator(t, added.region(1))};
   std::array<Values, 2> yielded;
   std::vector<Translator::Id> changed;
@@ -97,7 +99,7 @@ void branch(Translator& t, const Json& op) {
   }
   for (size_t side = 0; side < 2; ++side) {
     for (const Translator::Id variable : changed) yielded[side].push_back(held_in(sides[side], variable));
-    sides[side].add("cf.yield", yielded[side], {}, 0);
+    sides[side].add(cf::kYieldOp, yielded[side], {}, 0);
   }
   for (size_t i = 0; i < op.at("O").size(); ++i) t.define(result(op, i), added.result(i));
   for (const Translator::Id variable : changed) t.write(variable, added.add_result({}));
@@ -111,13 +113,13 @@ void loop(Translator& t, const Json& op) {
   if (arguments.size() + 1 != initial.size() || arguments.size() != op.at("O").size()) {
     fail("its operands, arguments and results differ in number");
   }
-  Operation& added = t.add("cf.while", initial, {}, arguments.size());
+  Operation& added = t.add(cf::kWhileOp, initial, {}, arguments.size());
   Block& body = added.region();
   Translator inner(t, body);
   for (const Json& argument : arguments) inner.define(argument, body.add_argument({}));
   Values next = inner.translate(block_of(op, 0));
   check_count(next, initial.size());
-  Operation& yield = inner.add("cf.yield", next, {}, 0);
+  Operation& yield = inner.add(cf::kYieldOp, next, {}, 0);
   for (size_t i = 0; i < arguments.size(); ++i) t.define(result(op, i), added.result(i));
   for (const Translator::Id variable : inner.outer_writes()) {
     initial.push_back(held_in(t, variable));
@@ -134,7 +136,7 @@ void loop(Translator& t, const Json& op) {
 void pylayer(Translator& t, const Json& op) {
   const Values yielded = t.translate(block_of(op, 0));
   check_count(yielded, op.at("O").size());
-  for (size_t i = 0; i < yielded.size(); ++i) t.define(result(op, i), t.add("paddle.assign", {yielded[i]}).result());
+  for (size_t i = 0; i < yielded.size(); ++i) t.define(result(op, i), t.add(paddle::kAssignOp, {yielded[i]}).result());
 }
 
 void nothing(Translator&, const Json&) {}

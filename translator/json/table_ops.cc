@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "dialects/paddle/ops.h"
 #include "pir/inference.h"
 #include "translator/json/translator.h"
 
@@ -22,10 +23,10 @@ struct Pieces {
 std::optional<Floats> literal_in(const Value* value) {
   const Operation* op = value->producer();
   if (!op || !op->operands().empty()) return std::nullopt;
-  if (op->is("paddle.assign_value") && op->attr("values").as_tensor().size() == 0) {
+  if (op->is(paddle::kAssignValueOp) && op->attr("values").as_tensor().size() == 0) {
     return op->attr("int64_values").converted_to(Kind::Floats).as_floats();
   }
-  if (!op->is("paddle.fill_constant") ||
+  if (!op->is(paddle::kFillConstantOp) ||
       !std::ranges::all_of(op->attr("shape").as_ints(), [](int64_t size) { return size == 1; })) {
     return std::nullopt;
   }
@@ -52,7 +53,7 @@ std::optional<Attribute> as_attribute(const Block& block, const Values& values, 
 Values elements_of(Translator& t, Value* list, const Type& declared) {
   const Dim count = declared.has_rank() ? product(declared.dims()) : 1;
   if (!count.is_constant() || count.value() <= 1 || count.value() > kMaxTrackedElements) return {list};
-  return t.add("paddle.split", {list}, {{"num", count.value()}}, count.value()).results();
+  return t.add(paddle::kSplitOp, {list}, {{"num", count.value()}}, count.value()).results();
 }
 
 void add_operand(Translator& t, const Signature& signature, const Signature::Operand& operand, Translator::Id variable,
@@ -71,8 +72,8 @@ void add_operand(Translator& t, const Signature& signature, const Signature::Ope
   if (slot->is_list && !is_vector && !operand.attr.empty()) {
     given = elements_of(t, values[0], type_of(t.declared_type(variable)));
   } else if (is_vector && !slot->is_list && !is_hidden && !operand.attr.empty()) {
-    for (Value*& part : given) part = t.add("paddle.reshape2", {part}, {{"shape", Ints{1}}}).result();
-    given = t.add("paddle.concat", given, {{"slots", Strings(given.size(), "X")}}).results();
+    for (Value*& part : given) part = t.add(paddle::kReshape2Op, {part}, {{"shape", Ints{1}}}).result();
+    given = t.add(paddle::kConcatOp, given, {{"slots", Strings(given.size(), "X")}}).results();
   }
   pieces.slots.insert(pieces.slots.end(), given.size(), std::string(slot->name));
   pieces.operands.insert(pieces.operands.end(), given.begin(), given.end());

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "dialects/cf/ops.h"
+
 namespace pirogue::json {
 namespace {
 
@@ -67,7 +69,7 @@ Values Translator::translate(const Json& block) {
   for (const Json& op : block.at("ops")) {
     if (name_of(op) == "yield") {
       for (const Json& operand : op.at("I")) {
-        yielded.push_back(variable(operand) ? read(operand) : add("cf.unset", {}).result());
+        yielded.push_back(variable(operand) ? read(operand) : add(cf::kUnsetOp, {}).result());
       }
       break;
     }

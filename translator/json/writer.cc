@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "dialects/cf/lists.h"
+#include "dialects/cf/ops.h"
 #include "dialects/paddle/export/signature_choice.h"
 #include "support/text.h"
 #include "translator/json/wire.h"
@@ -97,7 +98,7 @@ class Writer {
     ids_[input] = add("1.data", {}, attrs, {json_of(type)})[0];
   }
 
-  Id add_parameter(const std::string& wish, const Tensor& value) {
+  Id add_parameter(const std::string& wish, const Weight& value) {
     const std::string name = names_.like(wish);
     weights_[name] = value;
     const Json result = {{"%", ++last_result_}, {"TT", json_of(Type::of(value))}};
@@ -110,13 +111,13 @@ class Writer {
     for (const Operation& op : block) {
       if (op.has(Trait::Constant)) {
         ids_[op.result()] = add_parameter(op.result()->name(), *op.result()->constant());
-      } else if (op.is("cf.list_new")) {
+      } else if (op.is(cf::kListNewOp)) {
         bind(op.results(), add("1.create_array", {}, {named_attr("dtype", -1, "dtype")}, types_of(op.results())));
       } else if (!op.regions().empty()) {
         add_control_flow(op);
       } else if (!op.has(Trait::Terminator)) {
         with_location([&] { return op.describe(); },
-                 [&] { add_by_signature(op, signature_for(op, paddle::Era::Paddle3).value()); });
+                      [&] { add_by_signature(op, signature_for(op, paddle::Era::Paddle3).value()); });
       }
     }
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dialects/cf/lists.h"
+#include "dialects/cf/ops.h"
 #include "dialects/paddle/export/signature_choice.h"
 
 namespace pirogue::legacy {
@@ -78,7 +79,7 @@ void BlockWriter::add_ops(const Block& block) {
     if (op.has(Trait::Constant)) {
       top_.add_weight(shared_.variables[op.result()] = shared_.names.like(op.result()->name()),
                       *op.result()->constant());
-    } else if (op.is("cf.list_new")) {
+    } else if (op.is(cf::kListNewOp)) {
       define(op.result());
     } else if (op.has(Trait::Branch)) {
       add_branch(op);
@@ -86,12 +87,12 @@ void BlockWriter::add_ops(const Block& block) {
       add_loop(op);
     } else if (!op.has(Trait::Terminator)) {
       with_location([&] { return op.describe(); },
-               [&] { add_by_signature(op, signature_for(op, paddle::Era::Paddle2).value()); });
+                    [&] { add_by_signature(op, signature_for(op, paddle::Era::Paddle2).value()); });
     }
   }
 }
 
-void BlockWriter::add_weight(const std::string& name, const Tensor& value) {
+void BlockWriter::add_weight(const std::string& name, const Weight& value) {
   shared_.weights[name] = value;
   declare(name, Type::of(value)).set_persistable(true);
 }

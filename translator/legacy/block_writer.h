@@ -33,7 +33,7 @@ class BlockWriter {
 
   VarDesc& declare(const std::string& name, VarKind kind);
   VarDesc& declare(const std::string& name, const Type& type);
-  void add_weight(const std::string& name, const Tensor& value);
+  void add_weight(const std::string& name, const Weight& value);
   /// Declares a variable with a name like `wish`.
   std::string temporary(const std::string& wish, const Type& type);
   const std::string& variable_of(const Value* value) const { return written_as(shared_.variables, value); }

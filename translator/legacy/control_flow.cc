@@ -6,7 +6,10 @@
 #include <algorithm>
 #include <map>
 
+#include "dialects/cf/ops.h"
+#include "dialects/paddle/ops.h"
 #include "dialects/paddle/paddle.h"
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/tensor.h"
 #include "pir/walk.h"
 #include "translator/legacy/recurrent.h"
@@ -15,7 +18,7 @@ namespace pirogue::legacy {
 namespace {
 
 const Operation* source_of(const Value* value) {
-  while (value->producer("paddle.assign") && !value->producer()->operands().empty()) {
+  while (value->producer(paddle::kAssignOp) && !value->producer()->operands().empty()) {
     value = value->producer()->operand(0);
   }
   return value->producer();
@@ -25,13 +28,13 @@ const Operation* source_of(const Value* value) {
 /// joins, it is given the kind and the dtype that the variable has on the other path.
 Value* as_dtype_of(const VarDesc& var, Value* value, Builder b) {
   const Operation* source = source_of(value);
-  if (!source || !source->is("paddle.assign_value")) return value;
+  if (!source || !source->is(paddle::kAssignValueOp)) return value;
   b.set_origin({});
-  if (is_array(var)) return b("cf.list_new", {});
+  if (is_array(var)) return b(cf::kListNewOp, {});
   if (!is_dense(var)) return value;
   const int64_t code = paddle::code_of_dtype(declared_dtype(var));
   if (source->attr("dtype").as_int() == code) return value;
-  return b.start("paddle.cast", {value}, {{"out_dtype", code}}).add_result({});
+  return b.start(paddle::kCastOp, {value}, {{"out_dtype", code}}).add_result({});
 }
 
 /// A condition with its negations taken off, so that the blocks of one `cond` all test the same value.
@@ -50,20 +53,20 @@ Value* bool_behind(Translator& t, const Value* value, std::string_view name) {
 
 Predicate predicate_of(Translator& t, Value* condition) {
   Predicate predicate{condition};
-  while (Value* negated = bool_behind(t, predicate.value, "paddle.logical_not")) {
+  while (Value* negated = bool_behind(t, predicate.value, paddle::kLogicalNotOp)) {
     predicate = {negated, !predicate.negated};
   }
   return predicate;
 }
 
 Value* equals(Translator& t, Value* x, int64_t number) {
-  Value* wide = t.add("tensor.cast", {x}, {{"to", DType::I64}}).result();
-  return t.add("tensor.equal", {wide, tensor::scalar(t.builder(), DType::I64, static_cast<double>(number))}).result();
+  Value* wide = t.add(tensor::kCastOp, {x}, {{kToAttr, DType::I64}}).result();
+  return t.add(tensor::kEqualOp, {wide, tensor::scalar(t.builder(), DType::I64, static_cast<double>(number))}).result();
 }
 
 /// Whether the mask of a `select_input` or `select_output` is `choice`.
 Predicate mask_is(Translator& t, Value* mask, int64_t choice) {
-  Value* condition = bool_behind(t, mask, "paddle.cast");
+  Value* condition = bool_behind(t, mask, paddle::kCastOp);
   if (!condition || choice > 1) return {equals(t, mask, choice)};
   Predicate predicate = predicate_of(t, condition);
   predicate.negated ^= choice == 0;
@@ -74,7 +77,7 @@ Predicate mask_is(Translator& t, Value* mask, int64_t choice) {
 class Branch {
  public:
   Branch(Translator& t, const Predicate& predicate)
-      : op_(t.add("cf.if", {predicate.value}, {}, 0)), negated_(predicate.negated) {}
+      : op_(t.add(cf::kIfOp, {predicate.value}, {}, 0)), negated_(predicate.negated) {}
 
   Block& taken() const { return op_.region(negated_ ? 1 : 0); }
   Block& skipped() const { return op_.region(negated_ ? 0 : 1); }
@@ -87,8 +90,8 @@ class Branch {
   }
 
   void close() const {
-    Builder(taken()).start("cf.yield", taken_);
-    Builder(skipped()).start("cf.yield", skipped_);
+    Builder(taken()).start(cf::kYieldOp, taken_);
+    Builder(skipped()).start(cf::kYieldOp, skipped_);
   }
 
  private:
@@ -114,8 +117,9 @@ Predicate all_inputs_filled(Translator& t, const OpDesc& op) {
   Value* any_empty = tensor::scalar(t.builder(), DType::Bool, 0);
   for (const std::string& name : inputs_in(op, "Input")) {
     Value* count =
-        t.add("tensor.reduce", {t.add("tensor.shape", {t.read(name)}).result()}, {{"kind", "prod"}}).result();
-    any_empty = t.add("tensor.or", {any_empty, equals(t, count, 0)}).result();
+        t.add(tensor::kReduceOp, {t.add(tensor::kShapeOp, {t.read(name)}).result()}, {{kKindAttr, Reduction::Prod}})
+            .result();
+    any_empty = t.add(tensor::kOrOp, {any_empty, equals(t, count, 0)}).result();
   }
   return {any_empty, true};
 }
@@ -138,11 +142,11 @@ void select_input(Translator& t, const OpDesc& op) {
   Value* mask = t.read(input_in(op, "Mask"));
   Values choices;
   for (const std::string& name : inputs_in(op, "X")) choices.push_back(t.current(t.scope().variable(name)));
-  if (choices.size() == 2 && bool_behind(t, mask, "paddle.cast")) {
+  if (choices.size() == 2 && bool_behind(t, mask, paddle::kCastOp)) {
     return t.write(out, choose(t, mask_is(t, mask, 1), out, choices[1], choices[0]));
   }
   // A mask that names no choice leaves the result unset, which is an error when it is read.
-  Value* result = t.add("cf.unset", {}).result();
+  Value* result = t.add(cf::kUnsetOp, {}).result();
   for (int64_t i = 0; i < std::ssize(choices); ++i) result = choose(t, mask_is(t, mask, i), out, choices[i], result);
   t.write(out, result);
 }
@@ -160,7 +164,7 @@ void select_output(Translator& t, const OpDesc& op) {
 // The body is translated as if it ran once. Each outer variable that it turns out to write becomes a carry.
 void while_loop(Translator& t, const OpDesc& op) {
   const std::string condition = input_in(op, "Condition");
-  Operation& loop = t.add("cf.while", {t.read(condition)}, {}, 0);
+  Operation& loop = t.add(cf::kWhileOp, {t.read(condition)}, {}, 0);
   Block& body = loop.region();
   Translator inner(t, sub_block_of(op), body);
   inner.translate_ops();
@@ -175,7 +179,7 @@ void while_loop(Translator& t, const OpDesc& op) {
     t.write(*var, loop.add_result({}));
   }
   loop.set_operands(initial);
-  inner.add("cf.yield", next, {}, 0);
+  inner.add(cf::kYieldOp, next, {}, 0);
 }
 
 // The second block, where there is one, is the gradient.

@@ -108,8 +108,8 @@ std::optional<Attribute> value_of(const AttrDesc& attr) {
 
 Attribute attr_or(const OpDesc& op, std::string_view name, const Attribute& fallback) {
   const AttrDesc* attr = find_attr(op, name);
-  return with_location(name,
-                  [&] { return attr ? value_of(*attr).value_or(fallback).converted_to(fallback.kind()) : fallback; });
+  return with_location(
+      name, [&] { return attr ? value_of(*attr).value_or(fallback).converted_to(fallback.kind()) : fallback; });
 }
 
 int64_t sub_block_of(const OpDesc& op) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dialects/autodiff/ops.h"
 #include "dialects/paddle/paddle.h"
 #include "support/text.h"
 #include "translator/legacy/control_flow.h"
@@ -148,8 +149,9 @@ void GradientBinder::translate_gradient(Translator& t, const OpDesc& op) {
   // The rest are named too, so that no path is followed through them.
   for (const auto& [name, value] : forward.before) operands.push_back(value);
 
-  const Operation& request = t.add("autodiff.gradient", operands, {{"outputs", std::ssize(seeds)}, {"partial", true}},
-                                   operands.size() - 2 * seeds.size());
+  const Operation& request =
+      t.add(autodiff::kGradientOp, operands, {{kOutputsAttr, std::ssize(seeds)}, {kPartialAttr, true}},
+            operands.size() - 2 * seeds.size());
   const Strings ids = attr_or(*forward.op, "is_sparse", false).as_bool() ? inputs_in(*forward.op, "Ids") : Strings{};
   for (size_t i = 0; i < targets.size(); ++i) {
     for (const std::string& name : ids) t.sparse_rows(request.result(i)).push_back(forward.before.at(name));

@@ -4,12 +4,13 @@
 #include <climits>
 #include <set>
 
+#include "dialects/autodiff/ops.h"
 #include "dialects/cf/transforms/expose.h"
 #include "dialects/cf/transforms/merge_branches.h"
 #include "pir/cleanup.h"
-#include "support/text.h"
 #include "pir/verifier.h"
 #include "pir/walk.h"
+#include "support/text.h"
 #include "translator/legacy/training.h"
 #include "translator/paddle/input_types.h"
 #include "translator/paddle/weights.h"
@@ -115,7 +116,8 @@ void add_outputs(Program& program, Translator& translator, const Strings& names)
 }
 
 bool asks_for_gradients(const Program& program) {
-  return std::ranges::any_of(all_ops(program.body()), [](const Operation* op) { return op->is("autodiff.gradient"); });
+  return std::ranges::any_of(all_ops(program.body()),
+                             [](const Operation* op) { return op->is(autodiff::kGradientOp); });
 }
 
 Program translate(Context& context, const ProgramDesc& desc, const Weights& weights, const Ports& inputs,

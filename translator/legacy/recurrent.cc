@@ -1,5 +1,7 @@
 #include "translator/legacy/recurrent.h"
 
+#include "dialects/cf/ops.h"
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/tensor.h"
 
 namespace pirogue::legacy {
@@ -27,29 +29,31 @@ void translate_recurrent(Translator& t, const OpDesc& op) {
   Values sequences;
   for (const std::string& name : inputs) sequences.push_back(t.read(name));
   Value *zero = integer(t, 0), *one = integer(t, 1);
-  Value* length = apply(t, "tensor.gather", {apply(t, "tensor.shape", {sequences[0]}), zero});
-  Values operands = {apply(t, "tensor.less", {zero, length}), zero};
+  Value* length = apply(t, tensor::kGatherOp, {apply(t, tensor::kShapeOp, {sequences[0]}), zero});
+  Values operands = {apply(t, tensor::kLessOp, {zero, length}), zero};
   for (const std::string& name : initial) operands.push_back(t.read(name));
-  for (size_t i = 0; i < outputs.size(); ++i) operands.push_back(apply(t, "cf.list_new", {}));
-  Operation& loop = t.add("cf.while", operands, {}, operands.size() - 1);
+  for (size_t i = 0; i < outputs.size(); ++i) operands.push_back(apply(t, cf::kListNewOp, {}));
+  Operation& loop = t.add(cf::kWhileOp, operands, {}, operands.size() - 1);
   Block& body = loop.region();
   while (body.arguments().size() < loop.results().size()) body.add_argument({});
 
   Translator step(t, sub_block_of(op), body);
-  Value* done = apply(step, "tensor.add", {body.argument(0), one});
-  Value* place = attr_or(op, "reverse", false).as_bool() ? apply(step, "tensor.sub", {length, done}) : body.argument(0);
-  for (size_t i = 0; i < inputs.size(); ++i) give(step, inputs[i], apply(step, "tensor.gather", {sequences[i], place}));
+  Value* done = apply(step, tensor::kAddOp, {body.argument(0), one});
+  Value* place =
+      attr_or(op, "reverse", false).as_bool() ? apply(step, tensor::kSubOp, {length, done}) : body.argument(0);
+  for (size_t i = 0; i < inputs.size(); ++i)
+    give(step, inputs[i], apply(step, tensor::kGatherOp, {sequences[i], place}));
   for (size_t i = 0; i < before.size(); ++i) give(step, before[i], body.argument(1 + i));
   step.translate_ops();
 
-  Values next = {apply(step, "tensor.less", {done, length}), done};
+  Values next = {apply(step, tensor::kLessOp, {done, length}), done};
   for (const std::string& name : after) next.push_back(step.read(name));
   for (const std::string& name : outputs) {
     const size_t carry = next.size() - 1;
-    next.push_back(apply(step, "cf.list_write", {body.argument(carry), place, step.read(name)}));
-    t.write(t.scope().variable(name), t.add("cf.list_concat", {loop.result(carry)}, {{"stack", true}}, 2).result());
+    next.push_back(apply(step, cf::kListWriteOp, {body.argument(carry), place, step.read(name)}));
+    t.write(t.scope().variable(name), t.add(cf::kListConcatOp, {loop.result(carry)}, {{kStackAttr, true}}, 2).result());
   }
-  step.add("cf.yield", next, {}, 0);
+  step.add(cf::kYieldOp, next, {}, 0);
 }
 
 }  // namespace pirogue::legacy

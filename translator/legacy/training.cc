@@ -2,8 +2,11 @@
 
 #include <algorithm>
 
+#include "dialects/autodiff/ops.h"
 #include "dialects/autodiff/programs.h"
+#include "dialects/cf/ops.h"
 #include "dialects/cf/state.h"
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/tensor.h"
 
 namespace pirogue::legacy {
@@ -57,7 +60,7 @@ void mark_parameter_gradients(Translator& t, const OpDesc& op) {
       const VarDesc* owner = t.scope().find_variable(name.substr(0, name.size() - autodiff::kGradientSuffix.size()));
       if (!owner || !is_saved(*owner)) continue;
       const VarDesc& var = t.scope().variable(name);
-      Value *gradient = t.current(var), *marked = t.add("autodiff.of_parameter", {gradient}).result();
+      Value *gradient = t.current(var), *marked = t.add(autodiff::kOfParameterOp, {gradient}).result();
       t.sparse_rows(marked) = t.sparse_rows(gradient);
       t.write(var, marked);
     }
@@ -74,15 +77,16 @@ void add_state(Translator& t, bool takes_all) {
     if (takes_all ? !has_value && !(last && declared_type(var).static_shape()) : !first || last == first) continue;
     Builder b = first ? Builder(*first->producer()) : Builder(body.front());
     b.set_origin({});
-    Value* variable = b("cf.state", {}, {{"name", var.name()}, {"value", has_value ? saved->second : zeros_of(var)}});
+    Value* variable =
+        b(cf::kStateOp, {}, {{kNameAttr, var.name()}, {kValueAttr, has_value ? saved->second : zeros_of(var)}});
     variable->set_name(var.name());
     if (last && last != first) {
       // Paddle lets a variable change its shape, and its scalars do.
       Builder at_end(body.terminator());
       at_end.set_origin({});
       Value* sizes = tensor::sizes(at_end, *variable->type().static_shape());
-      Value* next = at_end.start("tensor.reshape", {last, sizes}).add_result({});
-      at_end.start("cf.set_state", {variable, next});
+      Value* next = at_end.start(tensor::kReshapeOp, {last, sizes}).add_result({});
+      at_end.start(cf::kSetStateOp, {variable, next});
     }
     if (!first) continue;
     first->replace_uses_with(variable);

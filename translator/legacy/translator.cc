@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "dialects/autodiff/ops.h"
+#include "dialects/cf/ops.h"
 #include "dialects/paddle/paddle.h"
 #include "dialects/tensor/tensor.h"
 #include "pir/program.h"
@@ -182,7 +184,7 @@ Value* Translator::initialize(const VarDesc& var) {
   Builder b = open_op ? Builder(*open_op) : builder_;
   b.set_origin({});
   Value* value = is_saved(var) ? tensor::constant(b, weight_named(weights(), var.name()))
-                               : b(is_array(var) ? "cf.list_new" : "cf.unset", {});
+                               : b(is_array(var) ? cf::kListNewOp : cf::kUnsetOp, {});
   if (is_saved(var)) shared_->weights_read[&var] = value;
   value->set_name(var.name());
   home.bind(var, value);
@@ -193,13 +195,13 @@ Value* Translator::read(const std::string& name) {
   const VarDesc& var = scope_.variable(name);
   Value* value = current(var);
   // An outer variable may yet be written by an earlier trip of a loop.
-  if (value->producer("cf.unset") && value->block() == &builder_.block()) {
+  if (value->producer(cf::kUnsetOp) && value->block() == &builder_.block()) {
     fail("the variable {} is read, but no supported output writes it", quote(name));
   }
   if (!differentiated_ || differentiated_->contains(name) || !is_dense(var) || !is_float(declared_dtype(var))) {
     return value;
   }
-  Value* constant = add("autodiff.stop", {value}).result();
+  Value* constant = add(autodiff::kStopOp, {value}).result();
   if (Value* own = offsets().of(value)) offsets().attach(constant, own);
   return constant;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dialects/cf/ops.h"
 #include "pir/builder.h"
 #include "support/text.h"
 
@@ -43,7 +44,7 @@ void SequenceOffsets::add_outputs(Program& program, Values outputs, const String
     outputs.push_back(of(outputs[i]));
     distinct.push_back(distinct[i] + std::string(kOffsetsSuffix));
   }
-  Builder(program.body()).start("cf.return", outputs);
+  Builder(program.body()).start(cf::kReturnOp, outputs);
   program.set_output_names(distinct);
 }
 

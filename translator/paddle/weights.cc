@@ -14,7 +14,7 @@
 namespace pirogue {
 namespace {
 
-Tensor read_record(ByteReader& in, const Type& declared) {
+Weight read_record(const FileBytes& file, ByteReader& in, const Type& declared) {
   const auto expect_version_zero = [&] {
     if (in.take<uint32_t>() != 0) fail("this is not a tensor as Paddle saves it");
   };
@@ -30,14 +30,14 @@ Tensor read_record(ByteReader& in, const Type& declared) {
   const Type found = Type::of_shape(dtype, shape);
   // A variable that was never given elements is saved as f32.
   if (const auto own = declared.static_shape(); bytes == 0 && own && element_count(*own) == 0) {
-    return {declared.dtype(), *own};
+    return Tensor(declared.dtype(), *own);
   }
   // Eras differ on whether a scalar has the shape [1].
   const bool is_scalar = element_count(shape) == 1 && product(declared.dims()) == 1 && dtype == declared.dtype();
   if (!is_scalar && !compatible(found, declared)) {
     fail("the program declares {}, but the file holds {}", declared, found);
   }
-  return Tensor::copy_of(dtype, shape, in.take(bytes).data());
+  return {dtype, shape, file, in.take(bytes)};
 }
 
 Weights among(const NamedTensors& values, const SavedVariables& variables) {
@@ -45,19 +45,21 @@ Weights among(const NamedTensors& values, const SavedVariables& variables) {
   for (const auto& entry : variables) {
     const auto found = values.find(entry.first);
     if (found == values.end()) continue;
-    weights[entry.first] = with_location(quote(entry.first), [&] { return cf::restored_as(entry.second, found->second); });
+    weights[entry.first] =
+        with_location(quote(entry.first), [&] { return cf::restored_as(entry.second, found->second); });
   }
   return weights;
 }
 
-Weights read_records(std::string_view bytes, const SavedVariables& variables) {
+Weights read_records(const FileBytes& file, const SavedVariables& variables) {
+  const std::string_view bytes = file.view();
   if (bytes.empty()) fail("there are none, and the program needs {}", variables.size());
   if (arrays::looks_like_pickle(bytes)) return among(arrays::parse_pickled_arrays(bytes), variables);
   refuse_lfs_pointer(bytes);
   Weights weights;
   ByteReader in(bytes);
   for (const auto& entry : variables) {
-    weights[entry.first] = with_location(quote(entry.first), [&] { return read_record(in, entry.second); });
+    weights[entry.first] = with_location(quote(entry.first), [&] { return read_record(file, in, entry.second); });
   }
   if (in.left() > 0) fail("they do not fit the program: {} bytes are left over", in.left());
   return weights;
@@ -68,7 +70,7 @@ Weights read_file(const Path& path, const SavedVariables& variables) {
     return with_location("weights " + path.string(), [&] { return among(*values, variables); });
   }
   const FileBytes content(path);
-  return with_location("weights " + path.string(), [&] { return read_records(content.view(), variables); });
+  return with_location("weights " + path.string(), [&] { return read_records(content, variables); });
 }
 
 Weights read_folder(const Path& folder, const SavedVariables& variables) {
@@ -88,7 +90,7 @@ Weights read_folder(const Path& folder, const SavedVariables& variables) {
 }
 
 /// What comes before a tensor's elements.
-std::string record_header(const Tensor& tensor) {
+std::string record_header(const Weight& tensor) {
   legacy::TensorDesc desc;
   desc.set_dtype(static_cast<int>(paddle::code_of_dtype(tensor.dtype())));
   desc.mutable_dims()->Add(tensor.shape().begin(), tensor.shape().end());
@@ -102,7 +104,7 @@ bool holds_exactly(const Path& path, const Weights& weights) {
   std::string_view rest = content.view();
   for (const auto& [name, tensor] : weights) {
     const std::string header = record_header(tensor);
-    if (!rest.starts_with(header) || !rest.substr(header.size()).starts_with(tensor.bytes())) return false;
+    if (!rest.starts_with(header) || !rest.substr(header.size()).starts_with(tensor.load().bytes())) return false;
     rest.remove_prefix(header.size() + tensor.byte_size());
   }
   return rest.empty();
@@ -129,7 +131,8 @@ SavedWeights read_files(const SavedVariables& variables, const Path& program, co
     return {};
   }
   if (options.weight_bytes) {
-    return {with_location("weights", [&] { return read_records(*options.weight_bytes, variables); })};
+    return {
+        with_location("weights", [&] { return read_records(FileBytes::borrowing(*options.weight_bytes), variables); })};
   }
   const Path path = options.weights ? *options.weights : find_weights(variables, program);
   std::error_code ignored;
@@ -153,7 +156,7 @@ SavedWeights read_weights(const SavedVariables& variables, const Path& program, 
   return saved;
 }
 
-const Tensor& weight_named(const Weights& weights, const std::string& name) {
+const Weight& weight_named(const Weights& weights, const std::string& name) {
   const auto found = weights.find(name);
   if (found == weights.end()) {
     fail("the weights hold no value for {}; a startup program may give it one: see --startup", quote(name));
@@ -185,7 +188,7 @@ void write_with_weights(const Path& path, std::string_view program, const Weight
     AtomicFile weights_file(weights_path);
     for (const auto& [name, tensor] : weights) {
       weights_file.write(record_header(tensor));
-      weights_file.write(tensor.bytes());
+      weights_file.write(tensor.load().bytes());
     }
     weights_file.commit();
   }

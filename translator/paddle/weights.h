@@ -3,9 +3,9 @@
 #include <map>
 #include <optional>
 
-#include "support/files.h"
 #include "pir/printer.h"
 #include "pir/type.h"
+#include "support/files.h"
 #include "translator/model.h"
 
 /// The files in which every Paddle saves tensors for inference.
@@ -24,7 +24,7 @@ struct SavedWeights {
 /// variable. Each is checked against its declared type. A file that holds arrays by name may lack some.
 SavedWeights read_weights(const SavedVariables& variables, const Path& program, const LoadOptions& options);
 /// Fails, with advice, if it is missing.
-const Tensor& weight_named(const Weights& weights, const std::string& name);
+const Weight& weight_named(const Weights& weights, const std::string& name);
 size_t declared_bytes(const SavedVariables& variables);
 
 /// Writes a program, and its weights beside it as `.pdiparams`. Fails, having written nothing, if that would change

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dialects/cf/lists.h"
+#include "dialects/cf/ops.h"
 #include "pir/builder.h"
 #include "pir/inference.h"
 #include "pir/walk.h"
@@ -86,7 +87,7 @@ void settle_ranks(Program& program) {
   if (!has_open_rank(program.body())) return;
   believe_declared_sizes(program);
   // A placeholder is hidden from inference, one at a time, and then put back.
-  Operation& unset = Builder(program.body().front()).create("cf.unset", {});
+  Operation& unset = Builder(program.body().front()).create(cf::kUnsetOp, {});
   std::vector<std::pair<Use, Value*>> hidden;
   for (const Trait kind : {Trait::Loop, Trait::Branch}) {
     for (Operation* op : ops_with(kind, program.body())) {

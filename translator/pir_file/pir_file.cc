@@ -1,13 +1,14 @@
 #include "translator/pir_file/pir_file.h"
 
 #include "dialects/cf/defaults.h"
+#include "dialects/cf/ops.h"
 #include "dialects/cf/state.h"
 #include "dialects/cf/transforms/expose.h"
 #include "pir/inference.h"
 #include "pir/parser.h"
-#include "support/text.h"
 #include "pir/verifier.h"
 #include "pir/walk.h"
+#include "support/text.h"
 #include "translator/arrays/named_values.h"
 #include "translator/pir_file/safetensors.h"
 
@@ -18,7 +19,7 @@ Path weights_beside(Path program) { return program.replace_extension(".safetenso
 
 WeightsFile read_weights(const Path& path) {
   const FileBytes content(path);
-  return with_location(path.string(), [&] { return read_safetensors(content.view()); });
+  return with_location(path.string(), [&] { return read_safetensors(content); });
 }
 
 Program parse_with(Context& context, std::string_view text, const Weights& weights, const std::string& place) {
@@ -34,7 +35,9 @@ Program parse_with(Context& context, std::string_view text, const Weights& weigh
 
 Program parse_with_weights(Context& context, const Path& path, std::string_view text, const LoadOptions& options) {
   if (const auto bytes = options.weight_bytes) {
-    const auto given = [&] { return bytes->empty() ? Weights() : read_safetensors(*bytes).weights; };
+    const auto given = [&] {
+      return bytes->empty() ? Weights() : read_safetensors(FileBytes::borrowing(*bytes)).weights;
+    };
     return parse_with(context, text, with_location("weights", given), "those given");
   }
   const std::string id = weights_id_of(text);
@@ -70,8 +73,8 @@ ModelSummary summarize(const Program& program) {
   }
   walk(program.body(), [&](const Operation& op) {
     summary.count_op(op.name());
-    if (op.has(Trait::Constant) || op.is("cf.state") || op.is("cf.default")) {
-      summary.weight_bytes += op.attr("value").as_tensor().byte_size();
+    if (op.has(Trait::Constant) || op.is(cf::kStateOp) || op.is(cf::kDefaultOp)) {
+      summary.weight_bytes += op.attr(kValueAttr).byte_size();
     }
   });
   return summary;
@@ -81,7 +84,8 @@ std::string fingerprint(const Weights& weights) {
   size_t hash = 0;
   for (const auto& [key, tensor] : weights) {
     if (!tensor.has_data()) fail("the weight {} is missing", quote(key));
-    for (const std::string_view part : {std::string_view(key), tensor.bytes()}) {
+    const Tensor elements = tensor.load();
+    for (const std::string_view part : {std::string_view(key), elements.bytes()}) {
       hash = hash * 31 + std::hash<std::string_view>()(part);
     }
   }

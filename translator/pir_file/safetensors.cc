@@ -21,7 +21,7 @@ std::string safetensors_name(DType dtype) {
   return name;
 }
 
-Tensor read_entry(const nlohmann::json& entry, std::string_view data, ByteReader& unclaimed) {
+Weight read_entry(const nlohmann::json& entry, const FileBytes& content, std::string_view data, ByteReader& unclaimed) {
   const std::string name = entry.at("dtype");
   const auto* dtype = std::ranges::find(kAllDTypes, name, safetensors_name);
   if (dtype == kAllDTypes.end()) fail("the dtype {} is not supported", quote(name));
@@ -35,12 +35,13 @@ Tensor read_entry(const nlohmann::json& entry, std::string_view data, ByteReader
   unclaimed.take(size);
   ByteReader in(data);
   in.take(offsets[0]);
-  return Tensor::copy_of(*dtype, shape, in.take(size).data());
+  return {*dtype, shape, content, in.take(size)};
 }
 
 }  // namespace
 
-WeightsFile read_safetensors(std::string_view bytes) {
+WeightsFile read_safetensors(const FileBytes& content) {
+  const std::string_view bytes = content.view();
   refuse_lfs_pointer(bytes);
   ByteReader in(bytes);
   const std::string_view header_text = in.take(in.take<uint64_t>());
@@ -54,7 +55,7 @@ WeightsFile read_safetensors(std::string_view bytes) {
         file.id = item.value().value(kIdKey, "");
       } else {
         file.weights[item.key()] =
-            with_location(quote(item.key()), [&] { return read_entry(item.value(), data, unclaimed); });
+            with_location(quote(item.key()), [&] { return read_entry(item.value(), content, data, unclaimed); });
       }
     }
   } catch (const nlohmann::json::exception& error) {
@@ -65,7 +66,7 @@ WeightsFile read_safetensors(std::string_view bytes) {
 
 void write_safetensors(const WeightsFile& content, const std::function<void(std::string_view)>& write) {
   // Widest elements first, so that every tensor is aligned with no gaps, which the format forbids.
-  std::vector<std::pair<std::string, Tensor>> entries(content.weights.begin(), content.weights.end());
+  std::vector<std::pair<std::string, Weight>> entries(content.weights.begin(), content.weights.end());
   std::ranges::stable_sort(entries, std::greater<>(), [](const auto& entry) { return size_of(entry.second.dtype()); });
   nlohmann::json header = {{kMetadata, {{kIdKey, content.id}}}};
   size_t offset = 0;
@@ -80,7 +81,7 @@ void write_safetensors(const WeightsFile& content, const std::function<void(std:
   const uint64_t length = text.size();
   write({reinterpret_cast<const char*>(&length), sizeof length});
   write(text);
-  for (const auto& [key, tensor] : entries) write(tensor.bytes());
+  for (const auto& [key, tensor] : entries) write(tensor.load().bytes());
 }
 
 }  // namespace pirogue::pir_file

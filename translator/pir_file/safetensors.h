@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "pir/printer.h"
+#include "support/files.h"
 
 namespace pirogue::pir_file {
 
@@ -12,7 +13,7 @@ struct WeightsFile {
   std::string id;
 };
 
-WeightsFile read_safetensors(std::string_view bytes);
+WeightsFile read_safetensors(const FileBytes& content);
 /// Gives the bytes to `write`, piece by piece.
 void write_safetensors(const WeightsFile& content, const std::function<void(std::string_view)>& write);
 

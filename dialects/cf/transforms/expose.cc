@@ -1,5 +1,6 @@
 #include "dialects/cf/transforms/expose.h"
 
+#include "dialects/cf/ops.h"
 #include "pir/builder.h"
 
 namespace pirogue::cf {
@@ -12,7 +13,7 @@ void append(Operation& op, Value* operand) {
 }
 
 Value* hand_out(Operation& owner, Value* value) {
-  Value* unset = Builder(owner)("cf.unset", {});
+  Value* unset = Builder(owner)(kUnsetOp, {});
   for (const auto& region : owner.regions()) {
     append(region->terminator(), region.get() == value->block() ? value : unset);
   }

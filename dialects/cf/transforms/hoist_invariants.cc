@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dialects/cf/cf.h"
+#include "dialects/cf/ops.h"
 #include "dialects/tensor/tensor.h"
 #include "pir/walk.h"
 
@@ -18,13 +19,12 @@ bool is_invariant(const Operation& op) {
 /// What a branch or a loop hands on may be unset.
 bool is_surely_set(const Value* value) {
   const Operation* producer = value->producer();
-  return producer ? !producer->has(Trait::Branch | Trait::Loop) && !producer->is("cf.unset")
-                  : !value->block()->parent();
+  return producer ? !producer->has(Trait::Branch | Trait::Loop) && !producer->is(kUnsetOp) : !value->block()->parent();
 }
 
 bool cannot_fail(const Operation& op) {
   if (!std::ranges::all_of(op.operands(), is_surely_set)) return false;
-  if (op.operands().empty() || (op.has(Trait::Measures) && !op.is("cf.list_has"))) return true;
+  if (op.operands().empty() || (op.has(Trait::Measures) && !op.is(kListHasOp))) return true;
   if (!op.has(Trait::Elementwise | Trait::View)) return false;
   const Type& result = op.result()->type();
   if (op.has(Trait::View)) {
@@ -39,7 +39,7 @@ bool cannot_fail(const Operation& op) {
 
 void put_behind_its_condition(Operation& loop) {
   Builder outer(loop);
-  Operation& guard = outer.start("cf.if", {loop.operand(0)});
+  Operation& guard = outer.start(kIfOp, {loop.operand(0)});
   for (Value* result : loop.results()) {
     Value* joined = guard.add_result(result->facts());
     joined->set_name(result->name());
@@ -48,8 +48,8 @@ void put_behind_its_condition(Operation& loop) {
   Builder then(guard.region(0));
   loop.set_operand(0, tensor::scalar(then, DType::Bool, 1));
   loop.move_to_end(guard.region(0));
-  then.create("cf.yield", loop.results());
-  Builder(guard.region(1)).create("cf.yield", Values(loop.operands().begin() + 1, loop.operands().end()));
+  then.create(kYieldOp, loop.results());
+  Builder(guard.region(1)).create(kYieldOp, Values(loop.operands().begin() + 1, loop.operands().end()));
 }
 
 void hoist_from(Operation& loop) {

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "dialects/cf/ops.h"
 #include "pir/walk.h"
 
 namespace pirogue::cf {
@@ -51,7 +52,7 @@ void absorb(Operation& first, Operation& second) {
 void merge_in(Block& block) {
   std::unordered_map<const Value*, Operation*> latest;
   for (Operation* op : block.snapshot()) {
-    if (!op->is("cf.if") || has_effect(*op)) continue;
+    if (!op->is(kIfOp) || has_effect(*op)) continue;
     Operation* earlier = std::exchange(latest[op->operand(0)], op);
     if (!earlier) continue;
     if (!can_sink(*earlier, *op)) {

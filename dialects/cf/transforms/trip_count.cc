@@ -4,6 +4,7 @@
 #include <limits>
 #include <map>
 
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/wrapping.h"
 #include "pir/walk.h"
 
@@ -16,7 +17,7 @@ using Wide = __int128_t;
 constexpr int64_t kLargestStep = int64_t{1} << 32;
 
 std::optional<int64_t> constant_integer(const Value* value) {
-  const Tensor* tensor = value->constant();
+  const Weight* tensor = value->constant();
   return tensor && tensor->size() == 1 && !is_float(tensor->dtype()) ? std::optional(tensor->ints()[0]) : std::nullopt;
 }
 
@@ -26,7 +27,7 @@ const Value* without_views(const Value* value) {
 }
 
 const Value* without_widening(const Value* value) {
-  const Operation* cast = (value = without_views(value))->producer("tensor.cast");
+  const Operation* cast = (value = without_views(value))->producer(tensor::kCastOp);
   const bool widens = cast && is_signed(cast->operand(0)->dtype()) && is_signed(value->dtype()) &&
                       cast->operand(0)->dtype() <= value->dtype();
   return widens ? without_widening(cast->operand(0)) : value;
@@ -40,12 +41,12 @@ struct Shifted {
 
 Shifted as_shifted(const Value* value) {
   const Operation* op = (value = without_views(value))->producer();
-  if (!op || (!op->is("tensor.add") && !op->is("tensor.sub"))) return {value};
-  const size_t side = op->is("tensor.add") && constant_integer(op->operand(0)) ? 0 : 1;
+  if (!op || (!op->is(tensor::kAddOp) && !op->is(tensor::kSubOp))) return {value};
+  const size_t side = op->is(tensor::kAddOp) && constant_integer(op->operand(0)) ? 0 : 1;
   const auto amount = constant_integer(op->operand(side));
   if (!amount || *amount < -kLargestStep || *amount > kLargestStep) return {value};
   const auto [base, offset] = as_shifted(op->operand(1 - side));
-  return {base, offset + (op->is("tensor.add") ? *amount : -*amount)};
+  return {base, offset + (op->is(tensor::kAddOp) ? *amount : -*amount)};
 }
 
 /// A test of two integers, as the signs of `left - right` for which it holds.
@@ -61,7 +62,7 @@ struct Comparison {
 
 std::optional<Comparison> as_comparison(const Value* condition) {
   const Operation* op = without_views(condition)->producer();
-  if (op && op->is("tensor.not")) {
+  if (op && op->is(tensor::kNotOp)) {
     const auto inner = as_comparison(op->operand(0));
     if (!inner) return std::nullopt;
     return Comparison{inner->left, inner->right, !inner->if_below, !inner->if_equal, !inner->if_above};
@@ -70,11 +71,11 @@ std::optional<Comparison> as_comparison(const Value* condition) {
     return std::nullopt;
   }
   const Value *left = without_widening(op->operand(0)), *right = without_widening(op->operand(1));
-  if (op->is("tensor.less") || op->is("tensor.less_equal")) {
-    return Comparison{left, right, true, op->is("tensor.less_equal"), false};
+  if (op->is(tensor::kLessOp) || op->is(tensor::kLessEqualOp)) {
+    return Comparison{left, right, true, op->is(tensor::kLessEqualOp), false};
   }
-  if (op->is("tensor.equal")) return Comparison{left, right, false, true, false};
-  return op->is("tensor.not_equal") ? std::optional(Comparison{left, right, true, false, true}) : std::nullopt;
+  if (op->is(tensor::kEqualOp)) return Comparison{left, right, false, true, false};
+  return op->is(tensor::kNotEqualOp) ? std::optional(Comparison{left, right, true, false, true}) : std::nullopt;
 }
 
 /// Spells integers as polynomials.
@@ -201,7 +202,7 @@ std::optional<TripCount> trip_count(const Operation& loop) {
 void annotate_trip_counts(Block& block) {
   for (Operation* loop : ops_with(Trait::Loop, block)) {
     const auto count = trip_count(*loop);
-    loop->set_attr("trips", count ? count->str() : "");
+    loop->set_attr(kTripsAttr, count ? count->str() : "");
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "dialects/expr/expr.h"
 #include "dialects/expr/halves.h"
+#include "dialects/expr/ops.h"
 #include "dialects/expr/scalar.h"
 #include "dialects/expr/transforms/simplify.h"
 #include "pir/rewriter.h"
@@ -29,10 +30,10 @@ Scalar as_u64(Scalar x) {
 }
 
 bool expand_integer_op(Rewriter& b, const Operation& op) {
-  if (op.is("expr.pow") && !is_float(op.result()->dtype())) {
+  if (op.is(kPowOp) && !is_float(op.result()->dtype())) {
     return b.replace(integer_power({b, op.operand(0)}, {b, op.operand(1)}).value());
   }
-  return op.is("expr.cast") && is_float(op.operand(0)->dtype()) && op.result()->dtype() == DType::U64 &&
+  return op.is(kCastOp) && is_float(op.operand(0)->dtype()) && op.result()->dtype() == DType::U64 &&
          b.replace(as_u64(Scalar(b, op.operand(0)).widened()).value());
 }
 
@@ -45,7 +46,7 @@ void legalize(Block& block) {
     const bool is_f32 = op.result()->dtype() == DType::F32;
     if (is_f32 && op.def().expand) return b.replace(op.def().expand(b, op));
     return b.replace(
-        b("expr.call", op.operands(), {{"callee", fmt::format("{}{}", op.def().short_name(), is_f32 ? "f" : "")}}));
+        b(kCallOp, op.operands(), {{kCalleeAttr, fmt::format("{}{}", op.def().short_name(), is_f32 ? "f" : "")}}));
   });
   tidy(block);
 }
@@ -54,7 +55,7 @@ void expand_integer_ops(Block& block) { rewrite(block, expand_integer_op); }
 
 void expand_half_casts(Block& block, std::optional<DType> native) {
   rewrite(block, [&](Rewriter& b, const Operation& op) {
-    if (!op.is("expr.cast")) return false;
+    if (!op.is(kCastOp)) return false;
     const DType from = op.operand(0)->dtype(), to = op.result()->dtype();
     return (is_half(from) || is_half(to)) && from != native && to != native &&
            b.replace(convert_half({b, op.operand(0)}, to).value());

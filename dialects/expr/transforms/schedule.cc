@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dialects/expr/index_algebra.h"
+#include "dialects/expr/ops.h"
 #include "dialects/expr/scalar.h"
 #include "pir/walk.h"
 
@@ -45,10 +46,10 @@ Loop replace(const Loop& old, const Loop& loop) {
 /// The value of the counter from which `branch` goes its second way, if there is one.
 Value* turning_point(Builder& b, const Loop& loop, const Operation& branch) {
   const auto is_invariant = [&](const Value* value) { return value->block() != &loop.body(); };
-  const Operation* test = branch.operand(0)->producer("expr.lt");
+  const Operation* test = branch.operand(0)->producer(kLtOp);
   if (!test || !is_invariant(test->operand(1))) return nullptr;
   if (test->operand(0) == loop.counter()) return test->operand(1);
-  const Operation* sum = test->operand(0)->producer("expr.add");
+  const Operation* sum = test->operand(0)->producer(kAddOp);
   if (!sum || sum->operand(1) != loop.counter() || !is_invariant(sum->operand(0))) return nullptr;
   return (Scalar(b, test->operand(1)) - Scalar(b, sum->operand(0))).value();
 }
@@ -72,7 +73,7 @@ Loop copy_with_one_way(Builder& b, const Loop& loop, Value* begin, Value* end, c
 
 std::optional<Loop> nested_loop(const Loop& outer) {
   Operation* last = outer.body().terminator().previous();
-  if (!last || !last->is("expr.for")) return std::nullopt;
+  if (!last || !last->is(kForOp)) return std::nullopt;
   for (const Operation* op = last->previous(); op; op = op->previous()) {
     if (op->has(Trait::Effect) || !op->regions().empty()) return std::nullopt;
   }
@@ -142,7 +143,7 @@ Loop sum_in_blocks(const Loop& loop, int64_t factor, DType totals) {
 
 std::vector<Loop> cut_at_branches(const Loop& loop) {
   // Several branches side by side would multiply the code.
-  const auto is_branch = [](const Operation& op) { return op.is("expr.if"); };
+  const auto is_branch = [](const Operation& op) { return op.is(kIfOp); };
   if (loop.step() != 1 || !loop.carried().empty() ||
       std::count_if(loop.body().begin(), loop.body().end(), is_branch) != 1) {
     return {loop};

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dialects/expr/index_algebra.h"
+#include "dialects/expr/ops.h"
 #include "dialects/expr/statements.h"
 #include "pir/cleanup.h"
 #include "pir/rewriter.h"
@@ -32,11 +33,11 @@ Built build(Builder& b, const IndexAlgebra& algebra, const Dim& dim) {
   std::vector<Built> parts;
   for (const Dim& operand : operands) parts.push_back(build(b, algebra, operand));
   if (kind != Kind::Quotient) std::ranges::stable_sort(parts, {}, &Built::depth);
-  const char* name = kind == Kind::Sum        ? "expr.add"
-                     : kind == Kind::Product  ? "expr.mul"
-                     : kind == Kind::Quotient ? "expr.div"
-                     : kind == Kind::Min      ? "expr.min"
-                                              : "expr.max";
+  const OpName name = kind == Kind::Sum        ? kAddOp
+                      : kind == Kind::Product  ? kMulOp
+                      : kind == Kind::Quotient ? kDivOp
+                      : kind == Kind::Min      ? kMinOp
+                                               : kMaxOp;
   Built total = parts[0];
   for (const Built& part : std::span(parts).subspan(1)) {
     total = {b(name, {total.value, part.value}), std::max(total.depth, part.depth)};
@@ -61,7 +62,7 @@ void normalize_indices(Block& kernel) {
 void hoist(Block& kernel) {
   for (Operation* op : all_ops(kernel)) {
     const bool stays = !op->regions().empty() || op->has(Trait::Terminator | Trait::Effect);
-    if (stays && !op->is("expr.alloc")) continue;
+    if (stays && !op->is(kAllocOp)) continue;
     Block* home = &kernel;
     for (const Value* operand : op->operands()) {
       if (depth_of(*operand->block()) > depth_of(*home)) home = operand->block();

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "dialects/expr/expr.h"
+#include "dialects/expr/ops.h"
 #include "dialects/expr/scalar.h"
 #include "dialects/expr/transforms/schedule.h"
 #include "pir/walk.h"
@@ -37,7 +38,7 @@ class Vectorizer {
 
   Value* as_vector(const Spread& x) {
     if (x.is_vector()) return x.value;
-    return x.stride ? b_("expr.ramp", {x.value, x.stride}, {{"lanes", lanes_}}) : splat(b_, x.value, lanes_);
+    return x.stride ? b_(kRampOp, {x.value, x.stride}, {{kLanesAttr, lanes_}}) : splat(b_, x.value, lanes_);
   }
 
   Values vectors_of(Values values) {
@@ -57,11 +58,11 @@ class Vectorizer {
   /// Gives what the block yields, as vectors.
   Values copy_block(Block& block) {
     for (Operation& op : block) {
-      if (op.is("expr.for")) {
+      if (op.is(kForOp)) {
         copy_loop(Loop(op));
-      } else if (op.is("expr.if")) {
+      } else if (op.is(kIfOp)) {
         copy_branch(op);
-      } else if (op.is("expr.alloc")) {
+      } else if (op.is(kAllocOp)) {
         const Scalar count = Scalar(b_, uniform(op.operand(0))) * static_cast<double>(lanes_);
         interleaved_[op.result()] = b_(op.name(), {count.value()}, op.attrs());
       } else if (op.has(Trait::Effect)) {
@@ -81,13 +82,13 @@ class Vectorizer {
       values.push_back(x.value);
       if (x.stride) strides.push_back(x.stride);
     }
-    const bool is_linear = op.is("expr.add") || op.is("expr.sub") || (op.is("expr.mul") && strides.size() == 1);
+    const bool is_linear = op.is(kAddOp) || op.is(kSubOp) || (op.is(kMulOp) && strides.size() == 1);
     if (!strides.empty() && !is_linear) return {b_(op.name(), vectors_of(op.operands()), op.attrs())};
     Value* value = b_(op.name(), values, op.attrs());
     if (strides.empty()) return {value};
     for (size_t i = 0; i < values.size(); ++i) {
       Value* stride = spread_of(op.operand(i)).stride;
-      values[i] = stride ? stride : op.is("expr.mul") ? values[i] : index(b_, 0);
+      values[i] = stride ? stride : op.is(kMulOp) ? values[i] : index(b_, 0);
     }
     return {value, b_(op.name(), values)};
   }
@@ -99,9 +100,9 @@ class Vectorizer {
       buffer = own->second;
       at = interleaved(at);
     }
-    if (op.is("expr.load") && at.is_uniform()) return define(op.results(), {b_(op.name(), {buffer, at.value})});
+    if (op.is(kLoadOp) && at.is_uniform()) return define(op.results(), {b_(op.name(), {buffer, at.value})});
     Values operands = {buffer, as_vector(at)};
-    if (op.is("expr.store")) operands.push_back(as_vector(spread_of(op.operand(2))));
+    if (op.is(kStoreOp)) operands.push_back(as_vector(spread_of(op.operand(2))));
     if (mask_) operands.push_back(mask_);
     define(op.results(), b_.create(op.name(), operands).results());
   }
@@ -144,7 +145,7 @@ class Vectorizer {
       return values;
     };
     Values results =
-        build_if(b_, b_("expr.reduce", {mask_}, {{"with", "maximum"}}), [&] { return copy_block(block); }, zeros);
+        build_if(b_, b_(kReduceOp, {mask_}, {{kWithAttr, "maximum"}}), [&] { return copy_block(block); }, zeros);
     mask_ = outer;
     return results;
   }
@@ -174,7 +175,7 @@ std::vector<const Operation*> reductions_of(const Loop& loop) {
 void take_in_private_buffers(const Loop& loop) {
   const auto is_inside = [&](const Use& use) { return loop.body().ancestor_of(*use.user) != nullptr; };
   walk(loop.body(), [&](const Operation& op) {
-    Operation* alloc = op.is("expr.store") ? op.operand(0)->producer("expr.alloc") : nullptr;
+    Operation* alloc = op.is(kStoreOp) ? op.operand(0)->producer(kAllocOp) : nullptr;
     if (alloc && !loop.body().ancestor_of(*alloc) && std::ranges::all_of(alloc->result()->uses(), is_inside)) {
       alloc->move_before(loop.body().front());
     }
@@ -202,18 +203,18 @@ void vectorize(const Loop& loop, int64_t lanes, Leftovers leftovers) {
   const auto last_trips = [&] {
     // Narrow lanes, so that the mask costs one comparison.
     const Scalar left = (Scalar(b, loop.end()) - Scalar(b, whole)).cast(DType::I32);
-    const Scalar places(b, b("expr.ramp", {index(b, 0), index(b, loop.step())}, {{"lanes", lanes}}));
+    const Scalar places(b, b(kRampOp, {index(b, 0), index(b, loop.step())}, {{kLanesAttr, lanes}}));
     const Scalar mask = places.cast(DType::I32) < Scalar(b, splat(b, left.value(), lanes));
     Values next = Vectorizer(b, lanes, mask.value()).copy_trips(loop, whole, partial);
     for (size_t i = 0; i < next.size(); ++i) next[i] = select(mask, {b, next[i]}, {b, partial[i]}).value();
     return next;
   };
   Values totals = leftovers == Leftovers::Masked
-                      ? build_if(b, b("expr.lt", {whole, loop.end()}), last_trips, [&] { return partial; })
+                      ? build_if(b, b(kLtOp, {whole, loop.end()}), last_trips, [&] { return partial; })
                       : partial;
 
   for (size_t i = 0; i < totals.size(); ++i) {
-    Value* total = b("expr.reduce", {totals[i]}, {{"with", reductions[i]->def().short_name()}});
+    Value* total = b(kReduceOp, {totals[i]}, {{kWithAttr, reductions[i]->def().short_name()}});
     totals[i] = b(reductions[i]->name(), {loop.initial()[i], total});
   }
   if (leftovers == Leftovers::OneByOne) {

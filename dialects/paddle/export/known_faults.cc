@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "dialects/paddle/ops.h"
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/term.h"
 #include "pir/rewriter.h"
 #include "pir/walk.h"
@@ -19,7 +21,7 @@ Term rounded_to(DType half, const Term& value) {
   const Term x = value.cast(DType::F64);
   const Term exponent = clamp(floor(log(abs(x)) * std::numbers::log2e), is_f16 ? -14 : -126, is_f16 ? 15 : 127);
   const Term unit = pow(x.like(2), exponent - (is_f16 ? 10 : 7));
-  return Term::build("round", {x / unit}, {{"half_to_even", true}}) * unit;
+  return Term::build(tensor::kRoundOp, {x / unit}, {{kHalfToEvenAttr, true}}) * unit;
 }
 
 // Paddle 2 cuts the bits off.
@@ -32,7 +34,7 @@ void round_before_cast(Operation& op) {
 
 bool may_be_nan(const Value* x) {
   const Operation* producer = x->producer();
-  if (producer && producer->is("paddle.fill_constant") && operands_in(*producer, "ValueTensor").empty()) {
+  if (producer && producer->is(kFillConstantOp) && operands_in(*producer, "ValueTensor").empty()) {
     return std::isnan(producer->attr("value").as_float()) || producer->attr("str_value").as_string() == "nan";
   }
   return !x->constant() ||
@@ -72,31 +74,30 @@ void count_axis_from_front(Operation& op) {
 
 bool is_mishandled(const Operation& op, Era era) {
   // Paddle 2 has no kernel for it.
-  if (era == Era::Paddle2 && op.is("paddle.elementwise_add")) return op.result()->dtype() == DType::Bool;
+  if (era == Era::Paddle2 && op.is(kElementwiseAddOp)) return op.result()->dtype() == DType::Bool;
   // Paddle 2 gives a scalar for a sum of empty tensors.
-  if (era == Era::Paddle2 && op.is("paddle.sum")) {
+  if (era == Era::Paddle2 && op.is(kSumOp)) {
     const Type& type = op.result()->type();
     return type.is_tensor() && !(type.has_rank() && provably_less(0, product(type.dims())));
   }
   // From the second call on, Paddle 2 starts from its last result instead of its operand.
-  if (era == Era::Paddle2) return op.is("paddle.index_put");
+  if (era == Era::Paddle2) return op.is(kIndexPutOp);
   // Only the CUDA build of Paddle 3.3 writes these, and earlier releases cannot read them.
-  if (op.is("paddle.linear_v2") || op.is("paddle.var") || op.is("paddle.std")) return true;
+  if (op.is(kLinearV2Op) || op.is(kVarOp) || op.is(kStdOp)) return true;
   // A pass deletes quantising ops, and those that it leaves want the state that they have in training.
-  return op.is("paddle.quantize_linear") || op.is("paddle.dequantize_linear") ||
-         op.is("paddle.moving_average_abs_max_scale") ||
-         (op.is("paddle.einsum") && op.attr("equation").as_string().find('.') != std::string::npos);
+  return op.is(kQuantizeLinearOp) || op.is(kDequantizeLinearOp) || op.is(kMovingAverageAbsMaxScaleOp) ||
+         (op.is(kEinsumOp) && op.attr("equation").as_string().find('.') != std::string::npos);
 }
 
 void work_around_faults(Block& body, Era era) {
   for (Operation* op : all_ops(body)) {
     if (era == Era::Paddle3) {
-      if (op->is("paddle.split")) count_axis_from_front(*op);
-    } else if (op->is("paddle.cast")) {
+      if (op->is(kSplitOp)) count_axis_from_front(*op);
+    } else if (op->is(kCastOp)) {
       round_before_cast(*op);
-    } else if (op->is("paddle.elementwise_max") || op->is("paddle.elementwise_min")) {
+    } else if (op->is(kElementwiseMaxOp) || op->is(kElementwiseMinOp)) {
       keep_nan(*op);
-    } else if (op->is("paddle.slice") || op->is("paddle.strided_slice")) {
+    } else if (op->is(kSliceOp) || op->is(kStridedSliceOp)) {
       fill_infer_flags(*op);
     }
   }

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "dialects/paddle/export/raising.h"
+#include "dialects/tensor/ops.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -28,7 +29,7 @@ Terms floor_div(Raising& r) {
 Terms equality(Raising& r) {
   if (!is_float(r.operand().dtype())) return {binary(r, own_name(r))};
   const Term is_equal = (r.operand() <= r.operand(1)) & (r.operand() >= r.operand(1));
-  return {own_name(r) == "equal" ? is_equal : Term::build("not", {is_equal})};
+  return {own_name(r) == "equal" ? is_equal : Term::build(tensor::kNotOp, {is_equal})};
 }
 
 Terms logic(Raising& r) {
@@ -44,7 +45,7 @@ Terms clamp(Raising& r) {
 
 Terms round(Raising& r) {
   const Term x = r.operand();
-  const bool to_even = r.attr("half_to_even").as_bool();
+  const bool to_even = r.attr(kHalfToEvenAttr);
   if (to_even == (r.era() == Era::Paddle3)) return {r.paddle("round", x)};
   if (!to_even) return {tensor::round(x)};
   const Term away = r.paddle("round", x);
@@ -60,14 +61,14 @@ Terms prelu(Raising& r) {
 Terms hard_sigmoid(Raising& r) {
   const Term x = r.operand();
   if (x.dtype() != DType::F64) return {r.paddle("hard_sigmoid", x, r.op().attrs())};
-  return {tensor::clamp(x * r.attr("slope").as_float() + r.attr("offset").as_float(), 0, 1)};
+  return {tensor::clamp(x * r.attr(kSlopeAttr) + r.attr(kOffsetAttr), 0, 1)};
 }
 
 Terms hard_swish(Raising& r) {
-  if (r.attr("slope").as_float() == 1.0 / 6 && r.attr("offset").as_float() == 0.5) {
+  if (r.attr(kSlopeAttr) == 1.0 / 6 && r.attr(kOffsetAttr) == 0.5) {
     return {r.paddle("hard_swish", r.operand())};
   }
-  return {r.operand() * Term::build("hard_sigmoid", {r.operand()}, r.op().attrs())};
+  return {r.operand() * Term::build(tensor::kHardSigmoidOp, {r.operand()}, r.op().attrs())};
 }
 
 // Paddle's does not broadcast.
@@ -80,36 +81,34 @@ Terms where(Raising& r) {
   for (const size_t i : {1, 2}) widen(operands[0], operands[i]);
   for (const size_t i : {1, 2}) widen(operands[i], operands[0]);
   if (operands[1].dtype() == DType::Bool) {
-    return {(operands[0] & operands[1]) | (Term::build("not", {operands[0]}) & operands[2])};
+    return {(operands[0] & operands[1]) | (Term::build(tensor::kNotOp, {operands[0]}) & operands[2])};
   }
   return {r.paddle("where", {{"Condition", operands[0]}, {"X", operands[1]}, {"Y", operands[2]}})};
 }
 
-Terms cast(Raising& r) {
-  return {r.paddle("cast", r.operand(), {{"out_dtype", code_of_dtype(r.attr("to").as_dtype())}})};
-}
+Terms cast(Raising& r) { return {r.paddle("cast", r.operand(), {{"out_dtype", code_of_dtype(r.attr(kToAttr))}})}; }
 
 }  // namespace
 
 RaisingRules elementwise_rules() {
   RaisingRules rules = {
-      {"tensor.floor_div", floor_div},
-      {"tensor.equal", equality},
-      {"tensor.not_equal", equality},
-      {"tensor.clamp", clamp},
-      {"tensor.round", round},
-      {"tensor.prelu", prelu},
-      {"tensor.hard_sigmoid", hard_sigmoid},
-      {"tensor.hard_swish", hard_swish},
-      {"tensor.select", where},
-      {"tensor.cast", cast},
-      {"tensor.less", [](Raising& r) { return Terms{binary(r, "less_than")}; }},
-      {"tensor.less_equal", [](Raising& r) { return Terms{binary(r, "less_equal")}; }},
-      {"tensor.neg", [](Raising& r) { return Terms{r.operand() * -1}; }},
-      {"tensor.atan2",
+      {tensor::kFloorDivOp, floor_div},
+      {tensor::kEqualOp, equality},
+      {tensor::kNotEqualOp, equality},
+      {tensor::kClampOp, clamp},
+      {tensor::kRoundOp, round},
+      {tensor::kPreluOp, prelu},
+      {tensor::kHardSigmoidOp, hard_sigmoid},
+      {tensor::kHardSwishOp, hard_swish},
+      {tensor::kSelectOp, where},
+      {tensor::kCastOp, cast},
+      {tensor::kLessOp, [](Raising& r) { return Terms{binary(r, "less_than")}; }},
+      {tensor::kLessEqualOp, [](Raising& r) { return Terms{binary(r, "less_equal")}; }},
+      {tensor::kNegOp, [](Raising& r) { return Terms{r.operand() * -1}; }},
+      {tensor::kAtan2Op,
        [](Raising& r) { return Terms{r.paddle("atan2", {{"X1", r.op().operand(0)}, {"X2", r.op().operand(1)}})}; }},
       // Paddle makes its own checks.
-      {"tensor.check", [](Raising& r) { return Terms{r.operand()}; }}};
+      {tensor::kCheckOp, [](Raising& r) { return Terms{r.operand()}; }}};
   for (const std::string name : {"add", "sub", "mul", "div", "mod", "min", "max", "pow"}) {
     rules["tensor." + name] = arithmetic;
   }

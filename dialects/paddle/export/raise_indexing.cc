@@ -1,6 +1,8 @@
 #include <algorithm>
 
+#include "dialects/cf/ops.h"
 #include "dialects/paddle/export/raising.h"
+#include "dialects/tensor/ops.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -9,10 +11,7 @@ namespace {
 /// x[start:end:-step] is flip(x)[-1 - start:-1 - end:step].
 struct ForwardSlice {
   ForwardSlice(Raising& r, const Term& first, const Term& last)
-      : starts(first.list({first})),
-        ends(last.list({last})),
-        axes(r.attr("axes").as_ints()),
-        steps(r.attr("steps").as_ints()) {
+      : starts(first.list({first})), ends(last.list({last})), axes(r.attr(kAxesAttr)), steps(r.attr(kStepsAttr)) {
     Floats signs;
     for (size_t i = 0; i < axes.size(); ++i) {
       if (steps[i] < 0) flipped.push_back(axes[i]);
@@ -44,7 +43,7 @@ Terms slice(Raising& r) {
 Terms update_slice(Raising& r) {
   const Term x = r.operand();
   const ForwardSlice part(r, r.operand(2), r.operand(3));
-  const Ints& indexed = r.attr("indexed").as_ints();
+  const Ints& indexed = r.attr(kIndexedAttr);
   Terms starts = singletons(part.starts), ends = singletons(part.ends);
   Ints axes;
   for (size_t i = 0; i < part.axes.size(); ++i) {
@@ -66,12 +65,12 @@ Terms update_slice(Raising& r) {
 /// Operand 1 as a list of places on `axis` of operand 0.
 Term flat_places(Raising& r, int64_t axis) {
   const Term places = r.operand(1).cast(DType::I64).flatten();
-  return r.attr("negative_wraps").as_bool() ? wrapped(places, r.operand().size(axis)) : places;
+  return r.attr(kNegativeWrapsAttr) ? wrapped(places, r.operand().size(axis)) : places;
 }
 
 Terms gather(Raising& r) {
   const Term x = r.operand(), indices = r.operand(1);
-  const int64_t axis = r.attr("axis").as_int() < 0 ? x.type().axis(r.attr("axis").as_int()) : r.attr("axis").as_int();
+  const int64_t axis = r.attr(kAxisAttr) < 0 ? x.type().axis(r.attr(kAxisAttr)) : r.attr(kAxisAttr);
   if (const auto index = tensor::known_elements(indices); index && indices.rank() == 0) {
     const Ints end = {index->front() == -1 ? INT32_MAX : index->front() + 1};
     return {r.paddle("slice", {{"Input", x}},
@@ -85,16 +84,16 @@ Terms gather(Raising& r) {
 }
 
 Terms scatter(Raising& r) {
-  const std::string& kind = r.attr("kind").as_string();
-  if (kind != "set" && kind != "sum") r.refuse();
+  const Reduction kind = r.attr(kKindAttr);
+  if (kind != Reduction::Set && kind != Reduction::Sum) r.refuse();
   const Term x = r.operand();
-  const int64_t axis = x.type().axis(r.attr("axis").as_int()), rank = r.operand(1).rank();
+  const int64_t axis = x.type().axis(r.attr(kAxisAttr)), rank = r.operand(1).rank();
   Terms sizes = x.sizes();
   sizes[axis] = r.operand(1).shape();
   Term updates = r.operand(2).broadcast(sizes);
   updates = rank == 0 ? updates.unsqueeze({axis}) : updates.flatten(axis, axis + rank - 1);
   Value* places = flat_places(r, axis);
-  if (kind == "sum") {
+  if (kind == Reduction::Sum) {
     return {r.paddle("index_add", {{"X", x}, {"Index", places}, {"AddValue", updates}}, {{"axis", axis}})};
   }
   return {r.paddle("scatter", {{"X", x.move_axis(axis, 0)}, {"Ids", places}, {"Updates", updates.move_axis(axis, 0)}})
@@ -103,7 +102,7 @@ Terms scatter(Raising& r) {
 
 Terms one_hot(Raising& r) {
   const Term indices = r.operand().cast(DType::I64);
-  return {(indices.unsqueeze({-1}) == indices.iota(r.operand(1))).cast(r.attr("dtype").as_dtype())};
+  return {(indices.unsqueeze({-1}) == indices.iota(r.operand(1))).cast(r.attr(kDtypeAttr))};
 }
 
 Terms top_k(Raising& r) {
@@ -126,7 +125,7 @@ Term list_length(Raising& r) { return r.paddle("lod_array_length", r.operand());
 Value* list_place(Raising& r) { return wrapped(r.operand(1).list({r.operand(1)}), list_length(r)); }
 
 Terms list_slice(Raising& r) {
-  if (r.attr("step").as_int() != 1) r.refuse();
+  if (r.attr(kStepAttr) != 1) r.refuse();
   Raising::Slots operands = {{"Input", r.op().operand(0)}};
   Attributes attributes = {{"axes", Ints{0}}};
   r.give(r.operand(1).flatten(), "starts", "StartsTensor", operands, attributes);
@@ -136,34 +135,34 @@ Terms list_slice(Raising& r) {
 
 Terms list_concat(Raising& r) {
   const Values results = r.all_of("tensor_array_to_tensor", {{"X", r.op().operand(0)}},
-                                  {{"axis", r.attr("axis")}, {"use_stack", r.attr("stack")}});
+                                  {{"axis", r.attr(kAxisAttr)}, {"use_stack", r.attr(kStackAttr)}});
   return {Term(r, results[0]), Term(r, results[1]).cast(DType::I64)};
 }
 
 }  // namespace
 
 RaisingRules indexing_rules() {
-  return {
-      {"tensor.slice", slice},
-      {"tensor.update_slice", update_slice},
-      {"tensor.gather", gather},
-      {"tensor.scatter", scatter},
-      {"tensor.one_hot", one_hot},
-      {"tensor.top_k", top_k},
-      {"tensor.search_sorted", search_sorted},
-      {"tensor.nonzero", [](Raising& r) { return Terms{r.paddle("where_index", {{"Condition", r.op().operand(0)}})}; }},
-      {"cf.list_slice", list_slice},
-      {"cf.list_concat", list_concat},
-      {"cf.list_length", [](Raising& r) { return Terms{list_length(r).squeeze({0})}; }},
-      {"cf.list_read",
-       [](Raising& r) {
-         if (r.op().operands().size() > 2) r.refuse();
-         return Terms{r.paddle("read_from_array", {{"X", r.op().operand(0)}, {"I", list_place(r)}})};
-       }},
-      {"cf.list_write", [](Raising& r) {
-         return Terms{
-             r.paddle("write_to_array", {{"X", r.op().operand(2)}, {"I", list_place(r)}, {"Out", r.op().operand(0)}})};
-       }}};
+  return {{tensor::kSliceOp, slice},
+          {tensor::kUpdateSliceOp, update_slice},
+          {tensor::kGatherOp, gather},
+          {tensor::kScatterOp, scatter},
+          {tensor::kOneHotOp, one_hot},
+          {tensor::kTopKOp, top_k},
+          {tensor::kSearchSortedOp, search_sorted},
+          {tensor::kNonzeroOp,
+           [](Raising& r) { return Terms{r.paddle("where_index", {{"Condition", r.op().operand(0)}})}; }},
+          {cf::kListSliceOp, list_slice},
+          {cf::kListConcatOp, list_concat},
+          {cf::kListLengthOp, [](Raising& r) { return Terms{list_length(r).squeeze({0})}; }},
+          {cf::kListReadOp,
+           [](Raising& r) {
+             if (r.op().operands().size() > 2) r.refuse();
+             return Terms{r.paddle("read_from_array", {{"X", r.op().operand(0)}, {"I", list_place(r)}})};
+           }},
+          {cf::kListWriteOp, [](Raising& r) {
+             return Terms{r.paddle("write_to_array",
+                                   {{"X", r.op().operand(2)}, {"I", list_place(r)}, {"Out", r.op().operand(0)}})};
+           }}};
 }
 
 }  // namespace pirogue::paddle

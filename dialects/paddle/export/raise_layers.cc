@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "dialects/paddle/export/raising.h"
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/window.h"
 
 namespace pirogue::paddle {
@@ -14,7 +15,7 @@ const char* data_format(Raising& r, size_t spatial_rank, bool channels_last) {
 
 /// For an op on the attribute `axes`, which must be the spatial ones.
 const char* format_of_axes(Raising& r) {
-  const Ints axes = tensor::distinct_axes(r.operand().type(), r.attr("axes").as_ints());
+  const Ints axes = tensor::distinct_axes(r.operand().type(), r.attr(kAxesAttr));
   const int64_t count = std::ssize(axes);
   if (r.operand().rank() != count + 2 || (axes != tensor::iota(1, count + 1) && axes != tensor::iota(2, count + 2))) {
     r.refuse();
@@ -22,44 +23,44 @@ const char* format_of_axes(Raising& r) {
   return data_format(r, count, axes[0] == 1);
 }
 
-size_t spatial_rank(Raising& r) { return r.attr("strides").as_ints().size(); }
+size_t spatial_rank(Raising& r) { return r.attr(kStridesAttr).size(); }
 
 Attributes window_attributes(Raising& r, Attributes own) {
-  const Ints& pads = r.attr("pads").as_ints();
+  const Ints& pads = r.attr(kPadsAttr);
   if (spatial_rank(r) == 1) r.refuse();
   own.insert(own.end(),
-             {{"strides", r.attr("strides")},
+             {{"strides", r.attr(kStridesAttr)},
               {"paddings", pads.empty() ? Ints(spatial_rank(r), 0) : pads},
-              {"padding_algorithm", r.attr("same_padding").as_bool() ? "SAME" : "EXPLICIT"},
-              {"data_format", data_format(r, spatial_rank(r), r.attr("layout").as_string() == tensor::kChannelsLast)}});
+              {"padding_algorithm", r.attr(kSamePaddingAttr) ? "SAME" : "EXPLICIT"},
+              {"data_format", data_format(r, spatial_rank(r), r.attr(kLayoutAttr) == tensor::kChannelsLast)}});
   return own;
 }
 
 Terms convolution(Raising& r) {
   Raising::Slots operands = {{"Input", r.op().operand(0)}, {"Filter", r.op().operand(1)}};
-  Attributes attributes = window_attributes(r, {{"groups", r.attr("groups")}});
-  const Ints& dilations = r.attr("dilations").as_ints();
-  if (r.attr("same_padding").as_bool() && std::ranges::count(dilations, 1) < std::ssize(dilations)) r.refuse();
+  Attributes attributes = window_attributes(r, {{"groups", r.attr(kGroupsAttr)}});
+  const Ints& dilations = r.attr(kDilationsAttr);
+  if (r.attr(kSamePaddingAttr) && std::ranges::count(dilations, 1) < std::ssize(dilations)) r.refuse();
   if (!dilations.empty()) attributes.push_back({"dilations", dilations});
-  const bool is_transposed = r.op().is("tensor.conv_transpose");
-  if (is_transposed) attributes.push_back({"output_padding", r.attr("output_padding")});
+  const bool is_transposed = r.op().is(tensor::kConvTransposeOp);
+  if (is_transposed) attributes.push_back({"output_padding", r.attr(kOutputPaddingAttr)});
   if (r.op().operands().size() > 2) r.give(r.operand(2), "output_size", "output_size", operands, attributes);
   return {r.paddle(fmt::format("conv{}d{}", spatial_rank(r), is_transposed ? "_transpose" : ""), operands, attributes)};
 }
 
-const char* pooling_type(const Raising& r) { return r.attr("kind").as_string() == "max" ? "max" : "avg"; }
+const char* pooling_type(const Raising& r) { return r.attr(kKindAttr) == Reduction::Max ? "max" : "avg"; }
 
 Terms pool(Raising& r) {
   const Attributes own = {{"pooling_type", pooling_type(r)},
-                          {"ksize", r.attr("kernel")},
-                          {"ceil_mode", r.attr("round_up")},
-                          {"exclusive", !r.attr("count_pads").as_bool()}};
+                          {"ksize", r.attr(kKernelAttr)},
+                          {"ceil_mode", r.attr(kRoundUpAttr)},
+                          {"exclusive", !r.attr(kCountPadsAttr)}};
   return {r.paddle(spatial_rank(r) == 2 ? "pool2d" : "pool3d", r.operand(), window_attributes(r, own))};
 }
 
 Terms adaptive_pool(Raising& r) {
   const Attributes attributes = {{"pooling_type", pooling_type(r)},
-                                 {"ksize", r.attr("bins")},
+                                 {"ksize", r.attr(kBinsAttr)},
                                  {"adaptive", true},
                                  {"data_format", format_of_axes(r)}};
   if (r.operand().rank() == 3) r.refuse();
@@ -82,50 +83,54 @@ Term resized(Raising& r, const std::string& method, Attributes attributes) {
   return r.paddle(method + "_interp_v2", operands, attributes);
 }
 
-Terms resize(Raising& r) { return {resized(r, "nearest", {{"align_corners", r.attr("align_corners")}})}; }
+Terms resize(Raising& r) { return {resized(r, "nearest", {{"align_corners", r.attr(kAlignCornersAttr)}})}; }
 
 Terms interpolate(Raising& r) {
-  const std::string& align = r.attr("align").as_string();
-  const size_t count = r.attr("axes").as_ints().size();
-  const bool is_cubic = r.attr("kind").as_string() == "cubic";
-  if (is_cubic && (count != 2 || align == "starts")) r.refuse();
+  const Alignment align = r.attr(kAlignAttr);
+  const size_t count = r.attr(kAxesAttr).size();
+  const bool is_cubic = r.attr(kInterpolationAttr) == Interpolation::Cubic;
+  if (is_cubic && (count != 2 || align == Alignment::Starts)) r.refuse();
   // Where a new size of 1 is taken from depends on the op and on the Paddle.
-  if (align == "centres" && r.attr("single_has_no_step").as_bool() == (count == 1 && r.era() == Era::Paddle3)) {
+  if (align == Alignment::Centres && r.attr(kSingleHasNoStepAttr) == (count == 1 && r.era() == Era::Paddle3)) {
     if (const auto sizes = tensor::known_elements(r.operand(1)); sizes && std::ranges::count(*sizes, 1) > 0) r.refuse();
   }
   const char* method = is_cubic ? "bicubic" : count == 1 ? "linear" : count == 2 ? "bilinear" : "trilinear";
-  return {resized(r, method, {{"align_corners", align == "corners"}, {"align_mode", align == "centres" ? 0 : 1}})};
+  return {
+      resized(r, method,
+              {{"align_corners", align == Alignment::Corners}, {"align_mode", align == Alignment::Centres ? 0 : 1}})};
 }
 
 Terms matmul(Raising& r) {
   return {r.paddle("matmul_v2", {{"X", r.op().operand(0)}, {"Y", r.op().operand(1)}},
-                   {{"trans_x", r.attr("transpose_left")}, {"trans_y", r.attr("transpose_right")}})};
+                   {{"trans_x", r.attr(kTransposeLeftAttr)}, {"trans_y", r.attr(kTransposeRightAttr)}})};
 }
 
 Terms reduce(Raising& r) {
   const Term x = r.operand();
-  std::string kind = r.attr("kind").as_string();
-  if (x.dtype() == DType::Bool) kind = kind == "min" || kind == "prod" ? "all" : "any";
-  return {x.like(r.paddle("reduce_" + kind, x, {{"dim", r.attr("axes")}, {"keep_dim", true}}))};
+  const Reduction kind = r.attr(kKindAttr);
+  std::string name(name_of(kind));
+  if (x.dtype() == DType::Bool) name = kind == Reduction::Min || kind == Reduction::Prod ? "all" : "any";
+  return {x.like(r.paddle("reduce_" + name, x, {{"dim", r.attr(kAxesAttr)}, {"keep_dim", true}}))};
 }
 
 Terms arg_reduce(Raising& r) {
-  return {r.paddle("arg_" + r.attr("kind").as_string(), r.operand(), {{"axis", r.attr("axis")}, {"keepdims", true}})};
+  return {r.paddle(r.attr(kKindAttr) == Reduction::Max ? "arg_max" : "arg_min", r.operand(),
+                   {{"axis", r.attr(kAxisAttr)}, {"keepdims", true}})};
 }
 
 Terms scan(Raising& r) {
   const Term x = r.operand();
-  const int64_t axis = r.attr("axis").as_int();
-  if (r.attr("kind").as_string() == "sum") {
-    return {x.like(
-        r.paddle("cumsum", x, {{"axis", axis}, {"exclusive", r.attr("exclusive")}, {"reverse", r.attr("reverse")}}))};
+  const int64_t axis = r.attr(kAxisAttr);
+  if (r.attr(kKindAttr) == Reduction::Sum) {
+    return {x.like(r.paddle(
+        "cumsum", x, {{"axis", axis}, {"exclusive", r.attr(kExclusiveAttr)}, {"reverse", r.attr(kReverseAttr)}}))};
   }
-  if (r.attr("kind").as_string() != "prod") r.refuse();
+  if (r.attr(kKindAttr) != Reduction::Prod) r.refuse();
   const auto turned = [&](const Term& y) {
-    return r.attr("reverse").as_bool() ? r.paddle("flip", y, {{"axis", Ints{axis}}}) : y;
+    return r.attr(kReverseAttr) ? r.paddle("flip", y, {{"axis", Ints{axis}}}) : y;
   };
   Term factors = turned(x);
-  if (r.attr("exclusive").as_bool()) {
+  if (r.attr(kExclusiveAttr)) {
     factors = tensor::concat({x.filled({x.slice(axis, 0, 1).shape()}, 1), factors}, axis).slice(axis, 0, x.size(axis));
   }
   return {turned(r.paddle("cumprod", factors, {{"dim", axis}}))};
@@ -133,27 +138,27 @@ Terms scan(Raising& r) {
 
 Terms layer_norm(Raising& r) {
   const Raising::Slots operands = {{"X", r.op().operand(0)}, {"Scale", r.op().operand(1)}, {"Bias", r.op().operand(2)}};
-  return {r.paddle(
-      "layer_norm", operands,
-      {{"epsilon", round_to(DType::F32, r.attr("epsilon").as_float())}, {"begin_norm_axis", r.operand().rank() - 1}})};
+  return {
+      r.paddle("layer_norm", operands,
+               {{"epsilon", round_to(DType::F32, r.attr(kEpsilonAttr))}, {"begin_norm_axis", r.operand().rank() - 1}})};
 }
 
 }  // namespace
 
 RaisingRules layer_rules() {
-  return {{"tensor.conv", convolution},
-          {"tensor.conv_transpose", convolution},
-          {"tensor.pool", pool},
-          {"tensor.adaptive_pool", adaptive_pool},
-          {"tensor.resize", resize},
-          {"tensor.interpolate", interpolate},
-          {"tensor.matmul", matmul},
-          {"tensor.reduce", reduce},
-          {"tensor.arg_reduce", arg_reduce},
-          {"tensor.scan", scan},
-          {"tensor.layer_norm", layer_norm},
-          {"tensor.softmax", [](Raising& r) { return Terms{r.paddle("softmax", r.operand(), r.op().attrs())}; }},
-          {"tensor.inverse", [](Raising& r) { return Terms{r.paddle("inverse", {{"Input", r.op().operand(0)}})}; }}};
+  return {{tensor::kConvOp, convolution},
+          {tensor::kConvTransposeOp, convolution},
+          {tensor::kPoolOp, pool},
+          {tensor::kAdaptivePoolOp, adaptive_pool},
+          {tensor::kResizeOp, resize},
+          {tensor::kInterpolateOp, interpolate},
+          {tensor::kMatmulOp, matmul},
+          {tensor::kReduceOp, reduce},
+          {tensor::kArgReduceOp, arg_reduce},
+          {tensor::kScanOp, scan},
+          {tensor::kLayerNormOp, layer_norm},
+          {tensor::kSoftmaxOp, [](Raising& r) { return Terms{r.paddle("softmax", r.operand(), r.op().attrs())}; }},
+          {tensor::kInverseOp, [](Raising& r) { return Terms{r.paddle("inverse", {{"Input", r.op().operand(0)}})}; }}};
 }
 
 }  // namespace pirogue::paddle

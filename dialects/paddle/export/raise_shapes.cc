@@ -2,6 +2,7 @@
 
 #include "dialects/cf/cf.h"
 #include "dialects/paddle/export/raising.h"
+#include "dialects/tensor/ops.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -32,7 +33,7 @@ bool may_hold_literal_zero(const Term& x, const Term& shape) {
 Terms reshape(Raising& r) {
   const Term x = r.operand();
   Term shape = r.operand(1);
-  const bool always_copies = r.attr("zero_copies").as_bool() && !r.attr("unless_empty").as_bool();
+  const bool always_copies = r.attr(kZeroCopiesAttr) && !r.attr(kUnlessEmptyAttr);
   if (r.era() == Era::Paddle3 && always_copies && std::ranges::count(elements_of(shape), 0) > 0) {
     Terms sizes = singletons(shape);
     for (int64_t axis = 0; axis < std::ssize(sizes); ++axis) {
@@ -42,24 +43,24 @@ Terms reshape(Raising& r) {
   }
   if (r.era() == Era::Paddle3 || always_copies || !may_hold_literal_zero(x, shape)) return {plain_reshape(r, x, shape)};
   const auto empty = [&](Builder& b) {
-    return Values{b("tensor.broadcast", {tensor::scalar(b, x.dtype(), 0), max(Term(b, shape), 0)})};
+    return Values{b(tensor::kBroadcastOp, {tensor::scalar(b, x.dtype(), 0), max(Term(b, shape), 0)})};
   };
-  const auto filled = [&](Builder& b) { return Values{b("tensor.reshape", {x, shape}, {{"zero_copies", true}})}; };
+  const auto filled = [&](Builder& b) { return Values{b(tensor::kReshapeOp, {x, shape}, {{kZeroCopiesAttr, true}})}; };
   return tensor::terms_of(r, cf::build_if(r, r.paddle("size", {{"Input", x}}) == 0, empty, filled).results());
 }
 
 Terms flatten(Raising& r) {
   if (r.operand().type().has_rank() && r.operand().rank() == 0) return {r.operand().unsqueeze({0})};
   return {r.paddle("flatten_contiguous_range", r.operand(),
-                   {{"start_axis", r.attr("first")}, {"stop_axis", r.attr("last")}})};
+                   {{"start_axis", r.attr(kFirstAttr)}, {"stop_axis", r.attr(kLastAttr)}})};
 }
 
 // Paddle's skips an axis that is not 1, so it would leave the rank open unless the sizes are known.
 Terms squeeze(Raising& r) {
   const Term x = r.operand();
-  const Ints& named = r.attr("axes").as_ints();
+  const Ints& named = r.attr(kAxesAttr);
   const auto is_one = [&](int64_t axis) { return x.type().dim(axis) == 1; };
-  if (r.attr("only_ones").as_bool() || !x.type().has_rank() || std::ranges::all_of(named, is_one)) {
+  if (r.attr(kOnlyOnesAttr) || !x.type().has_rank() || std::ranges::all_of(named, is_one)) {
     return {r.paddle("squeeze2", x, {{"axes", named}})};
   }
   const Ints axes = tensor::distinct_axes(x.type(), named);
@@ -69,7 +70,7 @@ Terms squeeze(Raising& r) {
 }
 
 Terms unsqueeze(Raising& r) {
-  Ints axes = r.attr("axes").as_ints();
+  Ints axes = r.attr(kAxesAttr);
   if (axes.size() > 1) axes = tensor::distinct_axes(r.op().result()->type(), axes);
   std::ranges::sort(axes);
   return {r.paddle("unsqueeze2", r.operand(), {{"axes", axes}})};
@@ -96,7 +97,8 @@ bool is_exact_as_double(const Tensor& x) {
 Terms broadcast(Raising& r) {
   const Term x = r.operand();
   Term shape = r.operand(1);
-  if (const Tensor* value = r.op().operand(0)->constant(); value && x.rank() == 0 && is_exact_as_double(*value)) {
+  if (const Weight* value = r.op().operand(0)->constant();
+      value && x.rank() == 0 && is_exact_as_double(value->load())) {
     return {filled(r, x, shape)};
   }
   if (shape.type().dim(0) == 0) return {x};
@@ -128,7 +130,8 @@ Terms join(Raising& r) {
 
 Terms split(Raising& r) {
   Raising::Slots operands = {{"X", r.op().operand(0)}};
-  Attributes attributes = {{"axis", r.attr("axis")}, {"num", r.op().operands().size() == 1 ? r.attr("count") : 0}};
+  Attributes attributes = {{"axis", r.attr(kAxisAttr)},
+                           {"num", r.op().operands().size() == 1 ? r.attr(kCountAttr) : 0}};
   if (r.op().operands().size() > 1) r.give(r.operand(1), "sections", "SectionsTensorList", operands, attributes);
   return tensor::terms_of(r, r.all_of("split", operands, attributes));
 }
@@ -139,7 +142,7 @@ Terms iota(Raising& r) {
 }
 
 Terms constant(Raising& r) {
-  const Tensor& value = r.attr("value").as_tensor();
+  const Tensor& value = r.attr(kValueAttr).load();
   const DType dtype = value.dtype();
   if (!is_exact_as_double(value)) return {};
   if (value.size() <= 1) {
@@ -161,18 +164,18 @@ Terms constant(Raising& r) {
 }  // namespace
 
 RaisingRules shape_rules() {
-  return {{"tensor.reshape", reshape},
-          {"tensor.flatten", flatten},
-          {"tensor.unsqueeze", unsqueeze},
-          {"tensor.broadcast", broadcast},
-          {"tensor.concat", join},
-          {"tensor.split", split},
-          {"tensor.iota", iota},
-          {"tensor.constant", constant},
-          {"tensor.squeeze", squeeze},
-          {"tensor.transpose",
-           [](Raising& r) { return Terms{r.paddle("transpose2", r.operand(), {{"axis", r.attr("perm")}})}; }},
-          {"tensor.shape",
+  return {{tensor::kReshapeOp, reshape},
+          {tensor::kFlattenOp, flatten},
+          {tensor::kUnsqueezeOp, unsqueeze},
+          {tensor::kBroadcastOp, broadcast},
+          {tensor::kConcatOp, join},
+          {tensor::kSplitOp, split},
+          {tensor::kIotaOp, iota},
+          {tensor::kConstantOp, constant},
+          {tensor::kSqueezeOp, squeeze},
+          {tensor::kTransposeOp,
+           [](Raising& r) { return Terms{r.paddle("transpose2", r.operand(), {{"axis", r.attr(kPermAttr)}})}; }},
+          {tensor::kShapeOp,
            [](Raising& r) { return Terms{r.paddle("shape", {{"Input", r.op().operand(0)}}).cast(DType::I64)}; }}};
 }
 

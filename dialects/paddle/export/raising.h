@@ -22,7 +22,10 @@ class Raising : public Builder {
   const Operation& op() const { return op_; }
   Era era() const { return era_; }
   Term operand(size_t index = 0) { return {*this, op_.operand(index)}; }
-  const Attribute& attr(std::string_view name) const { return op_.attr(name); }
+  template <class T>
+  decltype(auto) attr(AttrKey<T> key) const {
+    return op_.attr(key);
+  }
   [[noreturn]] void refuse() const { fail("there is no such op in this form"); }
 
   /// Adds the op of a row. An attribute on which the two Paddles differ is as this one has it.

@@ -3,9 +3,12 @@
 #include <algorithm>
 
 #include "dialects/cf/lists.h"
+#include "dialects/cf/ops.h"
 #include "dialects/paddle/export/known_faults.h"
 #include "dialects/paddle/export/raising.h"
 #include "dialects/paddle/export/signature_choice.h"
+#include "dialects/paddle/ops.h"
+#include "dialects/tensor/ops.h"
 #include "pir/cleanup.h"
 #include "pir/inference.h"
 #include "pir/rewriter.h"
@@ -21,7 +24,7 @@ RaisingRules all_rules() {
 }
 
 bool is_structure(const Operation& op) {
-  return op.has(Trait::Branch | Trait::Loop | Trait::Terminator) || op.is("cf.list_new") || op.is("cf.unset");
+  return op.has(Trait::Branch | Trait::Loop | Trait::Terminator) || op.is(cf::kListNewOp) || op.is(cf::kUnsetOp);
 }
 
 /// Folds the arithmetic on sizes that a lowering leaves behind.
@@ -72,14 +75,14 @@ void fill_unset(Operation& user, size_t first, const Values& joined) {
     if (!user.operand(i)->type().is_none() || type.is_none()) continue;
     Builder b(user);
     if (cf::is_list(type)) {
-      user.set_operand(i, b("cf.list_new", {}));
+      user.set_operand(i, b(cf::kListNewOp, {}));
       continue;
     }
     Shape shape;
     for (const Dim& size : type.has_rank() ? type.dims() : Dims{}) {
       shape.push_back(size.is_constant() ? size.value() : 1);
     }
-    user.set_operand(i, b("tensor.broadcast", {tensor::scalar(b, type.dtype(), 0), tensor::sizes(b, shape)}));
+    user.set_operand(i, b(tensor::kBroadcastOp, {tensor::scalar(b, type.dtype(), 0), tensor::sizes(b, shape)}));
   }
 }
 
@@ -108,11 +111,11 @@ void copy_changed_lists(Block& body) {
   std::vector<Use> changes;
   walk(body, [&](Operation& op) {
     for (size_t i = 0; i < op.operands().size(); ++i) {
-      const bool is_changed = op.has(Trait::Loop) || op.is("paddle.write_to_array") || op.is("paddle.array_pop");
+      const bool is_changed = op.has(Trait::Loop) || op.is(kWriteToArrayOp) || op.is(kArrayPopOp);
       if (is_changed && cf::is_list(op.operand(i)->type()) && is_read_after({&op, i})) changes.push_back({&op, i});
     }
   });
-  for (const auto& [op, index] : changes) op->set_operand(index, Builder(*op)("paddle.assign", {op->operand(index)}));
+  for (const auto& [op, index] : changes) op->set_operand(index, Builder(*op)(kAssignOp, {op->operand(index)}));
 }
 
 }  // namespace
@@ -133,7 +136,7 @@ void restate(Program& program, Era era) {
   copy_changed_lists(body);
   walk(body, [&](const Operation& op) {
     const bool is_written = row_of(op) ? signature_for(op, era).has_value()
-                                       : op.has(Trait::Constant) || (is_structure(op) && !op.is("cf.unset"));
+                                       : op.has(Trait::Constant) || (is_structure(op) && !op.is(cf::kUnsetOp));
     if (!is_written) fail("{}: there is no such op in this form", op.describe());
   });
 }

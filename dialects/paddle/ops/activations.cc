@@ -3,6 +3,7 @@
 
 #include "dialects/paddle/ops/functions.h"
 #include "dialects/tensor/elementary.h"
+#include "dialects/tensor/ops.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -10,7 +11,7 @@ namespace {
 Values direct(Lowering& l) { return {l("tensor." + std::string(l.row().target), {l.input("X")})}; }
 
 Values hard_sigmoid(Lowering& l) {
-  return {l("tensor.hard_sigmoid", {l.input("X")}, {{"slope", l.real("slope")}, {"offset", l.real("offset")}})};
+  return {l(tensor::kHardSigmoidOp, {l.input("X")}, {{kSlopeAttr, l.real("slope")}, {kOffsetAttr, l.real("offset")}})};
 }
 
 // Paddle 2.6 ignores these attributes and 1.x is said to honour them, so a file that changes one has no sure meaning.
@@ -22,25 +23,25 @@ Values hard_swish(Lowering& l) {
   require_default(l, "threshold", 6);
   require_default(l, "scale", 6);
   require_default(l, "offset", 3);
-  return {l("tensor.hard_swish", {l.input("X")}, {{"slope", 1.0 / 6}, {"offset", 0.5}})};
+  return {l(tensor::kHardSwishOp, {l.input("X")}, {{kSlopeAttr, 1.0 / 6}, {kOffsetAttr, 0.5}})};
 }
 
 Values relu6(Lowering& l) {
   require_default(l, "threshold", 6);
   Value* x = l.input("X");
-  return {l("tensor.clamp", {x, l.number(x, 0), l.number(x, 6)})};
+  return {l(tensor::kClampOp, {x, l.number(x, 0), l.number(x, 6)})};
 }
 
 Values swish(Lowering& l) {
   require_default(l, "beta", 1);
-  return {l("tensor.silu", {l.input("X")})};
+  return {l(tensor::kSiluOp, {l.input("X")})};
 }
 
-Values gelu(Lowering& l) { return {l("tensor.gelu", {l.input("X")}, {{"approximate", l.flag("approximate")}})}; }
+Values gelu(Lowering& l) { return {l(tensor::kGeluOp, {l.input("X")}, {{kApproximateAttr, l.flag("approximate")}})}; }
 
 Values leaky_relu(Lowering& l) {
   Value* x = l.input("X");
-  return {l("tensor.prelu", {x, l.number(x, l.real("alpha"))})};
+  return {l(tensor::kPreluOp, {x, l.number(x, l.real("alpha"))})};
 }
 
 Values prelu(Lowering& l) {
@@ -48,14 +49,14 @@ Values prelu(Lowering& l) {
   if (l.text("mode") == "all") {
     alpha = l.reshape(alpha, {});
   } else if (l.text("mode") == "channel") {
-    alpha = l("tensor.flatten", {alpha});
+    alpha = l(tensor::kFlattenOp, {alpha});
     if (!is_channels_last(l, "data_format")) alpha = tensor::along_axis(l, alpha, 1, x->type().rank());
   } else if (l.text("mode") == "element") {
-    alpha = l("tensor.reshape", {alpha, tensor::sizes_of(l, x, tensor::iota(1, x->type().rank()))});
+    alpha = l(tensor::kReshapeOp, {alpha, tensor::sizes_of(l, x, tensor::iota(1, x->type().rank()))});
   } else {
     l.refuse("mode");
   }
-  return {l("tensor.prelu", {x, alpha})};
+  return {l(tensor::kPreluOp, {x, alpha})};
 }
 
 Values clip(Lowering& l) {
@@ -64,23 +65,25 @@ Values clip(Lowering& l) {
     if (l.optional_input(slot) || x->dtype() != DType::I32) return l.scalar(x->dtype(), attr, slot);
     return l.number(x, std::clamp(l.real(attr), -0x1p31, 0x1p31 - 1));
   };
-  return {l("tensor.clamp", {x, bound("min", "Min"), bound("max", "Max")})};
+  return {l(tensor::kClampOp, {x, bound("min", "Min"), bound("max", "Max")})};
 }
 
 Values hard_tanh(Lowering& l) {
   const Term x = term(l, "X");
-  return {x.apply("clamp", {l.real("t_min"), l.real("t_max")})};
+  return {x.apply(tensor::kClampOp, {l.real("t_min"), l.real("t_max")})};
 }
 
-Term elu(Lowering& l, Term x) { return select(x < 0, l.real("alpha") * x.apply("expm1"), x); }
-Term celu(Lowering& l, Term x) { return select(x < 0, l.real("alpha") * (x / l.real("alpha")).apply("expm1"), x); }
+Term elu(Lowering& l, Term x) { return select(x < 0, l.real("alpha") * x.apply(tensor::kExpm1Op), x); }
+Term celu(Lowering& l, Term x) {
+  return select(x < 0, l.real("alpha") * (x / l.real("alpha")).apply(tensor::kExpm1Op), x);
+}
 Term selu(Lowering& l, Term x) { return l.real("scale") * elu(l, x); }
 
 Term hard_shrink(Lowering& l, Term x) {
   const double threshold = l.real("threshold");
   return select(l.flag("keeps_threshold") ? abs(x) < threshold : abs(x) <= threshold, 0.0, x);
 }
-Term soft_shrink(Lowering& l, Term x) { return x - x.apply("clamp", {-l.real("lambda"), l.real("lambda")}); }
+Term soft_shrink(Lowering& l, Term x) { return x - x.apply(tensor::kClampOp, {-l.real("lambda"), l.real("lambda")}); }
 Term tanh_shrink(Lowering&, Term x) { return x - tanh(x); }
 Term thresholded_relu(Lowering& l, Term x) { return select(x <= l.real("threshold"), l.real("value"), x); }
 
@@ -90,10 +93,10 @@ Term softplus(Lowering& l, Term x) {
 }
 
 Term soft_relu(Lowering& l, Term x) { return softplus(min(max(x, -l.real("threshold")), l.real("threshold"))); }
-Term mish(Lowering& l, Term x) { return x * select(x > l.real("threshold"), x, softplus(x)).apply("tanh"); }
+Term mish(Lowering& l, Term x) { return x * select(x > l.real("threshold"), x, softplus(x)).apply(tensor::kTanhOp); }
 Term log_sigmoid(Lowering&, Term x) { return -softplus(-x); }
 Term softsign(Lowering&, Term x) { return x / (1 + abs(x)); }
-Term scaled_tanh(Lowering& l, Term x) { return l.real("scale_b") * (l.real("scale_a") * x).apply("tanh"); }
+Term scaled_tanh(Lowering& l, Term x) { return l.real("scale_b") * (l.real("scale_a") * x).apply(tensor::kTanhOp); }
 
 }  // namespace
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "dialects/attributes.h"
 #include "dialects/paddle/ops/boxes.h"
 #include "dialects/paddle/ops/segments.h"
 
@@ -97,7 +98,7 @@ Values density_prior_box(Lowering& l) {
       }
     }
   }
-  const Term step = floor(prior_step(l).reduce("mean", {0}));
+  const Term step = floor(prior_step(l).reduce(Reduction::Mean, {0}));
   const Term shifts = box_table(step, places) * floor(step / box_table(step, divisors)) - step / 2;
   const Halves corners(priors(l, box_table(step, boxes) + shifts));
   const Term result = concat({max(corners.first, 0), min(corners.second, 1)}, -1);

@@ -1,6 +1,7 @@
 #include "dialects/autodiff/list_gradients.h"
 #include "dialects/cf/lists.h"
 #include "dialects/paddle/terms.h"
+#include "dialects/tensor/ops.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -43,7 +44,7 @@ Values binary(Lowering& l) { return {apply_target(l, aligned_operands(l))}; }
 Values accumulation(Lowering& l) {
   const Values operands = aligned_operands(l);
   if (operands[0]->dtype() != DType::Bool) return {apply_target(l, operands)};
-  return {l(l.row().target == "add" ? "tensor.or" : "tensor.and", operands)};
+  return {l(l.row().target == "add" ? tensor::kOrOp : tensor::kAndOp, operands)};
 }
 
 Values swapped(Lowering& l) {
@@ -54,7 +55,7 @@ Values swapped(Lowering& l) {
 Values equality(Lowering& l) {
   const Values operands = aligned_operands(l);
   const Term is_equal = nearly_equal({l, operands[0]}, {l, operands[1]});
-  return {l.row().target == "equal" ? is_equal : is_equal.apply("not")};
+  return {l.row().target == "equal" ? is_equal : is_equal.apply(tensor::kNotOp)};
 }
 
 /// The minimum or maximum, where a NaN loses.
@@ -72,7 +73,7 @@ Values heaviside(Lowering& l) {
 
 Values atan2(Lowering& l) {
   const DType dtype = is_float(l.input("X1")->dtype()) ? l.input("X1")->dtype() : DType::F64;
-  return {term(l, "X1").cast(dtype).apply("atan2", {term(l, "X2").cast(dtype)})};
+  return {term(l, "X1").cast(dtype).apply(tensor::kAtan2Op, {term(l, "X2").cast(dtype)})};
 }
 
 Values lerp(Lowering& l) {
@@ -89,7 +90,7 @@ Values bitwise(Lowering& l) {
 Values division(Lowering& l) {
   Values operands = aligned_operands(l);
   if (Value* y = operands[1]; is_integer(y->dtype())) {
-    operands[1] = tensor::checked(l, y, l("tensor.not_equal", {y, l.number(y, 0)}), "integer division by zero");
+    operands[1] = tensor::checked(l, y, l(tensor::kNotEqualOp, {y, l.number(y, 0)}), "integer division by zero");
   }
   return {apply_target(l, operands)};
 }
@@ -104,35 +105,35 @@ Values scale(Lowering& l) {
   Value* x = l.input("X");
   const auto times = [&](Value* value) {
     if (l.real("scale") == 1 && !l.optional_input("ScaleTensor")) return value;
-    return l("tensor.mul", {value, l.scalar(x->dtype(), "scale", "ScaleTensor")});
+    return l(tensor::kMulOp, {value, l.scalar(x->dtype(), "scale", "ScaleTensor")});
   };
   const auto plus = [&](Value* value) {
     if (l.real("bias") == 0 && !l.optional_input("BiasTensor")) return value;
-    return l("tensor.add", {value, l.scalar(x->dtype(), "bias", "BiasTensor")});
+    return l(tensor::kAddOp, {value, l.scalar(x->dtype(), "bias", "BiasTensor")});
   };
   return {l.flag("bias_after_scale") ? plus(times(x)) : times(plus(x))};
 }
 
 Values power(Lowering& l) {
   Value* x = l.input("X");
-  if (l.real("factor") == 2 && !l.optional_input("FactorTensor")) return {l("tensor.mul", {x, x})};
-  return {l("tensor.pow", {x, l.scalar(x->dtype(), "factor", "FactorTensor")})};
+  if (l.real("factor") == 2 && !l.optional_input("FactorTensor")) return {l(tensor::kMulOp, {x, x})};
+  return {l(tensor::kPowOp, {x, l.scalar(x->dtype(), "factor", "FactorTensor")})};
 }
 
-Values increment(Lowering& l) { return {l("tensor.add", {l.input("X"), l.number(l.input("X"), l.real("step"))})}; }
+Values increment(Lowering& l) { return {l(tensor::kAddOp, {l.input("X"), l.number(l.input("X"), l.real("step"))})}; }
 
 Values sum(Lowering& l) {
   Value* total = nullptr;
   for (Value* part : l.inputs("X")) {
     const bool are_lists = cf::is_list(part->type());
-    total = !total ? part : are_lists ? autodiff::add_lists(l, total, part) : l("tensor.add", {total, part});
+    total = !total ? part : are_lists ? autodiff::add_lists(l, total, part) : l(tensor::kAddOp, {total, part});
   }
   return {total ? total : l.input("X")};
 }
 
 Values cast(Lowering& l) { return {tensor::cast(l, l.input("X"), dtype_of_code(l.integer("out_dtype")))}; }
 
-Values where(Lowering& l) { return {l("tensor.select", {l.input("Condition"), l.input("X"), l.input("Y")})}; }
+Values where(Lowering& l) { return {l(tensor::kSelectOp, {l.input("Condition"), l.input("X"), l.input("Y")})}; }
 
 Values masked_fill(Lowering& l) {
   const Term x = term(l, "X");

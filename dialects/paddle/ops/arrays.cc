@@ -1,25 +1,26 @@
 // Tensor arrays.
 
+#include "dialects/cf/ops.h"
 #include "dialects/paddle/lowering.h"
 #include "dialects/tensor/gradient.h"
 
 namespace pirogue::paddle {
 namespace {
 
-Values write(Lowering& l) { return {l("cf.list_write", {l.input("Out"), l.input("I"), l.input("X")})}; }
+Values write(Lowering& l) { return {l(cf::kListWriteOp, {l.input("Out"), l.input("I"), l.input("X")})}; }
 
 // As the gradient of a write, it gives zeros like what was written if no gradient has come.
 Values read(Lowering& l) {
   Values operands = {l.input("X"), l.input("I")};
   if (Value* written = l.optional_input("X_W")) operands.push_back(tensor::zeros_like({l, written}));
-  return {l("cf.list_read", operands)};
+  return {l(cf::kListReadOp, operands)};
 }
 
-Values length(Lowering& l) { return {l.reshape(l("cf.list_length", {l.input("X")}), {1})}; }
+Values length(Lowering& l) { return {l.reshape(l(cf::kListLengthOp, {l.input("X")}), {1})}; }
 
 Values to_tensor(Lowering& l) {
   const Operation& joined =
-      l.create("cf.list_concat", {l.input("X")}, {{"axis", l.integer("axis")}, {"stack", l.flag("use_stack")}});
+      l.create(cf::kListConcatOp, {l.input("X")}, {{kAxisAttr, l.integer("axis")}, {kStackAttr, l.flag("use_stack")}});
   return {joined.result(0), tensor::cast(l, joined.result(1), DType::I32)};
 }
 
@@ -31,11 +32,11 @@ Values pop(Lowering& l) {
   const auto place = [&](int64_t number) { return tensor::sizes(l, {number}); };
   Values moved;
   for (int64_t i = std::min<int64_t>(inwards, 0); i != index + inwards; i += inwards) {
-    moved.push_back(l("cf.list_read", {l.input("X"), place(i)}));
+    moved.push_back(l(cf::kListReadOp, {l.input("X"), place(i)}));
   }
-  Value* rest = l("cf.list_slice", {l.input("X"), place(index < 0 ? 0 : 1), place(index < 0 ? -1 : INT32_MAX)});
+  Value* rest = l(cf::kListSliceOp, {l.input("X"), place(index < 0 ? 0 : 1), place(index < 0 ? -1 : INT32_MAX)});
   for (int64_t i = 0; i + 1 < std::ssize(moved); ++i) {
-    rest = l("cf.list_write", {rest, place(index < 0 ? -1 - i : i), moved[i]});
+    rest = l(cf::kListWriteOp, {rest, place(index < 0 ? -1 - i : i), moved[i]});
   }
   return {rest, moved.back()};
 }

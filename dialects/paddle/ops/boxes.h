@@ -1,5 +1,6 @@
 #pragma once
 
+#include "dialects/attributes.h"
 #include "dialects/paddle/terms.h"
 
 namespace pirogue::paddle {
@@ -22,7 +23,7 @@ inline Term decoded_boxes(const Term& priors, const Term& codes, double edge) {
 }
 
 /// Width times height.
-inline Term area_of(const Term& size) { return size.reduce("prod", {-1}).squeeze({-1}); }
+inline Term area_of(const Term& size) { return size.reduce(Reduction::Prod, {-1}).squeeze({-1}); }
 
 /// The (width, height) in rows that begin with (height, width), `copies` times over.
 inline Term image_size(const Term& rows, int64_t copies = 1) {

@@ -1,6 +1,7 @@
 #include <charconv>
 
 #include "dialects/paddle/terms.h"
+#include "dialects/tensor/ops.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -23,7 +24,7 @@ Value* fill_value(Lowering& l) {
 }
 
 Values fill_constant(Lowering& l) {
-  return {l("tensor.broadcast", {fill_value(l), l.sizes("shape", {"ShapeTensor", "ShapeTensorList"})})};
+  return {l(tensor::kBroadcastOp, {fill_value(l), l.sizes("shape", {"ShapeTensor", "ShapeTensorList"})})};
 }
 
 Values fill_constant_batch_size_like(Lowering& l) {
@@ -33,25 +34,25 @@ Values fill_constant_batch_size_like(Lowering& l) {
     sizes.push_back(is_batch ? tensor::sizes_of(l, l.input("Input"), {l.integer("input_dim_idx")})
                              : tensor::sizes(l, {size}));
   }
-  return {l("tensor.broadcast", {fill_value(l), l("tensor.concat", sizes)})};
+  return {l(tensor::kBroadcastOp, {fill_value(l), l(tensor::kConcatOp, sizes)})};
 }
 
 Values fill_like(Lowering& l) {
   Value* x = l.input("X");
   const DType dtype = l.integer("dtype") < 0 ? x->dtype() : dtype_of_code(l.integer("dtype"));
-  return {l("tensor.broadcast", {l.scalar(dtype, "value", "ValueTensor"), l("tensor.shape", {x})})};
+  return {l(tensor::kBroadcastOp, {l.scalar(dtype, "value", "ValueTensor"), l(tensor::kShapeOp, {x})})};
 }
 
 Values assign_value(Lowering& l) { return {literal_values(l, dtype_of_code(l.integer("dtype")))}; }
 
 Values shape(Lowering& l) {
-  return {tensor::cast(l, l("tensor.shape", {l.input("Input")}), l.flag("gives_int64") ? DType::I64 : DType::I32)};
+  return {tensor::cast(l, l(tensor::kShapeOp, {l.input("Input")}), l.flag("gives_int64") ? DType::I64 : DType::I32)};
 }
 
 // Paddle leaves the elements as it finds them.
 Values empty(Lowering& l) {
   Value* zero = tensor::scalar(l, dtype_of_code(l.integer("dtype")), 0);
-  return {l("tensor.broadcast", {zero, l.sizes("shape", {"ShapeTensor", "ShapeTensorList"})})};
+  return {l(tensor::kBroadcastOp, {zero, l.sizes("shape", {"ShapeTensor", "ShapeTensorList"})})};
 }
 
 // Each half is counted from its own end, so that both ends are exact.

@@ -3,11 +3,14 @@
 #include "dialects/paddle/ops/decoding.h"
 
 #include "dialects/paddle/ops/segments.h"
+#include "dialects/tensor/ops.h"
 
 namespace pirogue::paddle {
 namespace {
 
-Term arg_max(const Term& x, int64_t axis) { return Term::build("arg_reduce", {x}, {{"kind", "max"}, {"axis", axis}}); }
+Term arg_max(const Term& x, int64_t axis) {
+  return Term::build(tensor::kArgReduceOp, {x}, {{kKindAttr, Reduction::Max}, {kAxisAttr, axis}});
+}
 
 struct BestPath {
   Term score;  ///< [batch]
@@ -22,7 +25,8 @@ BestPath viterbi(const Term& emissions, const Term& lengths, const Term& transit
   const Terms start = {emissions.like(first).broadcast({batch, tags}), steps.filled({steps, batch, tags}, 0)};
   const Terms forward = repeat(steps, start, [&](const Term& step, const Terms& state) -> Terms {
     const Term moves = state[0].unsqueeze({2}) + transitions;
-    const Term best = select(step == 0, state[0], moves.reduce("max", {1}).squeeze({1})) + emissions.take(step, 1);
+    const Term best =
+        select(step == 0, state[0], moves.reduce(Reduction::Max, {1}).squeeze({1})) + emissions.take(step, 1);
     const Term is_live = step < max(ends, 1);
     return {select(is_live, best, state[0]),
             state[1].with_row(step, select(is_live, arg_max(moves, 1).squeeze({1}), emissions.places(2)))};
@@ -33,7 +37,7 @@ BestPath viterbi(const Term& emissions, const Term& lengths, const Term& transit
     const Term step = steps - 1 - done;
     return {forward[1].take(step).take_in_rows(state[0]), state[1].with_row(step, select(step < ends, state[0], 0))};
   });
-  return {scores.reduce("max", {1}).flatten(), backward[1].squeeze({2}).transpose({1, 0})};
+  return {scores.reduce(Reduction::Max, {1}).flatten(), backward[1].squeeze({2}).transpose({1, 0})};
 }
 
 Values viterbi_decode(Lowering& l) {
@@ -111,7 +115,8 @@ Term log_add(const Term& a, const Term& b) { return max(a, b) + log(1 + exp(0 - 
 
 /// For logits[batch, step, class] and labels[batch, place]. A label that is too long for its steps costs 0.
 Term ctc_loss(const Term& logits, const Term& steps, const Term& labels, const Term& lengths, int64_t blank) {
-  const Term centred = logits - logits.reduce("max", {2}), log_p = centred - log(exp(centred).reduce("sum", {2}));
+  const Term centred = logits - logits.reduce(Reduction::Max, {2}),
+             log_p = centred - log(exp(centred).reduce(Reduction::Sum, {2}));
   const Term ends = lengths.unsqueeze({1}) * 2, places = labels.iota(labels.size(1) * 2 + 1);
   // The label with a blank before, between and after its tokens.
   const Term tokens = concat({labels, labels.filled({labels.size(0), 1}, 0)}, 1).take(places / 2, 1);

@@ -6,6 +6,7 @@
 #include "dialects/cf/cf.h"
 #include "dialects/paddle/ops/boxes.h"
 #include "dialects/paddle/ops/segments.h"
+#include "dialects/tensor/ops.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -26,7 +27,7 @@ struct Kept {
 
 Kept suppress(Lowering& l, const Candidates& all, const Attributes& attributes) {
   const Values operands = {all.boxes.as_real(), all.scores.as_real(), all.images.offsets()};
-  const Terms results = tensor::terms_of(l, l.create("tensor.suppress", operands, attributes).results());
+  const Terms results = tensor::terms_of(l, l.create(tensor::kSuppressOp, operands, attributes).results());
   const Term count = results[2].take(all.images.count());
   return {results[0].slice(0, 0, count), all.scores.like(results[1].slice(0, 0, count)), {results[2], count}};
 }
@@ -124,10 +125,10 @@ Values generate_proposals(Lowering& l) {
   const Term size = corners.second - corners.first;
   Term fits = (has_scale ? size / images.slice(2, 2, 3) : size) + edge >= std::max(l.real("min_size"), 1.0);
   if (edge > 0) fits = fits & (corners.first + (size + edge) / 2 <= image_size(images));
-  fits = fits.reduce("min", {2}).squeeze({2});
+  fits = fits.reduce(Reduction::Min, {2}).squeeze({2});
 
   // An image where no box fits gets one of zeros.
-  const Term stand_in = select(fits.reduce("max", {1}), scores.like(-kInfinity), 0);
+  const Term stand_in = select(fits.reduce(Reduction::Max, {1}), scores.like(-kInfinity), 0);
   const Term padded = concat({boxes, boxes.filled({boxes.size(0), 1, 4}, 0)}, 1);
   const Candidates all = {padded.flatten(0, 1).unsqueeze({1}),
                           concat({select(fits, scores, -kInfinity), stand_in}, 1).flatten().unsqueeze({1}),

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "dialects/tensor/elementary.h"
+#include "dialects/tensor/ops.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -17,7 +18,7 @@ Term reciprocal(Lowering&, Term x) { return 1 / x; }
 Term rsqrt(Lowering&, Term x) { return 1 / sqrt(x); }
 Term log2(Lowering&, Term x) {
   // Whole powers of two must give whole numbers, which programs go on to floor.
-  const Term result = log(x) * std::numbers::log2e, whole = result.apply("round");
+  const Term result = log(x) * std::numbers::log2e, whole = result.apply(tensor::kRoundOp);
   return select(pow(2, whole) == x, whole, result);
 }
 Term log10(Lowering&, Term x) { return (log(x.cast(DType::F64)) * std::numbers::log10e).cast(x.dtype()); }
@@ -40,13 +41,15 @@ Values sign(Lowering& l) { return {tensor::sign(term(l, "X"))}; }
 Values to_whole(Lowering& l) {
   const Term x = term(l, "X");
   if (!is_float(x.dtype())) return {x};
-  return {l.row().type == "trunc" ? select(x < 0, x.apply("ceil"), floor(x)) : x.apply(l.row().type)};
+  return {l.row().type == "trunc" ? select(x < 0, x.apply(tensor::kCeilOp), floor(x)) : x.apply(l.row().type)};
 }
 
 Values round(Lowering& l) {
   const Term x = term(l, "X");
   if (!is_float(x.dtype())) return {x};
-  const auto rounded = [&](Term y) { return y.apply("round", {}, {{"half_to_even", l.flag("half_to_even")}}); };
+  const auto rounded = [&](Term y) {
+    return y.apply(tensor::kRoundOp, {}, {{kHalfToEvenAttr, l.flag("half_to_even")}});
+  };
   const auto decimals = static_cast<double>(l.integer("decimals"));
   const double unit = std::pow(10, std::abs(decimals));
   return {decimals >= 0 ? rounded(x * unit) / unit : rounded(x / unit) * unit};

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "dialects/paddle/terms.h"
+#include "dialects/tensor/ops.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -44,7 +45,8 @@ Values gather_nd(Lowering& l) {
 Values scatter_nd_add(Lowering& l) {
   const Term x = term(l, "X");
   const auto [rows, places] = rows_at_tuples(x, term(l, "Index"));
-  return {rows.apply("scatter", {places, term(l, "Updates")}, {{"kind", "sum"}}).reshape({x.shape()})};
+  return {
+      rows.apply(tensor::kScatterOp, {places, term(l, "Updates")}, {{kKindAttr, Reduction::Sum}}).reshape({x.shape()})};
 }
 
 Values index_put(Lowering& l) {
@@ -61,16 +63,16 @@ Values index_put(Lowering& l) {
   const auto [rows, places] = rows_at(x, coordinates);
   // One element may come as a list, even for a single place.
   const Term value = term(l, "value").cast(x.dtype());
-  return {rows.apply("scatter", {places.rank() == 0 ? places.flatten() : places, value},
-                     {{"kind", l.flag("accumulate") ? "sum" : "set"}})
+  return {rows.apply(tensor::kScatterOp, {places.rank() == 0 ? places.flatten() : places, value},
+                     {{kKindAttr, l.flag("accumulate") ? Reduction::Sum : Reduction::Set}})
               .reshape({x.shape()})};
 }
 
 Values index_select(Lowering& l) { return {term(l, "X").gather(term(l, "Index").flatten(), l.integer("dim"))}; }
 
 Values index_add(Lowering& l) {
-  return {term(l, "X").apply("scatter", {term(l, "Index").flatten(), term(l, "AddValue")},
-                             {{"axis", l.integer("axis")}, {"kind", "sum"}})};
+  return {term(l, "X").apply(tensor::kScatterOp, {term(l, "Index").flatten(), term(l, "AddValue")},
+                             {{kAxisAttr, l.integer("axis")}, {kKindAttr, Reduction::Sum}})};
 }
 
 Values index_sample(Lowering& l) {
@@ -84,29 +86,33 @@ Values take_along_axis(Lowering& l) {
 }
 
 Values put_along_axis(Lowering& l) {
-  static const std::map<std::string, std::string_view> kKinds = {{"assign", "set"},    {"add", "sum"},  {"mean", "sum"},
-                                                                 {"multiply", "prod"}, {"mul", "prod"}, {"amin", "min"},
-                                                                 {"amax", "max"}};
+  using enum Reduction;
+  static const std::map<std::string, Reduction> kKinds = {
+      {"assign", Set}, {"add", Sum}, {"mean", Sum}, {"multiply", Prod}, {"mul", Prod}, {"amin", Min}, {"amax", Max}};
   if (!kKinds.contains(l.text("Reduce"))) l.refuse("Reduce");
-  const std::string_view kind = kKinds.at(l.text("Reduce"));
+  const Reduction kind = kKinds.at(l.text("Reduce"));
   const Term x = term(l, "Input"), index = term(l, "Index"), places = flat_places_along(x, index, l.integer("Axis"));
   Term values = term(l, "Value").cast(x.dtype());
   if (values.rank() == index.rank()) {
-    values = values.apply("slice", {x.integers(Ints(x.rank(), 0)), index.shape()},
-                          {{"axes", tensor::iota(0, x.rank())}, {"steps", Ints(x.rank(), 1)}});
+    values = values.apply(tensor::kSliceOp, {x.integers(Ints(x.rank(), 0)), index.shape()},
+                          {{kAxesAttr, tensor::iota(0, x.rank())}, {kStepsAttr, Ints(x.rank(), 1)}});
   }
-  const auto put = [&](Term into, Term updates, std::string_view how) {
-    return into.apply("scatter", {places, updates}, {{"kind", how}});
+  const auto put = [&](Term into, Term updates, Reduction how) {
+    return into.apply(tensor::kScatterOp, {places, updates}, {{kKindAttr, how}});
   };
   Term result = x.flatten();
-  if (!l.flag("Include_self") && kind != "set") {
-    result = put(result, kind == "sum" ? x.like(0) : kind == "prod" ? x.like(1) : values, "set");
+  if (!l.flag("Include_self") && kind != Reduction::Set) {
+    result = put(result,
+                 kind == Reduction::Sum    ? x.like(0)
+                 : kind == Reduction::Prod ? x.like(1)
+                                           : values,
+                 Reduction::Set);
   }
   result = put(result, values, kind);
   if (l.text("Reduce") == "mean") {
     const Term own = places.like(l.flag("Include_self") ? 1 : 0).broadcast({x.count()});
     // Integers round towards zero.
-    result = result.apply("div", {x.like(max(put(own, places.like(1), "sum"), 1))});
+    result = result.apply(tensor::kDivOp, {x.like(max(put(own, places.like(1), Reduction::Sum), 1))});
   }
   return {result.reshape({x.shape()})};
 }
@@ -128,8 +134,9 @@ Values repeat_interleave(Lowering& l) {
   }
   Term counts = term(l, "RepeatsTensor").cast(DType::I64).flatten().broadcast({x.size(axis)});
   counts = counts.checked(counts >= 0, "a count of repeats is negative");
-  const Term ends = counts.apply("scan", {}, {{"kind", "sum"}, {"axis", 0}});
-  return {x.gather(ends.apply("search_sorted", {places_below(counts.total("sum"))}, {{"right", true}}), axis)};
+  const Term ends = counts.apply(tensor::kScanOp, {}, {{kKindAttr, Reduction::Sum}, {kAxisAttr, 0}});
+  return {x.gather(
+      ends.apply(tensor::kSearchSortedOp, {places_below(counts.total(Reduction::Sum))}, {{kRightAttr, true}}), axis)};
 }
 
 }  // namespace

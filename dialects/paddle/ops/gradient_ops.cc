@@ -1,5 +1,6 @@
 // What a training program does to gradients before it applies them.
 
+#include "dialects/attributes.h"
 #include "dialects/paddle/terms.h"
 
 namespace pirogue::paddle {
@@ -8,7 +9,7 @@ namespace {
 Values unchanged(Lowering& l) { return {l.input(l.row().inputs[0])}; }
 
 Values clip_by_norm(Lowering& l) {
-  const Term x = term(l, "X").widened(), norm = sqrt((x * x).total("sum"));
+  const Term x = term(l, "X").widened(), norm = sqrt((x * x).total(Reduction::Sum));
   return {term(l, "X").like(x * select(norm > l.real("max_norm"), l.real("max_norm") / norm, 1))};
 }
 
@@ -17,7 +18,7 @@ Values check_finite_and_unscale(Lowering& l) {
   Term is_spoiled = scale.integer(0).cast(DType::Bool);
   Values results;
   for (const Term& gradient : tensor::terms_of(l, l.inputs("X"))) {
-    is_spoiled = is_spoiled | is_not_finite(gradient).total("max");
+    is_spoiled = is_spoiled | is_not_finite(gradient).total(Reduction::Max);
     results.push_back(gradient.like(scale.like(gradient) * (1 / scale)));
   }
   results.push_back(is_spoiled.flatten());

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "dialects/attributes.h"
 #include "dialects/paddle/ops/patches.h"
 #include "dialects/paddle/terms.h"
 
@@ -58,7 +59,7 @@ Values maxout(Lowering& l) {
   const Term x = term(l, "X", 4);
   const int64_t axis = x.type().axis(l.integer("axis"));
   if (axis != 1 && axis != 3) l.refuse("axis");
-  return {split_axis(x, axis, positive(l, "groups")).reduce("max", {axis + 1}).squeeze({axis + 1})};
+  return {split_axis(x, axis, positive(l, "groups")).reduce(Reduction::Max, {axis + 1}).squeeze({axis + 1})};
 }
 
 }  // namespace

@@ -2,8 +2,10 @@
 #include <limits>
 
 #include "dialects/cf/lists.h"
+#include "dialects/cf/ops.h"
 #include "dialects/paddle/terms.h"
 #include "dialects/tensor/gradient.h"
+#include "dialects/tensor/ops.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -69,8 +71,8 @@ Term part_of(Lowering& l, Term x, const Bounds& bounds, std::string_view decreas
   if (indexed.size() != decreased.size()) l.refuse(decreased_attr);
   if (!ranged.empty()) {
     const auto of_ranged = [&](Term list) { return indexed.empty() ? list : list.gather(list.integers(ranged)); };
-    x = x.apply("slice", {of_ranged(bounds.starts), of_ranged(bounds.ends)},
-                {{"axes", ranged_axes}, {"steps", ranged_steps}});
+    x = x.apply(tensor::kSliceOp, {of_ranged(bounds.starts), of_ranged(bounds.ends)},
+                {{kAxesAttr, ranged_axes}, {kStepsAttr, ranged_steps}});
   }
   // An axis that is sliced to one element and then dropped is an index, whose result's shape never depends on it.
   std::ranges::sort(indexed, std::greater<>());
@@ -80,10 +82,10 @@ Term part_of(Lowering& l, Term x, const Bounds& bounds, std::string_view decreas
 
 Value* slice_array(Lowering& l, const Bounds& bounds) {
   if (l.ints("axes") != Ints{0}) l.refuse("axes");
-  if (!l.ints("decrease_axis").empty()) return l("cf.list_read", {l.input("Input"), bounds.starts});
+  if (!l.ints("decrease_axis").empty()) return l(cf::kListReadOp, {l.input("Input"), bounds.starts});
   const Ints steps = Lowering::known(bounds.steps, "strides");
   if (steps.size() != 1) l.refuse("strides");
-  return l("cf.list_slice", {l.input("Input"), bounds.starts, bounds.ends}, {{"step", steps[0]}});
+  return l(cf::kListSliceOp, {l.input("Input"), bounds.starts, bounds.ends}, {{kStepAttr, steps[0]}});
 }
 
 Values slice(Lowering& l) {
@@ -122,12 +124,12 @@ Values set_value(Lowering& l) {
       as_in_python(l, {x.with(l.sizes("starts", {"StartsTensorList"})), x.with(l.sizes("ends", {"EndsTensorList"})),
                        x.with(l.sizes("steps", {"StepsTensorList"}))});
   if (const auto steps = tensor::known_elements(bounds.steps)) {
-    return {x.apply("update_slice", {value, bounds.starts, bounds.ends},
-                    {{"axes", l.ints("axes")}, {"steps", *steps}, {"indexed", l.ints("decrease_axes")}})};
+    return {x.apply(tensor::kUpdateSliceOp, {value, bounds.starts, bounds.ends},
+                    {{kAxesAttr, l.ints("axes")}, {kStepsAttr, *steps}, {kIndexedAttr, l.ints("decrease_axes")}})};
   }
   const Term places = part_of(l, places_below(x.count()).reshape({x.shape()}), bounds, "decrease_axes");
   const Term updates = value.broadcast({places.shape()});
-  return {x.flatten().apply("scatter", {places.flatten(), updates.flatten()}).reshape({x.shape()})};
+  return {x.flatten().apply(tensor::kScatterOp, {places.flatten(), updates.flatten()}).reshape({x.shape()})};
 }
 
 /// Paddle takes a list of indices as a column too.
@@ -142,16 +144,16 @@ Values scatter(Lowering& l) {
   if (const Term ids(l, indices); ids.type().has_rank() && ids.rank() == 1) {
     updates = Term(l, updates).slice(0, 0, ids.shape());
   }
-  if (l.flag("overwrite")) return {l("tensor.scatter", {x, indices, updates})};
-  return {
-      l("tensor.scatter", {l("tensor.scatter", {x, indices, l.number(x, 0)}), indices, updates}, {{"kind", "sum"}})};
+  if (l.flag("overwrite")) return {l(tensor::kScatterOp, {x, indices, updates})};
+  return {l(tensor::kScatterOp, {l(tensor::kScatterOp, {x, indices, l.number(x, 0)}), indices, updates},
+            {{kKindAttr, Reduction::Sum}})};
 }
 
 Values gather(Lowering& l) {
   Value *x = l.input("X"), *indices = index_list(l, "Index");
   return l.for_axis(
       l.sizes("axis", {"Axis"}), [&] { return x->type().rank(); },
-      [&](Builder& b, int64_t axis) { return Values{b("tensor.gather", {x, indices}, {{"axis", axis}})}; });
+      [&](Builder& b, int64_t axis) { return Values{b(tensor::kGatherOp, {x, indices}, {{kAxisAttr, axis}})}; });
 }
 
 /// The first versions of these ops take their ids with a last axis of size 1.
@@ -161,11 +163,13 @@ Value* ids_in(Lowering& l, std::string_view slot) {
 
 Values lookup_table(Lowering& l) {
   Value *table = l.input("W"), *ids = ids_in(l, "Ids");
-  const auto rows_at = [&](Value* places) { return l("tensor.gather", {table, places}, {{"negative_wraps", false}}); };
+  const auto rows_at = [&](Value* places) {
+    return l(tensor::kGatherOp, {table, places}, {{kNegativeWrapsAttr, false}});
+  };
   if (l.integer("padding_idx") == -1) return {rows_at(ids)};
-  Value* is_padding = l("tensor.equal", {ids, l.number(ids, static_cast<double>(l.integer("padding_idx")))});
-  Value* rows = rows_at(l("tensor.select", {is_padding, l.number(ids, 0), ids}));
-  return {l("tensor.select", {tensor::unsqueeze(l, is_padding, {-1}), l.number(table, 0), rows})};
+  Value* is_padding = l(tensor::kEqualOp, {ids, l.number(ids, static_cast<double>(l.integer("padding_idx")))});
+  Value* rows = rows_at(l(tensor::kSelectOp, {is_padding, l.number(ids, 0), ids}));
+  return {l(tensor::kSelectOp, {tensor::unsqueeze(l, is_padding, {-1}), l.number(table, 0), rows})};
 }
 
 // Paddle's sparse gradient, unlike its dense one, has the row of the padding too.
@@ -177,7 +181,7 @@ Values lookup_table_gradient(const tensor::Backward& g) {
     rows = select(is_padding.unsqueeze({-1}), 0, rows);
     ids = select(is_padding, 0, ids);
   }
-  return {rows.like(rows.widened().filled({g.x().shape()}, 0).scatter("sum", ids, rows))};
+  return {rows.like(rows.widened().filled({g.x().shape()}, 0).scatter(Reduction::Sum, ids, rows))};
 }
 
 Row training_lookup(std::string_view type, std::string_view version) {
@@ -186,8 +190,8 @@ Row training_lookup(std::string_view type, std::string_view version) {
 }
 
 Values one_hot(Lowering& l) {
-  return {l("tensor.one_hot", {ids_in(l, "X"), l.sizes("depth", {"depth_tensor"})},
-            {{"dtype", dtype_of_code(l.integer("dtype"))}, {"lenient", l.flag("allow_out_of_range")}})};
+  return {l(tensor::kOneHotOp, {ids_in(l, "X"), l.sizes("depth", {"depth_tensor"})},
+            {{kDtypeAttr, dtype_of_code(l.integer("dtype"))}, {kLenientAttr, l.flag("allow_out_of_range")}})};
 }
 
 }  // namespace

@@ -1,13 +1,14 @@
 // Matrix products, normalisations and dropout.
 
 #include "dialects/paddle/lowering.h"
+#include "dialects/tensor/ops.h"
 
 namespace pirogue::paddle {
 namespace {
 
 Value* product(Lowering& l, std::string_view transpose_x, std::string_view transpose_y) {
-  return l("tensor.matmul", {l.input("X"), l.input("Y")},
-           {{"transpose_left", l.flag(transpose_x)}, {"transpose_right", l.flag(transpose_y)}});
+  return l(tensor::kMatmulOp, {l.input("X"), l.input("Y")},
+           {{kTransposeLeftAttr, l.flag(transpose_x)}, {kTransposeRightAttr, l.flag(transpose_y)}});
 }
 
 Values matmul_v2(Lowering& l) { return {product(l, "trans_x", "trans_y")}; }
@@ -15,7 +16,7 @@ Values matmul_v2(Lowering& l) { return {product(l, "trans_x", "trans_y")}; }
 Values matmul(Lowering& l) {
   if (l.integer("head_number") != 1) l.refuse("head_number");
   Value* result = product(l, "transpose_X", "transpose_Y");
-  return {l.real("alpha") == 1 ? result : l("tensor.mul", {result, l.number(result, l.real("alpha"))})};
+  return {l.real("alpha") == 1 ? result : l(tensor::kMulOp, {result, l.number(result, l.real("alpha"))})};
 }
 
 Values mul(Lowering& l) {
@@ -23,12 +24,13 @@ Values mul(Lowering& l) {
   const int64_t x_split = l.integer("x_num_col_dims"), y_split = l.integer("y_num_col_dims");
   if (x_split < 1) l.refuse("x_num_col_dims");
   if (y_split < 1) l.refuse("y_num_col_dims");
-  Value* matrix = l("tensor.flatten", {l("tensor.flatten", {y}, {{"first", y_split}})}, {{"last", y_split - 1}});
-  Value* result = l("tensor.matmul", {l("tensor.flatten", {x}, {{"first", x_split}}), matrix});
+  Value* matrix =
+      l(tensor::kFlattenOp, {l(tensor::kFlattenOp, {y}, {{kFirstAttr, y_split}})}, {{kLastAttr, y_split - 1}});
+  Value* result = l(tensor::kMatmulOp, {l(tensor::kFlattenOp, {x}, {{kFirstAttr, x_split}}), matrix});
   if (y->type().rank() == y_split + 1) return {result};
-  Value* shape = l("tensor.concat", {tensor::sizes_of(l, x, tensor::iota(0, x_split)),
-                                     tensor::sizes_of(l, y, tensor::iota(y_split, y->type().rank()))});
-  return {l("tensor.reshape", {result, shape})};
+  Value* shape = l(tensor::kConcatOp, {tensor::sizes_of(l, x, tensor::iota(0, x_split)),
+                                       tensor::sizes_of(l, y, tensor::iota(y_split, y->type().rank()))});
+  return {l(tensor::kReshapeOp, {result, shape})};
 }
 
 DType statistics_dtype(const Value* x) { return wide(x->dtype()); }
@@ -50,30 +52,30 @@ Values batch_norm(Lowering& l) {
   } else {
     Ints others = tensor::iota(0, rank);
     std::erase(others, axis);
-    mean = tensor::reduce(l, "mean", x, others);
-    Value* centred = l("tensor.sub", {x, mean});
-    variance = tensor::reduce(l, "mean", l("tensor.mul", {centred, centred}), others);
+    mean = tensor::reduce(l, Reduction::Mean, x, others);
+    Value* centred = l(tensor::kSubOp, {x, mean});
+    variance = tensor::reduce(l, Reduction::Mean, l(tensor::kMulOp, {centred, centred}), others);
   }
-  Value* deviation = l("tensor.sqrt", {l("tensor.add", {variance, l.number(x, l.real("epsilon"))})});
-  Value* scale = l("tensor.div", {l.optional_input("Scale") ? per_channel("Scale") : l.number(x, 1), deviation});
-  Value* shift = l("tensor.sub",
-                   {l.optional_input("Bias") ? per_channel("Bias") : l.number(x, 0), l("tensor.mul", {mean, scale})});
-  return {tensor::cast(l, l("tensor.add", {l("tensor.mul", {x, scale}), shift}), l.input("X")->dtype())};
+  Value* deviation = l(tensor::kSqrtOp, {l(tensor::kAddOp, {variance, l.number(x, l.real("epsilon"))})});
+  Value* scale = l(tensor::kDivOp, {l.optional_input("Scale") ? per_channel("Scale") : l.number(x, 1), deviation});
+  Value* shift = l(tensor::kSubOp,
+                   {l.optional_input("Bias") ? per_channel("Bias") : l.number(x, 0), l(tensor::kMulOp, {mean, scale})});
+  return {tensor::cast(l, l(tensor::kAddOp, {l(tensor::kMulOp, {x, scale}), shift}), l.input("X")->dtype())};
 }
 
 Values layer_norm(Lowering& l) {
   Value* x = l.input("X");
-  Value* rows = l("tensor.flatten", {x}, {{"first", l.integer("begin_norm_axis")}});
+  Value* rows = l(tensor::kFlattenOp, {x}, {{kFirstAttr, l.integer("begin_norm_axis")}});
   const auto parameter = [&](std::string_view slot, double absent) {
     if (Value* given = l.optional_input(slot)) {
-      return tensor::cast(l, l("tensor.flatten", {given}), statistics_dtype(x));
+      return tensor::cast(l, l(tensor::kFlattenOp, {given}), statistics_dtype(x));
     }
-    return l("tensor.broadcast", {tensor::scalar(l, statistics_dtype(x), absent), tensor::sizes_of(l, rows, {-1})});
+    return l(tensor::kBroadcastOp, {tensor::scalar(l, statistics_dtype(x), absent), tensor::sizes_of(l, rows, {-1})});
   };
   Value* result =
-      l("tensor.layer_norm", {rows, parameter("Scale", 1), parameter("Bias", 0)}, {{"epsilon", l.real("epsilon")}});
+      l(tensor::kLayerNormOp, {rows, parameter("Scale", 1), parameter("Bias", 0)}, {{kEpsilonAttr, l.real("epsilon")}});
   const bool kept_rank = x->type().has_rank() && x->type().rank() == rows->type().rank();
-  return {kept_rank ? result : l("tensor.reshape", {result, l("tensor.shape", {x})})};
+  return {kept_rank ? result : l(tensor::kReshapeOp, {result, l(tensor::kShapeOp, {x})})};
 }
 
 Values dropout(Lowering& l) {
@@ -83,8 +85,8 @@ Values dropout(Lowering& l) {
   const std::string& mode = l.text("dropout_implementation");
   if (mode == "upscale_in_train") return {x};
   if (mode != "downgrade_in_infer" && mode != "downscale_in_infer") l.refuse("dropout_implementation");
-  return {
-      l("tensor.mul", {x, l("tensor.sub", {l.number(x, 1), l.scalar(x->dtype(), "dropout_prob", "dropout_prob")})})};
+  return {l(tensor::kMulOp,
+            {x, l(tensor::kSubOp, {l.number(x, 1), l.scalar(x->dtype(), "dropout_prob", "dropout_prob")})})};
 }
 
 }  // namespace

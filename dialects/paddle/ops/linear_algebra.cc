@@ -4,6 +4,7 @@
 
 #include "dialects/paddle/terms.h"
 #include "dialects/tensor/einsum.h"
+#include "dialects/tensor/ops.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -16,7 +17,7 @@ Values addmm(Lowering& l) {
 
 Values dot(Lowering& l) {
   const Term x = term(l, "X"), y = term(l, "Y");
-  return {(x.widened() * y.widened()).reduce("sum", {-1}).squeeze({-1}).cast(x.dtype())};
+  return {(x.widened() * y.widened()).reduce(Reduction::Sum, {-1}).squeeze({-1}).cast(x.dtype())};
 }
 
 Term plus_bias(Lowering& l, Term x) { return l.optional_input("Bias") ? x + term(l, "Bias").flatten() : x; }
@@ -28,7 +29,7 @@ Values fc(Lowering& l) {
   if (l.integer("in_num_col_dims") < 1) l.refuse("in_num_col_dims");
   const Term rows = term(l, "Input").flatten(l.integer("in_num_col_dims"));
   const Term result = plus_bias(l, matmul(rows, term(l, "W")));
-  return {activation.empty() ? result : result.apply("relu")};
+  return {activation.empty() ? result : result.apply(tensor::kReluOp)};
 }
 
 Values linear(Lowering& l) {
@@ -67,7 +68,7 @@ Values kron(Lowering& l) {
   return {(x.unsqueeze(odd) * y.unsqueeze(even)).reshape({x.shape() * y.shape()})};
 }
 
-Values inverse(Lowering& l) { return {term(l, "Input").apply("inverse")}; }
+Values inverse(Lowering& l) { return {term(l, "Input").apply(tensor::kInverseOp)}; }
 
 Values diagonal(Lowering& l) {
   return {diagonal_of(term(l, "Input"), l.integer("offset"), l.integer("axis1"), l.integer("axis2"))};
@@ -78,7 +79,7 @@ Values trace(Lowering& l) {
   int64_t rows = x.type().axis(l.integer("axis1")), columns = x.type().axis(l.integer("axis2"));
   // Paddle 2.6 takes the earlier axis as the rows.
   if (!l.flag("keeps_order") && rows > columns) std::swap(rows, columns);
-  return {diagonal_of(x, l.integer("offset"), rows, columns).reduce("sum", {-1}).squeeze({-1})};
+  return {diagonal_of(x, l.integer("offset"), rows, columns).reduce(Reduction::Sum, {-1}).squeeze({-1})};
 }
 
 /// For each element of a matrix, which diagonal it is on: 0 for the main one, and more above it.
@@ -90,7 +91,7 @@ Term spread_on_diagonal(Term x, int64_t offset, double padding) {
   const Term steps = x.places(-1), batch = x.shape(0, x.rank() - 1);
   const Term places = (steps + max(0 - shift, 0)) * side + steps + max(shift, 0);
   const Term padded = x.filled({batch, side * side}, padding);
-  return padded.apply("scatter", {places, x}, {{"axis", -1}}).reshape({batch, side, side});
+  return padded.apply(tensor::kScatterOp, {places, x}, {{kAxisAttr, -1}}).reshape({batch, side, side});
 }
 
 Values diag(Lowering& l) {

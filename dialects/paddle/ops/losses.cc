@@ -2,6 +2,7 @@
 
 #include "dialects/paddle/terms.h"
 #include "dialects/tensor/gradient.h"
+#include "dialects/tensor/ops.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -14,7 +15,7 @@ Values bce(Lowering& l) {
 }
 
 Values sigmoid_cross_entropy(Lowering& l) {
-  const Term x = term(l, "X"), label = term(l, "Label"), tail = exp(-abs(x)).apply("log1p");
+  const Term x = term(l, "X"), label = term(l, "Label"), tail = exp(-abs(x)).apply(tensor::kLog1pOp);
   Term loss = max(x, 0) - x * label + tail;
   if (l.optional_input("pos_weight")) {
     // Paddle 3 weighs all of log(1 + exp(-x)), and Paddle 2.6 only what that is for |x|.
@@ -23,7 +24,7 @@ Values sigmoid_cross_entropy(Lowering& l) {
   }
   const Term counts = label != l.integer("ignore_index");
   loss = select(counts, loss, 0.0);
-  return {l.flag("normalize") ? loss / max(counts.cast(x.dtype()).total("sum"), 1e-5) : loss};
+  return {l.flag("normalize") ? loss / max(counts.cast(x.dtype()).total(Reduction::Sum), 1e-5) : loss};
 }
 
 /// The elements of `x` that `labels` name on `axis`, and which of those are not ignored.
@@ -38,7 +39,7 @@ Term cross_entropy_of(Lowering& l, Term p, int64_t axis) {
   // Paddle keeps an infinite logarithm finite.
   const auto surprise = [](Term x) { return min(-log(x), 1e20); };
   const Term label = term(l, "Label");
-  if (l.flag("soft_label")) return (label * surprise(p)).reduce("sum", {axis});
+  if (l.flag("soft_label")) return (label * surprise(p)).reduce(Reduction::Sum, {axis});
   const auto [chosen, counts] = labelled_elements(l, p, label, axis);
   return select(counts, surprise(chosen), 0.0);
 }
@@ -52,7 +53,8 @@ Values softmax_with_cross_entropy(Lowering& l) {
   const int64_t axis = l.integer("axis");
   Term p = term(l, "Logits");
   // Paddle raises each logit to within 64 of the largest, which bounds the loss.
-  if (l.flag("use_softmax")) p = max(p - p.reduce("max", {axis}), -64).apply("softmax", {}, {{"axis", axis}});
+  if (l.flag("use_softmax"))
+    p = max(p - p.reduce(Reduction::Max, {axis}), -64).apply(tensor::kSoftmaxOp, {}, {{kAxisAttr, axis}});
   return {p, cross_entropy_of(l, p, axis)};
 }
 
@@ -70,8 +72,8 @@ Values softmax_with_cross_entropy_gradient(const tensor::Backward& g) {
   }
   const Term of_label = l.flag("soft_label") ? -dy * log(p) : label;
   if (!l.flag("use_softmax")) return {g.dy(0) - select(wanted == 0, 0, weight * wanted / p), of_label};
-  Term of_logits = weight * ((l.flag("soft_label") ? p * wanted.reduce("sum", {axis}) : p) - wanted);
-  if (!tensor::is_zeros(g.dy(0))) of_logits = of_logits + p * (g.dy(0) - (g.dy(0) * p).reduce("sum", {axis}));
+  Term of_logits = weight * ((l.flag("soft_label") ? p * wanted.reduce(Reduction::Sum, {axis}) : p) - wanted);
+  if (!tensor::is_zeros(g.dy(0))) of_logits = of_logits + p * (g.dy(0) - (g.dy(0) * p).reduce(Reduction::Sum, {axis}));
   return {of_logits, of_label};
 }
 
@@ -79,9 +81,9 @@ Values softmax_with_cross_entropy_gradient(const tensor::Backward& g) {
 Term reduced(Lowering& l, Term losses, Term count) {
   const std::string& how = l.text("reduction");
   if (how == "none") return losses;
-  if (how == "sum") return losses.total("sum");
+  if (how == "sum") return losses.total(Reduction::Sum);
   if (how != "mean") l.refuse("reduction");
-  return losses.total("sum") / count;
+  return losses.total(Reduction::Sum) / count;
 }
 
 Values nll(Lowering& l) {
@@ -89,7 +91,7 @@ Values nll(Lowering& l) {
   const auto [chosen, counts] = labelled_elements(l, x, label, 1);
   Term weights = counts.cast(x.dtype());
   if (l.optional_input("Weight")) weights = weights * term(l, "Weight").gather(select(counts, label, 0.0));
-  const Term losses = select(counts, -chosen * weights, 0.0).squeeze({1}), total = weights.total("sum");
+  const Term losses = select(counts, -chosen * weights, 0.0).squeeze({1}), total = weights.total(Reduction::Sum);
   return {reduced(l, losses, select(total == 0, 1.0, total)), l.text("reduction") == "none" ? x.like(0) : total};
 }
 
@@ -97,7 +99,7 @@ Values kl_divergence(Lowering& l) {
   const Term x = term(l, "X"), target = term(l, "Target");
   const Term losses =
       l.flag("log_target") ? exp(target) * (target - x) : select(target <= 0, 0.0, target * (log(target) - x));
-  if (l.text("reduction") == "batchmean") return {losses.total("sum") / max(x.size(0), 1).cast(x.dtype())};
+  if (l.text("reduction") == "batchmean") return {losses.total(Reduction::Sum) / max(x.size(0), 1).cast(x.dtype())};
   return {reduced(l, losses, x.count().cast(x.dtype()))};
 }
 
@@ -121,7 +123,7 @@ Values label_smooth(Lowering& l) {
 Values accuracy(Lowering& l) {
   const Term guesses = term(l, "Indices"), total = guesses.size(0).cast(DType::I32);
   const Term hits = guesses == term(l, "Label").cast(guesses.dtype()).flatten().unsqueeze({1});
-  const Term correct = hits.reduce("max", {1}).cast(DType::I32).total("sum");
+  const Term correct = hits.reduce(Reduction::Max, {1}).cast(DType::I32).total(Reduction::Sum);
   return {correct.cast(DType::F32) / max(total, 1).cast(DType::F32), correct, total};
 }
 

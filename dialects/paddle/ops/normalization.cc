@@ -1,6 +1,7 @@
 // Normalisations over the channels of an image.
 
 #include "dialects/paddle/terms.h"
+#include "dialects/tensor/ops.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -16,8 +17,9 @@ Term scaled(Lowering& l, Term x, int64_t axis) {
 /// For channels first.
 Term normalized(Lowering& l, const Term& x, const Term& groups) {
   const Term rows = x.as_real().reshape({x.size(0), groups, x.flatten(1).size(1) / groups});
-  const Term result = Term::build("layer_norm", {rows, rows.filled({rows.size(2)}, 1), rows.filled({rows.size(2)}, 0)},
-                                  {{"epsilon", l.real("epsilon")}});
+  const Term result =
+      Term::build(tensor::kLayerNormOp, {rows, rows.filled({rows.size(2)}, 1), rows.filled({rows.size(2)}, 0)},
+                  {{kEpsilonAttr, l.real("epsilon")}});
   return x.like(scaled(l, result.reshape({x.shape()}), 1));
 }
 
@@ -39,12 +41,12 @@ Values lrn(Lowering& l) {
   const int64_t axis = is_channels_last(l, "data_format") ? -1 : 1, size = positive(l, "n");
   const Term x = term(l, "X", 4), squares = (x * x).move_axis(axis, 1);
   // A pooling of a one-channel image, whose height is the channels.
-  const Term means = Term::build("pool", {squares.flatten(2).unsqueeze({1})},
-                                 {{"kind", "mean"},
-                                  {"kernel", Ints{size, 1}},
-                                  {"strides", Ints{1, 1}},
-                                  {"pads", Ints{(size - 1) / 2, size / 2, 0, 0}},
-                                  {"count_pads", true}});
+  const Term means = Term::build(tensor::kPoolOp, {squares.flatten(2).unsqueeze({1})},
+                                 {{kKindAttr, Reduction::Mean},
+                                  {kKernelAttr, Ints{size, 1}},
+                                  {kStridesAttr, Ints{1, 1}},
+                                  {kPadsAttr, Ints{(size - 1) / 2, size / 2, 0, 0}},
+                                  {kCountPadsAttr, true}});
   const Term base = l.real("k") + l.real("alpha") * size * means.reshape({squares.shape()}).move_axis(1, axis);
   return {x * pow(base, -l.real("beta")), base};
 }

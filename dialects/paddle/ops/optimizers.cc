@@ -1,5 +1,6 @@
 // The updates of parameters. A sparse gradient is dense here, which gives the same in all but Adam.
 
+#include "dialects/attributes.h"
 #include "dialects/paddle/terms.h"
 
 namespace pirogue::paddle {
@@ -92,7 +93,7 @@ Values adam(Lowering& l) {
   Term next = start - step * (m.first / (sqrt(m.second) + s.setting("epsilon", "EpsilonTensor") * root));
   if (l.flag("lazy_mode") && is_sparse) {
     Term counts = start.filled({start.size(0)}, 0);
-    for (Value* rows : l.inputs(kSparseRows)) counts = counts.scatter("sum", start.with(rows).flatten(), 1);
+    for (Value* rows : l.inputs(kSparseRows)) counts = counts.scatter(Reduction::Sum, start.with(rows).flatten(), 1);
     const Term is_read = (counts > 0).unsqueeze({1});
     next = select(is_read, next, start);
     m.first = select(is_read, m.first, s["Moment1"]);
@@ -101,7 +102,7 @@ Values adam(Lowering& l) {
   return m.finish(l, s, next);
 }
 
-Term norm_of(const Term& x) { return sqrt((x * x).total("sum")); }
+Term norm_of(const Term& x) { return sqrt((x * x).total(Reduction::Sum)); }
 
 Values lamb(Lowering& l) {
   const Step s(l);

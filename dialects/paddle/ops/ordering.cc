@@ -1,6 +1,7 @@
 // Ops that count, rank and search.
 
 #include "dialects/paddle/terms.h"
+#include "dialects/tensor/ops.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -9,13 +10,13 @@ Values range(Lowering& l) {
   const DType dtype = l.integer("dtype") < 0 ? l.input("Start")->dtype() : dtype_of_code(l.integer("dtype"));
   const auto scalar = [&](std::string_view slot) { return tensor::cast(l, l.reshape(l.input(slot), {}), dtype); };
   Value *start = scalar("Start"), *step = scalar("Step");
-  step = tensor::checked(l, step, l("tensor.not_equal", {step, l.number(step, 0)}), "the step of a range is zero");
+  step = tensor::checked(l, step, l(tensor::kNotEqualOp, {step, l.number(step, 0)}), "the step of a range is zero");
   // Rounding the backward distance down rounds the count up.
   Value* backwards =
-      tensor::cast(l, l("tensor.floor_div", {l("tensor.sub", {start, scalar("End")}), step}), DType::I64);
+      tensor::cast(l, l(tensor::kFloorDivOp, {l(tensor::kSubOp, {start, scalar("End")}), step}), DType::I64);
   Value* zero = l.number(backwards, 0);
-  Value* places = l("tensor.iota", {l("tensor.max", {l("tensor.sub", {zero, backwards}), zero})});
-  return {l("tensor.add", {l("tensor.mul", {tensor::cast(l, places, dtype), step}), start})};
+  Value* places = l(tensor::kIotaOp, {l(tensor::kMaxOp, {l(tensor::kSubOp, {zero, backwards}), zero})});
+  return {l(tensor::kAddOp, {l(tensor::kMulOp, {tensor::cast(l, places, dtype), step}), start})};
 }
 
 /// Paddle lets a scalar stand for a list of one.
@@ -29,7 +30,8 @@ Values on_list(Lowering& l, Value* x, const std::function<Values(Value*)>& lower
 Values top_k(Lowering& l) {
   return on_list(l, l.input("X"), [&](Value* x) {
     return l
-        .create("tensor.top_k", {x, l.sizes("k", {"K"})}, {{"axis", l.integer("axis")}, {"largest", l.flag("largest")}})
+        .create(tensor::kTopKOp, {x, l.sizes("k", {"K"})},
+                {{kAxisAttr, l.integer("axis")}, {kLargestAttr, l.flag("largest")}})
         .results();
   });
 }
@@ -38,8 +40,8 @@ Values argsort(Lowering& l) {
   const int64_t axis = l.integer("axis");
   return on_list(l, l.input("X"), [&](Value* x) {
     return l
-        .create("tensor.top_k", {x, tensor::sizes_of(l, x, {axis})},
-                {{"axis", axis}, {"largest", l.flag("descending")}})
+        .create(tensor::kTopKOp, {x, tensor::sizes_of(l, x, {axis})},
+                {{kAxisAttr, axis}, {kLargestAttr, l.flag("descending")}})
         .results();
   });
 }
@@ -48,7 +50,7 @@ Values kthvalue(Lowering& l) {
   const int64_t axis = l.integer("axis");
   if (l.integer("k") < 1) l.refuse("k");
   return on_list(l, l.input("X"), [&](Value* x) {
-    Values results = l.create("tensor.top_k", {x, l.sizes("k")}, {{"axis", axis}, {"largest", false}}).results();
+    Values results = l.create(tensor::kTopKOp, {x, l.sizes("k")}, {{kAxisAttr, axis}, {kLargestAttr, false}}).results();
     for (Value*& result : results) {
       result = Term(l, result).at(-1, axis).unsqueeze(l.flag("keepdim") ? Ints{axis} : Ints{});
     }
@@ -58,13 +60,14 @@ Values kthvalue(Lowering& l) {
 
 Values where_index(Lowering& l) { return {tensor::nonzero(l, tensor::cast(l, l.input("Condition"), DType::Bool))}; }
 
-Value* scan(const Lowering& l, Term x, std::string_view kind, int64_t axis) {
-  return x.apply("scan", {},
-                 {{"kind", kind}, {"axis", axis}, {"exclusive", l.flag("exclusive")}, {"reverse", l.flag("reverse")}});
+Value* scan(const Lowering& l, Term x, Reduction kind, int64_t axis) {
+  return x.apply(
+      tensor::kScanOp, {},
+      {{kKindAttr, kind}, {kAxisAttr, axis}, {kExclusiveAttr, l.flag("exclusive")}, {kReverseAttr, l.flag("reverse")}});
 }
 
 Values cumprod(Lowering& l) {
-  return on_list(l, l.input("X"), [&](Value* x) { return Values{scan(l, {l, x}, "prod", l.integer("dim"))}; });
+  return on_list(l, l.input("X"), [&](Value* x) { return Values{scan(l, {l, x}, Reduction::Prod, l.integer("dim"))}; });
 }
 
 Values cumsum(Lowering& l) {
@@ -72,7 +75,7 @@ Values cumsum(Lowering& l) {
   // No Paddle does this, but stored .pir files ask for it.
   if (l.flag("widens_integers") && !is_float(terms.dtype())) terms = terms.cast(DType::I64);
   return on_list(l, l.flag("flatten") ? terms.flatten() : terms, [&](Value* x) {
-    const auto along = [&](Builder& b, int64_t axis) { return Values{scan(l, {b, x}, "sum", axis)}; };
+    const auto along = [&](Builder& b, int64_t axis) { return Values{scan(l, {b, x}, Reduction::Sum, axis)}; };
     return l.for_axis(l.sizes("axis"), [&] { return x->type().rank(); }, along);
   });
 }

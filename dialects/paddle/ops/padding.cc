@@ -2,6 +2,7 @@
 
 #include "dialects/paddle/terms.h"
 #include "dialects/tensor/margins.h"
+#include "dialects/tensor/ops.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -61,7 +62,7 @@ Values crop(Lowering& l) {
   // The size -1 takes all that is left. Unlike a select, arithmetic keeps the sizes known.
   shape = shape - min(shape, 0) * (x.shape() - offsets + 1);
   const Term ends = offsets + shape, fits = (offsets >= 0) & (offsets <= ends) & (ends <= x.shape());
-  const Term part = x.apply("slice", {offsets, ends}, tensor::every_step(tensor::iota(0, x.rank())));
+  const Term part = x.apply(tensor::kSliceOp, {offsets, ends}, tensor::every_step(tensor::iota(0, x.rank())));
   return {part.checked(fits, "the part to crop lies outside the input")};
 }
 

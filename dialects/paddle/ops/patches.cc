@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "dialects/paddle/ops/segments.h"
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/patches.h"
 
 namespace pirogue::paddle {
@@ -76,18 +77,19 @@ std::pair<Term, Term> maxima(Lowering& l, const Term& x) {
     const Ints bins = l.flag("global_pooling") ? Ints(axes.size(), 1) : per_axis(l, "ksize", axes.size(), 1);
     Terms places;
     for (size_t i = 0; i < bins.size(); ++i) places.push_back(bin_places(sizes[i], bins[i]));
-    return {Term::build("adaptive_pool", {x}, {{"kind", "max"}, {"axes", axes}, {"bins", bins}}),
-            pixel_table(sizes, places)};
+    return {
+        Term::build(tensor::kAdaptivePoolOp, {x}, {{kKindAttr, Reduction::Max}, {kAxesAttr, axes}, {kBinsAttr, bins}}),
+        pixel_table(sizes, places)};
   }
   if (per_axis(l, "dilations", axes.size(), 1) != Ints(axes.size(), 1)) l.refuse("dilations");
   Ints pads;
   for (const int64_t pad : per_axis(l, "paddings", axes.size(), 0)) pads.insert(pads.end(), {pad, pad});
-  const Attributes attributes = {{"kind", "max"},
+  const Attributes attributes = {{kKindAttr, Reduction::Max},
                                  {"kernel", l.ints("ksize")},
                                  {"strides", l.ints("strides")},
                                  {"pads", pads},
                                  {"round_up", l.flag("ceil_mode")}};
-  return {Term::build("pool", {x}, attributes), window_table(l, sizes, "ksize", l.flag("ceil_mode"))};
+  return {Term::build(tensor::kPoolOp, {x}, attributes), window_table(l, sizes, "ksize", l.flag("ceil_mode"))};
 }
 
 int64_t image_rank(const Lowering& l) { return l.row().target == "3d" ? 5 : 4; }
@@ -96,7 +98,7 @@ Values max_pool_with_index(Lowering& l) {
   const Term x = term(l, "X", image_rank(l)), none = pixel_count(x.sizes(2));
   const auto [highest, table] = maxima(l, x);
   const Term is_highest = patches(x, table, -std::numeric_limits<double>::infinity()) == highest.unsqueeze({2});
-  const Term first = select(is_highest, table, none).reduce("min", {2}).squeeze({2});
+  const Term first = select(is_highest, table, none).reduce(Reduction::Min, {2}).squeeze({2});
   return {highest, select(first == none, -1, first).cast(DType::I32)};
 }
 
@@ -116,7 +118,7 @@ Values unpool(Lowering& l) {
   const Term places = indices.checked((indices >= 0) & (indices < pixels), "an index is outside the output") +
                       (planes.places(0) * pixels).unsqueeze({1});
   sizes.insert(sizes.begin(), {x.size(0), x.size(1)});
-  return {x.filled({planes.size(0) * pixels}, 0).scatter("set", places, planes).reshape(sizes)};
+  return {x.filled({planes.size(0) * pixels}, 0).scatter(Reduction::Set, places, planes).reshape(sizes)};
 }
 
 Values deformable_conv(Lowering& l) {

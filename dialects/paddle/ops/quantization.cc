@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dialects/paddle/terms.h"
+#include "dialects/tensor/ops.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -25,10 +26,11 @@ double largest_level(const Lowering& l) {
 Term quantized(Lowering& l, Term x, Term scale) {
   const double top = largest_level(l);
   const Term factor = top * (1 / select(scale <= 1e-30, scale + 1e-6, scale));
-  if (l.integer("round_type") == 1) return (factor * x.apply("clamp", {-scale, scale})).apply("round");
+  if (l.integer("round_type") == 1)
+    return (factor * x.apply(tensor::kClampOp, {-scale, scale})).apply(tensor::kRoundOp);
   if (l.integer("round_type") != 0) l.refuse("round_type");
   const double bottom = states_levels(l) ? static_cast<double>(l.integer("qmin")) : -top - 1;
-  return (factor * x).apply("round", {}, {{"half_to_even", true}}).apply("clamp", {bottom, top});
+  return (factor * x).apply(tensor::kRoundOp, {}, {{kHalfToEvenAttr, true}}).apply(tensor::kClampOp, {bottom, top});
 }
 
 /// Quantises, and for the rows that say so goes back to real values.
@@ -50,7 +52,7 @@ Term scales_for(Term x, Value* scales, int64_t axis) {
 Term largest_in_channels(Term x, int64_t axis) {
   Ints others = tensor::iota(0, x.rank());
   std::erase(others, x.type().axis(axis));
-  return others.empty() ? abs(x) : abs(x).reduce("max", others);
+  return others.empty() ? abs(x) : abs(x).reduce(Reduction::Max, others);
 }
 
 /// While training, these ops update their scales in place.
@@ -59,7 +61,7 @@ void require_inference(const Lowering& l) {
 }
 
 Values by_abs_max(Lowering& l) {
-  const Term x = term(l, "X"), scale = abs(x).total("max");
+  const Term x = term(l, "X"), scale = abs(x).total(Reduction::Max);
   return {faked(l, x, scale), scale.flatten()};
 }
 

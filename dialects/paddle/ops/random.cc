@@ -7,14 +7,15 @@
 #include <numbers>
 
 #include "dialects/tensor/gradient.h"
+#include "dialects/tensor/ops.h"
 
 namespace pirogue::paddle {
 namespace {
 
 constexpr int kF32 = 5, kI64 = 3;
 
-Term drawn(const Term& shape, const Term& seed, std::string_view kind, DType dtype) {
-  return shape.apply("random", {seed}, {{"kind", kind}, {"dtype", dtype}});
+Term drawn(const Term& shape, const Term& seed, Distribution kind, DType dtype) {
+  return shape.apply(tensor::kRandomOp, {seed}, {{kDistributionAttr, kind}, {kDtypeAttr, dtype}});
 }
 
 /// Counters are set apart from the small seeds that people choose.
@@ -34,7 +35,7 @@ Term shape_of(Lowering& l) {
   return select(is_batch, term(l, "Input").size(l.integer("input_dim_idx")), shape);
 }
 
-Term draw(Lowering& l, std::string_view kind) {
+Term draw(Lowering& l, Distribution kind) {
   return drawn(shape_of(l), seed_of(l), kind, wide(dtype_of_code(l.integer("dtype"))));
 }
 
@@ -44,31 +45,33 @@ Values finished(Lowering& l, const Term& numbers) {
 
 Values uniform(Lowering& l) {
   if (l.integer("diag_num") != 0) l.refuse("diag_num");
-  const Term unit = draw(l, "uniform");
+  const Term unit = draw(l, Distribution::Uniform);
   return finished(l, unit * (unit.like(l.real("max")) - l.real("min")) + l.real("min"));
 }
 
-Values gaussian(Lowering& l) { return finished(l, draw(l, "normal") * l.real("std") + l.real("mean")); }
+Values gaussian(Lowering& l) { return finished(l, draw(l, Distribution::Normal) * l.real("std") + l.real("mean")); }
 
 // Within two deviations. Newton's method inverts erf, which is gentle there.
 Values truncated_gaussian(Lowering& l) {
   constexpr int kSteps = 8;
-  const Term wanted = (2 * draw(l, "uniform") - 1) * std::erf(std::numbers::sqrt2);
+  const Term wanted = (2 * draw(l, Distribution::Uniform) - 1) * std::erf(std::numbers::sqrt2);
   Term x = wanted;
-  for (int i = 0; i < kSteps; ++i) x = x - (x.apply("erf") - wanted) * exp(x * x) * (0.5 / std::numbers::inv_sqrtpi);
+  for (int i = 0; i < kSteps; ++i)
+    x = x - (x.apply(tensor::kErfOp) - wanted) * exp(x * x) * (0.5 / std::numbers::inv_sqrtpi);
   return finished(l, x * (std::numbers::sqrt2 * l.real("std")) + l.real("mean"));
 }
 
 Values randint(Lowering& l) {
   const auto low = static_cast<double>(l.integer("low")), high = static_cast<double>(l.integer("high"));
   if (low >= high) l.refuse("high");
-  return finished(l, floor(drawn(shape_of(l), seed_of(l), "uniform", DType::F64) * (high - low)) + low);
+  return finished(l, floor(drawn(shape_of(l), seed_of(l), Distribution::Uniform, DType::F64) * (high - low)) + low);
 }
 
 Values bernoulli(Lowering& l) {
   const Term chance = term(l, "X");
-  return {chance.like(drawn(chance.shape(), seed_of(l), "uniform", wide(chance.dtype())) < chance.widened()),
-          next_counter(l)};
+  return {
+      chance.like(drawn(chance.shape(), seed_of(l), Distribution::Uniform, wide(chance.dtype())) < chance.widened()),
+      next_counter(l)};
 }
 
 /// The places of `x`, as a sum over its axes where it has a rank, so that only a short list is stored for each.
@@ -85,11 +88,14 @@ Term places_in_u32(const Term& x) {
 /// Uniform in [0, 1), by hashing each place. It fuses with what reads it, on any device.
 Term hashed(const Term& x, const Term& seed) {
   constexpr double kWord = 0x1p32;
-  const Term keys = (drawn(x.integers({2}), seed, "uniform", DType::F64) * kWord).cast(DType::I64).cast(DType::U32);
-  const auto folded = [](const Term& bits) { return bits.apply("xor", {bits.apply("div", {1 << 16})}); };
+  const Term keys =
+      (drawn(x.integers({2}), seed, Distribution::Uniform, DType::F64) * kWord).cast(DType::I64).cast(DType::U32);
+  const auto folded = [](const Term& bits) {
+    return bits.apply(tensor::kXorOp, {bits.apply(tensor::kDivOp, {1 << 16})});
+  };
   const Term first = folded(places_in_u32(x) * 0x9E3779B1U + keys.at(0)) * 0x85EBCA6BU;
   const Term bits = folded(folded(first + keys.at(1)) * 0xC2B2AE35U) * 0x9E3779B1U;
-  return bits.apply("div", {1 << 8}).cast(DType::I32).cast(DType::F32) * 0x1p-24;
+  return bits.apply(tensor::kDivOp, {1 << 8}).cast(DType::I32).cast(DType::F32) * 0x1p-24;
 }
 
 }  // namespace
@@ -106,8 +112,8 @@ Row drawing(Row row, std::string_view type) {
 Term kept_at_random(Lowering& l, const Term& x, const Term& rate, int64_t stream) {
   const auto given = optional_term(l, "Seed");
   const bool is_fixed = l.has_attr("fix_seed") && l.flag("fix_seed") && l.integer("seed") != 0;
-  const Term numbers = given      ? drawn(x.shape(), given->reshape({}).cast(DType::I64), "uniform", DType::F32)
-                       : is_fixed ? drawn(x.shape(), seed_of(l), "uniform", DType::F32)
+  const Term numbers = given ? drawn(x.shape(), given->reshape({}).cast(DType::I64), Distribution::Uniform, DType::F32)
+                       : is_fixed ? drawn(x.shape(), seed_of(l), Distribution::Uniform, DType::F32)
                                   : hashed(x, counted_seed(l, stream));
   return numbers >= numbers.like(rate);
 }

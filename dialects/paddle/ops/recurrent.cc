@@ -5,6 +5,7 @@
 #include "dialects/paddle/ops/decoding.h"
 #include "dialects/paddle/ops/random.h"
 #include "dialects/paddle/ops/segments.h"
+#include "dialects/tensor/ops.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -43,7 +44,7 @@ Values rnn(Lowering& l) {
       if (const auto lengths = optional_term(l, "SequenceLength")) operands.push_back(x.list({*lengths}));
       const Attributes attributes = {{"cell", cell_of(l)}, {"reverse", i % directions == 1}};
       const Terms results =
-          tensor::terms_of(l, l.create("tensor.recurrent", values_of(operands), attributes).results());
+          tensor::terms_of(l, l.create(tensor::kRecurrentOp, values_of(operands), attributes).results());
       outputs.push_back(results[0]);
       for (size_t k = 0; k < last.size(); ++k) last[k].push_back(results[1 + k].unsqueeze({0}));
     }

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "dialects/paddle/terms.h"
+#include "dialects/tensor/ops.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -15,7 +16,7 @@ Value* in_result_dtype(Lowering& l, Value* x) {
 }
 
 /// Reduces the axes that a list names at run time, one after another.
-Value* reduce_each(Lowering& l, Term x, Term axes, std::string_view kind, bool keeps) {
+Value* reduce_each(Lowering& l, Term x, Term axes, Reduction kind, bool keeps) {
   const int64_t count = Lowering::count_of(axes), rank = x.rank();
   for (int64_t i = 0; i < count; ++i) {
     x = x.with(l.for_axis(
@@ -23,11 +24,11 @@ Value* reduce_each(Lowering& l, Term x, Term axes, std::string_view kind, bool k
         [&](Builder& b, int64_t axis) { return Values{tensor::reduce(b, kind, x, {axis})}; })[0]);
   }
   if (keeps) return x;
-  const Term is_kept = x.integers(Ints(rank, 1)).apply("scatter", {axes, axes.like(0)}).cast(DType::Bool);
-  return x.reshape({x.shape().gather(is_kept.apply("nonzero", {x.list({rank - count})}))});
+  const Term is_kept = x.integers(Ints(rank, 1)).apply(tensor::kScatterOp, {axes, axes.like(0)}).cast(DType::Bool);
+  return x.reshape({x.shape().gather(is_kept.apply(tensor::kNonzeroOp, {x.list({rank - count})}))});
 }
 
-Value* reduce_as_asked(Lowering& l, Value* x, std::string_view kind) {
+Value* reduce_as_asked(Lowering& l, Value* x, Reduction kind) {
   Value* axes = l.sizes("dim", {"AxisTensor", "AxisTensorList"});
   const auto along = [&](Builder& b, const Ints& places) {
     Value* reduced = tensor::reduce(b, kind, x, places);
@@ -46,32 +47,32 @@ Value* reduce_as_asked(Lowering& l, Value* x, std::string_view kind) {
 Values reduce(Lowering& l) {
   Value* x = in_result_dtype(l, l.input("X"));
   const bool means_any = l.row().target == "mean" && x->dtype() == DType::Bool;
-  return {reduce_as_asked(l, x, means_any ? "max" : l.row().target)};
+  return {reduce_as_asked(l, x, means_any ? Reduction::Max : enum_named<Reduction>(l.row().target))};
 }
 
 Values frobenius_norm(Lowering& l) {
   const Term x = term(l, "X").widened();
-  return {sqrt(x.with(reduce_as_asked(l, x * x, "sum"))).cast(l.input("X")->dtype())};
+  return {sqrt(x.with(reduce_as_asked(l, x * x, Reduction::Sum))).cast(l.input("X")->dtype())};
 }
 
 Values logsumexp(Lowering& l) {
   const Term x = term(l, "X").widened();
   const Ints axes = l.flag("reduce_all") || is_scalar(x) ? Ints{} : l.ints("axis");
-  const Term peak = x.reduce("max", axes);
-  const Term result = (peak + log(exp(x - peak).reduce("sum", axes))).cast(l.input("X")->dtype());
+  const Term peak = x.reduce(Reduction::Max, axes);
+  const Term result = (peak + log(exp(x - peak).reduce(Reduction::Sum, axes))).cast(l.input("X")->dtype());
   return {l.flag("keepdim") ? result : axes.empty() ? result.reshape({}) : result.squeeze(axes)};
 }
 
-Values mean(Lowering& l) { return {l.reshape(tensor::reduce(l, "mean", l.input("X"), {}), {})}; }
+Values mean(Lowering& l) { return {l.reshape(tensor::reduce(l, Reduction::Mean, l.input("X"), {}), {})}; }
 
 Values arg_reduce(Lowering& l) {
   Value* x = l.input("X");
   const DType dtype = l.integer("dtype") < 0 ? DType::I64 : dtype_of_code(l.integer("dtype"));
   const auto along = [&](Builder& b, Value* values, int64_t axis) {
-    return tensor::cast(b, b("tensor.arg_reduce", {values}, {{"kind", l.row().target}, {"axis", axis}}), dtype);
+    return tensor::cast(b, b(tensor::kArgReduceOp, {values}, {{kKindAttr, l.row().target}, {kAxisAttr, axis}}), dtype);
   };
   if (l.flag("flatten") || is_scalar(x)) {
-    return {l.reshape(along(l, l("tensor.flatten", {x}), 0), Ints(l.flag("keepdims") ? x->type().rank() : 0, 1))};
+    return {l.reshape(along(l, l(tensor::kFlattenOp, {x}), 0), Ints(l.flag("keepdims") ? x->type().rank() : 0, 1))};
   }
   return l.for_axis(
       l.sizes("axis"), [&] { return x->type().rank(); },
@@ -87,14 +88,15 @@ Values along_attribute_axis(Lowering& l, const std::function<Value*(Value*, int6
 }
 
 Values softmax(Lowering& l) {
-  return along_attribute_axis(l, [&](Value* x, int64_t axis) { return l("tensor.softmax", {x}, {{"axis", axis}}); });
+  return along_attribute_axis(l,
+                              [&](Value* x, int64_t axis) { return l(tensor::kSoftmaxOp, {x}, {{kAxisAttr, axis}}); });
 }
 
 Values log_softmax(Lowering& l) {
   return along_attribute_axis(l, [&](Value* x, int64_t axis) {
     constexpr double kLowestShifted = -64;  // Paddle's own floor
-    const Term wide = Term(l, x).widened(), shifted = max(wide - wide.reduce("max", {axis}), kLowestShifted);
-    return (shifted - log(exp(shifted).reduce("sum", {axis}))).cast(x->dtype());
+    const Term wide = Term(l, x).widened(), shifted = max(wide - wide.reduce(Reduction::Max, {axis}), kLowestShifted);
+    return (shifted - log(exp(shifted).reduce(Reduction::Sum, {axis}))).cast(x->dtype());
   });
 }
 
@@ -105,23 +107,25 @@ Rows reduction_rows() {
   const std::vector<std::string_view> inputs = {"X", "dim", "AxisTensor", "AxisTensorList"};
   const std::vector<AttrDef> attrs = {
       {"dim", Ints{0}}, {"keep_dim", false}, {"reduce_all", false}, {"out_dtype", -1}, as_vector};
-  const auto reduction = [&](std::string_view type, std::string_view kind, Spelling spelling) {
-    return Row{type, inputs, {"Out"}, attrs, reduce, spelling, kind};
+  const auto reduction = [&](std::string_view type, Reduction kind, Spelling spelling) {
+    return Row{type, inputs, {"Out"}, attrs, reduce, spelling, name_of(kind)};
   };
   const std::vector<AttrDef> arg_attrs = {
       {"axis", 0}, {"keepdims", false}, {"flatten", false}, {"dtype", -1}, as_vector};
   return {
-      reduction("reduce_sum", "sum", {"sum(X, @dim) {keepdim=keep_dim, dtype=out_dtype, -reduce_all}"}),
-      reduction("reduce_mean", "mean", {"mean(X, @dim) {keepdim=keep_dim, -out_dtype, -reduce_all}"}),
-      reduction("reduce_prod", "prod", {"prod(X, @dim) {keepdim=keep_dim, -out_dtype}"}),
-      reduction("reduce_min", "min", {"min(X, @dim) {keepdim=keep_dim, -out_dtype, -reduce_all}"}),
-      reduction("reduce_max", "max", {"max(X, @dim) {keepdim=keep_dim, -out_dtype, -reduce_all}"}),
-      reduction("reduce_amin", "min",
+      reduction("reduce_sum", Reduction::Sum, {"sum(X, @dim) {keepdim=keep_dim, dtype=out_dtype, -reduce_all}"}),
+      reduction("reduce_mean", Reduction::Mean, {"mean(X, @dim) {keepdim=keep_dim, -out_dtype, -reduce_all}"}),
+      reduction("reduce_prod", Reduction::Prod, {"prod(X, @dim) {keepdim=keep_dim, -out_dtype}"}),
+      reduction("reduce_min", Reduction::Min, {"min(X, @dim) {keepdim=keep_dim, -out_dtype, -reduce_all}"}),
+      reduction("reduce_max", Reduction::Max, {"max(X, @dim) {keepdim=keep_dim, -out_dtype, -reduce_all}"}),
+      reduction("reduce_amin", Reduction::Min,
                 {"amin(X) {axis=dim:i64, keepdim=keep_dim, -out_dtype, -reduce_all}", "{dim:i64}"}),
-      reduction("reduce_amax", "max",
+      reduction("reduce_amax", Reduction::Max,
                 {"amax(X) {axis=dim:i64, keepdim=keep_dim, -out_dtype, -reduce_all}", "{dim:i64}"}),
-      reduction("reduce_all", "min", {"all(X) {axis=dim:i64, keepdim=keep_dim, -out_dtype, -reduce_all}", "{dim:i64}"}),
-      reduction("reduce_any", "max", {"any(X) {axis=dim:i64, keepdim=keep_dim, -out_dtype, -reduce_all}", "{dim:i64}"}),
+      reduction("reduce_all", Reduction::Min,
+                {"all(X) {axis=dim:i64, keepdim=keep_dim, -out_dtype, -reduce_all}", "{dim:i64}"}),
+      reduction("reduce_any", Reduction::Max,
+                {"any(X) {axis=dim:i64, keepdim=keep_dim, -out_dtype, -reduce_all}", "{dim:i64}"}),
       {"frobenius_norm", inputs, {"Out"}, attrs, frobenius_norm, {"(X, @dim) {-out_dtype}"}},
       {"logsumexp",
        {"X"},

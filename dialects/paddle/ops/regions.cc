@@ -4,6 +4,7 @@
 
 #include "dialects/paddle/ops/boxes.h"
 #include "dialects/paddle/ops/segments.h"
+#include "dialects/tensor/ops.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -14,7 +15,7 @@ Values pooled(Lowering& l, const Term& corner, const Term& size, Attributes attr
   const Term images = cut.owners().checked(cut.count() == x.size(0), "ROIs and X differ in their number of images");
   attributes.push_back({"bins", Ints{l.integer("pooled_height"), l.integer("pooled_width")}});
   const Term result =
-      Term::build("box_pool", {x.as_real().move_axis(1, -1), concat({corner, size}, 1), images}, attributes);
+      Term::build(tensor::kBoxPoolOp, {x.as_real().move_axis(1, -1), concat({corner, size}, 1), images}, attributes);
   return {x.like(result.move_axis(-1, 1))};
 }
 
@@ -25,12 +26,12 @@ Values roi_align(Lowering& l) {
   const Halves corners(scaled_regions(l) - (aligned ? 0.5 : 0));
   const Term size = corners.second - corners.first;
   return pooled(l, corners.first, aligned ? size : max(size, 1),
-                {{"kind", "mean"}, {"samples", l.integer("sampling_ratio")}});
+                {{kKindAttr, Reduction::Mean}, {"samples", l.integer("sampling_ratio")}});
 }
 
 Values roi_pool(Lowering& l) {
   const Halves corners(round(scaled_regions(l)));
-  return pooled(l, corners.first, max(corners.second - corners.first + 1, 1), {{"kind", "max"}});
+  return pooled(l, corners.first, max(corners.second - corners.first + 1, 1), {{kKindAttr, Reduction::Max}});
 }
 
 /// The level of each region, counted from `min_level`. Each holds regions with twice the side of the one before.
@@ -42,7 +43,10 @@ Term levels_of(Lowering& l, const Term& regions, int64_t count) {
   const double first = static_cast<double>(l.integer("min_level")) - static_cast<double>(l.integer("refer_level"));
   Floats bounds;
   for (int64_t level = 1; level < count; ++level) bounds.push_back(std::exp2(first + static_cast<double>(level)));
-  return (ratio.unsqueeze({1}) >= ratio.constant({count - 1}, bounds)).cast(DType::I64).reduce("sum", {1}).flatten();
+  return (ratio.unsqueeze({1}) >= ratio.constant({count - 1}, bounds))
+      .cast(DType::I64)
+      .reduce(Reduction::Sum, {1})
+      .flatten();
 }
 
 Values distribute_fpn_proposals(Lowering& l) {
@@ -80,7 +84,7 @@ Values collect_fpn_proposals(Lowering& l) {
   const Term scores = concat(tensor::terms_of(l, l.inputs("MultiLevelScores"))).flatten();
   const Term best = scores.order(min(scores.size(0), l.integer("post_nms_topN")), true);
   const Term images = concat(owners).take(best);
-  const Term lengths = images.filled({images_of(0).count()}, 0).scatter("sum", images, 1);
+  const Term lengths = images.filled({images_of(0).count()}, 0).scatter(Reduction::Sum, images, 1);
   return {concat(regions).take(best.take(images.order(best.size(0)))), Segments::of_lengths(lengths).offsets(),
           lengths.cast(DType::I32)};
 }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "dialects/paddle/terms.h"
+#include "dialects/tensor/ops.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -65,7 +66,8 @@ Values interp(Lowering& l) {
   // The first version uses its scale for the size alone.
   if (scales && l.row().target != "v1") operands.push_back(scales->cast(DType::F32));
   if (l.text("interp_method") == "nearest") {
-    return {Term::build("resize", operands, {{"axes", axes}, {"align_corners", l.flag("align_corners")}})};
+    return {
+        Term::build(tensor::kResizeOp, operands, {{kAxesAttr, axes}, {kAlignCornersAttr, l.flag("align_corners")}})};
   }
   const bool is_cubic = l.text("interp_method") == "bicubic";
   const char* align = l.flag("align_corners")                    ? "corners"
@@ -76,7 +78,7 @@ Values interp(Lowering& l) {
                                  {"kind", is_cubic ? "cubic" : "linear"},
                                  {"align", align},
                                  {"single_has_no_step", !l.flag("centre_single")}};
-  return {x.like(Term::build("interpolate", operands, attributes))};
+  return {x.like(Term::build(tensor::kInterpolateOp, operands, attributes))};
 }
 
 /// The pixel coordinate that a grid's coordinate from -1 to 1 stands for, on an axis of `size`.
@@ -112,7 +114,7 @@ Values grid_sampler(Lowering& l) {
     const Term size = x.like(x.size(2 + axis)), place = pixel_of(l, coordinates[count - 1 - axis], size);
     point.push_back(l.text("mode") == "nearest" ? nearest_pixel(l, place, size, count == 3) : place);
   }
-  return {input.like(Term::build("sample", {x.move_axis(1, -1), concat(point, -1)}).move_axis(-1, 1))};
+  return {input.like(Term::build(tensor::kSampleOp, {x.move_axis(1, -1), concat(point, -1)}).move_axis(-1, 1))};
 }
 
 Values affine_grid(Lowering& l) {

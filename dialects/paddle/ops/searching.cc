@@ -4,6 +4,7 @@
 
 #include "dialects/paddle/terms.h"
 #include "dialects/tensor/distinct.h"
+#include "dialects/tensor/ops.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -13,7 +14,8 @@ Values searchsorted(Lowering& l) {
   const DType common = sorted.dtype() == values.dtype()                       ? sorted.dtype()
                        : is_float(sorted.dtype()) || is_float(values.dtype()) ? DType::F64
                                                                               : DType::I64;
-  Term places = sorted.cast(common).apply("search_sorted", {values.cast(common)}, {{"right", l.flag("right")}});
+  Term places =
+      sorted.cast(common).apply(tensor::kSearchSortedOp, {values.cast(common)}, {{kRightAttr, l.flag("right")}});
   // Paddle puts even minus infinity last.
   if (is_float(values.dtype())) places = select(abs(values) < INFINITY, places, sorted.size(-1));
   return {places.cast(l.flag("out_int32") ? DType::I32 : DType::I64)};
@@ -21,12 +23,12 @@ Values searchsorted(Lowering& l) {
 
 Values bincount(Lowering& l) {
   const Term x = term(l, "X").cast(DType::I64).flatten();
-  const Term size = concat({x + 1, x.with(l.sizes("minlength"))}).total("max");
+  const Term size = concat({x + 1, x.with(l.sizes("minlength"))}).total(Reduction::Max);
   Term weights = x.like(1);
   if (Value* given = l.optional_input("Weights")) {
     weights = x.with(given).flatten().cast(given->dtype() == DType::F32 ? DType::F32 : DType::F64);
   }
-  return {weights.filled({size}, 0).scatter("sum", x, weights)};
+  return {weights.filled({size}, 0).scatter(Reduction::Sum, x, weights)};
 }
 
 tensor::Slices slices_of(Lowering& l) {

@@ -1,5 +1,6 @@
 #include "dialects/paddle/ops/segments.h"
 
+#include "dialects/tensor/ops.h"
 #include "support/text.h"
 
 namespace pirogue::paddle {
@@ -13,7 +14,9 @@ std::string name_of(const Value* offsets, std::string_view slot) {
                                  : fmt::format("the offsets {} of {}", quote(offsets->name()), slot);
 }
 
-Term running_sum(const Term& list) { return Term::build("scan", {list}, {{"kind", "sum"}, {"axis", 0}}); }
+Term running_sum(const Term& list) {
+  return Term::build(tensor::kScanOp, {list}, {{kKindAttr, Reduction::Sum}, {kAxisAttr, 0}});
+}
 
 /// A check on a tensor with no elements would not run.
 Term checked_list(const Term& list, const Term& holds, std::string_view message) {
@@ -62,11 +65,11 @@ Segments Segments::even(const Term& count, const Term& length) {
 }
 
 Term Segments::owners() const {
-  return running_sum(offsets_.filled({rows_ + 1}, 0).scatter("sum", ends(), 1)).slice(0, 0, rows_);
+  return running_sum(offsets_.filled({rows_ + 1}, 0).scatter(Reduction::Sum, ends(), 1)).slice(0, 0, rows_);
 }
 
 Segments Segments::keeping(const Term& places) const {
-  return of_lengths(offsets_.filled({count()}, 0).scatter("sum", owners().take(places), 1));
+  return of_lengths(offsets_.filled({count()}, 0).scatter(Reduction::Sum, owners().take(places), 1));
 }
 
 Term Segments::pad(const Term& x, const Term& steps, const Term& filler) const {

@@ -3,13 +3,14 @@
 #include <limits>
 
 #include "dialects/paddle/ops/segments.h"
+#include "dialects/tensor/ops.h"
 
 namespace pirogue::paddle {
 namespace {
 
 /// The sum or the max of the rows of each owner.
-Term combined(std::string_view kind, const Term& x, const Term& owners, const Term& count) {
-  const double start = kind == "sum" ? 0 : -std::numeric_limits<double>::infinity();
+Term combined(Reduction kind, const Term& x, const Term& owners, const Term& count) {
+  const double start = kind == Reduction::Sum ? 0 : -std::numeric_limits<double>::infinity();
   return x.filled({count, x.shape().from(0, 1)}, start).scatter(kind, owners, x);
 }
 
@@ -17,8 +18,9 @@ Term pooled(Lowering& l, const Term& x, const Segments& cut) {
   const std::string& kind = l.text("pooltype");
   if (kind == "FIRST") return with_extra_row(x, 0).take(cut.starts());
   if (kind == "LAST") return with_extra_row(x, 0).take(max(cut.ends() - 1, 0));
-  if (kind == "MAX") return combined("max", x, cut.owners(), cut.count());
-  const Term sum = combined("sum", x, cut.owners(), cut.count()), lengths = along_rows(x.like(cut.lengths()), x);
+  if (kind == "MAX") return combined(Reduction::Max, x, cut.owners(), cut.count());
+  const Term sum = combined(Reduction::Sum, x, cut.owners(), cut.count()),
+             lengths = along_rows(x.like(cut.lengths()), x);
   if (kind == "AVERAGE") return sum / lengths;
   if (kind == "SQRT") return sum / sqrt(lengths);
   if (kind != "SUM") l.refuse("pooltype");
@@ -35,8 +37,9 @@ Values sequence_softmax(Lowering& l) {
   const Term x = term(l, "X"), list = x.reshape({x.size(0)});
   const Segments cut = Segments::of(l, "X");
   const Term owners = cut.owners();
-  const Term powers = exp(list - combined("max", list, owners, cut.count()).take(owners));
-  return {(powers / combined("sum", powers, owners, cut.count()).take(owners)).reshape({x.shape()}), cut.offsets()};
+  const Term powers = exp(list - combined(Reduction::Max, list, owners, cut.count()).take(owners));
+  return {(powers / combined(Reduction::Sum, powers, owners, cut.count()).take(owners)).reshape({x.shape()}),
+          cut.offsets()};
 }
 
 Values sequence_reverse(Lowering& l) {
@@ -156,7 +159,7 @@ Values add_position_encoding(Lowering& l) {
   const Term positions = x.rank() == 3 ? x.places(1) : Segments::of(l, "X").positions();
   const Term exponents = select(half > 1, x.iota(half).cast(DType::F64) / max(half - 1, 1).cast(DType::F64), 1);
   const Term angles = positions.cast(DType::F64).unsqueeze({1}) / pow(10000, exponents);
-  const Term waves = concat({Term::build("sin", {angles}), Term::build("cos", {angles})}, 1);
+  const Term waves = concat({Term::build(tensor::kSinOp, {angles}), Term::build(tensor::kCosOp, {angles})}, 1);
   return {x * l.real("alpha") + x.like(waves * l.real("beta")), offsets_or_none(l, "X")};
 }
 

@@ -4,35 +4,37 @@
 #include <limits>
 
 #include "dialects/paddle/terms.h"
+#include "dialects/tensor/ops.h"
 
 namespace pirogue::paddle {
 namespace {
 
 Values reshape(Lowering& l) {
-  return {l("tensor.reshape", {l.input("X"), l.sizes("shape", {"ShapeTensor", "Shape"})},
-            {{"zero_copies", true}, {"unless_empty", l.flag("zero_is_literal_if_empty")}})};
+  return {l(tensor::kReshapeOp, {l.input("X"), l.sizes("shape", {"ShapeTensor", "Shape"})},
+            {{kZeroCopiesAttr, true}, {kUnlessEmptyAttr, l.flag("zero_is_literal_if_empty")}})};
 }
 
 Values flatten_range(Lowering& l) {
-  return {l("tensor.flatten", {l.input("X")}, {{"first", l.integer("start_axis")}, {"last", l.integer("stop_axis")}})};
+  return {l(tensor::kFlattenOp, {l.input("X")},
+            {{kFirstAttr, l.integer("start_axis")}, {kLastAttr, l.integer("stop_axis")}})};
 }
 
 Values flatten_to_matrix(Lowering& l) {
   // With a 1 at each end, neither side of the cut can be empty.
   Value* padded = tensor::unsqueeze(l, l.input("X"), {0, -1});
-  Value* rows_joined = l("tensor.flatten", {padded}, {{"last", l.integer("axis")}});
-  return {l("tensor.flatten", {rows_joined}, {{"first", 1}})};
+  Value* rows_joined = l(tensor::kFlattenOp, {padded}, {{kLastAttr, l.integer("axis")}});
+  return {l(tensor::kFlattenOp, {rows_joined}, {{kFirstAttr, 1}})};
 }
 
 Values squeeze(Lowering& l) {
   const Term x = term(l, "X"), axes(l, l.sizes("axes"));
   if (const auto known = tensor::known_elements(axes)) {
-    return {x.apply("squeeze", {}, {{"axes", *known}, {"only_ones", true}})};
+    return {x.apply(tensor::kSqueezeOp, {}, {{kAxesAttr, *known}, {kOnlyOnesAttr, true}})};
   }
   const Term shape = x.shape(), zero = axes.like(0);
-  const Term is_named = zero.broadcast({shape.shape()}).apply("scatter", {axes, axes.like(1)}) > 0;
+  const Term is_named = zero.broadcast({shape.shape()}).apply(tensor::kScatterOp, {axes, axes.like(1)}) > 0;
   const Term is_dropped = (is_named | (axes.count() == 0)) & (shape == 1);
-  return {x.reshape({shape.gather(is_dropped.apply("not").true_places())})};
+  return {x.reshape({shape.gather(is_dropped.apply(tensor::kNotOp).true_places())})};
 }
 
 // Paddle inserts the axes one after another, each counted in the shape so far.
@@ -58,8 +60,9 @@ const Ints& moved_axes(const Lowering& l) { return l.ints(l.ints("axis").empty()
 
 Value* flipped(Builder& b, Value* x, const Ints& axes) {
   const auto each = [&](int64_t value) { return Ints(axes.size(), value); };
-  return b("tensor.slice", {x, tensor::sizes(b, each(-1)), tensor::sizes(b, each(std::numeric_limits<int32_t>::min()))},
-           {{"axes", axes}, {"steps", each(-1)}});
+  return b(tensor::kSliceOp,
+           {x, tensor::sizes(b, each(-1)), tensor::sizes(b, each(std::numeric_limits<int32_t>::min()))},
+           {{kAxesAttr, axes}, {kStepsAttr, each(-1)}});
 }
 
 Values flip(Lowering& l) { return {flipped(l, l.input("X"), moved_axes(l))}; }
@@ -76,28 +79,29 @@ Values reverse(Lowering& l) {
 
 Values roll(Lowering& l) {
   const bool flattens = moved_axes(l).empty();
-  Value *x = flattens ? l("tensor.flatten", {l.input("X")}) : l.input("X"),
+  Value *x = flattens ? l(tensor::kFlattenOp, {l.input("X")}) : l.input("X"),
         *shifts = l.sizes("shifts", {"ShiftsTensor"});
   int64_t index = 0;
   for (const int64_t axis : flattens ? Ints{0} : moved_axes(l)) {
     Value* size = tensor::sizes_of(l, x, {axis});
-    Value* sources = l("tensor.mod", {l("tensor.sub", {l("tensor.iota", {size}), l.element(shifts, index++)}), size});
-    x = l("tensor.gather", {x, sources}, {{"axis", axis}});
+    Value* sources =
+        l(tensor::kModOp, {l(tensor::kSubOp, {l(tensor::kIotaOp, {size}), l.element(shifts, index++)}), size});
+    x = l(tensor::kGatherOp, {x, sources}, {{kAxisAttr, axis}});
   }
-  return {flattens ? l("tensor.reshape", {x, l("tensor.shape", {l.input("X")})}) : x};
+  return {flattens ? l(tensor::kReshapeOp, {x, l(tensor::kShapeOp, {l.input("X")})}) : x};
 }
 
 Values concat(Lowering& l) {
   const Values parts = l.inputs("X");
   return l.for_axis(
       l.sizes("axis", {"AxisTensor"}), [&] { return (parts.empty() ? l.input("X") : parts[0])->type().rank(); },
-      [&](Builder& b, int64_t axis) { return Values{b("tensor.concat", parts, {{"axis", axis}})}; });
+      [&](Builder& b, int64_t axis) { return Values{b(tensor::kConcatOp, parts, {{kAxisAttr, axis}})}; });
 }
 
 Values stack(Lowering& l) {
   Values parts = l.inputs("X");
   for (Value*& part : parts) part = tensor::unsqueeze(l, part, {l.integer("axis")});
-  return {l("tensor.concat", parts, {{"axis", l.integer("axis")}})};
+  return {l(tensor::kConcatOp, parts, {{kAxisAttr, l.integer("axis")}})};
 }
 
 Values split(Lowering& l) {
@@ -110,14 +114,14 @@ Values split(Lowering& l) {
   return l.for_axis(
       l.sizes("axis", {"AxisTensor"}), [&] { return operands[0]->type().rank(); },
       [&](Builder& b, int64_t axis) {
-        return b.create("tensor.split", operands, {{"axis", axis}, {"count", count}}).results();
+        return b.create(tensor::kSplitOp, operands, {{kAxisAttr, axis}, {kCountAttr, count}}).results();
       });
 }
 
 Values unstack(Lowering& l) {
   const int64_t axis = l.integer("axis");
   Values parts =
-      l.create("tensor.split", {l.input("X")}, {{"axis", axis}, {"count", l.integer(kResultCount)}}).results();
+      l.create(tensor::kSplitOp, {l.input("X")}, {{kAxisAttr, axis}, {kCountAttr, l.integer(kResultCount)}}).results();
   for (Value*& part : parts) part = tensor::squeeze(l, part, {axis});
   return parts;
 }
@@ -125,13 +129,13 @@ Values unstack(Lowering& l) {
 Values expand(Lowering& l) {
   // The size -1 keeps the operand's own, as the size 1 does in a broadcast.
   Value* shape = l.sizes("shape", {"Shape", "expand_shapes_tensor"});
-  return {
-      l("tensor.broadcast", {l.input("X"), l("tensor.max", {shape, l("tensor.sub", {l.number(shape, 0), shape})})})};
+  return {l(tensor::kBroadcastOp,
+            {l.input("X"), l(tensor::kMaxOp, {shape, l(tensor::kSubOp, {l.number(shape, 0), shape})})})};
 }
 
 Values expand_as(Lowering& l) {
   Value* like = l.optional_input("Y");
-  return {l("tensor.broadcast", {l.input("X"), like ? l("tensor.shape", {like}) : l.sizes("target_shape")})};
+  return {l(tensor::kBroadcastOp, {l.input("X"), like ? l(tensor::kShapeOp, {like}) : l.sizes("target_shape")})};
 }
 
 Values broadcast_together(Lowering& l) {
@@ -159,15 +163,15 @@ Value* repeat(Lowering& l, Value* x, Value* times) {
   const int64_t rank = std::max(x->type().rank(), count);
   if (rank == 0) return x;
   x = tensor::unsqueeze(l, x, tensor::iota(0, rank - x->type().rank()));
-  times = l("tensor.concat", {tensor::sizes(l, Ints(rank - count, 1)), times});
+  times = l(tensor::kConcatOp, {tensor::sizes(l, Ints(rank - count, 1)), times});
   Ints new_axes;
   Values spread;
   for (int64_t axis = 0; axis < rank; ++axis) {
     new_axes.push_back(2 * axis);
     spread.insert(spread.end(), {l.reshape(l.element(times, axis), {1}), tensor::sizes(l, {1})});
   }
-  Value* repeated = l("tensor.broadcast", {tensor::unsqueeze(l, x, new_axes), l("tensor.concat", spread)});
-  return l("tensor.reshape", {repeated, l("tensor.mul", {l("tensor.shape", {x}), times})});
+  Value* repeated = l(tensor::kBroadcastOp, {tensor::unsqueeze(l, x, new_axes), l(tensor::kConcatOp, spread)});
+  return l(tensor::kReshapeOp, {repeated, l(tensor::kMulOp, {l(tensor::kShapeOp, {x}), times})});
 }
 
 Values tile(Lowering& l) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dialects/paddle/lowering.h"
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/window.h"
 
 namespace pirogue::paddle {
@@ -45,8 +46,8 @@ Values convolution(Lowering& l) {
   Value* result = l("tensor." + std::string(l.row().target), operands, attributes);
   if (Value* bias = l.optional_input("Bias")) {
     const int64_t rank = result->type().rank();
-    result =
-        l("tensor.add", {result, tensor::along_axis(l, bias, is_channels_last(l, "data_format") ? rank - 1 : 1, rank)});
+    result = l(tensor::kAddOp,
+               {result, tensor::along_axis(l, bias, is_channels_last(l, "data_format") ? rank - 1 : 1, rank)});
   }
   return {result};
 }
@@ -54,7 +55,7 @@ Values convolution(Lowering& l) {
 Values pool(Lowering& l) {
   Value* x = l.input("X");
   if (l.text("pooling_type") != "max" && l.text("pooling_type") != "avg") l.refuse("pooling_type");
-  const char* kind = l.text("pooling_type") == "max" ? "max" : "mean";
+  const Reduction kind = l.text("pooling_type") == "max" ? Reduction::Max : Reduction::Mean;
   const Ints axes = spatial_axes(l, "data_format", l.row().type == "pool3d" ? 3 : 2);
   if (x->type().has_rank() && x->type().rank() != std::ssize(axes) + 2) {
     fail("expected a tensor of rank {}, found {}", axes.size() + 2, x->type());
@@ -63,14 +64,15 @@ Values pool(Lowering& l) {
   const Ints kernel = Lowering::known(l.sizes("ksize"), "ksize");
   if (l.flag("adaptive")) {
     if (std::ranges::count(kernel, 1) == std::ssize(axes)) return {tensor::reduce(l, kind, x, axes)};
-    return {l("tensor.adaptive_pool", {x}, {{"kind", kind}, {"axes", axes}, {"bins", kernel}})};
+    return {l(tensor::kAdaptivePoolOp, {x}, {{kKindAttr, kind}, {kAxesAttr, axes}, {kBinsAttr, kernel}})};
   }
   const bool is_padded = has_same_padding(l) || std::ranges::any_of(explicit_pads(l), std::identity());
   const bool count_pads = is_padded && !l.flag("exclusive") && l.text("pooling_type") == "avg";
-  return {
-      l("tensor.pool", {x},
-        window_attributes(
-            l, {{"kind", kind}, {"kernel", kernel}, {"round_up", l.flag("ceil_mode")}, {"count_pads", count_pads}}))};
+  return {l(tensor::kPoolOp, {x},
+            window_attributes(l, {{kKindAttr, kind},
+                                  {kKernelAttr, kernel},
+                                  {kRoundUpAttr, l.flag("ceil_mode")},
+                                  {kCountPadsAttr, count_pads}}))};
 }
 
 std::vector<AttrDef> with_window(std::vector<AttrDef> attrs, int64_t spatial_rank) {

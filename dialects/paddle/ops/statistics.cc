@@ -3,6 +3,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "dialects/attributes.h"
 #include "dialects/paddle/terms.h"
 
 namespace pirogue::paddle {
@@ -11,8 +12,8 @@ namespace {
 /// Keeps the reduced axes. No axes means all.
 Term norm_of(Term x, double order, const Ints& axes) {
   const Term size = abs(x.widened());
-  const auto sum = [&](Term terms) { return terms.reduce("sum", axes); };
-  const Term norm = std::isinf(order) ? size.reduce(order > 0 ? "max" : "min", axes)
+  const auto sum = [&](Term terms) { return terms.reduce(Reduction::Sum, axes); };
+  const Term norm = std::isinf(order) ? size.reduce(order > 0 ? Reduction::Max : Reduction::Min, axes)
                     : order == 0      ? sum((size != 0).cast(size.dtype()))
                     : order == 2      ? sqrt(sum(size * size))
                                       : pow(sum(pow(size, order)), 1 / order);
@@ -30,7 +31,8 @@ Values p_norm(Lowering& l) {
 Values dist(Lowering& l) { return {norm_of(term(l, "X") - term(l, "Y"), l.real("p"), {}).reshape({})}; }
 
 Values normalize(Lowering& l) {
-  const Term x = term(l, "X").widened(), norm = sqrt((x * x).reduce("sum", {l.integer("axis")}) + l.real("epsilon"));
+  const Term x = term(l, "X").widened(),
+             norm = sqrt((x * x).reduce(Reduction::Sum, {l.integer("axis")}) + l.real("epsilon"));
   return {(x / norm).cast(l.input("X")->dtype()), norm.cast(l.input("X")->dtype())};
 }
 
@@ -43,7 +45,7 @@ Values renorm(Lowering& l) {
   return {x.like(shrunk.squeeze({0}).move_axis(-1, l.integer("axis")))};
 }
 
-Values squared_norm(Lowering& l) { return {(term(l, "X") * term(l, "X")).total("sum").flatten()}; }
+Values squared_norm(Lowering& l) { return {(term(l, "X") * term(l, "X")).total(Reduction::Sum).flatten()}; }
 
 /// No axes means all. The attribute `unbiased` only repeats what `correction` says.
 Values variance(Lowering& l) {
@@ -55,7 +57,8 @@ Values variance(Lowering& l) {
   // As on Paddle's CPU, the variance of nothing is NaN, and that with no degree of freedom is 0.
   const Term freedom = x.like(count) - l.real("correction");
   const Term divisor = select(count == 0, 0, select(freedom > 0, freedom, INFINITY));
-  const Term deviation = x - x.reduce("mean", axes), spread = (deviation * deviation).reduce("sum", axes) / divisor;
+  const Term deviation = x - x.reduce(Reduction::Mean, axes),
+             spread = (deviation * deviation).reduce(Reduction::Sum, axes) / divisor;
   // The select gives equal elements a gradient of 0.
   const Term result =
       (l.row().type == "std" ? select(spread == 0, 0, sqrt(spread)) : spread).cast(l.input("X")->dtype());
@@ -87,7 +90,7 @@ Values isclose(Lowering& l) {
   return {l.flag("equal_nan") ? is_close | (is_nan(x) & is_nan(y)) : is_close};
 }
 
-Values allclose(Lowering& l) { return {Term(l, isclose(l)[0]).total("min")}; }
+Values allclose(Lowering& l) { return {Term(l, isclose(l)[0]).total(Reduction::Min)}; }
 
 Values equal_all(Lowering& l) {
   const Term x = term(l, "X"), y = term(l, "Y").cast(x.dtype());
@@ -95,7 +98,7 @@ Values equal_all(Lowering& l) {
   // The shapes may differ, so only the elements that both have are compared.
   const Term count = min(x.count(), y.count());
   const auto head = [&](Term all) { return all.flatten().slice(0, 0, count); };
-  return {(x.shape() == y.shape()).total("min") & nearly_equal(head(x), head(y)).total("min")};
+  return {(x.shape() == y.shape()).total(Reduction::Min) & nearly_equal(head(x), head(y)).total(Reduction::Min)};
 }
 
 Values size(Lowering& l) { return {term(l, "Input").count()}; }

@@ -1,5 +1,6 @@
 // Layers that do otherwise while they are trained. Each row is the twin of the one without `_train`.
 
+#include "dialects/attributes.h"
 #include "dialects/paddle/ops/random.h"
 #include "dialects/tensor/gradient.h"
 
@@ -54,7 +55,7 @@ Values batch_norm_gradient(const tensor::Backward& g) {
   const auto batch = norm.is_frozen() ? std::nullopt : std::optional(norm.by_batch());
   const Term normal = batch ? batch->result : (norm.x - norm.per_channel("Mean")) * norm.frozen_scale();
   const auto summed = [&](const Term& each, std::string_view slot) {
-    return term(l, slot).like(each.reduce("sum", norm.others)).reshape({term(l, slot).shape()});
+    return term(l, slot).like(each.reduce(Reduction::Sum, norm.others)).reshape({term(l, slot).shape()});
   };
   Values gradients = {g.dy().like((batch ? batch->gradient(dy) : dy * norm.frozen_scale()) * scale)};
   if (l.optional_input("Scale")) gradients.push_back(summed(dy * normal, "Scale"));

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "dialects/tensor/channels.h"
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/tensor.h"
 #include "pir/rewriter.h"
 #include "pir/walk.h"
@@ -22,11 +23,11 @@ template <class Float>
 std::optional<Tensor> scaled_weights(const Operation& layer, const Floats& scales) {
   using Limits = std::numeric_limits<Float>;
   constexpr double kMaxScale = 0x1p16;
-  const Tensor& weights = *layer.operand(1)->constant();
+  const Tensor weights = layer.operand(1)->constant()->load();
   const Shape& shape = weights.shape();
-  const bool is_transposed = layer.is("tensor.conv_transpose");
-  const bool channels_lead = !is_transposed && (layer.is("tensor.conv") || layer.attr("transpose_right").as_bool());
-  const int64_t groups = is_transposed ? layer.attr("groups").as_int() : 1;
+  const bool is_transposed = layer.is(kConvTransposeOp);
+  const bool channels_lead = !is_transposed && (layer.is(kConvOp) || layer.attr(kTransposeRightAttr));
+  const int64_t groups = is_transposed ? layer.attr(kGroupsAttr) : 1;
   const int64_t rows = channels_lead ? 1 : shape[0], channels = shape[channels_lead ? 0 : 1];
   const int64_t run = element_count(std::span(shape).subspan(channels_lead ? 1 : 2));
   Tensor scaled(weights.dtype(), shape);
@@ -68,9 +69,9 @@ std::vector<Step> steps_after(const Operation& layer) {
   std::vector<Step> steps;
   const Value* current = layer.result();
   while (Operation* user = current->sole_user()) {
-    if ((!user->is("tensor.mul") && !user->is("tensor.add")) || &user->block() != &layer.block()) break;
+    if ((!user->is(kMulOp) && !user->is(kAddOp)) || &user->block() != &layer.block()) break;
     Value* amount = other_operand(*user, current);
-    if (!is_per_channel_constant(amount, layer) || !is_safe_amount(*amount->constant())) break;
+    if (!is_per_channel_constant(amount, layer) || !is_safe_amount(amount->constant()->load())) break;
     steps.push_back({user, amount});
     current = user->result();
   }
@@ -81,7 +82,7 @@ std::vector<Step> steps_after(const Operation& layer) {
 Floats scales_of(const Operation& layer, const std::vector<Step>& steps) {
   Floats scales;
   for (const auto& [op, amount] : steps) {
-    if (!op->is("tensor.mul")) continue;
+    if (!op->is(kMulOp)) continue;
     const Floats factors = amount->constant()->floats();
     scales.resize(channels_of(layer)->count, 1);
     for (size_t i = 0; i < scales.size(); ++i) scales[i] *= factors[i % factors.size()];
@@ -94,7 +95,7 @@ bool may_bias_overflow(const std::vector<Step>& steps) {
   for (const auto& [op, amount] : steps) {
     double most = 0;
     for (const double x : amount->constant()->floats()) most = std::max(most, std::abs(x));
-    bound = op->is("tensor.mul") ? bound * most : bound + most;
+    bound = op->is(kMulOp) ? bound * most : bound + most;
     if (bound > std::numeric_limits<float>::max()) return true;
   }
   return false;
@@ -113,10 +114,10 @@ void fold_into(Operation& layer, const std::vector<Step>& steps) {
   }
   Value* bias = nullptr;
   for (const auto& [op, amount] : steps) {
-    bias = bias ? b(op->name(), {bias, amount}) : op->is("tensor.add") ? amount : nullptr;
+    bias = bias ? b(op->name(), {bias, amount}) : op->is(kAddOp) ? amount : nullptr;
   }
   Value* result = b(layer.name(), operands, layer.attrs());
-  b.replace(bias ? b("tensor.add", {result, bias}) : result);
+  b.replace(bias ? b(kAddOp, {result, bias}) : result);
 }
 
 }  // namespace
@@ -130,7 +131,7 @@ void fold_scales(Program& program) {
   });
   for (Operation* layer : layers) {
     const std::vector<Step> steps = steps_after(*layer);
-    const bool is_folded = steps.empty() || (steps.size() == 1 && steps[0].op->is("tensor.add"));
+    const bool is_folded = steps.empty() || (steps.size() == 1 && steps[0].op->is(kAddOp));
     if (!is_folded && steps.back().op->is_used()) fold_into(*layer, steps);
   }
 }

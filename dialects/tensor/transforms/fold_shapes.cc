@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/tensor.h"
 #include "pir/rewriter.h"
 
@@ -44,7 +45,7 @@ Value* from_sources(Builder& b, const SymbolSources& sources, const Value& value
   }
   const auto inputs = inputs_giving(*elements, sources);
   if (!inputs) return nullptr;
-  return b("tensor.sizes", *inputs, {{"values", *elements}, {"dtype", type.dtype()}, {"scalar", type.rank() == 0}});
+  return b(kSizesOp, *inputs, {{kValuesAttr, *elements}, {kDtypeAttr, type.dtype()}, {kScalarAttr, type.rank() == 0}});
 }
 
 }  // namespace
@@ -57,8 +58,7 @@ void fold_shapes(Program& program) {
   const SymbolSources sources = symbols_of_inputs(program);
   rewrite(program.body(), [&](Rewriter& b, const Operation& op) {
     // A check has its operand's elements, but must still run.
-    if (op.results().size() != 1 || op.has(Trait::Constant | Trait::Effect) || op.is("tensor.sizes") ||
-        op.is("tensor.check")) {
+    if (op.results().size() != 1 || op.has(Trait::Constant | Trait::Effect) || op.is(kSizesOp) || op.is(kCheckOp)) {
       return false;
     }
     Value* known = from_sources(b, sources, *op.result());

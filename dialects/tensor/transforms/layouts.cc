@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/tensor.h"
 #include "dialects/tensor/window.h"
 #include "pir/rewriter.h"
@@ -10,15 +11,15 @@ namespace pirogue::tensor {
 namespace {
 
 const Ints* permutation_of(const Value* value) {
-  const Operation* producer = value->producer("tensor.transpose");
-  return producer && producer->operand(0)->type().has_rank() ? &producer->attr("perm").as_ints() : nullptr;
+  const Operation* producer = value->producer(kTransposeOp);
+  return producer && producer->operand(0)->type().has_rank() ? &producer->attr(kPermAttr) : nullptr;
 }
 
 /// Whether `value` can be had as it was before the transpose `perm`, at no cost when the program runs.
 bool is_free_to_undo(const Value* value, const Ints& perm) {
   if (const Ints* own = permutation_of(value)) return *own == perm;
   const auto undoes = [&](const Use& use) {
-    return use.user->is("tensor.transpose") && use.user->attr("perm").as_ints() == inverse(perm);
+    return use.user->is(kTransposeOp) && use.user->attr(kPermAttr) == inverse(perm);
   };
   if (value->type().has_rank() && std::ranges::any_of(value->uses(), undoes)) return true;
   const Type& type = value->type();
@@ -62,8 +63,8 @@ bool sink_below(Rewriter& b, const Operation& op) {
 }
 
 bool transpose_to_view(Rewriter& b, const Operation& op) {
-  if (!op.is("tensor.transpose") || !op.operand(0)->type().has_rank()) return false;
-  const Ints& perm = op.attr("perm").as_ints();
+  if (!op.is(kTransposeOp) || !op.operand(0)->type().has_rank()) return false;
+  const Ints& perm = op.attr(kPermAttr);
   Ints others, ones_before, ones_after;
   for (int64_t i = 0; i < std::ssize(perm); ++i) {
     const bool is_one = op.operand(0)->type().dim(perm[i]) == 1;
@@ -77,21 +78,21 @@ bool transpose_to_view(Rewriter& b, const Operation& op) {
 
 void make_channels_last(Program& program, const std::function<bool(const Operation&)>& prefers) {
   rewrite(program.body(), [&](Rewriter& b, const Operation& op) {
-    if (!op.has_attr("layout") || op.attr("layout").as_string() != kChannelsFirst || !prefers(op)) return false;
+    if (!op.has_attr(kLayoutAttr) || op.attr(kLayoutAttr) != kChannelsFirst || !prefers(op)) return false;
     Ints perm = iota(0, op.result()->type().rank());
     std::rotate(perm.begin() + 1, perm.begin() + 2, perm.end());
     Values operands = op.operands();
     for (size_t i = 0; i < image_operand_count(op); ++i) operands[i] = transpose(b, operands[i], perm);
     Attributes attributes = op.attrs();
-    attributes.push_back({"layout", kChannelsLast});
+    attributes.push_back({kLayoutAttr, kChannelsLast});
     Value* result = b(op.name(), operands, attributes);
-    return b.replace(op.is("tensor.conv_filter_gradient") ? result : transpose(b, result, inverse(perm)));
+    return b.replace(op.is(kConvFilterGradientOp) ? result : transpose(b, result, inverse(perm)));
   });
 }
 
 void sink_transposes(Program& program) {
   rewrite(program.body(), [](Rewriter& b, Operation& op) {
-    if (op.is("tensor.transpose")) return op.def().simplify(b, op);
+    if (op.is(kTransposeOp)) return op.def().simplify(b, op);
     return op.has(Trait::Elementwise | Trait::AlongAxes) && sink_below(b, op);
   });
   rewrite(program.body(), transpose_to_view);

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "dialects/cf/lists.h"
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/tensor.h"
 #include "pir/cleanup.h"
 #include "pir/inference.h"
@@ -24,7 +25,7 @@ bool holds_f32(const Value* value) {
   return type.is_tensor() ? type.dtype() == DType::F32 : cf::is_list(value->type());
 }
 
-bool is_cast(const Operation& op) { return op.is("tensor.cast"); }
+bool is_cast(const Operation& op) { return op.is(kCastOp); }
 
 /// Calls `visit` on each run of an f32 tensor.
 void for_each_run(const Tensor& tensor, const std::function<void(std::span<const double>, int64_t first)>& visit) {
@@ -62,10 +63,10 @@ class Levels {
  public:
   Levels(Block& body, DType half) {
     for (const Operation* op : ops_with(Trait::Constant, body)) {
-      const Tensor* value = op->result()->constant();
+      const Weight* value = op->result()->constant();
       if (!value || !holds_f32(op->result())) continue;
       if (value->size() >= kLargeWeight) raise(op->result(), Level::Half);
-      if (half == DType::F16 && !fits_f16(*value)) raise(op->result(), Level::Full);
+      if (half == DType::F16 && !fits_f16(value->load())) raise(op->result(), Level::Full);
     }
     do {
       changed_ = false;
@@ -168,8 +169,8 @@ class Caster {
     if (result) return result;
     Builder b(value->producer() ? *value->producer()->next() : value->block()->front());
     b.set_origin(value->producer() ? value->producer()->describe() : "");
-    if (!value->constant()) return result = b("tensor.cast", {value}, {{"to", to}});
-    result = constant(b, narrowed(*value->constant(), to));
+    if (!value->constant()) return result = b(kCastOp, {value}, {{kToAttr, to}});
+    result = constant(b, narrowed(value->constant()->load(), to));
     result->set_name(value->name());
     return result;
   }

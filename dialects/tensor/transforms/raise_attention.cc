@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/term.h"
 #include "dialects/tensor/transforms/raise_transformers.h"
 #include "dialects/tensor/transforms/scaled_product.h"
@@ -17,7 +18,7 @@ const Operation* feeding(const Value* value, std::string_view name) {
 
 bool is_of_matrices(const Operation* matmul) {
   const auto is_matrix = [](const Value* x) { return x->type().has_rank() && x->type().rank() >= 2; };
-  return matmul && std::ranges::all_of(matmul->operands(), is_matrix) && !matmul->attr("transpose_left").as_bool();
+  return matmul && std::ranges::all_of(matmul->operands(), is_matrix) && !matmul->attr(kTransposeLeftAttr);
 }
 
 /// `value` without the numbers that it was multiplied by, which go into `scale`. An extreme number stays where it is,
@@ -32,8 +33,8 @@ Value* unscaled(Value* value, double& scale) {
 
 /// What `value` is, with zeros in the place of its NaNs; or null.
 const Value* without_nan(const Value* value) {
-  const Operation* choice = feeding(value, "tensor.select");
-  const Operation* test = choice ? feeding(choice->operand(0), "tensor.not_equal") : nullptr;
+  const Operation* choice = feeding(value, kSelectOp);
+  const Operation* test = choice ? feeding(choice->operand(0), kNotEqualOp) : nullptr;
   if (!test || constant_number(choice->operand(1)) != 0 ||
       !provably_same_shape(value->type(), choice->operand(2)->type())) {
     return nullptr;
@@ -43,27 +44,24 @@ const Value* without_nan(const Value* value) {
 }
 
 bool raise(Rewriter& b, const Operation& op) {
-  if (!op.is("tensor.matmul") || op.result()->dtype() != DType::F32 || !is_of_matrices(&op) ||
-      op.attr("transpose_right").as_bool()) {
+  if (!op.is(kMatmulOp) || op.result()->dtype() != DType::F32 || !is_of_matrices(&op) || op.attr(kTransposeRightAttr)) {
     return false;
   }
   const Value* spoilt = without_nan(op.operand(0));
-  const Operation* softmax = spoilt ? spoilt->producer("tensor.softmax") : feeding(op.operand(0), "tensor.softmax");
+  const Operation* softmax = spoilt ? spoilt->producer(kSoftmaxOp) : feeding(op.operand(0), kSoftmaxOp);
   if (!softmax || &softmax->block() != &op.block()) return false;
   const Type& scores = softmax->result()->type();
-  if (scores.axis(softmax->attr("axis").as_int()) != scores.rank() - 1) return false;
+  if (scores.axis(softmax->attr(kAxisAttr)) != scores.rank() - 1) return false;
 
-  const Operation* sum = feeding(softmax->operand(0), "tensor.add");
+  const Operation* sum = feeding(softmax->operand(0), kAddOp);
   for (size_t side = 0; side < (sum ? 2 : 1); ++side) {
     double scale = 1;
-    const Operation* product =
-        feeding(unscaled(sum ? sum->operand(side) : softmax->operand(0), scale), "tensor.matmul");
+    const Operation* product = feeding(unscaled(sum ? sum->operand(side) : softmax->operand(0), scale), kMatmulOp);
     if (!is_of_matrices(product) || &product->block() != &op.block()) continue;
     const Term queries(b, unscaled(product->operand(0), scale)), keys(b, unscaled(product->operand(1), scale));
-    Values operands = {queries, product->attr("transpose_right").as_bool() ? keys : keys.move_axis(-1, -2),
-                       op.operand(1)};
+    Values operands = {queries, product->attr(kTransposeRightAttr) ? keys : keys.move_axis(-1, -2), op.operand(1)};
     if (sum) operands.push_back(sum->operand(1 - side));
-    return b.replace(b("tensor.attention", operands, {{"scale", scale}, {"drops_nan", spoilt != nullptr}}));
+    return b.replace(b(kAttentionOp, operands, {{kScaleAttr, scale}, {kDropsNanAttr, spoilt != nullptr}}));
   }
   return false;
 }
@@ -78,16 +76,16 @@ struct Projection {
 
 /// That which `value` is, but for how it is cut into heads.
 std::optional<Projection> projection_of(Value* value) {
-  while (feeding(value, "tensor.transpose") || feeding(value, "tensor.reshape")) value = value->producer()->operand(0);
-  const Operation* sum = value->producer("tensor.add");
+  while (feeding(value, kTransposeOp) || feeding(value, kReshapeOp)) value = value->producer()->operand(0);
+  const Operation* sum = value->producer(kAddOp);
   const size_t side = sum && sum->operand(0)->constant() ? 1 : 0;
-  const Projection found = {(sum ? sum->operand(side) : value)->producer("tensor.matmul"),
+  const Projection found = {(sum ? sum->operand(side) : value)->producer(kMatmulOp),
                             sum ? sum->operand(1 - side) : nullptr, value};
-  if (!is_of_matrices(found.matmul) || found.matmul->attr("transpose_right").as_bool() ||
+  if (!is_of_matrices(found.matmul) || found.matmul->attr(kTransposeRightAttr) ||
       !found.matmul->result()->sole_user()) {
     return std::nullopt;
   }
-  const Tensor* weights = found.matmul->operand(1)->constant();
+  const Weight* weights = found.matmul->operand(1)->constant();
   if (!weights || weights->shape().size() != 2) return std::nullopt;
   const bool has_plain_bias =
       !sum || (found.bias->constant() && found.bias->constant()->shape() == Shape{weights->shape()[1]});
@@ -132,7 +130,7 @@ void raise_attention(Program& program) {
   rewrite(program.body(), raise);
   std::vector<const Operation*> found;
   walk(program.body(), [&](const Operation& op) {
-    if (op.is("tensor.attention")) found.push_back(&op);
+    if (op.is(kAttentionOp)) found.push_back(&op);
   });
   for (const Operation* attention : found) join_projections(*attention);
 }

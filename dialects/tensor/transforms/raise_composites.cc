@@ -1,6 +1,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/tensor.h"
 #include "dialects/tensor/transforms/raise_transformers.h"
 #include "dialects/tensor/transforms/scaled_product.h"
@@ -18,7 +19,7 @@ bool is_either_way(const Value* value, std::string_view name, const std::functio
 bool is_tanh_argument(Value* argument, Value* x) {
   const ScaledProduct outer(argument);
   return outer.factors.size() == 1 && outer.is(std::sqrt(2 / std::numbers::pi), outer.factors) &&
-         is_either_way(outer.factors[0], "tensor.add", [&](const Value* linear, Value* cubic) {
+         is_either_way(outer.factors[0], kAddOp, [&](const Value* linear, Value* cubic) {
            return linear == x && ScaledProduct(cubic).is(0.044715, {x, x, x});
          });
 }
@@ -32,14 +33,13 @@ bool raise_gelu(Rewriter& b, const Operation& op) {
     const auto is_gate = [&](const Value* curve, const Value* one) {
       const Operation* function = curve->producer();
       if (!function || constant_number(one) != 1) return false;
-      is_tanh = function->is("tensor.tanh");
-      return is_tanh
-                 ? is_tanh_argument(function->operand(0), x)
-                 : function->is("tensor.erf") && ScaledProduct(function->operand(0)).is(1 / std::numbers::sqrt2, {x});
+      is_tanh = function->is(kTanhOp);
+      return is_tanh ? is_tanh_argument(function->operand(0), x)
+                     : function->is(kErfOp) && ScaledProduct(function->operand(0)).is(1 / std::numbers::sqrt2, {x});
     };
-    if (is_either_way(whole.factors[1 - side], "tensor.add", is_gate) &&
+    if (is_either_way(whole.factors[1 - side], kAddOp, is_gate) &&
         provably_same_shape(x->type(), op.result()->type())) {
-      return b.replace(b("tensor.gelu", {x}, {{"approximate", is_tanh}}));
+      return b.replace(b(kGeluOp, {x}, {{kApproximateAttr, is_tanh}}));
     }
   }
   return false;
@@ -47,9 +47,9 @@ bool raise_gelu(Rewriter& b, const Operation& op) {
 
 /// What `value` is the mean of, along the last axis, or null.
 Value* averaged(const Value* value) {
-  const Operation* mean = value->producer("tensor.reduce");
-  if (!mean || mean->attr("kind").as_string() != "mean" || !value->type().has_rank()) return nullptr;
-  const Ints axes = distinct_axes(value->type(), mean->attr("axes").as_ints());
+  const Operation* mean = value->producer(kReduceOp);
+  if (!mean || mean->attr(kKindAttr) != Reduction::Mean || !value->type().has_rank()) return nullptr;
+  const Ints axes = distinct_axes(value->type(), mean->attr(kAxesAttr));
   return axes == Ints{value->type().rank() - 1} ? mean->operand(0) : nullptr;
 }
 
@@ -59,12 +59,12 @@ struct Normalization {
 };
 
 std::optional<Normalization> normalization_of(const Value* value) {
-  const Operation* quotient = value->producer("tensor.div");
-  const Operation* root = quotient ? quotient->operand(1)->producer("tensor.sqrt") : nullptr;
-  const Operation* centred = root ? quotient->operand(0)->producer("tensor.sub") : nullptr;
+  const Operation* quotient = value->producer(kDivOp);
+  const Operation* root = quotient ? quotient->operand(1)->producer(kSqrtOp) : nullptr;
+  const Operation* centred = root ? quotient->operand(0)->producer(kSubOp) : nullptr;
   if (!centred || averaged(centred->operand(1)) != centred->operand(0)) return std::nullopt;
   std::optional<Normalization> found;
-  is_either_way(root->operand(0), "tensor.add", [&](const Value* variance, const Value* addend) {
+  is_either_way(root->operand(0), kAddOp, [&](const Value* variance, const Value* addend) {
     Value* squares = averaged(variance);
     const auto epsilon = constant_number(addend);
     if (squares && epsilon && ScaledProduct(squares).is(1, {centred->result(), centred->result()})) {
@@ -77,16 +77,16 @@ std::optional<Normalization> normalization_of(const Value* value) {
 
 bool raise_layer_norm(Rewriter& b, const Operation& op) {
   Value* raised = nullptr;
-  return is_either_way(op.result(), "tensor.add",
+  return is_either_way(op.result(), kAddOp,
                        [&](const Value* scaled, Value* bias) {
-                         return is_either_way(scaled, "tensor.mul", [&](const Value* normalized, Value* scale) {
+                         return is_either_way(scaled, kMulOp, [&](const Value* normalized, Value* scale) {
                            const auto found = normalization_of(normalized);
                            if (!found || !provably_same_shape(found->x->type(), op.result()->type())) return false;
                            const Type row = Type::tensor(found->x->dtype(), {found->x->type().dim(-1)});
                            if (!provably_same_shape(scale->type(), row) || !provably_same_shape(bias->type(), row)) {
                              return false;
                            }
-                           raised = b("tensor.layer_norm", {found->x, scale, bias}, {{"epsilon", found->epsilon}});
+                           raised = b(kLayerNormOp, {found->x, scale, bias}, {{kEpsilonAttr, found->epsilon}});
                            return true;
                          });
                        }) &&
@@ -97,8 +97,8 @@ bool raise_layer_norm(Rewriter& b, const Operation& op) {
 
 void raise_composites(Program& program) {
   rewrite(program.body(), [](Rewriter& b, const Operation& op) {
-    const bool is_sum = op.is("tensor.add");
-    if (!is_sum && !op.is("tensor.mul") && !op.is("tensor.div")) return false;
+    const bool is_sum = op.is(kAddOp);
+    if (!is_sum && !op.is(kMulOp) && !op.is(kDivOp)) return false;
     return op.result()->dtype() == DType::F32 && (is_sum ? raise_layer_norm(b, op) : raise_gelu(b, op));
   });
 }

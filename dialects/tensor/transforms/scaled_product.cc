@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/tensor.h"
 
 namespace pirogue::tensor {
@@ -28,15 +29,15 @@ void ScaledProduct::include(Value* value, bool is_root) {
   const Operation* op = (is_root || value->sole_user()) && is_float(value->dtype()) && ++steps_ <= kMaxSteps
                             ? value->producer()
                             : nullptr;
-  if (op && op->is("tensor.mul")) {
+  if (op && op->is(kMulOp)) {
     for (size_t side = 0; side < 2; ++side) {
       const auto factor = plain_number(*op, side);
       factor ? void(number *= *factor) : include(op->operand(side));
     }
-  } else if (const auto divisor = op && op->is("tensor.div") ? plain_number(*op, 1) : std::nullopt) {
+  } else if (const auto divisor = op && op->is(kDivOp) ? plain_number(*op, 1) : std::nullopt) {
     number /= *divisor;
     include(op->operand(0));
-  } else if (op && op->is("tensor.pow") && plain_number(*op, 1) == 3) {
+  } else if (op && op->is(kPowOp) && plain_number(*op, 1) == 3) {
     factors.insert(factors.end(), 3, op->operand(0));
   } else {
     factors.push_back(value);

@@ -3,10 +3,11 @@
 
 #include <cmath>
 
+#include "dialects/tensor/ops.h"
 #include "kernels/llvm/attention/head_views.h"
+#include "kernels/llvm/attention/softmax_generator.h"
 #include "kernels/llvm/gemm/packing.h"
 #include "kernels/llvm/gemm/products.h"
-#include "kernels/llvm/attention/softmax_generator.h"
 #include "kernels/loop_nest.h"
 #include "support/magnitude.h"
 
@@ -32,8 +33,8 @@ class Attention {
   Attention(const Operation& op, std::vector<View> views, const Code& softmax)
       : views_(std::move(views)),
         has_bias_(op.operands().size() > kBias),
-        drops_nan_(op.attr("drops_nan").as_bool()),
-        scale_(static_cast<float>(op.attr("scale").as_float())),
+        drops_nan_(op.attr(kDropsNanAttr)),
+        scale_(static_cast<float>(op.attr(kScaleAttr))),
         softmax_(reinterpret_cast<SoftmaxFunction>(softmax.entry)),
         queries_(views_[kResult].shape.rbegin()[1]),
         keys_(views_[kValues].shape.rbegin()[1]),
@@ -149,7 +150,7 @@ class Attention {
 };
 
 Kernel compile_attention(const Site& site) {
-  const Operation& op = **std::ranges::find(site.ops, "tensor.attention", &Operation::name);
+  const Operation& op = **std::ranges::find(site.ops, tensor::kAttentionOp, &Operation::name);
   return [site, &op, softmax = compile("softmax", generate_softmax)](const Signature& s) -> Launch {
     std::vector<View> views;
     for (const Value* operand : op.operands()) views.push_back(view_of_operand(site, s, operand));
@@ -173,7 +174,7 @@ std::vector<Operation*> claim(Operation& op) {
 }  // namespace
 
 KernelDef attention_kernel() {
-  return {.op = "tensor.attention", .dtypes = {DType::F32}, .compile = compile_attention, .claim = claim};
+  return {.op = tensor::kAttentionOp, .dtypes = {DType::F32}, .compile = compile_attention, .claim = claim};
 }
 
 }  // namespace pirogue::jit

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/tensor.h"
 #include "kernels/loop_nest.h"
 
@@ -9,17 +10,16 @@ namespace pirogue::jit {
 namespace {
 
 bool keeps_last_axis(const Operation& op) {
-  return op.is("tensor.transpose") && op.attr("perm").as_ints().back() == std::ssize(op.attr("perm").as_ints()) - 1;
+  return op.is(tensor::kTransposeOp) && op.attr(kPermAttr).back() == std::ssize(op.attr(kPermAttr)) - 1;
 }
 
 /// Where it begins, if it is a slice that takes a fixed run from each row.
 std::optional<int64_t> first_column(const Operation& op) {
   const Type& whole = op.operand(0)->type();
-  if (!op.is("tensor.slice") || !whole.has_rank() || op.attr("steps").as_ints() != Ints{1}) return std::nullopt;
+  if (!op.is(tensor::kSliceOp) || !whole.has_rank() || op.attr(kStepsAttr) != Ints{1}) return std::nullopt;
   const auto starts = tensor::known_elements(op.operand(1));
   const Dim& width = op.result()->type().dim(-1);
-  const bool is_run =
-      whole.axis(op.attr("axes").as_ints()[0]) == whole.rank() - 1 && width.is_constant() && width.value() > 0;
+  const bool is_run = whole.axis(op.attr(kAxesAttr)[0]) == whole.rank() - 1 && width.is_constant() && width.value() > 0;
   return is_run && starts && starts->front() >= 0 ? std::optional(starts->front()) : std::nullopt;
 }
 
@@ -51,7 +51,7 @@ std::vector<Operation*> claim_with_views(Operation& attention) {
   for (size_t i = 0; i < 3; ++i) {
     Operation* op = feeding(attention.operand(i));
     for (; op && keeps_last_axis(*op); op = feeding(op->operand(0))) ops.push_back(op);
-    Operation* slice = op && op->is("tensor.reshape") ? feeding(op->operand(0)) : op;
+    Operation* slice = op && op->is(tensor::kReshapeOp) ? feeding(op->operand(0)) : op;
     if (!slice || !first_column(*slice) || !keeps_rows_apart(*op)) continue;
     ops.push_back(slice);
     if (slice != op) ops.push_back(op);
@@ -75,9 +75,9 @@ View view_of_operand(const Site& site, const Signature& s, const Value* operand)
   }
   const Operation& op = *operand->producer();
   View view = view_of_operand(site, s, op.operand(0));
-  if (op.is("tensor.transpose")) {
-    view.strides = permuted(view.strides, op.attr("perm").as_ints());
-  } else if (op.is("tensor.slice")) {
+  if (op.is(tensor::kTransposeOp)) {
+    view.strides = permuted(view.strides, op.attr(kPermAttr));
+  } else if (op.is(tensor::kSliceOp)) {
     view.offset = first_column(op).value();
   } else {
     const int64_t width = view.shape.back(), step = view.shape.size() > 1 ? view.strides.rbegin()[1] : 0;
@@ -91,7 +91,7 @@ View view_of_operand(const Site& site, const Signature& s, const Value* operand)
 View view_of_result(const Site& site, const Signature& s, const Operation& attention) {
   View stored = {0, 0, s.output_shape(), dense_strides(s.output_shape())};
   if (site.ops.back() == &attention) return stored;
-  const Ints back = tensor::inverse(site.ops.back()->attr("perm").as_ints());
+  const Ints back = tensor::inverse(site.ops.back()->attr(kPermAttr));
   return {0, 0, permuted(stored.shape, back), permuted(stored.strides, back)};
 }
 

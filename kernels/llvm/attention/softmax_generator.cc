@@ -1,11 +1,12 @@
 #include "kernels/llvm/attention/softmax_generator.h"
 
+#include "dialects/expr/ops.h"
 #include "dialects/expr/scalar.h"
 #include "dialects/expr/transforms/legalize.h"
-#include "support/target.h"
 #include "kernels/fused/fused_kernel.h"
 #include "kernels/llvm/jit/formula_emitter.h"
 #include "kernels/llvm/jit/loops.h"
+#include "support/target.h"
 
 namespace pirogue::jit {
 namespace {
@@ -20,7 +21,7 @@ void build_power(Block& formula) {
   const auto argument = [&] { return expr::Scalar(b, formula.add_argument(Type::scalar(DType::F32))); };
   const expr::Scalar x = argument(), gain = argument(), log_of_gain = argument(), is_small = x < kSmall;
   const expr::Scalar power = exp(select(is_small, max(x, kUnderflow) + log_of_gain, x));
-  b.create("expr.yield", {select(x < kUnderflow, 0, select(is_small, power, power * gain)).value()});
+  b.create(expr::kYieldOp, {select(x < kUnderflow, 0, select(is_small, power, power * gain)).value()});
   expr::legalize(formula);
 }
 

@@ -1,12 +1,13 @@
 #include <mutex>
 
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/tensor.h"
-#include "support/fork.h"
 #include "kernels/llvm/conv/depthwise_kernel.h"
-#include "kernels/llvm/gemm/products.h"
-#include "kernels/llvm/gemm/row_readers.h"
 #include "kernels/llvm/conv/separable_kernel.h"
 #include "kernels/llvm/conv/winograd.h"
+#include "kernels/llvm/gemm/products.h"
+#include "kernels/llvm/gemm/row_readers.h"
+#include "support/fork.h"
 
 namespace pirogue::jit {
 namespace {
@@ -16,9 +17,9 @@ constexpr int64_t kMaxPlanes = 4;
 
 /// The transpose to channels-last before `conv`, if that can read the planes itself.
 Operation* planes_before(const Operation& conv) {
-  Operation* transpose = conv.operand(0)->producer("tensor.transpose");
+  Operation* transpose = conv.operand(0)->producer(tensor::kTransposeOp);
   const bool fits = transpose && conv.operand(0)->sole_user() && &transpose->block() == &conv.block() &&
-                    transpose->attr("perm").as_ints() == Ints{0, 2, 3, 1} &&
+                    transpose->attr(kPermAttr) == Ints{0, 2, 3, 1} &&
                     conv.operand(1)->constant()->shape()[1] <= kMaxPlanes;
   return fits ? transpose : nullptr;
 }
@@ -38,9 +39,9 @@ std::vector<Operation*> claim_convolution(Operation& conv) {
 class Convolution {
  public:
   explicit Convolution(const Site& site)
-      : is_planar_(site.root().is("tensor.transpose")),
+      : is_planar_(site.root().is(tensor::kTransposeOp)),
         op_(*site.ops[is_planar_]),
-        filter_(*op_.operand(1)->constant()),
+        filter_(op_.operand(1)->constant()->load()),
         depth_(filter_.size() / filter_.shape()[0]),
         epilogue_(site, op_) {}
 
@@ -54,9 +55,8 @@ class Convolution {
     }
     const Direct& layer = direct();
     const bool is_pointwise = !is_planar_ && tensor::keeps_pixels_apart(op_);
-    return is_pointwise
-               ? multiply_dense(layer.gemm, epilogue_, layer.packed, window.batch.value() * pixels_of(window))
-               : by_windows(layer, window);
+    return is_pointwise ? multiply_dense(layer.gemm, epilogue_, layer.packed, window.batch.value() * pixels_of(window))
+                        : by_windows(layer, window);
   }
 
  private:
@@ -83,9 +83,8 @@ class Convolution {
     const std::scoped_lock lock(mutex_);
     if (direct_) return *direct_;
     const Gemm gemm(filter_.shape()[0], epilogue_);
-    return direct_.emplace(
-        Direct{gemm, gemm.packed(filter_, WindowReader::filter_offsets(filter_.shape(), is_planar_),
-                                             multiples(filter_.shape()[0], depth_))});
+    return direct_.emplace(Direct{gemm, gemm.packed(filter_, WindowReader::filter_offsets(filter_.shape(), is_planar_),
+                                                    multiples(filter_.shape()[0], depth_))});
   }
 
   /// Computes a block of pixels, numbered through the batch, in one worker's part of the scratch memory.
@@ -98,7 +97,7 @@ class Convolution {
         const Rows left = read(static_cast<const std::byte*>(call.inputs[0]) + image * image_bytes, own,
                                static_cast<std::byte*>(call.scratch) + worker * read.scratch_bytes());
         layer.gemm(left, floats_of(layer.packed), panels,
-                         epilogue_.advanced(epilogue_.target(call), part.begin * layer.gemm.columns()));
+                   epilogue_.advanced(epilogue_.target(call), part.begin * layer.gemm.columns()));
       });
     };
   }
@@ -127,7 +126,7 @@ class Convolution {
 
   bool is_planar_;
   const Operation& op_;
-  const Tensor& filter_;
+  Tensor filter_;
   int64_t depth_;
   Epilogue epilogue_;
   /// Each way packs the filter when it is first taken.
@@ -138,14 +137,14 @@ class Convolution {
 };
 
 Kernel compile_convolution(const Site& site) {
-  if (!site.root().is("tensor.conv") || !is_depthwise(site.root())) return compile_layer<Convolution>(site);
+  if (!site.root().is(tensor::kConvOp) || !is_depthwise(site.root())) return compile_layer<Convolution>(site);
   return is_separable(site) ? compile_separable(site) : compile_depthwise(site);
 }
 
 }  // namespace
 
 KernelDef convolution_kernel() {
-  return {"tensor.conv",       {DType::F32, DType::BF16, DType::F16},
+  return {tensor::kConvOp,     {DType::F32, DType::BF16, DType::F16},
           compile_convolution, {std::string(tensor::kChannelsLast)},
           claim_convolution,   true};
 }

@@ -1,8 +1,8 @@
 #include "kernels/llvm/conv/depthwise_generator.h"
 
-#include "support/target.h"
 #include "kernels/llvm/jit/formula_emitter.h"
 #include "kernels/llvm/jit/loops.h"
+#include "support/target.h"
 
 namespace pirogue::jit {
 namespace {

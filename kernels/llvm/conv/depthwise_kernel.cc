@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <array>
 
-#include "support/target.h"
+#include "dialects/attributes.h"
 #include "kernels/llvm/conv/depthwise_generator.h"
 #include "kernels/llvm/gemm/epilogue.h"
+#include "support/target.h"
 #include "support/threads.h"
 
 namespace pirogue::jit {
@@ -37,18 +38,18 @@ Tensor pack(const Tensor& filter, const std::vector<Floats>& parameters) {
 }  // namespace
 
 bool is_depthwise(const Operation& conv) {
-  const Tensor* filter = conv.operand(1)->constant();
+  const Weight* filter = conv.operand(1)->constant();
   if (!filter || filter->shape().size() != 4 || filter->size() == 0) return false;
   const Shape& shape = filter->shape();
-  return shape[0] == conv.attr("groups").as_int() && shape[1] == 1 && shape[0] > 1 && shape[3] <= kWidestKernel &&
-         conv.attr("strides").as_ints()[1] <= kLargestStride &&
-         std::ranges::all_of(conv.attr("dilations").as_ints(), [](int64_t dilation) { return dilation == 1; });
+  return shape[0] == conv.attr(kGroupsAttr) && shape[1] == 1 && shape[0] > 1 && shape[3] <= kWidestKernel &&
+         conv.attr(kStridesAttr)[1] <= kLargestStride &&
+         std::ranges::all_of(conv.attr(kDilationsAttr), [](int64_t dilation) { return dilation == 1; });
 }
 
 Depthwise::Depthwise(const Site& site, DType result_dtype)
     : conv_(site.root()), element_bytes_(static_cast<int64_t>(size_of(conv_.result()->dtype()))) {
-  const Tensor& filter = *conv_.operand(1)->constant();
-  const DepthwiseKind kind = {filter.dtype(), result_dtype, filter.shape()[3], conv_.attr("strides").as_ints()[1],
+  const Tensor filter = conv_.operand(1)->constant()->load();
+  const DepthwiseKind kind = {filter.dtype(), result_dtype, filter.shape()[3], conv_.attr(kStridesAttr)[1],
                               filter.shape()[0] >= float_lanes()};
   const Epilogue epilogue(site, conv_);
   packed_ = pack(filter, epilogue.parameters());

@@ -2,13 +2,15 @@
 
 #include <cmath>
 
+#include "dialects/expr/ops.h"
 #include "dialects/expr/scalar.h"
 #include "dialects/expr/transforms/schedule.h"
 #include "dialects/expr/transforms/simplify.h"
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/window.h"
-#include "support/target.h"
 #include "kernels/fused/nests.h"
 #include "kernels/llvm/fusion/fused_kernel.h"
+#include "support/target.h"
 #include "support/threads.h"
 
 namespace pirogue::jit {
@@ -38,12 +40,11 @@ enum Size : uint8_t {
 class PoolBuilder {
  public:
   PoolBuilder(const Operation& op, Program& kernel)
-      : is_max_(op.attr("kind").as_string() == "max"),
-        counts_pads_(op.attr("count_pads").as_bool()),
-        has_planes_(op.attr("kernel").as_ints().size() == 3),
+      : is_max_(op.attr(kKindAttr) == Reduction::Max),
+        counts_pads_(op.attr(kCountPadsAttr)),
+        has_planes_(op.attr(kKernelAttr).size() == 3),
         // A long sum in f32 would drift.
-        totals_(!is_max_ && element_count(op.attr("kernel").as_ints()) > fused::kTermsInBlock ? DType::F64
-                                                                                              : DType::F32),
+        totals_(!is_max_ && element_count(op.attr(kKernelAttr)) > fused::kTermsInBlock ? DType::F64 : DType::F32),
         from_(kernel.add_input("from", Type::unranked(op.result()->dtype()))),
         to_(kernel.add_input("to", from_->type())),
         b_(kernel.body()) {}
@@ -57,17 +58,17 @@ class PoolBuilder {
       const expr::Loop channels = repeat(zero(), size(kChannels), [&](Scalar channel) {
         const Scalar total = fold_window(first, last, channel),
                      result = is_max_ ? total : (total / area.cast(totals_)).cast(DType::F32);
-        b_.create("expr.store", {to_, (x * size(kChannels) + channel).value(), result.cast(to_->dtype()).value()});
+        b_.create(expr::kStoreOp, {to_, (x * size(kChannels) + channel).value(), result.cast(to_->dtype()).value()});
       });
       expr::vectorize(channels, float_lanes());
     });
-    b_.create("expr.yield", {});
+    b_.create(expr::kYieldOp, {});
   }
 
  private:
   Scalar zero() { return {b_, expr::index(b_, 0)}; }
   Scalar size(Size which) {
-    return {b_, b_("expr.size", {}, {{"index", int64_t{which}}, {"may_be_zero", which == kPad}})};
+    return {b_, b_(expr::kSizeOp, {}, {{kIndexAttr, int64_t{which}}, {kMayBeZeroAttr, which == kPad}})};
   }
 
   expr::Loop repeat(Scalar begin, Scalar end, const std::function<void(Scalar)>& body) {
@@ -89,8 +90,8 @@ class PoolBuilder {
       return fold(zero(), size(kLines), before, [&](Scalar y, Scalar above) {
         return fold(first, last, above, [&](Scalar x, Scalar total) {
           const Scalar place = ((z * size(kInputHeight) + y) * size(kInputWidth) + x) * size(kChannels) + channel;
-          const Scalar element = Scalar(b_, b_("expr.load", {from_, place.value()})).widened().cast(totals_);
-          return is_max_ ? Scalar::apply("maximum", {total, element}) : total + element;
+          const Scalar element = Scalar(b_, b_(expr::kLoadOp, {from_, place.value()})).widened().cast(totals_);
+          return is_max_ ? Scalar::apply(expr::kMaximumOp, {total, element}) : total + element;
         });
       });
     };
@@ -159,11 +160,11 @@ Kernel compile_pool(const Site& site) {
 
 KernelDef pool_kernel() {
   const auto claim = [](Operation& op) {
-    return op.attr("strides").as_ints().size() <= 3 ? std::vector{&op} : std::vector<Operation*>{};
+    return op.attr(kStridesAttr).size() <= 3 ? std::vector{&op} : std::vector<Operation*>{};
   };
-  return {"tensor.pool", {DType::F32, DType::BF16, DType::F16},
-          compile_pool,  {std::string(tensor::kChannelsLast)},
-          claim,         true};
+  return {tensor::kPoolOp, {DType::F32, DType::BF16, DType::F16},
+          compile_pool,    {std::string(tensor::kChannelsLast)},
+          claim,           true};
 }
 
 }  // namespace pirogue::jit

@@ -1,5 +1,6 @@
 #include "kernels/llvm/conv/separable_kernel.h"
 
+#include "dialects/tensor/ops.h"
 #include "kernels/llvm/conv/depthwise_kernel.h"
 #include "kernels/llvm/gemm/products.h"
 
@@ -14,7 +15,7 @@ constexpr int64_t kWorkPerThread = 1 << 17;
 
 const Operation* second_layer(const Site& site) {
   const auto found =
-      std::find_if(site.ops.begin() + 1, site.ops.end(), [](const Operation* op) { return op->is("tensor.conv"); });
+      std::find_if(site.ops.begin() + 1, site.ops.end(), [](const Operation* op) { return op->is(tensor::kConvOp); });
   return found == site.ops.end() ? nullptr : *found;
 }
 
@@ -22,7 +23,7 @@ class Separable {
  public:
   explicit Separable(const Site& site)
       : depthwise_(site, DType::F32),
-        filter_(*second_layer(site)->operand(1)->constant()),
+        filter_(second_layer(site)->operand(1)->constant()->load()),
         depth_(filter_.shape()[1]),
         epilogue_(site, *second_layer(site)),
         gemm_(filter_.shape()[0], epilogue_),
@@ -61,11 +62,11 @@ class Separable {
     std::array<int64_t, kMaxBlockRows + kMaxTileRows> rows;
     std::fill_n(std::copy_n(rows_.begin(), count, rows.begin()), kMaxTileRows, 0);
     gemm_({between, rows.data(), count, &kOneSegment, 1, depth_, places.data()}, floats_of(packed_),
-                {0, gemm_.panel_count()}, epilogue_.target(call));
+          {0, gemm_.panel_count()}, epilogue_.target(call));
   }
 
   Depthwise depthwise_;
-  const Tensor& filter_;
+  Tensor filter_;
   int64_t depth_;
   Epilogue epilogue_;
   Gemm gemm_;
@@ -78,10 +79,10 @@ class Separable {
 std::vector<Operation*> with_pointwise_layer(std::vector<Operation*> depthwise) {
   const Value* between = depthwise.back()->result();
   Operation* next = between->sole_user();
-  if (next && next->is("tensor.conv") && next->operand(0) == between && &next->block() == &depthwise[0]->block() &&
-      next->attr("layout").as_string() == tensor::kChannelsLast && next->operand(1)->constant() &&
+  if (next && next->is(tensor::kConvOp) && next->operand(0) == between && &next->block() == &depthwise[0]->block() &&
+      next->attr(kLayoutAttr) == tensor::kChannelsLast && next->operand(1)->constant() &&
       tensor::keeps_pixels_apart(*next) && next->operand(1)->constant()->size() <= kMaxWeights &&
-      suits_generated_product(next->operand(1), depthwise[0]->attr("groups").as_int())) {
+      suits_generated_product(next->operand(1), depthwise[0]->attr(kGroupsAttr))) {
     std::ranges::copy(Epilogue::claim(*next), std::back_inserter(depthwise));
   }
   return depthwise;

@@ -1,9 +1,10 @@
 // Transposed convolutions whose windows tile the result, as in upsampling.
 
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/window.h"
-#include "support/target.h"
 #include "kernels/llvm/gemm/products.h"
 #include "kernels/llvm/gemm/row_readers.h"
+#include "support/target.h"
 
 namespace pirogue::jit {
 namespace {
@@ -13,17 +14,17 @@ bool all_are(const Operation& op, std::string_view name, int64_t value) {
 }
 
 /// Whether all that one pixel makes fits in a vector.
-bool is_narrow(const Tensor& filter) {
+bool is_narrow(const Weight& filter) {
   return filter.dtype() == DType::F32 && filter.size() / filter.shape()[0] <= float_lanes();
 }
 
 std::vector<Operation*> claim(Operation& conv) {
   if (!is_dense_2d(conv)) return {};
-  const Tensor& filter = *conv.operand(1)->constant();
+  const Weight& filter = *conv.operand(1)->constant();
   const Shape& shape = filter.shape();
   if (!suits_generated_product(conv.operand(1), shape[0]) || conv.operands().size() > 2 ||
-      conv.attr("same_padding").as_bool() || conv.attr("strides").as_ints() != Ints{shape[2], shape[3]} ||
-      !all_are(conv, "pads", 0) || !all_are(conv, "output_padding", 0) || !all_are(conv, "dilations", 1)) {
+      conv.attr(kSamePaddingAttr) || conv.attr(kStridesAttr) != Ints{shape[2], shape[3]} || !all_are(conv, "pads", 0) ||
+      !all_are(conv, "output_padding", 0) || !all_are(conv, "dilations", 1)) {
     return {};
   }
   // An epilogue would spend its time on lanes that are not stored.
@@ -49,7 +50,7 @@ class LineByLine {
         epilogue_(site, site.root()),
         gemm_(filter_[1] * filter_[3], epilogue_) {
     for (int64_t y = 0; y < filter_[2]; ++y) {
-      packed_.push_back(pack(gemm_, *site.inputs[1]->constant(), columns_of_line(filter_, y)));
+      packed_.push_back(pack(gemm_, site.inputs[1]->constant()->load(), columns_of_line(filter_, y)));
     }
   }
 
@@ -89,7 +90,7 @@ class WindowByWindow {
       std::ranges::copy(columns_of_line(filter_, y), std::back_inserter(columns));
     }
     columns.resize(gemm_.columns());
-    packed_ = pack(gemm_, *site.inputs[1]->constant(), columns);
+    packed_ = pack(gemm_, site.inputs[1]->constant()->load(), columns);
   }
 
   Launch prepare(const Signature& s) const {
@@ -132,7 +133,7 @@ Kernel compile_transposed(const Site& site) {
 }  // namespace
 
 KernelDef transposed_convolution_kernel() {
-  return {"tensor.conv_transpose",
+  return {tensor::kConvTransposeOp,
           {DType::F32, DType::BF16, DType::F16},
           compile_transposed,
           {std::string(tensor::kChannelsLast)},

@@ -3,10 +3,10 @@
 #include <cfloat>
 #include <cmath>
 
-#include "support/target.h"
-#include "support/halves.h"
 #include "kernels/llvm/conv/winograd_generator.h"
+#include "support/halves.h"
 #include "support/magnitude.h"
+#include "support/target.h"
 
 namespace pirogue::jit {
 namespace {
@@ -138,8 +138,8 @@ class Winograd::Run {
     std::copy_n(rows_.begin(), patches.size(), rows.begin());
     for_each(kWindowArea, [&](int64_t place) {
       const Rows left = {spread + place * spread_step_, rows.data(), patches.size(), &kOneSegment, 1, layer_.inputs_};
-      gemm(left, floats_of(layer_.packed_) + place * layer_.inputs_ * gemm.padded_columns(),
-                 {0, gemm.panel_count()}, {reinterpret_cast<std::byte*>(products + place * product_step_)});
+      gemm(left, floats_of(layer_.packed_) + place * layer_.inputs_ * gemm.padded_columns(), {0, gemm.panel_count()},
+           {reinterpret_cast<std::byte*>(products + place * product_step_)});
     });
     for_each(patches.size(),
              [&](int64_t i) { transform_patch(call, corner_of(patches.begin + i), products + i * width); });
@@ -176,7 +176,7 @@ class Winograd::Run {
         layer_.outputs_,
         floats_of(layer_.parameters_),
         epilogue.advanced(epilogue.target(call),
-                      ((corner.image * y_.output + corner.y) * x_.output + corner.x) * layer_.outputs_),
+                          ((corner.image * y_.output + corner.y) * x_.output + corner.x) * layer_.outputs_),
         x_.output * layer_.outputs_,
         std::min(kPatchSide, y_.output - corner.y),
         std::min(kPatchSide, x_.output - corner.x)};
@@ -229,8 +229,9 @@ Winograd::Winograd(const Tensor& filter, const Epilogue& epilogue)
       packed_(DType::F32, {kWindowArea, gemm_.padded_columns(), inputs_}),
       parameters_(pack_parameters(epilogue, outputs_)),
       zeros_(Tensor::of_floats(DType::F32, {inputs_}, Floats(inputs_))),
-      window_transform_(compile(fmt::format("window transform {}", epilogue.dtype()),
-                                [&](llvm::Module& module) { return generate_window_transform(epilogue.dtype(), module); })),
+      window_transform_(
+          compile(fmt::format("window transform {}", epilogue.dtype()),
+                  [&](llvm::Module& module) { return generate_window_transform(epilogue.dtype(), module); })),
       patch_transform_(compile("patch transform " + epilogue.key(),
                                [&](llvm::Module& module) { return generate_patch_transform(epilogue, module); })) {
   // A bound on what the three transforms multiply a product by.
@@ -247,8 +248,7 @@ Winograd::Winograd(const Tensor& filter, const Epilogue& epilogue)
   const Ints rows = multiples(inputs_, 1), columns = multiples(gemm_.columns(), kWindowArea * inputs_);
   parallel_for(kWindowArea, 1, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
-      gemm_.pack(&transformed[i * inputs_], rows, columns,
-                       floats_of(packed_) + i * inputs_ * gemm_.padded_columns());
+      gemm_.pack(&transformed[i * inputs_], rows, columns, floats_of(packed_) + i * inputs_ * gemm_.padded_columns());
     }
   });
 }

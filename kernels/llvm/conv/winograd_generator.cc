@@ -3,8 +3,8 @@
 
 #include "kernels/llvm/conv/winograd_generator.h"
 
-#include "support/target.h"
 #include "kernels/llvm/jit/epilogue_emitter.h"
+#include "support/target.h"
 
 namespace pirogue::jit {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "kernels/llvm/jit/jit.h"
 #include "kernels/llvm/gemm/epilogue.h"
+#include "kernels/llvm/jit/jit.h"
 
 /// The transforms of Winograd's F(4x4, 3x3), which makes a patch of 4x4 results from 36 products in the place of 144.
 namespace pirogue::jit {

@@ -3,11 +3,11 @@
 #include <llvm/IR/Function.h>
 
 #include "dialects/expr/transforms/legalize.h"
-#include "support/target.h"
 #include "kernels/fused/cpu_kernel.h"
 #include "kernels/fused/cpu_schedule.h"
 #include "kernels/llvm/jit/loop_generator.h"
 #include "pir/printer.h"
+#include "support/target.h"
 
 namespace pirogue::jit {
 namespace {

@@ -3,8 +3,9 @@
 #include <array>
 #include <utility>
 
-#include "kernels/llvm/jit/loops.h"
+#include "dialects/kernel/ops.h"
 #include "kernels/llvm/fusion/small_ops.h"
+#include "kernels/llvm/jit/loops.h"
 #include "pir/inference.h"
 
 namespace pirogue::jit {
@@ -68,7 +69,7 @@ class RegionGenerator {
   Helds read(const Values& values) {
     Helds helds;
     for (const Value* value : values) {
-      helds.push_back(value->constant() ? code_.constant(*value->constant()) : held_.at(value));
+      helds.push_back(value->constant() ? code_.constant(value->constant()->load()) : held_.at(value));
     }
     return helds;
   }
@@ -90,13 +91,13 @@ class RegionGenerator {
 
   Helds emit_op(const Operation& op) {
     if (!can_generate(op)) throw Declined("an op has no emitter");
-    if (op.is("kernel.call")) return emit_block(op.region());
+    if (op.is(kernel::kCallOp)) return emit_block(op.region());
     if (op.has(Trait::Branch)) return emit_branch(op);
     const Helds operands = read(op.operands());
     if (op.has(Trait::Loop)) {
       return emit_trips(op, is_true(operands[0]), {operands.begin() + 1, operands.end()}, b_.getInt64(0), &op);
     }
-    if (op.is("kernel.copy")) return {{operands[0].facts, code_.vector_of(operands[0])}};
+    if (op.is(kernel::kCopyOp)) return {{operands[0].facts, code_.vector_of(operands[0])}};
 
     Helds results = infer_results(op, operands);
     if (op.has(Trait::View)) return {{results[0].facts, operands[0].vector, operands[0].memory}};

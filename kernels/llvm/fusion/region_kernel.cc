@@ -2,10 +2,11 @@
 
 #include <algorithm>
 
+#include "dialects/cf/ops.h"
 #include "dialects/expr/expr.h"
 #include "dialects/expr/transforms/legalize.h"
-#include "kernels/llvm/jit/jit.h"
 #include "kernels/llvm/fusion/region_generator.h"
+#include "kernels/llvm/jit/jit.h"
 #include "pir/walk.h"
 
 namespace pirogue::jit {
@@ -44,7 +45,7 @@ void add_substitute(const Operation& op, const std::string& origin, Substitutes&
   }
   Builder b(block);
   b.set_origin(origin);
-  b.create("cf.yield", op.def().expand(b, op));
+  b.create(cf::kYieldOp, op.def().expand(b, op));
   walk(block, [&](const Operation& inner) { add_substitute(inner, origin, substitutes); });
 }
 

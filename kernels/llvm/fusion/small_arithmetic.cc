@@ -3,11 +3,12 @@
 #include <algorithm>
 
 #include "dialects/tensor/matmul.h"
-#include "support/target.h"
+#include "dialects/tensor/ops.h"
+#include "kernels/llvm/fusion/small_ops.h"
 #include "kernels/llvm/jit/jit.h"
 #include "kernels/llvm/jit/loops.h"
-#include "kernels/llvm/fusion/small_ops.h"
 #include "kernels/loop_nest.h"
+#include "support/target.h"
 
 namespace pirogue::jit {
 namespace {
@@ -19,11 +20,11 @@ constexpr int64_t kSumsInFlight = 8;
 constexpr int64_t kUnrolled = 4;
 
 // A NaN wins every comparison.
-llvm::Value* combine(llvm::IRBuilder<>& b, std::string_view kind, DType dtype, llvm::Value* x, llvm::Value* y) {
+llvm::Value* combine(llvm::IRBuilder<>& b, Reduction kind, DType dtype, llvm::Value* x, llvm::Value* y) {
   namespace id = llvm::Intrinsic;
-  if (kind == "prod") return is_float(dtype) ? b.CreateFMul(x, y) : b.CreateMul(x, y);
-  if (kind != "min" && kind != "max") return is_float(dtype) ? b.CreateFAdd(x, y) : b.CreateAdd(x, y);
-  const bool is_max = kind == "max";
+  if (kind == Reduction::Prod) return is_float(dtype) ? b.CreateFMul(x, y) : b.CreateMul(x, y);
+  if (kind != Reduction::Min && kind != Reduction::Max) return is_float(dtype) ? b.CreateFAdd(x, y) : b.CreateAdd(x, y);
+  const bool is_max = kind == Reduction::Max;
   if (!is_float(dtype)) {
     return b.CreateBinaryIntrinsic(is_signed(dtype) ? (is_max ? id::smax : id::smin) : (is_max ? id::umax : id::umin),
                                    x, y);
@@ -33,7 +34,7 @@ llvm::Value* combine(llvm::IRBuilder<>& b, std::string_view kind, DType dtype, l
 }
 
 /// Reduces `x` to the shape `to`: with the reduced axes in front, it is folded in half until one layer is left.
-llvm::Value* fold(SmallTensors& code, std::string_view kind, const Held& x, const Shape& to) {
+llvm::Value* fold(SmallTensors& code, Reduction kind, const Held& x, const Shape& to) {
   const Shape from = x.shape();
   const Ints strides = dense_strides(from);
   Shape sorted;
@@ -59,15 +60,15 @@ llvm::Value* fold(SmallTensors& code, std::string_view kind, const Held& x, cons
 }
 
 void reduce(const SmallOp& s) {
-  const std::string& kind = s.op.attr("kind").as_string();
+  const Reduction kind = s.op.attr(kKindAttr);
   const Held x = s.code.widened(s.operands[0]);
-  const bool is_order = kind == "min" || kind == "max";
-  if (!is_order && (x.dtype() == DType::Bool || (kind == "mean" && !is_float(x.dtype())))) {
+  const bool is_order = kind == Reduction::Min || kind == Reduction::Max;
+  if (!is_order && (x.dtype() == DType::Bool || (kind == Reduction::Mean && !is_float(x.dtype())))) {
     throw Declined("a sum of bools or a mean of integers");
   }
   llvm::Value* total = fold(s.code, kind, x, s.results[0].shape());
   const int64_t count = x.size() / s.results[0].size();
-  if (kind == "mean") {
+  if (kind == Reduction::Mean) {
     total = s.builder().CreateFDiv(total, llvm::ConstantFP::get(total->getType(), static_cast<double>(count)));
   }
   s.results[0].vector = s.code.cast(total, x.dtype(), s.results[0].dtype());
@@ -80,7 +81,7 @@ void arg_reduce(const SmallOp& s) {
   const Shape shape = x.shape(), reduced = s.results[0].shape();
   llvm::Value* values = s.code.vector_of(x);
   llvm::Value* extreme =
-      s.code.pick(fold(s.code, s.op.attr("kind").as_string(), x, reduced), shape, broadcast_strides(reduced, shape));
+      s.code.pick(fold(s.code, s.op.attr(kKindAttr), x, reduced), shape, broadcast_strides(reduced, shape));
   llvm::Value* holds = is_float(x.dtype())
                            ? b.CreateOr(b.CreateFCmpOEQ(values, extreme), b.CreateFCmpUNO(values, values))
                            : b.CreateICmpEQ(values, extreme);
@@ -89,7 +90,7 @@ void arg_reduce(const SmallOp& s) {
   const Held places = s.code.constant(Tensor::of_ints(DType::I32, shape, offsets_over(shape, along_axis)));
   llvm::Value* candidates =
       b.CreateSelect(holds, places.vector, llvm::ConstantInt::get(places.vector->getType(), kSmall));
-  s.results[0].vector = b.CreateZExt(fold(s.code, "min", {places.facts, candidates}, reduced),
+  s.results[0].vector = b.CreateZExt(fold(s.code, Reduction::Min, {places.facts, candidates}, reduced),
                                      s.code.vector_type(DType::I64, element_count(reduced)));
 }
 
@@ -127,7 +128,7 @@ class Product {
   void store_dots(llvm::Value* left_row, llvm::Value* right, llvm::Value* out) {
     emit_for(b_, b_.getInt64(0), b_.getInt64(columns_), 1, [&](llvm::Value* column) {
       llvm::Value* products = b_.CreateFMul(left_row, load(depth_, right, times(column, depth_)));
-      store(fold(code_, "sum", {{Type::tensor(wide_, {depth_})}, products}, {1}), out, column);
+      store(fold(code_, Reduction::Sum, {{Type::tensor(wide_, {depth_})}, products}, {1}), out, column);
     });
   }
 
@@ -196,10 +197,10 @@ void matmul(const SmallOp& s) {
 }  // namespace
 
 SmallEmitter find_arithmetic_emitter(std::string_view op) {
-  return op == "tensor.reduce"       ? reduce
-         : op == "tensor.arg_reduce" ? arg_reduce
-         : op == "tensor.matmul"     ? matmul
-                                     : nullptr;
+  return op == tensor::kReduceOp      ? reduce
+         : op == tensor::kArgReduceOp ? arg_reduce
+         : op == tensor::kMatmulOp    ? matmul
+                                      : nullptr;
 }
 
 }  // namespace pirogue::jit

@@ -4,6 +4,7 @@
 #include <map>
 #include <numeric>
 
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/slice_range.h"
 #include "dialects/tensor/tensor.h"
 #include "kernels/llvm/fusion/small_ops.h"
@@ -15,7 +16,7 @@ namespace {
 void transpose(const SmallOp& s) {
   const Ints strides = dense_strides(s.operands[0].shape());
   Ints permuted;
-  for (const int64_t axis : s.op.attr("perm").as_ints()) permuted.push_back(strides[axis]);
+  for (const int64_t axis : s.op.attr(kPermAttr)) permuted.push_back(strides[axis]);
   s.results[0].vector = s.code.pick(s.code.vector_of(s.operands[0]), s.results[0].shape(), permuted);
 }
 
@@ -62,18 +63,18 @@ std::pair<int64_t, int64_t> known_range(const SmallOp& s, size_t i, int64_t size
   if (!starts || !ends || !(*starts)[i].is_constant() || !(*ends)[i].is_constant()) {
     throw Declined("the bounds are not known");
   }
-  const auto [first, count] = tensor::slice_range(size, (*starts)[i], (*ends)[i], s.op.attr("steps").as_ints()[i]);
+  const auto [first, count] = tensor::slice_range(size, (*starts)[i], (*ends)[i], s.op.attr(kStepsAttr)[i]);
   return {first.value(), count.value()};
 }
 
 void slice(const SmallOp& s) {
   const Held& x = s.operands[0];
-  const Ints axes = tensor::distinct_axes(x.facts.type, s.op.attr("axes").as_ints());
+  const Ints axes = tensor::distinct_axes(x.facts.type, s.op.attr(kAxesAttr));
   Ints strides = dense_strides(x.shape());
   int64_t offset = 0;
   for (size_t i = 0; i < axes.size(); ++i) {
     offset += known_range(s, i, x.shape()[axes[i]]).first * strides[axes[i]];
-    strides[axes[i]] *= s.op.attr("steps").as_ints()[i];
+    strides[axes[i]] *= s.op.attr(kStepsAttr)[i];
   }
   s.results[0].vector = s.code.pick(s.code.vector_of(x), s.results[0].shape(), strides, offset);
 }
@@ -97,7 +98,7 @@ void gather(const SmallOp& s) {
                 outer = element_count(std::span(shape).first(s.axis()));
   llvm::Value *source = s.code.memory_of(x), *result = s.code.allocate(x.dtype(), s.results[0].size());
   for (int64_t i = 0; i < indices.size(); ++i) {
-    llvm::Value* place = checked_place(s, s.code.integer(indices, i), size, s.op.attr("negative_wraps").as_bool());
+    llvm::Value* place = checked_place(s, s.code.integer(indices, i), size, s.op.attr(kNegativeWrapsAttr));
     for (int64_t row = 0; row < outer; ++row) {
       llvm::Value* block = row == 0 ? place : b.CreateAdd(place, s.code.parameter(row * size));
       s.results[0].vector = s.code.load(x.dtype(), inner, source, b.CreateMul(block, b.getInt64(inner)));
@@ -132,8 +133,8 @@ void store_strided(SmallTensors& code, const Held& value, Shape shape, Ints stri
 void update_slice(const SmallOp& s) {
   llvm::IRBuilder<>& b = s.builder();
   const Held& x = s.operands[0];
-  const Ints axes = tensor::distinct_axes(x.facts.type, s.op.attr("axes").as_ints());
-  const Ints indexed = tensor::distinct_axes(x.facts.type, s.op.attr("indexed").as_ints());
+  const Ints axes = tensor::distinct_axes(x.facts.type, s.op.attr(kAxesAttr));
+  const Ints indexed = tensor::distinct_axes(x.facts.type, s.op.attr(kIndexedAttr));
   Shape shape = x.shape();
   Ints strides = dense_strides(shape);
   llvm::Value* memory = x.size() > kSmall ? x.memory : s.code.memory_of({x.facts, s.code.vector_of(x)});
@@ -147,7 +148,7 @@ void update_slice(const SmallOp& s) {
       const auto [begin, count] = known_range(s, i, shape[axis]);
       first = b.getInt64(begin);
       shape[axis] = count;
-      strides[axis] *= s.op.attr("steps").as_ints()[i];
+      strides[axis] *= s.op.attr(kStepsAttr)[i];
     }
     start = s.code.address(x.dtype(), start, b.CreateMul(first, b.getInt64(stride)));
   }
@@ -164,7 +165,7 @@ void update_slice(const SmallOp& s) {
 void check(const SmallOp& s) {
   llvm::IRBuilder<>& b = s.builder();
   s.code.require(b.CreateAndReduce(b.CreateIsNotNull(s.code.vector_of(s.operands[1]))), b.getInt64(0), &s.op,
-                 [message = s.op.attr("message").as_string()](int64_t, const Limits&) { throw Error(message); });
+                 [message = s.op.attr(kMessageAttr)](int64_t, const Limits&) { throw Error(message); });
   s.results[0].vector = s.code.vector_of(s.operands[0]);
 }
 
@@ -180,12 +181,12 @@ void known_elements(const SmallOp& s) {
 
 SmallEmitter find_movement_emitter(std::string_view op) {
   static const std::map<std::string_view, SmallEmitter> kTable = {
-      {"tensor.transpose", transpose}, {"tensor.broadcast", broadcast},
-      {"tensor.iota", iota},           {"tensor.split", split},
-      {"tensor.concat", concat},       {"tensor.slice", slice},
-      {"tensor.gather", gather},       {"tensor.update_slice", update_slice},
-      {"tensor.check", check},         {"tensor.shape", known_elements},
-      {"tensor.sizes", known_elements}};
+      {tensor::kTransposeOp, transpose}, {tensor::kBroadcastOp, broadcast},
+      {tensor::kIotaOp, iota},           {tensor::kSplitOp, split},
+      {tensor::kConcatOp, concat},       {tensor::kSliceOp, slice},
+      {tensor::kGatherOp, gather},       {tensor::kUpdateSliceOp, update_slice},
+      {tensor::kCheckOp, check},         {tensor::kShapeOp, known_elements},
+      {tensor::kSizesOp, known_elements}};
   return kTable.contains(op) ? kTable.at(op) : nullptr;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "dialects/attributes.h"
 #include "kernels/llvm/fusion/small_tensors.h"
 
 namespace pirogue::jit {
@@ -12,7 +13,7 @@ struct SmallOp {
   std::vector<Held>& results;
 
   llvm::IRBuilder<>& builder() const { return code.builder(); }
-  int64_t axis() const { return operands[0].facts.type.axis(op.attr("axis").as_int()); }
+  int64_t axis() const { return operands[0].facts.type.axis(op.attr(kAxisAttr)); }
 };
 
 using SmallEmitter = void (*)(const SmallOp&);

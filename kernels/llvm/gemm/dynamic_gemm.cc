@@ -44,8 +44,8 @@ class Product {
     piece_ = is_cut ? ceil_div(depth_, ceil_div(depth_, cut)) : depth_;
     span_ = std::clamp<int64_t>(kPackedFloats / piece_ / width(), 1, gemm_.panel_count());
     divide();
-    left_rows_ = multiples(ceil_div(tiles_, blocks_) * gemm_.tile_rows(),
-                           is_left_transposed_ ? piece_ + kRowPadding : depth_);
+    left_rows_ =
+        multiples(ceil_div(tiles_, blocks_) * gemm_.tile_rows(), is_left_transposed_ ? piece_ + kRowPadding : depth_);
   }
 
   size_t scratch_bytes() const { return workers_ * worker_floats() * sizeof(float); }

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "dialects/expr/ops.h"
 #include "dialects/expr/transforms/legalize.h"
 #include "dialects/tensor/channels.h"
-#include "support/shared_by_key.h"
+#include "dialects/tensor/ops.h"
 #include "pir/printer.h"
+#include "support/shared_by_key.h"
 
 namespace pirogue::jit {
 namespace {
@@ -46,7 +48,7 @@ bool is_per_channel_variable(const Value* value, const Operation& layer) {
 /// The comparison that only `op` reads, if that is a `select` and it comes after `last`. The gradient of a ReLU is
 /// such.
 Operation* own_condition(const Operation& op, const Operation& last) {
-  Operation* test = op.is("tensor.select") && op.operand(0)->sole_user() ? op.operand(0)->producer() : nullptr;
+  Operation* test = op.is(tensor::kSelectOp) && op.operand(0)->sole_user() ? op.operand(0)->producer() : nullptr;
   return test && test->def().formula && &test->block() == &last.block() && last.is_before(*test) ? test : nullptr;
 }
 
@@ -95,7 +97,7 @@ Epilogue::Epilogue(bool adds) : residuals_(adds) {
   const auto argument = [&] { return body.add_argument(Type::scalar(DType::F32)); };
   Builder b(body);
   Value* sum = argument();
-  b.create("expr.yield", {adds ? b("expr.add", {sum, argument()}) : sum});
+  b.create(expr::kYieldOp, {adds ? b(expr::kAddOp, {sum, argument()}) : sum});
   formula->key = adds ? "adding" : "";
   formula_ = formula;
 }
@@ -131,7 +133,7 @@ Epilogue::Epilogue(const Site& site, const Operation& layer) : dtype_(layer.resu
     }
     elements[op->result()] = op->def().formula(b, *op, operands);
   }
-  b.create("expr.yield", {elements.at(last[-1]->result())});
+  b.create(expr::kYieldOp, {elements.at(last[-1]->result())});
   formula->key = fmt::format("{} {} {}", dtype_, residuals_.size(), print_structure(body));
   static SharedByKey<Formula> alive;
   formula_ = alive.find_or(formula->key, [&] {

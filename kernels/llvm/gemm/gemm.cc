@@ -1,7 +1,7 @@
 #include "kernels/llvm/gemm/gemm.h"
 
-#include "support/target.h"
 #include "support/halves.h"
+#include "support/target.h"
 
 namespace pirogue::jit {
 namespace {
@@ -96,8 +96,7 @@ Tensor Gemm::packed(const Tensor& from, const Ints& rows, const Ints& columns) c
   return panels;
 }
 
-void Gemm::multiply_by_part(const Rows& left, const float* packed, Range panels,
-                                  const Epilogue::Target& target) const {
+void Gemm::multiply_by_part(const Rows& left, const float* packed, Range panels, const Epilogue::Target& target) const {
   // The CPU does not foresee stores to a part of each row. With few rows, the next of them are in the next panel.
   constexpr int64_t kRowsAhead = 24;
   const int64_t ahead = left.count < 2 * kRowsAhead ? width_ : kRowsAhead * columns_;
@@ -115,10 +114,7 @@ void Gemm::multiply_by_part(const Rows& left, const float* packed, Range panels,
 
 // Each thread reads all of the operand that is not divided, so the larger one is.
 GemmPartition::GemmPartition(const Gemm& gemm, int64_t rows, int64_t depth)
-    : rows_(rows),
-      panels_(gemm.panel_count()),
-      tile_rows_(gemm.tile_rows()),
-      tiles_(ceil_div(rows, tile_rows_)) {
+    : rows_(rows), panels_(gemm.panel_count()), tile_rows_(gemm.tile_rows()), tiles_(ceil_div(rows, tile_rows_)) {
   // Few rows take as long as fetching the weights does, and storing a sum as long as several products.
   constexpr int64_t kMinRows = 4, kWorkOfEpilogue = 12;
   const int64_t work = std::max(rows, kMinRows) * (depth + kWorkOfEpilogue) * gemm.padded_columns() / float_lanes();
@@ -128,7 +124,7 @@ GemmPartition::GemmPartition(const Gemm& gemm, int64_t rows, int64_t depth)
   };
   constexpr double kWorthOfLocality = 1.1;
   const bool is_by_panels = gemm.columns() > 2 * rows ? idle(panels_) <= idle(tiles_) * kWorthOfLocality
-                                                            : idle(panels_) * kWorthOfLocality < idle(tiles_);
+                                                      : idle(panels_) * kWorthOfLocality < idle(tiles_);
   workers_ = std::min(threads, is_by_panels ? panels_ : tiles_);
   const int64_t row_parts = is_by_panels ? 1 : workers_, panel_parts = workers_ / row_parts;
   const int64_t most_tiles =

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "support/halves.h"
 #include "kernels/llvm/gemm/microkernel.h"
+#include "support/halves.h"
 #include "support/threads.h"
 
 namespace pirogue::jit {

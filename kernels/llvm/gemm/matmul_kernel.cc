@@ -1,7 +1,8 @@
 #include "dialects/tensor/channels.h"
 #include "dialects/tensor/matmul.h"
-#include "kernels/llvm/gemm/products.h"
+#include "dialects/tensor/ops.h"
 #include "kernels/llvm/gemm/dynamic_gemm.h"
+#include "kernels/llvm/gemm/products.h"
 
 namespace pirogue::jit {
 namespace {
@@ -12,9 +13,8 @@ constexpr int64_t kMinRows = 8;
 
 bool is_by_weights(const Operation& matmul) {
   const Type& right = matmul.operand(1)->type();
-  return matmul.operand(1)->constant() && right.rank() == 2 && !matmul.attr("transpose_left").as_bool() &&
-         suits_generated_product(matmul.operand(1),
-                                 right.dim(matmul.attr("transpose_right").as_bool() ? 1 : 0).value());
+  return matmul.operand(1)->constant() && right.rank() == 2 && !matmul.attr(kTransposeLeftAttr) &&
+         suits_generated_product(matmul.operand(1), right.dim(matmul.attr(kTransposeRightAttr) ? 1 : 0).value());
 }
 
 /// Whether packing the right operand on each call is worth it. It is, unless that is constant, or is large and there
@@ -22,7 +22,7 @@ bool is_by_weights(const Operation& matmul) {
 bool is_by_variables(const Operation& matmul) {
   const Type &left = matmul.operand(0)->type(), &right = matmul.operand(1)->type();
   if (right.dtype() != DType::F32 || !right.has_rank() || right.rank() < 2) return false;
-  const Dim& depth = right.dim(matmul.attr("transpose_right").as_bool() ? -1 : -2);
+  const Dim& depth = right.dim(matmul.attr(kTransposeRightAttr) ? -1 : -2);
   if (!provably_less(depth, tensor::kMaxUnblockedDepth + 1)) return true;
   if (matmul.operand(1)->constant()) return false;
   if (provably_less(right.dim(-1), kMaxHeadSize + 1) || provably_less(right.dim(-2), kMaxHeadSize + 1)) return true;
@@ -34,29 +34,29 @@ bool is_by_variables(const Operation& matmul) {
 std::vector<Operation*> claim(Operation& matmul) {
   if (is_by_weights(matmul)) return Epilogue::claim(matmul);
   if (!is_by_variables(matmul)) return {};
-  const Dim& depth = matmul.operand(1)->type().dim(matmul.attr("transpose_right").as_bool() ? -1 : -2);
-  const bool takes_epilogue = provably_less(depth, kMaxUncutDepth + 1) && !matmul.attr("transpose_left").as_bool() &&
-                          tensor::channels_of(matmul);
+  const Dim& depth = matmul.operand(1)->type().dim(matmul.attr(kTransposeRightAttr) ? -1 : -2);
+  const bool takes_epilogue =
+      provably_less(depth, kMaxUncutDepth + 1) && !matmul.attr(kTransposeLeftAttr) && tensor::channels_of(matmul);
   return takes_epilogue ? Epilogue::claim(matmul, kMaxResiduals, true) : std::vector{&matmul};
 }
 
 class ByWeights {
  public:
   explicit ByWeights(const Site& site)
-      : weights_(*site.inputs[1]->constant()),
-        is_transposed_(site.root().attr("transpose_right").as_bool()),
+      : weights_(site.inputs[1]->constant()->load()),
+        is_transposed_(site.root().attr(kTransposeRightAttr)),
         depth_(weights_.shape()[is_transposed_]),
         epilogue_(site, site.root()),
         gemm_(weights_.size() / depth_, epilogue_),
         packed_(gemm_.packed(weights_, multiples(depth_, is_transposed_ ? 1 : gemm_.columns()),
-                                   multiples(gemm_.columns(), is_transposed_ ? depth_ : 1))) {}
+                             multiples(gemm_.columns(), is_transposed_ ? depth_ : 1))) {}
 
   Launch prepare(const Signature& s) const {
     return multiply_dense(gemm_, epilogue_, packed_, element_count(s.input_shape(0)) / depth_);
   }
 
  private:
-  const Tensor& weights_;
+  Tensor weights_;
   bool is_transposed_;
   int64_t depth_;
   Epilogue epilogue_;
@@ -71,7 +71,7 @@ Kernel compile_matmul(const Site& site) {
 }  // namespace
 
 KernelDef matmul_kernel() {
-  return {.op = "tensor.matmul",
+  return {.op = tensor::kMatmulOp,
           .dtypes = {DType::F32, DType::BF16, DType::F16},
           .compile = compile_matmul,
           .claim = claim,

@@ -1,7 +1,7 @@
 #include "kernels/llvm/gemm/microkernel.h"
 
-#include "support/target.h"
 #include "kernels/llvm/jit/epilogue_emitter.h"
+#include "support/target.h"
 
 namespace pirogue::jit {
 namespace {
@@ -102,10 +102,11 @@ class ProductGenerator {
     });
   }
 
-  // The sums have been put on the stack, so that the epilogue has all the registers and its code stands for one row alone.
+  // The sums have been put on the stack, so that the epilogue has all the registers and its code stands for one row
+  // alone.
   void store(llvm::Value* first, llvm::Value* count) {
-    EpilogueEmitter epilogue(b_, epilogue_,
-                     b_.CreateConstGEP1_64(b_.getInt8Ty(), function_->getArg(0), offsetof(PanelProduct, target)));
+    EpilogueEmitter epilogue(
+        b_, epilogue_, b_.CreateConstGEP1_64(b_.getInt8Ty(), function_->getArg(0), offsetof(PanelProduct, target)));
     llvm::Value *columns = size(offsetof(PanelProduct, columns)),
                 *parameters = pointer(offsetof(PanelProduct, parameters));
     const auto store_vector = [&](llvm::Value* row, llvm::Value* offset, llvm::Value* column, llvm::Value* mask) {

@@ -2,8 +2,8 @@
 
 #include <numeric>
 
-#include "kernels/llvm/jit/jit.h"
 #include "kernels/llvm/gemm/epilogue.h"
+#include "kernels/llvm/jit/jit.h"
 
 namespace pirogue::jit {
 

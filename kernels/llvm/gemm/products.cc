@@ -1,13 +1,14 @@
 #include "kernels/llvm/gemm/products.h"
 
-#include "support/target.h"
+#include "dialects/attributes.h"
 #include "kernels/llvm/gemm/row_readers.h"
+#include "support/target.h"
 
 namespace pirogue::jit {
 
 bool is_dense_2d(const Operation& conv) {
-  const Tensor* filter = conv.operand(1)->constant();
-  return filter && filter->shape().size() == 4 && conv.attr("groups").as_int() == 1;
+  const Weight* filter = conv.operand(1)->constant();
+  return filter && filter->shape().size() == 4 && conv.attr(kGroupsAttr) == 1;
 }
 
 bool suits_generated_product(const Value* weights, int64_t depth) {

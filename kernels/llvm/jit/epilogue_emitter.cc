@@ -11,7 +11,8 @@ EpilogueEmitter::EpilogueEmitter(llvm::IRBuilder<>& b, const Epilogue& epilogue,
       result_(load_field(b, b.getPtrTy(), target, offsetof(Epilogue::Target, result))) {
   allow_fused_multiply_adds(b);
   for (size_t i = 0; i < epilogue.residual_count(); ++i) {
-    residuals_.push_back(load_field(b, b.getPtrTy(), target, offsetof(Epilogue::Target, residuals) + i * sizeof(void*)));
+    residuals_.push_back(
+        load_field(b, b.getPtrTy(), target, offsetof(Epilogue::Target, residuals) + i * sizeof(void*)));
   }
 }
 
@@ -33,7 +34,8 @@ void EpilogueEmitter::store(llvm::Value* sums, llvm::Value* offset, llvm::Value*
   for (llvm::Value* residual : residuals_) {
     arguments.push_back(emitter_.emit_cast(emit_load(b_, emitter_.type(dtype), at(residual), mask), dtype, DType::F32));
   }
-  emit_store(b_, emitter_.emit_cast(emitter_.emit(epilogue_.formula(), arguments), DType::F32, dtype), at(result_), mask);
+  emit_store(b_, emitter_.emit_cast(emitter_.emit(epilogue_.formula(), arguments), DType::F32, dtype), at(result_),
+             mask);
 }
 
 void EpilogueEmitter::prefetch(llvm::Value* offset, int64_t count) {

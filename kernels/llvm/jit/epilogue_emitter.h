@@ -1,8 +1,8 @@
 #pragma once
 
+#include "kernels/llvm/gemm/epilogue.h"
 #include "kernels/llvm/jit/formula_emitter.h"
 #include "kernels/llvm/jit/loops.h"
-#include "kernels/llvm/gemm/epilogue.h"
 
 namespace pirogue::jit {
 

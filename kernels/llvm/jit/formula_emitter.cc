@@ -10,8 +10,9 @@
 
 #include "dialects/expr/expr.h"
 #include "dialects/expr/halves.h"
-#include "support/target.h"
+#include "dialects/expr/ops.h"
 #include "pir/context.h"
+#include "support/target.h"
 
 namespace pirogue::jit {
 
@@ -30,7 +31,7 @@ const Block& half_conversion(DType from, DType to) {
   const auto [entry, is_new] = formulas.try_emplace({from, to}, context);
   if (is_new) {
     Builder b(entry->second);
-    b.create("expr.yield", {expr::convert_half({b, entry->second.add_argument(Type::scalar(from))}, to).value()});
+    b.create(expr::kYieldOp, {expr::convert_half({b, entry->second.add_argument(Type::scalar(from))}, to).value()});
   }
   return entry->second;
 }
@@ -66,11 +67,11 @@ llvm::Value* FormulaEmitter::emit(const Block& formula, const Operands& argument
 
 llvm::Value* FormulaEmitter::emit_op(const Operation& op, const Operands& x) {
   const std::string_view name = op.def().short_name();
-  if (name == "constant") return emit_constant(op.attr("value").as_tensor());
+  if (name == "constant") return emit_constant(op.attr(kValueAttr).load());
   if (name == "select") return b_.CreateSelect(b_.CreateIsNotNull(x[0]), x[1], x[2]);
   if (name == "cast") return emit_cast(x[0], op.operand(0)->dtype(), op.result()->dtype());
   if (name == "bitcast") return b_.CreateBitCast(x[0], type(op.result()->dtype()));
-  if (name == "call") return emit_call(op.attr("callee").as_string(), x);
+  if (name == "call") return emit_call(op.attr(kCalleeAttr), x);
   if (name == "reduce") return emit_reduction(op, x[0]);
   if (name == "splat") return b_.CreateVectorSplat(lanes_, x[0]);
   if (name != "ramp") return emit_arithmetic(name, x, op.operand(0)->dtype());
@@ -90,7 +91,7 @@ llvm::Value* FormulaEmitter::emit_arithmetic(std::string_view name, const Operan
 }
 
 llvm::Value* FormulaEmitter::emit_reduction(const Operation& op, llvm::Value* x) {
-  const std::string& with = op.attr("with").as_string();
+  const std::string& with = op.attr(kWithAttr);
   if (op.result()->dtype() == DType::Bool && with == "maximum") {
     return as_bool(b_.CreateOrReduce(b_.CreateIsNotNull(x)));
   }

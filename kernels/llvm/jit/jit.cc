@@ -13,12 +13,12 @@
 
 #include <mutex>
 
-#include "support/target.h"
-#include "support/disk_cache.h"
-#include "support/fork.h"
 #include "support/build_id.h"
-#include "support/shared_by_key.h"
+#include "support/disk_cache.h"
 #include "support/error.h"
+#include "support/fork.h"
+#include "support/shared_by_key.h"
+#include "support/target.h"
 
 namespace pirogue::jit {
 namespace {

@@ -1,6 +1,7 @@
 #include "kernels/llvm/jit/loop_generator.h"
 
 #include "dialects/expr/expr.h"
+#include "dialects/expr/ops.h"
 #include "dialects/expr/statements.h"
 #include "kernels/llvm/jit/formula_emitter.h"
 #include "kernels/llvm/jit/loops.h"
@@ -50,7 +51,7 @@ class LoopGenerator {
     if (name == "if") return emit_branch(op, x[0]);
     if (name == "load" || name == "store") return {emit_access(op, x, name == "store")};
     if (name == "size") {
-      return {load_field(b_, b_.getInt64Ty(), function_->getArg(1), op.attr("index").as_int() * sizeof(int64_t))};
+      return {load_field(b_, b_.getInt64Ty(), function_->getArg(1), op.attr(kIndexAttr) * sizeof(int64_t))};
     }
     if (name == "alloc") {
       if (op.parent()) fail("the llvm back end takes only allocations whose size is known at the start");
@@ -78,7 +79,7 @@ class LoopGenerator {
     const DType dtype = op.operand(0)->dtype();
     FormulaEmitter emitter = emitter_for(op.operand(1));
     llvm::Value* mask = x.size() > (stores ? 3 : 2) ? b_.CreateIsNotNull(x.back()) : nullptr;
-    const Operation* ramp = op.operand(1)->producer("expr.ramp");
+    const Operation* ramp = op.operand(1)->producer(expr::kRampOp);
     const bool is_dense = ramp && expr::constant_index(ramp->operand(1)) == 1;
     llvm::Value* address =
         b_.CreateGEP(emitter.element_type(dtype), x[0], is_dense ? emitted_.at(ramp->operand(0)) : x[1]);

@@ -1,6 +1,7 @@
 // Activations, and the softmax with its kin.
 
 #include "dialects/tensor/elementary.h"
+#include "dialects/tensor/ops.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/softmax.h"
 #include "translator/onnx/read/table.h"
@@ -14,12 +15,12 @@ Terms activation(Call& c) {
   return {c[0].like(formula(c, c[0].as_real()))};
 }
 
-Term elu(const Call& c, const Term& x) { return select(x < 0, c.real("alpha", 1) * x.apply("expm1"), x); }
+Term elu(const Call& c, const Term& x) { return select(x < 0, c.real("alpha", 1) * x.apply(tensor::kExpm1Op), x); }
 Term celu(const Call& c, const Term& x) {
-  return select(x < 0, c.real("alpha", 1) * (x / c.real("alpha", 1)).apply("expm1"), x);
+  return select(x < 0, c.real("alpha", 1) * (x / c.real("alpha", 1)).apply(tensor::kExpm1Op), x);
 }
 Term selu(const Call& c, const Term& x) {
-  return c.real("gamma", 1.050701F) * select(x > 0, x, c.real("alpha", 1.6732632F) * x.apply("expm1"));
+  return c.real("gamma", 1.050701F) * select(x > 0, x, c.real("alpha", 1.6732632F) * x.apply(tensor::kExpm1Op));
 }
 Term softplus(const Call&, const Term& x) { return softplus(x); }
 Term softsign(const Call&, const Term& x) { return x / (1 + abs(x)); }
@@ -32,28 +33,31 @@ Term shrink(const Call& c, const Term& x) {
 }
 
 Term swish(const Call& c, const Term& x) {
-  return c.real("alpha", 1) == 1 ? x.apply("silu") : x * sigmoid(x * c.real("alpha", 1));
+  return c.real("alpha", 1) == 1 ? x.apply(tensor::kSiluOp) : x * sigmoid(x * c.real("alpha", 1));
 }
 Term gelu(const Call& c, const Term& x) {
-  return x.apply("gelu", {}, {{"approximate", c.choice("approximate", {"none", "tanh"}) == "tanh"}});
+  return x.apply(tensor::kGeluOp, {}, {{kApproximateAttr, c.choice("approximate", {"none", "tanh"}) == "tanh"}});
 }
 template <Term (*gate)(const Call&, const Term&)>
 Term gated(const Call& c, const Term& x) {
   return gate(c, x) * x.like(c[1]);
 }
 
-Terms leaky_relu(Call& c) { return {c[0].apply("prelu", {c.real("alpha", 0.01F)})}; }
+Terms leaky_relu(Call& c) { return {c[0].apply(tensor::kPreluOp, {c.real("alpha", 0.01F)})}; }
 Terms prelu(Call& c) {
-  return {is_float(c[0].dtype()) ? c[0].apply("prelu", {c[1]}) : select(c[0] < 0, c[0] * c[1], c[0])};
+  return {is_float(c[0].dtype()) ? c[0].apply(tensor::kPreluOp, {c[1]}) : select(c[0] < 0, c[0] * c[1], c[0])};
 }
 Terms hard_sigmoid(Call& c) {
-  return {c[0].apply("hard_sigmoid", {}, {{"slope", c.real("alpha", 0.2F)}, {"offset", c.real("beta", 0.5)}})};
+  return {c[0].apply(tensor::kHardSigmoidOp, {},
+                     {{kSlopeAttr, c.real("alpha", 0.2F)}, {kOffsetAttr, c.real("beta", 0.5)}})};
 }
-Terms hard_swish(Call& c) { return {c[0].apply("hard_swish", {}, {{"slope", 1.0 / 6}, {"offset", 0.5}})}; }
+Terms hard_swish(Call& c) {
+  return {c[0].apply(tensor::kHardSwishOp, {}, {{kSlopeAttr, 1.0 / 6}, {kOffsetAttr, 0.5}})};
+}
 
 Term hardmax(const Term& x, int64_t axis) {
   const Term places = x.places(axis).unsqueeze(tensor::iota(1, x.rank() - x.type().axis(axis)));
-  return x.like(places == x.apply("arg_reduce", {}, {{"kind", "max"}, {"axis", axis}}));
+  return x.like(places == x.apply(tensor::kArgReduceOp, {}, {{kKindAttr, Reduction::Max}, {kAxisAttr, axis}}));
 }
 
 // Before opset 13, all the axes from `axis` on count as one.

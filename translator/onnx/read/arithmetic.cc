@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "dialects/tensor/elementary.h"
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/wrapping.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/table.h"
@@ -26,7 +27,7 @@ Terms real_function(Call& c) {
 }
 
 Term reciprocal(const Term& x) { return 1 / x; }
-Term erf(const Term& x) { return x.apply("erf"); }
+Term erf(const Term& x) { return x.apply(tensor::kErfOp); }
 
 // Sizes are followed through a subtraction, and through a division that rounds down.
 Terms negate(Call& c) { return {c[0].facts().elements ? 0 - c[0] : -c[0]}; }
@@ -38,20 +39,20 @@ bool holds_sizes(const Term& x) {
 
 Term divisor(const Term& y) {
   if (!is_integer(y.dtype())) return y;
-  const Tensor* fixed = static_cast<const Value*>(y)->constant();
+  const Weight* fixed = static_cast<const Value*>(y)->constant();
   const auto known = fixed ? fixed->ints() : tensor::known_elements(y);
   return known && std::ranges::count(*known, 0) == 0 ? y : y.checked(y != 0, "integer division by zero");
 }
 
 Terms divide(Call& c) {
   const Term x = c[0], y = divisor(c[1]);
-  return {holds_sizes(x) && holds_sizes(y) ? x / y : x.apply("div", {y})};
+  return {holds_sizes(x) && holds_sizes(y) ? x / y : x.apply(tensor::kDivOp, {y})};
 }
 
 Terms modulo(Call& c) {
   const Term x = c[0], y = divisor(c[1]);
   if (!c.flag("fmod")) return {x % y};
-  if (!is_float(x.dtype())) return {x - x.apply("div", {y}) * y};
+  if (!is_float(x.dtype())) return {x - x.apply(tensor::kDivOp, {y}) * y};
   const Term size = abs(x) % abs(y);
   return {select(x < 0, -size, size)};
 }
@@ -93,7 +94,7 @@ Term folded(const Call& c, std::string_view op) {
 Terms sum(Call& c) { return {folded(c, "add")}; }
 Terms mean(Call& c) { return {folded(c, "add") / c.input_count()}; }
 Terms extreme(Call& c) { return {folded(c, c.type() == "Max" ? "max" : "min")}; }
-Terms round(Call& c) { return {c[0].apply("round", {}, {{"half_to_even", true}})}; }
+Terms round(Call& c) { return {c[0].apply(tensor::kRoundOp, {}, {{kHalfToEvenAttr, true}})}; }
 
 Terms clip(Call& c) {
   const Term x = c[0];
@@ -105,7 +106,7 @@ Terms clip(Call& c) {
   };
   const auto low = bound("min", 1, -FLT_MAX), high = bound("max", 2, FLT_MAX);
   if (low && high && known_number(*low) && known_number(*low) <= known_number(*high)) {
-    return {x.apply("clamp", {*low, *high})};
+    return {x.apply(tensor::kClampOp, {*low, *high})};
   }
   const Term raised = low ? max(x, *low) : x;
   return {high ? min(raised, *high) : raised};
@@ -128,7 +129,7 @@ Terms bit_shift(Call& c) {
 // A cast to the same type still makes a value of its own, which can have a name.
 Term converted(const Term& x, DType dtype) {
   const bool widens_sizes = x.dtype() == DType::I32 && dtype == DType::I64 && tensor::holds_plain_sizes(x);
-  return x.apply("cast", {}, {{"to", dtype}, {"of_sizes", widens_sizes}});
+  return x.apply(tensor::kCastOp, {}, {{kToAttr, dtype}, {kOfSizesAttr, widens_sizes}});
 }
 
 Terms cast(Call& c) {

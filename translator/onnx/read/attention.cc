@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "dialects/attributes.h"
 #include "dialects/tensor/margins.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/softmax.h"
@@ -79,7 +80,7 @@ Terms attention(Call& c) {
   Term y = matmul(weights, with_heads(value.widened(), 1, query.size(1)));
   // A query that may see nothing gives zeros. That is put right last, so that the three steps stay next to each other.
   if (c.has(3) || c.has(6) || c.integer("left_window_size", -1) >= 0) {
-    const Term is_blind = bias->reduce("max", {-1}) == -kInfinity;
+    const Term is_blind = bias->reduce(Reduction::Max, {-1}) == -kInfinity;
     weights = select(is_blind, 0, weights);
     y = select(is_blind, 0, y);
   }

@@ -32,7 +32,7 @@ Terms Call::rest(size_t first) const {
   return terms;
 }
 
-Term Call::constant(Tensor value) const {
+Term Call::constant(Weight value) const {
   return {translator_.builder(), tensor::constant(translator_.builder(), std::move(value))};
 }
 

@@ -39,7 +39,7 @@ class Call {
   size_t output_count() const { return node_.outputs.size(); }
   bool wants(size_t output) const { return output < output_count() && !node_.outputs[output].empty(); }
 
-  Term constant(Tensor value) const;
+  Term constant(Weight value) const;
   Term scalar(DType dtype, double value) const { return constant(Tensor::of_floats(dtype, {}, {value})); }
   Term list(const Ints& values) const { return constant(Tensor::of_ints(DType::I64, {std::ssize(values)}, values)); }
   Terms create(std::string_view op, const Terms& operands, const Attributes& attributes = {}) const;

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "dialects/tensor/flow.h"
+#include "dialects/tensor/ops.h"
 #include "support/text.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/translator.h"
@@ -39,7 +40,7 @@ Terms by_case(Translator& t, const Term& x, const Term& number, std::string_view
     }
     t.forget_refusal();
   }
-  const Term sound = x.checked((number == x.integers(fitting)).total("max"),
+  const Term sound = x.checked((number == x.integers(fitting)).total(Reduction::Max),
                                fmt::format("the {} of an input must be among {}", what, bracketed(fitting)));
   return branch_on(number, fitting, [&](int64_t each) { return build(sound, each); });
 }
@@ -55,14 +56,13 @@ int64_t most_rank(const Value* x) {
     const Operation* op = value->producer();
     if (value->type().has_rank()) {
       most = std::max(most, value->type().rank());
-    } else if (op && op->is("tensor.squeeze") && op->attr("axes").as_ints().empty() &&
-               op->operand(0)->type().has_rank()) {
+    } else if (op && op->is(tensor::kSqueezeOp) && op->attr(kAxesAttr).empty() && op->operand(0)->type().has_rank()) {
       const Dims& dims = op->operand(0)->type().dims();
       most = std::max<int64_t>(most, std::ssize(dims) - std::ranges::count(dims, 1));
     } else if (op && op->has(Trait::Branch)) {
       for (const auto& region : op->regions()) waiting.push_back(region->terminator().operand(value->index()));
-    } else if (op && (op->has(Trait::Elementwise | Trait::AlongAxes | Trait::Reduces) || op->is("tensor.matmul") ||
-                      op->is("tensor.squeeze"))) {
+    } else if (op && (op->has(Trait::Elementwise | Trait::AlongAxes | Trait::Reduces) || op->is(tensor::kMatmulOp) ||
+                      op->is(tensor::kSqueezeOp))) {
       waiting.insert(waiting.end(), op->operands().begin(), op->operands().end());
     } else {
       most = std::max(most, kMaxOpenRank);

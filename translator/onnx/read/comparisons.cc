@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/wrapping.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/table.h"
@@ -58,11 +59,12 @@ Terms both(Call& c) {
 Terms either(Call& c) {
   return {decided(c, "or", c[0], c[1], [](const Dim& a, const Dim& b) { return std::optional(a == 1 || b == 1); })};
 }
-Terms differ(Call& c) { return {c[0].apply("xor", {c[1]})}; }
+Terms differ(Call& c) { return {c[0].apply(tensor::kXorOp, {c[1]})}; }
 
 Terms invert(Call& c) {
   const Term x = c[0];
-  return {x.dtype() == DType::Bool && sizes_in(x) ? decided(c, "equal", x, x.like(0), is_equal) : x.apply("not")};
+  return {x.dtype() == DType::Bool && sizes_in(x) ? decided(c, "equal", x, x.like(0), is_equal)
+                                                  : x.apply(tensor::kNotOp)};
 }
 
 // A gather keeps track of sizes, as a select does not.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dialects/cf/lists.h"
+#include "dialects/cf/ops.h"
 #include "dialects/tensor/flow.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/table.h"
@@ -38,7 +39,7 @@ class Draft {
     }
     while (region(index).size() > 0) std::prev(region(index).end())->erase();
     t_.presence() = before;
-    t_.builder().create("cf.fail", {}, {{"message", failure_}});
+    t_.builder().create(cf::kFailOp, {}, {{kMessageAttr, failure_}});
     return std::nullopt;
   }
   const std::string& failure() const { return failure_; }
@@ -47,7 +48,7 @@ class Draft {
   void yield(size_t index, Terms values, const std::vector<size_t>& optionals) {
     const Entered entered(t_.builder(), region(index));
     for (const size_t i : optionals) values.push_back(t_.is_present(values[i]));
-    t_.builder().create("cf.yield", tensor::values_of(values));
+    t_.builder().create(cf::kYieldOp, tensor::values_of(values));
   }
 
   Terms finish() { return tensor::terms_of(t_.builder(), Builder::finish(*std::exchange(op_, nullptr)).results()); }
@@ -88,7 +89,7 @@ Terms branch(Call& c) {
                              &graph_of(c, "else_branch", c.output_count())};
   // The two may differ in rank, which later ops need to know.
   if (const auto known = known_number(c[0])) return t.translate(*graphs[*known == 0], {});
-  Draft draft(t, "cf.if", {c[0]});
+  Draft draft(t, cf::kIfOp, {c[0]});
   std::array<std::optional<Terms>, 2> sides;
   std::vector<size_t> optionals;
   for (const size_t side : {0, 1}) {
@@ -99,7 +100,7 @@ Terms branch(Call& c) {
   for (const size_t side : {0, 1}) {
     if (!sides[side]) {
       const Entered entered(t.builder(), draft.region(side));
-      sides[side] = Terms(c.output_count(), c.create("cf.unset", {})[0]);
+      sides[side] = Terms(c.output_count(), c.create(cf::kUnsetOp, {})[0]);
     }
     draft.yield(side, *sides[side], optionals);
   }
@@ -151,7 +152,7 @@ Terms trip_of(const Call& c, const Loop& loop, Terms carried) {
   const InTrip in_trip(c.translator(), trip);
   const Terms given = loop.body(trip, {carried.begin(), carried.begin() + count});
   for (size_t i = 0; i + 1 < carried.size(); ++i) {
-    carried[i] = i < count ? given[i + 1] : c.create("cf.list_write", {carried[i], trip, given[i + 1]})[0];
+    carried[i] = i < count ? given[i + 1] : c.create(cf::kListWriteOp, {carried[i], trip, given[i + 1]})[0];
   }
   carried.back() = trip + 1;
   carried.push_back(goes_on(loop, given[0], carried.back()));
@@ -162,7 +163,7 @@ Terms trip_of(const Call& c, const Loop& loop, Terms carried) {
 Terms run_loop(const Call& c, const Loop& loop) {
   Translator& t = c.translator();
   Terms first = loop.state;
-  for (size_t i = 0; i < loop.collected; ++i) first.push_back(c.create("cf.list_new", {})[0]);
+  for (size_t i = 0; i < loop.collected; ++i) first.push_back(c.create(cf::kListNewOp, {})[0]);
   first.push_back(c.scalar(DType::I64, 0));
   std::vector<Type> types;
   for (const Term& value : first) types.push_back(value.type());
@@ -173,7 +174,7 @@ Terms run_loop(const Call& c, const Loop& loop) {
     Terms operands = first;
     for (const size_t i : optionals) operands.push_back(t.is_present(first[i]));
     operands.insert(operands.begin(), goes_on(loop, loop.condition, first.back()));
-    Draft draft(t, "cf.while", operands);
+    Draft draft(t, cf::kWhileOp, operands);
     for (size_t i = 1; i < operands.size(); ++i) {
       draft.region().add_argument(i <= types.size() ? types[i - 1] : operands[i].type());
     }
@@ -206,9 +207,9 @@ Term stacked(const Call& c, const Term& list) {
   const Type item = list.type().parameters()[0];
   Shape empty = {0};
   for (const Dim& size : item.has_rank() ? item.dims() : Dims{}) empty.push_back(size.is_constant() ? size.value() : 0);
-  const auto joined = [&] { return Terms{c.create("cf.list_concat", {list}, {{"stack", true}})[0]}; };
+  const auto joined = [&] { return Terms{c.create(cf::kListConcatOp, {list}, {{kStackAttr, true}})[0]}; };
   const auto nothing = [&] { return Terms{c.constant(Tensor(item.dtype(), empty))}; };
-  return tensor::cond(c.create("cf.list_length", {list})[0] > 0, joined, nothing)[0];
+  return tensor::cond(c.create(cf::kListLengthOp, {list})[0] > 0, joined, nothing)[0];
 }
 
 Terms run_and_stack(const Call& c, const Loop& loop) {
@@ -299,13 +300,13 @@ Terms sequence_map(Call& c) {
   const auto trip = [&](const Term& number, const Terms&) {
     Terms arguments = c.rest();
     for (Term& argument : arguments) {
-      if (cf::is_list(argument.type())) argument = c.create("cf.list_read", {argument, number})[0];
+      if (cf::is_list(argument.type())) argument = c.create(cf::kListReadOp, {argument, number})[0];
     }
     Terms results = c.translator().translate(body, arguments);
     results.insert(results.begin(), always);
     return results;
   };
-  return run_loop(c, {c.create("cf.list_length", {c.any(0)})[0], always, {}, c.output_count(), trip});
+  return run_loop(c, {c.create(cf::kListLengthOp, {c.any(0)})[0], always, {}, c.output_count(), trip});
 }
 
 }  // namespace

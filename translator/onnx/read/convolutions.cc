@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dialects/tensor/margins.h"
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/patches.h"
 #include "translator/onnx/read/cases.h"
 #include "translator/onnx/read/known.h"
@@ -22,14 +23,14 @@ Terms conv_transpose(Call& c) {
   const Term x = c[0];
   const Window window(c, kernel_of(c, c[1]));
   const int64_t count = window.count();
-  const Ints extra = per_axis(c, "output_padding", count, 0);
+  const Ints extra = per_axis(c, kOutputPaddingAttr, count, 0);
   const auto spread = [&](const Ints& pads, const Ints& output_padding) {
-    return x.apply("conv_transpose", {c[1]},
-                   {{"groups", c.positive("group", 1)},
-                    {"strides", window.strides},
-                    {"dilations", window.dilations},
-                    {"pads", pads},
-                    {"output_padding", output_padding}});
+    return x.apply(tensor::kConvTransposeOp, {c[1]},
+                   {{kGroupsAttr, c.positive("group", 1)},
+                    {kStridesAttr, window.strides},
+                    {kDilationsAttr, window.dilations},
+                    {kPadsAttr, pads},
+                    {kOutputPaddingAttr, output_padding}});
   };
   Ints wanted = c.integers("output_shape");
   if (wanted.empty() && !window.is_same()) return {biased(c, 2, spread(window.paired_pads(), extra))};
@@ -64,9 +65,9 @@ Terms causal_conv_with_state(Call& c) {
   const Term taps = filter.size(2), memory = (taps - 1) * dilation;
   const Term all = concat({c.has(3) ? c[3] : x.filled({x.shape(0, 2), memory}, 0), x}, 2);
   const Term places = (x.iota(taps) * dilation).unsqueeze({1}) + x.places(2);
-  const Term y =
-      biased(c, 2, (all.widened().take(places, 2) * filter.transpose({0, 2, 1})).reduce("sum", {2}).squeeze({2}));
-  return {x.like(c.choice("activation", {"none", "silu", "swish"}) == "none" ? y : y.apply("silu")),
+  const Term y = biased(
+      c, 2, (all.widened().take(places, 2) * filter.transpose({0, 2, 1})).reduce(Reduction::Sum, {2}).squeeze({2}));
+  return {x.like(c.choice("activation", {"none", "silu", "swish"}) == "none" ? y : y.apply(tensor::kSiluOp)),
           all.from(2, length)};
 }
 

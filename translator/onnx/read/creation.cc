@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dialects/tensor/ops.h"
 #include "pir/inference.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/table.h"
@@ -10,7 +11,7 @@
 namespace pirogue::onnx::reading {
 namespace {
 
-Tensor stored(const Call& c, std::string_view name, AttrKind kind) {
+Weight stored(const Call& c, std::string_view name, AttrKind kind) {
   try {
     return c.attr(name, kind).tensor.load();
   } catch (const Error& error) {
@@ -29,9 +30,9 @@ Terms constant(Call& c) {
 }
 
 Terms constant_of_shape(Call& c) {
-  const Tensor value = c.has("value") ? stored(c, "value", kTensor) : Tensor::of_floats(DType::F32, {}, {0});
+  const Weight value = c.has("value") ? stored(c, "value", kTensor) : Tensor::of_floats(DType::F32, {}, {0});
   if (value.size() != 1) c.refuse_because("value must have one element");
-  return {c.constant(value.reshaped({})).apply("broadcast", {c[0]})};
+  return {c.constant(value.reshaped({})).apply(tensor::kBroadcastOp, {c[0]})};
 }
 
 Terms eye_like(Call& c) {
@@ -46,7 +47,7 @@ Terms range(Call& c) {
   const Term start = bound(0), span = bound(1) - start, step = bound(2);
   const Term stride =
       is_float(dtype) || known_number(step).value_or(0) != 0 ? step : step.checked(step != 0, "the step is 0");
-  const Term count = is_float(dtype)           ? (span / step).apply("ceil").cast(DType::I64)
+  const Term count = is_float(dtype)           ? (span / step).apply(tensor::kCeilOp).cast(DType::I64)
                      : known_number(step) == 1 ? span
                                                : 0 - (0 - span) / stride;
   Term places = start.iota(max(count, 0));
@@ -58,31 +59,34 @@ Terms range(Call& c) {
   return {(known_number(start) == 0 ? offsets : offsets + start).cast(dtype)};
 }
 
-Term drawn(const Call& c, const Term& shape, std::string_view kind, DType dtype) {
+Term drawn(const Call& c, const Term& shape, Distribution kind, DType dtype) {
   const int64_t own = c.type() == "Dropout" ? c.integer("seed", 0) : truncate(c.real("seed", 0));
   const Term seed = c.translator().next_seed() + shape.integer(wrap_to(DType::I32, own)) * 0x1p32;
-  return shape.apply("random", {seed}, {{"kind", kind}, {"dtype", wide(dtype)}});
+  return shape.apply(tensor::kRandomOp, {seed}, {{kDistributionAttr, kind}, {kDtypeAttr, wide(dtype)}});
 }
 
 Terms random(Call& c) {
   const bool is_like = c.type().ends_with("Like"), is_normal = c.type().starts_with("RandomNormal");
   const DType dtype = c.dtype("dtype", is_like ? c[0].dtype() : DType::F32);
   const Term shape = is_like ? c[0].shape() : c.list(c.attr("shape", kIntegers).integers);
-  const Term x = drawn(c, shape, is_normal ? "normal" : "uniform", dtype);
+  const Term x = drawn(c, shape, is_normal ? Distribution::Normal : Distribution::Uniform, dtype);
   const double low = c.real("low", 0);
   return {(is_normal ? x * c.real("scale", 1) + c.real("mean", 0) : x * (c.real("high", 1) - low) + low).cast(dtype)};
 }
 
 Terms bernoulli(Call& c) {
   const Term p = c[0];
-  return {(drawn(c, p.shape(), "uniform", p.dtype()) < p.widened()).cast(c.dtype("dtype", p.dtype()))};
+  return {(drawn(c, p.shape(), Distribution::Uniform, p.dtype()) < p.widened()).cast(c.dtype("dtype", p.dtype()))};
 }
 
 Terms multinomial(Call& c) {
   const Term logits = c[0].with_rank(2).widened();
-  const Term bounds = logits.apply("softmax").apply("scan", {}, {{"kind", "sum"}, {"axis", 1}});
-  const Term draws = drawn(c, logits.list({logits.size(0), c.positive("sample_size", 1)}), "uniform", logits.dtype());
-  const Term classes = bounds.apply("search_sorted", {draws * bounds.slice(1, -1, bounds.size(1))}, {{"right", true}});
+  const Term bounds =
+      logits.apply(tensor::kSoftmaxOp).apply(tensor::kScanOp, {}, {{kKindAttr, Reduction::Sum}, {kAxisAttr, 1}});
+  const Term draws =
+      drawn(c, logits.list({logits.size(0), c.positive("sample_size", 1)}), Distribution::Uniform, logits.dtype());
+  const Term classes =
+      bounds.apply(tensor::kSearchSortedOp, {draws * bounds.slice(1, -1, bounds.size(1))}, {{kRightAttr, true}});
   return {min(classes, logits.size(1) - 1).cast(c.dtype("dtype", DType::I32))};
 }
 
@@ -91,7 +95,7 @@ Terms dropout(Call& c) {
   if (!c.has(2) || known_number(c[2]) == 0) return {x, c.opset() < 10 ? x.like(kept) : kept};
   const Term ratio = c.has(1) ? as_scalar(c[1]).as_real() : c.scalar(DType::F32, 0.5);
   const Term rate = select(as_scalar(c[2]), ratio, 0);
-  const Term is_kept = drawn(c, x.shape(), "uniform", rate.dtype()) >= rate;
+  const Term is_kept = drawn(c, x.shape(), Distribution::Uniform, rate.dtype()) >= rate;
   return {select(is_kept, x / x.like(1 - rate), 0), is_kept};
 }
 

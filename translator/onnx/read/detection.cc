@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dialects/tensor/ops.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/table.h"
 
@@ -14,11 +15,12 @@ Term suppressed_in_turn(const Term& boxes, const Term& scores, const Term& most,
   const Term groups = scores.size(0), trips = clamp(most, 0, scores.size(1));
   const Term firsts = (scores.places(0) * scores.size(1)).unsqueeze({1});
   const auto area = [](const Term& low, const Term& high) {
-    return max(high - low, 0).reduce("prod", {2}).squeeze({2});
+    return max(high - low, 0).reduce(Reduction::Prod, {2}).squeeze({2});
   };
   const Terms all = boxes.split(2, 2);
   const auto take_best = [&](const Term& trip, const Terms& state) {
-    const Term left = state[0], best = left.apply("arg_reduce", {}, {{"kind", "max"}, {"axis", 1}});
+    const Term left = state[0],
+               best = left.apply(tensor::kArgReduceOp, {}, {{kKindAttr, Reduction::Max}, {kAxisAttr, 1}});
     const Terms own = boxes.flatten(0, 1).take(best + firsts).split(2, 2);
     const Term shared = area(max(own[0], all[0]), min(own[1], all[1]));
     const Term is_dropped = shared / (area(own[0], own[1]) + area(all[0], all[1]) - shared) > overlap;
@@ -32,9 +34,9 @@ Term suppressed_in_turn(const Term& boxes, const Term& scores, const Term& most,
 
 Term suppressed(const Call& c, const Term& boxes, const Term& scores, int64_t most, double overlap) {
   const Term offsets = scores.iota(scores.size(0) + 1) * scores.size(1);
-  const Terms kept =
-      c.create("tensor.suppress", {boxes.flatten(0, 1).unsqueeze({1}), scores.flatten().unsqueeze({1}), offsets},
-               {{"keep", std::clamp<int64_t>(most, 0, INT32_MAX)}, {"overlap", overlap}, {"drop_undefined", false}});
+  const Terms kept = c.create(
+      tensor::kSuppressOp, {boxes.flatten(0, 1).unsqueeze({1}), scores.flatten().unsqueeze({1}), offsets},
+      {{kKeepAttr, std::clamp<int64_t>(most, 0, INT32_MAX)}, {kOverlapAttr, overlap}, {kDropUndefinedAttr, false}});
   return kept[0].slice(0, 0, kept[2].at(-1));
 }
 
@@ -60,8 +62,9 @@ Terms non_max_suppression(Call& c) {
 Term pooled_boxes(const Call& c, const Term& start, const Term& extent, const Term& images,
                   const Attributes& attributes) {
   const Term x = c[0].as_real().transpose({0, 2, 3, 1});
-  return c[0].like(x.apply("box_pool", {x.like(concat({start, extent}, 1)), images.cast(DType::I64)}, attributes)
-                       .transpose({0, 3, 1, 2}));
+  return c[0].like(
+      x.apply(tensor::kBoxPoolOp, {x.like(concat({start, extent}, 1)), images.cast(DType::I64)}, attributes)
+          .transpose({0, 3, 1, 2}));
 }
 
 Terms roi_align(Call& c) {
@@ -72,7 +75,7 @@ Terms roi_align(Call& c) {
   const Term extent = corners[1] - corners[0];
   const int64_t samples = c.integer("sampling_ratio", 0) == 0 ? 0 : c.positive("sampling_ratio");
   return {pooled_boxes(c, corners[0], is_centred ? extent : max(extent, 1), c[2],
-                       {{"kind", "mean"},
+                       {{kKindAttr, Reduction::Mean},
                         {"bins", Ints{c.positive("output_height", 1), c.positive("output_width", 1)}},
                         {"samples", samples}})};
 }
@@ -80,7 +83,7 @@ Terms roi_align(Call& c) {
 Terms max_roi_pool(Call& c) {
   const Terms corners = round(c[1].from(1, 1).as_real() * c.real("spatial_scale", 1)).split(1, 2);
   return {pooled_boxes(c, corners[0], max(corners[1] - corners[0] + 1, 1), c[1].at(0, 1),
-                       {{"kind", "max"}, {"bins", c.integers("pooled_shape")}})};
+                       {{kKindAttr, Reduction::Max}, {"bins", c.integers("pooled_shape")}})};
 }
 
 }  // namespace

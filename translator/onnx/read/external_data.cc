@@ -33,12 +33,12 @@ Path ExternalData::resolved(const std::string& location) const {
   fail("the external data {} is not inside the model's folder", quote(location));
 }
 
-std::string_view ExternalData::whole(const std::string& location) {
+const FileBytes& ExternalData::whole(const std::string& location) {
   if (!given_) {
     if (!files_.contains(location)) files_.emplace(location, FileBytes(resolved(location)));
-    return files_.at(location).view();
+    return files_.at(location);
   }
-  if (given_->empty()) fail("the external data {} was not given", quote(location));
+  if (given_->view().empty()) fail("the external data {} was not given", quote(location));
   if (!given_for_) given_for_ = location;
   if (*given_for_ != location) {
     fail("one file of weights cannot stand for both {} and {}", quote(*given_for_), quote(location));
@@ -46,13 +46,14 @@ std::string_view ExternalData::whole(const std::string& location) {
   return *given_;
 }
 
-std::string_view ExternalData::bytes(const std::string& location, size_t offset, size_t length) {
-  const std::string_view all = whole(location);
+FileSpan ExternalData::bytes(const std::string& location, size_t offset, size_t length) {
+  const FileBytes& file = whole(location);
+  const std::string_view all = file.view();
   with_location(quote(location), [&] { refuse_lfs_pointer(all); });
   if (offset > all.size() || length > all.size() - offset) {
     fail("{} has {} bytes, so it does not hold {} at offset {}", quote(location), all.size(), length, offset);
   }
-  return all.substr(offset, length);
+  return {file, all.substr(offset, length)};
 }
 
 }  // namespace pirogue::onnx::reading

@@ -12,7 +12,7 @@ namespace pirogue::onnx::reading {
 
 /// A tensor that is decoded when it is first asked for, so that a model can be described without its weights.
 struct Stored {
-  std::function<Tensor()> load;
+  std::function<Weight()> load;
   size_t bytes = 0;
 };
 
@@ -51,10 +51,10 @@ struct Attr {
 };
 
 /// The domain, which is empty for the standard one; the type; and the overload.
-using OpName = std::tuple<std::string, std::string, std::string>;
+using NodeKind = std::tuple<std::string, std::string, std::string>;
 
 struct Node {
-  OpName op;
+  NodeKind op;
   std::string name;
   Strings inputs, outputs;
   std::vector<Attr> attrs;
@@ -80,8 +80,9 @@ struct Function {
 };
 
 struct File {
+  int64_t ir_version = 0;
   Function main;
-  std::map<OpName, Function> functions;
+  std::map<NodeKind, Function> functions;
 };
 
 }  // namespace pirogue::onnx::reading

@@ -4,6 +4,7 @@
 
 #include "dialects/paddle/terms.h"
 #include "dialects/tensor/distinct.h"
+#include "dialects/tensor/ops.h"
 #include "translator/onnx/read/cases.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/table.h"
@@ -53,17 +54,22 @@ Terms gather_nd(Call& c) {
 Term scattered(const Call& c, const Term& rows, const Term& places) {
   const std::string_view how = c.choice("reduction", {"none", "add", "mul", "min", "max", "mean"});
   if (how != "mean") {
-    return rows.scatter(how == "none" ? "set" : how == "add" ? "sum" : how == "mul" ? "prod" : how, places, c[2]);
+    return rows.scatter(how == "none"  ? Reduction::Set
+                        : how == "add" ? Reduction::Sum
+                        : how == "mul" ? Reduction::Prod
+                                       : enum_named<Reduction>(how),
+                        places, c[2]);
   }
   const Term x = is_float(rows.dtype())       ? rows.cast(DType::F64)
                  : rows.dtype() == DType::U64 ? rows
                                               : rows.cast(DType::I64);
-  const Term updates = x.like(c[2]), counts = x.filled({x.shape()}, 1).scatter("sum", places, 1);
-  if (is_float(x.dtype())) return rows.like((x / counts).scatter("sum", places, updates / counts.take(places)));
+  const Term updates = x.like(c[2]), counts = x.filled({x.shape()}, 1).scatter(Reduction::Sum, places, 1);
+  if (is_float(x.dtype()))
+    return rows.like((x / counts).scatter(Reduction::Sum, places, updates / counts.take(places)));
   // Quotients and remainders are summed apart, so that nothing overflows.
   const Term divisors = counts.take(places);
-  return rows.like((x / counts).scatter("sum", places, updates / divisors) +
-                   (x % counts).scatter("sum", places, updates % divisors) / counts);
+  return rows.like((x / counts).scatter(Reduction::Sum, places, updates / divisors) +
+                   (x % counts).scatter(Reduction::Sum, places, updates % divisors) / counts);
 }
 
 Terms scatter_elements(Call& c) {
@@ -90,7 +96,7 @@ Terms tensor_scatter(Call& c) {
   if (c.has(2)) places = places + c[2].unsqueeze({1});
   places = c.choice("mode", {"linear", "circular"}) == "circular" ? places % room : cache.places(1).take(places);
   places = places + (cache.places(0) * room).unsqueeze({1});
-  return {cache.flatten(0, 1).scatter("set", places, update).reshape({cache.shape()}).move_axis(1, axis)};
+  return {cache.flatten(0, 1).scatter(Reduction::Set, places, update).reshape({cache.shape()}).move_axis(1, axis)};
 }
 
 Terms reverse_sequence(Call& c) {
@@ -122,8 +128,8 @@ Terms non_zero(Call& c) {
 
 Terms top_k(Call& c) {
   const Term count = c.has("k") ? c.list({c.integer("k")}) : c[1].reshape({1});
-  return c.create("tensor.top_k", {c[0], count},
-                  {{"axis", c.integer("axis", -1)}, {"largest", c.flag("largest", true)}});
+  return c.create(tensor::kTopKOp, {c[0], count},
+                  {{kAxisAttr, c.integer("axis", -1)}, {kLargestAttr, c.flag("largest", true)}});
 }
 
 Terms unique(Call& c) {

@@ -1,5 +1,6 @@
 #include "translator/onnx/read/known.h"
 
+#include "dialects/tensor/ops.h"
 #include "pir/inference.h"
 
 namespace pirogue::onnx::reading {
@@ -9,7 +10,7 @@ std::optional<Floats> known_reals(const Term& x) {
   if (x.type().has_rank() && product(x.type().dims()) == 0) return Floats();
   const Value* value = x;
   std::vector<DType> casts;
-  while (value->producer("tensor.cast") || (value->producer() && value->producer()->has(Trait::View))) {
+  while (value->producer(tensor::kCastOp) || (value->producer() && value->producer()->has(Trait::View))) {
     casts.insert(casts.begin(), value->dtype());
     value = value->producer()->operand(0);
   }
@@ -47,7 +48,7 @@ Term as_scalar(const Term& x) { return x.type().has_rank() && x.rank() == 0 ? x 
 Term wrapped_axes(const Term& axes, const Term& rank) { return axes.iota(rank).gather(axes); }
 
 Term axis_mask(const Term& axes, const Term& rank) {
-  return axes.integer(0).broadcast({rank}).scatter("set", wrapped_axes(axes, rank), 1) == 1;
+  return axes.integer(0).broadcast({rank}).scatter(Reduction::Set, wrapped_axes(axes, rank), 1) == 1;
 }
 
 Term without_axes(const Term& x, const Term& axes) {

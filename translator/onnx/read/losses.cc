@@ -1,5 +1,6 @@
 // Losses over classes.
 
+#include "dialects/attributes.h"
 #include "translator/onnx/read/softmax.h"
 #include "translator/onnx/read/table.h"
 
@@ -17,7 +18,8 @@ Term negative_log_likelihood(const Call& c, const Term& scores) {
   const Term losses = select(counts, -picked * weights, 0);
   const std::string_view reduction = c.choice("reduction", {"mean", "sum", "none"});
   if (reduction == "none") return c[0].like(losses);
-  return c[0].like(reduction == "sum" ? losses.total("sum") : losses.total("sum") / weights.total("sum"));
+  return c[0].like(reduction == "sum" ? losses.total(Reduction::Sum)
+                                      : losses.total(Reduction::Sum) / weights.total(Reduction::Sum));
 }
 
 Terms likelihood_loss(Call& c) { return {negative_log_likelihood(c, c[0].widened())}; }

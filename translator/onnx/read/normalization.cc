@@ -1,6 +1,7 @@
 // Normalisations.
 
 #include "dialects/tensor/margins.h"
+#include "dialects/tensor/ops.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/table.h"
 
@@ -26,7 +27,8 @@ Terms batch_normalization(Call& c) {
   if (!c.flag("training_mode")) return {normalized(per_channel(c, 3, x), per_channel(c, 4, x))};
   Ints others = tensor::iota(0, x.rank());
   std::erase(others, 1);
-  const Term mean = x.reduce("mean", others), centred = x - mean, variance = (centred * centred).reduce("mean", others);
+  const Term mean = x.reduce(Reduction::Mean, others), centred = x - mean,
+             variance = (centred * centred).reduce(Reduction::Mean, others);
   const double momentum = c.real("momentum", 0.9F);
   const auto running = [&](const Term& old, const Term& now) {
     return old.like(x.like(old) * momentum + now.flatten() * (1 - momentum));
@@ -36,7 +38,8 @@ Terms batch_normalization(Call& c) {
 
 Term standardized_rows(const Call& c, const Term& rows) {
   const Term width = rows.size(-1);
-  return rows.apply("layer_norm", {rows.filled({width}, 1), rows.filled({width}, 0)}, {{"epsilon", epsilon(c)}});
+  return rows.apply(tensor::kLayerNormOp, {rows.filled({width}, 1), rows.filled({width}, 0)},
+                    {{kEpsilonAttr, epsilon(c)}});
 }
 
 Terms instance_normalization(Call& c) {
@@ -74,34 +77,34 @@ Term layer_normalized(const Call& c, const Term& x) {
   const Term scale = x.like(c[1]), bias = c.has(2) ? x.like(c[2]) : scale.filled({scale.shape()}, 0);
   if (axes.size() == 1 && is_row_of(scale, x) && is_row_of(bias, x)) {
     return (is_half(c[0].dtype()) && x.dtype() == DType::F32 ? c[0] : x)
-        .apply("layer_norm", {scale, bias}, {{"epsilon", epsilon(c)}});
+        .apply(tensor::kLayerNormOp, {scale, bias}, {{kEpsilonAttr, epsilon(c)}});
   }
   return standardized_rows(c, x.flatten(axes[0])).reshape({x.shape()}) * scale + bias;
 }
 
 Terms layer_normalization(Call& c) {
-  const Term x = stashed(c), mean = x.reduce("mean", normalized_axes(c)), centred = x - mean;
-  const Term deviation = sqrt((centred * centred).reduce("mean", normalized_axes(c)) + epsilon(c));
+  const Term x = stashed(c), mean = x.reduce(Reduction::Mean, normalized_axes(c)), centred = x - mean;
+  const Term deviation = sqrt((centred * centred).reduce(Reduction::Mean, normalized_axes(c)) + epsilon(c));
   const DType dtype = c.dtype("stash_type", DType::F32);
   return {c[0].like(layer_normalized(c, x)), mean.cast(dtype), (1 / deviation).cast(dtype)};
 }
 
 Terms rms_normalization(Call& c) {
   const Term x = stashed(c);
-  return {c[1].like(x / sqrt((x * x).reduce("mean", normalized_axes(c)) + epsilon(c))) * c[1]};
+  return {c[1].like(x / sqrt((x * x).reduce(Reduction::Mean, normalized_axes(c)) + epsilon(c))) * c[1]};
 }
 
 Terms lp_normalization(Call& c) {
   const int64_t order = c.integer("p", 2);
   if (order != 1 && order != 2) c.refuse("p");
-  const Term x = c[0].widened(), sum = (order == 1 ? abs(x) : x * x).reduce("sum", {c.integer("axis", -1)});
+  const Term x = c[0].widened(), sum = (order == 1 ? abs(x) : x * x).reduce(Reduction::Sum, {c.integer("axis", -1)});
   return {c[0].like(select(sum == 0, 0, x / (order == 1 ? sum : sqrt(sum))))};
 }
 
 Terms mean_variance_normalization(Call& c) {
   const Ints axes = c.has("axes") ? c.integers("axes") : Ints{0, 2, 3};
-  const Term x = c[0].widened(), centred = x - x.reduce("mean", axes);
-  return {c[0].like(centred / (sqrt((centred * centred).reduce("mean", axes)) + c.real("epsilon", 1e-9F)))};
+  const Term x = c[0].widened(), centred = x - x.reduce(Reduction::Mean, axes);
+  return {c[0].like(centred / (sqrt((centred * centred).reduce(Reduction::Mean, axes)) + c.real("epsilon", 1e-9F)))};
 }
 
 // A pooling of a one-channel image, whose height is the channels.
@@ -109,7 +112,8 @@ Terms local_response_normalization(Call& c) {
   const Term x = c[0].widened(), squares = (x * x).unsqueeze({1, -1}).flatten(3);
   const int64_t size = c.positive("size");
   const Term padded = pad_with(squares, c.list({0, 0, (size - 1) / 2, 0}), c.list({0, 0, size / 2, 0}), x.like(0));
-  const Term means = padded.apply("pool", {}, {{"kind", "mean"}, {"kernel", Ints{size, 1}}, {"strides", Ints{1, 1}}});
+  const Term means = padded.apply(
+      tensor::kPoolOp, {}, {{kKindAttr, Reduction::Mean}, {kKernelAttr, Ints{size, 1}}, {kStridesAttr, Ints{1, 1}}});
   return {c[0].like(
       x * pow(c.real("bias", 1) + c.real("alpha", 1e-4F) * means.reshape({x.shape()}), -c.real("beta", 0.75)))};
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dialects/tensor/margins.h"
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/patches.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/table.h"
@@ -24,22 +25,22 @@ bool is_plain(const Window& window, bool counts_pads) {
   return true;
 }
 
-Term plain_pool(const Term& x, const Window& window, std::string_view kind, bool counts_pads) {
+Term plain_pool(const Term& x, const Window& window, Reduction kind, bool counts_pads) {
   const bool is_padded = std::ranges::any_of(window.pads, std::identity());
-  return x.apply("pool", {},
-                 {{"kind", kind},
-                  {"kernel", window.kernel},
-                  {"strides", window.strides},
-                  {"pads", window.paired_pads()},
-                  {"same_padding", window.is_same()},
-                  {"round_up", window.rounds_up},
-                  {"count_pads", counts_pads && is_padded}});
+  return x.apply(tensor::kPoolOp, {},
+                 {{kKindAttr, kind},
+                  {kKernelAttr, window.kernel},
+                  {kStridesAttr, window.strides},
+                  {kPadsAttr, window.paired_pads()},
+                  {kSamePaddingAttr, window.is_same()},
+                  {kRoundUpAttr, window.rounds_up},
+                  {kCountPadsAttr, counts_pads && is_padded}});
 }
 
 Term table_of(const Term& x, const Window& window) { return pixel_table(x.sizes(2), window.places(x.sizes(2))); }
 
 Term window_sums(const Term& x, const Window& window) {
-  return patches(x, table_of(x, window), 0).reduce("sum", {2}).squeeze({2});
+  return patches(x, table_of(x, window), 0).reduce(Reduction::Sum, {2}).squeeze({2});
 }
 
 Terms average_pool(Call& c) {
@@ -49,14 +50,14 @@ Terms average_pool(Call& c) {
   if (counts_pads && window.rounds_up && std::ranges::max(window.dilations) > 1) {
     c.refuse_because("count_include_pad with both ceil_mode and dilations is not supported");
   }
-  if (is_plain(window, counts_pads)) return {plain_pool(c[0], window, "mean", counts_pads)};
+  if (is_plain(window, counts_pads)) return {plain_pool(c[0], window, Reduction::Mean, counts_pads)};
   const Term x = c[0].with_rank(window.count() + 2).widened();
   const Terms places = window.places(x.sizes(2));
   Term counts = x.integer(1);
   for (int64_t axis = 0; axis < window.count(); ++axis) {
     const Term size = x.size(2 + axis), own = places[axis];
     const Term is_counted = counts_pads ? own < size + window.margins(size, axis).second : (own >= 0) & (own < size);
-    counts = counts.unsqueeze({-1}) * counts.like(is_counted).reduce("sum", {0}).flatten();
+    counts = counts.unsqueeze({-1}) * counts.like(is_counted).reduce(Reduction::Sum, {0}).flatten();
   }
   return {c[0].like(window_sums(x, window) / x.like(counts))};
 }
@@ -64,7 +65,8 @@ Terms average_pool(Call& c) {
 /// The place in the whole of `x` of each of `highest`.
 Term places_of_maxima(const Call& c, const Term& x, const Window& window, const Term& highest) {
   const Term table = table_of(x, window), count = pixel_count(x.sizes(2)), seen = patches(x, table, -kInfinity);
-  Term pixels = select((seen == highest.unsqueeze({2})) | is_nan(seen), table, count).reduce("min", {2}).squeeze({2});
+  Term pixels =
+      select((seen == highest.unsqueeze({2})) | is_nan(seen), table, count).reduce(Reduction::Min, {2}).squeeze({2});
   if (c.flag("storage_order")) {
     Term rest = std::exchange(pixels, x.integer(0));
     for (int64_t axis = x.rank() - 1; axis >= 2; --axis) {
@@ -79,8 +81,8 @@ Terms max_pool(Call& c) {
   const Window window(c);
   const Term image = c[0].with_rank(window.count() + 2), x = is_float(image.dtype()) ? image : image.as_real();
   const Term highest = is_plain(window, false)
-                           ? plain_pool(x, window, "max", false)
-                           : patches(x, table_of(x, window), -kInfinity).reduce("max", {2}).squeeze({2});
+                           ? plain_pool(x, window, Reduction::Max, false)
+                           : patches(x, table_of(x, window), -kInfinity).reduce(Reduction::Max, {2}).squeeze({2});
   if (!c.wants(1)) return {image.like(highest)};
   return {image.like(highest), places_of_maxima(c, x, window, highest)};
 }
@@ -95,14 +97,12 @@ Terms lp_pool(Call& c) {
   return {norm(c, c[0].with_rank(window.count() + 2), [&](const Term& x) { return window_sums(x, window); })};
 }
 
-Term over_pixels(const Term& x, std::string_view kind) {
-  return x.rank() > 2 ? x.reduce(kind, tensor::iota(2, x.rank())) : x;
-}
+Term over_pixels(const Term& x, Reduction kind) { return x.rank() > 2 ? x.reduce(kind, tensor::iota(2, x.rank())) : x; }
 
-Terms global_average_pool(Call& c) { return {over_pixels(c[0], "mean")}; }
-Terms global_max_pool(Call& c) { return {over_pixels(c[0], "max")}; }
+Terms global_average_pool(Call& c) { return {over_pixels(c[0], Reduction::Mean)}; }
+Terms global_max_pool(Call& c) { return {over_pixels(c[0], Reduction::Max)}; }
 Terms global_lp_pool(Call& c) {
-  return {norm(c, c[0], [](const Term& x) { return over_pixels(x, "sum"); })};
+  return {norm(c, c[0], [](const Term& x) { return over_pixels(x, Reduction::Sum); })};
 }
 
 // ONNX's reference takes the indices to be those of the shape that the attributes give, and ONNX Runtime those of
@@ -116,7 +116,7 @@ Terms max_unpool(Call& c) {
     sizes.push_back((x.size(2 + axis) - 1) * window.strides[axis] + window.kernel[axis] - before - after);
   }
   const Term shape = c.has(2) ? c[2] : x.list(sizes);
-  return {x.filled({shape}, 0).flatten().scatter("set", c[1], x).reshape({shape})};
+  return {x.filled({shape}, 0).flatten().scatter(Reduction::Set, c[1], x).reshape({shape})};
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // Products of matrices.
 
 #include "dialects/tensor/einsum.h"
+#include "dialects/tensor/ops.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/table.h"
 
@@ -8,17 +9,18 @@ namespace pirogue::onnx::reading {
 namespace {
 
 const Value* past_idle_casts(const Value* x) {
-  while (x->producer("tensor.cast") && x->producer()->operand(0)->dtype() == x->dtype()) x = x->producer()->operand(0);
+  while (x->producer(tensor::kCastOp) && x->producer()->operand(0)->dtype() == x->dtype())
+    x = x->producer()->operand(0);
   return x;
 }
 
 /// `x` before its rounding, if it is a softmax in f16 with some elements replaced.
 std::optional<Term> unrounded_weights(const Term& x) {
-  const Operation* choice = x.dtype() == DType::F16 ? past_idle_casts(x)->producer("tensor.select") : nullptr;
-  const Operation* softmax = choice ? past_idle_casts(choice->operand(2))->producer("tensor.softmax") : nullptr;
+  const Operation* choice = x.dtype() == DType::F16 ? past_idle_casts(x)->producer(tensor::kSelectOp) : nullptr;
+  const Operation* softmax = choice ? past_idle_casts(choice->operand(2))->producer(tensor::kSoftmaxOp) : nullptr;
   if (!softmax) return std::nullopt;
   return select(x.with(choice->operand(0)), x.with(choice->operand(1)).widened(),
-                x.with(softmax->operand(0)).widened().apply("softmax", {}, softmax->attrs()));
+                x.with(softmax->operand(0)).widened().apply(tensor::kSoftmaxOp, {}, softmax->attrs()));
 }
 
 // Attention that is spelt out with its guard against empty rows is as exact as the op: its weights are not rounded.
@@ -30,8 +32,8 @@ Terms product(Call& c) {
 Terms gemm(Call& c) {
   const Term a = c.opset() < 29 ? c[0].with_rank(2) : c[0];
   const bool is_vector = a.type().has_rank() && a.rank() == 1;
-  Term y = a.apply("matmul", {c[1].with_rank(2)},
-                   {{"transpose_left", c.flag("transA") && !is_vector}, {"transpose_right", c.flag("transB")}});
+  Term y = a.apply(tensor::kMatmulOp, {c[1].with_rank(2)},
+                   {{kTransposeLeftAttr, c.flag("transA") && !is_vector}, {kTransposeRightAttr, c.flag("transB")}});
   const double alpha = c.real("alpha", 1), beta = c.has(2) ? c.real("beta", 1) : 0;
   if (!is_float(a.dtype()) && (alpha != 1 || (beta != 0 && beta != 1))) y = y.cast(DType::F64);
   if (alpha != 1) y = y * alpha;
@@ -56,10 +58,11 @@ Terms determinant(Call& c) {
   const Term x = given.cast(DType::F64).unsqueeze({0}).flatten(0, -3), count = x.size(0), rows = x.places(1);
   const auto eliminate = [&](const Term& step, const Terms& state) {
     const Term matrix = state[0], is_free = state[1], column = matrix.take(step, 2);
-    const Term best = select(is_free, abs(column), -1).apply("arg_reduce", {}, {{"kind", "max"}, {"axis", 1}});
+    const Term best =
+        select(is_free, abs(column), -1).apply(tensor::kArgReduceOp, {}, {{kKindAttr, Reduction::Max}, {kAxisAttr, 1}});
     const Term pivot = column.take_in_rows(best),
                row = matrix.flatten(0, 1).take(best + (x.places(0) * size).unsqueeze({1}));
-    const Term flips = best.like(is_free & (rows < best)).reduce("sum", {1}) % 2;
+    const Term flips = best.like(is_free & (rows < best)).reduce(Reduction::Sum, {1}) % 2;
     return Terms{matrix - select(pivot == 0, 0, column / pivot).unsqueeze({2}) * row, is_free & (rows != best),
                  state[2] * select(flips == 1, -pivot, pivot)};
   };

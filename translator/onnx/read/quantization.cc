@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "dialects/tensor/ops.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/table.h"
 #include "translator/onnx/read/windows.h"
@@ -25,8 +26,8 @@ Term quantized(const Call& c, const Term& steps, const Term& zero) {
     c.refuse_because(fmt::format("cannot quantise to {}", zero.dtype()));
   }
   const double count = 1 << (8 * size_of(zero.dtype())), lowest = is_signed(zero.dtype()) ? -count / 2 : 0;
-  const Term whole = steps.as_real().apply("round", {}, {{"half_to_even", true}});
-  return zero.like((whole + whole.like(zero)).apply("clamp", {lowest, lowest + count - 1}));
+  const Term whole = steps.as_real().apply(tensor::kRoundOp, {}, {{kHalfToEvenAttr, true}});
+  return zero.like((whole + whole.like(zero)).apply(tensor::kClampOp, {lowest, lowest + count - 1}));
 }
 
 Terms quantize(Call& c) {
@@ -43,7 +44,7 @@ Terms dequantize(Call& c) {
 }
 
 Terms dynamic_quantize(Call& c) {
-  const Term x = c[0], low = min(x.total("min"), 0), span = max(x.total("max"), 0) - low;
+  const Term x = c[0], low = min(x.total(Reduction::Min), 0), span = max(x.total(Reduction::Max), 0) - low;
   const Term scale = select(span == 0, 1, span / 255), zero = quantized(c, -low / scale, c.scalar(DType::U8, 0));
   return {quantized(c, x / scale, zero), scale, zero};
 }
@@ -120,7 +121,7 @@ Term to_digits(const Term& x, int64_t base, int64_t count) {
 Term from_digits(const Term& x, int64_t base, int64_t count) {
   const Term outer = x.shape(0, x.rank() - 1), groups = (x.size(-1) + (count - 1)) / count;
   const Term whole = concat({x, x.filled({outer, groups * count - x.size(-1)}, 0)}, -1);
-  return (whole.reshape({outer, groups, count}) * powers(x, base, count)).reduce("sum", {-1}).squeeze({-1});
+  return (whole.reshape({outer, groups, count}) * powers(x, base, count)).reduce(Reduction::Sum, {-1}).squeeze({-1});
 }
 
 Terms pack(Call& c) {

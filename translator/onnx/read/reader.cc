@@ -4,10 +4,11 @@
 #include <cctype>
 #include <set>
 
+#include "dialects/cf/ops.h"
 #include "pir/cleanup.h"
 #include "pir/inference.h"
-#include "support/text.h"
 #include "pir/verifier.h"
+#include "support/text.h"
 #include "translator/onnx/read/table.h"
 #include "translator/onnx/read/translator.h"
 #include "translator/onnx/read/wire.h"
@@ -86,7 +87,7 @@ class Summarizer {
   ModelSummary summary_{.format = "onnx"};
   std::vector<const Graph*> waiting_;
   std::set<std::string> unsupported_;
-  std::set<OpName> called_;
+  std::set<NodeKind> called_;
 };
 
 /// Gives each open size a symbol of its own, since exporters use one name for sizes that differ.
@@ -142,7 +143,7 @@ Program translate(Context& context, const File& file, const LoadOptions& options
   }
   for (const auto& [port, stored] : defaults) {
     inputs[port->name] = add_input(program, *port, nullptr, symbols);
-    Builder(program.body()).create("cf.default", {inputs[port->name]}, {{"value", stored->load()}});
+    Builder(program.body()).create(cf::kDefaultOp, {inputs[port->name]}, {{kValueAttr, stored->load()}});
   }
   Strings names = options.fetch;
   if (names.empty()) {
@@ -198,20 +199,20 @@ std::optional<Program> translate_with_defaults(Context& context, const File& fil
 // A model begins with its IR version: field 1, a small number. Paddle's field 1 is a message.
 bool looks_like_model(std::string_view bytes) { return bytes.size() > 2 && bytes[0] == '\x08' && bytes[1] > 0; }
 
-SourceModel read(Context& context, const Path& path, std::string_view bytes, const LoadOptions& options) {
+SourceModel read(Context& context, const Path& path, const FileBytes& content, const LoadOptions& options) {
   using reading::ExternalData;
-  const auto chosen = options.weights ? std::make_unique<FileBytes>(*options.weights) : nullptr;
-  ExternalData external = chosen                 ? ExternalData(chosen->view())
-                          : options.weight_bytes ? ExternalData(*options.weight_bytes)
+  ExternalData external = options.weights        ? ExternalData(FileBytes(*options.weights))
+                          : options.weight_bytes ? ExternalData(FileBytes::borrowing(*options.weight_bytes))
                                                  : ExternalData(path);
-  const reading::File file = reading::parse_file(bytes, external);
+  const reading::File file = reading::parse_file(content, external);
   SourceModel model{reading::Summarizer(file).summary()};
   if (!model.summary.unsupported_ops.empty()) return model;
   if (options.initial) fail("an ONNX model has no startup program");
   model.program = reading::translate(context, file, options);
   // Up to IR version 3, every weight had to be listed as an input.
-  if (bytes[1] > 3) model.with_defaults = reading::translate_with_defaults(context, file, options);
-  if (chosen && !external.is_used()) fail("the model has no external data for {} to hold", options.weights->string());
+  if (file.ir_version > 3) model.with_defaults = reading::translate_with_defaults(context, file, options);
+  if (options.weights && !external.is_used())
+    fail("the model has no external data for {} to hold", options.weights->string());
   return model;
 }
 

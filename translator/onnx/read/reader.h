@@ -6,7 +6,7 @@ namespace pirogue::onnx {
 
 bool looks_like_model(std::string_view bytes);
 
-SourceModel read(Context& context, const Path& path, std::string_view bytes, const LoadOptions& options);
+SourceModel read(Context& context, const Path& path, const FileBytes& content, const LoadOptions& options);
 
 /// The ops of the standard domain that are read, in order.
 Strings readable_ops();

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "dialects/tensor/elementary.h"
+#include "dialects/tensor/ops.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/table.h"
 
@@ -20,13 +21,13 @@ struct Activation {
   Term operator()(const Term& x) const {
     if (name == "Sigmoid") return sigmoid(x);
     if (name == "Tanh") return tanh(x);
-    if (name == "Relu") return x.apply("relu");
+    if (name == "Relu") return x.apply(tensor::kReluOp);
     if (name == "Affine") return alpha * x + beta;
-    if (name == "LeakyRelu") return x.apply("prelu", {alpha});
+    if (name == "LeakyRelu") return x.apply(tensor::kPreluOp, {alpha});
     if (name == "ThresholdedRelu") return select(x > alpha, x, 0);
     if (name == "ScaledTanh") return alpha * tanh(beta * x);
     if (name == "HardSigmoid") return clamp(alpha * x + beta, 0, 1);
-    if (name == "Elu") return select(x < 0, alpha * x.apply("expm1"), x);
+    if (name == "Elu") return select(x < 0, alpha * x.apply(tensor::kExpm1Op), x);
     return name == "Softsign" ? x / (1 + abs(x)) : softplus(x);
   }
 };
@@ -93,7 +94,7 @@ class Layer {
     states.insert(states.begin(),
                   {x_, reordered(own(kW)), reordered(own(kR)), reordered(biases_[0]), reordered(biases_[1])});
     if (lengths) states.push_back(*lengths);
-    return c_.create("tensor.recurrent", states, {{"cell", *cell}, {"reverse", reverse}});
+    return c_.create(tensor::kRecurrentOp, states, {{kCellAttr, *cell}, {kReverseAttr, reverse}});
   }
 
  private:

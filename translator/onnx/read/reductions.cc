@@ -1,6 +1,7 @@
 // Reductions and running totals.
 
 #include "dialects/tensor/flow.h"
+#include "dialects/tensor/ops.h"
 #include "translator/onnx/read/cases.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/table.h"
@@ -9,9 +10,9 @@ namespace pirogue::onnx::reading {
 namespace {
 
 /// Reduces the op's axes in some way, and keeps them with size 1.
-using Reducer = std::function<Term(std::string_view kind, const Term& x)>;
+using Reducer = std::function<Term(Reduction kind, const Term& x)>;
 
-Term reduce_where(std::string_view kind, Term x, const Term& is_reduced) {
+Term reduce_where(Reduction kind, Term x, const Term& is_reduced) {
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     x = tensor::cond(is_reduced.at(axis), [&] { return Terms{x.reduce(kind, {axis})}; }, [&] { return Terms{x}; })[0];
   }
@@ -25,58 +26,61 @@ Terms reduction(Call& c) {
   if (const auto known = known_integers(axes)) {
     const bool is_idle = known->empty() && !none_means_all;
     const Term y =
-        formula([&](std::string_view kind, const Term& each) { return is_idle ? each : each.reduce(kind, *known); }, x);
+        formula([&](Reduction kind, const Term& each) { return is_idle ? each : each.reduce(kind, *known); }, x);
     return {keeps || is_idle ? y : known->empty() ? as_scalar(y) : y.squeeze(*known)};
   }
   const Term is_reduced = axis_mask(axes, x.rank()) | ((axes.size(0) == 0) & none_means_all);
-  const auto reduce = [&](std::string_view kind, const Term& each) {
-    if (kind != "mean") return reduce_where(kind, each, is_reduced);
-    const Term wide = each.widened(), count = select(is_reduced, x.shape(), 1).total("prod");
-    return each.like(reduce_where("sum", wide, is_reduced).apply("div", {wide.like(count)}));
+  const auto reduce = [&](Reduction kind, const Term& each) {
+    if (kind != Reduction::Mean) return reduce_where(kind, each, is_reduced);
+    const Term wide = each.widened(), count = select(is_reduced, x.shape(), 1).total(Reduction::Prod);
+    return each.like(reduce_where(Reduction::Sum, wide, is_reduced).apply(tensor::kDivOp, {wide.like(count)}));
   };
   const Term y = formula(reduce, x);
   if (keeps) return {y};
   if (axes.type().static_shape()) return {without_axes(y, axes)};
-  return {y.reshape({y.shape().gather(is_reduced.apply("not").true_places())})};
+  return {y.reshape({y.shape().gather(is_reduced.apply(tensor::kNotOp).true_places())})};
 }
 
 /// Integers too may need all of f64.
 Term real(const Term& x) { return is_float(x.dtype()) ? x.widened() : x.cast(DType::F64); }
 
-Term sum(const Reducer& reduce, const Term& x) { return reduce("sum", x); }
-Term mean(const Reducer& reduce, const Term& x) { return reduce("mean", x); }
-Term prod(const Reducer& reduce, const Term& x) { return reduce("prod", x); }
-Term least(const Reducer& reduce, const Term& x) { return reduce("min", x); }
-Term most(const Reducer& reduce, const Term& x) { return reduce("max", x); }
-Term sum_of_sizes(const Reducer& reduce, const Term& x) { return reduce("sum", abs(x)); }
-Term sum_of_squares(const Reducer& reduce, const Term& x) { return x.like(reduce("sum", x.widened() * x.widened())); }
+Term sum(const Reducer& reduce, const Term& x) { return reduce(Reduction::Sum, x); }
+Term mean(const Reducer& reduce, const Term& x) { return reduce(Reduction::Mean, x); }
+Term prod(const Reducer& reduce, const Term& x) { return reduce(Reduction::Prod, x); }
+Term least(const Reducer& reduce, const Term& x) { return reduce(Reduction::Min, x); }
+Term most(const Reducer& reduce, const Term& x) { return reduce(Reduction::Max, x); }
+Term sum_of_sizes(const Reducer& reduce, const Term& x) { return reduce(Reduction::Sum, abs(x)); }
+Term sum_of_squares(const Reducer& reduce, const Term& x) {
+  return x.like(reduce(Reduction::Sum, x.widened() * x.widened()));
+}
 Term length(const Reducer& reduce, const Term& x) { return x.like(sqrt(sum_of_squares(reduce, real(x)))); }
-Term log_sum(const Reducer& reduce, const Term& x) { return x.like(log(reduce("sum", real(x)))); }
+Term log_sum(const Reducer& reduce, const Term& x) { return x.like(log(reduce(Reduction::Sum, real(x)))); }
 
 /// What to take off before `exp`, so that it cannot overflow.
 Term finite_or_zero(const Term& peak) { return select(abs(peak) < kInfinity, peak, 0); }
 
 Term log_sum_exp(const Reducer& reduce, const Term& x) {
-  const Term shift = finite_or_zero(reduce("max", real(x)));
-  return x.like(log(reduce("sum", exp(real(x) - shift))) + shift);
+  const Term shift = finite_or_zero(reduce(Reduction::Max, real(x)));
+  return x.like(log(reduce(Reduction::Sum, exp(real(x) - shift))) + shift);
 }
 
 Terms arg_extreme(Call& c) {
   const int64_t axis = c.integer("axis", 0);
   const bool is_last = c.flag("select_last_index");
   const Term last = c[0].size(axis) - 1, x = is_last ? c[0].take(last - c[0].places(axis), axis) : c[0];
-  const Term found = x.apply("arg_reduce", {}, {{"kind", c.type() == "ArgMax" ? "max" : "min"}, {"axis", axis}});
+  const Term found = x.apply(tensor::kArgReduceOp, {},
+                             {{kKindAttr, c.type() == "ArgMax" ? Reduction::Max : Reduction::Min}, {kAxisAttr, axis}});
   const Term places = is_last ? last - found : found;
   return {c.flag("keepdims", true) ? places : places.squeeze({axis})};
 }
 
 Terms running(Call& c) {
   return {by_axis(c[0], c[1], [&](int64_t axis) {
-    return c[0].apply("scan", {},
-                      {{"kind", c.type() == "CumSum" ? "sum" : "prod"},
-                       {"axis", axis},
-                       {"exclusive", c.flag("exclusive")},
-                       {"reverse", c.flag("reverse")}});
+    return c[0].apply(tensor::kScanOp, {},
+                      {{kKindAttr, c.type() == "CumSum" ? Reduction::Sum : Reduction::Prod},
+                       {kAxisAttr, axis},
+                       {kExclusiveAttr, c.flag("exclusive")},
+                       {kReverseAttr, c.flag("reverse")}});
   })};
 }
 
@@ -87,7 +91,7 @@ Terms running_log_sum_exp(Call& c) {
   const auto step = [&](const Terms& state) {
     const Term own = state[0], distance = state[1];
     const Term earlier = select(places >= distance, own.take(max(places - distance, 0), -1), -kInfinity);
-    const Term peak = max(own, earlier), both = peak + exp(-abs(own - earlier)).apply("log1p");
+    const Term peak = max(own, earlier), both = peak + exp(-abs(own - earlier)).apply(tensor::kLog1pOp);
     return Terms{select(abs(peak) == kInfinity, peak, both), distance * 2};
   };
   const Term y =

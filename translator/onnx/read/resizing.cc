@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "dialects/tensor/ops.h"
 #include "translator/onnx/read/filters.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/table.h"
@@ -64,7 +65,7 @@ Axes axes_by_sizes(const Call& c, const Term& x, const Ints& axes) {
   const Term sizes = c[3].reshape({count});
   const std::string_view policy = c.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   const Term ratios = sizes.cast(DType::F64) / x.shape().gather(c.list(axes)).cast(DType::F64);
-  const Term common = ratios.total(policy == "not_larger" ? "min" : "max");
+  const Term common = ratios.total(policy == "not_larger" ? Reduction::Min : Reduction::Max);
   Axes all;
   for (int64_t i = 0; i < count; ++i) {
     const Term from = x.size(axes[i]).cast(DType::F64), to = sizes.at(i);
@@ -103,7 +104,7 @@ Term nearest(const Method& method, const Term& places, const Axis& a) {
   // As in ONNX Runtime, a place so close to a half is one.
   constexpr float kTie = 1e-6F;
   const Term below = floor(places), past_half = places - below - 0.5;
-  if (method.rounding == "by_scale") return select(a.above < a.below, places.apply("ceil"), below);
+  if (method.rounding == "by_scale") return select(a.above < a.below, places.apply(tensor::kCeilOp), below);
   if (method.rounding == "round_prefer_floor") return below + below.like(past_half > kTie);
   return method.rounding == "round_prefer_ceil" ? below + below.like(past_half >= -kTie)
                                                 : places.apply(method.rounding);
@@ -112,16 +113,16 @@ Term nearest(const Method& method, const Term& places, const Axis& a) {
 Term filtered(const Method& method, const Term& x, const Term& places, const Axis& a) {
   const Term size = x.size(a.axis), shrink = method.antialiases ? min(a.above / a.below, 1) : places.like(1);
   const int64_t radius = method.mode == "cubic" ? 2 : 1;
-  const Term reach = method.antialiases ? size.like((radius / shrink).apply("ceil")) : x.integer(radius);
+  const Term reach = method.antialiases ? size.like((radius / shrink).apply(tensor::kCeilOp)) : x.integer(radius);
   const Term taps = (x.iota(2 * reach) - reach + 1).unsqueeze({1}) + size.like(floor(places));
   const Term distance = abs(places.like(taps) - places) * shrink;
   Term weights = method.mode == "cubic" ? cubic_weight(distance, method.cubic_a) : linear_weight(distance);
   if (method.excludes_outside) weights = select((taps >= 0) & (taps < size), weights, 0);
-  const Term total = weights.reduce("sum", {0});
+  const Term total = weights.reduce(Reduction::Sum, {0});
   weights = x.like(weights / select(total == 0, 1, total)).unsqueeze(tensor::iota(2, 1 + x.rank() - a.axis));
   // An infinite neighbour that does not count must not make a NaN.
   return select(weights == 0, 0, x.take(clamp(taps, 0, size - 1), a.axis) * weights)
-      .reduce("sum", {a.axis})
+      .reduce(Reduction::Sum, {a.axis})
       .squeeze({a.axis});
 }
 
@@ -164,20 +165,20 @@ std::optional<Term> resized_at_once(const Call& c, const Method& method, const T
   } else if (known_reals(c.has(3) ? c[3] : c.list({})) == Floats() || c.has("keep_aspect_ratio_policy")) {
     return std::nullopt;
   }
-  if (method.mode == "nearest") return Term::build("resize", operands, {{"axes", places}});
+  if (method.mode == "nearest") return Term::build(tensor::kResizeOp, operands, {{kAxesAttr, places}});
   const bool is_centred =
       method.coordinates == "half_pixel" || (method.coordinates == "pytorch_half_pixel" && method.mode == "linear");
   if (method.antialiases || method.excludes_outside || (method.mode == "cubic" && method.cubic_a != -0.75) ||
       !(is_centred || method.coordinates == "asymmetric" || method.coordinates == "align_corners")) {
     return std::nullopt;
   }
-  return Term::build("interpolate", operands,
-                     {{"axes", places},
-                      {"kind", method.mode},
-                      {"align", is_centred                           ? "centres"
-                                : method.coordinates == "asymmetric" ? "starts"
-                                                                     : "corners"},
-                      {"single_has_no_step", method.coordinates == "pytorch_half_pixel"}});
+  return Term::build(tensor::kInterpolateOp, operands,
+                     {{kAxesAttr, places},
+                      {kInterpolationAttr, method.mode},
+                      {kAlignAttr, is_centred                           ? "centres"
+                                   : method.coordinates == "asymmetric" ? "starts"
+                                                                        : "corners"},
+                      {kSingleHasNoStepAttr, method.coordinates == "pytorch_half_pixel"}});
 }
 
 Axes axes_of(const Call& c, const Term& x) {
@@ -212,7 +213,8 @@ Term resized(const Call& c, const Method& method, const Term& x, const Axes& axe
 /// The nearest integer that `dtype` holds. A cubic overshoots.
 Term saturated(const Term& x, DType dtype) {
   const double end = std::ldexp(1, 8 * static_cast<int>(size_of(dtype)) - is_signed(dtype));
-  return clamp(x.apply("round", {}, {{"half_to_even", true}}), is_signed(dtype) ? -end : 0, end - 1).cast(dtype);
+  return clamp(x.apply(tensor::kRoundOp, {}, {{kHalfToEvenAttr, true}}), is_signed(dtype) ? -end : 0, end - 1)
+      .cast(dtype);
 }
 
 Terms resize(Call& c) {

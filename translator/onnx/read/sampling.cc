@@ -1,5 +1,6 @@
 // Ops that make a grid of points, and read an image at them.
 
+#include "dialects/tensor/ops.h"
 #include "translator/onnx/read/cases.h"
 #include "translator/onnx/read/filters.h"
 #include "translator/onnx/read/known.h"
@@ -19,7 +20,7 @@ Taps taps_along(const Call& c, const Term& coordinates, const Term& size) {
   const bool aligns_corners = c.flag("align_corners"), is_cubic = mode.ends_with("cubic");
   const Term length = coordinates.like(size);
   const Term point = aligns_corners ? (coordinates + 1) / 2 * (length - 1) : ((coordinates + 1) * length - 1) / 2;
-  const Term reals = mode == "nearest" ? point.apply("round", {}, {{"half_to_even", true}})
+  const Term reals = mode == "nearest" ? point.apply(tensor::kRoundOp, {}, {{kHalfToEvenAttr, true}})
                                        : floor(point) + point.like(c.list(is_cubic ? Ints{-1, 0, 1, 2} : Ints{0, 1}));
   const Term distance = abs(reals - point);
   Term places = size.like(clamp(reals, -0x1p40, 0x1p40));
@@ -49,7 +50,7 @@ Terms grid_sample(Call& c) {
     weights = (weights.unsqueeze({-1}) * own.weights.unsqueeze({2})).flatten(2);
   }
   const Term shares = weights.unsqueeze({3}), seen = x.move_axis(1, -1).flatten(0, -2).take(pixels);
-  const Term sums = select(shares == 0, 0, seen * shares).reduce("sum", {2});
+  const Term sums = select(shares == 0, 0, seen * shares).reduce(Reduction::Sum, {2});
   return {c[0].like(sums.reshape({grid.shape(0, axes + 1), x.size(1)}).move_axis(-1, 1))};
 }
 

@@ -1,6 +1,7 @@
 // Sequences, which are lists, and optionals.
 
 #include "dialects/cf/lists.h"
+#include "dialects/cf/ops.h"
 #include "dialects/tensor/flow.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/table.h"
@@ -10,14 +11,14 @@
 namespace pirogue::onnx::reading {
 namespace {
 
-Term length(const Call& c, const Term& list) { return c.create("cf.list_length", {list})[0]; }
-Term item(const Call& c, const Term& list, const Term& place) { return c.create("cf.list_read", {list, place})[0]; }
+Term length(const Call& c, const Term& list) { return c.create(cf::kListLengthOp, {list})[0]; }
+Term item(const Call& c, const Term& list, const Term& place) { return c.create(cf::kListReadOp, {list, place})[0]; }
 Term with_item(const Call& c, const Term& list, const Term& place, const Term& value) {
-  return c.create("cf.list_write", {list, place, value})[0];
+  return c.create(cf::kListWriteOp, {list, place, value})[0];
 }
 
 Term list_of(const Call& c, const Terms& items) {
-  Term list = c.create("cf.list_new", {})[0];
+  Term list = c.create(cf::kListNewOp, {})[0];
   for (int64_t i = 0; i < std::ssize(items); ++i) list = with_item(c, list, list.integer(i), items[i]);
   return list;
 }
@@ -48,14 +49,14 @@ Terms insert(Call& c) {
 Terms erase(Call& c) {
   const Term count = length(c, c.any(0)), last = (count - 1).checked(count > 0, "the sequence is empty");
   const Term list = c.has(1) ? shifted(c, c.any(0), position(c, 1, count, count), last, 1) : c.any(0);
-  return c.create("cf.list_slice", {list, last.integer(0), last});
+  return c.create(cf::kListSliceOp, {list, last.integer(0), last});
 }
 
 // An item that is in sight keeps its own sizes, where the list has only those that all its items share.
 Terms at(Call& c) {
   const auto wanted = known_number(c[1]);
   const Value* list = c.any(0);
-  for (const Operation* write = nullptr; wanted >= 0 && (write = list->producer("cf.list_write"));) {
+  for (const Operation* write = nullptr; wanted >= 0 && (write = list->producer(cf::kListWriteOp));) {
     const auto place = tensor::constant_number(write->operand(1));
     if (!(place >= 0)) break;
     if (place == wanted) return {c[1].with(write->operand(2))};
@@ -71,7 +72,7 @@ Terms split_to_sequence(Call& c) {
   const Term size = x.size(axis), given = c.has(1) ? c[1].cast(DType::I64) : x.integer(1);
   const bool is_even = given.rank() == 0;
   const Term count = is_even ? (size + given - 1) / given : given.size(0);
-  const Term sound = is_even ? given > 0 : (given >= 0) & (given.total("sum") == size);
+  const Term sound = is_even ? given > 0 : (given >= 0) & (given.total(Reduction::Sum) == size);
   const Term whole = c.has(1) ? x.checked(sound, "the parts do not fit the axis") : x;
   const auto add_part = [&](const Term& number, const Terms& state) {
     const Term end = state[1] + (is_even ? given : given.take(number));
@@ -89,7 +90,8 @@ Terms split_to_sequence(Call& c) {
 }
 
 Terms concat_from_sequence(Call& c) {
-  return {c.create("cf.list_concat", {c.any(0)}, {{"axis", c.integer("axis")}, {"stack", c.flag("new_axis")}})[0]};
+  return {
+      c.create(cf::kListConcatOp, {c.any(0)}, {{kAxisAttr, c.integer("axis")}, {kStackAttr, c.flag("new_axis")}})[0]};
 }
 
 Terms optional(Call& c) {
@@ -109,7 +111,7 @@ Terms get_element(Call& c) {
   if (!c.translator().presence().contains(x)) return {x};
   const auto checked = [&](const Term& y) { return y.checked(c.translator().is_present(x), "the optional is empty"); };
   if (!cf::is_list(x.type())) return {checked(x)};
-  return c.create("cf.list_slice", {x, x.integer(0), checked(length(c, x))});
+  return c.create(cf::kListSliceOp, {x, x.integer(0), checked(length(c, x))});
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dialects/tensor/ops.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/table.h"
 
@@ -33,7 +34,8 @@ Terms reshape(Call& c) {
   const bool zero_copies = !c.flag("allowzero");
   const auto wanted = c[1].facts().elements;
   const auto axes = wanted && x.type().has_rank() ? joined_axes(x.type().dims(), *wanted, zero_copies) : std::nullopt;
-  return {axes ? x.flatten(axes->first, axes->second) : x.apply("reshape", {c[1]}, {{"zero_copies", zero_copies}})};
+  return {axes ? x.flatten(axes->first, axes->second)
+               : x.apply(tensor::kReshapeOp, {c[1]}, {{kZeroCopiesAttr, zero_copies}})};
 }
 
 Terms flatten(Call& c) {
@@ -41,7 +43,7 @@ Terms flatten(Call& c) {
   const int64_t axis = c.integer("axis", 1);
   if (!x.type().has_rank()) {
     const Term sizes = x.shape();
-    return {x.reshape({sizes.slice(0, 0, axis).total("prod"), sizes.from(0, axis).total("prod")})};
+    return {x.reshape({sizes.slice(0, 0, axis).total(Reduction::Prod), sizes.from(0, axis).total(Reduction::Prod)})};
   }
   if (axis == x.rank()) return {x.flatten().unsqueeze({1})};
   const int64_t place = x.type().axis(axis);
@@ -50,7 +52,8 @@ Terms flatten(Call& c) {
 
 Terms squeeze(Call& c) {
   const auto axes = c.integers("axes", 1);
-  if (!axes || (c.has("axes") && c.integers("axes").empty())) return {c[0].apply("squeeze", {}, {{"only_ones", true}})};
+  if (!axes || (c.has("axes") && c.integers("axes").empty()))
+    return {c[0].apply(tensor::kSqueezeOp, {}, {{kOnlyOnesAttr, true}})};
   return {without_axes(c[0], *axes)};
 }
 
@@ -60,7 +63,9 @@ Terms unsqueeze(Call& c) {
   if (!axes) c.refuse("axes");
   if (const auto known = known_integers(*axes)) return {x.unsqueeze(*known)};
   const Term is_new = axis_mask(*axes, axes->size(0) + x.rank());
-  const Term count = is_new.apply("not").cast(DType::I64).apply("scan", {}, {{"kind", "sum"}, {"axis", 0}});
+  const Term count = is_new.apply(tensor::kNotOp)
+                         .cast(DType::I64)
+                         .apply(tensor::kScanOp, {}, {{kKindAttr, Reduction::Sum}, {kAxisAttr, 0}});
   return {x.reshape({x.list({1, x.shape()}).gather(select(is_new, 0, count))})};
 }
 
@@ -105,7 +110,7 @@ Terms space_to_depth(Call& c) {
 Rows shape_rows() {
   return {{"Identity", [](Call& c) { return Terms{c.any(0)}; }},
           {"Size", [](Call& c) { return Terms{c[0].count()}; }},
-          {"Expand", [](Call& c) { return Terms{c[0].apply("broadcast", {c[1]})}; }, 2},
+          {"Expand", [](Call& c) { return Terms{c[0].apply(tensor::kBroadcastOp, {c[1]})}; }, 2},
           {"Concat", [](Call& c) { return Terms{concat(c.rest(), c.integer("axis"))}; }, kAny, "axis"},
           {"Shape", shape, 1, "start end"},
           {"Reshape", reshape, 2, "allowzero"},

@@ -2,6 +2,7 @@
 
 #include <numbers>
 
+#include "dialects/tensor/ops.h"
 #include "translator/onnx/read/cases.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/table.h"
@@ -16,8 +17,8 @@ Term transformed(const Term& x, const Term& length, const Term& bins, bool is_in
   const Term used = x.cast(DType::F64).slice(-2, 0, length);
   const Term real = used.at(0, -1), imaginary = select(x.size(-1) > 1, used.at(-1, -1), 0);
   const Term phases = real.like(used.places(-2).unsqueeze({1}) * x.iota(bins) % length);
-  const Term angles = phases * (is_inverse ? kTurn : -kTurn) / real.like(length), cos = angles.apply("cos"),
-             sin = angles.apply("sin");
+  const Term angles = phases * (is_inverse ? kTurn : -kTurn) / real.like(length), cos = angles.apply(tensor::kCosOp),
+             sin = angles.apply(tensor::kSinOp);
   const bool is_real = x.type().dim(-1) == 1;
   const Term first = is_real ? matmul(real, cos) : matmul(real, cos) - matmul(imaginary, sin);
   const Term second = is_real ? matmul(real, sin) : matmul(real, sin) + matmul(imaginary, cos);
@@ -61,7 +62,7 @@ Terms stft(Call& c) {
 Terms cosine_window(const Call& c, double first, double second, double third) {
   const Term size = as_scalar(c[0]).cast(DType::I64), places = size.iota(size).cast(DType::F64);
   const Term angles = places * kTurn / places.like(size - !c.flag("periodic", true));
-  return {(first - second * angles.apply("cos") + third * (2 * angles).apply("cos"))
+  return {(first - second * angles.apply(tensor::kCosOp) + third * (2 * angles).apply(tensor::kCosOp))
               .cast(c.dtype("output_datatype", DType::F32))};
 }
 

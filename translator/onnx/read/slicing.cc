@@ -4,6 +4,7 @@
 
 #include "dialects/tensor/flow.h"
 #include "dialects/tensor/margins.h"
+#include "dialects/tensor/ops.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/table.h"
 
@@ -13,7 +14,7 @@ namespace {
 /// One value for each of `rank` axes: those of `values` on `axes`, and `usual` on the others.
 Term spread(const Term& values, const Term& axes, int64_t rank, int64_t usual) {
   const auto known = known_integers(axes);
-  if (!known) return values.integers(Ints(rank, usual)).scatter("set", wrapped_axes(axes, rank), values);
+  if (!known) return values.integers(Ints(rank, usual)).scatter(Reduction::Set, wrapped_axes(axes, rank), values);
   Ints sources(rank, 0);
   int64_t next = 0;
   for (const int64_t axis : tensor::distinct_axes(Type::tensor(DType::I64, Dims(rank)), *known)) sources[axis] = ++next;
@@ -61,7 +62,7 @@ Terms slice(Call& c) {
   const bool may_start_before = std::ranges::any_of(*known_steps, [](int64_t step) { return step < 0; }) &&
                                 known_integers(*starts) != Ints(count, -1);
   const Term first = may_start_before ? max(*starts, 0 - x.shape().gather(axes)) : *starts;
-  return {x.apply("slice", {first, *ends}, {{"axes", *known_axes}, {"steps", *known_steps}})};
+  return {x.apply(tensor::kSliceOp, {first, *ends}, {{kAxesAttr, *known_axes}, {kStepsAttr, *known_steps}})};
 }
 
 Terms split(Call& c) {
@@ -77,7 +78,8 @@ Terms split(Call& c) {
   if (sizes && !sizes->type().static_shape()) {
     sizes = tensor::cond(sizes->size(0) == 0, [&] { return Terms{even_sizes()}; }, [&] { return Terms{*sizes}; })[0];
   }
-  Terms parts = c.create("tensor.split", sizes ? Terms{x, *sizes} : Terms{x}, {{"axis", axis}, {"count", count}});
+  Terms parts =
+      c.create(tensor::kSplitOp, sizes ? Terms{x, *sizes} : Terms{x}, {{kAxisAttr, axis}, {kCountAttr, count}});
   // Sizes are followed through slices only.
   Term start = x.integer(0);
   for (size_t i = 0; x.facts().elements && i < parts.size(); ++i) {
@@ -89,7 +91,8 @@ Terms split(Call& c) {
 
 Term extended(Term x, std::string_view mode, const Term& before, const Term& after) {
   const int64_t rank = x.rank();
-  x = x.apply("slice", {max(0 - before, 0), x.shape() + min(after, 0)}, tensor::every_step(tensor::iota(0, rank)));
+  x = x.apply(tensor::kSliceOp, {max(0 - before, 0), x.shape() + min(after, 0)},
+              tensor::every_step(tensor::iota(0, rank)));
   for (int64_t axis = 0; axis < rank; ++axis) {
     const Term first = max(before.at(axis), 0), last = max(after.at(axis), 0), size = x.size(axis);
     if (tensor::is_known_zero(first) && tensor::is_known_zero(last)) continue;

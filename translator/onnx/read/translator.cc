@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dialects/cf/ops.h"
 #include "dialects/cf/state.h"
 #include "pir/op_limit.h"
 #include "support/text.h"
@@ -69,8 +70,8 @@ void Translator::translate_main(Bindings inputs, const Strings& outputs) {
     builder_.set_origin("the output " + quote(outputs[i]));
     results[i] = tensor::checked(builder_, results[i], presence_.at(results[i]), "the optional is empty");
   }
-  if (random_state_) builder_.create("cf.set_state", {random_state_, Term(builder_, random_state_) + draws_});
-  builder_.create("cf.return", results);
+  if (random_state_) builder_.create(cf::kSetStateOp, {random_state_, Term(builder_, random_state_) + draws_});
+  builder_.create(cf::kReturnOp, results);
 }
 
 Terms Translator::translate(const Graph& graph, const Terms& arguments) {
@@ -210,7 +211,7 @@ Term Translator::is_present(const Term& optional) {
 Term Translator::next_seed() {
   if (!random_state_) {
     Builder first = body_.size() > 0 ? Builder(body_.front()) : Builder(body_);
-    random_state_ = first("cf.state", {}, {{"name", cf::kRandomState}, {"value", first_random_state(seed_)}});
+    random_state_ = first(cf::kStateOp, {}, {{kNameAttr, cf::kRandomState}, {kValueAttr, first_random_state(seed_)}});
   }
   // 2^64 over the golden ratio. Its multiples lie far apart, and so leave room for the count of draws between them.
   constexpr auto kStride = static_cast<int64_t>(0x9e3779b97f4a7c15);

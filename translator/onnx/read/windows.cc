@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dialects/tensor/margins.h"
+#include "dialects/tensor/ops.h"
 
 namespace pirogue::onnx::reading {
 namespace {
@@ -40,9 +41,9 @@ Terms kernel_of(const Call& c, const Term& filter) {
 
 Window::Window(const Call& call, Terms kernel_sizes)
     : taps(std::move(kernel_sizes)),
-      strides(per_axis(call, "strides", taps.size(), 1)),
-      dilations(per_axis(call, "dilations", taps.size(), 1)),
-      pads(per_axis(call, "pads", 2 * taps.size(), 0)),
+      strides(per_axis(call, kStridesAttr, taps.size(), 1)),
+      dilations(per_axis(call, kDilationsAttr, taps.size(), 1)),
+      pads(per_axis(call, kPadsAttr, 2 * taps.size(), 0)),
       auto_pad(padding_rule(call)),
       rounds_up(call.flag("ceil_mode") && auto_pad == "NOTSET") {
   if (auto_pad != "NOTSET") std::ranges::fill(pads, 0);
@@ -88,12 +89,12 @@ Term convolved(const Call& c, const Term& x, const Term& filter) {
     }
     image = pad_with(x.with_rank(window.count() + 2), x.list(before), x.list(after), x.like(0));
   }
-  return image.apply("conv", {filter},
-                     {{"groups", c.positive("group", 1)},
-                      {"strides", window.strides},
-                      {"dilations", window.dilations},
-                      {"pads", window.paired_pads()},
-                      {"same_padding", window.auto_pad == "SAME_UPPER"}});
+  return image.apply(tensor::kConvOp, {filter},
+                     {{kGroupsAttr, c.positive("group", 1)},
+                      {kStridesAttr, window.strides},
+                      {kDilationsAttr, window.dilations},
+                      {kPadsAttr, window.paired_pads()},
+                      {kSamePaddingAttr, window.auto_pad == "SAME_UPPER"}});
 }
 
 Term along_channels(const Term& list, const Term& image) { return list.unsqueeze(tensor::iota(1, image.rank() - 1)); }

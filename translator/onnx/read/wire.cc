@@ -7,9 +7,15 @@
 
 #include "support/text.h"
 #include "translator/onnx/model.pb.h"
+#include "translator/onnx/read/outline.h"
 
 namespace pirogue::onnx::reading {
 namespace {
+
+struct Sources {
+  FileBytes model;
+  ExternalData& external;
+};
 
 size_t parsed_count(const std::string& key, const std::string& text) {
   size_t count = 0;
@@ -18,7 +24,7 @@ size_t parsed_count(const std::string& key, const std::string& text) {
   return count;
 }
 
-std::string_view external_bytes(const TensorDesc& desc, size_t wanted, ExternalData& external) {
+FileSpan external_bytes(const TensorDesc& desc, size_t wanted, const Sources& sources) {
   std::string location;
   size_t offset = 0, length = wanted;
   for (const TensorDesc::Entry& entry : desc.external()) {
@@ -26,7 +32,7 @@ std::string_view external_bytes(const TensorDesc& desc, size_t wanted, ExternalD
     if (entry.key() == "offset") offset = parsed_count(entry.key(), entry.value());
     if (entry.key() == "length") length = parsed_count(entry.key(), entry.value());
   }
-  return external.bytes(location, offset, length);
+  return sources.external.bytes(location, offset, length);
 }
 
 template <class Field>
@@ -50,32 +56,32 @@ std::string listed_bytes(const TensorDesc& desc, DType dtype) {
   return low_bytes(desc.int32s(), size_of(dtype));
 }
 
-Tensor decode(const TensorDesc& desc, ExternalData& external) {
+Weight decode(const TensorDesc& desc, const Sources& sources) {
   const DType dtype = supported_dtype(desc.dtype());
   const Shape shape(desc.dims().begin(), desc.dims().end());
   const size_t wanted = checked_byte_size(dtype, shape);
-  std::string listed;
-  std::string_view bytes = desc.raw();
-  if (desc.location() == 1) {
-    bytes = external_bytes(desc, wanted, external);
-  } else if (bytes.empty()) {
-    bytes = listed = listed_bytes(desc, dtype);
-  }
+  const bool is_external = desc.location() == 1, is_in_file = is_external || desc.raw_size() > 0;
+  const std::string listed = is_in_file ? "" : listed_bytes(desc, dtype);
+  const auto [file, bytes] =
+      is_external  ? external_bytes(desc, wanted, sources)
+      : is_in_file ? FileSpan{sources.model, sources.model.view().substr(desc.raw_offset(), desc.raw_size())}
+                   : FileSpan{{}, listed};
   if (bytes.size() != wanted) {
     fail("{} takes {} bytes, but it has {}", Type::of_shape(dtype, shape), wanted, bytes.size());
   }
-  Tensor tensor(dtype, shape);
-  bytes.copy(reinterpret_cast<char*>(tensor.data()), wanted);
+  if (is_in_file && dtype != DType::Bool) return {dtype, shape, file, bytes};
+
+  Tensor tensor = Tensor::copy_of(dtype, shape, bytes.data());
   if (dtype == DType::Bool) {
     for (std::byte& each : std::span(tensor.data(), wanted)) each = std::byte(each != std::byte{0});
   }
   return tensor;
 }
 
-Tensor decode(const SparseDesc& desc, ExternalData& external) {
+Tensor decode(const SparseDesc& desc, const Sources& sources) {
   // Nothing in the file vouches for the size of what is not stored.
   constexpr size_t kMaxBytes = size_t{1} << 31;
-  const Tensor values = decode(desc.values(), external), indices = decode(desc.indices(), external);
+  const Tensor values = decode(desc.values(), sources).load(), indices = decode(desc.indices(), sources).load();
   const Shape shape(desc.dims().begin(), desc.dims().end());
   if (checked_byte_size(values.dtype(), shape) > kMaxBytes) fail("a sparse tensor may fill at most 2 GiB");
   const Shape bounds = indices.shape().size() == 2 ? shape : Shape{element_count(shape)};
@@ -98,24 +104,24 @@ Tensor decode(const SparseDesc& desc, ExternalData& external) {
 
 size_t stated_bytes(const TensorDesc& desc) {
   const auto dtype = dtype_of_code(desc.dtype());
-  if (!dtype) return desc.raw().size();
+  if (!dtype) return desc.raw_size();
   return with_location([&] { return "the tensor " + quote(desc.name()); },
-                  [&] { return checked_byte_size(*dtype, Shape(desc.dims().begin(), desc.dims().end())); });
+                       [&] { return checked_byte_size(*dtype, Shape(desc.dims().begin(), desc.dims().end())); });
 }
 
 size_t stated_bytes(const SparseDesc& desc) { return stated_bytes(desc.values()); }
 
 /// Takes the contents of `desc`, and lets go of them once they are decoded.
 template <class Desc>
-Stored store(Desc& desc, ExternalData& external) {
+Stored store(Desc& desc, const Sources& sources) {
   struct State {
     std::unique_ptr<Desc> desc = std::make_unique<Desc>();
-    Tensor decoded;
+    Weight decoded;
   };
   const auto state = std::make_shared<State>();
   state->desc->Swap(&desc);
-  const auto load = [state, &external] {
-    if (state->desc) state->decoded = decode(*state->desc, external);
+  const auto load = [state, sources] {
+    if (state->desc) state->decoded = decode(*state->desc, sources);
     state->desc.reset();
     return state->decoded;
   };
@@ -150,9 +156,9 @@ int64_t standard_opset(const Desc& desc) {
   return highest;
 }
 
-Graph graph_of(GraphDesc& desc, ExternalData& external);
+Graph graph_of(GraphDesc& desc, const Sources& sources);
 
-Attr attr_of(AttrDesc& desc, ExternalData& external) {
+Attr attr_of(AttrDesc& desc, const Sources& sources) {
   Attr attr{.name = desc.name(), .kind = desc.kind(), .reference = desc.reference()};
   if (attr.kind == kInteger) attr.integers = {desc.integer()};
   if (attr.kind == kReal) attr.reals = {desc.real()};
@@ -160,43 +166,43 @@ Attr attr_of(AttrDesc& desc, ExternalData& external) {
   if (attr.kind == kIntegers) attr.integers.assign(desc.integers().begin(), desc.integers().end());
   if (attr.kind == kReals) attr.reals.assign(desc.reals().begin(), desc.reals().end());
   if (attr.kind == kTexts) attr.texts.assign(desc.texts().begin(), desc.texts().end());
-  if (attr.kind == kTensor) attr.tensor = store(*desc.mutable_tensor(), external);
-  if (attr.kind == kSparse) attr.tensor = store(*desc.mutable_sparse(), external);
+  if (attr.kind == kTensor) attr.tensor = store(*desc.mutable_tensor(), sources);
+  if (attr.kind == kSparse) attr.tensor = store(*desc.mutable_sparse(), sources);
   if (attr.kind == kType) attr.type = declared_of(desc.type());
-  if (attr.kind == kGraph) attr.graph = std::make_shared<Graph>(graph_of(*desc.mutable_graph(), external));
+  if (attr.kind == kGraph) attr.graph = std::make_shared<Graph>(graph_of(*desc.mutable_graph(), sources));
   return attr;
 }
 
 template <class Desc>
-std::vector<Node> nodes_of(Desc& owner, ExternalData& external) {
+std::vector<Node> nodes_of(Desc& owner, const Sources& sources) {
   std::vector<Node> nodes;
   for (NodeDesc& desc : *owner.mutable_nodes()) {
     nodes.push_back({{domain_of(desc.domain()), desc.type(), desc.overload()},
                      desc.name(),
                      {desc.inputs().begin(), desc.inputs().end()},
                      {desc.outputs().begin(), desc.outputs().end()}});
-    for (AttrDesc& attr : *desc.mutable_attrs()) nodes.back().attrs.push_back(attr_of(attr, external));
+    for (AttrDesc& attr : *desc.mutable_attrs()) nodes.back().attrs.push_back(attr_of(attr, sources));
   }
   return nodes;
 }
 
-Graph graph_of(GraphDesc& desc, ExternalData& external) {
-  Graph graph{.nodes = nodes_of(desc, external)};
+Graph graph_of(GraphDesc& desc, const Sources& sources) {
+  Graph graph{.nodes = nodes_of(desc, sources)};
   for (const ValueDesc& port : desc.inputs()) graph.inputs.push_back({port.name(), declared_of(port.type())});
   for (const ValueDesc& port : desc.outputs()) graph.outputs.push_back({port.name(), declared_of(port.type())});
   const auto add = [&](std::string name, auto& tensor) {
-    graph.initializers.emplace_back(std::move(name), store(tensor, external));
+    graph.initializers.emplace_back(std::move(name), store(tensor, sources));
   };
   for (TensorDesc& tensor : *desc.mutable_initializers()) add(tensor.name(), tensor);
   for (SparseDesc& tensor : *desc.mutable_sparse_initializers()) add(tensor.values().name(), tensor);
   return graph;
 }
 
-Function function_of(FunctionDesc& desc, ExternalData& external) {
-  Function function{.body = {.nodes = nodes_of(desc, external)}, .opset = standard_opset(desc)};
+Function function_of(FunctionDesc& desc, const Sources& sources) {
+  Function function{.body = {.nodes = nodes_of(desc, sources)}, .opset = standard_opset(desc)};
   for (const std::string& name : desc.inputs()) function.body.inputs.push_back({name});
   for (const std::string& name : desc.outputs()) function.body.outputs.push_back({name});
-  for (AttrDesc& attr : *desc.mutable_defaults()) function.defaults.push_back(attr_of(attr, external));
+  for (AttrDesc& attr : *desc.mutable_defaults()) function.defaults.push_back(attr_of(attr, sources));
   return function;
 }
 
@@ -212,16 +218,18 @@ DType supported_dtype(int64_t code) {
   fail("the element type {} is not supported", code);
 }
 
-File parse_file(std::string_view bytes, ExternalData& external) {
+File parse_file(const FileBytes& content, ExternalData& external) {
+  const Sources sources = {content, external};
+  const auto outline = without_raw_data(content);
   ModelDesc desc;
-  if (bytes.size() > INT_MAX || !desc.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) ||
-      !desc.has_graph() || desc.opsets().empty()) {
+  if (!outline || !desc.ParseFromString(*outline) || !desc.has_graph() || desc.opsets().empty()) {
     fail("the file is cut short or damaged, or is not an ONNX model");
   }
-  File file{.main = {.body = graph_of(*desc.mutable_graph(), external), .opset = standard_opset(desc)}};
+  File file{.ir_version = desc.ir_version(),
+            .main = {.body = graph_of(*desc.mutable_graph(), sources), .opset = standard_opset(desc)}};
   for (FunctionDesc& function : *desc.mutable_functions()) {
-    const OpName name = {domain_of(function.domain()), function.name(), function.overload()};
-    if (!file.functions.emplace(name, function_of(function, external)).second) {
+    const NodeKind name = {domain_of(function.domain()), function.name(), function.overload()};
+    if (!file.functions.emplace(name, function_of(function, sources)).second) {
       fail("two functions are named {}", quote(function.name()));
     }
   }

@@ -5,8 +5,8 @@
 
 namespace pirogue::onnx::reading {
 
-/// `external` must outlive the result. `bytes` need not.
-File parse_file(std::string_view bytes, ExternalData& external);
+/// `external` must outlive the result.
+File parse_file(const FileBytes& content, ExternalData& external);
 
 /// Fails, with ONNX's name for it, on one that Pirogue lacks.
 DType supported_dtype(int64_t code);

@@ -4,6 +4,7 @@
 
 #include "dialects/autodiff/expand_gradients.h"
 #include "dialects/cf/lists.h"
+#include "dialects/cf/ops.h"
 #include "dialects/kernel/kernel.h"
 #include "pir/cleanup.h"
 #include "pir/clone.h"
@@ -48,7 +49,7 @@ class BlockWriter {
   Wires write(const Block& block, const Wires& arguments, const Values& yielded) {
     for (const Value* argument : block.arguments()) wires_[argument] = arguments[argument->index()];
     for (const Operation& op : block) {
-      if (op.has(Trait::Terminator) || op.is("cf.unset") || op.is("cf.list_new")) continue;
+      if (op.has(Trait::Terminator) || op.is(cf::kUnsetOp) || op.is(cf::kListNewOp)) continue;
       w_.set_hint(op.results().empty() || op.result()->name().empty() ? std::string(op.def().short_name())
                                                                       : op.result()->name());
       const Wires results = with_location(op.describe(), [&] { return write(op); });
@@ -80,14 +81,14 @@ class BlockWriter {
   }
 
   Wires write(const Operation& op) {
-    if (op.has(Trait::Constant)) return {w_.constant(op.attr("value").as_tensor())};
+    if (op.has(Trait::Constant)) return {w_.constant(op.attr(kValueAttr).load())};
     if (op.has(Trait::Branch)) {
       const auto side = [&](size_t index) { return [&, index] { return write(op.region(index), {}, op.results()); }; };
       return w_.branch(wires_.at(op.operand(0)), side(0), side(1));
     }
     if (op.has(Trait::Loop)) return write_loop(op);
     Values joined = op.operands();
-    if (op.is("cf.list_write")) joined[0] = op.result();
+    if (op.is(cf::kListWriteOp)) joined[0] = op.result();
     const Writing writing = {w_, op, wires_as(op.operands(), joined)};
     if (const auto rule = rules().find(op.name()); rule != rules().end()) return rule->second(writing);
     if (!op.def().formula) fail("ONNX has no such op as {}", op.name());

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "dialects/tensor/ops.h"
 #include "translator/onnx/write/rules.h"
 
 namespace pirogue::onnx {
@@ -23,10 +24,9 @@ Terms for_each(const Term& count, Terms state, const std::function<Terms(const T
   return tensor::while_loop([&](const Terms& now) { return now.back() < count; }, trip, state);
 }
 
-class Suppression {
+class Nms {
  public:
-  explicit Suppression(const Reforming& c)
-      : c_(c), boxes_(c[0].with_rank(3).widened()), scores_(c[1].with_rank(2).widened()) {}
+  explicit Nms(const Reforming& c) : c_(c), boxes_(c[0].with_rank(3).widened()), scores_(c[1].with_rank(2).widened()) {}
 
   Terms all() const {
     const Term offsets = c_[2].with_rank(1), images = offsets.size(0) - 1;
@@ -36,7 +36,7 @@ class Suppression {
           const Term places = concat({state[0], own[0]});
           return Terms{places, concat({state[1], own[1]}), concat({state[2], places.shape()})};
         });
-    const Term room = at_most(scores_.count(), images, "keep");
+    const Term room = at_most(scores_.count(), images, kKeepAttr);
     const auto filled = [&](const Term& list) { return concat({list, list.filled({room - list.size(0)}, 0)}); };
     return {filled(kept[0]), c_[1].like(filled(kept[1])), kept[2]};
   }
@@ -44,12 +44,12 @@ class Suppression {
  private:
   Term no_places() const { return scores_.integers({}); }
   Term no_scores() const { return scores_.constant({0}, {}); }
-  double real(std::string_view name) const { return c_.attr(name).as_float(); }
-  Term at_most(const Term& count, const Term& times, std::string_view limit) const {
-    return c_.attr(limit).as_int() < 0 ? count : min(count, times * c_.attr(limit).as_int());
+  double real(AttrKey<double> key) const { return c_.attr(key); }
+  Term at_most(const Term& count, const Term& times, AttrKey<int64_t> limit) const {
+    return c_.attr(limit) < 0 ? count : min(count, times * c_.attr(limit));
   }
   /// The places and scores of the best, in order.
-  Terms best(const Term& places, const Term& scores, std::string_view limit) const {
+  Terms best(const Term& places, const Term& scores, AttrKey<int64_t> limit) const {
     const Term order = scores.order(at_most(scores.size(0), scores.integer(1), limit), true);
     return {places.take(order), scores.take(order)};
   }
@@ -58,22 +58,22 @@ class Suppression {
     const Term classes = scores_.size(1), rows = scores_.slice(0, first, end);
     const Terms kept = for_each(classes, {no_places(), no_scores()}, [&](const Term& label, const Terms& state) {
       const Term column = rows.take(label, 1);
-      const Term above = ((column > real("score_above")) & (label != c_.attr("skipped_class").as_int())).true_places();
+      const Term above = ((column > real(kScoreAboveAttr)) & (label != c_.attr(kSkippedClassAttr))).true_places();
       const auto add = [&] {
-        const Terms ranked = best(above + first, column.take(above), "candidates");
+        const Terms ranked = best(above + first, column.take(above), kCandidatesAttr);
         const Term boxes = boxes_.take(min(label, boxes_.size(1) - 1), 1).take(ranked[0]);
         const Terms own =
-            c_.attr("kind").as_string() == "greedy" ? greedy(boxes, ranked[1]) : decayed(boxes, ranked[1]);
+            c_.attr(kSuppressionAttr) == Suppression::Greedy ? greedy(boxes, ranked[1]) : decayed(boxes, ranked[1]);
         return Terms{concat({state[0], ranked[0].take(own[0]) * classes + label}), concat({state[1], own[1]})};
       };
       return cond(above.size(0) > 0, add, [&] { return Terms{state[0], state[1]}; });
     });
-    return best(kept[0], kept[1], "keep");
+    return best(kept[0], kept[1], kKeepAttr);
   }
 
   /// Intersection over union, of boxes that broadcast.
   Term overlap(const Term& one, const Term& other) const {
-    const double edge = c_.attr("pixels").as_bool() ? 1 : 0;
+    const double edge = c_.attr(kPixelsAttr) ? 1 : 0;
     const auto corner = [](const Term& boxes, int64_t first) { return boxes.slice(-1, first, first + 2); };
     const auto area = [&](const Term& sides) {
       return select((sides.at(0, -1) < 0) | (sides.at(1, -1) < 0), 0,
@@ -88,30 +88,29 @@ class Suppression {
 
   /// These two give the places among the candidates of those that are kept, and their scores.
   Terms greedy(const Term& boxes, const Term& scores) const {
-    const Term count = scores.size(0), places = scores.places(0), enough = at_most(count, count.integer(1), "keep");
+    const Term count = scores.size(0), places = scores.places(0), enough = at_most(count, count.integer(1), kKeepAttr);
     const auto trip = [&](const Terms& state) {
       const Term next = state[0], share = overlap(boxes, boxes.take(next));
-      const Term hidden =
-          max(state[2], select(is_nan(share), c_.attr("drop_undefined").as_bool() ? INFINITY : 0, share));
-      const Term limit = real("eta") < 1 ? select(state[3] > 0.5, state[3] * real("eta"), state[3]) : state[3];
-      return Terms{select((places > next) & (hidden <= limit), places, count).total("min"),
+      const Term hidden = max(state[2], select(is_nan(share), c_.attr(kDropUndefinedAttr) ? INFINITY : 0, share));
+      const Term limit = real(kEtaAttr) < 1 ? select(state[3] > 0.5, state[3] * real(kEtaAttr), state[3]) : state[3];
+      return Terms{select((places > next) & (hidden <= limit), places, count).total(Reduction::Min),
                    concat({state[1], next.flatten()}), hidden, limit};
     };
     const Term kept = tensor::while_loop(
         [&](const Terms& state) { return (state[0] < count) & (state[1].size(0) < enough); }, trip,
-        {count.integer(0), no_places(), scores.filled({count}, -INFINITY), scores.like(real("overlap"))})[1];
+        {count.integer(0), no_places(), scores.filled({count}, -INFINITY), scores.like(real(kOverlapAttr))})[1];
     return {kept, scores.take(kept)};
   }
 
   Terms decayed(const Term& boxes, const Term& scores) const {
     const Term is_better = scores.places(0) < scores.places(0).unsqueeze({1}),
                share = overlap(boxes.unsqueeze({1}), boxes);
-    const Term hidden = select(is_better & (share > 0), share, 0).reduce("max", {1}).flatten();
-    const Term decay = c_.attr("kind").as_string() == "gaussian"
-                           ? exp((hidden * hidden - share * share) * real("sigma"))
+    const Term hidden = select(is_better & (share > 0), share, 0).reduce(Reduction::Max, {1}).flatten();
+    const Term decay = c_.attr(kSuppressionAttr) == Suppression::Gaussian
+                           ? exp((hidden * hidden - share * share) * real(kSigmaAttr))
                            : (1 - share) / (1 - hidden);
-    const Term lowered = select(is_better & (decay < 1), decay, 1).reduce("min", {1}).flatten() * scores;
-    const Term kept = (lowered > real("decayed_above")).true_places();
+    const Term lowered = select(is_better & (decay < 1), decay, 1).reduce(Reduction::Min, {1}).flatten() * scores;
+    const Term kept = (lowered > real(kDecayedAboveAttr)).true_places();
     return {kept, lowered.take(kept)};
   }
 
@@ -123,20 +122,21 @@ class Suppression {
 Term touched(const Term& start, const Term& extent, int64_t bins, const Term& size) {
   const Term step = extent / bins, bin = start.like(size.iota(bins)).unsqueeze({1}), pixels = size.iota(size);
   return (pixels >= size.like(start + floor(bin * step))) &
-         (pixels < size.like(start + ((bin + 1) * step).apply("ceil")));
+         (pixels < size.like(start + ((bin + 1) * step).apply(tensor::kCeilOp)));
 }
 
 Terms box_pool(const Reforming& c) {
-  if (c.attr("kind").as_string() == "mean") return {};
-  const Ints& bins = c.attr("bins").as_ints();
+  if (c.attr(kKindAttr) == Reduction::Mean) return {};
+  const Ints& bins = c.attr(kBinsAttr);
   const Term x = c[0].with_rank(4), count = c[1].size(0), lowest = x.like(std::numeric_limits<float>::lowest());
   return {for_each(count, {x.filled({0, bins[0], bins[1], x.size(3)}, 0)}, [&](const Term& i, const Terms& state) {
     const Term box = c[1].with_rank(2).widened().take(i);
     const Term rows = touched(box.at(1), box.at(3), bins[0], x.size(1)),
                columns = touched(box.at(0), box.at(2), bins[1], x.size(2));
-    const Term lines = select(rows.unsqueeze({2, 3}), x.take(c[2].with_rank(1).take(i)), lowest).reduce("max", {1});
-    const Term pooled = select(columns.unsqueeze({2}), lines, lowest).reduce("max", {2}).squeeze({2});
-    const Term has_any = rows.reduce("max", {1}).unsqueeze({2}) & columns.reduce("max", {1});
+    const Term lines =
+        select(rows.unsqueeze({2, 3}), x.take(c[2].with_rank(1).take(i)), lowest).reduce(Reduction::Max, {1});
+    const Term pooled = select(columns.unsqueeze({2}), lines, lowest).reduce(Reduction::Max, {2}).squeeze({2});
+    const Term has_any = rows.reduce(Reduction::Max, {1}).unsqueeze({2}) & columns.reduce(Reduction::Max, {1});
     return Terms{concat({state[0], select(has_any, pooled, 0).unsqueeze({0})})};
   })[0]};
 }
@@ -144,7 +144,7 @@ Terms box_pool(const Reforming& c) {
 }  // namespace
 
 Forms detection_forms() {
-  return {{"tensor.suppress", [](const Reforming& c) { return Suppression(c).all(); }}, {"tensor.box_pool", box_pool}};
+  return {{tensor::kSuppressOp, [](const Reforming& c) { return Nms(c).all(); }}, {tensor::kBoxPoolOp, box_pool}};
 }
 
 }  // namespace pirogue::onnx

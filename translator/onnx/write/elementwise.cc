@@ -4,6 +4,7 @@
 #include <numbers>
 #include <unordered_map>
 
+#include "dialects/tensor/ops.h"
 #include "translator/onnx/write/rules.h"
 
 namespace pirogue::onnx {
@@ -50,7 +51,7 @@ Wire write_scalar(GraphWriter& w, const Operation& op, const Wires& in) {
       {"log", "Log"},     {"tanh", "Tanh"},   {"erf", "Erf"}};
   const std::string_view name = op.def().short_name();
   if (kComputed.contains(name)) return in[0].compute(kComputed.at(name), {in.begin() + 1, in.end()});
-  if (op.has(Trait::Constant)) return w.constant(op.attr("value").as_tensor());
+  if (op.has(Trait::Constant)) return w.constant(op.attr(kValueAttr).load());
   if (name == "lt") return in[0] < in[1];
   if (name == "le") return in[0].compare("LessOrEqual", in[1]);
   if (name == "eq") return in[0] == in[1];
@@ -74,19 +75,18 @@ Wires whole(const Writing& c, std::string_view type, const Attributes& attribute
 }
 
 Wires hard_sigmoid(const Writing& c) {
-  return whole(c, "HardSigmoid", {{"alpha", c.attr("slope")}, {"beta", c.attr("offset")}});
+  return whole(c, "HardSigmoid", {{"alpha", c.attr(kSlopeAttr)}, {"beta", c.attr(kOffsetAttr)}});
 }
 
 Wires hard_swish(const Writing& c) {
   if (!stays_whole(c)) return write_formula(c);
-  const bool is_usual =
-      static_cast<float>(c.attr("slope").as_float()) == 1.0F / 6 && c.attr("offset").as_float() == 0.5;
+  const bool is_usual = static_cast<float>(c.attr(kSlopeAttr)) == 1.0F / 6 && c.attr(kOffsetAttr) == 0.5;
   return {is_usual && c.w.opset() >= 14 ? c[0].apply("HardSwish") : c[0] * hard_sigmoid(c)[0]};
 }
 
 Wires gelu(const Writing& c) {
   return c.w.opset() < 20 ? write_formula(c)
-                          : whole(c, "Gelu", {{"approximate", c.attr("approximate").as_bool() ? "tanh" : "none"}});
+                          : whole(c, "Gelu", {{"approximate", c.attr(kApproximateAttr) ? "tanh" : "none"}});
 }
 
 // ONNX's slope cannot make the result larger.
@@ -108,7 +108,7 @@ Wires add(const Writing& c) {
 }
 
 bool may_be_zero(const Value* divisor) {
-  if (const Tensor* value = divisor->constant()) return std::ranges::count(value->ints(), 0) > 0;
+  if (const Weight* value = divisor->constant()) return std::ranges::count(value->ints(), 0) > 0;
   const auto& elements = divisor->facts().elements;
   return !elements || !std::ranges::all_of(*elements, [](const Dim& size) { return provably_less(0, size); });
 }
@@ -117,7 +117,7 @@ bool may_be_zero(const Value* divisor) {
 /// checks is left to fail there.
 Wires division(const Writing& c, const std::function<Wire(const Wire& divisor)>& divide) {
   if (is_float(c[0].dtype)) return write_formula(c);
-  if (c.op.operand(1)->producer("tensor.check") || !may_be_zero(c.op.operand(1))) return {divide(c[1])};
+  if (c.op.operand(1)->producer(tensor::kCheckOp) || !may_be_zero(c.op.operand(1))) return {divide(c[1])};
   const Wire zero = c[1].number(0), is_zero = c[1] == zero;
   return {where(is_zero, zero, divide(where(is_zero, c[1].number(1), c[1])))};
 }
@@ -165,19 +165,20 @@ Wires write_formula(const Writing& c) {
 
 Rules elementwise_rules() {
   using C = const Writing&;
-  return {{"tensor.relu", [](C c) { return whole(c, "Relu"); }},
-          {"tensor.sigmoid", [](C c) { return whole(c, "Sigmoid"); }},
-          {"tensor.silu", [](C c) { return stays_whole(c) ? Wires{c[0] * c[0].apply("Sigmoid")} : write_formula(c); }},
-          {"tensor.not", [](C c) { return c[0].dtype == DType::Bool ? Wires{c[0].apply("Not")} : write_formula(c); }},
-          {"tensor.hard_sigmoid", hard_sigmoid},
-          {"tensor.hard_swish", hard_swish},
-          {"tensor.gelu", gelu},
-          {"tensor.prelu", prelu},
-          {"tensor.clamp", clamp},
-          {"tensor.add", add},
-          {"tensor.div", div},
-          {"tensor.mod", mod},
-          {"tensor.floor_div", floor_div}};
+  return {
+      {tensor::kReluOp, [](C c) { return whole(c, "Relu"); }},
+      {tensor::kSigmoidOp, [](C c) { return whole(c, "Sigmoid"); }},
+      {tensor::kSiluOp, [](C c) { return stays_whole(c) ? Wires{c[0] * c[0].apply("Sigmoid")} : write_formula(c); }},
+      {tensor::kNotOp, [](C c) { return c[0].dtype == DType::Bool ? Wires{c[0].apply("Not")} : write_formula(c); }},
+      {tensor::kHardSigmoidOp, hard_sigmoid},
+      {tensor::kHardSwishOp, hard_swish},
+      {tensor::kGeluOp, gelu},
+      {tensor::kPreluOp, prelu},
+      {tensor::kClampOp, clamp},
+      {tensor::kAddOp, add},
+      {tensor::kDivOp, div},
+      {tensor::kModOp, mod},
+      {tensor::kFloorDivOp, floor_div}};
 }
 
 }  // namespace pirogue::onnx

@@ -1,4 +1,5 @@
 #include "dialects/tensor/gradient.h"
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/plain_forms.h"
 #include "translator/onnx/write/rules.h"
 
@@ -11,25 +12,27 @@ using tensor::Terms;
 Terms update_slice(const Reforming& c) {
   const Term places = tensor::updated_part(c.op, flat_places(c[0]));
   return {c[0].flatten()
-              .scatter("set", places.flatten(), c[1].broadcast({places.shape()}).flatten())
+              .scatter(Reduction::Set, places.flatten(), c[1].broadcast({places.shape()}).flatten())
               .reshape({c[0].shape()})};
 }
 
 bool has_rank(const Term& x, int64_t rank) { return x.type().has_rank() && x.rank() == rank; }
 
 // For a kind that the opset lacks.
-Term one_by_one(const std::string& kind, const Term& x, const Term& indices, const Term& updates) {
+Term one_by_one(Reduction kind, const Term& x, const Term& indices, const Term& updates) {
   return repeat(indices.size(0), {x}, [&](const Term& i, const Terms& state) {
     const Term place = indices.slice(0, i, i + 1), old = state[0].gather(place, 1), given = updates.slice(1, i, i + 1);
-    const Term next = Term::build(kind == "sum" ? "add" : kind == "prod" ? "mul" : kind, {old, given});
-    return Terms{state[0].scatter("set", place, next, 1)};
+    const Term next = Term::build(tensor::combiner_of(kind), {old, given});
+    return Terms{state[0].scatter(Reduction::Set, place, next, 1)};
   })[0];
 }
 
 Terms scatter(const Reforming& c) {
-  const std::string& kind = c.attr("kind").as_string();
-  const int64_t axis = c.attr("axis").as_int();
-  const bool has_kind = c.opset >= (kind == "set" ? 0 : kind == "sum" || kind == "prod" ? 16 : 18);
+  const Reduction kind = c.attr(kKindAttr);
+  const int64_t axis = c.attr(kAxisAttr);
+  const bool has_kind = c.opset >= (kind == Reduction::Set                              ? 0
+                                    : kind == Reduction::Sum || kind == Reduction::Prod ? 16
+                                                                                        : 18);
   if (has_kind && axis == 1 && has_rank(c[0], 3) && has_rank(c[1], 1)) return {};
   const auto [outer, inner] = counts_around(c[0], axis);
   const Term shape = c[0].shape(), x = c[0].reshape({outer, c[0].size(axis), inner}), indices = c[1].flatten();
@@ -40,7 +43,7 @@ Terms scatter(const Reforming& c) {
 }
 
 Terms one_hot(const Reforming& c) {
-  return {(c[0].cast(DType::I64).unsqueeze({-1}) == c[0].iota(c[1])).cast(c.attr("dtype").as_dtype())};
+  return {(c[0].cast(DType::I64).unsqueeze({-1}) == c[0].iota(c[1])).cast(c.attr(kDtypeAttr))};
 }
 
 // Gauss-Jordan elimination with partial pivoting, on all the matrices at once.
@@ -51,8 +54,8 @@ Terms inverse(const Reforming& c) {
   const Term identity = matrices.like(rows == matrices.places(1)).broadcast({matrices.shape()});
   const Term solved = repeat(size, {tensor::concat({matrices, identity}, 2)}, [&](const Term& k, const Terms& state) {
     const Term all = state[0], sizes = select(rows >= k, abs(all.slice(2, k, k + 1)), -1);
-    const Term is_pivot = rows == sizes.apply("arg_reduce", {}, {{"kind", "max"}, {"axis", 1}});
-    const Term pivot_row = select(is_pivot, all, 0).reduce("sum", {1}),
+    const Term is_pivot = rows == sizes.apply(tensor::kArgReduceOp, {}, {{kKindAttr, Reduction::Max}, {kAxisAttr, 1}});
+    const Term pivot_row = select(is_pivot, all, 0).reduce(Reduction::Sum, {1}),
                scaled = pivot_row / pivot_row.slice(2, k, k + 1);
     const Term swapped = select(is_pivot, all.slice(1, k, k + 1), all);
     return Terms{select(rows == k, scaled, swapped - swapped.slice(2, k, k + 1) * scaled)};
@@ -63,10 +66,10 @@ Terms inverse(const Reforming& c) {
 }  // namespace
 
 Forms indexing_forms() {
-  return {{"tensor.update_slice", update_slice},
-          {"tensor.scatter", scatter},
-          {"tensor.one_hot", one_hot},
-          {"tensor.inverse", inverse}};
+  return {{tensor::kUpdateSliceOp, update_slice},
+          {tensor::kScatterOp, scatter},
+          {tensor::kOneHotOp, one_hot},
+          {tensor::kInverseOp, inverse}};
 }
 
 }  // namespace pirogue::onnx

@@ -1,5 +1,6 @@
 // Lists are sequences. One has no item that is unset, so a gap is filled with the item that is written past it.
 
+#include "dialects/cf/ops.h"
 #include "translator/onnx/write/rules.h"
 
 namespace pirogue::onnx {
@@ -30,13 +31,13 @@ Wires write(const Writing& c) {
   const auto append = [&] {
     return Wires{extended(c[0], index - length + index.number(1), [&](const Wire&) { return c[2]; })};
   };
-  const Operation* measure = c.op.operand(1)->producer("cf.list_length");
+  const Operation* measure = c.op.operand(1)->producer(cf::kListLengthOp);
   if (measure && measure->operand(0) == c.op.operand(0)) return {c[0].apply("SequenceInsert", {c[2]})};
   return c.w.branch(index < length, replace, append);
 }
 
 Wires slice(const Writing& c) {
-  const int64_t step = c.attr("step").as_int();
+  const int64_t step = c.attr(kStepAttr);
   const Wire length = length_of(c[0]), lowest = length.number(step > 0 ? 0 : -1),
              stride = length.number(static_cast<double>(step));
   const auto place = [&](size_t operand) {
@@ -49,12 +50,12 @@ Wires slice(const Writing& c) {
 }
 
 Wires concat(const Writing& c) {
-  const Wire whole = c[0].apply("ConcatFromSequence", {}, {{"axis", c.attr("axis")}, {"new_axis", c.attr("stack")}});
+  const Wire whole =
+      c[0].apply("ConcatFromSequence", {}, {{"axis", c.attr(kAxisAttr)}, {"new_axis", c.attr(kStackAttr)}});
   if (c.op.result(1)->uses().empty()) return {whole, {}};
   const auto size = [&](const Wire& i) {
-    const Wire axis = c.w.integers({c.attr("axis").as_int()});
-    return c.attr("stack").as_bool() ? c.w.integers({1})
-                                     : c[0].apply("SequenceAt", {i}).shape().apply("Gather", {axis});
+    const Wire axis = c.w.integers({c.attr(kAxisAttr)});
+    return c.attr(kStackAttr) ? c.w.integers({1}) : c[0].apply("SequenceAt", {i}).shape().apply("Gather", {axis});
   };
   return {whole,
           extended(c.w.empty_list(DType::I64), length_of(c[0]), size).apply("ConcatFromSequence", {}, {{"axis", 0}})};
@@ -63,11 +64,11 @@ Wires concat(const Writing& c) {
 }  // namespace
 
 Rules list_rules() {
-  return {{"cf.list_length", [](const Writing& c) { return Wires{length_of(c[0])}; }},
-          {"cf.list_read", read},
-          {"cf.list_write", write},
-          {"cf.list_slice", slice},
-          {"cf.list_concat", concat}};
+  return {{cf::kListLengthOp, [](const Writing& c) { return Wires{length_of(c[0])}; }},
+          {cf::kListReadOp, read},
+          {cf::kListWriteOp, write},
+          {cf::kListSliceOp, slice},
+          {cf::kListConcatOp, concat}};
 }
 
 }  // namespace pirogue::onnx

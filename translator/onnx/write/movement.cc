@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dialects/tensor/ops.h"
 #include "translator/onnx/write/rules.h"
 
 namespace pirogue::onnx {
@@ -34,7 +35,7 @@ std::optional<Ints> fixed_sizes(const Type& result) {
 }
 
 Wires reshape(const Writing& c) {
-  const bool copies = c.attr("zero_copies").as_bool(), unless_empty = c.attr("unless_empty").as_bool();
+  const bool copies = c.attr(kZeroCopiesAttr), unless_empty = c.attr(kUnlessEmptyAttr);
   const auto known = tensor::known_elements(c.op.operand(1));
   const Wire sizes = c.sizes(1);
   if ((known && std::ranges::count(*known, 0) == 0) || (copies && !unless_empty)) {
@@ -48,15 +49,14 @@ Wires reshape(const Writing& c) {
 
 Wires flatten(const Writing& c) {
   if (const auto sizes = fixed_sizes(c.result())) return {c[0].reshape(*sizes)};
-  const int64_t first = c.attr("first").as_int(), last = c.attr("last").as_int(),
-                end = last == -1 ? INT64_MAX : last + 1;
+  const int64_t first = c.attr(kFirstAttr), last = c.attr(kLastAttr), end = last == -1 ? INT64_MAX : last + 1;
   const Wire shape = c[0].shape();
   return {reshaped(c[0], joined({shape.part(0, first), shape.part(first, end).apply("ReduceProd"), shape.part(end)}))};
 }
 
 Wires squeeze(const Writing& c) {
-  Ints axes = c.attr("axes").as_ints();
-  const bool only_ones = c.attr("only_ones").as_bool();
+  Ints axes = c.attr(kAxesAttr);
+  const bool only_ones = c.attr(kOnlyOnesAttr);
   if (axes.empty()) return {c[0].apply("Squeeze")};
   if (only_ones && c.result().has_rank() && c.type().has_rank()) {
     std::erase_if(axes, [&](int64_t axis) { return c.type().rank() == 0 || c.type().dim(axis) != 1; });
@@ -77,14 +77,14 @@ Wires squeeze(const Writing& c) {
 }
 
 Wires split(const Writing& c) {
-  const int64_t count = c.attr("count").as_int();
-  Attributes attributes = {{"axis", c.attr("axis")}};
+  const int64_t count = c.attr(kCountAttr);
+  Attributes attributes = {{"axis", c.attr(kAxisAttr)}};
   Wires inputs = {c[0]};
   if (const auto known = c.operands.size() > 1 ? tensor::known_elements(c.op.operand(1)) : std::nullopt;
       known && std::ranges::count(*known, -1) == 0) {
     inputs.push_back(c.sizes(1));
   } else if (c.operands.size() > 1) {
-    const Wire sizes = c.sizes(1), rest = size_of_axis(c[0], c.attr("axis").as_int()) - sizes.apply("ReduceSum");
+    const Wire sizes = c.sizes(1), rest = size_of_axis(c[0], c.attr(kAxisAttr)) - sizes.apply("ReduceSum");
     inputs.push_back(where(sizes < sizes.number(0), rest + sizes, sizes));
   } else if (c.w.opset() >= kSplitCountOpset) {
     attributes.push_back({"num_outputs", count});
@@ -94,9 +94,9 @@ Wires split(const Writing& c) {
 
 // Going backwards, ONNX takes a start before the first element as that element, and some runtimes a far end as none.
 Wires slice(const Writing& c) {
-  const Ints& steps = c.attr("steps").as_ints();
+  const Ints& steps = c.attr(kStepsAttr);
   if (steps.empty()) return {c[0]};
-  const Wire starts = c.sizes(1), axes = c.w.integers(c.attr("axes").as_ints());
+  const Wire starts = c.sizes(1), axes = c.w.integers(c.attr(kAxesAttr));
   Wire ends = c.sizes(2);
   if (std::ranges::min(steps) < 0) {
     const Wire sizes = c[0].shape().apply("Gather", {axes}), zero = sizes.number(0);
@@ -108,13 +108,16 @@ Wires slice(const Writing& c) {
 
 /// Its plain form has the indices on the middle axis of three.
 Wires scatter(const Writing& c) {
-  const std::string& kind = c.attr("kind").as_string();
+  const Reduction kind = c.attr(kKindAttr);
   Attributes attributes = {{"axis", 1}};
-  if (kind != "set") attributes.push_back({"reduction", kind == "sum" ? "add" : kind == "prod" ? "mul" : kind});
+  if (kind != Reduction::Set)
+    attributes.push_back({"reduction", kind == Reduction::Sum    ? "add"
+                                       : kind == Reduction::Prod ? "mul"
+                                                                 : name_of(kind)});
   const Wire shape = c[0].shape(), sizes = joined({shape.part(0, 1), c[1].shape(), shape.part(2)});
   const Wire places = expanded(c[1].cast(DType::I64).apply("Unsqueeze", {c.w.integers({1})}), sizes),
              updates = expanded(c[2], sizes);
-  if (kind == "set") return {c[0].apply("ScatterElements", {places, updates}, attributes)};
+  if (kind == Reduction::Set) return {c[0].apply("ScatterElements", {places, updates}, attributes)};
   const Wire wide = is_half(c[0].dtype) ? c[0].cast(DType::F32) : c[0].computable();
   return {wide.apply("ScatterElements", {places, updates.cast(wide.dtype)}, attributes).cast(c[0].dtype)};
 }
@@ -152,9 +155,9 @@ Wire computed(const Writing& c, const Dim& dim) {
 
 Wires sizes(const Writing& c) {
   Wires parts;
-  for (const Dim& dim : c.attr("values").as_dims()) parts.push_back(computed(c, dim));
+  for (const Dim& dim : c.attr(kValuesAttr)) parts.push_back(computed(c, dim));
   const Wire list = (parts.empty() ? c.w.integers({}) : joined(parts)).cast(c.result().dtype());
-  return {c.attr("scalar").as_bool() ? list.reshape({}) : list};
+  return {c.attr(kScalarAttr) ? list.reshape({}) : list};
 }
 
 Wire as_indices(const Wire& x) { return x.dtype == DType::I32 ? x : x.cast(DType::I64); }
@@ -163,26 +166,24 @@ Wire as_indices(const Wire& x) { return x.dtype == DType::I32 ? x : x.cast(DType
 
 Rules movement_rules() {
   using C = const Writing&;
-  return {
-      {"tensor.shape", [](C c) { return Wires{c[0].shape()}; }},
-      {"tensor.sizes", sizes},
-      {"tensor.check", [](C c) { return Wires{c[0]}; }},
-      {"tensor.iota", [](C c) { return Wires{iota(c.sizes(0).reshape({}))}; }},
-      {"tensor.reshape", reshape},
-      {"tensor.flatten", flatten},
-      {"tensor.squeeze", squeeze},
-      {"tensor.unsqueeze",
-       [](C c) { return Wires{c[0].apply("Unsqueeze", {c.w.integers(c.attr("axes").as_ints())})}; }},
-      {"tensor.transpose",
-       [](C c) { return Wires{c.attr("perm").as_ints().empty() ? c[0] : c[0].apply("Transpose", {}, c.op.attrs())}; }},
-      {"tensor.broadcast", [](C c) { return Wires{expanded(c[0], c.sizes(1))}; }},
-      {"tensor.concat", [](C c) { return c.w.node("Concat", c.operands, c.op.attrs(), {c[0].dtype}); }},
-      {"tensor.split", split},
-      {"tensor.slice", slice},
-      {"tensor.gather",
-       [](C c) { return Wires{c[0].apply("Gather", {as_indices(c[1])}, {{"axis", c.attr("axis")}})}; }},
-      {"tensor.scatter", scatter},
-      {"tensor.nonzero", nonzero}};
+  return {{tensor::kShapeOp, [](C c) { return Wires{c[0].shape()}; }},
+          {tensor::kSizesOp, sizes},
+          {tensor::kCheckOp, [](C c) { return Wires{c[0]}; }},
+          {tensor::kIotaOp, [](C c) { return Wires{iota(c.sizes(0).reshape({}))}; }},
+          {tensor::kReshapeOp, reshape},
+          {tensor::kFlattenOp, flatten},
+          {tensor::kSqueezeOp, squeeze},
+          {tensor::kUnsqueezeOp, [](C c) { return Wires{c[0].apply("Unsqueeze", {c.w.integers(c.attr(kAxesAttr))})}; }},
+          {tensor::kTransposeOp,
+           [](C c) { return Wires{c.attr(kPermAttr).empty() ? c[0] : c[0].apply("Transpose", {}, c.op.attrs())}; }},
+          {tensor::kBroadcastOp, [](C c) { return Wires{expanded(c[0], c.sizes(1))}; }},
+          {tensor::kConcatOp, [](C c) { return c.w.node("Concat", c.operands, c.op.attrs(), {c[0].dtype}); }},
+          {tensor::kSplitOp, split},
+          {tensor::kSliceOp, slice},
+          {tensor::kGatherOp,
+           [](C c) { return Wires{c[0].apply("Gather", {as_indices(c[1])}, {{"axis", c.attr(kAxisAttr)}})}; }},
+          {tensor::kScatterOp, scatter},
+          {tensor::kNonzeroOp, nonzero}};
 }
 
 }  // namespace pirogue::onnx

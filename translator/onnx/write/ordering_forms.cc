@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "dialects/tensor/gradient.h"
+#include "dialects/tensor/ops.h"
 #include "translator/onnx/write/rules.h"
 
 namespace pirogue::onnx {
@@ -10,28 +11,31 @@ using tensor::Term;
 using tensor::Terms;
 
 /// What combines with anything to give that.
-double neutral(const std::string& kind, DType dtype) {
+double neutral(Reduction kind, DType dtype) {
   const double far =
       is_float(dtype) ? INFINITY : std::ldexp(1, 8 * static_cast<int>(size_of(dtype)) - is_signed(dtype));
-  return kind == "prod" ? 1 : kind == "min" ? far - 1 : is_float(dtype) || is_signed(dtype) ? -far : 0;
+  return kind == Reduction::Prod               ? 1
+         : kind == Reduction::Min              ? far - 1
+         : is_float(dtype) || is_signed(dtype) ? -far
+                                               : 0;
 }
 
 // Each trip doubles how far back every element has looked.
 Terms scan(const Reforming& c) {
-  const std::string& kind = c.attr("kind").as_string();
-  if (kind == "sum") return {};
-  const int64_t axis = c.attr("axis").as_int();
+  const Reduction kind = c.attr(kKindAttr);
+  if (kind == Reduction::Sum) return {};
+  const int64_t axis = c.attr(kAxisAttr);
   const auto [outer, inner] = counts_around(c[0], axis);
   const Term size = c[0].size(axis), places = size.iota(size), lines = c[0].reshape({outer, size, inner});
   const auto earlier = [&](const Term& x, const Term& distance) {
-    const Term from = c.attr("reverse").as_bool() ? places + distance : places - distance;
+    const Term from = c.attr(kReverseAttr) ? places + distance : places - distance;
     const Term is_inside = (from >= 0) & (from < size);
     return select(is_inside.unsqueeze({1}), x.take(select(is_inside, from, 0), 1), neutral(kind, x.dtype()));
   };
   const auto trip = [&](const Terms& state) {
-    return Terms{state[0] * 2, Term::build(kind == "prod" ? "mul" : kind, {state[1], earlier(state[1], state[0])})};
+    return Terms{state[0] * 2, Term::build(tensor::combiner_of(kind), {state[1], earlier(state[1], state[0])})};
   };
-  const Term first = c.attr("exclusive").as_bool() ? earlier(lines, 1) : lines;
+  const Term first = c.attr(kExclusiveAttr) ? earlier(lines, 1) : lines;
   return {tensor::while_loop([&](const Terms& state) { return state[0] < size; }, trip, {size.integer(1), first})[1]
               .reshape({c[0].shape()})};
 }
@@ -47,10 +51,11 @@ Terms order_rows(const Reforming& c) {
 Terms search_sorted(const Reforming& c) {
   const Term sorted = c[0].unsqueeze({-2}), values = c[1].unsqueeze({-1});
   const auto is_before = [](const Term& a, const Term& b) {
-    return is_float(a.dtype()) ? (a < b) | (is_nan(b) & a.apply("equal", {a})) : a < b;
+    return is_float(a.dtype()) ? (a < b) | (is_nan(b) & a.apply(tensor::kEqualOp, {a})) : a < b;
   };
-  const Term is_passed = c.attr("right").as_bool() ? is_before(values, sorted).apply("not") : is_before(sorted, values);
-  return {is_passed.cast(DType::I64).reduce("sum", {-1}).reshape({c[1].shape()})};
+  const Term is_passed =
+      c.attr(kRightAttr) ? is_before(values, sorted).apply(tensor::kNotOp) : is_before(sorted, values);
+  return {is_passed.cast(DType::I64).reduce(Reduction::Sum, {-1}).reshape({c[1].shape()})};
 }
 
 Terms recurrent(const Reforming& c) {
@@ -62,10 +67,10 @@ Terms recurrent(const Reforming& c) {
 }  // namespace
 
 Forms ordering_forms() {
-  return {{"tensor.scan", scan},
-          {"tensor.order_rows", order_rows},
-          {"tensor.search_sorted", search_sorted},
-          {"tensor.recurrent", recurrent}};
+  return {{tensor::kScanOp, scan},
+          {tensor::kOrderRowsOp, order_rows},
+          {tensor::kSearchSortedOp, search_sorted},
+          {tensor::kRecurrentOp, recurrent}};
 }
 
 }  // namespace pirogue::onnx

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "dialects/tensor/ops.h"
 #include "translator/onnx/write/rules.h"
 
 namespace pirogue::onnx {
@@ -20,45 +21,46 @@ Wire count_of(const Wire& x) { return x.writer->node("Size", {x}, {}, {DType::I6
 Wire is_nan(const Wire& x) { return x.compare("Equal", x).apply("Not"); }
 
 Wires reduce(const Writing& c) {
-  std::string kind = c.attr("kind").as_string();
-  Ints axes = c.attr("axes").as_ints();
+  const Reduction kind = c.attr(kKindAttr);
+  Ints axes = c.attr(kAxesAttr);
   for (int64_t& axis : axes) axis = c.type().has_rank() ? c.type().axis(axis) : axis;
   const Wire x = c[0].computable();
-  if (kind == "mean" && !is_float(x.dtype)) {
+  if (kind == Reduction::Mean && !is_float(x.dtype)) {
     const Wire sums = reduced(x.cast(DType::I64), "ReduceSum", axes);
     return {(sums / (count_of(x) / count_of(sums).apply("Max", {sums.number(1)})).apply("Max", {sums.number(1)}))
                 .cast(c[0].dtype)};
   }
-  if (kind == "mean" && x.dtype != DType::F64 && axes == Ints{2, 3} && c.type().has_rank() && c.type().rank() == 4) {
+  if (kind == Reduction::Mean && x.dtype != DType::F64 && axes == Ints{2, 3} && c.type().has_rank() &&
+      c.type().rank() == 4) {
     return {c[0].compute("GlobalAveragePool")};
   }
-  kind[0] = static_cast<char>(std::toupper(kind[0]));
-  const Wire result = reduced(x, "Reduce" + kind, axes);
+  static constexpr std::array kTypes = {"ReduceSum", "ReduceMean", "ReduceProd", "ReduceMin", "ReduceMax"};
+  const Wire result = reduced(x, kTypes.at(static_cast<size_t>(kind)), axes);
   if (c[0].dtype == DType::Bool) return {result.number(0) < result};
-  if (!is_float(x.dtype) || (kind != "Min" && kind != "Max")) return {result.cast(c[0].dtype)};
+  if (!is_float(x.dtype) || (kind != Reduction::Min && kind != Reduction::Max)) return {result.cast(c[0].dtype)};
   // Runtimes differ on whether a NaN wins.
   const Wire spoiler = reduced(where(is_nan(x), x, x.number(0)), "ReduceSum", axes);
   return {(result + spoiler).cast(c[0].dtype)};
 }
 
 Wires arg_reduce(const Writing& c) {
-  const char* type = c.attr("kind").as_string() == "max" ? "ArgMax" : "ArgMin";
-  return c.w.node(type, {c[0].computable()}, {{"axis", c.attr("axis")}}, {DType::I64});
+  const char* type = c.attr(kKindAttr) == Reduction::Max ? "ArgMax" : "ArgMin";
+  return c.w.node(type, {c[0].computable()}, {{"axis", c.attr(kAxisAttr)}}, {DType::I64});
 }
 
 Wires top_k(const Writing& c) {
   const Wire x = c[0].computable();
   const Wire ranked = is_float(x.dtype) ? where(is_nan(x), x.number(INFINITY), x) : x;
   const Wire places = c.w.node("TopK", {ranked, c.sizes(1)}, c.op.attrs(), {x.dtype, DType::I64})[1];
-  return {c[0].apply("GatherElements", {places}, {{"axis", c.attr("axis")}}), places};
+  return {c[0].apply("GatherElements", {places}, {{"axis", c.attr(kAxisAttr)}}), places};
 }
 
 /// Only sums are left.
 Wires scan(const Writing& c) {
   const Wire x = is_half(c[0].dtype) ? c[0].cast(DType::F32) : c[0].computable();
-  const Wire axis = c.w.constant(Tensor::of_ints(DType::I64, {}, {c.attr("axis").as_int()}));
-  return {
-      x.apply("CumSum", {axis}, {{"exclusive", c.attr("exclusive")}, {"reverse", c.attr("reverse")}}).cast(c[0].dtype)};
+  const Wire axis = c.w.constant(Tensor::of_ints(DType::I64, {}, {c.attr(kAxisAttr)}));
+  return {x.apply("CumSum", {axis}, {{"exclusive", c.attr(kExclusiveAttr)}, {"reverse", c.attr(kReverseAttr)}})
+              .cast(c[0].dtype)};
 }
 
 Wires layer_norm(const Writing& c) {
@@ -67,18 +69,18 @@ Wires layer_norm(const Writing& c) {
     return {x.apply("LayerNormalization", {c[1], c[2]}, c.op.attrs()).cast(c[0].dtype)};
   }
   const Wire centred = x - reduced(x, "ReduceMean", {-1}), variance = reduced(centred * centred, "ReduceMean", {-1});
-  return {(centred / (variance + x.number(c.attr("epsilon").as_float())).apply("Sqrt") * c[1] + c[2]).cast(c[0].dtype)};
+  return {(centred / (variance + x.number(c.attr(kEpsilonAttr))).apply("Sqrt") * c[1] + c[2]).cast(c[0].dtype)};
 }
 
 }  // namespace
 
 Rules reduction_rules() {
-  return {{"tensor.reduce", reduce},
-          {"tensor.arg_reduce", arg_reduce},
-          {"tensor.top_k", top_k},
-          {"tensor.scan", scan},
-          {"tensor.softmax", [](const Writing& c) { return Wires{c[0].compute("Softmax", {}, c.op.attrs())}; }},
-          {"tensor.layer_norm", layer_norm}};
+  return {{tensor::kReduceOp, reduce},
+          {tensor::kArgReduceOp, arg_reduce},
+          {tensor::kTopKOp, top_k},
+          {tensor::kScanOp, scan},
+          {tensor::kSoftmaxOp, [](const Writing& c) { return Wires{c[0].compute("Softmax", {}, c.op.attrs())}; }},
+          {tensor::kLayerNormOp, layer_norm}};
 }
 
 }  // namespace pirogue::onnx

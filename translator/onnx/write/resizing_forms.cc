@@ -1,6 +1,7 @@
 // ONNX's Resize reads the same places only where the scales are the ratios of the sizes. Elsewhere they are gathered.
 
 #include "dialects/tensor/gradient.h"
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/plain_forms.h"
 #include "translator/onnx/write/rules.h"
 
@@ -14,13 +15,13 @@ using tensor::Terms;
 bool is_of_image(const Reforming& c) {
   const Type& x = c[0].type();
   return x.has_rank() && x.rank() >= 4 && x.rank() <= 5 &&
-         tensor::distinct_axes(x, c.attr("axes").as_ints()) == tensor::iota(2, x.rank());
+         tensor::distinct_axes(x, c.attr(kAxesAttr)) == tensor::iota(2, x.rank());
 }
 
 /// The same, by powers of two. No rounding can then tell one way of working out a place from another.
 bool is_by_exact_ratios(const Reforming& c) {
   if (!is_of_image(c)) return false;
-  const Tensor* scales = c.op.operands().size() > 2 ? c.op.operand(2)->constant() : nullptr;
+  const Weight* scales = c.op.operands().size() > 2 ? c.op.operand(2)->constant() : nullptr;
   if (c.op.operands().size() > 2 && !scales) return false;
   for (int64_t axis = 2; axis < c[0].rank(); ++axis) {
     int64_t ratio = 1;
@@ -34,7 +35,7 @@ bool is_by_exact_ratios(const Reforming& c) {
 /// One of the axes that an op resizes. Its places are worked out in f32, as the kernels do.
 struct Axis {
   Axis(const Reforming& c, int64_t index, bool aligns_corners)
-      : axis(c.attr("axes").as_ints()[index]),
+      : axis(c.attr(kAxesAttr)[index]),
         from(c[0].size(axis)),
         to(from.list({c[1]}).at(index)),
         places(from.iota(to).cast(DType::F32)),
@@ -44,7 +45,7 @@ struct Axis {
     } else if (c.op.operands().size() > 2) {
       // Scales do not count where no size changes.
       const Term changes =
-          (c[0].shape().gather(from.integers(c.attr("axes").as_ints())) != from.list({c[1]})).total("max");
+          (c[0].shape().gather(from.integers(c.attr(kAxesAttr))) != from.list({c[1]})).total(Reduction::Max);
       step = select(changes & (c[2].at(index) > 0), 1 / c[2].at(index), step);
     }
   }
@@ -61,10 +62,10 @@ struct Axis {
 };
 
 Terms resize(const Reforming& c) {
-  const bool aligns_corners = c.attr("align_corners").as_bool();
+  const bool aligns_corners = c.attr(kAlignCornersAttr);
   if (!aligns_corners && is_by_exact_ratios(c)) return {};
   Term x = c[0];
-  for (int64_t i = 0; i < std::ssize(c.attr("axes").as_ints()); ++i) {
+  for (int64_t i = 0; i < std::ssize(c.attr(kAxesAttr)); ++i) {
     const Axis axis(c, i, aligns_corners);
     const Term point = axis.places * axis.step;
     x = axis.read(x, aligns_corners ? round(point) : floor(point));
@@ -79,17 +80,17 @@ Term cubic_weight(const Term& distance) {
 }
 
 Terms interpolate(const Reforming& c) {
-  const std::string& align = c.attr("align").as_string();
-  const bool is_cubic = c.attr("kind").as_string() == "cubic", may_stand = c.attr("single_has_no_step").as_bool();
-  const bool has_no_scales = c.op.operands().size() == 2 || align == "corners";
+  const Alignment align = c.attr(kAlignAttr);
+  const bool is_cubic = c.attr(kInterpolationAttr) == Interpolation::Cubic, may_stand = c.attr(kSingleHasNoStepAttr);
+  const bool has_no_scales = c.op.operands().size() == 2 || align == Alignment::Corners;
   // For one place, ONNX Runtime's cubic reads half a pixel before the first.
   const bool is_whole = is_of_image(c) && (has_no_scales || is_by_exact_ratios(c)) && c[0].dtype() != DType::F64 &&
                         (!is_cubic || (c[0].rank() == 4 && !may_stand));
   if (is_whole) return {};
   Term x = c[0].widened();
-  for (int64_t i = std::ssize(c.attr("axes").as_ints()); i-- > 0;) {
-    const Axis axis(c, i, align == "corners");
-    const double shift = align == "centres" ? 0.5 : 0;
+  for (int64_t i = std::ssize(c.attr(kAxesAttr)); i-- > 0;) {
+    const Axis axis(c, i, align == Alignment::Corners);
+    const double shift = align == Alignment::Centres ? 0.5 : 0;
     const Term exact = (may_stand ? select(axis.to == 1, 0, axis.step) : axis.step) * (axis.places + shift) - shift;
     const Term point = is_cubic ? exact : max(exact, 0), below = floor(point);
     std::optional<Term> sum;
@@ -106,9 +107,9 @@ Terms interpolate(const Reforming& c) {
 }  // namespace
 
 Forms resizing_forms() {
-  return {{"tensor.resize", resize},
-          {"tensor.interpolate", interpolate},
-          {"tensor.sample", [](const Reforming& c) { return Terms{tensor::sampled_by_corners(c[0], c[1])}; }}};
+  return {{tensor::kResizeOp, resize},
+          {tensor::kInterpolateOp, interpolate},
+          {tensor::kSampleOp, [](const Reforming& c) { return Terms{tensor::sampled_by_corners(c[0], c[1])}; }}};
 }
 
 }  // namespace pirogue::onnx

@@ -11,7 +11,10 @@ struct Writing {
   const Wire& operator[](size_t index) const { return operands.at(index); }
   const Type& type(size_t index = 0) const { return op.operand(index)->type(); }
   const Type& result() const { return op.result()->type(); }
-  const Attribute& attr(std::string_view name) const { return op.attr(name); }
+  template <class T>
+  decltype(auto) attr(AttrKey<T> key) const {
+    return op.attr(key);
+  }
   /// An operand that holds sizes, as a list of i64.
   Wire sizes(size_t index) const;
 
@@ -27,14 +30,17 @@ Rules list_rules();
 Rules movement_rules();
 Rules reduction_rules();
 /// The constant that is added to a convolution, and so is written as a part of it; or null.
-const Tensor* bias_after(const Operation& op);
+const Weight* bias_after(const Operation& op);
 /// For any op that has a formula.
 Wires write_formula(const Writing& c);
 
 /// An op, as terms of a builder that stands before it.
 struct Reforming {
   tensor::Term operator[](size_t index) const { return {b, op.operand(index)}; }
-  const Attribute& attr(std::string_view name) const { return op.attr(name); }
+  template <class T>
+  decltype(auto) attr(AttrKey<T> key) const {
+    return op.attr(key);
+  }
 
   Builder& b;
   const Operation& op;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/plain_forms.h"
 #include "dialects/tensor/window.h"
 #include "translator/onnx/write/rules.h"
@@ -16,20 +17,20 @@ using tensor::Terms;
 /// The window of an op whose channels are first, with its sizes as terms.
 class Window {
  public:
-  explicit Window(const Reforming& c)
-      : count(std::ssize(c.attr("strides").as_ints())), x(c[0].with_rank(count + 2)), c_(c) {}
+  explicit Window(const Reforming& c) : count(std::ssize(c.attr(kStridesAttr))), x(c[0].with_rank(count + 2)), c_(c) {}
 
-  Ints per_axis(std::string_view name, int64_t least) const {
-    return tensor::per_axis(c_.op, name, name == "pads" ? 2 * count : count, least);
+  Ints per_axis(AttrKey<Ints> name, int64_t least) const {
+    return tensor::per_axis(c_.op, name, std::string_view(name) == kPadsAttr ? 2 * count : count, least);
   }
-  bool is_same() const { return c_.attr("same_padding").as_bool(); }
-  int64_t stride(int64_t axis) const { return c_.attr("strides").as_ints()[axis]; }
+  bool is_same() const { return c_.attr(kSamePaddingAttr); }
+  int64_t stride(int64_t axis) const { return c_.attr(kStridesAttr)[axis]; }
   Term reach(int64_t axis) const {
-    if (c_.op.has_attr("kernel")) return x.integer(per_axis("kernel", 1)[axis]);
-    return (c_[1].size(axis + 2) - 1) * per_axis("dilations", 1)[axis] + 1;
+    if (c_.op.has_attr(kKernelAttr)) return x.integer(per_axis(kKernelAttr, 1)[axis]);
+    return (c_[1].size(axis + 2) - 1) * per_axis(kDilationsAttr, 1)[axis] + 1;
   }
   std::pair<Term, Term> pads(int64_t axis) const {
-    if (!is_same()) return {x.integer(per_axis("pads", 0)[2 * axis]), x.integer(per_axis("pads", 0)[2 * axis + 1])};
+    if (!is_same())
+      return {x.integer(per_axis(kPadsAttr, 0)[2 * axis]), x.integer(per_axis(kPadsAttr, 0)[2 * axis + 1])};
     const Term size = x.size(axis + 2), total = max((size - 1) / stride(axis) * stride(axis) + reach(axis) - size, 0);
     return {total / 2, total - total / 2};
   }
@@ -64,7 +65,7 @@ Term padded(const Term& x, int64_t axis, const Term& before, const Term& after, 
 template <Terms (*form)(const Reforming&, const Window&)>
 Terms channels_first(const Reforming& c) {
   const Window window(c);
-  if (c.attr("layout").as_string() == tensor::kChannelsFirst) return form(c, window);
+  if (c.attr(kLayoutAttr) == tensor::kChannelsFirst) return form(c, window);
   Terms operands = tensor::terms_of(c.b, c.op.operands());
   operands[0] = window.x.move_axis(-1, 1);
   return {window.applied(operands, {{"layout", tensor::kChannelsFirst}}).move_axis(1, -1)};
@@ -72,7 +73,7 @@ Terms channels_first(const Reforming& c) {
 
 // Runtimes do not pad a dilated window by themselves.
 Terms convolution(const Reforming& c, const Window& window) {
-  if (!window.is_same() || std::ranges::max(window.per_axis("dilations", 1)) == 1) return {};
+  if (!window.is_same() || std::ranges::max(window.per_axis(kDilationsAttr, 1)) == 1) return {};
   Term x = window.x;
   for (int64_t axis = 0; axis < window.count; ++axis) {
     x = padded(x, axis + 2, window.pads(axis).first, window.pads(axis).second, 0);
@@ -81,9 +82,9 @@ Terms convolution(const Reforming& c, const Window& window) {
 }
 
 Terms transposed_convolution(const Reforming& c, const Window& window) {
-  const Ints extra = window.per_axis("output_padding", 0);
+  const Ints extra = window.per_axis(kOutputPaddingAttr, 0);
   const bool has_sizes = c.op.operands().size() > 2;
-  if (!has_sizes && !window.is_same() && std::ranges::equal(extra, c.attr("strides").as_ints(), std::less())) return {};
+  if (!has_sizes && !window.is_same() && std::ranges::equal(extra, c.attr(kStridesAttr), std::less())) return {};
   Term y = window.unpadded({window.x, c[1]}, {{"output_padding", Ints{}}});
   for (int64_t axis = 0; axis < window.count; ++axis) {
     const auto [before, after] = window.pads(axis);
@@ -96,11 +97,11 @@ Terms transposed_convolution(const Reforming& c, const Window& window) {
 
 /// With its padding spelt out, so that it may be of any length.
 Term pool_of_padded(const Reforming& c, const Window& window) {
-  const bool is_max = c.attr("kind").as_string() == "max", counts_pads = c.attr("count_pads").as_bool();
+  const bool is_max = c.attr(kKindAttr) == Reduction::Max, counts_pads = c.attr(kCountPadsAttr);
   Term x = window.x, counted = x.filled(Terms(window.count + 2, x.integer(1)), 1);
   for (int64_t axis = 0; axis < window.count; ++axis) {
     const auto [before, stated] = window.pads(axis);
-    const Term after = max(stated + (c.attr("round_up").as_bool() ? window.stride(axis) - 1 : 0),
+    const Term after = max(stated + (c.attr(kRoundUpAttr) ? window.stride(axis) - 1 : 0),
                            window.reach(axis) - before - x.size(axis + 2));
     const Term size = x.size(axis + 2), places = x.iota(before + size + after) - before;
     const Term is_counted = counts_pads ? places < size + before : (places >= 0) & (places < size);
@@ -115,13 +116,13 @@ Term pool_of_padded(const Reforming& c, const Window& window) {
 
 // To round up is to pad by a stride less one.
 Terms pool(const Reforming& c, const Window& window) {
-  const bool rounds_up = c.attr("round_up").as_bool(),
-             counts_pads = c.attr("kind").as_string() == "mean" && c.attr("count_pads").as_bool();
+  const bool rounds_up = c.attr(kRoundUpAttr),
+             counts_pads = c.attr(kKindAttr) == Reduction::Mean && c.attr(kCountPadsAttr);
   if (window.is_same()) return rounds_up || counts_pads ? Terms{pool_of_padded(c, window)} : Terms{};
-  Ints pads = window.per_axis("pads", 0);
+  Ints pads = window.per_axis(kPadsAttr, 0);
   for (int64_t axis = 0; axis < window.count; ++axis) {
     const int64_t before = pads[2 * axis], after = pads[2 * axis + 1] += rounds_up ? window.stride(axis) - 1 : 0;
-    if (std::max(before, after) >= window.per_axis("kernel", 1)[axis] || (counts_pads && after != before)) {
+    if (std::max(before, after) >= window.per_axis(kKernelAttr, 1)[axis] || (counts_pads && after != before)) {
       return {pool_of_padded(c, window)};
     }
   }
@@ -131,10 +132,10 @@ Terms pool(const Reforming& c, const Window& window) {
 }  // namespace
 
 Forms window_forms() {
-  return {{"tensor.conv", channels_first<convolution>},
-          {"tensor.conv_transpose", channels_first<transposed_convolution>},
-          {"tensor.pool", channels_first<pool>},
-          {"tensor.adaptive_pool", [](const Reforming& c) { return Terms{tensor::pooled_by_gathering(c.op, c[0])}; }}};
+  return {{tensor::kConvOp, channels_first<convolution>},
+          {tensor::kConvTransposeOp, channels_first<transposed_convolution>},
+          {tensor::kPoolOp, channels_first<pool>},
+          {tensor::kAdaptivePoolOp, [](const Reforming& c) { return Terms{tensor::pooled_by_gathering(c.op, c[0])}; }}};
 }
 
 }  // namespace pirogue::onnx

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "dialects/tensor/ops.h"
 #include "pir/clone.h"
 #include "support/text.h"
 #include "translator/onnx/codes.h"
@@ -35,10 +36,10 @@ Type input_type(const Value& input) {
   if (!input.type().has_rank()) fail("the input {} must be a tensor of known rank", quote(input.name()));
   Dims dims = input.type().dims();
   for (const auto& [user, index] : input.uses()) {
-    const bool is_image = user->is("tensor.conv") && index == 0 && !user->parent() && user->operand(1)->constant();
+    const bool is_image = user->is(tensor::kConvOp) && index == 0 && !user->parent() && user->operand(1)->constant();
     if (!is_image) continue;
-    dims[user->attr("layout").as_string() == "nchw" ? 1 : dims.size() - 1] =
-        user->operand(1)->type().dim(1) * user->attr("groups").as_int();
+    dims[user->attr(kLayoutAttr) == "nchw" ? 1 : dims.size() - 1] =
+        user->operand(1)->type().dim(1) * user->attr(kGroupsAttr);
   }
   return input.type().with_dims(std::move(dims));
 }

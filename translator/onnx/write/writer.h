@@ -1,7 +1,7 @@
 #pragma once
 
-#include "support/files.h"
 #include "pir/program.h"
+#include "support/files.h"
 
 namespace pirogue::onnx {
 
