@@ -1,3 +1,3 @@
-find_package(Boost REQUIRED CONFIG)
-
-pirogue_layer(pirogue_executor FOLDERS . analysis passes runtime PUBLIC pirogue_kernels PRIVATE Boost::headers)
+# It links with support/ alone.
+pirogue_layer(pirogue_runtime FOLDERS runtime PUBLIC pirogue_support)
+pirogue_layer(pirogue_executor FOLDERS . analysis passes PUBLIC pirogue_kernels)

@@ -1,19 +1,22 @@
 #pragma once
 
-#include <memory>
+#include <chrono>
 
+#include "executor/compiled_kernels.h"
 #include "executor/passes/pipeline.h"
-#include "executor/runtime/frame.h"
-#include "kernels/registry.h"
-#include "pir/program.h"
 
 namespace pirogue {
 
-/// A compiled program. It serves any input shapes, and any number of threads at once; if it has state, they take turns.
+using Clock = std::chrono::steady_clock;
+/// Told of each op as it ends, those in regions too. For one that gives a device work, the time between the two is the
+/// device's.
+using Observer = std::function<void(const Operation& op, Clock::time_point start, Clock::time_point end, const Work&)>;
+
+/// A program, compiled to a plan and linked to its kernels. The methods that it shares with `runtime::Runner` are as
+/// described there.
 class Executable {
  public:
-  /// Takes a program at any stage. Its context and `registry` must outlive this. Every call counts against the
-  /// `MemoryBudget` that is current now.
+  /// Takes a program at any stage. Its context and `registry` must outlive this.
   Executable(Program program, const KernelRegistry& registry, const CompileOptions& options = {});
   Executable(Executable&&) noexcept;
   Executable& operator=(Executable&&) noexcept;
@@ -21,18 +24,16 @@ class Executable {
 
   /// At the stage `plan`.
   const Program& program() const;
+  const runtime::Plan& plan() const;
+  const CompiledKernels& kernels() const;
 
-  /// Gives the outputs in the program's order. Inputs are never changed, and after an error the next call works,
-  /// and finds the state as it was. An input with the name of a state variable sets that first.
   std::vector<Tensor> run(const NamedTensors& inputs, const Observer& observer = {}, const Limits& limits = {}) const;
-  /// A copy of every state variable.
   NamedTensors state() const;
   void set_state(const NamedTensors& values) const;
-  /// Frees the buffers that ended calls have left for the next. One caller's prepared kernels stay.
   void trim() const;
 
  private:
-  class Compiled;
+  struct Compiled;
   std::unique_ptr<Compiled> compiled_;
 };
 

@@ -4,7 +4,8 @@
 #include <memory>
 #include <optional>
 
-#include "kernels/kernel.h"
+#include "kernels/launch.h"
+#include "support/error.h"
 
 /// What the executor needs of a processor that has memory of its own. The host never reads through its addresses.
 namespace pirogue {
@@ -24,7 +25,7 @@ struct TripEnd {
   std::vector<Copy> copies;
 };
 
-/// A failure of work that was given to a stream earlier. It names its own place, and so is no `Error` until it has
+/// A failure of work that was given to a stream earlier. It names its own location, and so is no `Error` until it has
 /// left the instruction that came upon it.
 class LateError : public std::runtime_error {
  public:
@@ -54,15 +55,15 @@ class Stream {
 
   /// These two record the work that a region gives the stream, which the device then chooses or repeats by itself.
   /// Such a region can neither upload nor download. If it throws, nothing is left of the branch or the loop.
-  /// The host then steers it, as it does every one unless these are overridden.
+  /// The host then runs it, as it does all control flow unless these are overridden.
   virtual void branch(const void* /*condition*/, const std::function<void()>& /*then*/,
                       const std::function<void()>& /*otherwise*/) {
-    fail("this device does not steer branches");
+    fail("this device cannot run a branch");
   }
-  /// A null `condition` holds.
-  virtual void loop(const Operation& /*op*/, const void* /*condition*/, int64_t /*trips_made*/,
+  /// A null `condition` holds. `location` names the loop in a `LateError`, and its address identifies the loop.
+  virtual void loop(const std::string& /*location*/, const void* /*condition*/, int64_t /*trips_made*/,
                     const std::function<TripEnd()>& /*body*/) {
-    fail("this device does not steer loops");
+    fail("this device cannot run a loop");
   }
   virtual bool is_recording() const { return false; }
 };
@@ -70,7 +71,7 @@ class Stream {
 /// One of the processors that a `Device` can stand for.
 struct Processor {
   std::string name;
-  Strings features;
+  std::vector<std::string> features;
 };
 
 class Device {
@@ -87,7 +88,7 @@ class Device {
   /// A copy of `tensor` that any stream may read.
   virtual std::shared_ptr<std::byte> upload(const Tensor& tensor) const = 0;
 
-  /// If not, the counters and conditions of branches and loops are left on the host, which steers them all.
+  /// If not, the counters and conditions of branches and loops are left on the host, which runs all control flow.
   virtual bool runs_control_flow() const { return true; }
   /// Those of this machine. Fails as `require` does.
   virtual std::vector<Processor> processors() const {

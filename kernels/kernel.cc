@@ -18,14 +18,13 @@ const Facts* operand_like_result(const Operation& op, const KnownFacts& known) {
   if (!op.has(Trait::Elementwise) || !is_float(op.result()->dtype())) return nullptr;
   const auto broadcasts_to = [](const Dims& part, const Dims& whole) {
     return part.size() <= whole.size() &&
-           std::equal(part.rbegin(), part.rend(), whole.rbegin(), [](const Dim& own, const Dim& other) {
-             return own.value() == 1 || own.value() == other.value();
-           });
+           std::equal(part.rbegin(), part.rend(), whole.rbegin(),
+                      [](const Dim& own, const Dim& other) { return own == 1 || provably_equal(own, other); });
   };
   const Facts* widest = nullptr;
   for (const Value* operand : op.operands()) {
     const Facts& facts = known.at(operand);
-    if (facts.type.dtype() != op.result()->dtype()) return nullptr;
+    if (!facts.type.has_rank() || facts.type.dtype() != op.result()->dtype()) return nullptr;
     if (widest && broadcasts_to(facts.type.dims(), widest->type.dims())) continue;
     if (widest && !broadcasts_to(widest->type.dims(), facts.type.dims())) return nullptr;
     widest = &facts;

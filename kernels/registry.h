@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "kernels/device.h"
+#include "kernels/kernel.h"
 #include "pir/program.h"
 
 namespace pirogue {

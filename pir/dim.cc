@@ -5,6 +5,8 @@
 #include <map>
 #include <numeric>
 
+#include "pir/guards.h"
+
 namespace pirogue {
 namespace {
 
@@ -273,8 +275,10 @@ Dim max(const Dim& a, const Dim& b) {
 }
 
 Dim broadcast(const Dim& a, const Dim& b) {
-  if (a == 1 || a == b) return b;
-  if (b == 1 || a.is_constant()) return a;
+  if (a == 1) return b;
+  if (b == 1) return a;
+  GuardScope::record(Guard::Relation::Broadcasts, a, b);
+  if (a == b || a.is_constant()) return a;
   if (b.is_constant()) return b;
   return symmetric_call(Atom::Kind::Broadcast, "broadcast", a, b);
 }

@@ -64,7 +64,8 @@ Dim max(const Dim& a, const Dim& b);
 Dim broadcast(const Dim& a, const Dim& b);
 
 inline bool provably_equal(const Dim& a, const Dim& b) { return a == b && !a.is_unknown(); }
-inline bool provably_different(const Dim& a, const Dim& b) { return a.is_constant() && b.is_constant() && a != b; }
+/// For checks: see `GuardScope`.
+bool provably_different(const Dim& a, const Dim& b);
 inline bool provably_less(const Dim& a, const Dim& b) {
   return a.is_constant() && b.is_constant() ? a.value() < b.value() : (b - a - 1).is_nonnegative();
 }

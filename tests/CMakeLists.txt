@@ -32,15 +32,22 @@ target_sources(pirogue_tests PRIVATE fuzz/mutation_test.cc fuzz/mutations.cc fuz
 # A program of its own, so that ThreadSanitizer's build is short.
 pirogue_tests(pirogue_serving_tests serving)
 
+# That this links shows that the runtime needs no IR, dialect, pass or LLVM.
+add_executable(pirogue_runtime_tests runtime/runner_test.cc)
+target_compile_options(pirogue_runtime_tests PRIVATE -O0)
+target_link_libraries(pirogue_runtime_tests PRIVATE pirogue_runtime pirogue_support GTest::gmock_main ${CMAKE_DL_LIBS})
+add_test(NAME Runtime COMMAND pirogue_runtime_tests --gtest_brief=1)
+
 # It links only in the build of `make sanitize`.
 add_executable(pirogue_fuzzer EXCLUDE_FROM_ALL fuzz/fuzzer.cc fuzz/mutations.cc fuzz/targets.cc)
 target_link_libraries(pirogue_fuzzer PRIVATE pirogue_test_support pirogue_schema -fsanitize=fuzzer)
 
-# Plug-ins, as built outside the tree: the example, one with all else that a plug-in may add, and one of another version.
+# Plug-ins, as built outside the tree: the examples, one with all else that a plug-in may add, and one of another version.
 add_library(pirogue_demo_plugin MODULE ../examples/plugin/demo.cc)
+add_library(pirogue_fusing_plugin MODULE ../examples/plugin/fusing.cc)
 add_library(pirogue_full_plugin MODULE plugins/full.cc)
 add_library(pirogue_stale_plugin MODULE plugins/stale.cc)
-foreach(plugin demo full stale)
+foreach(plugin demo fusing full stale)
   set_target_properties(pirogue_${plugin}_plugin PROPERTIES OUTPUT_NAME ${plugin} LIBRARY_OUTPUT_DIRECTORY plugins)
   target_compile_options(pirogue_${plugin}_plugin PRIVATE -O0)
   target_link_libraries(pirogue_${plugin}_plugin PRIVATE pirogue)

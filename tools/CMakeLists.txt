@@ -6,7 +6,7 @@ set_target_properties(pirogue PROPERTIES SOVERSION 0)
 pirogue_exports(pirogue)
 target_compile_features(pirogue PUBLIC cxx_std_20)
 target_link_libraries(pirogue PUBLIC fmt::fmt PRIVATE pirogue_support pirogue_pir pirogue_dialects pirogue_translator pirogue_kernels
-                                                      pirogue_executor ${CMAKE_DL_LIBS})
+                                                      pirogue_executor pirogue_runtime ${CMAKE_DL_LIBS})
 target_include_directories(pirogue PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR};${PIROGUE_INCLUDE_DIR}>")
 
 pirogue_layer(pirogue_compare FOLDERS compare PUBLIC pirogue)

@@ -4,6 +4,7 @@
 
 #include "dialects/cf/ops.h"
 #include "pir/inference.h"
+#include "support/saved_tensor.h"
 #include "support/text.h"
 
 namespace pirogue::cf {
@@ -46,7 +47,7 @@ std::map<std::string, Operation*> state_variables(const Program& program) {
   std::map<std::string, Operation*> variables;
   for (Operation& op : program.body()) {
     if (op.is(kStateOp) && !variables.emplace(op.attr(kNameAttr), &op).second) {
-      fail("two variables are named {}", op.attr(kNameAttr));
+      fail("two variables are named {}", quote(op.attr(kNameAttr)));
     }
   }
   return variables;
@@ -70,13 +71,7 @@ void forget_initial_state(Program& program) {
 }
 
 Tensor restored_as(const Type& type, const Tensor& saved) {
-  Tensor tensor = saved;
-  if (type.dtype() == DType::BF16 && saved.dtype() == DType::U16) {
-    tensor = Tensor::copy_of(DType::BF16, saved.shape(), saved.data());
-  }
-  if (const auto shape = type.static_shape(); shape && element_count(*shape) == 1 && tensor.size() == 1) {
-    tensor = tensor.reshaped(*shape);
-  }
+  Tensor tensor = as_declared(type.dtype(), type.static_shape(), saved);
   if (!compatible(Type::of(tensor), type)) fail("the program declares {}, but is given {}", type, Type::of(saved));
   return tensor;
 }

@@ -19,7 +19,7 @@ void set_initial_state(Program& program, const NamedTensors& values);
 /// Lets go of the large initial values, for an owner that has a copy of its own.
 void forget_initial_state(Program& program);
 
-/// `saved`, as a value of `type`. Files differ on whether a scalar has rank 0, and hold bf16 as u16.
+/// `saved`, as a value of `type`. Fails if it is none.
 Tensor restored_as(const Type& type, const Tensor& saved);
 
 }  // namespace pirogue::cf

@@ -21,7 +21,8 @@ Type broadcast_type(std::span<const Type> types, DType dtype) {
     if (type.dims().size() > dims.size()) dims.insert(dims.begin(), type.dims().size() - dims.size(), 1);
     auto dim = dims.end() - type.rank();
     for (const Dim& size : type.dims()) {
-      if (*dim != 1 && size != 1 && provably_different(*dim, size)) fail("cannot broadcast {}", join(types));
+      const bool are_known = dim->is_constant() && size.is_constant();
+      if (are_known && *dim != 1 && size != 1 && *dim != size) fail("cannot broadcast {}", join(types));
       *dim = broadcast(*dim, size);
       ++dim;
     }

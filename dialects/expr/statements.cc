@@ -6,6 +6,7 @@
 #include "dialects/expr/expr.h"
 #include "dialects/expr/ops.h"
 #include "pir/rewriter.h"
+#include "support/text.h"
 
 namespace pirogue::expr {
 namespace {
@@ -44,7 +45,7 @@ Type accessed_type(const Inference& c, size_t mask) {
 
 void infer_all_reduce(Inference& c) {
   const Meaning* meaning = meaning_of(c.op());
-  if (!meaning || !meaning->identity) fail("cannot reduce with {}", c.attr(kWithAttr));
+  if (!meaning || !meaning->identity) fail("cannot reduce with {}", quote(c.attr(kWithAttr)));
   check_operand(c, 0, Type::scalar(wide(lanes_operand(c, 0).dtype())));
   c.add_result(c.operand(0).type);
 }

@@ -2,6 +2,7 @@
 
 #include "dialects/tensor/definitions.h"
 #include "dialects/tensor/ops.h"
+#include "pir/guards.h"
 
 namespace pirogue::tensor {
 namespace {
@@ -14,8 +15,9 @@ void infer_top_k(Inference& c) {
   if (x.has_rank()) {
     Dims dims = x.dims();
     Dim& size = dims[x.axis(c.attr(kAxisAttr))];
-    if (provably_less(size, count))
+    if (provably_exceeds(count, size)) {
       fail("cannot take {} of the {} elements on axis {}", count, size, c.attr(kAxisAttr));
+    }
     size = count;
     x = x.with_dims(std::move(dims));
   }

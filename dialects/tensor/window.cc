@@ -4,6 +4,7 @@
 
 #include "dialects/tensor/definitions.h"
 #include "dialects/tensor/ops.h"
+#include "pir/guards.h"
 
 namespace pirogue::tensor {
 namespace {
@@ -47,7 +48,7 @@ void count_positions(Window& window, const Operation& op, bool round_up) {
   for (WindowAxis& axis : window.axes) {
     const Dim overhang = axis.reach() - axis.pad_before - axis.pad_after;
     const Dim room = axis.input - overhang;
-    if (provably_less(room, 1 - axis.stride)) {
+    if (provably_exceeds(1 - axis.stride, room)) {
       fail("a window of {} does not fit a size of {}", axis.reach(), axis.input);
     }
     if (round_up) {
@@ -67,8 +68,8 @@ void count_transposed_positions(Window& window, const Operation& op, const Dims&
     WindowAxis& axis = window.axes[i];
     const Dim least = (axis.input - 1) * axis.stride + axis.reach() - axis.pad_before - axis.pad_after;
     axis.output = wanted.empty() ? least + extra[i] : wanted[i];
-    if (!wanted.empty() &&
-        (provably_less(wanted[i], least) || provably_less(least + std::max(axis.stride - 1, extra[i]), wanted[i]))) {
+    if (!wanted.empty() && (provably_exceeds(least, wanted[i]) ||
+                            provably_exceeds(wanted[i], least + std::max(axis.stride - 1, extra[i])))) {
       fail("an output size of {} is not among {} and the next {}", wanted[i], least, axis.stride - 1);
     }
   }

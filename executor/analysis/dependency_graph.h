@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "executor/passes/bufferize.h"
+#include "executor/analysis/buffer_assignment.h"
 
 namespace pirogue {
 
@@ -19,25 +19,34 @@ class DependencyGraph {
     Effect,
   };
   struct Edge {
-    const Operation *from, *to;
+    size_t from;
     Reason reason;
     const Value* value;  ///< Null for a buffer or an effect.
   };
 
-  /// Without a plan there are no buffer edges.
-  DependencyGraph(const Block& block, const MemoryPlan* plan);
-  DependencyGraph(const DependencyGraph&) = delete;
-  DependencyGraph& operator=(const DependencyGraph&) = delete;
-  ~DependencyGraph();
+  /// Without `buffers` there are no buffer edges.
+  DependencyGraph(Block& block, const BufferAssignment* buffers);
 
-  std::vector<Edge> edges() const;
+  /// Nodes are numbered in program order.
+  size_t size() const { return nodes_.size(); }
+  Operation& op(size_t node) const { return *nodes_[node].op; }
+  const std::vector<Edge>& edges_into(size_t node) const { return nodes_[node].edges; }
+  /// Once for each edge.
+  const std::vector<size_t>& successors(size_t node) const { return nodes_[node].successors; }
+
   /// Every node, each after those that it waits for: in program order, or with a seed in a random one.
   /// The terminator is last.
-  std::vector<const Operation*> order(std::optional<uint64_t> seed = std::nullopt) const;
+  std::vector<size_t> order(std::optional<uint64_t> seed = std::nullopt) const;
 
  private:
-  struct Graph;
-  std::unique_ptr<Graph> graph_;
+  class Builder;
+  struct Node {
+    Operation* op;
+    std::vector<Edge> edges;
+    std::vector<size_t> successors;
+  };
+
+  std::vector<Node> nodes_;
 };
 
 }  // namespace pirogue

@@ -25,7 +25,7 @@ std::string label(const Strings& lines) {
 
 class DotWriter {
  public:
-  explicit DotWriter(const MemoryPlan* plan) : plan_(plan) {}
+  explicit DotWriter(const BufferAssignment* plan) : plan_(plan) {}
 
   std::string write(const Program& program) && {
     line("digraph program {{");
@@ -43,17 +43,19 @@ class DotWriter {
 
   size_t id(const void* thing) { return ids_.emplace(thing, ids_.size()).first->second; }
 
-  void write_block(const Block& block) {
+  void write_block(Block& block) {
     indent_ += "  ";
     const DependencyGraph graph(block, plan_);
     for (const Value* argument : block.arguments()) {
       line("n{} [shape=ellipse, {}];", id(argument), label({argument->name(), argument->type().str()}));
     }
-    for (const Operation* op : graph.order()) write_op(*op);
-    for (const auto& [from, to, reason, value] : graph.edges()) {
-      static constexpr std::array kStyles = {"solid", "dashed", "dotted", "bold"};
-      line("n{} -> n{} [style={}, {}];", id(from), id(to), kStyles[static_cast<size_t>(reason)],
-           label({value ? value->type().str() : ""}));
+    for (size_t node = 0; node < graph.size(); ++node) write_op(graph.op(node));
+    for (size_t node = 0; node < graph.size(); ++node) {
+      for (const auto& [from, reason, value] : graph.edges_into(node)) {
+        static constexpr std::array kStyles = {"solid", "dashed", "dotted", "bold"};
+        line("n{} -> n{} [style={}, {}];", id(&graph.op(from)), id(&graph.op(node)),
+             kStyles[static_cast<size_t>(reason)], label({value ? value->type().str() : ""}));
+      }
     }
     indent_.resize(indent_.size() - 2);
   }
@@ -73,13 +75,13 @@ class DotWriter {
     }
   }
 
-  const MemoryPlan* plan_;
+  const BufferAssignment* plan_;
   std::string text_, indent_;
   std::unordered_map<const void*, size_t> ids_;
 };
 
 }  // namespace
 
-std::string to_dot(const Program& program, const MemoryPlan* plan) { return DotWriter(plan).write(program); }
+std::string to_dot(const Program& program, const BufferAssignment* plan) { return DotWriter(plan).write(program); }
 
 }  // namespace pirogue

@@ -16,45 +16,46 @@ bool is_small(const Type& type) { return type.has_rank() && provably_less(produc
 bool is_flow(const Operation& op) { return op.has(Trait::Branch | Trait::Loop); }
 
 /// A declared shape is only a hint, and so is enough to go by.
-bool is_bulk_input(const Program& program, const Value& input) {
+bool is_resident_input(const Program& program, const Value& input) {
   const auto shape = input.type().static_shape() ? input.type().static_shape() : program.declared_shape(input.index());
   if (input.name().ends_with(kOffsetsSuffix)) return false;
   if (!shape || std::ranges::any_of(*shape, [](int64_t size) { return size < 0 || size > kFewElements; })) return true;
   return element_count(*shape) > (is_float(input.dtype()) || shape->size() > 1 ? 1 : kFewElements);
 }
 
-kernel::Spread bulk_of(const Program& program) {
-  kernel::Spread bulk(program.body());
+kernel::Spread resident_values(const Program& program) {
+  kernel::Spread resident(program.body());
   const std::vector<Operation*> ops = all_ops(program.body());
   for (const Operation* op : ops) {
     if (op->def().dialect() == "cf" || op->has(Trait::Measures)) continue;
     for (size_t i = 0; i < op->operands().size(); ++i) {
       if (op->def().is_size_operand(i)) continue;
-      for (const Value* result : op->results()) bulk.connect(op->operand(i), result);
+      for (const Value* result : op->results()) resident.connect(op->operand(i), result);
     }
   }
   for (const Value* input : program.inputs()) {
-    if (is_bulk_input(program, *input)) bulk.mark(input);
+    if (is_resident_input(program, *input)) resident.mark(input);
   }
   for (const Operation* op : ops) {
-    if (op->has(Trait::Constant | Trait::Repeats) && !is_small(op->result()->type())) bulk.mark(op->result());
+    if (op->has(Trait::Constant | Trait::Repeats) && !is_small(op->result()->type())) resident.mark(op->result());
     // Counters stay on the host. The floats of an optimiser would otherwise cross on each call.
     if (op->is(cf::kStateOp) && (is_float(op->result()->dtype()) || !is_small(op->result()->type()))) {
-      bulk.mark(op->result());
+      resident.mark(op->result());
     }
   }
-  return bulk;
+  return resident;
 }
 
-bool touches(const Operation& op, const kernel::Spread& bulk) {
-  const auto is_bulk = [&](const Value* value) { return bulk.has(value); };
-  bool found = std::ranges::any_of(op.results(), is_bulk);
+bool touches(const Operation& op, const kernel::Spread& resident) {
+  const auto is_resident = [&](const Value* value) { return resident.has(value); };
+  bool found = std::ranges::any_of(op.results(), is_resident);
   for (const auto& region : op.regions()) {
     walk(*region, [&](const Operation& inner) {
-      found = found || std::ranges::any_of(inner.operands(), is_bulk) || std::ranges::any_of(inner.results(), is_bulk);
+      found = found || std::ranges::any_of(inner.operands(), is_resident) ||
+              std::ranges::any_of(inner.results(), is_resident);
     });
   }
-  return found || (is_flow(op) && std::ranges::any_of(op.operands(), is_bulk));
+  return found || (is_flow(op) && std::ranges::any_of(op.operands(), is_resident));
 }
 
 bool carries_only_tensors(const Operation& flow) {
@@ -108,13 +109,13 @@ class Interior {
 
 }  // namespace
 
-Placement::Placement(const Program& program, const KernelOf& kernel_of, bool device_steers) {
-  kernel::Spread bulk = bulk_of(program);
+Placement::Placement(const Program& program, const KernelOf& kernel_of, bool device_runs_flow) {
+  kernel::Spread resident = resident_values(program);
   const std::vector<Operation*> ops = all_ops(program.body());
   std::unordered_set<const Operation*> sizing;
   for (const Operation* op : ops) {
-    if (!device_steers || !is_flow(*op) || steered_.contains(op) || !carries_only_tensors(*op)) continue;
-    if (op->has(Trait::Loop) ? !touches(*op, bulk) : !bulk.has(op->operand(0))) continue;
+    if (!device_runs_flow || !is_flow(*op) || device_flow_.contains(op) || !carries_only_tensors(*op)) continue;
+    if (op->has(Trait::Loop) ? !touches(*op, resident) : !resident.has(op->operand(0))) continue;
     const Interior interior(*op, kernel_of);
     if (!interior.is_closed()) continue;
     for (const auto& region : op->regions()) walk(*region, [&](const Operation& inner) { sizing.insert(&inner); });
@@ -122,12 +123,12 @@ Placement::Placement(const Program& program, const KernelOf& kernel_of, bool dev
     work.push_back(op);
     for (const Operation* each : work) {
       sizing.erase(each);
-      bulk.mark_values_of(*each);
-      if (is_flow(*each)) steered_.insert(each);
+      resident.mark_values_of(*each);
+      if (is_flow(*each)) device_flow_.insert(each);
     }
   }
   for (const Operation* op : ops) {
-    if (!sizing.contains(op) && touches(*op, bulk)) bulk_ops_.insert(op);
+    if (!sizing.contains(op) && touches(*op, resident)) device_ops_.insert(op);
   }
 }
 

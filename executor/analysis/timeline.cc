@@ -2,7 +2,6 @@
 
 #include "dialects/kernel/kernel.h"
 #include "dialects/kernel/ops.h"
-#include "executor/passes/schedule.h"
 
 namespace pirogue {
 
@@ -15,6 +14,19 @@ void Timeline::number(Block& block) {
     }
     spans_[&op] = {begin, clock_};
   }
+}
+
+int64_t lane_of(const Operation& op) { return op.is(kernel::kCallOp) ? op.attr(kLaneAttr) : 0; }
+
+double typical_bytes(const Type& type) {
+  constexpr int64_t kTypicalSize = 256;
+  if (!type.has_rank()) return kTypicalSize * kTypicalSize;
+  auto bytes = static_cast<double>(size_of(type.dtype()));
+  for (const Dim& dim : type.dims()) {
+    const Dim size = dim.substitute([](const std::string&) { return kTypicalSize; });
+    bytes *= static_cast<double>(size.is_constant() ? size.value() : kTypicalSize);
+  }
+  return bytes;
 }
 
 Values direct_reads(const Operation& op) {

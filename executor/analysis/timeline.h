@@ -26,6 +26,12 @@ class Timeline {
   size_t clock_ = 0;
 };
 
+/// How many ops just before this one may run side by side with it.
+int64_t lane_of(const Operation& op);
+
+/// A guess at the size of a tensor, with a typical value for each symbol. It serves only to compare values.
+double typical_bytes(const Type& type);
+
 /// What an instruction reads itself: its operands, or for a kernel its inputs.
 Values direct_reads(const Operation& op);
 

@@ -75,7 +75,7 @@ class Transfers {
     return *place;
   }
 
-  /// `value` on the other side.
+  /// `value` in the other memory space.
   Value* across(Value* value, Operation& reader) {
     Values& known = across_[value];
     const auto reaches = [&](const Value* copy) { return copy->block()->ancestor_of(reader) != nullptr; };

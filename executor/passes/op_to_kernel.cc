@@ -6,6 +6,7 @@
 #include "dialects/cf/state.h"
 #include "dialects/expr/fusion.h"
 #include "dialects/kernel/kernel.h"
+#include "dialects/kernel/ops.h"
 #include "dialects/tensor/transforms/layouts.h"
 #include "dialects/tensor/window.h"
 #include "executor/analysis/placement.h"
@@ -20,7 +21,7 @@ struct Claim {
   std::vector<Operation*> ops;
 };
 
-/// The rest are the interpreter's own business.
+/// The rest need no kernel: the runtime does them itself.
 bool computes(const Operation& op) {
   return !op.has(Trait::Constant | Trait::View) && op.def().dialect() != "kernel" && op.def().dialect() != "cf";
 }
@@ -35,18 +36,33 @@ bool is_accelerated(const KernelRegistry& registry, KernelKey key) {
 
 /// Among the back ends of the device, or of the host.
 std::optional<Claim> best_claim(const KernelRegistry& registry, Operation& op, bool on_device) {
-  for (const bool specialists : {true, false}) {
-    for (const std::string& backend : registry.backends()) {
-      const KernelKey key = key_of(op, backend);
-      const KernelDef* def = registry.is_on_device(backend) == on_device ? registry.find(key) : nullptr;
-      if (!def || def->is_specialist != specialists) continue;
-      if (auto ops = def->claim ? def->claim(op) : std::vector{&op}; !ops.empty()) return Claim{key, std::move(ops)};
-    }
+  for (const std::string& backend : registry.backends()) {
+    const KernelKey key = key_of(op, backend);
+    const KernelDef* def = registry.is_on_device(backend) == on_device ? registry.find(key) : nullptr;
+    if (!def) continue;
+    if (auto ops = def->claim ? def->claim(op) : std::vector{&op}; !ops.empty()) return Claim{key, std::move(ops)};
   }
   return std::nullopt;
 }
 
-/// The key of the best kernel on that side for a fusion that ends in `last`.
+bool outranks(const KernelRegistry& registry, const std::string& backend, const std::string& other) {
+  return std::ranges::find(registry.backends(), backend) < std::ranges::find(registry.backends(), other);
+}
+
+/// A back end may compile a region whole only if no better one has taken an op in it.
+std::string region_backend(const KernelRegistry& registry, Operation& op) {
+  const auto claim = best_claim(registry, op, false);
+  bool is_best = claim.has_value();
+  for (const auto& region : op.regions()) {
+    walk(*region, [&](const Operation& inner) {
+      is_best =
+          is_best && (!inner.is(kernel::kCallOp) || !outranks(registry, inner.attr(kBackendAttr), claim->key.backend));
+    });
+  }
+  return is_best ? claim->key.backend : "";
+}
+
+/// The key of the best kernel on the host or the device for a fusion that ends in `last`.
 std::optional<KernelKey> fusion_key(const KernelRegistry& registry, const Operation& last, bool on_device) {
   for (const std::string& backend : registry.backends()) {
     KernelKey key = {std::string(kFusion), backend, key_of(last, backend).dtype};
@@ -72,21 +88,23 @@ void expand_composites(Program& program, const KernelRegistry& registry) {
   });
 }
 
-/// Wraps the ops of a block that one side can take. The device's turn comes first, and the host takes all the rest.
+/// Wraps the ops of a block that the host or the device can take. The device's turn comes first, and the host takes all
+/// the rest.
 class Chooser {
  public:
   Chooser(const KernelRegistry& registry, const Placement& placement, bool on_device)
       : registry_(registry), placement_(placement), on_device_(on_device) {}
 
   void wrap_all(Block& block) const {
-    // Layers go first, since they take in the element-wise ops after them.
+    wrap_preferred(block);
+    // Contractions go next, since they take in their epilogues.
     wrap_ops(block, false);
     wrap_fusions(block);
     wrap_ops(block, true);
   }
 
  private:
-  bool is_offered(const Operation& op) const { return !on_device_ || placement_.handles_bulk(op); }
+  bool is_offered(const Operation& op) const { return !on_device_ || placement_.is_on_device(op); }
 
   void wrap(const Claim& claim) const {
     const auto& [name, backend, dtype, layout] = claim.key;
@@ -98,6 +116,17 @@ class Chooser {
                              {kLayoutAttr, layout},
                              {kDeviceAttr, device},
                              {kAlgorithmAttr, algorithm ? algorithm(claim.ops) : ""}});
+  }
+
+  /// Wraps each op that could be fused, but has a kernel of its own in a better back end than would fuse it.
+  void wrap_preferred(Block& block) const {
+    for (Operation* op : block.snapshot()) {
+      if (&op->block() != &block || !expr::is_fusible(*op) || !computes(*op) || !is_offered(*op)) continue;
+      const auto claim = best_claim(registry_, *op, on_device_);
+      if (!claim || claim->key.backend == registry_.fallback()) continue;
+      const auto fusion = fusion_key(registry_, *op, on_device_);
+      if (!fusion || outranks(registry_, claim->key.backend, fusion->backend)) wrap(*claim);
+    }
   }
 
   void wrap_ops(Block& block, bool with_fusible) const {
@@ -165,12 +194,11 @@ void choose_kernels(Program& program, const KernelRegistry& registry) {
     Chooser(registry, placement, false).wrap_all(block);
   });
   for (Operation* op : ops_with(Trait::Branch | Trait::Loop, program.body())) {
-    const auto claim = placement.handles_bulk(*op) ? std::nullopt : best_claim(registry, *op, false);
-    op->set_attr(kBackendAttr, claim ? claim->key.backend : "");
-    op->set_attr(kDeviceAttr, placement.is_steered_by_device(*op) ? device->name() : "");
+    op->set_attr(kBackendAttr, placement.is_on_device(*op) ? "" : region_backend(registry, *op));
+    op->set_attr(kDeviceAttr, placement.is_device_flow(*op) ? device->name() : "");
   }
   for (const auto& [name, variable] : cf::state_variables(program)) {
-    variable->set_attr(kDeviceAttr, placement.handles_bulk(*variable) ? device->name() : "");
+    variable->set_attr(kDeviceAttr, placement.is_on_device(*variable) ? device->name() : "");
   }
 }
 

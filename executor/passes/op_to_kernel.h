@@ -15,7 +15,7 @@ void assign_layouts(Program& program, const KernelRegistry& registry);
 /// Wraps each op that computes, inside regions too, in a `kernel.call` for the best back end that claims it.
 /// Composites that only the fallback knows are expanded, and element-wise ops that no kernel took in are fused.
 /// A branch or a loop that a back end offers to compile whole is marked with its name, and one that the device is
-/// to steer with the device's.
+/// to run with the device's.
 void choose_kernels(Program& program, const KernelRegistry& registry);
 
 }  // namespace pirogue

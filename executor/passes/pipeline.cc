@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "executor/passes/bufferize.h"
+#include "executor/analysis/buffer_assignment.h"
 #include "executor/passes/evaluate_loops.h"
 #include "executor/passes/fold_constants.h"
 #include "executor/passes/insert_copies.h"
@@ -51,8 +51,8 @@ void add_executor_passes(Context& context, const KernelRegistry& registry) {
   context.add(PassDef{"expand-plugin-ops", "Replace the plug-ins' ops that have no kernel by their expansions",
                       with_registry(expand_plugin_ops)});
   context.add(PassDef{"evaluate-loops", "Run the short loops that depend on no input", with_registry(evaluate_loops)});
-  context.add(
-      PassDef{"side-by-side", "Group independent kernels that use one thread", with_registry(place_side_by_side)});
+  context.add(PassDef{"side-by-side", "Group independent kernels that cannot fill the cores",
+                      with_registry(group_side_by_side)});
   context.add(
       PassDef{"assign-layouts", "Put channels last where the best kernel wants them", with_registry(assign_layouts)});
   context.add(PassDef{"op-to-kernel", "Choose a back end and a kernel for each op", with_registry(choose_kernels)});
@@ -60,11 +60,12 @@ void add_executor_passes(Context& context, const KernelRegistry& registry) {
                       with_registry(insert_transfers)});
   context.add(
       PassDef{"insert-copies", "Copy a value that is still needed before an op takes over its memory", insert_copies});
+  context.add(PassDef{"schedule", "Order the kernels for the lowest peak memory", schedule_for_memory});
   context.add(PassDef{"sink-updates", "Set the state last, so that the parts of an update can fuse", sink_updates});
   context.add(
       PassDef{"order-updates", "Put last what changes the state, so that it may do so in place", order_updates});
-  context.add(PassDef{"plan-memory", "Show the buffer of each result",
-                      [](Program& program) { MemoryPlan(program).annotate(program); }});
+  context.add(PassDef{"plan-memory", "Bufferize, and show the buffer of each result",
+                      [](Program& program) { BufferAssignment(program).annotate(program); }});
 }
 
 Strings passes_to(const Context& context, Stage stage, const CompileOptions& options) {
@@ -87,7 +88,7 @@ Strings passes_to(const Context& context, Stage stage, const CompileOptions& opt
        {"raise-attention", "assign-layouts", "sink-transposes", "fold-constants", "simplify", "cse", "dce"}},
       {Kernel, true, {"refine-types", "sink-updates", "op-to-kernel", "insert-transfers"}},
       {Plan, true, {"order-updates"}},
-      {Plan, false, {"side-by-side"}},
+      {Plan, false, {"schedule", "side-by-side"}},
       {Plan, true, {"insert-copies", "plan-memory"}},
   };
   const auto is_disabled = [&](const std::string& pass) {
@@ -95,12 +96,12 @@ Strings passes_to(const Context& context, Stage stage, const CompileOptions& opt
   };
   Followers followers = followers_in(context);
   std::erase_if(followers, [&](const auto& entry) { return is_disabled(entry.second); });
-  Strings passes, done;
+  Strings passes;
   for (const Step& step : steps) {
     for (const std::string& pass : step.passes) {
       if (is_disabled(pass) && step.is_needed) fail("no program can run without the pass {}", pass);
       if (step.stage > stage || is_disabled(pass) || !(options.optimize || step.is_needed)) continue;
-      append(pass, followers, step.stage > options.reached ? passes : done);
+      append(pass, followers, passes);
     }
   }
   return passes;

@@ -29,8 +29,8 @@ struct CompileOptions {
   size_t cache_bytes = size_t{64} << 20;
   /// Runs instructions in a random order that their dependencies allow, which shows up a missing dependency.
   std::optional<uint64_t> shuffle_seed;
-  /// The stage that the same options have already brought the program to. `Paddle` stands for any, or none.
-  Stage reached = Stage::Paddle;
+  /// Holds each result of a shape function to the ops' own inference, which shows up a missing guard.
+  bool checks_shapes = false;
 };
 
 /// The passes that take a program to `stage`, with those of `context` that ask to join them. Fails if one that is

@@ -35,15 +35,6 @@ void guard_operand(Operation& user, size_t index) {
   user.set_operand(index, owner_of(value)->producer(cf::kStateOp) && !is_kept ? b(kernel::kCopyOp, {value}) : value);
 }
 
-bool is_read_after(const Value& value, const Operation& call, const Operation& writer) {
-  return std::ranges::any_of(value.uses(), [&](const Use& use) {
-    if (use.user->is(cf::kSetStateOp)) return false;
-    if (use.user->has(Trait::View) && is_read_after(*use.user->result(), call, writer)) return true;
-    const Operation& reader = *call.block().ancestor_of(*use.user);
-    return &reader == &call ? writer.is_before(*use.user) : call.is_before(reader);
-  });
-}
-
 }  // namespace
 
 void sink_updates(Program& program) {
@@ -76,17 +67,6 @@ void order_updates(Program& program) {
     if (late.contains(op) && !op->is(cf::kSetStateOp)) op->move_before(end);
   }
   sink_updates(program);
-}
-
-bool is_updated_in_place(const Operation& set_state) {
-  const Value* next = set_state.operand(1);
-  const Operation* call = next->producer(kernel::kCallOp);
-  const auto sets = [](const Use& use) { return use.user->is(cf::kSetStateOp); };
-  if (!call || std::ranges::count_if(next->uses(), sets) > 1) return false;
-  const Operation* commit = call;
-  while (commit && (commit->is(kernel::kCallOp) || commit->has(Trait::Constant))) commit = commit->previous();
-  if (!commit || !commit->is(kernel::kCommitOp)) return false;
-  return !is_read_after(*set_state.operand(0), *call, *call->region().terminator().operand(next->index())->producer());
 }
 
 }  // namespace pirogue

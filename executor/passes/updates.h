@@ -11,7 +11,4 @@ void sink_updates(Program& program);
 /// none. The element-wise kernels that only work out next values go there too, and so may write over the old.
 void order_updates(Program& program);
 
-/// Whether the next value of a `cf.set_state` can be computed in its variable's own memory.
-bool is_updated_in_place(const Operation& set_state);
-
 }  // namespace pirogue

@@ -3,7 +3,7 @@
 #include <condition_variable>
 #include <mutex>
 
-namespace pirogue {
+namespace pirogue::runtime {
 namespace {
 
 /// A signal handler can set the caller's flag, but can wake no thread.
@@ -29,4 +29,4 @@ Alarm::Alarm(const Limits& limits) : limits_(limits) {
   });
 }
 
-}  // namespace pirogue
+}  // namespace pirogue::runtime

@@ -4,7 +4,7 @@
 
 #include "support/limits.h"
 
-namespace pirogue {
+namespace pirogue::runtime {
 
 /// Turns a deadline into an interrupt, since generated loops look at one flag and never at the clock.
 class Alarm {
@@ -20,4 +20,4 @@ class Alarm {
   std::jthread watcher_;
 };
 
-}  // namespace pirogue
+}  // namespace pirogue::runtime

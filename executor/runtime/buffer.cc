@@ -5,7 +5,7 @@
 #include "executor/runtime/tensor_list.h"
 #include "kernels/device.h"
 
-namespace pirogue {
+namespace pirogue::runtime {
 
 std::shared_ptr<std::byte> Buffer::lend(const void* data, size_t bytes) {
   if (data != memory_.get() || bytes < capacity_ / 2 || memory_.use_count() > 1) return nullptr;
@@ -49,4 +49,4 @@ void copy_bytes(Stream* stream, const void* from, void* to, size_t bytes) {
   std::memcpy(to, from, bytes);
 }
 
-}  // namespace pirogue
+}  // namespace pirogue::runtime

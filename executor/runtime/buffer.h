@@ -2,11 +2,11 @@
 
 #include <memory>
 
+#include "kernels/device.h"
 #include "support/tensor.h"
 
-namespace pirogue {
+namespace pirogue::runtime {
 
-class Stream;
 class TensorList;
 
 /// Where one value is now. Its dtype is the program's to know.
@@ -33,7 +33,7 @@ class Buffer {
   void release() {
     if (!is_fixed_) *this = Buffer(stream_);
   }
-  /// Makes `copy` the same tensor as `original`, which is on the same side, in this memory.
+  /// Makes `copy` the same tensor as `original`, which is in the same memory space, in this memory.
   void hold_copy(const Slot& original, size_t element_size, Slot& copy);
   /// Shares the memory with the caller, if `bytes` at `data` fill most of it. It is used again once they let go.
   std::shared_ptr<std::byte> lend(const void* data, size_t bytes);
@@ -54,4 +54,4 @@ class Buffer {
 /// Within the device of `stream`, or with null within the host.
 void copy_bytes(Stream* stream, const void* from, void* to, size_t bytes);
 
-}  // namespace pirogue
+}  // namespace pirogue::runtime

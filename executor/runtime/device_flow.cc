@@ -1,11 +1,9 @@
-#include "executor/runtime/device_flow.h"
-
 #include <algorithm>
 #include <utility>
 
-#include "dialects/kernel/residence.h"
+#include "executor/runtime/thunks.h"
 
-namespace pirogue {
+namespace pirogue::runtime {
 namespace {
 
 /// A region inside one that is being recorded has no host to fall back on, and so fails that one too.
@@ -20,7 +18,7 @@ bool try_recording(Frame& frame, const std::function<void()>& record) {
   try {
     record();
   } catch (const Error&) {
-    // A buffer that grew may have held a value that the host's course still reads.
+    // A buffer that grew may have held a value that the host's run of it still reads.
     frame.buffers = std::move(buffers);
     is_recorded = false;
   }
@@ -34,75 +32,59 @@ std::vector<Copy> in_safe_order(std::vector<Copy> copies) {
     const auto next = std::find_if(rest, copies.end(), [&](const Copy& copy) {
       return std::ranges::count(rest, copies.end(), static_cast<const void*>(copy.to), &Copy::from) == 0;
     });
-    if (next == copies.end()) fail("its carries change places");
+    if (next == copies.end()) fail("its carries are swapped");
     std::iter_swap(rest, next);
+  }
+  return copies;
+}
+
+const void* condition_of(const Slot& slot) {
+  if (!slot.data || element_count(slot.shape) != 1) fail("its condition is not one bool");
+  return slot.data;
+}
+
+/// From the last values that `region` yields.
+std::vector<Copy> copies_to(const std::vector<ValueRef>& targets, const Region& region, Frame& frame) {
+  const std::span yielded = std::span(region.yielded).last(targets.size());
+  std::vector<Copy> copies;
+  for (size_t i = 0; i < targets.size(); ++i) {
+    const Slot &from = frame[yielded[i]], &to = frame[targets[i]];
+    if (!from.data || !to.data || from.shape != to.shape) fail("its shapes depend on the path taken");
+    const size_t bytes = element_count(to.shape) * targets[i].element_size;
+    if (from.data != to.data && bytes > 0) copies.push_back({from.data, to.data, bytes});
   }
   return copies;
 }
 
 }  // namespace
 
-std::unique_ptr<DeviceFlow> DeviceFlow::of(const Operation& op, FrameLayout& layout) {
-  return kernel::runs_on_device(op) ? std::make_unique<DeviceFlow>(op, layout) : nullptr;
-}
-
-DeviceFlow::DeviceFlow(const Operation& op, FrameLayout& layout) : op_(op), condition_(layout.slot_of(op.operand(0))) {
-  for (const Value* target : op.has(Trait::Loop) ? op.region().arguments() : op.results()) {
-    targets_.push_back({layout.slot_of(target), layout.buffer_of(target), size_of(target->dtype())});
-  }
-  for (const auto& region : op.regions()) {
-    std::vector<size_t>& slots = yielded_.emplace_back();
-    for (const Value* value : region->terminator().operands()) slots.push_back(layout.slot_of(value));
-  }
-}
-
-const void* DeviceFlow::condition_in(const Frame& frame, size_t slot) const {
-  const auto& [data, shape] = frame.slots[slot];
-  if (!data || element_count(shape) != 1) fail("its condition is not one bool");
-  return data;
-}
-
-std::vector<Copy> DeviceFlow::copies_from(const Frame& frame, size_t region) const {
-  const std::span yielded = std::span(yielded_[region]).last(targets_.size());
-  std::vector<Copy> copies;
-  for (size_t i = 0; i < targets_.size(); ++i) {
-    const Slot &from = frame.slots[yielded[i]], &to = frame.slots[targets_[i].slot];
-    if (!from.data || !to.data || from.shape != to.shape) fail("its shapes depend on its course");
-    const size_t bytes = element_count(to.shape) * targets_[i].element_size;
-    if (from.data != to.data && bytes > 0) copies.push_back({from.data, to.data, bytes});
-  }
-  return copies;
-}
-
-bool DeviceFlow::try_branch(Frame& frame, const Sequence& then, const Sequence& otherwise) const {
-  const auto copy_results = [&](size_t region) {
-    for (const Copy& copy : copies_from(frame, region)) frame.stream->copy(copy);
-  };
-  const auto record_then = [&] {
-    then.run(frame);
-    for (size_t i = 0; i < targets_.size(); ++i) {
-      const auto& [slot, buffer, element_size] = targets_[i];
-      const Shape& shape = frame.slots[yielded_[0][i]].shape;
-      frame.slots[slot] = {frame.buffers[buffer].reserve(element_count(shape) * element_size), shape};
+bool try_device_branch(const Thunk& thunk, Frame& frame) {
+  const auto record = [&](const Region& region, bool allocates) {
+    run_thunks(region.thunks, frame);
+    for (size_t i = 0; allocates && i < thunk.results.size(); ++i) {
+      const ValueRef& result = thunk.results[i];
+      const Shape& shape = frame[region.yielded[i]].shape;
+      frame[result] = {frame.buffer(result).reserve(element_count(shape) * result.element_size), shape};
     }
-    copy_results(0);
-  };
-  const auto record_otherwise = [&] {
-    otherwise.run(frame);
-    copy_results(1);
-  };
-  return try_recording(frame,
-                       [&] { frame.stream->branch(condition_in(frame, condition_), record_then, record_otherwise); });
-}
-
-bool DeviceFlow::try_loop(Frame& frame, const Sequence& body, int64_t trips_made) const {
-  const auto record_trip = [&] {
-    body.run(frame);
-    return TripEnd{condition_in(frame, yielded_[0][0]), in_safe_order(copies_from(frame, 0))};
+    for (const Copy& copy : copies_to(thunk.results, region, frame)) frame.stream->copy(copy);
   };
   return try_recording(frame, [&] {
-    frame.stream->loop(op_, trips_made > 0 ? nullptr : condition_in(frame, condition_), trips_made, record_trip);
+    frame.stream->branch(
+        condition_of(frame[thunk.operands[0]]), [&] { record(thunk.regions[0], true); },
+        [&] { record(thunk.regions[1], false); });
   });
 }
 
-}  // namespace pirogue
+bool try_device_loop(const Thunk& thunk, Frame& frame, int64_t trips_made) {
+  const Region& body = thunk.regions[0];
+  const auto record_trip = [&] {
+    run_thunks(body.thunks, frame);
+    return TripEnd{condition_of(frame[body.yielded[0]]), in_safe_order(copies_to(body.arguments, body, frame))};
+  };
+  return try_recording(frame, [&] {
+    const void* condition = trips_made > 0 ? nullptr : condition_of(frame[thunk.operands[0]]);
+    frame.stream->loop(thunk.path, condition, trips_made, record_trip);
+  });
+}
+
+}  // namespace pirogue::runtime

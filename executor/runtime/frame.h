@@ -2,29 +2,29 @@
 
 #include <array>
 #include <chrono>
-#include <functional>
 
-#include "executor/passes/schedule.h"
 #include "executor/runtime/buffer.h"
+#include "executor/runtime/kernel_library.h"
 #include "executor/runtime/launch_cache.h"
-#include "kernels/device.h"
 #include "support/fork.h"
 
-namespace pirogue {
+namespace pirogue::runtime {
 
 using Clock = std::chrono::steady_clock;
-/// Told of each instruction as it ends, those in regions too. For one that gives a device work, the
-/// time between the two is the device's.
-using Observer = std::function<void(const Operation& op, Clock::time_point start, Clock::time_point end, const Work&)>;
+
+/// Told of each thunk as it ends, those in regions too. For one that gives a device work, the time between the two is
+/// the device's. `prepared` is null for a thunk that is no kernel.
+using Observer =
+    std::function<void(const Thunk& thunk, Clock::time_point start, Clock::time_point end, const Prepared* prepared)>;
 
 /// What one kernel is called with.
-struct CallSpace {
+struct Lane {
   std::vector<const void*> inputs;
   std::vector<void*> outputs;
   Buffer scratch;
 };
 
-/// Whether a group of kernels, with its present shapes, is faster in turn or side by side.
+/// Whether some independent kernels, with their present shapes, are faster in turn or side by side.
 struct Trial {
   std::vector<const Prepared*> members;
   int runs = 0;
@@ -33,26 +33,33 @@ struct Trial {
 
 /// All that one call changes. Frames are kept between calls, so a warm call finds its memory and launches ready.
 struct Frame {
-  /// Null without a device. It comes first, so that it outlives its memory.
+  Slot& operator[](const ValueRef& value) { return slots[value.slot]; }
+  /// Fails if it was never set.
+  const Slot& read(const ValueRef& value) const {
+    if (!slots[value.slot].data) fail("reads a value that was never set");
+    return slots[value.slot];
+  }
+  Buffer& buffer(const ValueRef& value) { return buffers[value.buffer]; }
+
+  const KernelLibrary* kernels;
+  /// Null without a device. It comes before the buffers, so that it outlives their memory.
   std::unique_ptr<Stream> stream;
   std::vector<Slot> slots;
   std::vector<Buffer> buffers;
   LaunchCache cache;
-  /// For each instruction, what it ran last.
+  /// These two by `Thunk::id`.
   std::vector<std::shared_ptr<Prepared>> last_prepared;
-  std::vector<Trial> trials;
+  std::map<size_t, Trial> trials;
   const Observer* observer = nullptr;
-  /// Of the instruction that is ending, for the observer.
-  Work work;
   Limits limits;
-  /// Set once the call has begun to change the state, which no child may find half changed.
+  /// Set once the call has begun to change the state, which no child process may find half changed.
   std::unique_ptr<ForkGuard> commit;
 
-  // Working space, kept so that a warm instruction allocates nothing.
-  Ints key, sizes;
-  std::array<CallSpace, kMaxLanes> lanes;
-  CallSpace on_device;
+  // Working space, kept so that a warm thunk allocates nothing.
+  Ints key, registers;
+  std::array<Lane, kMaxLanes> lanes;
+  Lane device_lane;
   std::vector<Slot> in_transit;
 };
 
-}  // namespace pirogue
+}  // namespace pirogue::runtime

@@ -4,64 +4,52 @@
 
 #include "support/text.h"
 
-namespace pirogue {
+namespace pirogue::runtime {
 namespace {
 
-using Symbols = std::map<std::string, int64_t>;
-
-std::string input_names(const Program& program) {
-  return program.inputs().empty() ? "no inputs"
-                                  : join(program.inputs(), [](const Value* input) { return quote(input->name()); });
+std::string input_names(const Plan& plan) {
+  return plan.inputs.empty() ? "no inputs" : join(plan.inputs, [](const Input& input) { return quote(input.name); });
 }
 
-void check_kind(const Program& program, const Value& input, const Tensor& tensor) {
-  const Type& type = input.type();
-  if (tensor.dtype() != type.dtype()) {
-    fail("input {} must have dtype {}, found {}", quote(input.name()), type.dtype(), Type::of(tensor));
-  }
-  if (type.has_rank() && type.rank() != std::ssize(tensor.shape())) {
-    const auto& declared = program.declared_shape(input.index());
-    fail("input {} must have rank {}, as in {}, found {}", quote(input.name()), type.rank(),
-         declared ? bracketed(*declared) : bracketed(type.dims()), Type::of(tensor));
-  }
-  if (!tensor.has_data()) fail("input {} has no elements", quote(input.name()));
-}
+std::string type_of(const Tensor& tensor) { return fmt::format("{}{}", tensor.dtype(), bracketed(tensor.shape())); }
 
-void check_sizes(const Value& input, const Tensor& tensor, const Symbols& symbols) {
-  for (int64_t axis = 0; axis < input.type().rank(); ++axis) {
-    const Dim wanted = input.type().dim(axis).substitute([&](const std::string& symbol) {
-      if (!symbols.contains(symbol)) fail("no input gives the size {} by itself", symbol);
-      return symbols.at(symbol);
-    });
-    if (provably_different(wanted, tensor.shape()[axis])) {
-      fail("input {} must be {}, with size {} on axis {}, found {}", quote(input.name()), input.type(), wanted, axis,
-           Type::of(tensor));
-    }
+void check_kind(const Input& input, const Tensor& tensor) {
+  if (tensor.dtype() != input.value.dtype) {
+    fail("input {} must have dtype {}, found {}", quote(input.name), input.value.dtype, type_of(tensor));
   }
+  if (input.sizes && input.sizes->size() != tensor.shape().size()) {
+    fail("input {} must have rank {}, as in {}, found {}", quote(input.name), input.sizes->size(), input.declared_shape,
+         type_of(tensor));
+  }
+  if (!tensor.has_data()) fail("input {} has no elements", quote(input.name));
 }
 
 }  // namespace
 
-void check_inputs(const Program& program, const NamedTensors& given) {
+void check_inputs(const Plan& plan, const NamedTensors& given) {
   for (const auto& entry : given) {
-    if (std::ranges::count(program.inputs(), entry.first, &Value::name) == 0) {
-      fail("there is no input {}; the model takes {}", quote(entry.first), input_names(program));
+    if (std::ranges::count(plan.inputs, entry.first, &Input::name) == 0) {
+      fail("there is no input {}; the model takes {}", quote(entry.first), input_names(plan));
     }
   }
-  Symbols symbols;
-  for (const Value* input : program.inputs()) {
-    if (!given.contains(input->name())) {
-      fail("input {} is missing; the model takes {}", quote(input->name()), input_names(program));
-    }
-    const Tensor& tensor = given.at(input->name());
-    check_kind(program, *input, tensor);
-    for (int64_t axis = 0; input->type().has_rank() && axis < input->type().rank(); ++axis) {
-      if (const auto symbol = input->type().dim(axis).symbol_name()) symbols.emplace(*symbol, tensor.shape()[axis]);
-    }
+  Ints sizes, registers;
+  for (const Input& input : plan.inputs) {
+    const auto found = given.find(input.name);
+    if (found == given.end()) fail("input {} is missing; the model takes {}", quote(input.name), input_names(plan));
+    check_kind(input, found->second);
+    if (input.sizes) sizes.insert(sizes.end(), found->second.shape().begin(), found->second.shape().end());
   }
-  for (const Value* input : program.inputs()) {
-    if (input->type().has_rank()) check_sizes(*input, given.at(input->name()), symbols);
+  if (!plan.input_sizes.evaluate(sizes, registers)) fail("the sizes of the inputs do not fit together");
+
+  auto size = sizes.begin();
+  for (const Input& input : plan.inputs) {
+    for (size_t axis = 0; input.sizes && axis < input.sizes->size(); ++axis, ++size) {
+      const int64_t wanted = (*input.sizes)[axis];
+      if (wanted < 0 || registers[wanted] == *size) continue;
+      fail("input {} must be {}, with size {} on axis {}, found {}", quote(input.name), input.type, registers[wanted],
+           axis, type_of(given.at(input.name)));
+    }
   }
 }
 
-}  // namespace pirogue
+}  // namespace pirogue::runtime

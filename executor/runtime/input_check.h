@@ -1,10 +1,10 @@
 #pragma once
 
-#include "executor/executable.h"
+#include "executor/runtime/plan.h"
 
-namespace pirogue {
+namespace pirogue::runtime {
 
-/// Fails, naming the input, unless `given` has exactly the program's inputs, each with its dtype, rank and sizes.
-void check_inputs(const Program& program, const NamedTensors& given);
+/// Fails, naming the input, unless `given` has exactly the plan's inputs, each with its dtype, rank and sizes.
+void check_inputs(const Plan& plan, const NamedTensors& given);
 
-}  // namespace pirogue
+}  // namespace pirogue::runtime

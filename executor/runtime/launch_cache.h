@@ -4,34 +4,27 @@
 #include <map>
 #include <memory>
 
-#include "kernels/kernel.h"
+#include "executor/runtime/shape_function.h"
+#include "kernels/launch.h"
 
-namespace pirogue {
+namespace pirogue::runtime {
 
-/// What a kernel stands for, however it goes about it.
-struct Work {
-  /// A product counts a multiplication and an addition for each term, and an element-wise op one for each element.
-  double operations = 0;
-  /// Of its inputs and its outputs.
-  double bytes = 0;
-};
-
-/// An instruction made ready for one set of input shapes.
+/// A kernel made ready for one set of input shapes.
 struct Prepared {
-  /// The instruction's number, each input's rank and sizes, and any elements that shapes depend on.
+  /// The thunk's id, each input's rank and sizes, and any elements that shapes depend on.
   Ints key;
-  std::vector<Shape> output_shapes;
+  /// As `KernelCall::registers` lists them.
+  std::vector<Shaped> values;
   std::vector<size_t> output_bytes;
   Launch launch;
-  Work work;
   mutable bool has_run = false;
 };
 
 /// What one frame has prepared, up to a limit in bytes and one in number. The least recently used goes first.
 class LaunchCache {
  public:
-  /// For a program of so many instructions.
-  explicit LaunchCache(size_t limit, size_t instructions = 0);
+  /// For a program of so many thunks.
+  explicit LaunchCache(size_t limit, size_t thunks = 0);
 
   std::shared_ptr<Prepared> find(const Ints& key);
   void add(const std::shared_ptr<Prepared>& prepared);
@@ -40,9 +33,9 @@ class LaunchCache {
  private:
   using Recency = std::list<std::shared_ptr<Prepared>>;
 
-  size_t limit_, most_kept_, bytes_ = 0;
+  size_t limit_, max_entries_, bytes_ = 0;
   Recency by_recency_;  // newest first
   std::map<Ints, Recency::iterator> by_key_;
 };
 
-}  // namespace pirogue
+}  // namespace pirogue::runtime

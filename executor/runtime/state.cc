@@ -1,38 +1,31 @@
 #include "executor/runtime/state.h"
 
-#include "dialects/attributes.h"
-#include "dialects/cf/state.h"
+#include "support/saved_tensor.h"
 #include "support/text.h"
 
-namespace pirogue {
+namespace pirogue::runtime {
 
-State::State(const Program& program, const MemoryPlan& plan, const Device* device) : device_(device) {
-  for (const auto& [name, op] : cf::state_variables(program)) {
-    const Tensor& initial = op->attr(kValueAttr).load();
-    if (!initial.has_data()) fail("the state is missing: this program was printed without it");
-    const bool is_on_device = plan.is_on_device(op->result());
-    const auto& memory =
-        memory_.emplace_back(is_on_device ? device->upload(initial) : allocate_bytes(initial.byte_size()));
-    if (!is_on_device) copy_bytes(nullptr, initial.data(), memory.get(), initial.byte_size());
-    variables_.emplace(
-        name, Variable{{initial.dtype(), initial.shape(), memory}, is_on_device, *plan.buffer_of(op->result())});
+State::State(const std::vector<Global>& variables, const Device* device) : device_(device) {
+  for (const auto& [name, value, elements, is_on_device] : variables) {
+    if (!elements.has_data()) fail("the state is missing: this program was printed without it");
+    const Tensor initial = elements.load();
+    Tensor own = is_on_device ? Tensor(initial.dtype(), initial.shape(), device->upload(initial))
+                              : Tensor::copy_of(initial.dtype(), initial.shape(), initial.data());
+    variables_.emplace(name, Variable{std::move(own), is_on_device, value});
   }
 }
 
-Slot State::slot_of(const Operation& variable) const {
-  const Tensor& tensor = variables_.at(variable.attr(kNameAttr)).tensor;
-  return {tensor.data(), tensor.shape()};
-}
-
-void State::share_with(std::vector<Buffer>& buffers) const {
-  auto memory = memory_.begin();
-  for (const auto& [name, variable] : variables_) buffers[variable.buffer].fix(*memory++, variable.tensor.byte_size());
+void State::share_with(Frame& frame) const {
+  for (const auto& [name, variable] : variables_) {
+    frame[variable.value] = {variable.tensor.data(), variable.tensor.shape()};
+    frame.buffer(variable.value).fix(variable.tensor.shared_data(), variable.tensor.byte_size());
+  }
 }
 
 std::unique_ptr<Stream> State::open_stream() const {
-  static constexpr Limits kNone;
+  static constexpr Limits kNoLimits;
   std::unique_ptr<Stream> stream = device_ ? device_->open_stream() : nullptr;
-  if (stream) stream->begin(kNone);
+  if (stream) stream->begin(kNoLimits);
   return stream;
 }
 
@@ -52,9 +45,12 @@ void State::write(const NamedTensors& values) {
   for (const auto& entry : values) {
     if (!has(entry.first)) fail("there is no state variable {}", quote(entry.first));
     const Variable& variable = variables_.at(entry.first);
-    writes.emplace_back(&variable, with_location(quote(entry.first), [&] {
-      return cf::restored_as(Type::of(variable.tensor), entry.second);
-    }));
+    const Tensor &own = variable.tensor, &given = entry.second;
+    const Tensor& value = writes.emplace_back(&variable, as_declared(own.dtype(), own.shape(), given)).second;
+    if (value.dtype() != own.dtype() || value.shape() != own.shape()) {
+      fail("{}: the program declares {}{}, but is given {}{}", quote(entry.first), own.dtype(), bracketed(own.shape()),
+           given.dtype(), bracketed(given.shape()));
+    }
   }
   std::unique_ptr<Stream> stream;
   for (const auto& [variable, value] : writes) {
@@ -65,4 +61,4 @@ void State::write(const NamedTensors& values) {
   if (stream) stream->finish();
 }
 
-}  // namespace pirogue
+}  // namespace pirogue::runtime

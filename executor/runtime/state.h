@@ -1,23 +1,21 @@
 #pragma once
 
-#include "executor/passes/bufferize.h"
-#include "executor/runtime/buffer.h"
-#include "kernels/device.h"
+#include <map>
 
-namespace pirogue {
+#include "executor/runtime/frame.h"
 
-/// The variables of a program, in memory that all its frames share. It is for one thread at a time.
+namespace pirogue::runtime {
+
+/// The variables of a plan, in memory that all its frames share. It is for one thread at a time.
 class State {
  public:
   /// `device` may be null.
-  State(const Program& program, const MemoryPlan& plan, const Device* device);
+  State(const std::vector<Global>& variables, const Device* device);
 
   bool empty() const { return variables_.empty(); }
   bool has(const std::string& name) const { return variables_.contains(name); }
-  /// Where the result of a `cf.state` lies.
-  Slot slot_of(const Operation& variable) const;
-  /// Gives a new frame the buffers that are the variables' own.
-  void share_with(std::vector<Buffer>& buffers) const;
+  /// Points a new frame's slots and buffers at the variables.
+  void share_with(Frame& frame) const;
 
   NamedTensors read() const;
   /// Checks all before it writes any.
@@ -28,7 +26,7 @@ class State {
     /// Its elements are on the device, if the variable is.
     Tensor tensor;
     bool is_on_device;
-    size_t buffer;
+    ValueRef value;
   };
 
   /// Null without a device.
@@ -36,7 +34,6 @@ class State {
 
   const Device* device_;
   std::map<std::string, Variable> variables_;
-  std::vector<std::shared_ptr<std::byte>> memory_;
 };
 
-}  // namespace pirogue
+}  // namespace pirogue::runtime

@@ -3,13 +3,14 @@
 #include <algorithm>
 #include <utility>
 
+#include "executor/runtime/shape_function.h"
 #include "kernels/device.h"
 
-namespace pirogue {
+namespace pirogue::runtime {
 namespace {
 
 /// A write further past the end than this has a wrong index, and would only exhaust memory.
-constexpr int64_t kLargestGap = 1 << 22;
+constexpr int64_t kMaxGap = 1 << 22;
 
 }  // namespace
 
@@ -21,19 +22,19 @@ const Slot& TensorList::at(int64_t index) const {
 }
 
 void TensorList::write(int64_t index, const Slot& tensor, size_t element_size) {
-  if (index < -size_ || index > size_ + kLargestGap) fail("index {} is out of range for a list of {}", index, size_);
+  if (index < -size_ || index > size_ + kMaxGap) fail("index {} is out of range for a list of {}", index, size_);
   if (index >= std::ssize(items_)) items_.resize(index + 1);
   for (; size_ <= index; ++size_) items_[size_].slot.data = nullptr;
   Item& item = items_[index < 0 ? index + size_ : index];
   item.slot.data = nullptr;
   if (!tensor.data) return;
   const size_t bytes = element_count(tensor.shape) * element_size;
-  if (item.memory.empty() || bytes > item.memory.size()) make_room(item, std::max<size_t>(bytes, 1));
+  if (item.memory.empty() || bytes > item.memory.size()) grow(item, std::max<size_t>(bytes, 1));
   item.slot.shape = tensor.shape;
   copy_bytes(stream_, tensor.data, item.slot.data = item.memory.data(), bytes);
 }
 
-void TensorList::make_room(Item& item, size_t bytes) {
+void TensorList::grow(Item& item, size_t bytes) {
   const auto old = std::exchange(item.memory, {});
   if (stream_) {
     item.on_device = stream_->allocate(bytes);
@@ -44,7 +45,8 @@ void TensorList::make_room(Item& item, size_t bytes) {
   item.memory = {static_cast<std::byte*>(pool_.allocate(bytes)), bytes};
 }
 
-void TensorList::keep(int64_t first, int64_t count, int64_t step) {
+void TensorList::slice(int64_t start, int64_t end, int64_t step) {
+  const auto [first, count] = slice_indices(size_, start, end, step);
   const int64_t lowest = step > 0 ? first : first + (count - 1) * step;
   const bool is_prefix = lowest == 0 && std::abs(step) == 1;
   for (int64_t i = 0; i < count && !is_prefix; ++i) std::swap(items_[i], items_[lowest + i * std::abs(step)]);
@@ -57,4 +59,4 @@ void TensorList::assign(const TensorList& other, size_t element_size) {
   for (int64_t i = 0; i < other.size_; ++i) write(i, other.items_[i].slot, element_size);
 }
 
-}  // namespace pirogue
+}  // namespace pirogue::runtime

@@ -6,7 +6,7 @@
 
 #include "executor/runtime/buffer.h"
 
-namespace pirogue {
+namespace pirogue::runtime {
 
 /// A list at run time. Each item has memory of its own, which is kept when the list shrinks. So appending moves no
 /// data, and a list that was this long before allocates nothing.
@@ -24,8 +24,8 @@ class TensorList {
   /// Fails if there is no such item, or if it is unset.
   const Slot& at(int64_t index) const;
   void write(int64_t index, const Slot& tensor, size_t element_size);
-  /// Keeps `count` items, from `first` on in steps of `step`.
-  void keep(int64_t first, int64_t count, int64_t step);
+  /// Keeps the items [start:end:step].
+  void slice(int64_t start, int64_t end, int64_t step);
   void assign(const TensorList& other, size_t element_size);
 
  private:
@@ -35,7 +35,7 @@ class TensorList {
     std::shared_ptr<std::byte> on_device;
   };
 
-  void make_room(Item& item, size_t bytes);
+  void grow(Item& item, size_t bytes);
 
   Stream* stream_;
   /// Keeps small items side by side, so that a long list is read in order.
@@ -44,4 +44,4 @@ class TensorList {
   int64_t size_ = 0;
 };
 
-}  // namespace pirogue
+}  // namespace pirogue::runtime

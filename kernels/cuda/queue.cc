@@ -205,10 +205,11 @@ void Queue::branch(const void* condition, const std::function<void()>& then, con
   add({nullptr, words_of(flow), std::move(regions)});
 }
 
-void Queue::loop(const Operation& op, const void* condition, int64_t trips_made, const std::function<TripEnd()>& body) {
+void Queue::loop(const std::string& location, const void* condition, int64_t trips_made,
+                 const std::function<TripEnd()>& body) {
   // A graph of its own serves every call, whatever the shapes around it.
   if (!is_recording()) flush();
-  std::shared_ptr<std::byte>& trips = trip_counts_[&op];
+  std::shared_ptr<std::byte>& trips = trip_counts_[&location];
   if (!trips) trips = allocate(sizeof(int64_t));
   const SteerArguments at_entry = {.decision = signals_.decision(),
                                    .condition = static_cast<const uint8_t*>(condition),
@@ -235,7 +236,7 @@ void Queue::loop(const Operation& op, const void* condition, int64_t trips_made,
   });
   // After the body's, since an index that is out of range may be why a loop does not end.
   flow.at_entry.fault = next.fault =
-      signals_.fault_of({&op}, [](const Fault&, const Limits& limits) { limits.stop(); });
+      signals_.fault_at({location}, [](const Fault&, const Limits& limits) { limits.stop(); });
   add({nullptr, words_of(flow), {std::move(trip)}});
   if (!is_recording()) flush();
 }

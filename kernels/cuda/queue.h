@@ -6,6 +6,7 @@
 #include "kernels/cuda/graphs.h"
 #include "kernels/cuda/signals.h"
 #include "kernels/device.h"
+#include "kernels/kernel.h"
 
 struct cudnnContext;
 struct cublasLtContext;
@@ -40,7 +41,7 @@ class Queue : public Stream {
   void copy(const Copy& copy) override;
   void branch(const void* condition, const std::function<void()>& then,
               const std::function<void()>& otherwise) override;
-  void loop(const Operation& op, const void* condition, int64_t trips_made,
+  void loop(const std::string& location, const void* condition, int64_t trips_made,
             const std::function<TripEnd()>& body) override;
   bool is_recording() const override { return depth_ > 0; }
 
@@ -67,7 +68,7 @@ class Queue : public Stream {
   std::vector<void*> retired_;
   bool has_freed_ = false;
   std::shared_ptr<std::byte> team_memory_;
-  std::map<const Operation*, std::shared_ptr<std::byte>> trip_counts_;
+  std::map<const std::string*, std::shared_ptr<std::byte>> trip_counts_;
 };
 
 }  // namespace pirogue::cuda

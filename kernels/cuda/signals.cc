@@ -20,7 +20,13 @@ Fault* Signals::new_fault() {
 void Signals::explain_index(const Fault& fault, const Limits&) { tensor::fail_index(fault.index, fault.size); }
 
 Fault* Signals::fault_of(const std::vector<const Operation*>& ops, Explain explain) {
-  auto& [source, fault] = *by_source_.try_emplace({ops, explain}).first;
+  Strings locations;
+  for (const Operation* op : ops) locations.push_back(fused::location_of(*op));
+  return fault_at(locations, explain);
+}
+
+Fault* Signals::fault_at(const Strings& locations, Explain explain) {
+  auto& [source, fault] = *by_source_.try_emplace({locations, explain}).first;
   if (!fault) in_order_.emplace_back(fault = new_fault(), &source);
   return fault;
 }
@@ -32,11 +38,10 @@ bool Signals::has_fault() const {
 void Signals::raise_fault(const Limits& limits) const {
   for (const auto& [fault, source] : in_order_) {
     if (fault->size == 0) continue;
-    const Operation& op = *source->first.at(fault->number);
     try {
       source->second({fault->index, fault->size, fault->number}, limits);
     } catch (const Error& error) {
-      throw fused::late_error(op, error);
+      throw LateError(fmt::format("{}: {}", source->first.at(fault->number), error.what()));
     }
   }
 }

@@ -5,6 +5,7 @@
 #include "kernels/cuda/arguments.h"
 #include "kernels/cuda/runtime.h"
 #include "kernels/kernel.h"
+#include "pir/operation.h"
 
 namespace pirogue::cuda {
 
@@ -20,6 +21,7 @@ class Signals {
 
   /// Where a kernel reports a fault of `ops[number]`.
   Fault* fault_of(const std::vector<const Operation*>& ops, Explain explain = explain_index);
+  Fault* fault_at(const Strings& locations, Explain explain);
   bool has_fault() const;
   /// Throws a `LateError` for the fault whose kernel was prepared first, if there is any.
   void raise_fault(const Limits& limits) const;
@@ -30,7 +32,7 @@ class Signals {
   int64_t* decision() const { return decision_; }
 
  private:
-  using Source = std::pair<std::vector<const Operation*>, Explain>;
+  using Source = std::pair<Strings, Explain>;
   using Page = std::array<Fault, 128>;
 
   Fault* new_fault();

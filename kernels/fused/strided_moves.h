@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/device.h"
+#include "kernels/kernel.h"
 
 /// Ops that only move elements, where they stand alone on a device: each is strided copies, whatever its rank.
 namespace pirogue::fused {

@@ -8,7 +8,7 @@
 void pirogue_register(pirogue::Context& /*context*/, pirogue::KernelRegistry& registry) {
   using namespace pirogue::jit;
   registry.add({.name = "llvm",
-                .priority = 10,
+                .priority = 30,
                 .kernels = {convolution_kernel(), transposed_convolution_kernel(), matmul_kernel(), attention_kernel(),
                             pool_kernel(), fusion_kernel(), unranked_reduction_kernel(),
                             region_kernel(pirogue::cf::kIfOp), region_kernel(pirogue::cf::kWhileOp)},

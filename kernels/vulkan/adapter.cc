@@ -5,6 +5,7 @@
 #include <sstream>
 #include <utility>
 
+#include "pir/attribute.h"
 #include "support/text.h"
 
 namespace pirogue::vulkan {

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "kernels/kernel.h"
 #include "kernels/vulkan/recording.h"
 
 namespace pirogue::vulkan {

@@ -23,12 +23,15 @@ using testing::UnorderedElementsAre;
 
 std::string name_of(const Operation& op) { return op.results().empty() ? op.name() : op.result()->name(); }
 
-Strings edges_of(const Program& program, const MemoryPlan* plan = nullptr) {
+Strings edges_of(const Program& program, const BufferAssignment* plan = nullptr) {
   constexpr std::array kReasons = {"value", "capture", "buffer", "effect"};
   Strings edges;
-  for (const auto& [from, to, reason, value] : DependencyGraph(program.body(), plan).edges()) {
-    edges.push_back(fmt::format("{} > {}: {}{}", name_of(*from), name_of(*to), kReasons[static_cast<size_t>(reason)],
-                                value ? " " + value->name() : ""));
+  const DependencyGraph graph(program.body(), plan);
+  for (size_t node = 0; node < graph.size(); ++node) {
+    for (const auto& [from, reason, value] : graph.edges_into(node)) {
+      edges.push_back(fmt::format("{} > {}: {}{}", name_of(graph.op(from)), name_of(graph.op(node)),
+                                  kReasons[static_cast<size_t>(reason)], value ? " " + value->name() : ""));
+    }
   }
   return edges;
 }
@@ -57,7 +60,7 @@ TEST(DependencyGraph, AWriterWaitsForTheReadersOfItsBuffer) {
     %c = tensor.cos %x
     cf.return %b, %c)");
   const Program program = at_stage(text, Stage::Plan, kReference);
-  const MemoryPlan plan(program);
+  const BufferAssignment plan(program);
   ASSERT_EQ(plan.buffer_of(value_named(program, "c")), plan.buffer_of(value_named(program, "a")));
   EXPECT_THAT(edges_of(program, &plan), Contains("b > c: buffer"));
   EXPECT_THAT(edges_of(program), Not(Contains(HasSubstr("buffer"))));
@@ -79,7 +82,7 @@ TEST(DependencyGraph, SeedsGiveEveryAllowedOrderAndNoOther) {
   std::set<std::string> orders;
   for (uint64_t seed = 0; seed < 32; ++seed) {
     std::string order;
-    for (const Operation* op : graph.order(seed)) order += name_of(*op) + ";";
+    for (const size_t node : graph.order(seed)) order += name_of(graph.op(node)) + ";";
     orders.insert(order);
   }
   EXPECT_THAT(orders, UnorderedElementsAre("left;sum;r;cf.return;", "left;r;sum;cf.return;"));

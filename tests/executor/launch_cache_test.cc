@@ -10,6 +10,9 @@
 namespace pirogue::test {
 namespace {
 
+using runtime::LaunchCache;
+using runtime::Prepared;
+
 constexpr size_t kMegabyte = 1 << 20;
 
 std::shared_ptr<Prepared> launch_of(int64_t key, size_t bytes) {

@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "executor/passes/bufferize.h"
+#include "executor/analysis/buffer_assignment.h"
 #include "tests/support/matchers.h"
 #include "tests/support/run.h"
 #include "tests/support/tensors.h"
@@ -46,7 +46,7 @@ TEST(State, LastsFromCallToCallAndReadsAsTheCallBegan) {
 TEST(State, IsUpdatedByOneKernelInPlace) {
   const Program program = at_stage(kMomentum, Stage::Plan);
   EXPECT_THAT(kernel_choices(program), testing::ElementsAre("llvm f32 add + sub"));
-  const MemoryPlan plan(program);
+  const BufferAssignment plan(program);
   EXPECT_EQ(plan.buffer_of(value_named(program, "next")), plan.buffer_of(value_named(program, "a")));
   EXPECT_EQ(plan.buffer_of(value_named(program, "velocity")), plan.buffer_of(value_named(program, "b")));
 }

@@ -5,7 +5,7 @@
 #include <csignal>
 #include <thread>
 
-#include "executor/passes/updates.h"
+#include "executor/analysis/buffer_assignment.h"
 #include "pir/parser.h"
 #include "pir/pass_manager.h"
 #include "pir/walk.h"
@@ -306,9 +306,12 @@ TEST(Buckets, CloseBeforeAGradientThatDependsOnTheirMeans) {
 
 TEST(Buckets, LeaveTheUpdatesInPlace) {
   const Program program = for_ranks(network(), Stage::Plan);
+  const BufferAssignment buffers(program);
   Strings in_place;
   for (const Operation& op : program.body()) {
-    if (op.is("cf.set_state") && is_updated_in_place(op)) in_place.push_back(op.operand(0)->name());
+    if (op.is("cf.set_state") && buffers.buffer_of(op.operand(0)) == buffers.buffer_of(op.operand(1))) {
+      in_place.push_back(op.operand(0)->name());
+    }
   }
   EXPECT_THAT(in_place, testing::IsSupersetOf({"w", "b", "v"}));
 }

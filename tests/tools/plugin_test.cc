@@ -91,6 +91,23 @@ TEST(Plugins, NeedOnlyAFormulaForEveryBackEnd) {
   }
 }
 
+TEST(Plugins, OfHigherPriorityAreNotFusedAway) {
+  const std::string chain =
+      "%s = tensor.neg %h\n %p = tensor.mul %s, %x\n %t = tensor.add %p, %x\n %y = fusing.softsign %t\n";
+  const std::string alone = "%h = tensor.abs %x\n" + chain + "cf.return %y";
+  const std::string in_loop = R"(
+    %go = tensor.equal %p0, %p0
+    %r = cf.while %go, %x do(%h: f32[2]) {)" +
+                              chain + "%stop = tensor.not %p0\n cf.yield %stop, %y }\n cf.return %r";
+  for (const std::string& body : {alone, in_loop}) {
+    const Model model = with_plugin(Path(PIROGUE_PLUGINS) / "libfusing.so", "%x: f32[2], %p0: bool[]", body);
+    EXPECT_THAT(model.plan(), HasSubstr(R"(backend = "fusing", op = "tensor.mul")"));
+    EXPECT_THAT(model.plan(), Not(testing::ContainsRegex("cf.while[^\n]*backend")));
+    EXPECT_THAT(model.run({{"x", f32({2}, {1, 2})}, {"p0", Tensor::of_ints(DType::Bool, {}, {1})}}),
+                AreCloseTo({f32({2}, {0, -2.0 / 3})}));
+  }
+}
+
 TEST(Plugins, HaveOpsWithAReferenceKernelFolded) {
   const Model model = with_plugin(kFull, "", constant_line("x", counting({2})) + "%y = full.reverse %x\n cf.return %y");
   EXPECT_THAT(model.ir(), Not(HasSubstr("full.reverse")));

@@ -7,7 +7,7 @@
 #include "dialects/autodiff/programs.h"
 #include "dialects/cf/defaults.h"
 #include "dialects/cf/state.h"
-#include "executor/runtime/offsets.h"
+#include "executor/offsets.h"
 #include "pir/clone.h"
 #include "pir/pass_manager.h"
 #include "pir/printer.h"

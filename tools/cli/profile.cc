@@ -4,6 +4,7 @@
 
 #include "dialects/kernel/kernel.h"
 #include "dialects/kernel/ops.h"
+#include "executor/analysis/timeline.h"
 #include "support/text.h"
 #include "tools/cli/json.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "executor/runtime/frame.h"
+#include "executor/executable.h"
 #include "support/files.h"
 
 namespace pirogue::cli {

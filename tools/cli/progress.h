@@ -1,6 +1,6 @@
 #pragma once
 
-#include "executor/runtime/frame.h"
+#include "executor/executable.h"
 #include "translator/arrays/npz.h"
 
 namespace pirogue::cli {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "executor/runtime/offsets.h"
+#include "executor/offsets.h"
 #include "support/text.h"
 #include "support/threads.h"
 #include "tools/cli/calls.h"

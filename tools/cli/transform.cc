@@ -51,7 +51,7 @@ void opt(const Options& options) {
   SourceModel model = open_model(engine.context(), options.model, options.load);
   const Program program = transformed(engine, take_program(model, options.model), options.settled_by(model));
   if (!options.emit.empty()) return fmt::print("{}", emitters.at(options.emit)(program));
-  const auto plan = options.dot && options.stage == Stage::Plan ? std::make_unique<MemoryPlan>(program) : nullptr;
+  const auto plan = options.dot && options.stage == Stage::Plan ? std::make_unique<BufferAssignment>(program) : nullptr;
   fmt::print("{}", options.dot ? to_dot(program, plan.get()) : print(program).text);
 }
 

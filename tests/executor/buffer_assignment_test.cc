@@ -1,6 +1,7 @@
+#include "executor/analysis/buffer_assignment.h"
+
 #include <gmock/gmock.h>
 
-#include "executor/passes/bufferize.h"
 #include "tests/support/text_program.h"
 
 namespace pirogue::test {
@@ -22,23 +23,23 @@ class Planned {
 
  private:
   Program program_;
-  MemoryPlan plan_;
+  BufferAssignment plan_;
 };
 
-TEST(MemoryPlan, AChainTakesTwoBuffers) {
+TEST(BufferAssignment, AChainTakesTwoBuffers) {
   const Planned p("%a = tensor.exp %x\n%b = tensor.sin %a\n%c = tensor.cos %b\n%d = tensor.neg %c\ncf.return %d");
   EXPECT_EQ(p.buffer_count(), 2);
   EXPECT_NE(p.buffer("a"), p.buffer("b"));
   EXPECT_EQ(p.buffer("x"), std::nullopt);
 }
 
-TEST(MemoryPlan, AViewSharesABufferAndKeepsItAlive) {
+TEST(BufferAssignment, AViewSharesABufferAndKeepsItAlive) {
   const Planned p("%a = tensor.exp %x\n%v = tensor.flatten %a\n%b = tensor.sin %x\ncf.return %v, %b");
   EXPECT_EQ(p.buffer("v"), p.buffer("a"));
   EXPECT_NE(p.buffer("b"), p.buffer("a"));
 }
 
-TEST(MemoryPlan, ACapturedValueLivesThroughEveryTrip) {
+TEST(BufferAssignment, ACapturedValueLivesThroughEveryTrip) {
   const Planned p(R"(
     %outer = tensor.exp %x
     %r = cf.while %p, %x do(%carry: f32[N, 4]) {
@@ -50,7 +51,7 @@ TEST(MemoryPlan, ACapturedValueLivesThroughEveryTrip) {
   EXPECT_NE(p.buffer("b"), p.buffer("outer"));
 }
 
-TEST(MemoryPlan, UpdatesInPlaceUnlessTheOldValueIsRead) {
+TEST(BufferAssignment, UpdatesInPlaceUnlessTheOldValueIsRead) {
   const std::string update =
       "%a = tensor.exp %x\n%b = tensor.update_slice %a, %x, %at, %at {axes = [0], steps = [1]}\n";
   const Planned last_use(update + "cf.return %b"), read_again(update + "cf.return %a, %b");

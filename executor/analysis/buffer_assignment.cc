@@ -1,12 +1,12 @@
-#include "executor/passes/bufferize.h"
+#include "executor/analysis/buffer_assignment.h"
 
 #include <algorithm>
 #include <map>
 #include <utility>
 
 #include "dialects/cf/ops.h"
+#include "dialects/kernel/ops.h"
 #include "executor/analysis/timeline.h"
-#include "executor/passes/updates.h"
 #include "pir/walk.h"
 
 namespace pirogue {
@@ -20,16 +20,25 @@ struct Lifetime {
   std::vector<size_t> reads;
 };
 
-/// Only to match values with buffers of a like size.
-double typical_bytes(const Type& type) {
-  constexpr int64_t kTypicalSize = 256;
-  if (!type.has_rank()) return kTypicalSize * kTypicalSize;
-  auto bytes = static_cast<double>(size_of(type.dtype()));
-  for (const Dim& dim : type.dims()) {
-    const Dim size = dim.substitute([](const std::string&) { return kTypicalSize; });
-    bytes *= static_cast<double>(size.is_constant() ? size.value() : kTypicalSize);
-  }
-  return bytes;
+bool is_read_after(const Value& value, const Operation& call, const Operation& writer) {
+  return std::ranges::any_of(value.uses(), [&](const Use& use) {
+    if (use.user->is(cf::kSetStateOp)) return false;
+    if (use.user->has(Trait::View) && is_read_after(*use.user->result(), call, writer)) return true;
+    const Operation& reader = *call.block().ancestor_of(*use.user);
+    return &reader == &call ? writer.is_before(*use.user) : call.is_before(reader);
+  });
+}
+
+/// Whether the next value of a `cf.set_state` can be computed in its variable's own memory.
+bool is_updated_in_place(const Operation& set_state) {
+  const Value* next = set_state.operand(1);
+  const Operation* call = next->producer(kernel::kCallOp);
+  const auto sets = [](const Use& use) { return use.user->is(cf::kSetStateOp); };
+  if (!call || std::ranges::count_if(next->uses(), sets) > 1) return false;
+  const Operation* commit = call;
+  while (commit && (commit->is(kernel::kCallOp) || commit->has(Trait::Constant))) commit = commit->previous();
+  if (!commit || !commit->is(kernel::kCommitOp)) return false;
+  return !is_read_after(*set_state.operand(0), *call, *call->region().terminator().operand(next->index())->producer());
 }
 
 class LifetimeFinder {
@@ -128,24 +137,24 @@ FreeBuffers::iterator best_fit(FreeBuffers& free, double bytes) {
 
 }  // namespace
 
-MemoryPlan::MemoryPlan(const Program& program) : on_device_(kernel::values_on_device(program.body())) {
-  std::map<bool, FreeBuffers> free_by_side;
+BufferAssignment::BufferAssignment(const Program& program) : on_device_(kernel::values_on_device(program.body())) {
+  std::map<bool, FreeBuffers> free_by_space;
   std::multimap<size_t, std::pair<double, size_t>> busy_until;
   for (const Lifetime& lifetime : LifetimeFinder(program.body()).take()) {
     for (; !busy_until.empty() && busy_until.begin()->first < lifetime.begin; busy_until.erase(busy_until.begin())) {
       const auto& freed = busy_until.begin()->second;
-      free_by_side[is_on_device(freed.second)].insert(freed);
+      free_by_space[is_on_device(freed.second)].insert(freed);
     }
-    const bool side = is_on_device(lifetime.values.front());
+    const bool on_device = is_on_device(lifetime.values.front());
     if (lifetime.values.front()->producer(cf::kStateOp)) {
       for (const Value* value : lifetime.values) buffers_[value] = buffer_count();
-      is_on_device_.push_back(side);
+      is_on_device_.push_back(on_device);
       continue;
     }
-    FreeBuffers& free = free_by_side[side];
+    FreeBuffers& free = free_by_space[on_device];
     if (free.empty()) {
       free.emplace(0, buffer_count());
-      is_on_device_.push_back(side);
+      is_on_device_.push_back(on_device);
     }
     const auto chosen = free.extract(best_fit(free, lifetime.typical_bytes));
     busy_until.emplace(lifetime.end, std::pair(std::max(chosen.key(), lifetime.typical_bytes), chosen.mapped()));
@@ -153,12 +162,12 @@ MemoryPlan::MemoryPlan(const Program& program) : on_device_(kernel::values_on_de
   }
 }
 
-std::optional<size_t> MemoryPlan::buffer_of(const Value* value) const {
+std::optional<size_t> BufferAssignment::buffer_of(const Value* value) const {
   const auto found = buffers_.find(value);
   return found == buffers_.end() ? std::nullopt : std::optional(found->second);
 }
 
-void MemoryPlan::annotate(Program& program) const {
+void BufferAssignment::annotate(Program& program) const {
   walk(program.body(), [&](Operation& op) {
     if (!op.has_attr(kBuffersAttr)) return;
     Ints buffers;

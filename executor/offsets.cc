@@ -1,4 +1,4 @@
-#include "executor/runtime/offsets.h"
+#include "executor/offsets.h"
 
 #include <algorithm>
 

@@ -1,0 +1,133 @@
+#include "executor/compiled_kernels.h"
+
+#include <algorithm>
+
+#include "kernels/evaluate.h"
+#include "pir/inference.h"
+
+namespace pirogue {
+namespace {
+
+using runtime::Shaped;
+using runtime::Thunk;
+
+Facts facts_like(const Value& value, const Shaped& shaped) {
+  Facts facts = {Type::of_shape(value.dtype(), shaped.shape)};
+  // Inference follows the elements only of a short list of i32 or i64.
+  const bool is_tracked = shaped.shape.size() <= 1 && element_count(shaped.shape) <= kMaxTrackedElements &&
+                          (value.dtype() == DType::I32 || value.dtype() == DType::I64);
+  if (shaped.elements && is_tracked) facts.elements.emplace(shaped.elements->begin(), shaped.elements->end());
+  return facts;
+}
+
+std::vector<Facts> input_facts(const Site& site, const Thunk& thunk, const std::vector<Shaped>& values) {
+  std::vector<Facts> inputs;
+  for (size_t i = 0; i < site.inputs.size(); ++i) {
+    const bool is_packed = thunk.kernel->inputs[i].slot == runtime::kNone;
+    inputs.push_back(is_packed ? Facts{site.inputs[i]->type()} : facts_like(*site.inputs[i], values[i]));
+  }
+  return inputs;
+}
+
+Signature signature_from(const Site& site, const Thunk& thunk, const std::vector<Shaped>& values) {
+  Signature signature = {input_facts(site, thunk, values)};
+  signature.values.reserve(values.size());
+  for (size_t i = 0; i < site.inputs.size(); ++i) {
+    Facts& known = signature.values[site.inputs[i]];
+    if (!known.elements) known = signature.inputs[i];
+  }
+  auto next = values.begin() + std::ssize(site.inputs);
+  for (const Operation* op : site.ops) {
+    for (const Value* result : op->results()) signature.values[result] = facts_like(*result, *next++);
+  }
+  for (const Value* output : site.outputs) signature.outputs.push_back(signature.values.at(output));
+  return signature;
+}
+
+void check_against_inference(const Site& site, const Signature& compiled) {
+  KnownFacts inferred;
+  try {
+    inferred = signature_of(site, compiled.inputs).values;
+  } catch (const Error& error) {
+    throw std::logic_error(fmt::format("a shape function lacks a guard: {}", error.what()));
+  }
+  for (const auto& [value, facts] : compiled.values) {
+    const Facts& right = inferred.at(value);
+    if (facts.type != right.type || (facts.elements && right.elements && facts.elements != right.elements)) {
+      throw std::logic_error(fmt::format("a shape function gives {} for {}", facts.type, right.type));
+    }
+  }
+}
+
+}  // namespace
+
+size_t CompiledKernels::add_thunk(const Operation& op) {
+  entries_.push_back({&op});
+  return entries_.size() - 1;
+}
+
+void CompiledKernels::compile(size_t id, Site site, const KernelDef* def, std::vector<bool> is_input_on_device) {
+  Entry& entry = entries_[id];
+  entry.site = std::move(site);
+  entry.is_input_on_device = std::move(is_input_on_device);
+  if (def) entry.kernel = def->compile(entry.site);
+}
+
+void CompiledKernels::infer(const Thunk& thunk, std::vector<Shaped>& values) const {
+  ++inference_count_;
+  const Site& site = entries_[thunk.id].site;
+  const Signature signature = signature_of(site, input_facts(site, thunk, values));
+  for (const Operation* op : site.ops) {
+    for (const Value* result : op->results()) {
+      const auto& [type, elements] = signature.values.at(result);
+      const auto shape = type.static_shape();
+      if (!shape) fail("a size of {} is too large", type);
+      values.push_back({*shape, elements ? constant_values(*elements) : std::nullopt});
+    }
+  }
+}
+
+Launch CompiledKernels::prepare(const Thunk& thunk, const std::vector<Shaped>& values, Stream* stream) const {
+  const auto& [op, site, kernel, is_input_on_device] = entries_[thunk.id];
+  if (thunk.kind != Thunk::Kind::Kernel) return kernel({input_facts(site, thunk, values)});
+
+  Signature signature = signature_from(site, thunk, values);
+  signature.stream = stream;
+  if (checks_shapes_) check_against_inference(site, signature);
+  Launch launch = kernel(signature);
+  if (launch.is_right) {
+    launch.run = [fast = launch, slow = fall_back(registry_, site, signature)](const Call& call) {
+      fast.run(call);
+      if (!fast.is_right(call)) slow.run(call);
+    };
+  }
+  if (launch.run) return launch;
+  launch = fall_back(registry_, site, signature);
+  return thunk.is_on_device ? through_host(std::move(launch), signature, is_input_on_device) : launch;
+}
+
+Work CompiledKernels::work_of(const Thunk& thunk, const std::vector<Shaped>& values) const {
+  const Site& site = entries_[thunk.id].site;
+  const Signature signature = signature_from(site, thunk, values);
+  const auto type = [&](const Value* value) -> const Type& { return signature.values.at(value).type; };
+  const auto count = [&](const Value* value) { return static_cast<double>(product(type(value).dims()).value()); };
+  Work work;
+  for (const Operation* op : site.ops) {
+    if (const auto multiplications = op->def().multiplications) {
+      const Dim terms = multiplications(*op, type(op->operand(0)), type(op->operand(1)), type(op->result()));
+      work.operations += 2 * static_cast<double>(terms.value());
+    } else if (op->def().formula || op->has(Trait::Reduces)) {
+      work.operations += count(op->has(Trait::Reduces) ? op->operand(0) : op->result());
+    }
+  }
+  if (site.root().has(Trait::Measures)) return work;
+  for (const Values* group : {&site.inputs, &site.outputs}) {
+    for (auto value = group->begin(); value != group->end(); ++value) {
+      const bool is_first = std::find(group->begin(), value, *value) == value;
+      if (is_first) work.bytes += count(*value) * static_cast<double>(size_of((*value)->dtype()));
+    }
+  }
+  return work;
+}
+
+}  // namespace pirogue

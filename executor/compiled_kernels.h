@@ -1,0 +1,57 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+
+#include "executor/runtime/kernel_library.h"
+#include "kernels/registry.h"
+
+namespace pirogue {
+
+/// What a kernel stands for, however it goes about it.
+struct Work {
+  /// A contraction counts a multiplication and an addition for each term, and an element-wise op one for each element.
+  double operations = 0;
+  /// Of its inputs and its outputs.
+  double bytes = 0;
+};
+
+/// Links a plan's kernel symbols to the back ends of a registry, and remembers the op behind each thunk.
+class CompiledKernels : public runtime::KernelLibrary {
+ public:
+  /// With `checks_shapes`, what a shape function gives is held to the ops' own inference.
+  CompiledKernels(const KernelRegistry& registry, bool checks_shapes)
+      : registry_(registry), checks_shapes_(checks_shapes) {}
+
+  const KernelRegistry& registry() const { return registry_; }
+
+  /// Gives the next `Thunk::id`.
+  size_t add_thunk(const Operation& op);
+  /// `def` is null for a view.
+  void compile(size_t id, Site site, const KernelDef* def, std::vector<bool> is_input_on_device);
+
+  void infer(const runtime::Thunk& thunk, std::vector<runtime::Shaped>& values) const override;
+  Launch prepare(const runtime::Thunk& thunk, const std::vector<runtime::Shaped>& values,
+                 Stream* stream) const override;
+
+  const Operation& op_of(const runtime::Thunk& thunk) const { return *entries_[thunk.id].op; }
+  Work work_of(const runtime::Thunk& thunk, const std::vector<runtime::Shaped>& values) const;
+  /// How often a shape took the general path.
+  int64_t inference_count() const { return inference_count_; }
+
+ private:
+  struct Entry {
+    const Operation* op;
+    Site site;
+    Kernel kernel;
+    std::vector<bool> is_input_on_device;
+  };
+
+  const KernelRegistry& registry_;
+  bool checks_shapes_;
+  /// Kernels keep references to their sites.
+  std::deque<Entry> entries_;
+  mutable std::atomic<int64_t> inference_count_ = 0;
+};
+
+}  // namespace pirogue

@@ -1,0 +1,164 @@
+#include <algorithm>
+#include <utility>
+
+#include "executor/runtime/thunks.h"
+#include "support/memory.h"
+
+namespace pirogue::runtime {
+namespace {
+
+/// More elements than any shape depends on. Inference refuses a longer list by its shape.
+constexpr int64_t kMaxSizeElements = 256;
+
+void append_elements(const ValueRef& input, const Slot& slot, Ints& to) {
+  const int64_t count = std::min(element_count(slot.shape), kMaxSizeElements);
+  to.resize(to.size() + count);
+  load_elements(input.dtype, slot.data, count, to.data() + to.size() - count);
+}
+
+/// Appends the arguments of the shape function. Gives where the elements begin.
+size_t append_arguments(const KernelCall& call, const Frame& frame, Ints& to) {
+  for (const ValueRef& input : call.inputs) {
+    if (input.slot == kNone) continue;
+    const Shape& shape = frame.read(input).shape;
+    to.push_back(std::ssize(shape));
+    for (const int64_t size : shape) to.push_back(size);
+  }
+  const size_t first_element = to.size();
+  for (const size_t i : call.size_inputs) append_elements(call.inputs[i], frame.slots[call.inputs[i].slot], to);
+  return first_element;
+}
+
+// Bounds that move with a loop's counter mostly keep their distance.
+void replace_bounds_by_counts(const KernelCall& call, const Shape& shape, size_t first, Ints& key) {
+  const size_t count = call.slice_axes.size();
+  const int64_t rank = std::ssize(shape);
+  const auto is_outside = [&](int64_t axis) { return axis < -rank || axis >= rank; };
+  if (key.size() != first + 2 * count || std::ranges::any_of(call.slice_axes, is_outside)) return;
+  for (size_t i = 0; i < count; ++i) {
+    int64_t& start = key[first + i];
+    start = slice_indices(shape[(call.slice_axes[i] + rank) % rank], start, key[first + count + i], call.slice_steps[i])
+                .second;
+  }
+  key.resize(first + count);
+}
+
+std::vector<Shaped> input_shapes(const KernelCall& call, const Frame& frame) {
+  std::vector<Shaped> values;
+  for (const ValueRef& input : call.inputs)
+    values.push_back({input.slot == kNone ? Shape() : frame.slots[input.slot].shape});
+  for (const size_t i : call.size_inputs) {
+    append_elements(call.inputs[i], frame.slots[call.inputs[i].slot], values[i].elements.emplace());
+  }
+  return values;
+}
+
+std::vector<Shaped> all_shapes(const Thunk& thunk, Frame& frame) {
+  const KernelCall& call = *thunk.kernel;
+  Ints arguments;
+  append_arguments(call, frame, arguments);
+  if (!call.shape_function || !call.shape_function->evaluate(arguments, frame.registers)) {
+    std::vector<Shaped> values = input_shapes(call, frame);
+    frame.kernels->infer(thunk, values);
+    return values;
+  }
+  std::vector<Shaped> values = call.registers;
+  for (auto& [shape, elements] : values) {
+    for (int64_t& size : shape) size = frame.registers[size];
+    if (elements) std::ranges::transform(*elements, elements->begin(), [&](int64_t at) { return frame.registers[at]; });
+  }
+  return values;
+}
+
+void prepare_kernel(const Thunk& thunk, Frame& frame, Prepared& prepared) {
+  const KernelCall& call = *thunk.kernel;
+  prepared.values = all_shapes(thunk, frame);
+  size_t largest = 0;
+  for (size_t i = 0; i < call.outputs.size(); ++i) {
+    const size_t bytes = checked_byte_size(call.outputs[i].dtype, prepared.values[call.output_indices[i]].shape);
+    largest = std::max(largest, prepared.output_bytes.emplace_back(bytes));
+  }
+  if (call.symbol.empty() || largest == 0) return;
+  // Preparing a kernel may itself take time and memory in proportion to its result.
+  const auto budget = BudgetScope::current();
+  if (!thunk.is_on_device && !call.is_in_place && budget && largest > budget->limit()) require_room(largest);
+  prepared.launch = frame.kernels->prepare(thunk, prepared.values, frame.stream.get());
+}
+
+/// Prepares once for each set of shapes; after that, a run only compares a few integers.
+const Prepared& find_or_prepare(const Thunk& thunk, Frame& frame) {
+  const KernelCall& call = *thunk.kernel;
+  Ints& key = frame.key;
+  key.assign(1, static_cast<int64_t>(thunk.id));
+  const size_t first_element = append_arguments(call, frame, key);
+  if (!call.slice_axes.empty()) replace_bounds_by_counts(call, frame[call.inputs[0]].shape, first_element, key);
+
+  std::shared_ptr<Prepared>& last = frame.last_prepared[thunk.id];
+  if (last && last->key == key) return *last;
+  last = frame.cache.find(key);
+  if (last) return *last;
+
+  const ForkGuard guard;
+  const auto prepared = std::make_shared<Prepared>(Prepared{key});
+  if (thunk.kind == Thunk::Kind::Kernel) {
+    prepare_kernel(thunk, frame, *prepared);
+  } else {
+    prepared->launch = frame.kernels->prepare(thunk, input_shapes(call, frame), nullptr);
+  }
+  frame.cache.add(last = prepared);
+  return *last;
+}
+
+void set_inputs(const KernelCall& call, const Frame& frame, Lane& lane) {
+  lane.inputs.clear();
+  lane.outputs.clear();
+  for (const ValueRef& input : call.inputs)
+    lane.inputs.push_back(input.slot == kNone ? nullptr : frame.slots[input.slot].data);
+}
+
+}  // namespace
+
+const Prepared& bind_kernel(const Thunk& thunk, Frame& frame, Lane& lane) {
+  const KernelCall& call = *thunk.kernel;
+  const Prepared& prepared = find_or_prepare(thunk, frame);
+  set_inputs(call, frame, lane);
+  for (size_t i = 0; i < call.outputs.size(); ++i) {
+    Slot& slot = frame[call.outputs[i]];
+    slot.shape = prepared.values[call.output_indices[i]].shape;
+    slot.data = call.is_in_place && i == 0 ? const_cast<void*>(lane.inputs[0])
+                                           : frame.buffer(call.outputs[i]).reserve(prepared.output_bytes[i]);
+    lane.outputs.push_back(slot.data);
+  }
+  return prepared;
+}
+
+void launch_kernel(const Prepared& prepared, Lane& lane) {
+  if (!prepared.launch.run) return;
+  // oneDNN generates some code only when it first runs.
+  std::optional<ForkGuard> guard;
+  if (!std::exchange(prepared.has_run, true)) guard.emplace();
+  prepared.launch.run({lane.inputs, lane.outputs, lane.scratch.reserve(prepared.launch.scratch_bytes)});
+}
+
+bool try_region_kernel(const Thunk& thunk, Frame& frame, int64_t trips_made) {
+  const KernelCall& call = *thunk.kernel;
+  if (std::ranges::any_of(call.inputs, [&](const ValueRef& input) { return !frame[input].data; })) return false;
+  const Launch& launch = find_or_prepare(thunk, frame).launch;
+  if (!launch.run) return false;
+
+  Lane& lane = frame.lanes[0];
+  set_inputs(call, frame, lane);
+  for (size_t i = 0; i < call.outputs.size(); ++i) {
+    const ValueRef& output = call.outputs[i];
+    Slot& slot = frame[output];
+    if (thunk.kind == Thunk::Kind::If) {
+      slot.shape = launch.output_shapes[i];
+      slot.data = frame.buffer(output).reserve(element_count(slot.shape) * output.element_size);
+    }
+    lane.outputs.push_back(slot.data);
+  }
+  launch.run({lane.inputs, lane.outputs, lane.scratch.reserve(launch.scratch_bytes), &frame.limits, trips_made});
+  return true;
+}
+
+}  // namespace pirogue::runtime

@@ -1,0 +1,159 @@
+#include "executor/runtime/runner.h"
+
+#include <algorithm>
+
+#include "executor/runtime/alarm.h"
+#include "executor/runtime/input_check.h"
+#include "executor/runtime/thunks.h"
+#include "support/text.h"
+#include "support/threads.h"
+
+namespace pirogue::runtime {
+namespace {
+
+/// A smaller output is copied, which costs less than the buffer that its caller might keep.
+constexpr size_t kMinLentBytes = size_t{64} << 10;
+
+}  // namespace
+
+Runner::Runner(Plan plan, const KernelLibrary& kernels, const Device* device, const RunOptions& options)
+    : plan_(std::move(plan)), kernels_(kernels), device_(device), options_(options), state_(plan_.variables, device) {
+  for (Global& variable : plan_.variables) variable.elements = {};
+  for (const Global& constant : plan_.constants) {
+    const Tensor elements = constant.elements.load();
+    constants_.push_back(constant.is_on_device ? device->upload(elements) : elements.shared_data());
+  }
+}
+
+std::vector<Tensor> Runner::run(NamedTensors inputs, const Observer& observer, const Limits& limits) {
+  const NamedTensors settings = take_settings(inputs);
+  check_inputs(plan_, inputs);
+  const Alarm alarm(limits);
+  const auto turn = take_turn();
+  const BudgetScope counted(budget_, [this] { trim(); });
+  write_state(settings);
+  const ThreadLimit limit(options_.threads);
+
+  // A frame that an error leaves half way is dropped.
+  std::unique_ptr<Frame> frame = take_frame();
+  frame->limits = alarm.limits();
+  frame->observer = observer ? &observer : nullptr;
+  for (const Input& input : plan_.inputs) {
+    const Tensor& tensor = inputs.at(input.name);
+    (*frame)[input.value].data = tensor.data();
+    (*frame)[input.value].shape = tensor.shape();
+  }
+  run_body(*frame);
+  std::vector<Tensor> outputs = take_outputs(*frame);
+
+  const ForkGuard guard;
+  const std::scoped_lock lock(mutex_);
+  idle_frames_.emplace_back(ThreadLimit::current(), std::move(frame));
+  return outputs;
+}
+
+NamedTensors Runner::state() {
+  const auto turn = take_turn();
+  return state_.read();
+}
+
+void Runner::set_state(const NamedTensors& values) {
+  const auto turn = take_turn();
+  write_state(values);
+}
+
+void Runner::trim() {
+  const ForkGuard guard;
+  const std::scoped_lock lock(mutex_);
+  if (idle_frames_.size() > 1) idle_frames_.erase(idle_frames_.begin(), idle_frames_.end() - 1);
+  for (const auto& [threads, frame] : idle_frames_) {
+    for (Buffer& buffer : frame->buffers) buffer.release();
+    for (Lane& lane : frame->lanes) lane.scratch.release();
+    frame->device_lane.scratch.release();
+  }
+}
+
+/// Takes the inputs that name state variables.
+NamedTensors Runner::take_settings(NamedTensors& inputs) const {
+  NamedTensors settings;
+  for (auto next = inputs.begin(); !state_.empty() && next != inputs.end();) {
+    const auto given = next++;
+    const bool is_input = std::ranges::count(plan_.inputs, given->first, &Input::name) > 0;
+    if (!is_input && state_.has(given->first)) settings.insert(inputs.extract(given));
+  }
+  return settings;
+}
+
+void Runner::write_state(const NamedTensors& values) {
+  if (values.empty()) return;
+  const ForkGuard guard;
+  state_.write(values);
+}
+
+std::unique_lock<Turn> Runner::take_turn() {
+  if (state_.empty()) return {};
+  std::unique_lock turn(turn_);
+  if (is_state_corrupt_) fail("an earlier call failed while it was changing the state; load the model again");
+  return turn;
+}
+
+std::unique_ptr<Frame> Runner::take_frame() {
+  const ForkGuard guard;
+  const std::scoped_lock lock(mutex_);
+  const auto idle =
+      std::ranges::find(idle_frames_.rbegin(), idle_frames_.rend(), ThreadLimit::current(), &IdleFrame::first);
+  if (idle == idle_frames_.rend()) return make_frame();
+  std::unique_ptr<Frame> frame = std::move(idle->second);
+  idle_frames_.erase(std::prev(idle.base()));
+  return frame;
+}
+
+std::unique_ptr<Frame> Runner::make_frame() const {
+  auto frame = std::make_unique<Frame>(Frame{.kernels = &kernels_,
+                                             .stream = device_ ? device_->open_stream() : nullptr,
+                                             .slots = std::vector<Slot>(plan_.slot_count),
+                                             .cache = LaunchCache(options_.cache_bytes, plan_.thunk_count)});
+  frame->last_prepared.resize(plan_.thunk_count);
+  frame->device_lane.scratch = Buffer(frame->stream.get());
+  for (const bool is_on_device : plan_.is_buffer_on_device) {
+    frame->buffers.emplace_back(is_on_device ? frame->stream.get() : nullptr);
+  }
+  for (size_t i = 0; i < constants_.size(); ++i) {
+    (*frame)[plan_.constants[i].value] = {constants_[i].get(), plan_.constants[i].elements.shape()};
+  }
+  state_.share_with(*frame);
+  return frame;
+}
+
+void Runner::run_body(Frame& frame) {
+  const LimitScope polled(frame.limits);
+  try {
+    if (frame.stream) frame.stream->begin(frame.limits);
+    run_thunks(plan_.thunks, frame);
+    if (frame.stream) frame.stream->finish();
+  } catch (const LateError& error) {
+    if (frame.commit) is_state_corrupt_ = true;
+    throw Error(error.what());
+  } catch (...) {
+    if (frame.commit) is_state_corrupt_ = true;
+    throw;
+  }
+  frame.commit.reset();
+}
+
+std::vector<Tensor> Runner::take_outputs(Frame& frame) const {
+  std::vector<Tensor> outputs;
+  for (const auto& [name, value] : plan_.outputs) {
+    const auto& [data, shape] = frame[value];
+    if (!data) fail("output {} was never set", quote(name));
+    const size_t bytes = element_count(shape) * value.element_size;
+    std::shared_ptr<std::byte> lent;
+    for (size_t k = 0; bytes >= kMinLentBytes && !lent && k < frame.buffers.size(); ++k) {
+      lent = frame.buffers[k].lend(data, bytes);
+    }
+    outputs.push_back(lent ? Tensor(value.dtype, shape, lent) : Tensor::copy_of(value.dtype, shape, data));
+  }
+  return outputs;
+}
+
+}  // namespace pirogue::runtime

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <mutex>
+
+#include "executor/runtime/state.h"
+#include "support/memory.h"
+
+namespace pirogue::runtime {
+
+struct RunOptions {
+  /// For each call.
+  int threads = 1;
+  /// What each concurrent caller may keep of kernels prepared for shapes that it has met.
+  size_t cache_bytes = size_t{64} << 20;
+};
+
+/// Runs a plan, for any input shapes and on any number of threads at once; if it has state, they take turns.
+class Runner {
+ public:
+  /// `kernels` and `device`, which may be null, must outlive it. Every call counts against the `MemoryBudget` that is
+  /// current now.
+  Runner(Plan plan, const KernelLibrary& kernels, const Device* device, const RunOptions& options);
+
+  const Plan& plan() const { return plan_; }
+
+  /// Gives the outputs in the plan's order. Inputs are never changed, and after an error the next call works, and finds
+  /// the state as it was. An input with the name of a state variable sets that first.
+  std::vector<Tensor> run(NamedTensors inputs, const Observer& observer = {}, const Limits& limits = {});
+
+  /// A copy of every state variable.
+  NamedTensors state();
+  void set_state(const NamedTensors& values);
+  /// Frees the buffers that ended calls have left for the next. One caller's prepared kernels stay.
+  void trim();
+
+ private:
+  /// With the number of threads that its kernels are prepared for.
+  using IdleFrame = std::pair<int, std::unique_ptr<Frame>>;
+
+  NamedTensors take_settings(NamedTensors& inputs) const;
+  void write_state(const NamedTensors& values);
+  std::unique_lock<Turn> take_turn();
+  std::unique_ptr<Frame> take_frame();
+  std::unique_ptr<Frame> make_frame() const;
+  void run_body(Frame& frame);
+  std::vector<Tensor> take_outputs(Frame& frame) const;
+
+  Plan plan_;
+  const KernelLibrary& kernels_;
+  const Device* device_;
+  RunOptions options_;
+  std::shared_ptr<MemoryBudget> budget_ = BudgetScope::current();
+  /// The elements of `Plan::constants`, on the host or the device.
+  std::vector<std::shared_ptr<std::byte>> constants_;
+  State state_;
+  Turn turn_;
+  bool is_state_corrupt_ = false;
+  std::mutex mutex_;
+  std::vector<IdleFrame> idle_frames_;
+};
+
+}  // namespace pirogue::runtime
