@@ -31,11 +31,11 @@ test-torch: $(BUILD)/build.ninja $(DEPS)/torch.installed
 	PYTHONPATH=$(BUILD)/python PIROGUE_CACHE_DIR="$(abspath $(BUILD))/tests/cache" OMP_WAIT_POLICY=passive \
 	  $(PYTHON) -m pytest -q tests/python/test_torch_*.py
 
-# Each Paddle exports the cases of scripts/cases. Pirogue runs them, and converts them for the other Paddle to run.
+# Each Paddle exports tests/conformance/cases. Pirogue runs them, and converts them for the other Paddle to run.
 test-paddle: all $(DEPS)/demo.installed $(BUILD)/cases/2.6.2.exported $(BUILD)/cases/3.3.1.exported
-	$(PYTHON) -m scripts.run_cases --pirogue $(BUILD)/bin/pirogue $(BUILD)/cases
-	PYTHONPATH=$(DEPS)/paddle-2.6.2 $(PYTHON) -m scripts.run_in_paddle --pirogue $(BUILD)/bin/pirogue $(BUILD)/cases
-	PYTHONPATH=$(DEPS)/paddle-3.3.1 $(PYTHON) -m scripts.run_in_paddle --pirogue $(BUILD)/bin/pirogue $(BUILD)/cases
+	$(PYTHON) -m tests.conformance.run_cases --pirogue $(BUILD)/bin/pirogue $(BUILD)/cases
+	PYTHONPATH=$(DEPS)/paddle-2.6.2 $(PYTHON) -m tests.conformance.run_in_paddle --pirogue $(BUILD)/bin/pirogue $(BUILD)/cases
+	PYTHONPATH=$(DEPS)/paddle-3.3.1 $(PYTHON) -m tests.conformance.run_in_paddle --pirogue $(BUILD)/bin/pirogue $(BUILD)/cases
 
 wheel: $(DEPS)/wheel.installed $(DEPS)/onednn.installed
 	CMAKE_PREFIX_PATH="$(abspath $(DEPS)/onednn)" CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_BUILD_PARALLEL_LEVEL=$$(nproc) \
@@ -53,12 +53,12 @@ reliability: all $(DEPS)/onnx.installed $(PUBLISHED)
 sanitize: $(BUILD)/address/build.ninja $(BUILD)/thread/build.ninja $(DEPS)/onnx.installed
 	cmake --build $(BUILD)/address --parallel $$(nproc)
 	cmake --build $(BUILD)/thread --target pirogue_serving_tests --parallel $$(nproc)
-	scripts/sanitize $(BUILD) "$(CORPUS)"
+	tests/sanitize $(BUILD) "$(CORPUS)"
 
 fuzz: all $(BUILD)/address/build.ninja
 	cmake --build $(BUILD)/address --target pirogue_fuzzer --parallel $$(nproc)
-	bash -c 'source scripts/corpus.sh; has_corpus "$$1" || true' fuzz "$(CORPUS)"
-	$(PYTHON) scripts/fuzz.py --build $(BUILD) --models "$(CORPUS)" $(FUZZ)
+	bash -c 'source tests/conformance/corpus.sh; has_corpus "$$1" || true' fuzz "$(CORPUS)"
+	$(PYTHON) -m tests.fuzz --build $(BUILD) --models "$(CORPUS)" $(FUZZ)
 
 lint: $(BUILD)/build.ninja $(DEPS)/lint.installed
 	scripts/install-system-packages clang-format-19 clang-tidy-22 libomp-22-dev
@@ -71,7 +71,7 @@ gpu-bundle: all | $(DEPS)/venv.installed
 	  { echo "This build has no CUDA back end to bundle: CMake did not find the CUDA toolkit and cuDNN." >&2; exit 1; }
 	cmake --build $(BUILD) --target pirogue_gpu_tests \
 	  $$(test -f $(BUILD)/lib/pirogue/devices/vulkan.so && echo pirogue_vulkan_tests) --parallel $$(nproc)
-	$(PYTHON) -m scripts.gpu.bundle $(BUILD) --corpus "$(CORPUS)"
+	$(PYTHON) -m tests.gpu.checks.bundle $(BUILD) --corpus "$(CORPUS)"
 
 clean:
 	rm -rf $(BUILD)
@@ -121,9 +121,9 @@ $(DEPS)/paddle-2.6.2 $(DEPS)/paddle-3.3.1: $(DEPS)/paddle-%: | $(DEPS)/venv.inst
 	$(PYTHON) -m pip install --quiet --upgrade --target $@.part paddlepaddle==$* setuptools
 	mv $@.part $@
 
-$(BUILD)/cases/%.exported: $(wildcard scripts/cases/*.py) | $(DEPS)/paddle-%
+$(BUILD)/cases/%.exported: $(wildcard tests/conformance/cases/*.py) | $(DEPS)/paddle-%
 	rm -rf $(@D)/$*
-	PYTHONPATH=$(DEPS)/paddle-$* $(PYTHON) -m scripts.cases $(@D)/$*
+	PYTHONPATH=$(DEPS)/paddle-$* $(PYTHON) -m tests.conformance.cases $(@D)/$*
 	@touch $@
 
 $(DEPS)/resnet50: | $(DEPS)/paddle-2.6.2

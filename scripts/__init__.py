@@ -1,1 +1,1 @@
-"""The checks and the build steps that the Makefile and .ci/ run."""
+"""The steps that install, build and lint."""

@@ -2,7 +2,7 @@
 
 import pytest
 
-from scripts.refusals import Outcome, report
+from tests.conformance.refusals import Outcome, report
 
 PASSED, REFUSED, FAILED = Outcome("passed"), Outcome("refused", "pirogue: /tmp/a/model.onnx: no Foo"), Outcome("failed")
 

@@ -40,7 +40,7 @@ def try_export(case: Case, folder: Path) -> bool:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m scripts.cases", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m tests.conformance.cases", description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("patterns", nargs="*", default=["*"], help="of the names to export, such as 'flow-*'")
     options = parser.parse_args()

@@ -21,7 +21,7 @@ def library_path() -> str:
 
 
 @dataclass
-class Station:
+class Testbed:
     device: str
     scratch: Path
 

@@ -1,4 +1,4 @@
-"""Runs the cases that `scripts.cases` exported through `pirogue run`, and compares with Paddle's answers."""
+"""Runs the cases that `tests.conformance.cases` exported through `pirogue run`, and compares with Paddle's answers."""
 
 import argparse
 import os
@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from scripts.exported import calls_of, cases_in, compare, model_of
-from scripts.refusals import Outcome, report
+from tests.conformance.exported import calls_of, cases_in, compare, model_of
+from tests.conformance.refusals import Outcome, report
 
 
 def outcome_of(case: Path, pirogue: str) -> Outcome:
@@ -25,7 +25,7 @@ def outcome_of(case: Path, pirogue: str) -> Outcome:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m scripts.run_cases", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m tests.conformance.run_cases", description=__doc__)
     parser.add_argument("folders", nargs="+", type=Path, help="cases, or folders of them")
     parser.add_argument("--pirogue", default="build/bin/pirogue")
     options = parser.parse_args()

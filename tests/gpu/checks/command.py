@@ -20,7 +20,7 @@ from pathlib import Path
 
 from .processes import run
 from .report import Result, Verdict, print_problems, print_summary, result_of
-from .station import Station
+from .testbed import Testbed
 
 FAILED, INCOMPLETE, NO_GPU = 1, 3, 77
 # Each part is the module of its name. It gets this share of the time that is left, against the parts after it.
@@ -41,12 +41,12 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
-def run_part(part: str, station: Station, deadline: float) -> list[Result]:
+def run_part(part: str, testbed: Testbed, deadline: float) -> list[Result]:
     start = time.monotonic()
     print(f"{part}: starting, with {max(deadline - start, 0):.0f} s", flush=True)
     try:
         # Imported late, so that finding no GPU takes only the standard library.
-        results: list[Result] = importlib.import_module(f".{part}", __package__).check(station, deadline)
+        results: list[Result] = importlib.import_module(f".{part}", __package__).check(testbed, deadline)
     except Exception:  # The other parts' results are still worth having.
         results = [Result(part, "the script", Verdict.FAILED, traceback.format_exc())]
     print_problems(results)
@@ -59,8 +59,8 @@ def main() -> int:
     end = time.monotonic() + options.seconds
     parts = [part for part in SHARES if part in (options.parts or SHARES)]
     with tempfile.TemporaryDirectory(prefix="pirogue-gpu-", ignore_cleanup_errors=True) as scratch:
-        station = Station(options.device, Path(scratch))
-        probe = run(station.pirogue("bench", PROBE, "--seconds", "0.01"), min(end, time.monotonic() + PROBE_SECONDS))
+        testbed = Testbed(options.device, Path(scratch))
+        probe = run(testbed.pirogue("bench", PROBE, "--seconds", "0.01"), min(end, time.monotonic() + PROBE_SECONDS))
         if probe.status == 1 and MISSING_GPU.search(probe.errors):
             print(f"no GPU: {probe.errors.strip()}")
             return NO_GPU
@@ -68,7 +68,7 @@ def main() -> int:
         print_problems(results)
         for index, part in enumerate(parts):
             now, share = time.monotonic(), SHARES[part] / sum(SHARES[each] for each in parts[index:])
-            results += run_part(part, station, now + share * (end - now))
+            results += run_part(part, testbed, now + share * (end - now))
     print_summary(results)
     verdicts = {result.verdict for result in results}
     return FAILED if Verdict.FAILED in verdicts else 0 if verdicts == {Verdict.PASSED} else INCOMPLETE

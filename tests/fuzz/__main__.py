@@ -55,7 +55,7 @@ def fuzz(target: str, options: argparse.Namespace) -> bool:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m tests.fuzz", description=__doc__)
     parser.add_argument("targets", nargs="*", metavar="TARGET", help=f"by default, all of {', '.join(TARGETS)}")
     parser.add_argument("--build", type=Path, default="build")
     parser.add_argument("--models", type=Path, required=True, help="each model.* under this folder is a seed too")

@@ -48,7 +48,7 @@ def add_binaries(build: Path, bundle: Path) -> None:
 
 
 def add_checks(bundle: Path) -> None:
-    for package in (HERE, HERE.parent.parent / "benchmarks"):
+    for package in (HERE, HERE.parents[2] / "benchmarks"):
         shutil.copytree(package, bundle / package.name, ignore=shutil.ignore_patterns("__pycache__", "check"))
     shutil.copy(HERE / "check", bundle)
 

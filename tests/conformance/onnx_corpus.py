@@ -18,7 +18,7 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from scripts.refusals import Outcome, report
+from tests.conformance.refusals import Outcome, report
 
 
 def outcome(case: Path, check: dict[str, Any], options: argparse.Namespace) -> Outcome:
@@ -58,7 +58,7 @@ def outcome(case: Path, check: dict[str, Any], options: argparse.Namespace) -> O
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m scripts.onnx_corpus", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m tests.conformance.onnx_corpus", description=__doc__)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("cases", nargs="+")
     parser.add_argument("--pirogue", default="build/bin/pirogue")

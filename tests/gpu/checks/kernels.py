@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from .processes import CORES, Command, Ending, run, run_all
 from .report import Result, Verdict, result_of
-from .station import Station
+from .testbed import Testbed
 
 # A test program, given its flags and variables.
 Program = Callable[..., Command]
@@ -60,5 +60,5 @@ def run_tests(row: str, program: Program, deadline: float) -> list[Result]:
     return [result for i, shard in enumerate(shards) for result in results_of_shard(row, tests[i::count], shard)]
 
 
-def check(station: Station, deadline: float) -> list[Result]:
-    return run_tests("kernels", station.gpu_tests, deadline)
+def check(testbed: Testbed, deadline: float) -> list[Result]:
+    return run_tests("kernels", testbed.gpu_tests, deadline)

@@ -1,4 +1,4 @@
-"""Reads the cases that `scripts.cases` exports, and compares with their answers."""
+"""Reads the cases that `tests.conformance.cases` exports, and compares with their answers."""
 
 import json
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scripts.refusals import Outcome
+from tests.conformance.refusals import Outcome
 
 
 def cases_in(folders: Iterable[Path]) -> dict[str, Path]:

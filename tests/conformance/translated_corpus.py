@@ -8,11 +8,11 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from scripts.refusals import Outcome, report
+from tests.conformance.refusals import Outcome, report
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m scripts.translated_corpus", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m tests.conformance.translated_corpus", description=__doc__)
     parser.add_argument("format", choices=["json", "pdmodel", "onnx"])
     parser.add_argument("corpus", type=Path)
     parser.add_argument("cases", nargs="+")

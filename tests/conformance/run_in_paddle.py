@@ -21,8 +21,8 @@ import paddle
 from numpy.typing import NDArray
 from paddle import inference
 
-from scripts.exported import calls_of, cases_in, compare, model_of
-from scripts.refusals import Outcome, report
+from tests.conformance.exported import calls_of, cases_in, compare, model_of
+from tests.conformance.refusals import Outcome, report
 
 IS_PADDLE_3 = not paddle.__version__.startswith("2.")
 SUFFIX = ".json" if IS_PADDLE_3 else ".pdmodel"
@@ -81,7 +81,7 @@ def outcome_of(case: Path, pirogue: str) -> Outcome:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m scripts.run_in_paddle", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m tests.conformance.run_in_paddle", description=__doc__)
     parser.add_argument("folders", nargs="+", type=Path, help="cases, or folders of them")
     parser.add_argument("--pirogue", default="build/bin/pirogue")
     parser.add_argument("--refusals", default=f"cases-as-{SUFFIX[1:]}", metavar="NAME", help="of the list to expect")

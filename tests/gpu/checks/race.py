@@ -16,7 +16,7 @@ from benchmarks.workloads import PROGRAMS, Arrays, chain
 
 from .processes import Command, Ending, run
 from .report import Result, Verdict, result_of
-from .station import BUNDLE, Station
+from .testbed import BUNDLE, Testbed
 
 SECONDS_OF_TIMING = "1"
 # The instructions of a profile that move data to or from the GPU.
@@ -48,12 +48,12 @@ class UnfinishedError(Exception):
 
 @dataclass(frozen=True)
 class Track:
-    station: Station
+    testbed: Testbed
     deadline: float
 
     @property
     def sizes(self) -> Sizes:
-        return SIZES[self.station.device]
+        return SIZES[self.testbed.device]
 
     def output_of(self, command: Command) -> str:
         if (ending := run(command, self.deadline)).status != 0:
@@ -65,13 +65,13 @@ class Track:
 
     def race(self, model: Path, inputs: Arrays, peer: str, precision: str = "f32") -> tuple[dict[str, Any], float]:
         """What `pirogue bench` prints, and the peer's milliseconds. The peer first checks that the answers agree."""
-        call, answer = saved(inputs, f"{self.station.scratch}/call.npz"), self.station.scratch / "answer.npz"
+        call, answer = saved(inputs, f"{self.testbed.scratch}/call.npz"), self.testbed.scratch / "answer.npz"
         setting, timing = [str(model), call, "--precision", precision], ["--seconds", SECONDS_OF_TIMING]
-        self.output_of(self.station.pirogue("run", *setting, "-o", answer))
-        theirs = self.python("peers", peer, call, answer, "--device", self.station.device, *timing)
+        self.output_of(self.testbed.pirogue("run", *setting, "-o", answer))
+        theirs = self.python("peers", peer, call, answer, "--device", self.testbed.device, *timing)
         # Only the copy is a match for one kernel; the other peers are timed by the call.
         profile = ["--profile"] if peer == "copy" else []
-        ours = self.output_of(self.station.pirogue("bench", *setting, *timing, *profile, "--json"))
+        ours = self.output_of(self.testbed.pirogue("bench", *setting, *timing, *profile, "--json"))
         return json.loads(ours), float(theirs.split()[-1])
 
 
@@ -99,7 +99,7 @@ def race_loop(track: Track) -> Score:
 
 
 def resnet_call(track: Track, batch: int) -> tuple[Path, Arrays]:
-    model, noise = track.station.scratch / "resnet50.pir", np.random.default_rng(0)
+    model, noise = track.testbed.scratch / "resnet50.pir", np.random.default_rng(0)
     if not model.exists():
         track.python("resnet", model)
     # Each image has a contrast of its own, since noise of one strength always gets much the same answer.
@@ -123,12 +123,12 @@ def result_of_race(name: str, race: Callable[[Track], Score], track: Track) -> R
     except Exception:  # The other races are still worth running.
         return Result(f"race: {name}", "the script", Verdict.FAILED, traceback.format_exc())
     # The targets are for a GPU. On a CPU it is enough that the answers agree.
-    verdict = Verdict.PASSED if score.meets_target or track.station.device == "cpu" else Verdict.FAILED
+    verdict = Verdict.PASSED if score.meets_target or track.testbed.device == "cpu" else Verdict.FAILED
     return Result(f"race: {name}", "the target", verdict, score.figures, score.figures)
 
 
-def check(station: Station, deadline: float) -> list[Result]:
-    track = Track(station, deadline)
+def check(testbed: Testbed, deadline: float) -> list[Result]:
+    track = Track(testbed, deadline)
     # The quick ones first: torch.compile takes a minute for each batch size.
     races: dict[str, Callable[[Track], Score]] = {"chain in bf16": race_chain, "h = tanh(h @ w)": race_loop}
     races |= {f"ResNet-50 in f16, batch {batch}": partial(race_resnet, batch=batch) for batch in track.sizes.batches}

@@ -24,7 +24,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx.backend.test.case.node import collect_testcases
 
-from scripts.refusals import Outcome, report
+from tests.conformance.refusals import Outcome, report
 
 PLAIN_TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13}
 RANDOM_OPS = ("Random", "Bernoulli", "Multinomial")

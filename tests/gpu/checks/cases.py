@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from .corpus import Corpus
 from .processes import Command, run_all
 from .report import Result, Verdict, result_of
-from .station import BUNDLE, Station
+from .testbed import BUNDLE, Testbed
 
 HALVED = [f"real/{name}" for name in ("ppocr-v4-rec", "ppocr-cls", "gesture-1.6", "mtcnn-onet", "slanet-plus")]
 # The cases and the relative error of each half type, as .ci/corpus has them for the CPU.
@@ -24,16 +24,16 @@ class Run:
     def row(self) -> str:
         return f"cases: {self.case.split('/')[0]}" + ("" if self.precision == "f32" else f" in {self.precision}")
 
-    def command(self, station: Station, corpus: Corpus) -> Command:
-        flags = [f"--pirogue={BUNDLE}/bin/pirogue", f"--with=--device {station.device} --precision {self.precision}"]
+    def command(self, testbed: Testbed, corpus: Corpus) -> Command:
+        flags = [f"--pirogue={BUNDLE}/bin/pirogue", f"--with=--device {testbed.device} --precision {self.precision}"]
         flags += [f"--relative={self.relative_error}"] if self.relative_error else []
         return Command(
-            [sys.executable, corpus.folder / "check", corpus.folder / self.case, *flags], station.environment
+            [sys.executable, corpus.folder / "check", corpus.folder / self.case, *flags], testbed.environment
         )
 
 
-def check(station: Station, deadline: float) -> list[Result]:
-    if not (corpus := station.corpus):
+def check(testbed: Testbed, deadline: float) -> list[Result]:
+    if not (corpus := testbed.corpus):
         return [Result("cases", "all", Verdict.NOT_RUN, "the bundle was made without the corpus")]
     runs = [Run(case) for case in corpus.cases + corpus.left_out]
     runs += [Run(case, half, error) for half, (cases, error) in HALF_RUNS.items() for case in cases]
@@ -42,7 +42,7 @@ def check(station: Station, deadline: float) -> list[Result]:
     random.Random(0).shuffle(present)
     present.sort(key=lambda run: not run.case.startswith("real/"))
     # A `check` for each case, since one that is stopped says nothing of the cases that it had finished.
-    endings = dict(zip(present, run_all([run.command(station, corpus) for run in present], deadline), strict=True))
+    endings = dict(zip(present, run_all([run.command(testbed, corpus) for run in present], deadline), strict=True))
     return [
         result_of(run.row, run.case, endings[run])
         if run in endings

@@ -1,0 +1,1 @@
+"""The tests. Those written in Python run from the repository's root."""

@@ -1,0 +1,1 @@
+"""Compares Pirogue with Paddle, ONNX Runtime and ONNX's own tests."""

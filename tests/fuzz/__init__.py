@@ -1,0 +1,1 @@
+"""The fuzz targets in C++, and the command that runs them."""

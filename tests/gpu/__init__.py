@@ -1,0 +1,1 @@
+"""The GPU tests in C++, and in `checks` the scripts that run them on a GPU machine."""
