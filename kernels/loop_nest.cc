@@ -27,9 +27,9 @@ Ints permuted_strides(const Shape& shape, const Ints& perm) {
 }
 
 AroundAxis around_axis(const Shape& shape, int64_t axis) {
-  const size_t place = axis < 0 ? axis + shape.size() : axis;
-  return {element_count(std::span(shape).first(place)), shape[place],
-          element_count(std::span(shape).subspan(place + 1))};
+  const size_t index = axis < 0 ? axis + shape.size() : axis;
+  return {element_count(std::span(shape).first(index)), shape[index],
+          element_count(std::span(shape).subspan(index + 1))};
 }
 
 LoopNest::LoopNest(const Shape& shape, const std::vector<Ints>& strides) : strides_(strides.size()) {

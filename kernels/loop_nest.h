@@ -12,7 +12,7 @@ Ints dense_strides(const Shape& shape);
 /// The strides at which a dense tensor of shape `from` is read when it is broadcast to `to`.
 Ints broadcast_strides(const Shape& from, const Shape& to);
 
-/// Those at which it is read when its axes are put in the order `perm`.
+/// The strides at which a dense tensor is read when it is transposed by `perm`.
 Ints permuted_strides(const Shape& shape, const Ints& perm);
 
 /// A shape seen as [outer, size, inner] around one axis.
@@ -21,8 +21,8 @@ struct AroundAxis {
 };
 AroundAxis around_axis(const Shape& shape, int64_t axis);
 
-/// Loops over a shape that step through several operands at once, each with its own strides. Axes that every
-/// operand crosses in one stride are merged, and at least two loops are left: rows, and the columns within.
+/// A loop nest over a shape, for several strided operands. Axes that are contiguous in every operand are collapsed. At
+/// least two loops remain: rows, and the columns within them.
 class LoopNest {
  public:
   LoopNest(const Shape& shape, const std::vector<Ints>& strides);
@@ -31,9 +31,9 @@ class LoopNest {
   const Ints& strides(size_t operand) const { return strides_[operand]; }
 
   int64_t columns() const { return sizes_.back(); }
-  /// Over all the outer loops.
+  /// The product of all the outer loops.
   int64_t rows() const { return element_count(std::span(sizes_).first(sizes_.size() - 1)); }
-  /// How many rows follow each other at `row_stride`: the size of the second loop from the inside.
+  /// The size of the second-innermost loop, whose rows are `row_stride` apart.
   int64_t rows_per_plane() const { return sizes_[sizes_.size() - 2]; }
 
   int64_t column_stride(size_t operand) const { return strides_[operand].back(); }

@@ -21,7 +21,7 @@ class SliceRegion {
   bool take_resized() { return std::exchange(resized_, false); }
   Shape shape() const { return without_indexed(sizes_); }
   Ints strides() const;
-  /// For a value that is assigned to it as in NumPy: it broadcasts, and may have extra leading axes of size 1.
+  /// The strides for a value assigned as in NumPy: it broadcasts, and may have extra leading axes of size 1.
   Ints strides_of_value(const Shape& value) const;
 
  private:

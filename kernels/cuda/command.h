@@ -12,8 +12,7 @@ namespace pirogue::cuda {
 
 using Words = std::vector<int64_t>;
 
-/// Something that can be started on a stream, be it recording a graph or not. What it does follows from its words
-/// alone.
+/// Work that can be launched on a stream, or captured from it. Its behaviour depends only on its arguments.
 class Task {
  public:
   Task() = default;
@@ -21,12 +20,12 @@ class Task {
   Task& operator=(const Task&) = delete;
   virtual ~Task() = default;
 
-  virtual void start(cudaStream_t stream, const Words& words) const = 0;
+  virtual void launch(cudaStream_t stream, const Words& words) const = 0;
 };
 
-/// Equal commands do the same, which is why a graph that was made of some can stand for any that equal them.
+/// A task and its arguments. Equal commands do the same work, so they can share a captured graph.
 struct Command {
-  /// Null for a branch or a loop, whose words are a `Flow`.
+  /// Null for a branch or a loop, whose arguments are a `Flow`.
   std::shared_ptr<const Task> task;
   Words words;
   std::vector<std::vector<Command>> regions;
@@ -42,7 +41,7 @@ void append_words(Words& words, const Plain& plain) {
   std::ranges::copy(own, std::back_inserter(words));
 }
 
-/// Pointers, integers and structs of them, one after another.
+/// Packs pointers, integers and structs of them into consecutive 64-bit words.
 template <class... Plain>
 Words words_of(const Plain&... plain) {
   Words words;

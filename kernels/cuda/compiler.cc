@@ -15,7 +15,7 @@ void check(nvrtcResult status) {
   if (status != NVRTC_SUCCESS) fail("NVRTC failed: {}", nvrtcGetErrorString(status));
 }
 
-// A product that was fused with a sum would round otherwise than the program says.
+// FMA contraction is off, since it would change the program's rounding.
 Strings options_for(std::string_view architecture, int capability) {
   return {fmt::format("--gpu-architecture={}_{}", architecture, capability), "--std=c++17", "--fmad=false"};
 }
@@ -34,9 +34,9 @@ class Compilation {
     }
   }
 
-  /// With a null character at its end.
+  /// Includes the terminating null.
   std::string ptx() const { return get(nvrtcGetPTXSize, nvrtcGetPTX); }
-  std::string machine_code() const { return get(nvrtcGetCUBINSize, nvrtcGetCUBIN); }
+  std::string cubin() const { return get(nvrtcGetCUBINSize, nvrtcGetCUBIN); }
 
  private:
   std::string get(nvrtcResult (*size_of)(nvrtcProgram, size_t*), nvrtcResult (*read)(nvrtcProgram, char*)) const {
@@ -50,7 +50,7 @@ class Compilation {
   std::shared_ptr<std::remove_pointer_t<nvrtcProgram>> program_;
 };
 
-/// The newest that NVRTC knows and a GPU of `capability` can run.
+/// The newest architecture that NVRTC supports and a GPU of `capability` can run.
 int nearest_known(int capability) {
   int count = 0;
   check(nvrtcGetNumSupportedArchs(&count));
@@ -77,7 +77,7 @@ std::string compile_to_image(const std::string& source, int capability) {
   const std::string key = fmt::format("NVRTC {}.{} {}\n{}", major, minor, join(options), source);
   return DiskCache(DiskCache::folder_for("cuda")).find_or(key, [&] {
     const Compilation compilation(source, options);
-    return known == capability ? compilation.machine_code() : compilation.ptx();
+    return known == capability ? compilation.cubin() : compilation.ptx();
   });
 }
 

@@ -15,7 +15,7 @@
 namespace pirogue::cuda {
 namespace {
 
-/// A guess, for the limit on what a frame keeps: cuDNN does not say.
+/// Charged to the frame's kernel cache. An estimate: cuDNN does not report a plan's size.
 constexpr size_t kPlanBytes = size_t{32} << 10;
 
 Tensor with_channels_last(const Tensor& filter) {
@@ -29,10 +29,10 @@ Tensor with_channels_last(const Tensor& filter) {
   return packed;
 }
 
-/// A convolution's shapes as cuDNN takes them, which is with at least two spatial axes.
+/// A convolution's shapes, extended to the two spatial axes that cuDNN requires.
 struct Geometry {
   Shape input, filter, output;
-  Sliding sliding;
+  ConvolutionParams params;
 
   Geometry(const WindowArguments& a, int64_t batch, Shape stored_filter, bool is_transposed)
       : input{batch, a.input_channels}, filter(std::move(stored_filter)), output{batch, a.output_channels} {
@@ -42,24 +42,24 @@ struct Geometry {
       input.push_back(axis.input);
       filter.push_back(axis.kernel);
       output.push_back(axis.output);
-      sliding.strides.push_back(axis.stride);
-      sliding.dilations.push_back(axis.dilation);
-      sliding.pads_before.push_back(axis.pad);
-      // Any padding from `needed` to less than a stride more gives the same. Most engines want it even.
+      params.strides.push_back(axis.stride);
+      params.dilations.push_back(axis.dilation);
+      params.pads_before.push_back(axis.pad);
+      // Any padding in [needed, needed + stride) gives the same output. Most engines require it symmetric.
       const int64_t wide = is_transposed ? axis.output : axis.input, narrow = is_transposed ? axis.input : axis.output;
       const int64_t needed = (narrow - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1 - wide - axis.pad;
-      sliding.pads_after.push_back(std::clamp(axis.pad, needed, needed + axis.stride - 1));
+      params.pads_after.push_back(std::clamp(axis.pad, needed, needed + axis.stride - 1));
     }
   }
 };
 
-/// Swaps the last two axes of a tensor of three.
+/// Transposes [outer, size, inner] to [outer, inner, size].
 void transpose_matrices(Queue& queue, size_t size, const AroundAxis& sizes, const void* from, const void* to) {
   const Shape shape = {sizes.outer, sizes.inner, sizes.size};
   copy_strided(queue, size, shape, {from, {sizes.size * sizes.inner, 1, sizes.inner}}, {to, dense_strides(shape)});
 }
 
-/// The gradient for the input of a convolution is a transposed one, and the other way round.
+/// Forward and backward-data convolution. The backward-data pass of a transposed convolution is a forward one.
 class Convolution {
  public:
   Convolution(const Site& site, bool allows_tf32)
@@ -78,27 +78,28 @@ class Convolution {
     Launch launch = !epilogue_.is_empty() && epilogue_.fits(s) ? by_cudnn(geometry, s, true) : Launch();
     if (!launch.run) {
       launch = by_cudnn(geometry, s, false);
-      launch = epilogue_.after(launch.run ? std::move(launch) : by_own_kernel(window, s), s);
+      launch = epilogue_.after(launch.run ? std::move(launch) : by_fallback_kernel(window, s), s);
     }
     return launch.run ? with_packed_filter(std::move(launch), s) : Launch();
   }
 
  private:
-  /// cuDNN's ready-made fused engines take one order of ops: convolution, residual, bias. Where there
-  /// is no residual, the output stands in for it, scaled by zero, and is then not read.
+  /// cuDNN's precompiled fused engines match only convolution + residual + bias. Without a residual, the output is
+  /// passed with a scale of zero, and is not read.
   CudnnPlan plan(const Geometry& g, const Signature& s, bool with_epilogue) const {
     CudnnGraph graph(Queue::of(s), s.output_dtype());
-    const auto x = graph.stored(g.input), filter = graph.stored(g.filter), y = graph.stored(g.output);
-    const auto product = with_epilogue ? graph.inner(g.output) : y;
-    is_transposed_ ? graph.convolve_transposed(g.sliding, x, filter, product)
-                   : graph.convolve(g.sliding, x, filter, product);
+    const auto x = graph.memory_tensor(g.input), filter = graph.memory_tensor(g.filter),
+               y = graph.memory_tensor(g.output);
+    const auto convolved = with_epilogue ? graph.virtual_tensor(g.output) : y;
+    is_transposed_ ? graph.backward_data(g.params, x, filter, convolved)
+                   : graph.forward(g.params, x, filter, convolved);
     if (!with_epilogue) return graph.plan(allows_tf32_);
 
-    const auto with_residual = graph.inner(g.output);
-    graph.add(product, graph.stored(g.output), epilogue_.residual() ? 1 : 0, with_residual);
+    const auto with_residual = graph.virtual_tensor(g.output);
+    graph.add(convolved, graph.memory_tensor(g.output), epilogue_.residual() ? 1 : 0, with_residual);
     Shape channels(g.output.size(), 1);
     channels[1] = g.output[1];
-    graph.add(with_residual, graph.stored(channels), 1, y);
+    graph.add(with_residual, graph.memory_tensor(channels), 1, y);
     return graph.plan(allows_tf32_);
   }
 
@@ -116,7 +117,7 @@ class Convolution {
     return {run, found.workspace_bytes, kPlanBytes};
   }
 
-  Launch by_own_kernel(WindowArguments a, const Signature& s) const {
+  Launch by_fallback_kernel(WindowArguments a, const Signature& s) const {
     const auto function =
         device_function("windows.cuh", fmt::format("convolve<{}, {}>", template_type(s.output_dtype()), is_transposed_),
                         "WindowArguments");
@@ -126,7 +127,7 @@ class Convolution {
     }};
   }
 
-  /// Gives `launch` the filter with its channels last. One that is no constant is packed on each run.
+  /// Passes `launch` the filter in channels-last layout. A filter that is not constant is transposed on each run.
   Launch with_packed_filter(Launch launch, const Signature& s) const {
     const AroundAxis filter = around_axis(s.input_shape(1), 1);
     const size_t size = size_of(s.output_dtype()), offset = whole_blocks(launch.scratch_bytes);
@@ -153,12 +154,13 @@ Kernel compile_convolution(const Site& site) {
   };
 }
 
-/// These two give the gradient with its channels last, from the input and the result of a plain convolution.
-Launch correlate_by_cudnn(const Geometry& g, const Signature& s, bool allows_tf32) {
+/// Backward-filter convolution, from the input and the output's gradient. The result is channels-last.
+Launch backward_filter_by_cudnn(const Geometry& g, const Signature& s, bool allows_tf32) {
   const CudnnPlan found = unless_unsupported([&] {
     CudnnGraph graph(Queue::of(s), s.output_dtype());
-    const auto x = graph.stored(g.input), y = graph.stored(g.output), filter = graph.stored(g.filter);
-    graph.correlate(g.sliding, x, y, filter);
+    const auto x = graph.memory_tensor(g.input), y = graph.memory_tensor(g.output),
+               filter = graph.memory_tensor(g.filter);
+    graph.backward_filter(g.params, x, y, filter);
     return graph.plan(allows_tf32);
   });
   if (!found.task) return {};
@@ -168,7 +170,7 @@ Launch correlate_by_cudnn(const Geometry& g, const Signature& s, bool allows_tf3
   return {run, found.workspace_bytes, kPlanBytes};
 }
 
-Launch correlate_by_own_kernel(const WindowArguments& window, const Signature& s) {
+Launch backward_filter_fallback(const WindowArguments& window, const Signature& s) {
   const auto function = device_function(
       "windows.cuh", fmt::format("filter_gradient<{}>", template_type(s.output_dtype())), "WindowGradientArguments");
   WindowGradientArguments a = {window, reversed(window), nullptr, element_count(s.output_shape())};
@@ -178,14 +180,15 @@ Launch correlate_by_own_kernel(const WindowArguments& window, const Signature& s
   }};
 }
 
-/// A transposed convolution is a plain one run backwards, so there the two operands change places.
+/// For a transposed convolution, the input and the output's gradient swap roles.
 template <bool kAllowsTf32>
 Launch filter_gradient(const Operation& op, const Signature& s, Queue& queue) {
   if (element_count(s.input_shape(0)) == 0) return {};
   const bool is_transposed = tensor::is_transposed(op);
   const WindowArguments own = window_arguments(op, s), plain = is_transposed ? reversed(own) : own;
-  Launch launch = correlate_by_cudnn(Geometry(plain, s.input_shape(0)[0], s.output_shape(), false), s, kAllowsTf32);
-  if (!launch.run) launch = correlate_by_own_kernel(plain, s);
+  Launch launch =
+      backward_filter_by_cudnn(Geometry(plain, s.input_shape(0)[0], s.output_shape(), false), s, kAllowsTf32);
+  if (!launch.run) launch = backward_filter_fallback(plain, s);
 
   AroundAxis packed = around_axis(s.output_shape(), 1);
   std::swap(packed.size, packed.inner);
@@ -210,7 +213,7 @@ Kernels convolution_kernels(const KernelOptions& options) {
                      .dtypes = {DType::F16, DType::BF16, DType::F32},
                      .compile = options.allows_tf32 ? compile_convolution<true> : compile_convolution<false>,
                      .layouts = {std::string(tensor::kChannelsLast)},
-                     .claim = [](Operation& layer) { return Epilogue::claim(layer, {.needs_bias = true}); },
+                     .claim = [](Operation& op) { return Epilogue::claim(op, {.needs_bias = true}); },
                      .reads_on_host = is_constant_filter};
   KernelDef transposed = plain;
   transposed.op = tensor::kConvTransposeOp;

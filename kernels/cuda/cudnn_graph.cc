@@ -11,8 +11,8 @@ namespace {
 
 using Descriptor = CudnnGraph::Descriptor;
 
-constexpr int64_t kAlignment = 16, kFirstInnerId = 100;
-/// A plan that wants more is passed over.
+constexpr int64_t kAlignment = 16, kFirstVirtualId = 100;
+/// Plans that need a larger workspace are skipped.
 constexpr size_t kMaxWorkspaceBytes = size_t{256} << 20;
 
 void check(cudnnStatus_t status) {
@@ -37,7 +37,7 @@ Descriptor create(cudnnBackendDescriptorType_t type) {
   return {descriptor, cudnnBackendDestroyDescriptor};
 }
 
-/// Sets the attributes of a new descriptor, each by the type of its value.
+/// Builds a backend descriptor. The C++ type of each value selects its cuDNN attribute type.
 class Describe {
  public:
   using Name = cudnnBackendAttributeName_t;
@@ -75,7 +75,7 @@ std::vector<void*> handles_of(const std::vector<Descriptor>& descriptors) {
   return handles;
 }
 
-/// cuDNN fills in descriptors that the caller has made.
+/// cuDNN fills in descriptors that the caller creates.
 std::vector<Descriptor> get_descriptors(const Descriptor& owner, cudnnBackendAttributeName_t name,
                                         cudnnBackendDescriptorType_t type, int64_t count) {
   std::vector<Descriptor> descriptors(count);
@@ -100,7 +100,7 @@ bool is_acceptable(const Descriptor& config, bool allows_tensor_cores) {
   const auto has = [&](cudnnBackendNumericalNote_t note) {
     return has_note(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, note);
   };
-  // On f32, tensor cores are TF32; and the transforms of FFT and Winograd lose digits too.
+  // Tensor cores round f32 to TF32. FFT and Winograd also lose precision.
   const bool is_inexact =
       has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE) || has(CUDNN_NUMERICAL_NOTE_FFT) || has(CUDNN_NUMERICAL_NOTE_WINOGRAD);
   return (allows_tensor_cores || !is_inexact) && !has(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS) &&
@@ -109,10 +109,10 @@ bool is_acceptable(const Descriptor& config, bool allows_tensor_cores) {
                    CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION);
 }
 
-/// The ways to run a graph that one of cuDNN's heuristics offers.
-class Offers {
+/// The engine configurations that one heuristic mode proposes for a graph, best first.
+class Heuristics {
  public:
-  Offers(const Descriptor& graph, cudnnBackendHeurMode_t mode)
+  Heuristics(const Descriptor& graph, cudnnBackendHeurMode_t mode)
       : heuristics_(Describe(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
                         .set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)
                         .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode)
@@ -121,8 +121,7 @@ class Offers {
                                    &count_, nullptr));
   }
 
-  /// The first plan that `make` gives, best first. cuDNN takes its time over each offer that it hands out, so they are
-  /// asked for a few at first.
+  /// Returns the first plan that `make` accepts. Each configuration is slow to query, so fetch them in growing batches.
   CudnnPlan first(const std::function<CudnnPlan(const Descriptor&)>& make) const {
     for (int64_t asked = 0; asked < count_;) {
       asked = std::min(count_, 4 * asked + 2);
@@ -158,7 +157,7 @@ class Plan : public Task {
     return bytes;
   }
 
-  void start(cudaStream_t stream, const Words& words) const override {
+  void launch(cudaStream_t stream, const Words& words) const override {
     Ints ids(words.size() - 1);
     std::iota(ids.begin(), ids.end(), 1);
     const Descriptor addresses =
@@ -173,7 +172,7 @@ class Plan : public Task {
 
  private:
   std::shared_ptr<cudnnContext> handle_;
-  /// What the plan was made from.
+  /// The descriptors that the plan refers to.
   std::vector<Descriptor> parts_;
   Descriptor plan_;
 };
@@ -191,7 +190,7 @@ CudnnPlan unless_unsupported(const std::function<CudnnPlan()>& make) {
 CudnnGraph::CudnnGraph(Queue& queue, DType dtype) : dtype_(dtype) {
   if (!queue.cudnn) queue.cudnn = borrow_handle(create_handle);
   handle_ = queue.cudnn;
-  // The stream of its last run may have been a capture's, which is gone.
+  // The handle may still point at a capture stream that has been destroyed.
   check(cudnnSetStream(handle_.get(), queue.stream()));
 }
 
@@ -213,52 +212,54 @@ Descriptor CudnnGraph::tensor(const Shape& shape, DType dtype, int64_t id, bool 
                   .done());
 }
 
-Descriptor CudnnGraph::stored(const Shape& shape) { return tensor(shape, dtype_, ++stored_count_, false); }
-Descriptor CudnnGraph::inner(const Shape& shape) {
-  return tensor(shape, DType::F32, kFirstInnerId + inner_count_++, true);
+Descriptor CudnnGraph::memory_tensor(const Shape& shape) { return tensor(shape, dtype_, ++memory_count_, false); }
+Descriptor CudnnGraph::virtual_tensor(const Shape& shape) {
+  return tensor(shape, DType::F32, kFirstVirtualId + virtual_count_++, true);
 }
 
-Descriptor CudnnGraph::convolution(const Sliding& sliding) {
+Descriptor CudnnGraph::convolution(const ConvolutionParams& params) {
   return keep(Describe(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
                   .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_DATA_FLOAT)
                   .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION)
-                  .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, int64_t{std::ssize(sliding.strides)})
-                  .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, sliding.pads_before)
-                  .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, sliding.pads_after)
-                  .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, sliding.dilations)
-                  .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, sliding.strides)
+                  .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, int64_t{std::ssize(params.strides)})
+                  .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, params.pads_before)
+                  .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, params.pads_after)
+                  .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, params.dilations)
+                  .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, params.strides)
                   .done());
 }
 
-void CudnnGraph::convolve(const Sliding& sliding, const Descriptor& x, const Descriptor& filter, const Descriptor& y) {
+void CudnnGraph::forward(const ConvolutionParams& params, const Descriptor& x, const Descriptor& filter,
+                         const Descriptor& y) {
   operations_.push_back(keep(Describe(CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR)
                                  .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X, x)
                                  .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W, filter)
                                  .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y, y)
-                                 .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC, convolution(sliding))
+                                 .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC, convolution(params))
                                  .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA, 1.0F)
                                  .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA, 0.0F)
                                  .done()));
 }
 
-void CudnnGraph::convolve_transposed(const Sliding& sliding, const Descriptor& y, const Descriptor& filter,
-                                     const Descriptor& x) {
+void CudnnGraph::backward_data(const ConvolutionParams& params, const Descriptor& y, const Descriptor& filter,
+                               const Descriptor& x) {
   operations_.push_back(keep(Describe(CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR)
                                  .set(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX, x)
                                  .set(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W, filter)
                                  .set(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY, y)
-                                 .set(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC, convolution(sliding))
+                                 .set(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC, convolution(params))
                                  .set(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA, 1.0F)
                                  .set(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA, 0.0F)
                                  .done()));
 }
 
-void CudnnGraph::correlate(const Sliding& sliding, const Descriptor& x, const Descriptor& y, const Descriptor& filter) {
+void CudnnGraph::backward_filter(const ConvolutionParams& params, const Descriptor& x, const Descriptor& y,
+                                 const Descriptor& filter) {
   operations_.push_back(keep(Describe(CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR)
                                  .set(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X, x)
                                  .set(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW, filter)
                                  .set(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY, y)
-                                 .set(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC, convolution(sliding))
+                                 .set(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC, convolution(params))
                                  .set(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA, 1.0F)
                                  .set(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA, 0.0F)
                                  .done()));
@@ -296,12 +297,12 @@ CudnnPlan CudnnGraph::plan(bool allows_tf32) const {
       return plan->workspace_bytes() > kMaxWorkspaceBytes ? CudnnPlan() : CudnnPlan{plan, plan->workspace_bytes()};
     });
   };
-  const auto offered = [&](cudnnBackendHeurMode_t mode) {
-    return unless_unsupported([&] { return Offers(parts.back(), mode).first(make); });
+  const auto best_plan = [&](cudnnBackendHeurMode_t mode) {
+    return unless_unsupported([&] { return Heuristics(parts.back(), mode).first(make); });
   };
-  const CudnnPlan best = offered(CUDNN_HEUR_MODE_A);
-  // Fallback engines are there to work, not to be fast, so for a fused graph the bare convolution is the better bet.
-  return best.task || operations_.size() > 1 ? best : offered(CUDNN_HEUR_MODE_FALLBACK);
+  const CudnnPlan best = best_plan(CUDNN_HEUR_MODE_A);
+  // Fallback engines are slow, so an unfused convolution beats a fused graph that needs one.
+  return best.task || operations_.size() > 1 ? best : best_plan(CUDNN_HEUR_MODE_FALLBACK);
 }
 
 }  // namespace pirogue::cuda

@@ -21,7 +21,7 @@ class Function : public Task {
     check(cudaLibraryGetKernel(&kernel_, library, name.c_str()), "load a kernel");
   }
 
-  void start(cudaStream_t stream, const Words& words) const override {
+  void launch(cudaStream_t stream, const Words& words) const override {
     const auto grid = from_words<Grid>(words);
     void* arguments = const_cast<int64_t*>(words.data() + sizeof grid / sizeof(int64_t));
     check(cudaLaunchKernel(kernel_, dim3(grid.x, grid.y), dim3(kBlockThreads), &arguments, 0, stream),
@@ -37,11 +37,11 @@ class Function : public Task {
 struct Functions {
   SharedByKey<Task> by_source;
   std::mutex mutex;
-  /// There are only so many of these.
+  /// Never evicted: the number of template instances is bounded.
   std::unordered_map<std::string, std::shared_ptr<const Task>> by_instance;
 };
 
-// Never destroyed: the driver may be gone by the time that statics are.
+// Leaked: the driver may shut down before static destructors run.
 Functions& functions() {
   static auto* all = new Functions;
   return *all;

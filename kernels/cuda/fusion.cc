@@ -1,10 +1,10 @@
-// The kernels that are generated from `expr`.
+// Kernels generated from `expr`.
 
 #include "dialects/attributes.h"
 #include "kernels/cuda/compiler.h"
 #include "kernels/cuda/kernels.h"
+#include "kernels/cuda/reduction_grid.h"
 #include "kernels/cuda/source.h"
-#include "kernels/cuda/teams.h"
 #include "kernels/fused/fused_kernel.h"
 #include "kernels/fused/source_writer.h"
 
@@ -13,12 +13,12 @@ namespace {
 
 constexpr int64_t kVectorBytes = 16;
 constexpr int kShownCapability = 90;
-/// A GPU has arithmetic to spare, and little memory for each thread.
+/// Recompute rather than store: a GPU thread has cheap arithmetic and little local memory.
 constexpr expr::Reuse kReuse = expr::Reuse::ComputedAgain;
 
 static_assert(sizeof(Fault) == sizeof(expr::Fault));
 
-/// One fusion, compiled for one set of forms.
+/// One specialisation of a fusion.
 class Generated {
  public:
   explicit Generated(expr::LoopKernel kernel)
@@ -33,9 +33,9 @@ class Generated {
     Ints sizes;
     for (const auto& size : sizes_) sizes.push_back(size.compute(signature.values));
     const int64_t rows = schedule_.rows(sizes);
-    Words words = words_of(schedule_.row_length ? team_grid(queue, rows, schedule_.row_length(sizes),
-                                                            schedule_.is_dense_along_rows, schedule_.has_one_pass)
-                                                : TeamGrid{grid_for(rows)});
+    Words words = words_of(schedule_.row_length ? reduction_grid(queue, rows, schedule_.row_length(sizes),
+                                                                 schedule_.is_dense_along_rows, schedule_.has_one_pass)
+                                                : ReductionGrid{grid_for(rows)});
     const size_t first_buffer = words.size();
     std::vector<fused::Address> buffers;
     for (const Value* tensor : tensors_) buffers.push_back(addresses.of(tensor));

@@ -9,18 +9,18 @@ namespace {
 
 using OwnedGraph = Owned<cudaGraph_t, cudaGraphDestroy>;
 
-/// Fewer are started as soon one by one.
+/// Below this, direct launches are as fast as a graph.
 constexpr size_t kMinCommands = 3;
-/// In nodes, with so many more for each graph.
+/// Measured in nodes, plus a fixed cost per graph.
 constexpr size_t kCacheLimit = 1 << 15, kCostOfGraph = 16;
-constexpr size_t kMaxSightings = 1 << 14;
-/// To push another graph out. More batches than fit, taking turns, would else be captured on each.
-constexpr int kSightingsWhenFull = 16;
+constexpr size_t kMaxTrackedBatches = 1 << 14;
+/// The repeats needed to evict another graph. Without it, a working set larger than the cache would thrash.
+constexpr int kRepeatsWhenFull = 16;
 
 bool is_loop(const Command& command) { return command.regions.size() == 1; }
 
-std::shared_ptr<const Task> steering(bool is_in_graph) {
-  return device_function("steering.cuh", fmt::format("steer<{}>", is_in_graph), "SteerArguments");
+std::shared_ptr<const Task> condition_kernel(bool is_in_graph) {
+  return device_function("control_flow.cuh", fmt::format("set_condition<{}>", is_in_graph), "ConditionArguments");
 }
 
 size_t hash_of(const Commands& commands, size_t hash = 0) {
@@ -41,15 +41,15 @@ size_t node_count(const Commands& commands) {
   return count;
 }
 
-/// A stream of its own, whose work goes into a graph and is not run.
+/// Captures commands into a graph, on a stream of its own.
 class Capture {
  public:
-  static void fill(cudaGraph_t graph, const Commands& commands, const SteerArguments* last = nullptr) {
+  static void fill(cudaGraph_t graph, const Commands& commands, const ConditionArguments* last = nullptr) {
     Capture capture(graph);
     for (const Command& command : commands) {
-      command.task ? command.task->start(capture.stream_.get(), command.words) : capture.add_conditional(command);
+      command.task ? command.task->launch(capture.stream_.get(), command.words) : capture.add_conditional(command);
     }
-    if (last) capture.steer(*last);
+    if (last) capture.set_condition(*last);
     check(capture.end(), "capture a graph");
   }
 
@@ -60,7 +60,7 @@ class Capture {
   }
 
  private:
-  // Relaxed, so that other threads may go on allocating, and libraries loading their kernels.
+  // Relaxed mode lets other threads allocate, and libraries load kernels, during the capture.
   explicit Capture(cudaGraph_t graph) : stream_(create_stream()), graph_(graph) {
     check(cudaStreamBeginCaptureToGraph(stream_.get(), graph, nullptr, nullptr, 0, cudaStreamCaptureModeRelaxed),
           "capture a graph");
@@ -72,8 +72,8 @@ class Capture {
     return cudaStreamEndCapture(stream.get(), &same);
   }
 
-  void steer(const SteerArguments& arguments) const {
-    steering(true)->start(stream_.get(), words_of(Grid{1}, arguments));
+  void set_condition(const ConditionArguments& arguments) const {
+    condition_kernel(true)->launch(stream_.get(), words_of(Grid{1}, arguments));
   }
 
   void add_conditional(const Command& command) const {
@@ -84,7 +84,7 @@ class Capture {
     node.conditional.size = command.regions.size();
     check(cudaGraphConditionalHandleCreate(&node.conditional.handle, graph_), "add a conditional node");
     flow.at_entry.handle = flow.after_trip.handle = node.conditional.handle;
-    steer(flow.at_entry);
+    set_condition(flow.at_entry);
 
     cudaStreamCaptureStatus status{};
     const cudaGraphNode_t* before = nullptr;
@@ -105,14 +105,14 @@ class Capture {
   cudaGraph_t graph_;
 };
 
-/// Null if a library's kernel cannot stand in a graph, or in a conditional node. Any other error comes again when the
-/// commands are started directly.
+/// Null if a library kernel cannot be captured, or run in a conditional node. Any other error recurs when the commands
+/// are launched directly.
 cudaGraphExec_t graph_of(const Commands& commands) {
   try {
     cudaGraph_t graph = nullptr;
     check(cudaGraphCreate(&graph, 0), "create a graph");
     Capture::fill(graph, commands);
-    // Only now, since a capture that fails may destroy its graph.
+    // Take ownership only now: a failed capture may destroy its graph.
     const OwnedGraph owner(graph);
     cudaGraphExec_t instance = nullptr;
     check(cudaGraphInstantiate(&instance, graph), "instantiate a graph");
@@ -131,21 +131,21 @@ bool has_loop(const Commands& commands) {
   });
 }
 
-void start_directly(const Commands& commands, cudaStream_t stream, const std::function<void()>& wait) {
-  const auto holds = [&](const SteerArguments& arguments) {
-    steering(false)->start(stream, words_of(Grid{1}, arguments));
+void launch_directly(const Commands& commands, cudaStream_t stream, const std::function<void()>& wait) {
+  const auto holds = [&](const ConditionArguments& arguments) {
+    condition_kernel(false)->launch(stream, words_of(Grid{1}, arguments));
     wait();
     return *arguments.decision != 0;
   };
   for (const Command& command : commands) {
     if (command.task) {
-      command.task->start(stream, command.words);
+      command.task->launch(stream, command.words);
     } else if (const auto flow = from_words<Flow>(command.words); is_loop(command)) {
       for (bool again = holds(flow.at_entry); again; again = holds(flow.after_trip)) {
-        start_directly(command.regions[0], stream, wait);
+        launch_directly(command.regions[0], stream, wait);
       }
     } else {
-      start_directly(command.regions[holds(flow.at_entry) ? 0 : 1], stream, wait);
+      launch_directly(command.regions[holds(flow.at_entry) ? 0 : 1], stream, wait);
     }
   }
 }
@@ -159,16 +159,16 @@ std::shared_ptr<const Batch> GraphCache::batch_of(Commands commands) {
     by_recency_.splice(by_recency_.begin(), by_recency_, found->second);
     return found->second->second->commands == batch->commands ? found->second->second : batch;
   }
-  if (!loops && !has_earned_graph(hash)) return batch;
+  if (!loops && !should_capture(hash)) return batch;
   batch->graph.reset(graph_of(batch->commands));
   add(hash, batch);
   return batch;
 }
 
-bool GraphCache::has_earned_graph(size_t hash) {
-  if (sightings_.size() >= kMaxSightings) sightings_.clear();
-  if (++sightings_[hash] < (is_full_ ? kSightingsWhenFull : 2)) return false;
-  sightings_.erase(hash);
+bool GraphCache::should_capture(size_t hash) {
+  if (times_seen_.size() >= kMaxTrackedBatches) times_seen_.clear();
+  if (++times_seen_[hash] < (is_full_ ? kRepeatsWhenFull : 2)) return false;
+  times_seen_.erase(hash);
   return true;
 }
 

@@ -9,36 +9,36 @@
 
 namespace pirogue::cuda {
 
-/// The words of a branch, which has two regions, or of a loop, which has one.
+/// The arguments of a branch (two regions) or a loop (one region).
 struct Flow {
-  SteerArguments at_entry, after_trip;
+  ConditionArguments at_entry, after_trip;
 };
 
-/// Starts commands one by one. For a branch, and for each trip of a loop, it calls `wait` and reads the decision.
-void start_directly(const Commands& commands, cudaStream_t stream, const std::function<void()>& wait);
+/// Launches commands without a graph. At each branch and loop iteration, it calls `wait` and reads the condition.
+void launch_directly(const Commands& commands, cudaStream_t stream, const std::function<void()>& wait);
 
-/// Commands, and the CUDA graph that does them all.
+/// A sequence of commands, and the CUDA graph captured from it.
 struct Batch {
   Commands commands;
-  /// Null if the driver would not make one.
+  /// Null if the commands are launched directly.
   Owned<cudaGraphExec_t, cudaGraphExecDestroy> graph;
 };
 
-/// The graphs of one stream, up to a limit. The least recently used goes first.
+/// An LRU cache of one stream's graphs.
 class GraphCache {
  public:
-  /// Moves `commands` into a batch, or gives an equal one. It gets a graph when it comes a second time, since shapes
-  /// that are met once would not repay that; or at once if it has a loop.
+  /// Returns the cached batch for `commands`, or a new one. A batch is captured the second time it is seen, since a
+  /// one-off shape would not repay the capture; a batch with a loop is captured at once.
   std::shared_ptr<const Batch> batch_of(Commands commands);
   void clear() { *this = {}; }
 
  private:
   using Recency = std::list<std::pair<size_t, std::shared_ptr<const Batch>>>;
 
-  bool has_earned_graph(size_t hash);
+  bool should_capture(size_t hash);
   void add(size_t hash, const std::shared_ptr<const Batch>& batch);
 
-  std::unordered_map<size_t, int> sightings_;
+  std::unordered_map<size_t, int> times_seen_;
   Recency by_recency_;  // newest first
   std::unordered_map<size_t, Recency::iterator> by_hash_;
   size_t cost_ = 0;

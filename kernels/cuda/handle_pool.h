@@ -6,8 +6,8 @@
 
 namespace pirogue::cuda {
 
-/// Lends a handle of cuDNN or cuBLASLt, which is made by `create` if none is spare. None is ever destroyed: that waits
-/// for the whole device, and so would spoil a graph that another thread is capturing.
+/// Borrows a pooled cuDNN or cuBLASLt handle. Handles are never destroyed: that synchronises the device, and would
+/// invalidate another thread's graph capture.
 template <class Handle>
 std::shared_ptr<Handle> borrow_handle(Handle* (*create)()) {
   struct Pool {

@@ -24,10 +24,10 @@ Kernels pooling_kernels();
 Kernel compile_fusion(const Site& site);
 /// One file with a kernel for each fusion of a program.
 std::string emit_cuda(const Program& program);
-/// What NVRTC makes of each of those for `sm_90`.
+/// The PTX of those kernels, for `sm_90`.
 std::string emit_ptx(const Program& program);
 
-/// A kernel of one op that does nothing at compile time.
+/// A single-op kernel that does all its set-up per shape.
 template <Launch (*prepare)(const Operation&, const Signature&, Queue&)>
 Kernel per_shape(const Site& site) {
   return [&op = site.root()](const Signature& signature) { return prepare(op, signature, Queue::of(signature)); };

@@ -1,4 +1,4 @@
-// cuBLASLt's matrices are column-major, so ours are their transposes: it computes right' * left'.
+// cuBLASLt is column-major, so row-major C = A·B is computed as C' = B'·A'.
 
 #include "dialects/tensor/matmul.h"
 
@@ -17,11 +17,11 @@
 namespace pirogue::cuda {
 namespace {
 
-/// What NVIDIA advises for its newer GPUs. An algorithm takes only what it needs.
+/// NVIDIA's recommendation for recent GPUs. An algorithm takes only what it needs.
 constexpr uint64_t kMaxWorkspaceBytes = uint64_t{32} << 20;
 constexpr uint64_t kFullAlignment = 256;
-/// A batch may become a grid's z.
-constexpr int64_t kLongestBatch = 65535;
+/// The batch may be mapped to `gridDim.z`.
+constexpr int64_t kMaxBatch = 65535;
 constexpr size_t kPlanBytes = size_t{4} << 10;
 
 void check(cublasStatus_t status) {
@@ -45,13 +45,13 @@ cublasLtEpilogue_t epilogue_of(const Epilogue& epilogue) {
   return epilogue.bias() ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
 }
 
-/// One call: a batch of products, whose operands each lie at one stride, which is 0 for one that is shared.
-struct Products {
+/// A strided batched GEMM, C[M×N] = A[M×K] · B[K×N]. A stride of 0 broadcasts that operand.
+struct BatchedGemm {
   DType dtype;
-  int64_t rows, depth, columns;
+  int64_t m, k, n;
   bool left_transposed, right_transposed;
   int64_t count, left_stride, right_stride;
-  /// Of every address, in bytes.
+  /// The alignment of every pointer, in bytes.
   uint32_t alignment;
 };
 
@@ -68,11 +68,11 @@ cublasLtHandle_t create_handle() {
 
 class Plan : public Task {
  public:
-  Plan(Queue& queue, const Products& p, cublasLtEpilogue_t epilogue, bool allows_tf32)
+  Plan(Queue& queue, const BatchedGemm& p, cublasLtEpilogue_t epilogue, bool allows_tf32)
       : is_f64_(p.dtype == DType::F64),
-        left_(layout(p, p.rows, p.depth, p.left_transposed, p.left_stride)),
-        right_(layout(p, p.depth, p.columns, p.right_transposed, p.right_stride)),
-        result_(layout(p, p.rows, p.columns, false, p.rows * p.columns)) {
+        left_(layout(p, p.m, p.k, p.left_transposed, p.left_stride)),
+        right_(layout(p, p.k, p.n, p.right_transposed, p.right_stride)),
+        result_(layout(p, p.m, p.n, false, p.m * p.n)) {
     if (!queue.cublaslt) queue.cublaslt = borrow_handle(create_handle);
     handle_ = queue.cublaslt;
     const cublasComputeType_t compute = is_f64_                                ? CUBLAS_COMPUTE_64F
@@ -92,7 +92,7 @@ class Plan : public Task {
   bool has_algorithm() const { return found_ > 0; }
   size_t workspace_bytes() const { return choice_.workspaceSize; }
 
-  void start(cudaStream_t stream, const Words& words) const override {
+  void launch(cudaStream_t stream, const Words& words) const override {
     static constexpr std::array<float, 2> kSingles = {0, 1};
     static constexpr std::array<double, 2> kDoubles = {0, 1};
     const auto number = [&](bool is_one) {
@@ -109,7 +109,7 @@ class Plan : public Task {
  private:
   using Layout = Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
 
-  static Layout layout(const Products& p, int64_t rows, int64_t columns, bool is_transposed, int64_t stride) {
+  static Layout layout(const BatchedGemm& p, int64_t rows, int64_t columns, bool is_transposed, int64_t stride) {
     if (is_transposed) std::swap(rows, columns);
     cublasLtMatrixLayout_t made = nullptr;
     check(cublasLtMatrixLayoutCreate(&made, data_type(p.dtype), columns, rows, columns));
@@ -128,7 +128,7 @@ class Plan : public Task {
       set(cublasLtMatmulPreferenceSetAttribute, preference, name, value);
     };
     prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMaxWorkspaceBytes);
-    // The other ways to split a sum round its parts to a half type.
+    // The other split-K schemes round partial sums to the half type.
     prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
     for (const auto name : {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
                             CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
@@ -167,29 +167,28 @@ class Matmul {
   }
 
  private:
-  /// The longest batch that one call takes and that divides `count`.
+  /// The largest divisor of `count` that is a valid batch count.
   static int64_t batch_within(int64_t count) {
-    int64_t batch = std::min(count, kLongestBatch);
+    int64_t batch = std::min(count, kMaxBatch);
     while (count % batch != 0) --batch;
     return batch;
   }
 
-  /// Batch axes that no one stride goes through are the host's to loop over.
+  /// The host loops over batch axes that do not collapse to one stride.
   Launch by_cublaslt(const tensor::MatmulShape& m, const Signature& s, bool with_epilogue) const {
     const Shape batch = constant_values(m.batch).value();
     const LoopNest nest(batch, {broadcast_strides(constant_values(m.left_batch).value(), batch),
                                 broadcast_strides(constant_values(m.right_batch).value(), batch)});
-    Products p = {s.output_dtype(),
-                  m.rows.value(),
-                  m.depth.value(),
-                  m.columns.value(),
-                  m.left_transposed,
-                  m.right_transposed,
-                  batch_within(nest.columns())};
-    const size_t size = size_of(p.dtype), left = p.rows * p.depth * size, right = p.depth * p.columns * size,
-                 result = p.rows * p.columns * size;
-    p.left_stride = nest.column_stride(0) * p.rows * p.depth;
-    p.right_stride = nest.column_stride(1) * p.depth * p.columns;
+    BatchedGemm p = {s.output_dtype(),
+                     m.rows.value(),
+                     m.depth.value(),
+                     m.columns.value(),
+                     m.left_transposed,
+                     m.right_transposed,
+                     batch_within(nest.columns())};
+    const size_t size = size_of(p.dtype), left = p.m * p.k * size, right = p.k * p.n * size, result = p.m * p.n * size;
+    p.left_stride = nest.column_stride(0) * p.m * p.k;
+    p.right_stride = nest.column_stride(1) * p.k * p.n;
     const int64_t total = element_count(batch);
     p.alignment = 1U << std::countr_zero(kFullAlignment | (total > 1 ? left | right | result : 0));
 
@@ -201,8 +200,8 @@ class Matmul {
                bias = with_epilogue ? epilogue_.bias() : std::nullopt;
     const auto run = [=, &queue](const Call& call) {
       for (int64_t item = 0; item < total; item += p.count) {
-        const auto matrix = [&](size_t side) {
-          return nest.row_offset(side, item / nest.columns()) + item % nest.columns() * nest.column_stride(side);
+        const auto matrix = [&](size_t operand) {
+          return nest.row_offset(operand, item / nest.columns()) + item % nest.columns() * nest.column_stride(operand);
         };
         queue.add(plan,
                   words_of(Operands{
@@ -230,7 +229,7 @@ Kernels matmul_kernels(const KernelOptions& options) {
   return {{.op = tensor::kMatmulOp,
            .dtypes = kFloats,
            .compile = options.allows_tf32 ? compile_matmul<true> : compile_matmul<false>,
-           .claim = [](Operation& layer) { return Epilogue::claim(layer, {.has_gelu = true}); }}};
+           .claim = [](Operation& op) { return Epilogue::claim(op, {.has_gelu = true}); }}};
 }
 
 }  // namespace pirogue::cuda

@@ -9,10 +9,10 @@
 namespace pirogue::cuda {
 namespace {
 
-/// These two bound how far the host runs ahead of the device.
-constexpr size_t kLongestBatch = 512, kMaxInFlight = 64;
-/// One thread copies so much sooner than a node of a graph starts.
-constexpr size_t kLargestSmallCopy = 16;
+/// These bound how far the host runs ahead of the device.
+constexpr size_t kMaxBatch = 512, kMaxInFlight = 64;
+/// Up to this size, a copy by one thread is faster than a memcpy node.
+constexpr size_t kMaxSmallCopyBytes = 16;
 
 struct Range {
   const void* from;
@@ -20,9 +20,9 @@ struct Range {
   size_t bytes;
 };
 
-/// With nothing to copy from, it sets zeros.
+/// A null source means memset to zero.
 class Copier : public Task {
-  void start(cudaStream_t stream, const Words& words) const override {
+  void launch(cudaStream_t stream, const Words& words) const override {
     const auto [from, to, bytes] = from_words<Range>(words);
     check(from ? cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream)
                : cudaMemsetAsync(to, 0, bytes, stream),
@@ -38,7 +38,7 @@ cudaMemPool_t create_pool() {
   properties.location.type = cudaMemLocationTypeDevice;
   cudaMemPool_t pool = nullptr;
   check(cudaMemPoolCreate(&pool, &properties), "create a memory pool");
-  // Or it would give its spare memory back at each wait. It is trimmed when a call ends.
+  // Otherwise the pool releases free memory at every synchronisation. It is trimmed when a call ends.
   uint64_t kept = UINT64_MAX;
   check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &kept), "create a memory pool");
   return pool;
@@ -56,10 +56,10 @@ auto recorded_event(cudaStream_t stream) {
 
 Queue::Queue() : pool_(create_pool()), stream_(create_stream()) {}
 
-// An error may have left work running, an endless loop too.
+// An error may have left work running, even an endless loop.
 Queue::~Queue() {
   *signals_.must_stop() = 1;
-  team_memory_.reset();
+  reduction_workspace_.reset();
   trip_counts_.clear();
   for (void* address : retired_) cudaFreeAsync(address, stream_.get());
   cudaStreamSynchronize(stream_.get());
@@ -73,7 +73,7 @@ void Queue::begin(const Limits& limits) {
 
 void Queue::add(Command command) {
   pending_.push_back(std::move(command));
-  if (pending_.size() >= kLongestBatch && !is_recording()) flush();
+  if (pending_.size() >= kMaxBatch && !is_recording()) flush();
 }
 
 void Queue::flush() {
@@ -84,10 +84,10 @@ void Queue::flush() {
     in_flight_.push_back(batch);
     if (batch->graph) {
       check(cudaGraphLaunch(batch->graph.get(), stream_.get()), "start a graph");
-      // Loading a kernel or copying would wait for it too, but could not be interrupted.
+      // Wait here: the implicit wait of a kernel load or a copy could not be interrupted.
       if (has_loop(batch->commands)) wait_for_loops();
     } else {
-      start_directly(batch->commands, stream_.get(), [&] {
+      launch_directly(batch->commands, stream_.get(), [&] {
         wait();
         in_flight_.push_back(batch);
       });
@@ -103,7 +103,7 @@ void Queue::wait_for_loops() {
   cudaError_t status = cudaSuccess;
   while ((status = cudaStreamQuery(stream_.get())) == cudaErrorNotReady) {
     if (limits_->is_interrupted() || signals_.has_fault()) *signals_.must_stop() = 1;
-    // "Not ready" is left as the thread's last error.
+    // Clear cudaErrorNotReady.
     cudaGetLastError();
     std::this_thread::yield();
   }
@@ -120,7 +120,8 @@ void Queue::wait() {
 
 std::chrono::nanoseconds Queue::time_pending() {
   constexpr int64_t kHeadStartNanoseconds = 50'000;
-  device_function("steering.cuh", "hold_up", "int64_t")->start(stream_.get(), words_of(Grid{1}, kHeadStartNanoseconds));
+  device_function("control_flow.cuh", "delay_stream", "int64_t")
+      ->launch(stream_.get(), words_of(Grid{1}, kHeadStartNanoseconds));
   const auto start = recorded_event(stream_.get());
   flush();
   const auto end = recorded_event(stream_.get());
@@ -135,7 +136,7 @@ std::optional<std::chrono::nanoseconds> Queue::finish(bool is_timed) {
   flush();
   wait();
   if (std::exchange(has_freed_, false)) {
-    // The graphs hold the addresses of memory that has gone.
+    // The cached graphs refer to freed memory.
     graphs_.clear();
     check(cudaMemPoolTrimTo(pool_.get(), 0), "free GPU memory");
   }
@@ -143,19 +144,19 @@ std::optional<std::chrono::nanoseconds> Queue::finish(bool is_timed) {
 }
 
 std::shared_ptr<std::byte> Queue::allocate(size_t bytes) {
-  // So that a buffer which grows is not held twice.
+  // Free first, so that a growing buffer is not held twice.
   if (!retired_.empty() && !is_recording()) flush();
   void* address = nullptr;
   check_allocation(cudaMallocFromPoolAsync(&address, std::max<size_t>(bytes, 1), pool_.get(), stream_.get()), bytes);
   return {static_cast<std::byte*>(address), [this](void* retired) { retired_.push_back(retired); }};
 }
 
-void* Queue::team_memory(size_t bytes) {
-  if (!team_memory_) {
-    team_memory_ = allocate(bytes);
-    check(cudaMemsetAsync(team_memory_.get(), 0, bytes, stream_.get()), "set GPU memory");
+void* Queue::reduction_workspace(size_t bytes) {
+  if (!reduction_workspace_) {
+    reduction_workspace_ = allocate(bytes);
+    check(cudaMemsetAsync(reduction_workspace_.get(), 0, bytes, stream_.get()), "set GPU memory");
   }
-  return team_memory_.get();
+  return reduction_workspace_.get();
 }
 
 void Queue::upload(const void* from, void* to, size_t bytes) {
@@ -206,25 +207,25 @@ void Queue::branch(const void* condition, const std::function<void()>& then, con
 }
 
 void Queue::loop(const Operation& op, const void* condition, int64_t trips_made, const std::function<TripEnd()>& body) {
-  // A graph of its own serves every call, whatever the shapes around it.
+  // Give the loop its own graph, which stays valid when the shapes around it change.
   if (!is_recording()) flush();
   std::shared_ptr<std::byte>& trips = trip_counts_[&op];
   if (!trips) trips = allocate(sizeof(int64_t));
-  const SteerArguments at_entry = {.decision = signals_.decision(),
-                                   .condition = static_cast<const uint8_t*>(condition),
-                                   .trips = reinterpret_cast<int64_t*>(trips.get()),
-                                   .first_trip = trips_made,
-                                   .most_trips = limits_->max_trips,
-                                   .must_stop = signals_.must_stop()};
+  const ConditionArguments at_entry = {.decision = signals_.decision(),
+                                       .condition = static_cast<const uint8_t*>(condition),
+                                       .trips = reinterpret_cast<int64_t*>(trips.get()),
+                                       .first_trip = trips_made,
+                                       .max_trips = limits_->max_trips,
+                                       .must_stop = signals_.must_stop()};
   Flow flow = {at_entry, at_entry};
-  SteerArguments& next = flow.after_trip;
+  ConditionArguments& next = flow.after_trip;
   next.first_trip = -1;
   Commands trip = record([&] {
     const TripEnd end = body();
     next.condition = static_cast<const uint8_t*>(end.condition);
-    // Copies that must keep their order have one size, so the large and the small can be made apart.
+    // Copies that depend on each other have the same size, so large and small ones can be issued separately.
     for (const Copy& each : end.copies) {
-      if (each.bytes > kLargestSmallCopy) {
+      if (each.bytes > kMaxSmallCopyBytes) {
         copy(each);
         continue;
       }
@@ -233,7 +234,7 @@ void Queue::loop(const Operation& op, const void* condition, int64_t trips_made,
                                         static_cast<int64_t>(each.bytes)};
     }
   });
-  // After the body's, since an index that is out of range may be why a loop does not end.
+  // Register after the body's faults: an out-of-range index may be why the loop does not end.
   flow.at_entry.fault = next.fault =
       signals_.fault_of({&op}, [](const Fault&, const Limits& limits) { limits.stop(); });
   add({nullptr, words_of(flow), {std::move(trip)}});

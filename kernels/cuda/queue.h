@@ -12,8 +12,8 @@ struct cublasLtContext;
 
 namespace pirogue::cuda {
 
-/// A frame's stream. Kernels give it commands, which it holds back until the host needs the device, and then starts as
-/// one batch. A warm call gives the same commands as the last, and so finds their graph.
+/// A frame's stream. It buffers commands until the host needs a result, then launches them as one batch. A warm call
+/// repeats the previous call's commands, and so replays their graph.
 class Queue : public Stream {
  public:
   static Queue& of(const Signature& signature) { return static_cast<Queue&>(*signature.stream); }
@@ -25,10 +25,10 @@ class Queue : public Stream {
   void fill_with_zeros(void* to, size_t bytes);
   Signals& signals() { return signals_; }
   cudaStream_t stream() const { return stream_.get(); }
-  /// Where blocks that share rows meet. It is zeros at first, and always the same memory.
-  void* team_memory(size_t bytes);
+  /// Scratch for reductions across blocks. Zero-initialised, and at a fixed address.
+  void* reduction_workspace(size_t bytes);
 
-  /// The libraries' handles, which their own kernels make when they first need them.
+  /// Library handles, set by the first kernel that needs them.
   std::shared_ptr<cudnnContext> cudnn;
   std::shared_ptr<cublasLtContext> cublaslt;
 
@@ -59,14 +59,14 @@ class Queue : public Stream {
 
   Commands pending_;
   int depth_ = 0;
-  /// What the device may still be doing, and so what must stay loaded.
+  /// Keeps kernels and graphs alive until the device has finished with them.
   std::vector<std::shared_ptr<const Batch>> in_flight_;
   GraphCache graphs_;
 
-  /// Memory that has been let go of, and that pending commands may use.
+  /// Released memory that pending commands may still use.
   std::vector<void*> retired_;
   bool has_freed_ = false;
-  std::shared_ptr<std::byte> team_memory_;
+  std::shared_ptr<std::byte> reduction_workspace_;
   std::map<const Operation*, std::shared_ptr<std::byte>> trip_counts_;
 };
 

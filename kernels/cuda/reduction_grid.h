@@ -4,13 +4,13 @@
 
 namespace pirogue::cuda {
 
-struct TeamGrid {
+struct ReductionGrid {
   Grid grid;
-  Teams teams;
+  ThreadGroups thread_groups;
 };
 
-/// Gives each of `rows` a team of threads, to share its `length` trips. With `may_split`, a few long rows get several
-/// blocks each. It follows from the sizes alone, so that every GPU adds in the same order.
-TeamGrid team_grid(Queue& queue, int64_t rows, int64_t length, bool is_dense_along_rows, bool may_split);
+/// Gives each row a thread group that shares its `length` iterations. With `may_split`, a few long rows get several
+/// blocks each. The grid depends only on the sizes, so every GPU sums in the same order.
+ReductionGrid reduction_grid(Queue& queue, int64_t rows, int64_t length, bool is_dense_along_rows, bool may_split);
 
 }  // namespace pirogue::cuda

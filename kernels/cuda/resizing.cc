@@ -13,8 +13,8 @@ class Resizing : public fused::ResizeAxes {
 
   bool fits() const { return axes.size() <= kMaxAxes; }
 
-  /// Counts the innermost axis, which is never a resized one, in the widest pieces that it has. Gives their type.
-  std::string move_in_pieces(DType dtype) {
+  /// Rescales the innermost axis, which is never resized, to its widest vector, and returns that vector's type.
+  std::string vectorize_inner(DType dtype) {
     const size_t run = axes[0].to * size_of(dtype), piece = widest_access(run);
     axes[0].from = axes[0].to = static_cast<int64_t>(run / piece);
     return type_of_size(piece);
@@ -38,7 +38,7 @@ Launch resize(const Operation& op, const Signature& s, Queue& queue) {
   const bool aligns_corners = op.attr(kAlignCornersAttr);
   Resizing resizing(op, s, aligns_corners, true);
   if (!resizing.fits()) return {};
-  const std::string type = resizing.move_in_pieces(s.output_dtype());
+  const std::string type = resizing.vectorize_inner(s.output_dtype());
   return resizing.launch(queue, fmt::format("resize<{}>", type), aligns_corners ? 0.5 : 0, 1);
 }
 

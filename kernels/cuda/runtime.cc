@@ -19,7 +19,7 @@ int attribute(cudaDeviceAttr name) {
 
 void check(cudaError_t status, std::string_view what) {
   if (status == cudaSuccess) return;
-  // NVIDIA's libraries would take an error that is left here for one of their own.
+  // Clear the error, or cuDNN and cuBLASLt would report it as their own.
   cudaGetLastError();
   fail("cannot {}: {}", what, cudaGetErrorString(status));
 }
@@ -70,7 +70,7 @@ std::shared_ptr<std::byte> upload(const Tensor& tensor) {
   check_allocation(cudaMalloc(&address, std::max<size_t>(tensor.byte_size(), 1)), tensor.byte_size());
   std::shared_ptr<std::byte> memory(static_cast<std::byte*>(address), cudaFree);
   check(cudaMemcpy(address, tensor.data(), tensor.byte_size(), cudaMemcpyHostToDevice), "upload a constant");
-  // That returns once the bytes are staged, and our streams do not wait for the default one.
+  // cudaMemcpy returns once the bytes are staged, and non-blocking streams do not wait for the default stream.
   check(cudaStreamSynchronize(nullptr), "upload a constant");
   return memory;
 }

@@ -8,25 +8,25 @@
 
 namespace pirogue::cuda {
 
-/// What a stream's kernels and the host tell each other while they run. It lies in the host's memory, so that looking
-/// at it takes no copy.
+/// Flags and fault reports shared by the host and a stream's kernels. They are in mapped host memory, so reading them
+/// needs no copy.
 class Signals {
  public:
   Signals() : must_stop_(new_word()), decision_(new_word()) {}
 
-  /// Throws the `Error` that a fault stands for.
+  /// Throws the `Error` for a fault.
   using Explain = void (*)(const Fault&, const Limits&);
   static void explain_index(const Fault& fault, const Limits&);
 
   /// Where a kernel reports a fault of `ops[number]`.
   Fault* fault_of(const std::vector<const Operation*>& ops, Explain explain = explain_index);
   bool has_fault() const;
-  /// Throws a `LateError` for the fault whose kernel was prepared first, if there is any.
+  /// If any kernel has faulted, throws a `LateError` for the one that was prepared first.
   void raise_fault(const Limits& limits) const;
 
-  /// Ends every loop on the device soon after it is set.
+  /// Setting this stops all device-side loops.
   volatile int64_t* must_stop() const { return must_stop_; }
-  /// The answer for a branch or a loop that the host steers after all.
+  /// The condition of a branch or a loop that runs without a graph.
   int64_t* decision() const { return decision_; }
 
  private:

@@ -14,10 +14,10 @@ namespace {
 class CudaWriter : public fused::SourceWriter {
   void write_op(const Operation& op) override {
     if (op.has_attr(kAlignedAttr) && op.attr(kAlignedAttr)) return write_vector_access(op);
-    if (op.is(expr::kAllReduceOp)) return write_fold(op);
+    if (op.is(expr::kAllReduceOp)) return write_all_reduce(op);
     if (op.is(expr::kCastOp) && is_half(op.operand(0)->dtype())) return convert(op, "widen", op.operand(0)->dtype());
     if (op.is(expr::kCastOp) && is_half(op.result()->dtype())) return convert(op, "narrow", op.result()->dtype());
-    // Unrolling a reduction keeps several loads in flight. Any other loop is short, or has much in it.
+    // Unrolling a reduction keeps several loads in flight. Other loops are short or have large bodies.
     if (op.is(expr::kForOp)) line(fmt::format("#pragma unroll {}", is_scalar_reduction(op) ? 4 : 1));
     SourceWriter::write_op(op);
   }
@@ -39,12 +39,12 @@ class CudaWriter : public fused::SourceWriter {
     define(op.result(), fmt::format("{}_bytes[lane] != 0", name_of(op.result())));
   }
 
-  void write_fold(const Operation& op) {
+  void write_all_reduce(const Operation& op) {
     const Value* total = op.result();
     declare(total, name_of(op.operand(0)));
     const std::string combined =
         fmt::format("op::{}(a, b){}", op.attr(kWithAttr), total->dtype() == DType::Bool ? " != 0" : "");
-    line(fmt::format("if (!team.fold({0}, {1}({2}), []({1} a, {1} b) -> {1} {{ return {3}; }})) return;",
+    line(fmt::format("if (!group.all_reduce({0}, {1}({2}), []({1} a, {1} b) -> {1} {{ return {3}; }})) return;",
                      name_of(total), type_of(total),
                      fused::literal(expr::identity_of(*expr::meaning_of(op), total->dtype())), combined));
   }
@@ -62,7 +62,7 @@ std::string_view device_source(std::string_view file) {
 const std::string& prelude() {
   static const std::string text =
       fmt::format("{}{}\n{}\n{}\n{}", device_source("head.cuh"), fused::source_ops(), device_source("arguments.h"),
-                  device_source("common.cuh"), device_source("team.cuh"));
+                  device_source("common.cuh"), device_source("thread_group.cuh"));
   return text;
 }
 
@@ -88,11 +88,11 @@ std::string cuda_function(expr::LoopKernel& kernel, const fused::GpuSchedule& sc
   std::string sizes;
   for (size_t i = 0; i < size_count; ++i) sizes += fmt::format("arguments.sizes[{}], ", i);
   Strings first_lines = {"const auto& buffers = arguments.buffers;"};
-  if (schedule.row_length) first_lines.emplace_back("const Team team(arguments.teams);");
-  sizes += schedule.row_length ? "team.row(), team.lane(), team.lanes(), team.rank()" : "thread_index()";
+  if (schedule.row_length) first_lines.emplace_back("const ThreadGroup group(arguments.thread_groups);");
+  sizes += schedule.row_length ? "group.row(), group.lane(), group.lanes(), group.rank()" : "thread_index()";
   first_lines.push_back(fmt::format("[[maybe_unused]] const int64_t sizes[] = {{{}}};", sizes));
-  return fmt::format("struct {} {{\n  Teams teams;\n  void* buffers[{}];\n{}}};\n", type, loops.inputs().size(),
-                     size_count > 0 ? fmt::format("  int64_t sizes[{}];\n", size_count) : "") +
+  return fmt::format("struct {} {{\n  ThreadGroups thread_groups;\n  void* buffers[{}];\n{}}};\n", type,
+                     loops.inputs().size(), size_count > 0 ? fmt::format("  int64_t sizes[{}];\n", size_count) : "") +
          CudaWriter().write(loops.body(), kernel_head(name, type), first_lines);
 }
 

@@ -10,7 +10,7 @@ namespace {
 
 constexpr uint64_t kWidestAccess = 16;
 
-/// Moves several elements at once where both sides are dense and aligned. Gives the size of what is moved.
+/// Vectorises the copy if both sides are contiguous and aligned. Returns the bytes per access.
 size_t widen_accesses(CopyArguments& a, size_t element_size) {
   if (a.from_strides[0] != 1 || a.to_strides[0] != 1) return element_size;
   uint64_t alignment = reinterpret_cast<uintptr_t>(a.from) | reinterpret_cast<uintptr_t>(a.to);
@@ -38,7 +38,7 @@ void copy_strided(Stream& stream, size_t element_size, const Shape& shape, const
   const LoopNest nest(shape, {from.strides, to.strides});
   const int64_t rank = std::min<int64_t>(std::ssize(nest.sizes()), kMaxAxes);
   const int64_t count = element_count(std::span(nest.sizes()).last(rank));
-  // Any axes beyond those that a kernel takes are the host's to go through.
+  // The host loops over any axes beyond `kMaxAxes`.
   for (int64_t row = 0; row < nest.rows(); row += count / nest.columns()) {
     CopyArguments a = {advanced(from.first, nest.row_offset(0, row), element_size),
                        const_cast<void*>(advanced(to.first, nest.row_offset(1, row), element_size)), count, rank};

@@ -7,7 +7,7 @@ namespace pirogue::cuda {
 
 using fused::Strided;
 
-/// The bytes that a thread moves at once in runs of `run_bytes`, which start at multiples of `alignment`.
+/// The widest access, in bytes, for runs of `run_bytes` that start at multiples of `alignment`.
 size_t widest_access(uint64_t run_bytes, uint64_t alignment = 0);
 
 void copy_strided(Stream& stream, size_t element_size, const Shape& shape, const Strided& from, const Strided& to);

@@ -1,5 +1,5 @@
-// `tensor.update_slice` reads bounds that are no constants on the device, so that a loop which fills in a tensor by its
-// counter needs no host.
+// `tensor.update_slice` reads dynamic bounds on the device, so that a loop which writes at its counter needs no
+// synchronisation with the host.
 
 #include <algorithm>
 
@@ -47,11 +47,11 @@ Launch update_slice(const Operation& op, const Signature& s, Queue& queue) {
                        .bad_value = queue.signals().fault_of({&op}, fail_value)};
   const int64_t value_count = element_count(s.input_shape(kValue));
   if (s.input_shape(kWhole).size() > kMaxAxes || value_count == 0 || !describe_axes(op, s, a)) return {};
-  int64_t least_count = 1;
-  for (const auto& axis : std::span(a.axes).first(a.rank)) least_count *= axis.bound < 0 ? axis.size : axis.value_size;
+  int64_t min_count = 1;
+  for (const auto& axis : std::span(a.axes).first(a.rank)) min_count *= axis.bound < 0 ? axis.size : axis.value_size;
   const std::string instance = fmt::format("update_slice<{}, {}, {}>", type_of_size(size_of(s.output_dtype())),
                                            template_type(s.input_dtype(kStarts)), template_type(s.input_dtype(kEnds)));
-  return {[&queue, a, grid = grid_for(least_count),
+  return {[&queue, a, grid = grid_for(min_count),
            function = device_function("movement.cuh", instance, "UpdateArguments")](const Call& call) mutable {
     std::tie(a.value, a.starts, a.ends) = std::tuple(call.inputs[kValue], call.inputs[kStarts], call.inputs[kEnds]);
     a.to = call.outputs[0];

@@ -11,7 +11,7 @@
 namespace pirogue::cuda {
 namespace {
 
-/// The arguments of a pooling or its gradient, with channels counted in packs, and the kernel that takes those.
+/// A pooling kernel or its gradient, and its arguments, with channels counted in vectors.
 struct Pooling {
   Pooling(const Operation& op, const Signature& s, std::string_view type) : window(window_arguments(op, s)) {
     const size_t size = size_of(s.output_dtype());
@@ -19,8 +19,9 @@ struct Pooling {
     window.count /= lanes;
     window.output_channels = window.input_channels /= lanes;
     window.counts_pads = op.attr(kCountPadsAttr);
-    const std::string instance = fmt::format("{}<{}, {}, {}>", op.def().short_name(), template_type(s.output_dtype()),
-                                             lanes, op.attr(kKindAttr) == Reduction::Max);
+    const std::string instance =
+        fmt::format("{}<{}, {}, {}>", op.is(tensor::kPoolOp) ? "pool" : "pool_gradient",
+                    template_type(s.output_dtype()), lanes, op.attr(kKindAttr) == Reduction::Max);
     function = device_function("windows.cuh", instance, type);
   }
 

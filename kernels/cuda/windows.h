@@ -5,10 +5,10 @@
 
 namespace pirogue::cuda {
 
-/// All but the addresses, for a convolution or a pooling with channels last. Missing spatial axes come first, as 1s.
-/// For a gradient, they are those of the op which it is the gradient of.
+/// The arguments of a channels-last convolution or pooling, without pointers. Missing spatial axes are leading 1s. For
+/// a gradient op, they describe the forward op.
 WindowArguments window_arguments(const Operation& op, const Signature& signature);
-/// The same window, going from its result to its input.
+/// The same window with input and output swapped.
 WindowArguments reversed(WindowArguments window);
 
 }  // namespace pirogue::cuda

@@ -15,13 +15,13 @@ namespace {
 
 using tensor::Term;
 
-/// More than a run could make.
-constexpr int64_t kDrawsOfRank = int64_t{1} << 40;
+/// The gap between two ranks' random counters: more draws than a run can make.
+constexpr int64_t kDrawsPerRank = int64_t{1} << 40;
 
 bool is_exchange(const Operation* op) { return op->is(kMeanOp) || op->is(kStartOp); }
 
 void replace_by_mean(Operation& mark) {
-  // An op with an effect would keep alive a gradient that nothing reads.
+  // `ranks.mean` has an effect, so it would keep an unused gradient alive.
   if (!mark.is_used()) return;
   Builder b(mark);
   Value* mean = b(kMeanOp, mark.operands());
@@ -30,7 +30,7 @@ void replace_by_mean(Operation& mark) {
   mark.erase();
 }
 
-/// A lazy update changes only the rows that were read, which must be those that any rank has read.
+/// Makes a lazy update apply to the union of the rows that all ranks have read.
 void share_sparse_rows(Operation& update) {
   Builder b(update);
   const Term parameter(b, paddle::operands_in(update, "Param").at(0));
@@ -42,13 +42,13 @@ void share_sparse_rows(Operation& update) {
   }
 }
 
-/// The rank is in the counter only during a call, so the one that rank 0 saves serves them all.
-void draw_by_rank(const Operation& variable) {
+/// Offsets the random counter by the rank during a call only, so the state that rank 0 saves suits every rank.
+void offset_random_state(const Operation& variable) {
   const std::vector<Use> uses = variable.result()->uses();
   Builder b(*variable.next());
   b.set_origin({});
   const Term counter(b, variable.result());
-  const Term offset = counter.with(b(kRankOp, {})) * counter.integer(kDrawsOfRank);
+  const Term offset = counter.with(b(kRankOp, {})) * counter.integer(kDrawsPerRank);
   const Term own = counter + offset;
   for (const auto& [user, index] : uses) {
     if (index != 0 || !user->is(cf::kSetStateOp)) user->set_operand(index, own);
@@ -63,7 +63,7 @@ void draw_by_rank(const Operation& variable) {
 }  // namespace
 
 void average_gradients(Program& program) {
-  // A program that was saved after this pass needs it no more.
+  // The program may have been saved after this pass.
   if (std::ranges::any_of(program.body().snapshot(), is_exchange)) return;
   for (Operation* op : program.body().snapshot()) {
     if (op->is(autodiff::kOfParameterOp)) replace_by_mean(*op);
@@ -74,7 +74,7 @@ void average_gradients(Program& program) {
   }
   const auto variables = cf::state_variables(program);
   if (const auto found = variables.find(std::string(cf::kRandomState)); found != variables.end()) {
-    draw_by_rank(*found->second);
+    offset_random_state(*found->second);
   }
 }
 

@@ -4,8 +4,10 @@
 
 namespace pirogue::mpi {
 
-/// Turns a program for one process into one for each rank: every `autodiff.of_parameter` becomes a `ranks.mean`, and
-/// random ops draw by the rank. The state that each rank is left with stays the same as the others'.
+/// Makes a training program data-parallel: parameter gradients are averaged over the ranks, and each rank gets its own
+/// random stream. All ranks keep the same state.
+///
+///     %g = autodiff.of_parameter %dw    =>    %g = ranks.mean %dw
 void average_gradients(Program& program);
 
 /// Fails unless the program has state, and averages some gradient.

@@ -19,7 +19,7 @@ Ints counts_of(const std::vector<Facts>& tensors) {
 
 bool is_start(const Operation& call) { return call.is(kernel::kCallOp) && kernel::ops_of(call).front()->is(kStartOp); }
 
-/// The same for every kernel that asks for it by the same call.
+/// Returns the one bucket that a `ranks.start` and its `ranks.wait` share.
 std::shared_ptr<Bucket> bucket_of(const Operation& start, MakeBucket make) {
   static std::mutex mutex;
   static std::map<std::pair<const Operation*, MakeBucket>, std::weak_ptr<Bucket>> buckets;
@@ -42,7 +42,7 @@ Kernel kernel_of(std::shared_ptr<Bucket> bucket, void (Bucket::*step)(const Sign
 }  // namespace
 
 void Bucket::start(const Signature& signature, const Call& call) {
-  // That of a call which failed before its wait.
+  // Drain the exchange of a call that failed before its wait.
   if (exchange_.valid()) exchange_.get();
   dtype_ = signature.input_dtype(0);
   counts_ = counts_of(signature.inputs);

@@ -7,8 +7,8 @@
 
 namespace pirogue::mpi {
 
-/// What a `ranks.start` and its `ranks.wait` share: the gradients, end to end, in memory that is no frame's. So a call
-/// that fails between the two takes nothing from under the exchange. Calls take turns, since the program has state.
+/// The gradients between a `ranks.start` and its `ranks.wait`, concatenated. The bucket owns that memory, so a call
+/// that fails in between frees nothing that the all-reduce uses. Calls are serialised, since the program has state.
 class Bucket {
  public:
   Bucket() = default;
@@ -19,11 +19,11 @@ class Bucket {
   void start(const Signature& signature, const Call& call);
   void wait(const Signature& signature, const Call& call);
 
-  /// Its place among the program's buckets, by which ranks see that they are in step.
+  /// Its index among the program's buckets. Ranks compare it to check that they are in step.
   int number = 0;
 
  protected:
-  /// Takes a copy of the inputs, which have `counts` elements, and gives what averages it on the job's thread.
+  /// Copies the inputs, which have `counts` elements, and returns the all-reduce to run on the communication thread.
   virtual std::function<void()> pack(Stream* stream, DType dtype, const Ints& counts, const Call& call) = 0;
   virtual void unpack(Stream* stream, DType dtype, const Ints& counts, const Call& call) = 0;
 

@@ -14,40 +14,40 @@
 namespace pirogue::mpi {
 namespace {
 
-/// Large enough to hide the latency of an exchange, and small enough that the first begins early.
+/// Large enough to amortise an all-reduce's latency, and small enough that the first starts early.
 constexpr size_t kBucketBytes = size_t{4} << 20;
 
 using Ops = std::vector<Operation*>;
 
-/// One whose size is open counts as a full bucket.
+/// A gradient of dynamic size counts as a full bucket.
 size_t bytes_of(const Value& gradient) {
   const auto shape = gradient.type().static_shape();
   return shape ? checked_byte_size(gradient.dtype(), *shape) : kBucketBytes;
 }
 
-/// Puts each mean right after its gradient.
+/// Moves each `ranks.mean` up to just after its gradient.
 void hoist_means(Block& body) {
   for (Operation* op : body.snapshot()) {
     if (!op->is(kMeanOp)) continue;
     const Operation* producer = op->operand(0)->producer();
-    Operation& place = producer ? *producer->next() : body.front();
-    if (&place != op) op->move_before(place);
+    Operation& successor = producer ? *producer->next() : body.front();
+    if (&successor != op) op->move_before(successor);
   }
 }
 
-/// Puts off all that depends on a mean, until an op with an effect needs it.
-void sink_readers(Block& body) {
+/// Sinks the transitive users of each mean, as far as the first of them that has an effect.
+void sink_users(Block& body) {
   std::unordered_set<const Operation*> pending;
-  Ops put_off;
+  Ops deferred;
   for (Operation* op : body.snapshot()) {
     const bool depends =
         std::ranges::any_of(values_read(*op), [&](const Value* value) { return pending.contains(value->producer()); });
     if (op->has(Trait::Terminator) || (depends && has_effect(*op))) {
-      for (Operation* reader : put_off) reader->move_before(*op);
-      put_off.clear();
+      for (Operation* user : deferred) user->move_before(*op);
+      deferred.clear();
       pending.clear();
     } else if (depends) {
-      put_off.push_back(op);
+      deferred.push_back(op);
       pending.insert(op);
     }
     if (op->is(kMeanOp)) pending.insert(op);
@@ -66,7 +66,7 @@ class Buckets {
     Open& bucket = open_[op.result()->dtype()];
     bucket.means.push_back(&op);
     bucket.bytes += bytes_of(*op.result());
-    // Only now, or the bias between two large weights would travel alone.
+    // Close after adding, or a bias between two large weights would get a bucket of its own.
     if (bucket.bytes >= kBucketBytes || bucket.means.size() == kMaxInBucket) close(bucket);
   }
 
@@ -90,13 +90,13 @@ class Buckets {
   std::vector<Ops> closed_;
 };
 
-Operation& first_reader(const Ops& means) {
+Operation& first_user(const Ops& means) {
   Block& body = means.front()->block();
   Operation* first = &body.terminator();
   for (const Operation* mean : means) {
     for (const Use& use : mean->result()->uses()) {
-      Operation* reader = body.ancestor_of(*use.user);
-      if (reader->is_before(*first)) first = reader;
+      Operation* user = body.ancestor_of(*use.user);
+      if (user->is_before(*first)) first = user;
     }
   }
   return *first;
@@ -113,7 +113,7 @@ void replace_by_exchange(const Ops& means) {
     operands.push_back(shape ? tensor::sizes(at_start, *shape) : at_start(tensor::kShapeOp, {gradient}));
   }
 
-  Builder at_wait(first_reader(means));
+  Builder at_wait(first_user(means));
   at_wait.set_origin({});
   const Operation& wait = at_wait.create(kWaitOp, operands, {{kDtypeAttr, gradients.front()->dtype()}});
   for (Value* result : wait.results()) {
@@ -130,7 +130,7 @@ void bucket_gradients(Program& program) {
   require_training(program);
   Block& body = program.body();
   hoist_means(body);
-  sink_readers(body);
+  sink_users(body);
   Buckets buckets;
   for (Operation& op : body) buckets.visit(op);
   for (const Ops& means : std::move(buckets).take()) replace_by_exchange(means);

@@ -4,8 +4,11 @@
 
 namespace pirogue::mpi {
 
-/// Gathers the `ranks.mean` ops into buckets of one dtype, in the order in which their gradients are made. Each has a
-/// `ranks.start` right after its last gradient, and a `ranks.wait` as late as can be.
+/// Groups the `ranks.mean` ops into buckets of one dtype, and overlaps each all-reduce with the backward pass.
+///
+///     %a = ranks.mean %da          %t = ranks.start %da, %db
+///     %b = ranks.mean %db    =>    (all work that needs no mean)
+///     (other work)                 %a, %b = ranks.wait %t, %da_shape, %db_shape
 void bucket_gradients(Program& program);
 
 }  // namespace pirogue::mpi

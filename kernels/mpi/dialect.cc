@@ -48,9 +48,9 @@ Dialect dialect() {
       .name = "ranks",
       .ops = {{.name = kRankOp, .traits = Trait::Effect, .infer = infer_rank},
               {.name = kMeanOp, .operands = 1, .traits = Trait::Effect, .infer = infer_mean, .gradient = mean_gradient},
-              // Takes a copy of the gradients, and begins to average it. The result only ties the wait to it.
+              // Copies the gradients and starts their all-reduce. The result is only a token for the wait.
               {.name = kStartOp, .operands = {1, kMaxInBucket}, .traits = Trait::Effect, .infer = infer_start},
-              // That result, and the shape of each gradient. Gives their means.
+              // Takes that token and each gradient's shape, and returns the means.
               {.name = kWaitOp,
                .operands = {2, kMaxInBucket + 1},
                .size_operands = shapes,

@@ -10,7 +10,7 @@ namespace {
 
 constexpr const char* kVisible = "CUDA_VISIBLE_DEVICES";
 
-/// From the launcher, since starting MPI may start CUDA.
+/// Read from the launcher's environment, since initialising MPI may initialise CUDA.
 const char* local_rank() {
   for (const char* name : {"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"}) {
     if (const char* value = std::getenv(name)) return value;
@@ -31,9 +31,9 @@ void take_local_gpu() {
   std::istringstream list(visible);
   for (std::string gpu; std::getline(list, gpu, ',');) gpus.push_back(gpu);
   if (gpus.size() < 2) return;
-  const size_t place = std::strtoul(rank, nullptr, 10);
-  if (place >= gpus.size()) fail("this machine has more ranks than the {} GPUs that {} names", gpus.size(), kVisible);
-  setenv(kVisible, gpus[place].c_str(), /*replace=*/1);
+  const size_t index = std::strtoul(rank, nullptr, 10);
+  if (index >= gpus.size()) fail("this machine has more ranks than the {} GPUs that {} names", gpus.size(), kVisible);
+  setenv(kVisible, gpus[index].c_str(), /*replace=*/1);
 }
 
 }  // namespace pirogue::mpi

@@ -2,8 +2,8 @@
 
 namespace pirogue::mpi {
 
-/// Hides from CUDA every GPU but the one that this rank's place on its machine gives it. Where only one is named
-/// already, that one stays. It has no effect once CUDA has started.
+/// Narrows CUDA_VISIBLE_DEVICES to the GPU for this process's local rank, unless it already names just one. Has no
+/// effect once CUDA is initialised.
 void take_local_gpu();
 
 }  // namespace pirogue::mpi

@@ -8,7 +8,7 @@
 
 namespace pirogue::mpi {
 
-/// A thread that does tasks in the order in which they were given. It ends after the last.
+/// A thread that runs tasks in FIFO order. The destructor drains the queue.
 class Worker {
  public:
   Worker() = default;

@@ -54,11 +54,11 @@ class BoxPool {
     int64_t first = 0;
     std::vector<Real> weights;
 
-    /// Places come in rising order, give or take a neighbour.
-    void add(int64_t place, Real weight) {
-      if (weights.empty()) first = place;
-      weights.resize(std::max(std::ssize(weights), place - first + 1));
-      weights[place - first] += weight;
+    /// Indices must come in rising order, give or take one.
+    void add(int64_t position, Real weight) {
+      if (weights.empty()) first = position;
+      weights.resize(std::max(std::ssize(weights), position - first + 1));
+      weights[position - first] += weight;
     }
   };
 
@@ -80,10 +80,10 @@ class BoxPool {
     const int64_t count = samples_ > 0 ? samples_ : truncate(std::ceil(extent));
     if (count > kMaxSamples) fail("a bin would take {} samples on a side", count);
     for (int64_t i = 0; i < count; ++i) {
-      const Real place = start + (Real(extent < 0 ? count - 1 - i : i) + Real(0.5)) * extent / Real(count);
-      if (!(place >= -1 && place <= Real(size))) continue;
-      const int64_t below = std::clamp<int64_t>(truncate(place), 0, size - 1);
-      const Real rest = place > 0 && below + 1 < size ? place - Real(below) : 0;
+      const Real position = start + (Real(extent < 0 ? count - 1 - i : i) + Real(0.5)) * extent / Real(count);
+      if (!(position >= -1 && position <= Real(size))) continue;
+      const int64_t below = std::clamp<int64_t>(truncate(position), 0, size - 1);
+      const Real rest = position > 0 && below + 1 < size ? position - Real(below) : 0;
       bin.add(below, (1 - rest) / Real(count));
       if (rest > 0) bin.add(below + 1, rest / Real(count));
     }
@@ -107,15 +107,15 @@ class BoxPool {
     }
   }
 
-  /// Adds the gradient of a bin to `sums`, which are of the image.
+  /// Accumulates a bin's gradient into `sums`, the image's gradient.
   void spread(const Real* image, const Span& rows, const Span& columns, const Real* gradient, Real* sums) const {
     for (int64_t k = 0; k < x_[3]; ++k) {
       int64_t highest = -1;
       for (int64_t i = 0; i < std::ssize(rows.weights); ++i) {
         for (int64_t j = 0; j < std::ssize(columns.weights); ++j) {
-          const int64_t place = ((rows.first + i) * x_[2] + columns.first + j) * x_[3] + k;
-          if (!is_max_) sums[place] += rows.weights[i] * columns.weights[j] * gradient[k];
-          if (is_max_ && (highest < 0 || is_higher(image[place], image[highest]))) highest = place;
+          const int64_t position = ((rows.first + i) * x_[2] + columns.first + j) * x_[3] + k;
+          if (!is_max_) sums[position] += rows.weights[i] * columns.weights[j] * gradient[k];
+          if (is_max_ && (highest < 0 || is_higher(image[position], image[highest]))) highest = position;
         }
       }
       if (highest >= 0) sums[highest] += gradient[k];

@@ -9,13 +9,13 @@
 
 namespace pirogue::reference {
 
-/// Whether `x` takes the place of the highest so far. A NaN always does.
+/// True if `x` replaces the running maximum. NaN always does.
 template <class T>
 bool is_higher(T x, T highest) {
   return x > highest || std::isnan(x);
 }
 
-/// How the elements of one reduction combine. Integers wrap, and a NaN wins every comparison.
+/// A reduction's identity and binary op. Integers wrap, and NaN propagates.
 template <class Wide>
 struct Combiner {
   Wide start;

@@ -1,4 +1,4 @@
-// Kernels on boxes. They compute in their operands' own precision, so that a value on a threshold falls as in Paddle.
+// Non-maximum suppression. It computes in the operands' precision, so that threshold ties go as in Paddle.
 
 #include <algorithm>
 #include <cmath>
@@ -20,7 +20,7 @@ class Nms {
         classes_(s.input_shape(1)[1]),
         shares_boxes_(s.input_shape(0)[1] == 1),
         offset_count_(s.input_shape(2)[0]),
-        room_(s.output_shape()[0]),
+        capacity_(s.output_shape()[0]),
         edge_(op.attr(kPixelsAttr) ? 1 : 0) {}
 
   void operator()(const Call& call) const {
@@ -28,15 +28,15 @@ class Nms {
     if (offsets.front() != 0 || offsets.back() != rows_ || !std::ranges::is_sorted(offsets)) {
       fail("the offsets must rise from 0 to {}", rows_);
     }
-    auto *places = static_cast<int64_t*>(call.outputs[0]), *ends = static_cast<int64_t*>(call.outputs[2]);
+    auto *indices = static_cast<int64_t*>(call.outputs[0]), *ends = static_cast<int64_t*>(call.outputs[2]);
     auto* scores = static_cast<Real*>(call.outputs[1]);
-    std::fill_n(places, room_, 0);
-    std::fill_n(scores, room_, 0);
+    std::fill_n(indices, capacity_, 0);
+    std::fill_n(scores, capacity_, 0);
     ends[0] = 0;
     for (int64_t image = 1; image < offset_count_; ++image) {
       const Boxes kept = kept_of_image(call, offsets[image - 1], offsets[image]);
       for (const Box& box : kept) {
-        *places++ = box.place;
+        *indices++ = box.index;
         *scores++ = box.score;
       }
       ends[image] = ends[image - 1] + std::ssize(kept);
@@ -46,41 +46,41 @@ class Nms {
  private:
   struct Box {
     Real score;
-    int64_t place;
+    int64_t index;
     const Real* corners;
   };
   using Boxes = std::vector<Box>;
 
-  Real real(std::string_view name) const { return static_cast<Real>(op_.attr(name).as_float()); }
+  Real real(AttrKey<double> key) const { return static_cast<Real>(op_.attr(key)); }
 
-  void keep_best(Boxes& boxes, std::string_view count_attr) const {
+  void keep_best(Boxes& boxes, AttrKey<int64_t> count_attr) const {
     std::ranges::stable_sort(boxes, std::greater(), &Box::score);
-    const int64_t count = op_.attr(count_attr).as_int();
+    const int64_t count = op_.attr(count_attr);
     if (count >= 0 && count < std::ssize(boxes)) boxes.resize(count);
   }
 
   Boxes kept_of_image(const Call& call, int64_t first_row, int64_t end_row) const {
     const auto *corners = static_cast<const Real*>(call.inputs[0]), *scores = static_cast<const Real*>(call.inputs[1]);
-    const Real least = real("score_above");
-    const auto is_candidate = [=](Real score) { return score > least; };
+    const Real threshold = real(kScoreAboveAttr);
+    const auto is_candidate = [=](Real score) { return score > threshold; };
     // The lists below hold each candidate up to twice.
     require_room(2 * sizeof(Box) *
                  std::count_if(scores + first_row * classes_, scores + end_row * classes_, is_candidate));
     std::vector<Boxes> by_class(first_row < end_row ? classes_ : 0);
-    for (int64_t place = first_row * classes_; place < end_row * classes_; ++place) {
-      if (!is_candidate(scores[place])) continue;
-      const int64_t box = shares_boxes_ ? place / classes_ : place;
-      by_class[place % classes_].push_back({scores[place], place, corners + 4 * box});
+    for (int64_t index = first_row * classes_; index < end_row * classes_; ++index) {
+      if (!is_candidate(scores[index])) continue;
+      const int64_t box = shares_boxes_ ? index / classes_ : index;
+      by_class[index % classes_].push_back({scores[index], index, corners + 4 * box});
     }
     Boxes kept;
     for (int64_t label = 0; label < std::ssize(by_class); ++label) {
       if (label == op_.attr(kSkippedClassAttr)) continue;
-      keep_best(by_class[label], "candidates");
+      keep_best(by_class[label], kCandidatesAttr);
       const Boxes own =
           op_.attr(kSuppressionAttr) == Suppression::Greedy ? greedy(by_class[label]) : decayed(by_class[label]);
       kept.insert(kept.end(), own.begin(), own.end());
     }
-    keep_best(kept, "keep");
+    keep_best(kept, kKeepAttr);
     return kept;
   }
 
@@ -98,8 +98,8 @@ class Nms {
   }
 
   Boxes greedy(const Boxes& candidates) const {
-    Real limit = real("overlap");
-    const Real eta = real("eta");
+    Real limit = real(kOverlapAttr);
+    const Real eta = real(kEtaAttr);
     const bool drop_undefined = op_.attr(kDropUndefinedAttr);
     const int64_t enough = op_.attr(kKeepAttr);
     Boxes kept;
@@ -117,10 +117,10 @@ class Nms {
     return kept;
   }
 
-  // A better box lowers a score by their overlap, but less if it is itself overlapped.
+  // Matrix NMS: a higher-scoring box decays a score by their overlap, and by less if it is itself overlapped.
   Boxes decayed(const Boxes& candidates) const {
     const bool is_gaussian = op_.attr(kSuppressionAttr) == Suppression::Gaussian;
-    const Real sigma = real("sigma"), least = real("decayed_above");
+    const Real sigma = real(kSigmaAttr), threshold = real(kDecayedAboveAttr);
     std::vector<Real> hidden(candidates.size());
     Boxes kept;
     for (size_t i = 0; i < candidates.size(); ++i) {
@@ -133,7 +133,7 @@ class Nms {
                                             : (1 - share) / (1 - hidden[j]));
       }
       const Real score = decay * candidates[i].score;
-      if (score > least) kept.push_back({score, candidates[i].place, candidates[i].corners});
+      if (score > threshold) kept.push_back({score, candidates[i].index, candidates[i].corners});
     }
     return kept;
   }
@@ -141,7 +141,7 @@ class Nms {
   const Operation& op_;
   int64_t rows_, classes_;
   bool shares_boxes_;
-  int64_t offset_count_, room_;
+  int64_t offset_count_, capacity_;
   Real edge_;
 };
 

@@ -15,7 +15,7 @@ Evaluator::Evaluator(const Block& formula) {
   for (const Operation& op : formula) {
     if (op.has(Trait::Terminator)) continue;
     Step& step = steps_.emplace_back(Step{LaneOp(op)});
-    // Operands that an op lacks repeat its last, so that every step reads three valid registers.
+    // Pad with the last operand, so that every step reads three valid registers.
     for (size_t i = 0; i < step.operands.size() && !op.operands().empty(); ++i) {
       step.operands[i] = register_of.at(op.operand(std::min(i, op.operands().size() - 1)));
     }

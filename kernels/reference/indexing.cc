@@ -33,11 +33,11 @@ Run update_slice(const Operation& op, const Signature& s) {
   };
 }
 
-/// With a `Block` other than 0, the compiler knows the size of each copy.
+/// A non-zero `Block` makes the copy's size a compile-time constant.
 template <size_t Block>
-void copy_blocks(const std::byte* from, const Ints& places, size_t block, std::byte* to) {
+void copy_blocks(const std::byte* from, const Ints& indices, size_t block, std::byte* to) {
   if constexpr (Block != 0) block = Block;
-  for (size_t i = 0; i < places.size(); ++i) std::memcpy(to + i * block, from + places[i] * block, block);
+  for (size_t i = 0; i < indices.size(); ++i) std::memcpy(to + i * block, from + indices[i] * block, block);
 }
 
 Run gather(const Operation& op, const Signature& s) {
@@ -47,13 +47,13 @@ Run gather(const Operation& op, const Signature& s) {
           copy = block == 4   ? copy_blocks<4>
                  : block == 8 ? copy_blocks<8>
                               : copy_blocks<0>,
-          places = Ints(element_count(s.input_shape(1))), index_dtype = s.input_dtype(1),
+          indices = Ints(element_count(s.input_shape(1))), index_dtype = s.input_dtype(1),
           wraps = op.attr(kNegativeWrapsAttr)](const Call& call) mutable {
-    load_elements(index_dtype, call.inputs[1], places.size(), places.data());
-    for (int64_t& place : places) place = tensor::checked_index(place, x.size, wraps);
+    load_elements(index_dtype, call.inputs[1], indices.size(), indices.data());
+    for (int64_t& coord : indices) coord = tensor::checked_index(coord, x.size, wraps);
     for (int64_t outer = 0; outer < x.outer; ++outer) {
-      copy(static_cast<const std::byte*>(call.inputs[0]) + outer * x.size * block, places, block,
-           static_cast<std::byte*>(call.outputs[0]) + outer * places.size() * block);
+      copy(static_cast<const std::byte*>(call.inputs[0]) + outer * x.size * block, indices, block,
+           static_cast<std::byte*>(call.outputs[0]) + outer * indices.size() * block);
     }
   };
 }
@@ -74,23 +74,24 @@ class Scatter {
   void operator()(const Call& call) const {
     constexpr int64_t kMaxRoundedUpdates = 256;
     const bool may_drift = is_float(dtype_) && kind_ == Reduction::Sum && count_ > kMaxRoundedUpdates;
-    for (int64_t outer = 0; outer < x_.outer; ++outer) may_drift ? sum_apart(call, outer) : update_in_turn(call, outer);
+    for (int64_t outer = 0; outer < x_.outer; ++outer)
+      may_drift ? accumulate_wide(call, outer) : update_in_order(call, outer);
   }
 
  private:
   static LoopNest updates_of(const Operation& op, const Signature& s) {
     const Shape indices = s.input_shape(1);
-    Shape places = s.input_shape(0);
-    places.insert(places.erase(places.begin() + s.inputs[0].type.axis(op.attr(kAxisAttr))), indices.begin(),
-                  indices.end());
-    return {places, {broadcast_strides(s.input_shape(2), places)}};
+    Shape updates = s.input_shape(0);
+    updates.insert(updates.erase(updates.begin() + s.inputs[0].type.axis(op.attr(kAxisAttr))), indices.begin(),
+                   indices.end());
+    return {updates, {broadcast_strides(s.input_shape(2), updates)}};
   }
 
-  int64_t place_of(const Call& call, int64_t index) const {
+  int64_t coord_of(const Call& call, int64_t index) const {
     return tensor::checked_index(integer_at(index_dtype_, call.inputs[1], index), x_.size, wraps_);
   }
-  std::byte* slice_at(const Call& call, int64_t outer, int64_t place) const {
-    return static_cast<std::byte*>(call.outputs[0]) + (outer * x_.size + place) * x_.inner * size_of(dtype_);
+  std::byte* slice_at(const Call& call, int64_t outer, int64_t coord) const {
+    return static_cast<std::byte*>(call.outputs[0]) + (outer * x_.size + coord) * x_.inner * size_of(dtype_);
   }
   Wide update_at(const Call& call, int64_t outer, int64_t index, int64_t inner) const {
     const int64_t at = (outer * count_ + index) * x_.inner + inner;
@@ -101,10 +102,10 @@ class Scatter {
     return update;
   }
 
-  void update_in_turn(const Call& call, int64_t outer) const {
+  void update_in_order(const Call& call, int64_t outer) const {
     const bool sets = kind_ == Reduction::Set;
     for (int64_t index = 0; index < count_; ++index) {
-      std::byte* target = slice_at(call, outer, place_of(call, index));
+      std::byte* target = slice_at(call, outer, coord_of(call, index));
       for (int64_t inner = 0; inner < x_.inner; ++inner, target += size_of(dtype_)) {
         Wide old = 0;
         load_elements(dtype_, target, 1, &old);
@@ -114,21 +115,21 @@ class Scatter {
     }
   }
 
-  /// Keeps a wide copy of each slice that is updated, and so rounds once.
-  void sum_apart(const Call& call, int64_t outer) const {
+  /// Accumulates each updated slice in the wide type, and rounds once.
+  void accumulate_wide(const Call& call, int64_t outer) const {
     const Array<Wide> totals(std::min(count_, x_.size) * x_.inner);
     const Array<Wide*> total_of(x_.size);
     Wide* unused = totals.data();
     for (int64_t index = 0; index < count_; ++index) {
-      const int64_t place = place_of(call, index);
-      Wide*& total = total_of[place];
+      const int64_t coord = coord_of(call, index);
+      Wide*& total = total_of[coord];
       if (!total) {
-        load_elements(dtype_, slice_at(call, outer, place), x_.inner, total = std::exchange(unused, unused + x_.inner));
+        load_elements(dtype_, slice_at(call, outer, coord), x_.inner, total = std::exchange(unused, unused + x_.inner));
       }
       for (int64_t inner = 0; inner < x_.inner; ++inner) total[inner] += update_at(call, outer, index, inner);
     }
-    for (int64_t place = 0; place < x_.size; ++place) {
-      if (total_of[place]) store_elements(dtype_, total_of[place], x_.inner, slice_at(call, outer, place));
+    for (int64_t coord = 0; coord < x_.size; ++coord) {
+      if (total_of[coord]) store_elements(dtype_, total_of[coord], x_.inner, slice_at(call, outer, coord));
     }
   }
 

@@ -20,7 +20,7 @@ Kernels movement_kernels();
 Kernels indexing_kernels();
 Kernels reduction_kernels();
 Kernels ordering_kernels();
-Kernels product_kernels();
+Kernels matmul_kernels();
 Kernels linear_algebra_kernels();
 Kernels detection_kernels();
 Kernels recurrent_kernels();
@@ -29,8 +29,7 @@ Kernels random_kernels();
 Kernels box_pool_kernels();
 Kernels window_kernels();
 
-/// A kernel for every dtype that does nothing at compile time. `prepare` takes the op and a signature, and gives a
-/// `Run` or a `Launch`.
+/// A kernel for every dtype that does all its set-up per shape. `prepare(op, signature)` returns a `Run` or a `Launch`.
 template <auto prepare>
 KernelDef plain(std::string op, std::vector<std::string> layouts = {""}) {
   const auto compile = [](const Site& site) -> Kernel {
@@ -39,7 +38,7 @@ KernelDef plain(std::string op, std::vector<std::string> layouts = {""}) {
   return {std::move(op), {kAllDTypes.begin(), kAllDTypes.end()}, compile, std::move(layouts)};
 }
 
-/// The same, for a `prepare` that knows only f32 and f64.
+/// The same, for a `prepare` that handles only f32 and f64.
 template <Run (*prepare)(const Operation&, const Signature&)>
 KernelDef real(std::string op) {
   KernelDef def = plain<prepare>(std::move(op));
@@ -47,11 +46,11 @@ KernelDef real(std::string op) {
   return def;
 }
 
-/// Working memory that grows with a tensor, and so counts against the memory limit.
+/// Scratch memory that scales with a tensor, and so counts against the memory limit.
 template <class T>
 class Array : public std::span<T> {
  public:
-  /// `fill(first, piece)` sets the elements, a piece at a time: the first touch of so much memory is slow.
+  /// Initialises by `fill(first, piece)` in chunks, polling the limits in between, since first-touch faults are slow.
   Array(int64_t count, const std::function<void(int64_t, std::span<T>)>& fill)
       : memory_(allocate_bytes(count * sizeof(T))) {
     constexpr int64_t kPiece = 1 << 18;
@@ -68,7 +67,7 @@ class Array : public std::span<T> {
   std::shared_ptr<std::byte> memory_;
 };
 
-/// A tensor's elements in their widest form, which is double or int64_t.
+/// An input's elements, widened to double or int64_t.
 template <class Wide>
 Array<Wide> widened(const Signature& signature, const Call& call, size_t input) {
   const DType dtype = signature.input_dtype(input);
@@ -83,7 +82,7 @@ void store_result(const Signature& signature, const Call& call, std::span<Wide> 
   store_elements(signature.output_dtype(), elements.data(), elements.size(), call.outputs[0]);
 }
 
-/// Copies elements over a shape, from one strided place to another.
+/// Copies elements between two strided views of one shape.
 class StridedCopy {
  public:
   StridedCopy(DType dtype, const Shape& shape, const Ints& from_strides, const Ints& to_strides);

@@ -7,7 +7,7 @@
 namespace pirogue::reference {
 namespace {
 
-/// Gauss-Jordan elimination with partial pivoting, on the matrix beside an identity.
+/// Gauss-Jordan elimination with partial pivoting, on the augmented matrix [A | I].
 void invert(double* matrix, int64_t n) {
   const Array<double> both(2 * n * n);
   std::vector<std::span<double>> rows(n);

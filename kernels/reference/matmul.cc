@@ -1,4 +1,5 @@
 #include "dialects/tensor/matmul.h"
+
 #include "dialects/tensor/ops.h"
 #include "kernels/reference/kernels.h"
 
@@ -15,9 +16,9 @@ void multiply(const tensor::MatmulShape& shape, const Signature& s, const Call& 
   const Array<Wide> lefts = widened<Wide>(s, call, 0), rights = widened<Wide>(s, call, 1),
                     result(element_count(s.output_shape()));
   for (int64_t item = 0; item < element_count(batch); ++item) {
-    const auto matrix = [&](size_t side) {
-      return batches.row_offset(side, item / batches.columns()) +
-             item % batches.columns() * batches.column_stride(side);
+    const auto matrix = [&](size_t operand) {
+      return batches.row_offset(operand, item / batches.columns()) +
+             item % batches.columns() * batches.column_stride(operand);
     };
     const Wide *left = lefts.data() + matrix(0) * rows * depth, *right = rights.data() + matrix(1) * depth * columns;
     for (int64_t i = 0; i < rows; ++i) {
@@ -43,6 +44,6 @@ Run matmul(const Operation& op, const Signature& s) {
 
 }  // namespace
 
-Kernels product_kernels() { return {plain<matmul>(tensor::kMatmulOp)}; }
+Kernels matmul_kernels() { return {plain<matmul>(tensor::kMatmulOp)}; }
 
 }  // namespace pirogue::reference

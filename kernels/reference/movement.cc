@@ -24,7 +24,7 @@ Run broadcast(const Operation&, const Signature& s) {
   return copy_with_strides(s, broadcast_strides(s.input_shape(0), s.output_shape()));
 }
 
-/// Where one operand of a concat, or one result of a split, lies in the whole.
+/// Where one operand of a concat, or one result of a split, lies in the whole tensor.
 struct Part {
   StridedCopy copy;
   int64_t offset;
@@ -33,16 +33,16 @@ struct Part {
 std::vector<Part> parts_of(const Operation& op, const Type& whole, const std::vector<Facts>& parts, bool into_whole) {
   const int64_t axis = whole.axis(op.attr(kAxisAttr));
   const Ints strides = dense_strides(*constant_values(whole.dims()));
-  std::vector<Part> placed;
+  std::vector<Part> located;
   int64_t offset = 0;
   for (const Facts& part : parts) {
     const Shape shape = *constant_values(part.type.dims());
     const Ints own = dense_strides(shape);
-    placed.push_back(
+    located.push_back(
         {StridedCopy(whole.dtype(), shape, into_whole ? own : strides, into_whole ? strides : own), offset});
     offset += shape[axis] * strides[axis];
   }
-  return placed;
+  return located;
 }
 
 Run concat(const Operation& op, const Signature& s) {
@@ -57,15 +57,15 @@ Run split(const Operation& op, const Signature& s) {
   };
 }
 
-// In f32, as Paddle and ONNX Runtime compute it: a place on a boundary must fall to the same side.
-int64_t nearest_place(int64_t place, int64_t from, int64_t to, float scale, bool align_corners) {
+// Computed in f32, as in Paddle and ONNX Runtime, so that ties round the same way.
+int64_t nearest_index(int64_t index, int64_t from, int64_t to, float scale, bool align_corners) {
   if (to == 1) return 0;
   const float step = tensor::resize_step(from, to, scale, align_corners);
-  return std::clamp<int64_t>(truncate(double{step * static_cast<float>(place)} + (align_corners ? 0.5 : 0)), 0,
+  return std::clamp<int64_t>(truncate(double{step * static_cast<float>(index)} + (align_corners ? 0.5 : 0)), 0,
                              from - 1);
 }
 
-/// Copies blocks of `block` bytes; `offsets[axis][i]` is where output place i of that axis reads.
+/// Copies blocks of `block` bytes. `offsets[axis][i]` is the source offset for output index i on that axis.
 void copy_resized(const std::vector<Ints>& offsets, int64_t block, const std::byte* from, std::byte* to) {
   const Ints& last = offsets.back();
   int64_t rows = 1;
@@ -90,8 +90,8 @@ Run resize(const Operation& op, const Signature& s) {
   if (from == to) return copy_with_strides(s, strides);
   std::vector<Ints> offsets;
   for (int64_t axis = 0; axis <= std::ranges::max(axes); ++axis) {
-    for (Ints& places = offsets.emplace_back(); std::ssize(places) < to[axis];) {
-      places.push_back(std::ssize(places) * strides[axis] * size);
+    for (Ints& axis_offsets = offsets.emplace_back(); std::ssize(axis_offsets) < to[axis];) {
+      axis_offsets.push_back(std::ssize(axis_offsets) * strides[axis] * size);
     }
   }
   return [=, align_corners = op.attr(kAlignCornersAttr)](const Call& call) mutable {
@@ -99,7 +99,7 @@ Run resize(const Operation& op, const Signature& s) {
       const int64_t axis = axes[k];
       const float scale = call.inputs.size() > 2 ? static_cast<const float*>(call.inputs[2])[k] : 0;
       for (int64_t i = 0; i < to[axis]; ++i) {
-        offsets[axis][i] = nearest_place(i, from[axis], to[axis], scale, align_corners) * strides[axis] * size;
+        offsets[axis][i] = nearest_index(i, from[axis], to[axis], scale, align_corners) * strides[axis] * size;
       }
     }
     copy_resized(offsets, strides[offsets.size() - 1] * size, static_cast<const std::byte*>(call.inputs[0]),
@@ -107,7 +107,7 @@ Run resize(const Operation& op, const Signature& s) {
   };
 }
 
-/// For ops whose elements inference has already worked out.
+/// For ops whose elements shape inference has already computed.
 Run known_elements(const Operation&, const Signature& s) {
   const auto& elements = s.outputs[0].elements;
   const auto values = elements ? constant_values(*elements) : std::nullopt;

@@ -18,18 +18,18 @@ Run iota(const Operation&, const Signature& s) {
   };
 }
 
-/// Reads each line once, and keeps only the candidates that may still be among its best `k`.
+/// Streaming top-k: reads each line once, and keeps a bounded buffer of candidates.
 template <class Wide>
 class TopK {
  public:
   TopK(const Operation& op, const Signature& s)
       : x_(around_axis(s.input_shape(0), op.attr(kAxisAttr))),
         k_(around_axis(s.output_shape(), op.attr(kAxisAttr)).size),
-        room_(std::min(x_.size, 2 * k_ + kRun)),
+        capacity_(std::min(x_.size, 2 * k_ + kRun)),
         dtype_(s.input_dtype(0)),
         largest_(op.attr(kLargestAttr)) {}
 
-  Launch launch() const { return {*this, room_ * sizeof(Candidate)}; }
+  Launch launch() const { return {*this, capacity_ * sizeof(Candidate)}; }
 
   void operator()(const Call& call) const {
     auto* best = static_cast<Candidate*>(call.scratch);
@@ -41,7 +41,7 @@ class TopK {
       for (int64_t i = 0; i < k_; ++i) {
         const int64_t at = (outer * k_ + i) * x_.inner + inner;
         store_elements(dtype_, &best[i].value, 1, static_cast<std::byte*>(call.outputs[0]) + at * size_of(dtype_));
-        static_cast<int64_t*>(call.outputs[1])[at] = best[i].place;
+        static_cast<int64_t*>(call.outputs[1])[at] = best[i].index;
       }
     }
   }
@@ -51,14 +51,14 @@ class TopK {
 
   struct Candidate {
     Wide value;
-    int64_t place;
+    int64_t index;
   };
 
   /// Leaves the best `k` of a line at the front of `best`, in order.
   void select(const std::byte* line, Candidate* best, Poller& poll) const {
     const auto is_ahead = [&](const Candidate& a, const Candidate& b) {
       poll();
-      if (a.value == b.value || (std::isnan(a.value) && std::isnan(b.value))) return a.place < b.place;
+      if (a.value == b.value || (std::isnan(a.value) && std::isnan(b.value))) return a.index < b.index;
       return largest_ == (a.value > b.value || std::isnan(a.value));
     };
     int64_t count = 0;
@@ -72,7 +72,7 @@ class TopK {
       const int64_t length = std::min(step, x_.size - first);
       load_elements(dtype_, line + first * x_.inner * size_of(dtype_), length, run.data());
       for (int64_t i = 0; i < length; ++i) {
-        if (count == room_) keep_best();
+        if (count == capacity_) keep_best();
         if (const Candidate next = {run[i], first + i}; !last_kept || is_ahead(next, *last_kept)) best[count++] = next;
       }
     }
@@ -81,7 +81,7 @@ class TopK {
   }
 
   AroundAxis x_;
-  int64_t k_, room_;
+  int64_t k_, capacity_;
   DType dtype_;
   bool largest_;
 };

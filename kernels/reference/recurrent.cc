@@ -20,7 +20,7 @@ Floats affine(std::span<const double> weights, const double* x, int64_t size, st
   return sums;
 }
 
-/// One step of one sequence. Only an LSTM has a `memory`.
+/// One time step of one sequence. `memory` is an LSTM's cell state.
 void advance(CellKind cell, const Floats& x, const Floats& h, int64_t width, double* state, double* memory) {
   for (int64_t i = 0; i < width; ++i) {
     const auto gate = [&](int64_t k) { return x[k * width + i] + h[k * width + i]; };

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "dialects/expr/expr.h"
+#include "dialects/expr/ops.h"
 #include "dialects/tensor/ops.h"
 #include "dialects/tensor/tensor.h"
 #include "kernels/reference/combiner.h"
@@ -26,12 +27,13 @@ void for_each_run(DType dtype, const void* data, int64_t rows, int64_t columns, 
   }
 }
 
-/// Where a reduction starts, which is also its result for no elements.
+/// A reduction's identity, which is also its result for no elements.
 template <class Wide>
-Wide start_of(const Operation& op, DType dtype) {
+Wide identity_of(const Operation& op, DType dtype) {
   const Reduction kind = op.attr(kKindAttr);
   if (is_float(dtype) || (kind != Reduction::Min && kind != Reduction::Max)) return combiner<Wide>(kind).start;
-  const expr::Meaning& extreme = *expr::meaning_named(op.context(), kind == Reduction::Min ? "minimum" : "maximum");
+  const OpName scalar_op = kind == Reduction::Min ? expr::kMinimumOp : expr::kMaximumOp;
+  const expr::Meaning& extreme = *expr::meaning_named(op.context(), scalar_op.short_name());
   return static_cast<Wide>(expr::identity_of(extreme, dtype).ints()[0]);
 }
 
@@ -42,7 +44,7 @@ Launch reduce_in(const Operation& op, const Signature& s) {
   const int64_t results = element_count(to), count = element_count(from) / results;
   if (count == 0 && kind == Reduction::Mean && !is_float(s.output_dtype())) fail("there is no mean of no integers");
   Combiner<Wide> how = combiner<Wide>(kind);
-  how.start = start_of<Wide>(op, s.output_dtype());
+  how.start = identity_of<Wide>(op, s.output_dtype());
   const auto run = [=, nest = LoopNest(from, {dense_strides(from), broadcast_strides(to, from)}),
                     is_mean = kind == Reduction::Mean](const Call& call) {
     const std::span totals(static_cast<Wide*>(call.scratch), results);
@@ -70,15 +72,15 @@ Launch arg_reduce_in(const Operation& op, const Signature& s) {
   const AroundAxis x = around_axis(s.input_shape(0), op.attr(kAxisAttr));
   const auto run = [x, dtype = s.input_dtype(0), wants_max = op.attr(kKindAttr) == Reduction::Max](const Call& call) {
     auto* best = static_cast<Wide*>(call.scratch);
-    auto* places = static_cast<int64_t*>(call.outputs[0]);
+    auto* indices = static_cast<int64_t*>(call.outputs[0]);
     for_each_run<Wide>(dtype, call.inputs[0], x.outer, x.size * x.inner,
                        [&](int64_t outer, int64_t at, std::span<const Wide> run) {
                          for (const Wide value : run) {
-                           const int64_t place = at / x.inner, slot = outer * x.inner + at % x.inner;
-                           if (place == 0 || (wants_max ? value > best[slot] : value < best[slot]) ||
+                           const int64_t index = at / x.inner, slot = outer * x.inner + at % x.inner;
+                           if (index == 0 || (wants_max ? value > best[slot] : value < best[slot]) ||
                                (std::isnan(value) && !std::isnan(best[slot]))) {
                              best[slot] = value;
-                             places[slot] = place;
+                             indices[slot] = index;
                            }
                            ++at;
                          }
@@ -134,7 +136,7 @@ Run layer_norm(const Operation& op, const Signature& s) {
   };
 }
 
-// A box's max or mean is that of its lines' maxima or means, so the axes are pooled one after another.
+// Max and mean over a box are separable, so pool one axis at a time.
 Run adaptive_pool(const Operation& op, const Signature& s) {
   const Reduction kind = op.attr(kKindAttr);
   return [s, how = combiner<double>(kind), is_mean = kind == Reduction::Mean,

@@ -7,9 +7,9 @@ namespace pirogue::reference {
 
 Backend backend() {
   Backend backend{.name = "reference", .emitters = {{"cpp", fused::emit_cpp}, {"expr", fused::emit_loops}}};
-  for (const auto family : {movement_kernels, indexing_kernels, reduction_kernels, ordering_kernels, product_kernels,
-                            linear_algebra_kernels, detection_kernels, recurrent_kernels, sampling_kernels,
-                            random_kernels, box_pool_kernels, window_kernels}) {
+  for (const auto family :
+       {movement_kernels, indexing_kernels, reduction_kernels, ordering_kernels, matmul_kernels, linear_algebra_kernels,
+        detection_kernels, recurrent_kernels, sampling_kernels, random_kernels, box_pool_kernels, window_kernels}) {
     for (KernelDef& def : family()) backend.kernels.push_back(std::move(def));
   }
   return backend;

@@ -3,12 +3,12 @@
 #include "kernels/registry.h"
 #include "pir/context.h"
 
-/// Every op, computed plainly: in double or int64, rounded once. It is the oracle for the other back ends.
+/// A straightforward kernel for every op: in double or int64, rounded once. The oracle for the other back ends.
 namespace pirogue::reference {
 
 Backend backend();
 
-/// Gives that back end a kernel for each op of `context` that has a formula, in each dtype that it has none for.
+/// Registers an interpreting kernel for each op that has a formula, in each dtype that has no reference kernel yet.
 void add_formula_kernels(const Context& context, KernelRegistry& registry);
 
 }  // namespace pirogue::reference

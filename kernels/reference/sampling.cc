@@ -1,4 +1,4 @@
-// These kernels are on the path of real models, so they compute in their operands' own precision, on all threads.
+// These kernels are hot in real models, so they compute in the operands' precision, and in parallel.
 
 #include <algorithm>
 #include <array>
@@ -13,12 +13,12 @@
 namespace pirogue::reference {
 namespace {
 
-/// How many rows of `width` elements are worth a thread.
+/// The minimum number of rows of `width` elements per thread.
 int64_t grain_for(int64_t width) { return (1 << 15) / std::max<int64_t>(width, 1) + 1; }
 
 template <class Real>
 struct Tap {
-  int64_t place;
+  int64_t offset;
   Real weight;
 };
 
@@ -35,7 +35,7 @@ Real cubic_weight(Real distance) {
   return ((kA * distance - 5 * kA) * distance + 8 * kA) * distance - 4 * kA;
 }
 
-/// Resizes one axis, reading `kTaps` places for each that it writes.
+/// Resizes one axis, reading `kTaps` inputs per output.
 template <class Real, size_t kTaps>
 class AxisResize {
  public:
@@ -43,7 +43,7 @@ class AxisResize {
 
   int64_t result_size() const { return from_.outer * size_ * from_.inner; }
 
-  // In f32, as Paddle computes the places.
+  // Computes the source coordinates in f32, as Paddle does.
   void locate(Alignment align, bool single_has_no_step, const float* scales) {
     const auto real = [](int64_t x) { return static_cast<float>(x); };
     const float scale = scales ? scales[scale_index_] : 0;
@@ -53,16 +53,16 @@ class AxisResize {
     taps_.resize(size_);
     for (int64_t i = 0; i < size_; ++i) {
       const auto exact = static_cast<float>(step * (real(i) + shift) - shift);
-      const float place = std::fmin(kTaps == 2 ? std::max(exact, 0.0F) : exact, real(from_.size + 1));
-      const int64_t first = truncate(std::floor(place)) + 1 - int64_t{kTaps} / 2;
-      // 0 times an infinity is NaN. As in the peers, no neighbour is read along an axis that keeps its size, nor past
-      // the last place.
-      if (place == std::floor(place) && (size_ == from_.size || (kTaps == 2 && place >= real(from_.size - 1)))) {
-        taps_[i].fill({std::clamp<int64_t>(truncate(place), 0, from_.size - 1) * from_.inner, Real(1) / kTaps});
+      const float coord = std::fmin(kTaps == 2 ? std::max(exact, 0.0F) : exact, real(from_.size + 1));
+      const int64_t first = truncate(std::floor(coord)) + 1 - int64_t{kTaps} / 2;
+      // 0 * infinity is NaN. Like other runtimes, read no neighbour along an axis that keeps its size, nor past the
+      // last element.
+      if (coord == std::floor(coord) && (size_ == from_.size || (kTaps == 2 && coord >= real(from_.size - 1)))) {
+        taps_[i].fill({std::clamp<int64_t>(truncate(coord), 0, from_.size - 1) * from_.inner, Real(1) / kTaps});
         continue;
       }
       for (int64_t k = 0; k < int64_t{kTaps}; ++k) {
-        const Real distance = std::abs(Real(place) - Real(first + k));
+        const Real distance = std::abs(Real(coord) - Real(first + k));
         taps_[i][k] = {std::clamp<int64_t>(first + k, 0, from_.size - 1) * from_.inner,
                        kTaps == 2 ? 1 - distance : cubic_weight(distance)};
       }
@@ -93,7 +93,7 @@ class AxisResize {
   using Taps = std::array<Tap<Real>, kTaps>;
 
   static Real blend(const Taps& taps, const Real* source) {
-    const auto term = [&](size_t k) { return taps[k].weight * source[taps[k].place]; };
+    const auto term = [&](size_t k) { return taps[k].weight * source[taps[k].offset]; };
     if constexpr (kTaps == 4) return term(0) + term(1) + term(2) + term(3);
     return term(0) + term(1);
   }
@@ -115,27 +115,27 @@ Launch interpolate_in(const Operation& op, const Signature& s) {
   }
   const Ints axes = tensor::distinct_axes(s.inputs[0].type, op.attr(kAxesAttr));
   std::vector<AxisResize<Real, kTaps>> passes;
-  int64_t room = 0;
-  // The innermost axis cannot use vector registers, so it goes first, before the others have grown.
+  int64_t scratch_size = 0;
+  // The innermost axis does not vectorise, so resize it first, while the tensor is still small.
   for (size_t k = axes.size(); k-- > 0;) {
-    if (!passes.empty()) room = std::max(room, passes.back().result_size());
+    if (!passes.empty()) scratch_size = std::max(scratch_size, passes.back().result_size());
     passes.emplace_back(around_axis(shape, axes[k]), wanted[axes[k]], k);
     shape[axes[k]] = wanted[axes[k]];
     checked_byte_size(s.output_dtype(), shape);
   }
-  const auto run = [passes, room, align = op.attr(kAlignAttr),
+  const auto run = [passes, scratch_size, align = op.attr(kAlignAttr),
                     single_has_no_step = op.attr(kSingleHasNoStepAttr)](const Call& call) mutable {
     const auto* from = static_cast<const Real*>(call.inputs[0]);
     for (size_t k = 0; k < passes.size(); ++k) {
       Real* to = k + 1 == passes.size() ? static_cast<Real*>(call.outputs[0])
-                                        : static_cast<Real*>(call.scratch) + k % 2 * room;
+                                        : static_cast<Real*>(call.scratch) + k % 2 * scratch_size;
       passes[k].locate(align, single_has_no_step,
                        call.inputs.size() > 2 ? static_cast<const float*>(call.inputs[2]) : nullptr);
       passes[k](from, to);
       from = to;
     }
   };
-  return {run, (passes.size() > 2 ? 2 : 1) * room * sizeof(Real)};
+  return {run, (passes.size() > 2 ? 2 : 1) * scratch_size * sizeof(Real)};
 }
 
 template <class Real>
@@ -150,7 +150,7 @@ Kernel interpolate(const Site& site) {
                                                : through_f32(compile_interpolate<float>(site.root()));
 }
 
-/// Adds `weight` times the channels at `point`, where `shape` is what is left of x's, and ends in the channels.
+/// Adds `weight` times the channels at `point`. `shape` is x's remaining axes, ending in the channels.
 template <class Real>
 void add_sample(Real* to, const Real* x, std::span<const int64_t> shape, const Real* point, Real weight) {
   if (shape.size() == 1) return add_scaled(to, x, weight, shape[0]);

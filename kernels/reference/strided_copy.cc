@@ -6,7 +6,7 @@
 namespace pirogue::reference {
 namespace {
 
-/// A piece smaller than this is copied before another thread could start on it.
+/// Smaller copies finish before another thread could start.
 constexpr int64_t kBytesPerThread = 1 << 16;
 
 template <int64_t kSize>

@@ -10,15 +10,15 @@
 namespace pirogue::reference {
 namespace {
 
-/// A place under the window: which pixel of the input, and which of the kernel.
+/// One filter tap: its input pixel, and its index in the filter.
 struct Tap {
   int64_t pixel, weight;
 };
 
-/// A window with real sizes, seen as images of numbered pixels.
-class Sliding {
+/// A window with concrete sizes, over images with flattened pixel indices.
+class SlidingWindow {
  public:
-  Sliding(const Operation& op, const Signature& s)
+  SlidingWindow(const Operation& op, const Signature& s)
       : window_(tensor::window_of(op, s.inputs)), transposed_(tensor::is_transposed(op)) {
     for (const tensor::WindowAxis& axis : window_.axes) {
       input_pixels_ *= axis.input.value();
@@ -30,7 +30,7 @@ class Sliding {
 
   bool is_transposed() const { return transposed_; }
 
-  /// Calls `visit(place, image, channel, taps, padded area)` for each element of the output.
+  /// Calls `visit(offset, image, channel, taps, padded area)` for each output element.
   template <class Visit>
   void for_each(const Visit& visit) const {
     const int64_t channels = window_.output_channels.value();
@@ -74,7 +74,7 @@ class Sliding {
       taps = std::move(grown);
       padded_area *= padded;
     }
-    // Row by row, which decides between equal maxima.
+    // Row-major order, which breaks ties between equal maxima.
     std::ranges::sort(taps, {}, &Tap::weight);
     return {taps, padded_area};
   }
@@ -84,9 +84,9 @@ class Sliding {
   int64_t input_pixels_ = 1, output_pixels_ = 1;
 };
 
-/// Calls `visit(x, filter, y)` with the places of the three elements of each product that a convolution sums.
+/// Calls `visit(x, filter, y)` with the three offsets of each multiply-add in a convolution.
 template <class Visit>
-void for_each_product(const Sliding& sliding, int64_t groups, const Visit& visit) {
+void for_each_multiply_add(const SlidingWindow& sliding, int64_t groups, const Visit& visit) {
   const tensor::Window& window = sliding.window();
   const int64_t ins = window.input_channels.value() / groups, outs = window.output_channels.value() / groups;
   int64_t area = 1;
@@ -101,39 +101,39 @@ void for_each_product(const Sliding& sliding, int64_t groups, const Visit& visit
 }
 
 Run convolve(const Operation& op, const Signature& s) {
-  return [&op, s, sliding = Sliding(op, s), groups = op.attr(kGroupsAttr)](const Call& call) {
+  return [&op, s, sliding = SlidingWindow(op, s), groups = op.attr(kGroupsAttr)](const Call& call) {
     const Array<double> a = widened<double>(s, call, 0), b = widened<double>(s, call, 1),
-                        sums(element_count(s.output_shape()));
+                        acc(element_count(s.output_shape()));
     if (op.is(tensor::kConvInputGradientOp)) {
-      for_each_product(sliding, groups, [&](int64_t x, int64_t filter, int64_t y) { sums[x] += a[y] * b[filter]; });
+      for_each_multiply_add(sliding, groups, [&](int64_t x, int64_t filter, int64_t y) { acc[x] += a[y] * b[filter]; });
     } else if (op.is(tensor::kConvFilterGradientOp)) {
-      for_each_product(sliding, groups, [&](int64_t x, int64_t filter, int64_t y) { sums[filter] += a[y] * b[x]; });
+      for_each_multiply_add(sliding, groups, [&](int64_t x, int64_t filter, int64_t y) { acc[filter] += a[y] * b[x]; });
     } else {
-      for_each_product(sliding, groups, [&](int64_t x, int64_t filter, int64_t y) { sums[y] += a[x] * b[filter]; });
+      for_each_multiply_add(sliding, groups, [&](int64_t x, int64_t filter, int64_t y) { acc[y] += a[x] * b[filter]; });
     }
-    store_result(s, call, sums);
+    store_result(s, call, acc);
   };
 }
 
 Run pool(const Operation& op, const Signature& s) {
-  return [s, sliding = Sliding(op, s), is_max = op.attr(kKindAttr) == Reduction::Max,
+  return [s, sliding = SlidingWindow(op, s), is_max = op.attr(kKindAttr) == Reduction::Max,
           count_pads = op.attr(kCountPadsAttr), is_gradient = op.is(tensor::kPoolGradientOp)](const Call& call) {
     const Array<double> x = widened<double>(s, call, is_gradient),
                         dy = is_gradient ? widened<double>(s, call, 0) : Array<double>();
     const Array<double> result(element_count(s.output_shape()));
     sliding.for_each([&](int64_t y, int64_t image, int64_t channel, const std::vector<Tap>& taps, int64_t padded_area) {
-      const auto place = [&](const Tap& tap) { return sliding.input_index(image, channel, tap.pixel); };
+      const auto offset = [&](const Tap& tap) { return sliding.input_index(image, channel, tap.pixel); };
       const auto count = static_cast<double>(count_pads ? padded_area : std::ssize(taps));
       const Tap* highest = taps.data();
-      for (const Tap& tap : taps) highest = is_higher(x[place(tap)], x[place(*highest)]) ? &tap : highest;
+      for (const Tap& tap : taps) highest = is_higher(x[offset(tap)], x[offset(*highest)]) ? &tap : highest;
       if (is_gradient && is_max) {
-        if (!taps.empty()) result[place(*highest)] += dy[y];
+        if (!taps.empty()) result[offset(*highest)] += dy[y];
       } else if (is_gradient) {
-        for (const Tap& tap : taps) result[place(tap)] += dy[y] / count;
+        for (const Tap& tap : taps) result[offset(tap)] += dy[y] / count;
       } else if (is_max) {
-        result[y] = taps.empty() ? std::numeric_limits<float>::lowest() : x[place(*highest)];
+        result[y] = taps.empty() ? std::numeric_limits<float>::lowest() : x[offset(*highest)];
       } else {
-        for (const Tap& tap : taps) result[y] += x[place(tap)];
+        for (const Tap& tap : taps) result[y] += x[offset(tap)];
         result[y] /= count;
       }
     });

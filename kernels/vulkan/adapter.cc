@@ -10,10 +10,10 @@
 namespace pirogue::vulkan {
 namespace {
 
-constexpr std::pair<std::string_view, bool Abilities::*> kFeatures[] = {
-    {"storage8", &Abilities::storage8}, {"storage16", &Abilities::storage16},
-    {"float16", &Abilities::float16},   {"int64", &Abilities::int64},
-    {"float64", &Abilities::float64},   {"float_controls", &Abilities::float_controls}};
+constexpr std::pair<std::string_view, bool Capabilities::*> kFeatures[] = {
+    {"storage8", &Capabilities::storage8}, {"storage16", &Capabilities::storage16},
+    {"float16", &Capabilities::float16},   {"int64", &Capabilities::int64},
+    {"float64", &Capabilities::float64},   {"float_controls", &Capabilities::float_controls}};
 
 /// In the order of preference.
 constexpr std::pair<VkPhysicalDeviceType, std::string_view> kKinds[] = {
@@ -23,7 +23,7 @@ constexpr std::pair<VkPhysicalDeviceType, std::string_view> kKinds[] = {
     {VK_PHYSICAL_DEVICE_TYPE_OTHER, "other"},
     {VK_PHYSICAL_DEVICE_TYPE_CPU, "software"}};
 
-/// Lavapipe silently ends a thread's loops after 65,535 trips in all. The rest is for those that are not counted.
+/// Lavapipe silently ends a thread's loops after 65,535 iterations in all. The margin covers uncounted loops.
 constexpr int64_t kMaxLavapipeTrips = 48'000;
 
 auto kind_of(const Adapter& adapter) {
@@ -31,7 +31,7 @@ auto kind_of(const Adapter& adapter) {
                       [&](const auto& kind) { return kind.first == adapter.properties.deviceType; });
 }
 
-/// The structures that report features, and that turn them on. Only those of `extensions` are linked in.
+/// The pNext chain that queries and enables features. It links only the structures of `extensions`.
 struct FeatureChain {
   VkPhysicalDevice8BitStorageFeatures bytes = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_8BIT_STORAGE_FEATURES};
   VkPhysicalDeviceShaderFloat16Int8Features halves = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_FLOAT16_INT8_FEATURES};
@@ -72,7 +72,7 @@ std::optional<uint32_t> compute_family(VkPhysicalDevice device) {
   return std::nullopt;
 }
 
-void hide_unwanted(Abilities& abilities) {
+void hide_unwanted(Capabilities& capabilities) {
   const char* unwanted = std::getenv("PIROGUE_VULKAN_WITHOUT");
   std::istringstream names(unwanted ? unwanted : "");
   for (std::string name; std::getline(names, name, ',');) {
@@ -81,11 +81,11 @@ void hide_unwanted(Abilities& abilities) {
       fail("PIROGUE_VULKAN_WITHOUT takes some of {}; found {}",
            join(kFeatures, [](const auto& each) { return each.first; }), quote(name));
     }
-    abilities.*feature->second = false;
+    capabilities.*feature->second = false;
   }
 }
 
-void ask_abilities(Adapter& adapter) {
+void query_capabilities(Adapter& adapter) {
   adapter.extensions = useful_extensions(adapter.handle);
   FeatureChain features(adapter.extensions);
   vk().GetPhysicalDeviceFeatures2(adapter.handle, &features.head);
@@ -98,22 +98,23 @@ void ask_abilities(Adapter& adapter) {
   }
   vk().GetPhysicalDeviceProperties2(adapter.handle, &properties);
   vk().GetPhysicalDeviceMemoryProperties(adapter.handle, &adapter.memory);
-  adapter.most_allocation_bytes = sizes.maxMemoryAllocationSize;
+  adapter.max_allocation_bytes = sizes.maxMemoryAllocationSize;
 
   const VkPhysicalDeviceLimits& limits = adapter.properties.limits;
-  adapter.abilities = {.storage8 = features.bytes.storageBuffer8BitAccess != 0,
-                       .storage16 = features.shorts.storageBuffer16BitAccess != 0,
-                       .float16 = features.halves.shaderFloat16 != 0,
-                       .int64 = features.head.features.shaderInt64 != 0,
-                       .float64 = features.head.features.shaderFloat64 != 0,
-                       .float_controls = floats.shaderSignedZeroInfNanPreserveFloat32 != 0,
-                       .most_range_bytes = limits.maxStorageBufferRange,
-                       .most_buffers = std::min({limits.maxPerStageDescriptorStorageBuffers,
-                                                 limits.maxDescriptorSetStorageBuffers, limits.maxPerStageResources})};
+  adapter.capabilities = {
+      .storage8 = features.bytes.storageBuffer8BitAccess != 0,
+      .storage16 = features.shorts.storageBuffer16BitAccess != 0,
+      .float16 = features.halves.shaderFloat16 != 0,
+      .int64 = features.head.features.shaderInt64 != 0,
+      .float64 = features.head.features.shaderFloat64 != 0,
+      .float_controls = floats.shaderSignedZeroInfNanPreserveFloat32 != 0,
+      .max_range_bytes = limits.maxStorageBufferRange,
+      .max_buffers = std::min({limits.maxPerStageDescriptorStorageBuffers, limits.maxDescriptorSetStorageBuffers,
+                               limits.maxPerStageResources})};
   if (std::string_view(adapter.properties.deviceName).starts_with("llvmpipe")) {
-    adapter.abilities.most_trips = kMaxLavapipeTrips;
+    adapter.capabilities.max_trips = kMaxLavapipeTrips;
   }
-  hide_unwanted(adapter.abilities);
+  hide_unwanted(adapter.capabilities);
 }
 
 }  // namespace
@@ -127,20 +128,20 @@ Processor Adapter::describe() const {
     if (heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) largest = std::max(largest, heap.size);
   }
   features.push_back(fmt::format("{} MiB", largest >> 20));
-  features.push_back(fmt::format("tensors up to {} MiB", abilities.most_range_bytes >> 20));
+  features.push_back(fmt::format("tensors up to {} MiB", capabilities.max_range_bytes >> 20));
   for (const auto& [name, is_there] : kFeatures) {
-    if (abilities.*is_there) features.emplace_back(name);
+    if (capabilities.*is_there) features.emplace_back(name);
   }
   return {properties.deviceName, features};
 }
 
 VkDevice Adapter::open() const {
   FeatureChain features(extensions);
-  features.bytes.storageBuffer8BitAccess = abilities.storage8;
-  features.shorts.storageBuffer16BitAccess = abilities.storage16;
-  features.halves.shaderFloat16 = abilities.float16;
-  features.head.features.shaderInt64 = abilities.int64;
-  features.head.features.shaderFloat64 = abilities.float64;
+  features.bytes.storageBuffer8BitAccess = capabilities.storage8;
+  features.shorts.storageBuffer16BitAccess = capabilities.storage16;
+  features.halves.shaderFloat16 = capabilities.float16;
+  features.head.features.shaderInt64 = capabilities.int64;
+  features.head.features.shaderFloat64 = capabilities.float64;
   const float priority = 1;
   const VkDeviceQueueCreateInfo queue = {.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
                                          .queueFamilyIndex = queue_family,
@@ -159,7 +160,7 @@ VkDevice Adapter::open() const {
 
 std::vector<Adapter> adapters() {
   uint32_t count = 0;
-  // The loader calls it a failure if no driver finds a device.
+  // The loader reports an error if no driver finds a device.
   if (vk().EnumeratePhysicalDevices(vk().instance, &count, nullptr) != VK_SUCCESS) count = 0;
   std::vector<VkPhysicalDevice> handles(count);
   if (count > 0) check(vk().EnumeratePhysicalDevices(vk().instance, &count, handles.data()), "list Vulkan's devices");
@@ -170,7 +171,7 @@ std::vector<Adapter> adapters() {
     const auto family = compute_family(handle);
     if (!family || adapter.properties.apiVersion < VK_API_VERSION_1_1) continue;
     adapter.queue_family = *family;
-    ask_abilities(adapter);
+    query_capabilities(adapter);
     found.push_back(std::move(adapter));
   }
   if (found.empty()) fail("cannot use vulkan: the drivers find no GPU with Vulkan 1.1");

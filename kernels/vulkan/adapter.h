@@ -1,8 +1,8 @@
 #pragma once
 
 #include "kernels/device.h"
-#include "kernels/vulkan/abilities.h"
 #include "kernels/vulkan/api.h"
+#include "kernels/vulkan/capabilities.h"
 
 namespace pirogue::vulkan {
 
@@ -11,18 +11,18 @@ struct Adapter {
   VkPhysicalDevice handle = VK_NULL_HANDLE;
   VkPhysicalDeviceProperties properties = {};
   VkPhysicalDeviceMemoryProperties memory = {};
-  size_t most_allocation_bytes = 0;
+  size_t max_allocation_bytes = 0;
   uint32_t queue_family = 0;
-  /// Without those that `$PIROGUE_VULKAN_WITHOUT` names.
-  Abilities abilities;
+  /// Excludes the features that `$PIROGUE_VULKAN_WITHOUT` names.
+  Capabilities capabilities;
   std::vector<const char*> extensions;
 
   Processor describe() const;
-  /// With its abilities turned on, and one queue.
+  /// Creates the logical device, with its features enabled and one queue.
   VkDevice open() const;
 };
 
-/// Discrete GPUs first, and those that the CPU plays last. Fails if there is none.
+/// Discrete GPUs first, software implementations last. Fails if there is none.
 std::vector<Adapter> adapters();
 
 }  // namespace pirogue::vulkan

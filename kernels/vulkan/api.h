@@ -31,11 +31,11 @@ struct Api {
 #undef PIROGUE_DECLARE
 };
 
-/// The loader is opened by the first call, so kernels are chosen and printed without it. Fails if there is no loader or
+/// The first call opens the loader, so selecting and printing kernels does not need it. Fails if there is no loader or
 /// no driver.
 const Api& vk();
 
-/// Fails, saying what could not be done, unless `result` is success.
+/// Fails with "cannot `what`" unless `result` is success.
 void check(VkResult result, std::string_view what);
 
 }  // namespace pirogue::vulkan

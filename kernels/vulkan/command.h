@@ -18,8 +18,7 @@ struct Access {
   auto operator<=>(const Access&) const = default;
 };
 
-/// A run of a shader, which has a binding for each access. Without a pipeline it is a copy from the first access to the
-/// second, as `Copy` has it.
+/// A dispatch, with one binding per access. Without a pipeline, a `Copy` from the first access to the second.
 struct Command {
   const Pipeline* pipeline;
   std::vector<Access> accesses;
@@ -30,8 +29,8 @@ struct Command {
   auto operator<=>(const Command&) const = default;
 };
 
-/// The dependency graph of `commands` has an edge wherever one writes what another uses. This gives its levels: the
-/// commands of one may run at once, and a barrier goes between it and the next.
+/// Sorts commands into the levels of their dependency graph, whose edges are memory hazards. The commands of one level
+/// may run concurrently; a barrier separates levels.
 std::vector<std::vector<const Command*>> levels_of(const std::vector<Command>& commands);
 
 }  // namespace pirogue::vulkan

@@ -4,7 +4,7 @@
 
 namespace pirogue::vulkan {
 
-/// The SPIR-V of a compute shader in GLSL, from the disk if it is there.
+/// Compiles a GLSL compute shader to SPIR-V. Cached on disk.
 std::string spirv_of(const std::string& source);
 
 }  // namespace pirogue::vulkan

@@ -1,4 +1,4 @@
-// The shaders that are generated from `expr`.
+// Shaders generated from `expr`.
 
 #include <algorithm>
 #include <utility>
@@ -19,9 +19,9 @@ namespace pirogue::vulkan {
 namespace {
 
 constexpr expr::Reuse kReuse = expr::Reuse::ComputedAgain;
-/// A thread that would make more trips gets neighbours, though memory then suits them less.
-constexpr int64_t kLongPass = 1024;
-/// The most that the loops of `fmodf` and `powf` make.
+/// Above this many iterations per thread, add threads to the row, even at the cost of coalescing.
+constexpr int64_t kMaxTripsPerThread = 1024;
+/// Bounds on the loop iterations of `fmodf` and `powf`.
 constexpr int64_t kRemainderTrips = 280, kPowerTrips = 6;
 
 /// Indices are computed in 32 bits, unless the data needs more.
@@ -32,7 +32,7 @@ bool needs_int64(const std::vector<const Operation*>& ops, const expr::LoopKerne
 }
 
 /// Its parameters are `lanes`, `spacing` and the kernel's sizes.
-Shader shader_of(const std::vector<const Operation*>& ops, expr::LoopKernel& kernel, bool has_teams) {
+Shader shader_of(const std::vector<const Operation*>& ops, expr::LoopKernel& kernel, bool has_thread_groups) {
   Shader shader = {.parameter_words = 2 + kernel.sizes.size(), .has_int64 = needs_int64(ops, kernel)};
   for (const Value* input : kernel.program.inputs()) {
     const auto stores = [](const Use& use) { return use.user->is(expr::kStoreOp); };
@@ -44,7 +44,7 @@ Shader shader_of(const std::vector<const Operation*>& ops, expr::LoopKernel& ker
   Strings sizes, first_lines = {"int row = thread_index();"};
   for (size_t i = 0; i < kernel.sizes.size(); ++i) sizes.push_back(fmt::format("sizes[{}]", i));
   sizes.insert(sizes.end(), {"row", "lane", "lanes", "lane"});
-  if (has_teams) {
+  if (has_thread_groups) {
     first_lines = {"int lane = local_index() / spacing % lanes;",
                    "int row = thread_index() / (spacing * lanes) * spacing + local_index() % spacing;"};
   }
@@ -52,7 +52,7 @@ Shader shader_of(const std::vector<const Operation*>& ops, expr::LoopKernel& ker
   return shader;
 }
 
-/// How many trips of loops a thread makes for each element of its row.
+/// A thread's loop iterations per element of its row.
 int64_t trips_per_element(Block& kernel) {
   int64_t trips = 0;
   walk(kernel, [&](const Operation& op) {
@@ -62,7 +62,7 @@ int64_t trips_per_element(Block& kernel) {
   return trips;
 }
 
-/// One fusion, for one set of forms.
+/// One specialisation of a fusion.
 class Generated {
  public:
   Generated(const expr::Fusion& fusion, expr::LoopKernel kernel)
@@ -79,18 +79,18 @@ class Generated {
     for (const auto& size : sizes_) sizes.push_back(size.compute(signature.values));
     const int64_t rows = schedule_.rows(sizes), lanes = lanes_for(queue.gpu(), rows, sizes);
     sizes.insert(sizes.begin(), {lanes, schedule_.is_dense_along_rows ? 1 : kGroupThreads / lanes});
-    std::vector<fused::Address> places;
+    std::vector<fused::Address> buffers_at;
     std::vector<Access> accesses;
     for (size_t i = 0; i < tensors_.size(); ++i) {
       addresses.scratch(rounded_up(addresses.scratch_bytes(), kAlignment) - addresses.scratch_bytes());
-      places.push_back(addresses.of(tensors_[i]));
+      buffers_at.push_back(addresses.of(tensors_[i]));
       accesses.push_back({nullptr, bytes_of(signature.values.at(tensors_[i]).type), shader_.buffers[i].is_written});
     }
     if (!checks_.empty()) accesses.push_back(queue.fault_of(checks_));
     return
         [=, this, &queue, words = parameter_words(sizes), groups = parts_of(rows, kGroupThreads / lanes),
          pipeline = &pipeline_of(queue.gpu(), shader_), aliases = Ints(accesses.size(), -1)](const Call& call) mutable {
-          for (size_t i = 0; i < places.size(); ++i) accesses[i].address = places[i].in_call(call);
+          for (size_t i = 0; i < buffers_at.size(); ++i) accesses[i].address = buffers_at[i].in_call(call);
           if (find_aliases(accesses, aliases)) pipeline = &pipeline_of(queue.gpu(), in_place(aliases));
           std::vector<Access> bindings;
           for (size_t i = 0; i < accesses.size(); ++i) {
@@ -105,13 +105,13 @@ class Generated {
     if (!schedule_.row_length) return 1;
     const int64_t length = schedule_.row_length(sizes);
     int64_t lanes = fused::team_lanes(rows, length, schedule_.is_dense_along_rows, kGroupThreads);
-    while (lanes < kGroupThreads && length > lanes * kLongPass) lanes *= 2;
+    while (lanes < kGroupThreads && length > lanes * kMaxTripsPerThread) lanes *= 2;
     if (rows * lanes > INT32_MAX / 2) throw Declined("a shader would have more than 2^30 threads");
     require_trips(gpu, (parts_of(length, lanes) + 1) * trips_per_element_);
     return lanes;
   }
 
-  /// Sets for each input the output that is its memory, or -1. Gives whether that changed any.
+  /// Sets each input's alias to the output that shares its memory, or -1. Returns true if any changed.
   static bool find_aliases(const std::vector<Access>& accesses, Ints& aliases) {
     bool has_changed = false;
     for (size_t i = 0; i < accesses.size(); ++i) {
@@ -124,7 +124,7 @@ class Generated {
     return has_changed;
   }
 
-  /// A driver may take two bindings for different memory, and move a load past a store.
+  /// In-place operands must share a binding: a driver may assume that two do not alias, and move a load past a store.
   Shader in_place(const Ints& aliases) const {
     Shader shader = shader_;
     for (size_t i = 0; i < aliases.size(); ++i) {
@@ -142,7 +142,7 @@ class Generated {
 };
 
 Kernel compile_fusion(const Site& site) {
-  return within_abilities(
+  return with_cpu_fallback(
       fused::compile_fusion(site, [](const expr::Fusion& fusion, const expr::FormOf& form_of) -> fused::Piece {
         const auto context = fused::loop_context();
         return Generated(fusion, expr::to_loops(fusion, form_of, *context, kReuse));
@@ -161,7 +161,7 @@ Kernels fusion_kernels() {
                             .dtypes = kEveryDType,
                             .compile = compile_fusion,
                             .reads_on_host = is_written_into_code};
-  // A small one joins no fusion, and its operand should not cross to the host for that.
+  // A small gather is not fused, but should not force its operand to the host.
   KernelDef gather = fusion;
   gather.op = tensor::kGatherOp;
   gather.claim = [](Operation& op) {
@@ -176,9 +176,9 @@ std::string fusion_sources(const Program& program) {
                               [&](const std::string& name, const Operation& call, expr::LoopKernel& kernel) {
                                 if (call.attr(kDeviceAttr).empty()) return;
                                 text += fused::describe(name, call, kernel);
-                                const bool has_teams = fused::schedule_for_gpu(kernel, 0).row_length != nullptr;
+                                const bool has_thread_groups = fused::schedule_for_gpu(kernel, 0).row_length != nullptr;
                                 try {
-                                  text += shader_of(site_of(call).ops, kernel, has_teams).source({}) + '\n';
+                                  text += shader_of(site_of(call).ops, kernel, has_thread_groups).source({}) + '\n';
                                 } catch (const Declined& reason) {
                                   text += fmt::format("// It runs on the CPU, since {}.\n\n", reason.what());
                                 }

@@ -15,48 +15,49 @@
 namespace pirogue::vulkan {
 namespace {
 
-using Forms = std::initializer_list<std::pair<std::string_view, std::string_view>>;
+using Templates = std::initializer_list<std::pair<OpName, std::string_view>>;
 
-// The operands are {0} to {2}. {3} is their type, {4} that without a sign, and {5} its width.
-const Forms kOnAnyNumber = {{"add", "{0} + {1}"},
-                            {"sub", "{0} - {1}"},
-                            {"mul", "{0} * {1}"},
-                            {"neg", "-{0}"},
-                            {"min", "{1} < {0} ? {1} : {0}"},
-                            {"max", "{0} < {1} ? {1} : {0}"},
-                            {"lt", "{0} < {1}"},
-                            {"le", "{0} <= {1}"},
-                            {"eq", "{0} == {1}"},
-                            {"ne", "{0} != {1}"}};
-const Forms kOnFloats = {{"div", "{0} / {1}"},
-                         {"abs", "abs({0})"},
-                         {"fma", "fma({0}, {1}, {2})"},
-                         {"sqrt", "sqrt({0})"},
-                         {"floor", "floor({0})"},
-                         {"ceil", "ceil({0})"},
-                         {"rint", "roundEven({0})"},
-                         {"minimum", "isnan({1}) || {1} < {0} ? {1} : {0}"},
-                         {"maximum", "isnan({1}) || {0} < {1} ? {1} : {0}"}};
-const Forms kOnIntegers = {{"and", "{0} & {1}"},         {"or", "{0} | {1}"},
-                           {"xor", "{0} ^ {1}"},         {"minimum", "min({0}, {1})"},
-                           {"maximum", "max({0}, {1})"}, {"shl", "{4}({1}) < {5}u ? {0} << uint({1}) : {3}(0)"}};
+// {0} to {2} are the operands, {3} their type, {4} its unsigned type, and {5} its width in bits.
+const Templates kOnAnyNumber = {{expr::kAddOp, "{0} + {1}"},
+                                {expr::kSubOp, "{0} - {1}"},
+                                {expr::kMulOp, "{0} * {1}"},
+                                {expr::kNegOp, "-{0}"},
+                                {expr::kMinOp, "{1} < {0} ? {1} : {0}"},
+                                {expr::kMaxOp, "{0} < {1} ? {1} : {0}"},
+                                {expr::kLtOp, "{0} < {1}"},
+                                {expr::kLeOp, "{0} <= {1}"},
+                                {expr::kEqOp, "{0} == {1}"},
+                                {expr::kNeOp, "{0} != {1}"}};
+const Templates kOnFloats = {{expr::kDivOp, "{0} / {1}"},
+                             {expr::kAbsOp, "abs({0})"},
+                             {expr::kFmaOp, "fma({0}, {1}, {2})"},
+                             {expr::kSqrtOp, "sqrt({0})"},
+                             {expr::kFloorOp, "floor({0})"},
+                             {expr::kCeilOp, "ceil({0})"},
+                             {expr::kRintOp, "roundEven({0})"},
+                             {expr::kMinimumOp, "isnan({1}) || {1} < {0} ? {1} : {0}"},
+                             {expr::kMaximumOp, "isnan({1}) || {0} < {1} ? {1} : {0}"}};
+const Templates kOnIntegers = {
+    {expr::kAndOp, "{0} & {1}"},         {expr::kOrOp, "{0} | {1}"},
+    {expr::kXorOp, "{0} ^ {1}"},         {expr::kMinimumOp, "min({0}, {1})"},
+    {expr::kMaximumOp, "max({0}, {1})"}, {expr::kShlOp, "{4}({1}) < {5}u ? {0} << uint({1}) : {3}(0)"}};
 // Vulkan leaves `%` undefined for negative operands.
-const Forms kOnSigned = {{"div", "{1} == 0 ? {3}(0) : {1} == -1 ? -{0} : {0} / {1}"},
-                         {"rem", "{1} == 0 || {1} == -1 ? {3}(0) : {0} - {0} / {1} * {1}"},
-                         {"abs", "{0} < 0 ? -{0} : {0}"},
-                         {"shr", "{0} >> uint(min({4}({1}), {4}({5} - 1)))"}};
-const Forms kOnUnsigned = {{"div", "{1} == 0u ? {3}(0) : {0} / {1}"},
-                           {"rem", "{1} == 0u ? {3}(0) : {0} % {1}"},
-                           {"abs", "{0}"},
-                           {"shr", "{1} < {5}u ? {0} >> uint({1}) : {3}(0)"}};
+const Templates kOnSigned = {{expr::kDivOp, "{1} == 0 ? {3}(0) : {1} == -1 ? -{0} : {0} / {1}"},
+                             {expr::kRemOp, "{1} == 0 || {1} == -1 ? {3}(0) : {0} - {0} / {1} * {1}"},
+                             {expr::kAbsOp, "{0} < 0 ? -{0} : {0}"},
+                             {expr::kShrOp, "{0} >> uint(min({4}({1}), {4}({5} - 1)))"}};
+const Templates kOnUnsigned = {{expr::kDivOp, "{1} == 0u ? {3}(0) : {0} / {1}"},
+                               {expr::kRemOp, "{1} == 0u ? {3}(0) : {0} % {1}"},
+                               {expr::kAbsOp, "{0}"},
+                               {expr::kShrOp, "{1} < {5}u ? {0} >> uint({1}) : {3}(0)"}};
 
-std::string_view form_of(std::string_view name, DType dtype) {
-  for (const Forms* forms : {&kOnAnyNumber, is_float(dtype) ? &kOnFloats : &kOnIntegers,
-                             is_float(dtype)    ? &kOnFloats
-                             : is_signed(dtype) ? &kOnSigned
-                                                : &kOnUnsigned}) {
-    for (const auto& [own, form] : *forms) {
-      if (own == name) return form;
+std::string_view template_for(std::string_view name, DType dtype) {
+  for (const Templates* templates : {&kOnAnyNumber, is_float(dtype) ? &kOnFloats : &kOnIntegers,
+                                     is_float(dtype)    ? &kOnFloats
+                                     : is_signed(dtype) ? &kOnSigned
+                                                        : &kOnUnsigned}) {
+    for (const auto& [op, text] : *templates) {
+      if (op.short_name() == name) return text;
     }
   }
   throw Declined(fmt::format("shaders have no {} in {}", name, dtype));
@@ -89,38 +90,36 @@ class GlslWriter : public fused::SourceWriter {
   std::string type_of(const Value* value) override { return shader_.type_of(value->dtype()); }
   std::string blank_of(const Value* value) override { return type_of(value) + "(0)"; }
 
-  // `precise` keeps the driver from rewriting what the approximations depend on.
+  // `precise` stops the driver from reassociating the arithmetic that the approximations rely on.
   void assign(const Value* value, const std::string& code) {
     const bool is_real = is_float(value->dtype()) && !is_half(value->dtype());
     line(fmt::format("{}{} {} = {};", is_real ? "precise " : "", type_of(value), name_of(value), code));
   }
 
   void write_op(const Operation& op) override {
-    const std::string_view name = op.def().short_name();
-    if (name == "for" || name == "if") return SourceWriter::write_op(op);
-    if (name == "all_reduce") return write_fold(op);
-    if (name == "constant") return assign(op.result(), literal(op.attr(kValueAttr).load()));
-    if (name == "size") {
+    if (op.is(expr::kForOp) || op.is(expr::kIfOp)) return SourceWriter::write_op(op);
+    if (op.is(expr::kAllReduceOp)) return write_all_reduce(op);
+    if (op.is(expr::kConstantOp)) return assign(op.result(), literal(op.attr(kValueAttr).load()));
+    if (op.is(expr::kSizeOp)) {
       return assign(op.result(), converted(sizes_.at(op.attr(kIndexAttr)), DType::I32, DType::I64));
     }
     Strings x;
     for (const Value* operand : op.operands()) x.push_back(name_of(operand));
-    if (name == "store") return line(fmt::format("store_{}(int({}), {});", op.operand(0)->name(), x[1], x[2]));
-    if (name == "load") return assign(op.result(), fmt::format("load_{}(int({}))", op.operand(0)->name(), x[1]));
+    if (op.is(expr::kStoreOp)) return line(fmt::format("store_{}(int({}), {});", op.operand(0)->name(), x[1], x[2]));
+    if (op.is(expr::kLoadOp)) return assign(op.result(), fmt::format("load_{}(int({}))", op.operand(0)->name(), x[1]));
     assign(op.result(), expression(op, x));
   }
 
   std::string expression(const Operation& op, const Strings& x) {
-    const std::string_view name = op.def().short_name();
     const DType from = op.operand(0)->dtype(), to = op.result()->dtype();
-    if (name == "select") return fmt::format("{} ? {} : {}", x[0], x[1], x[2]);
-    if (name == "cast") return converted(x[0], from, to);
-    if (name == "bitcast") return reinterpreted(x[0], from, to);
-    if (name == "ne" && is_float(from) && x[0] == x[1]) return fmt::format("isnan({})", x[0]);
-    if (name == "call") return called(op.attr(kCalleeAttr), from, x);
-    if (name == "rem" && is_float(from)) return called(from == DType::F32 ? "fmodf" : "fmod", from, x);
-    if (name == "div" && from == DType::F32) return called("divide", from, x);
-    return arithmetic(name, from, to, x);
+    if (op.is(expr::kSelectOp)) return fmt::format("{} ? {} : {}", x[0], x[1], x[2]);
+    if (op.is(expr::kCastOp)) return converted(x[0], from, to);
+    if (op.is(expr::kBitcastOp)) return reinterpreted(x[0], from, to);
+    if (op.is(expr::kNeOp) && is_float(from) && x[0] == x[1]) return fmt::format("isnan({})", x[0]);
+    if (op.is(expr::kCallOp)) return called(op.attr(kCalleeAttr), from, x);
+    if (op.is(expr::kRemOp) && is_float(from)) return called(from == DType::F32 ? "fmodf" : "fmod", from, x);
+    if (op.is(expr::kDivOp) && from == DType::F32) return called("divide", from, x);
+    return arithmetic(op.def().short_name(), from, to, x);
   }
 
   std::string called(const std::string& callee, DType from, const Strings& x) {
@@ -136,12 +135,12 @@ class GlslWriter : public fused::SourceWriter {
     }
     x.resize(3);
     const std::string type = shader_.type_of(from);
-    const std::string code = fmt::format(fmt::runtime(form_of(name, from)), x[0], x[1], x[2], type,
+    const std::string code = fmt::format(fmt::runtime(template_for(name, from)), x[0], x[1], x[2], type,
                                          is_signed(from) ? "u" + type : type, type.ends_with("64_t") ? 64 : 32);
     return is_float(to) ? code : wrapped(code, to);
   }
 
-  /// `code` as a bool, or cut to the width of an integer type.
+  /// Converts `code` to bool, or truncates it to an integer type's width.
   std::string wrapped(const std::string& code, DType to) const {
     std::string whole = fmt::format("{}({})", shader_.type_of(to), code);
     if (to == DType::Bool || size_of(to) >= sizeof(int32_t)) return whole;
@@ -150,7 +149,7 @@ class GlslWriter : public fused::SourceWriter {
 
   std::string converted(const std::string& x, DType from, DType to) {
     if (to == DType::Bool) return fmt::format("{} != {}(0)", x, shader_.type_of(from));
-    // Mesa 22.3 wrongly compares a constant with an int that was simply converted to 64 bits.
+    // Mesa 22.3 miscompiles a comparison of a constant with a plainly sign-extended int.
     if (shader_.type_of(from) == "int" && shader_.type_of(to).ends_with("64_t")) {
       return wrapped(fmt::format("packInt2x32(ivec2({0}, {0} >> 31))", x), to);
     }
@@ -186,8 +185,8 @@ class GlslWriter : public fused::SourceWriter {
                                   : fmt::format("{}({:#x}u)", type, bits & UINT32_MAX);
   }
 
-  // Both of a pair combine in the same order, so that they agree on the sign of a zero.
-  void write_fold(const Operation& op) {
+  // Butterfly reduction. Both partners use the same operand order, so they agree on the sign of a zero.
+  void write_all_reduce(const Operation& op) {
     const std::string type = type_of(op.result()), total = name_of(op.result());
     const DType dtype = op.result()->dtype();
     shared_types_.insert(type);
@@ -210,7 +209,7 @@ class GlslWriter : public fused::SourceWriter {
 
 void write_function(Shader& shader, const std::string& head, const Strings& first_lines, Program& loops,
                     const Strings& sizes) {
-  // Vulkan promises neither how a conversion to f16 rounds, nor much of its own functions' accuracy.
+  // Vulkan specifies neither the rounding of conversions to f16 nor much accuracy for built-in functions.
   expr::expand_half_casts(loops.body());
   expr::legalize(loops.body());
   walk(loops.body(), [&](const Operation& op) {

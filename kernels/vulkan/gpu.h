@@ -11,21 +11,21 @@ namespace pirogue::vulkan {
 /// An open device, which all the models of a process share.
 class Gpu {
  public:
-  /// Of `adapters()`. It is never closed, since a driver may be torn down before a static model is.
+  /// Opens `adapters()[index]`. It is never closed: the driver may shut down before a static model is destroyed.
   static Gpu& numbered(size_t index);
 
   const Adapter& adapter() const { return adapter_; }
-  const Abilities& abilities() const { return adapter_.abilities; }
+  const Capabilities& capabilities() const { return adapter_.capabilities; }
   VkDevice device() const { return device_; }
   Memory& memory() { return memory_; }
   Pipelines& pipelines() { return pipelines_; }
 
-  /// Returns when the commands are done. `fence` is the caller's own.
+  /// Submits `commands` and waits for them. `fence` belongs to the caller.
   void run(VkCommandBuffer commands, VkFence fence);
   void count_recording() { ++recordings_; }
-  /// Tells the user of a slower way that is taken, once.
+  /// Warns the user of a slow path, once per text.
   void notice(const std::string& text);
-  /// Its use of memory and of command buffers so far.
+  /// Statistics of memory and command buffers.
   std::string report() const;
 
  private:

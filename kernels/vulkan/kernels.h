@@ -12,7 +12,7 @@ Kernels fusion_kernels();
 Kernels movement_kernels();
 Kernels layer_kernels();
 
-/// These two print the shaders of a program's calls, as a device with every feature would get them.
+/// The GLSL of a program's calls, for a device with every feature.
 std::string fusion_sources(const Program& program);
 std::string layer_sources(const Program& program);
 

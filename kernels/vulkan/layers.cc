@@ -1,4 +1,4 @@
-// The shaders that are written in `shaders/`. Each has one body, and a variant for each row of `kVariants`.
+// The hand-written shaders in `shaders/`. Each has one body, instantiated for each row of `kVariants`.
 
 #include <algorithm>
 #include <set>
@@ -21,7 +21,7 @@ namespace {
 
 struct Variant {
   DType dtype;
-  /// Gives the float for an `element` that was loaded.
+  /// The GLSL that converts a loaded `element` to float.
   std::string_view widened;
   bool multiplies_in_f16 = false;
 };
@@ -34,9 +34,9 @@ struct Body {
   std::string name, op;
   Strings files;
   Plan (*plan)(const Operation&, const Signature&);
-  /// The names of the first operands, which it reads.
+  /// Names for the leading operands, which the shader reads.
   Strings buffers = {"x"};
-  /// Whether it is the one for an op with these operands. The first that is wins.
+  /// Whether this body applies to the op. The first match wins.
   bool (*suits)(const Operation&, const Type& last_operand) = nullptr;
   std::string defines;
 };
@@ -104,13 +104,14 @@ Launch prepare(const Site& site, const Epilogue& epilogue, const Signature& s) {
   }};
 }
 
-/// One that can join a fusion costs less there. The key of one on integers may have the dtype of its scales.
+/// A fusible resize is cheaper in a fusion. An integer resize may be keyed by the float dtype of its scales.
 std::vector<Operation*> claim_resize(Operation& op) {
   return is_float(op.result()->dtype()) && !expr::is_fusible(op) ? std::vector{&op} : std::vector<Operation*>{};
 }
 
 Kernel compile_layer(const Site& site) {
-  return within_abilities([site, epilogue = Epilogue(site)](const Signature& s) { return prepare(site, epilogue, s); });
+  return with_cpu_fallback(
+      [site, epilogue = Epilogue(site)](const Signature& s) { return prepare(site, epilogue, s); });
 }
 
 }  // namespace

@@ -8,12 +8,12 @@ namespace {
 
 constexpr int kOffsetBits = 38;
 constexpr size_t kMebibyte = size_t{1} << 20;
-/// Between these, a new block is as large as all before it.
-constexpr size_t kSmallestBlock = 16 * kMebibyte, kLargestBlock = 256 * kMebibyte;
+/// A new block doubles the total, within these bounds.
+constexpr size_t kMinBlockBytes = 16 * kMebibyte, kMaxBlockBytes = 256 * kMebibyte;
 
 constexpr size_t offset_in(uintptr_t address) { return address & ((uintptr_t{1} << kOffsetBits) - 1); }
 
-/// Vulkan promises a type with the last of each list, and puts the faster of two first.
+/// Vulkan guarantees a memory type with the last flags of each list, and lists faster types first.
 uint32_t memory_type(const VkPhysicalDeviceMemoryProperties& memory, uint32_t allowed, Memory::Kind kind) {
   using Flags = std::vector<VkMemoryPropertyFlags>;
   constexpr VkMemoryPropertyFlags kShared = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
@@ -32,21 +32,21 @@ uint32_t memory_type(const VkPhysicalDeviceMemoryProperties& memory, uint32_t al
 std::shared_ptr<std::byte> Memory::allocate(size_t bytes, Kind kind) {
   bytes = rounded_up(std::max<size_t>(bytes, 1), kAlignment);
   const std::scoped_lock lock(mutex_);
-  auto address = take_gap(bytes, kind);
+  auto address = take_free_range(bytes, kind);
   if (!address) {
-    const size_t generous = std::clamp(bytes_in_blocks(kind), kSmallestBlock, kLargestBlock);
-    const bool has_room = (generous > bytes && add_block(generous, kind)) || add_block(bytes, kind);
-    if (!has_room) {
+    const size_t generous = std::clamp(bytes_in_blocks(kind), kMinBlockBytes, kMaxBlockBytes);
+    const bool is_allocated = (generous > bytes && add_block(generous, kind)) || add_block(bytes, kind);
+    if (!is_allocated) {
       fail("out of GPU memory: {} MiB more are needed", rounded_up(bytes, kMebibyte) / kMebibyte);
     }
-    address = take_gap(bytes, kind);
+    address = take_free_range(bytes, kind);
   }
   if (kind == Kind::Device) usage_.peak_bytes = std::max(usage_.peak_bytes, usage_.bytes += bytes);
   return {std::bit_cast<std::byte*>(*address),
           [this, bytes](std::byte* piece) { release(std::bit_cast<uintptr_t>(piece), bytes); }};
 }
 
-Memory::Place Memory::locate(const void* address) const {
+Memory::Location Memory::locate(const void* address) const {
   const auto bits = std::bit_cast<uintptr_t>(address);
   const std::scoped_lock lock(mutex_);
   const Block& block = blocks_.at(bits >> kOffsetBits);
@@ -59,14 +59,14 @@ Memory::Usage Memory::usage() const {
   return usage_;
 }
 
-std::optional<uintptr_t> Memory::take_gap(size_t bytes, Kind kind) {
+std::optional<uintptr_t> Memory::take_free_range(size_t bytes, Kind kind) {
   for (auto& [number, block] : blocks_) {
     if (block.kind != kind) continue;
-    const auto gap = std::ranges::find_if(block.gaps, [&](const auto& each) { return each.second >= bytes; });
-    if (gap == block.gaps.end()) continue;
+    const auto gap = std::ranges::find_if(block.free_ranges, [&](const auto& each) { return each.second >= bytes; });
+    if (gap == block.free_ranges.end()) continue;
     const auto [offset, size] = *gap;
-    block.gaps.erase(gap);
-    if (size > bytes) block.gaps[offset + bytes] = size - bytes;
+    block.free_ranges.erase(gap);
+    if (size > bytes) block.free_ranges[offset + bytes] = size - bytes;
     return number << kOffsetBits | offset;
   }
   return std::nullopt;
@@ -79,8 +79,8 @@ size_t Memory::bytes_in_blocks(Kind kind) const {
 }
 
 bool Memory::add_block(size_t bytes, Kind kind) {
-  if (bytes > adapter_.most_allocation_bytes || bytes >> kOffsetBits) return false;
-  Block block = {.kind = kind, .bytes = bytes, .gaps = {{0, bytes}}};
+  if (bytes > adapter_.max_allocation_bytes || bytes >> kOffsetBits) return false;
+  Block block = {.kind = kind, .bytes = bytes, .free_ranges = {{0, bytes}}};
   const VkBufferCreateInfo info = {.sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
                                    .size = bytes,
                                    .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_TRANSFER_SRC_BIT |
@@ -99,7 +99,7 @@ VkResult Memory::back_with_memory(Block& block) const {
   VkMemoryRequirements needs = {};
   vk().GetBufferMemoryRequirements(device_, block.buffer, &needs);
   const uint32_t type = memory_type(adapter_.memory, needs.memoryTypeBits, block.kind);
-  // A driver may promise more than it has.
+  // A driver may overcommit.
   const VkMemoryHeap& heap = adapter_.memory.memoryHeaps[adapter_.memory.memoryTypes[type].heapIndex];
   if (bytes_in_blocks(block.kind) + needs.size > heap.size) return VK_ERROR_OUT_OF_DEVICE_MEMORY;
   const VkMemoryAllocateInfo info = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, nullptr, needs.size, type};
@@ -119,14 +119,14 @@ void Memory::release(uintptr_t address, size_t bytes) {
   const std::scoped_lock lock(mutex_);
   Block& block = blocks_.at(address >> kOffsetBits);
   if (block.kind == Kind::Device) usage_.bytes -= bytes;
-  auto gap = block.gaps.emplace(offset_in(address), bytes).first;
-  if (gap != block.gaps.begin() && std::prev(gap)->first + std::prev(gap)->second == gap->first) --gap;
-  for (auto next = std::next(gap); next != block.gaps.end() && gap->first + gap->second == next->first;) {
+  auto gap = block.free_ranges.emplace(offset_in(address), bytes).first;
+  if (gap != block.free_ranges.begin() && std::prev(gap)->first + std::prev(gap)->second == gap->first) --gap;
+  for (auto next = std::next(gap); next != block.free_ranges.end() && gap->first + gap->second == next->first;) {
     gap->second += next->second;
-    next = block.gaps.erase(next);
+    next = block.free_ranges.erase(next);
   }
-  // Each upload of a weight borrows staging memory, so one small block of that stays.
-  const bool stays = block.kind == Kind::Staging && bytes_in_blocks(block.kind) <= kSmallestBlock;
+  // Every weight upload needs staging memory, so keep one small block of it.
+  const bool stays = block.kind == Kind::Staging && bytes_in_blocks(block.kind) <= kMinBlockBytes;
   if (gap->second < block.bytes || stays) return;
   destroy(block);
   blocks_.erase(address >> kOffsetBits);

@@ -7,30 +7,30 @@
 
 namespace pirogue::vulkan {
 
-/// Hands out pieces of a few large buffers. Vulkan has no pointers, so an address is made up: the number of its block,
-/// which is never used again, above its offset.
+/// Sub-allocates a few large buffers. Vulkan has no device pointers, so an address is synthetic: a block number, never
+/// reused, in the high bits, and an offset in the low bits.
 class Memory {
  public:
-  /// The host can read and write the latter.
+  /// Staging memory is host-visible.
   enum class Kind : uint8_t { Device, Staging };
 
-  struct Place {
+  struct Location {
     VkBuffer buffer;
     size_t offset;
-    /// Null but for staging memory.
+    /// Null except for staging memory.
     std::byte* on_host;
   };
 
-  /// Of the device's own memory.
+  /// Counts device-local memory only.
   struct Usage {
     size_t bytes = 0, peak_bytes = 0, allocations = 0;
   };
 
   Memory(const Adapter& adapter, VkDevice device) : adapter_(adapter), device_(device) {}
 
-  /// It must be kept until the work that uses it is done.
+  /// The caller must keep the result until the work that uses it has finished.
   std::shared_ptr<std::byte> allocate(size_t bytes, Kind kind);
-  Place locate(const void* address) const;
+  Location locate(const void* address) const;
   Usage usage() const;
 
  private:
@@ -40,13 +40,13 @@ class Memory {
     VkBuffer buffer = VK_NULL_HANDLE;
     VkDeviceMemory memory = VK_NULL_HANDLE;
     void* on_host = nullptr;
-    /// Sizes, by offset.
-    std::map<size_t, size_t> gaps;
+    /// The free list: sizes by offset.
+    std::map<size_t, size_t> free_ranges;
   };
 
-  std::optional<uintptr_t> take_gap(size_t bytes, Kind kind);
+  std::optional<uintptr_t> take_free_range(size_t bytes, Kind kind);
   size_t bytes_in_blocks(Kind kind) const;
-  /// False if there is no room.
+  /// False if out of memory.
   bool add_block(size_t bytes, Kind kind);
   VkResult back_with_memory(Block& block) const;
   void destroy(const Block& block) const;

@@ -19,7 +19,7 @@ Shader copy_shader(size_t element_size) {
   return {.buffers = {{"from", dtype}, {"to", dtype, true}}, .body = shader_text("copy.glsl")};
 }
 
-/// The range to bind for elements around `first`, and the place of that one in it.
+/// The aligned range that covers a strided region, and the index of `first` within it.
 std::pair<Access, int64_t> range_around(const std::byte* first, int64_t size, std::span<const int64_t> sizes,
                                         std::span<const int64_t> strides, bool is_written) {
   int64_t lowest = 0, highest = 0;
@@ -36,13 +36,13 @@ void copy_strided(Stream& stream, size_t element_size, const Shape& shape, const
   if (element_count(shape) == 0) return;
   Shape whole = shape;
   std::vector<Ints> strides = {from.strides, to.strides};
-  // Eight bytes are two words, so that a device needs no 64-bit integers to move them.
+  // Copy 8-byte elements as two words, so that the device needs no 64-bit integers.
   if (element_size == 8) {
     element_size = 4;
     whole.push_back(2);
-    for (Ints& side : strides) {
-      for (int64_t& stride : side) stride *= 2;
-      side.push_back(1);
+    for (Ints& operand : strides) {
+      for (int64_t& stride : operand) stride *= 2;
+      operand.push_back(1);
     }
   }
   auto& queue = static_cast<Queue&>(stream);
@@ -52,13 +52,15 @@ void copy_strided(Stream& stream, size_t element_size, const Shape& shape, const
   const size_t rank = std::min(nest.sizes().size(), kMaxAxes);
   const auto sizes = std::span(nest.sizes()).last(rank);
   const int64_t count = element_count(sizes), size = static_cast<int64_t>(element_size);
-  // Any axes beyond those that the shader takes are the host's to go through.
+  // The host loops over any axes beyond `kMaxAxes`.
   for (int64_t row = 0; row < nest.rows(); row += count / nest.columns()) {
     std::vector<Access> bindings;
     Ints parameters = {count, static_cast<int64_t>(rank)};
-    for (size_t side = 0; side < 2; ++side) {
-      const auto* first = static_cast<const std::byte*>((side ? to : from).first) + nest.row_offset(side, row) * size;
-      const auto [range, start] = range_around(first, size, sizes, std::span(nest.strides(side)).last(rank), side == 1);
+    for (size_t operand = 0; operand < 2; ++operand) {
+      const auto* first =
+          static_cast<const std::byte*>((operand ? to : from).first) + nest.row_offset(operand, row) * size;
+      const auto [range, start] =
+          range_around(first, size, sizes, std::span(nest.strides(operand)).last(rank), operand == 1);
       bindings.push_back(range);
       parameters.push_back(start);
     }
@@ -74,7 +76,7 @@ void copy_strided(Stream& stream, size_t element_size, const Shape& shape, const
 
 template <fused::StridedMove move>
 Kernel by_copies(const Site& site) {
-  return within_abilities(
+  return with_cpu_fallback(
       [&op = site.root()](const Signature& signature) { return move(op, signature, copy_strided); });
 }
 

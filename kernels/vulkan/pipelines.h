@@ -18,7 +18,7 @@ struct Pipeline {
   Layout layout;
 };
 
-/// The compiled shaders of one device. They last as long as it does, and the driver's code is kept on disk.
+/// One device's compute pipelines. They are never evicted, and the driver's binaries are cached on disk.
 class Pipelines {
  public:
   Pipelines(const Adapter& adapter, VkDevice device);
@@ -28,7 +28,7 @@ class Pipelines {
 
  private:
   Layout layout_for(size_t bindings);
-  /// From what the driver `saved` of it earlier. If that is empty, it is filled.
+  /// `saved` is the driver's pipeline cache: used if present, filled in if empty.
   VkPipeline create(const std::string& spirv, VkPipelineLayout layout, std::string& saved) const;
 
   VkDevice device_;

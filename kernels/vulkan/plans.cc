@@ -7,38 +7,37 @@
 #include "dialects/tensor/window.h"
 #include "kernels/fused/resize_axes.h"
 #include "kernels/loop_nest.h"
-#include "kernels/vulkan/abilities.h"
+#include "kernels/vulkan/capabilities.h"
 
 namespace pirogue::vulkan {
 namespace {
 
-// As in the shaders.
-constexpr int64_t kTileRows = 64, kTileColumns = 32, kTileDepth = 8, kStripLength = 4;
+// These must match the shaders.
+constexpr int64_t kTileM = 64, kTileN = 32, kTileK = 8, kStripLength = 4;
 constexpr size_t kBatchAxes = 4, kSpatialAxes = 3, kResizeAxes = 8;
 
 int64_t groups_for(int64_t threads) { return parts_of(threads, kGroupThreads); }
 
-/// Its parameters follow `first`.
-Plan plan_product(Ints first, int64_t batches, int64_t rows, int64_t depth, int64_t columns) {
-  first.insert(first.end(), {batches, rows, depth, columns});
-  return {first, batches * parts_of(rows, kTileRows) * parts_of(columns, kTileColumns),
-          parts_of(depth, kTileDepth) * (kTileDepth + 2)};
+/// The GEMM's parameters are appended to `first`.
+Plan plan_gemm(Ints first, int64_t batches, int64_t m, int64_t k, int64_t n) {
+  first.insert(first.end(), {batches, m, k, n});
+  return {first, batches * parts_of(m, kTileM) * parts_of(n, kTileN), parts_of(k, kTileK) * (kTileK + 2)};
 }
 
-struct Sliding {
-  Sliding(const Operation& op, const Signature& s) {
+struct WindowParams {
+  WindowParams(const Operation& op, const Signature& s) {
     const tensor::Window window = tensor::window_of(op, std::span(s.inputs).first(op.operands().size()));
     if (window.axes.size() > kSpatialAxes) throw Declined("a window has more than three axes");
     ins = window.input_channels.value();
     outs = window.output_channels.value();
     pixels = window.batch.value();
     for (const int64_t blank : {1, 1, 1, 1, 1, 0}) parameters.insert(parameters.end(), kSpatialAxes + 1, blank);
-    size_t place = kSpatialAxes - window.axes.size();
+    size_t index = kSpatialAxes - window.axes.size();
     for (const tensor::WindowAxis& axis : window.axes) {
       const Ints own = {axis.input.value(), axis.output.value(), axis.kernel.value(),
                         axis.stride,        axis.dilation,       axis.pad_before.value()};
-      for (size_t i = 0; i < own.size(); ++i) parameters[i * (kSpatialAxes + 1) + place] = own[i];
-      ++place;
+      for (size_t i = 0; i < own.size(); ++i) parameters[i * (kSpatialAxes + 1) + index] = own[i];
+      ++index;
       pixels *= width = axis.output.value();
       area *= axis.kernel.value();
     }
@@ -76,11 +75,11 @@ Plan plan_matmul(const Operation& op, const Signature& s) {
   const tensor::MatmulShape shape = tensor::matmul_shape(op, s.inputs[0].type, s.inputs[1].type);
   Shape batch = *constant_values(shape.batch), lefts = *constant_values(shape.left_batch);
   Shape rights = *constant_values(shape.right_batch);
-  int64_t rows = shape.rows.value();
-  const int64_t depth = shape.depth.value(), columns = shape.columns.value();
-  // Matrices that share their right operand are one, which fills its tiles better.
+  int64_t m = shape.rows.value();
+  const int64_t k = shape.depth.value(), n = shape.columns.value();
+  // If the batch shares the right operand, fold it into M, which fills the tiles better.
   if (element_count(rights) == 1 && !shape.left_transposed) {
-    rows *= element_count(batch);
+    m *= element_count(batch);
     batch = lefts = rights = {};
   }
   const LoopNest nest(batch, {broadcast_strides(lefts, batch), broadcast_strides(rights, batch)});
@@ -90,26 +89,26 @@ Plan plan_matmul(const Operation& op, const Signature& s) {
     parameters.insert(parameters.end(), kBatchAxes - each->size(), 1);
     parameters.insert(parameters.end(), each->begin(), each->end());
   }
-  parameters.insert(parameters.end(), {shape.left_transposed ? 1 : depth, shape.left_transposed ? rows : 1,
-                                       shape.right_transposed ? depth : 1, shape.right_transposed ? 1 : columns});
-  return plan_product(parameters, element_count(batch), rows, depth, columns);
+  parameters.insert(parameters.end(), {shape.left_transposed ? 1 : k, shape.left_transposed ? m : 1,
+                                       shape.right_transposed ? k : 1, shape.right_transposed ? 1 : n});
+  return plan_gemm(parameters, element_count(batch), m, k, n);
 }
 
 Plan plan_convolution(const Operation& op, const Signature& s) {
-  const Sliding window(op, s);
+  const WindowParams window(op, s);
   const int64_t groups = op.attr(kGroupsAttr);
-  return plan_product(window.with({window.ins / groups}), groups, window.pixels, window.area * (window.ins / groups),
-                      window.outs / groups);
+  return plan_gemm(window.with({window.ins / groups}), groups, window.pixels, window.area * (window.ins / groups),
+                   window.outs / groups);
 }
 
 Plan plan_depthwise(const Operation& op, const Signature& s) {
-  const Sliding window(op, s);
+  const WindowParams window(op, s);
   const int64_t count = window.pixels / window.width * parts_of(window.width, kStripLength) * window.outs;
   return {window.with({count, window.ins, window.outs}), groups_for(count), 6 * window.area};
 }
 
 Plan plan_pool(const Operation& op, const Signature& s) {
-  const Sliding window(op, s);
+  const WindowParams window(op, s);
   const int64_t count = window.pixels * window.outs;
   return {window.with({count, window.outs, op.attr(kKindAttr) == Reduction::Max, op.attr(kCountPadsAttr)}),
           groups_for(count), 6 * window.area};

@@ -8,9 +8,9 @@ namespace pirogue::vulkan {
 struct Plan {
   Ints parameters;
   int64_t groups;
-  /// Of the loops of one thread.
+  /// The iterations of all of one thread's loops.
   int64_t trips;
-  /// Sets the parameters that only a call shows.
+  /// Sets the parameters that depend on a call's data.
   std::function<void(const Call&, std::vector<int32_t>&)> complete;
 };
 

@@ -11,10 +11,10 @@
 namespace pirogue::vulkan {
 namespace {
 
-/// This bounds how far the host runs ahead, and so how late an interrupt or a fault is seen.
-constexpr size_t kLongestBatch = 512;
+/// Bounds how far the host runs ahead, and so how late it sees an interrupt or a fault.
+constexpr size_t kMaxBatch = 512;
 constexpr size_t kMaxRecordings = 256, kMaxRecordedCommands = 32768;
-/// A larger transfer goes in pieces.
+/// Larger transfers are split.
 constexpr size_t kMaxStagingBytes = size_t{64} << 20;
 
 }  // namespace
@@ -37,7 +37,7 @@ Queue::~Queue() {
 
 void Queue::add(Command command) {
   pending_.push_back(std::move(command));
-  if (pending_.size() >= kLongestBatch) run_pending();
+  if (pending_.size() >= kMaxBatch) run_pending();
 }
 
 void Queue::dispatch(const Pipeline& pipeline, std::vector<Access> bindings, std::vector<int32_t> parameters,
@@ -48,7 +48,7 @@ void Queue::dispatch(const Pipeline& pipeline, std::vector<Access> bindings, std
     std::memcpy(gpu_.memory().locate(bindings.back().address).on_host, parameters.data(), bytes);
     parameters.clear();
   }
-  // A shader may reach small elements through the words that hold them.
+  // A shader may access sub-word elements through whole words.
   for (Access& binding : bindings) binding.bytes = rounded_up(binding.bytes, sizeof(uint32_t));
   add({&pipeline, std::move(bindings), std::move(parameters), groups});
 }
@@ -110,7 +110,7 @@ std::optional<std::chrono::nanoseconds> Queue::finish(bool is_timed) {
 }
 
 std::shared_ptr<std::byte> Queue::allocate(size_t bytes) {
-  // So that a buffer which grows is not held twice.
+  // Free first, so that a growing buffer is not held twice.
   if (!retired_.empty()) run_pending();
   const auto memory = gpu_.memory().allocate(bytes, Memory::Kind::Device);
   return {memory.get(), [this, memory](std::byte*) {

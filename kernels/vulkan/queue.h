@@ -6,8 +6,8 @@
 
 namespace pirogue::vulkan {
 
-/// Gathers a frame's commands until the host needs the device, and then runs them as one command buffer. That is
-/// recorded when those commands, with their addresses and sizes, first come.
+/// Buffers a frame's commands until the host needs a result, then submits them as one command buffer. That buffer is
+/// recorded once, and reused while the commands, addresses and sizes repeat.
 class Queue final : public Stream {
  public:
   explicit Queue(Gpu& gpu);
@@ -16,10 +16,10 @@ class Queue final : public Stream {
   static Queue& of(const Signature& signature) { return static_cast<Queue&>(*signature.stream); }
   Gpu& gpu() const { return gpu_; }
 
-  /// More parameters than fit the push constants become one more binding.
+  /// Parameters that exceed the push constants go in an extra binding.
   void dispatch(const Pipeline& pipeline, std::vector<Access> bindings, std::vector<int32_t> parameters,
                 int64_t groups);
-  /// Where a shader leaves an `expr::Fault` of one of `checks`.
+  /// The buffer in which a shader reports an `expr::Fault` of one of `checks`.
   Access fault_of(const std::vector<const Operation*>& checks);
 
   void begin(const Limits& /*limits*/) override {}
@@ -29,7 +29,7 @@ class Queue final : public Stream {
   void download(const void* from, void* to, size_t bytes) override;
   void copy(const Copy& copy) override;
 
-  /// The shaders that move elements of 1, 2 and 4 bytes, once they have been needed.
+  /// The copy pipelines for elements of 1, 2 and 4 bytes, created on first use.
   std::array<const Pipeline*, 3> copiers = {};
 
  private:
@@ -40,10 +40,10 @@ class Queue final : public Stream {
   };
 
   void add(Command command);
-  /// Memory that the host can reach, until the commands that are pending then have run.
+  /// Host-visible memory, valid until the pending commands have run.
   std::byte* stage(size_t bytes);
   VkCommandBuffer recorded(std::vector<Command> commands);
-  /// Gives how long the device took.
+  /// Returns the device's time.
   std::chrono::nanoseconds run_pending();
   void raise_fault() const;
 
@@ -55,7 +55,7 @@ class Queue final : public Stream {
   size_t recorded_commands_ = 0;
   std::shared_ptr<std::byte> staging_;
   size_t staging_bytes_ = 0, staged_bytes_ = 0;
-  /// What the frame has let go of, and pending commands may still use.
+  /// Released memory that pending commands may still use.
   std::vector<std::shared_ptr<std::byte>> retired_;
   std::vector<FaultSlot> faults_;
 };

@@ -9,7 +9,7 @@ namespace {
 constexpr VkPipelineStageFlags kStages = VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT;
 constexpr VkAccessFlags kWrites = VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT;
 constexpr VkAccessFlags kReads = VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_TRANSFER_READ_BIT;
-/// Every device allows so many along each axis.
+/// The work-group count per axis that every device supports.
 constexpr int64_t kMaxGroups = 65535;
 
 }  // namespace
@@ -27,7 +27,7 @@ void Recording::record(const std::vector<Command>& commands) {
   const VkCommandBufferBeginInfo begin = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO};
   check(vk().BeginCommandBuffer(buffer_, &begin), "record the GPU's work");
   for (const auto& level : levels_of(commands)) {
-    // That before the first is for what earlier command buffers wrote.
+    // The first barrier covers the writes of earlier command buffers.
     add_barrier(kStages, kReads | kWrites);
     for (const Command* command : level) command->pipeline ? add_dispatch(*command) : add_copy(*command);
   }
@@ -55,8 +55,8 @@ void Recording::add_barrier(VkPipelineStageFlags later_stages, VkAccessFlags lat
 }
 
 void Recording::add_copy(const Command& command) const {
-  const Memory::Place from = gpu_.memory().locate(command.accesses[0].address);
-  const Memory::Place to = gpu_.memory().locate(command.accesses[1].address);
+  const Memory::Location from = gpu_.memory().locate(command.accesses[0].address);
+  const Memory::Location to = gpu_.memory().locate(command.accesses[1].address);
   const size_t bytes = command.accesses[0].bytes / command.rows;
   std::vector<VkBufferCopy> rows;
   for (size_t row = 0; row < command.rows; ++row) {
@@ -74,8 +74,8 @@ void Recording::add_dispatch(const Command& command) const {
   VkDescriptorSet set = VK_NULL_HANDLE;
   check(vk().AllocateDescriptorSets(gpu_.device(), &one, &set), "record the GPU's work");
   for (uint32_t binding = 0; binding < command.accesses.size(); ++binding) {
-    const Memory::Place place = gpu_.memory().locate(command.accesses[binding].address);
-    const VkDescriptorBufferInfo range = {place.buffer, place.offset, command.accesses[binding].bytes};
+    const Memory::Location location = gpu_.memory().locate(command.accesses[binding].address);
+    const VkDescriptorBufferInfo range = {location.buffer, location.offset, command.accesses[binding].bytes};
     const VkWriteDescriptorSet write = {.sType = VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
                                         .dstSet = set,
                                         .dstBinding = binding,

@@ -10,31 +10,31 @@ struct Pool {
   static constexpr cudaError_t kBadHandle = cudaErrorInvalidValue;
 };
 
-Allocation& allocate(size_t bytes, Place place) {
-  Allocation* allocation = reserve(bytes, place);
+Allocation& allocate(size_t bytes, MemorySpace space) {
+  Allocation* allocation = reserve(bytes, space);
   if (!allocation) {
     finish_all_streams();  // A real pool would reuse what is waiting to be freed.
-    allocation = reserve(bytes, place);
+    allocation = reserve(bytes, space);
   }
   require(allocation != nullptr, cudaErrorMemoryAllocation, "there is no room for {} bytes", bytes);
-  if (place == Place::kDevice) log_call(fmt::format("allocate {}", bytes));
+  if (space == MemorySpace::kDevice) log_call(fmt::format("allocate {}", bytes));
   return *allocation;
 }
 
-void allocate_now(void** data, size_t bytes, Place place) {
+void allocate_now(void** data, size_t bytes, MemorySpace space) {
   require_no_capture();
   *data = nullptr;
   if (bytes == 0) return;
-  Allocation& allocation = allocate(bytes, place);
+  Allocation& allocation = allocate(bytes, space);
   const DeviceAccess access;
   make_ready(allocation);
   *data = allocation.data;
 }
 
-void free_now(void* data, Place place) {
+void free_now(void* data, MemorySpace space) {
   require_no_capture();
   if (!data) return;
-  const Allocation& allocation = allocation_at(data, place);
+  const Allocation& allocation = allocation_at(data, space);
   if (!allocation.is_pooled) finish_all_streams();
   const DeviceAccess access;
   release(allocation);
@@ -50,22 +50,22 @@ void require_no_memory_node(Stream& stream) {
 extern "C" {
 
 cudaError_t cudaMalloc(void** data, size_t bytes) {
-  return serve([&] { allocate_now(data, bytes, Place::kDevice); });
+  return serve([&] { allocate_now(data, bytes, MemorySpace::kDevice); });
 }
 
 cudaError_t cudaHostAlloc(void** data, size_t bytes, unsigned flags) {
   return serve([&] {
     require(flags < 2 * cudaHostAllocWriteCombined, cudaErrorInvalidValue, "unknown flags");
-    allocate_now(data, bytes, Place::kPinned);
+    allocate_now(data, bytes, MemorySpace::kPinned);
   });
 }
 
 cudaError_t cudaFree(void* data) {
-  return serve([&] { free_now(data, Place::kDevice); });
+  return serve([&] { free_now(data, MemorySpace::kDevice); });
 }
 
 cudaError_t cudaFreeHost(void* data) {
-  return serve([&] { free_now(data, Place::kPinned); });
+  return serve([&] { free_now(data, MemorySpace::kPinned); });
 }
 
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
@@ -104,7 +104,7 @@ cudaError_t cudaMallocFromPoolAsync(void** data, size_t bytes, cudaMemPool_t poo
     require_no_memory_node(stream);
     *data = nullptr;
     if (bytes == 0) return;
-    Allocation& allocation = allocate(bytes, Place::kDevice);
+    Allocation& allocation = allocate(bytes, MemorySpace::kDevice);
     allocation.is_pooled = true;
     *data = allocation.data;
     stream.submit([&allocation] { make_ready(allocation); });
@@ -116,7 +116,7 @@ cudaError_t cudaFreeAsync(void* data, cudaStream_t handle) {
     Stream& stream = stream_of(handle);
     require_no_memory_node(stream);
     if (!data) return;
-    Allocation& allocation = allocation_at(data, Place::kDevice);
+    Allocation& allocation = allocation_at(data, MemorySpace::kDevice);
     allocation.is_freed = true;
     stream.submit([&allocation] { release(allocation); });
   });

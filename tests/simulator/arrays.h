@@ -8,12 +8,12 @@
 #include "tests/simulator/memory.h"
 #include "tests/simulator/rounding.h"
 
-/// The operands of cuDNN and cuBLASLt, which are widened and packed once so that the arithmetic is simple and quick.
+/// The operands of cuDNN and cuBLASLt. They are widened and packed once, to keep the arithmetic simple and fast.
 namespace pirogue::simulator {
 
 using Sizes = std::vector<int64_t>;
 
-/// Of f16, bf16, f32 or f64, and not empty.
+/// A non-empty strided array of f16, bf16, f32 or f64.
 struct Array {
   int64_t element_bytes() const { return type == CUDA_R_64F ? 8 : type == CUDA_R_32F ? 4 : 2; }
 
@@ -84,9 +84,9 @@ void blend(T alpha, std::vector<T>& values, T beta, const Array& addend) {
   for (size_t i = 0; i < values.size(); ++i) values[i] += beta * added[i];
 }
 
-/// Adds to `sums` the product of a row with a packed matrix of `depth` rows and `width` columns.
+/// sums[N] += row[K] · matrix[K×N], where `depth` is K and `width` is N.
 template <class T>
-void add_product(const T* row, const T* matrix, int64_t depth, int64_t width, T* sums) {
+void accumulate_gemv(const T* row, const T* matrix, int64_t depth, int64_t width, T* sums) {
   int64_t k = 0;
   for (; k + 4 <= depth; k += 4) {
     const T a = row[k], b = row[k + 1], c = row[k + 2], d = row[k + 3], *m = matrix + k * width;

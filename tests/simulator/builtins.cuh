@@ -1,4 +1,4 @@
-// What NVRTC gives a kernel, for the host's compiler. It comes before each source, and is kept quick to compile.
+// NVRTC's built-ins, for the host compiler. It precedes every kernel, so it is kept quick to compile.
 
 #include "tests/simulator/kernel_interface.h"
 #include "tests/simulator/rounding.h"
@@ -46,7 +46,7 @@ SHUFFLE(int) SHUFFLE(unsigned) SHUFFLE(long) SHUFFLE(unsigned long) SHUFFLE(long
 SHUFFLE(float) SHUFFLE(double)
 #undef SHUFFLE
 
-// Threads take turns only at barriers and shuffles, so plain code is atomic.
+// Threads yield only at barriers and shuffles, so plain code is atomic.
 #define ATOMIC(T, name, result, ...)       \
   inline T name(T* address, __VA_ARGS__) { \
     const T old = *address;                \
@@ -106,11 +106,11 @@ void simulated_run(const void* argument) {
 }
 
 template <auto kernel, class Argument>
-constexpr simulator::Entry simulated_entry(void (*)(Argument), unsigned most_threads) {
+constexpr simulator::Entry simulated_entry(void (*)(Argument), unsigned max_threads) {
   static_assert(sizeof(Argument) <= 32764, "a kernel's parameters are too large");
-  return {simulated_run<Argument, kernel>, sizeof(Argument), most_threads};
+  return {simulated_run<Argument, kernel>, sizeof(Argument), max_threads};
 }
 
-#define SIMULATED_ENTRY(name, most_threads)                                       \
+#define SIMULATED_ENTRY(name, max_threads)                                        \
   extern "C" [[gnu::visibility("default")]] const simulator::Entry entry_##name = \
-      simulated_entry<name>(name, most_threads);
+      simulated_entry<name>(name, max_threads);

@@ -8,8 +8,8 @@
 #include <mutex>
 #include <string>
 
-/// What every simulated call shares: the lock, refusals, handles and the log.
-/// State is made with `new` and never destroyed, since the destructors of other libraries still call at exit.
+/// Shared by all simulated calls: the lock, errors, handles and the log.
+/// State is leaked, since other libraries' destructors still make calls at exit.
 namespace pirogue::simulator {
 
 template <class Status>

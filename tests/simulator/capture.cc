@@ -48,10 +48,10 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
     require(capture.mode == cudaStreamCaptureModeRelaxed || capture.thread == std::this_thread::get_id(),
             cudaErrorStreamCaptureWrongThread, "another thread began the capture");
     stream_of(stream).capture.reset();
-    const bool is_spoilt = capture.graph->is_spoilt;
-    if (graph) *graph = is_spoilt ? nullptr : capture.graph->handle();
-    if (is_spoilt && !capture.graph->parent) capture.graph->withdraw();
-    require(!is_spoilt, cudaErrorStreamCaptureInvalidated, "an earlier error spoilt the capture");
+    const bool is_invalidated = capture.graph->is_invalidated;
+    if (graph) *graph = is_invalidated ? nullptr : capture.graph->handle();
+    if (is_invalidated && !capture.graph->parent) capture.graph->destroy_handles();
+    require(!is_invalidated, cudaErrorStreamCaptureInvalidated, "an earlier error invalidated the capture");
   });
 }
 
@@ -61,9 +61,9 @@ cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatu
   return serve([&] {
     require(status && (nodes || !edges), cudaErrorInvalidValue, "the status is required, and edges need their nodes");
     const std::optional<Capture>& capture = stream_of(stream).capture;
-    *status = !capture                    ? cudaStreamCaptureStatusNone
-              : capture->graph->is_spoilt ? cudaStreamCaptureStatusInvalidated
-                                          : cudaStreamCaptureStatusActive;
+    *status = !capture                         ? cudaStreamCaptureStatusNone
+              : capture->graph->is_invalidated ? cudaStreamCaptureStatusInvalidated
+                                               : cudaStreamCaptureStatusActive;
     if (*status != cudaStreamCaptureStatusActive) return;
     static auto& plain_edges = *new std::map<size_t, std::vector<cudaGraphEdgeData>>;
     const size_t size = capture->dependencies.size();

@@ -40,8 +40,8 @@ std::vector<float> filter_gradient(const Convolution& c, bool as_tf32) {
   std::vector<float> weights(c.w.count());
   const auto add_tap = [&](int64_t x_pixel, int64_t tap, int64_t y_pixel) {
     for (int64_t out = 0; out < outs; ++out) {
-      add_product(&y[y_pixel * outs + out], &x[x_pixel * ins + out / width * depth], 1, depth,
-                  &weights[(out * taps + tap) * depth]);
+      accumulate_gemv(&y[y_pixel * outs + out], &x[x_pixel * ins + out / width * depth], 1, depth,
+                      &weights[(out * taps + tap) * depth]);
     }
   };
   for (int64_t image = 0; image < c.x.sizes[0]; ++image) for_each_tap(c, add_tap, 0, image, 0, image);
@@ -74,7 +74,7 @@ std::vector<float> Convolution::compute(bool as_tf32) const {
       return;
     }
     for (int64_t g = 0; g < groups; ++g) {
-      add_product(from + g * depth, matrices + g * depth * width, depth, width, to + g * width);
+      accumulate_gemv(from + g * depth, matrices + g * depth * width, depth, width, to + g * width);
     }
   };
   for (int64_t image = 0; image < x.sizes[0]; ++image) for_each_tap(*this, add_tap, 0, image, 0, image);

@@ -10,7 +10,7 @@ enum class Unknown : uint8_t { kX, kW, kY };
 /// A cross-correlation of `x` by `w` to `y`, or one of its two gradients.
 /// The arrays have cuDNN's axes: batch or filter, channel, then two or three of space.
 struct Convolution {
-  /// The result, with its channels last.
+  /// The result, channels-last.
   std::vector<float> compute(bool as_tf32) const;
 
   Array x, w, y;

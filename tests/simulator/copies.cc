@@ -8,37 +8,39 @@
 namespace pirogue::simulator {
 namespace {
 
-/// Pinned memory is mapped, so it may stand on either side.
-Place check_side(const void* data, size_t bytes, cudaMemcpyKind kind, cudaMemcpyKind with_only_this_on_device) {
-  const Place place = place_of(data);
+/// Pinned memory is mapped, so it is valid as either host or device memory.
+MemorySpace check_operand(const void* data, size_t bytes, cudaMemcpyKind kind,
+                          cudaMemcpyKind with_only_this_on_device) {
+  const MemorySpace space = space_of(data);
   const bool is_said_on_device = kind == cudaMemcpyDeviceToDevice || kind == with_only_this_on_device;
-  require(kind == cudaMemcpyDefault || place != (is_said_on_device ? Place::kPageable : Place::kDevice),
+  require(kind == cudaMemcpyDefault || space != (is_said_on_device ? MemorySpace::kPageable : MemorySpace::kDevice),
           cudaErrorInvalidValue, "{} is not on the {}", data, is_said_on_device ? "device" : "host");
-  require(place == Place::kPageable ? data != nullptr : is_allocated(data, bytes), cudaErrorInvalidValue,
+  require(space == MemorySpace::kPageable ? data != nullptr : is_allocated(data, bytes), cudaErrorInvalidValue,
           "{} bytes at {} are not in one allocation", bytes, data);
-  return place;
+  return space;
 }
 
 void copy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind, Stream& stream, bool is_async) {
   require(kind <= cudaMemcpyDefault, cudaErrorInvalidMemcpyDirection, "unknown direction");
   if (bytes == 0) return;
-  const Place target = check_side(to, bytes, kind, cudaMemcpyHostToDevice);
-  const Place source = check_side(from, bytes, kind, cudaMemcpyDeviceToHost);
+  const MemorySpace target = check_operand(to, bytes, kind, cudaMemcpyHostToDevice);
+  const MemorySpace source = check_operand(from, bytes, kind, cudaMemcpyDeviceToHost);
   require(!overlap(to, bytes, from, bytes), cudaErrorInvalidValue, "the two sides overlap");
-  if (source == Place::kPageable || target == Place::kPageable) stream.refuse_in_capture("pageable memory is copied");
-  if ((source == Place::kDevice) != (target == Place::kDevice)) {
-    log_call(fmt::format("{} {}", target == Place::kDevice ? "upload" : "download", bytes));
+  if (source == MemorySpace::kPageable || target == MemorySpace::kPageable)
+    stream.refuse_in_capture("pageable memory is copied");
+  if ((source == MemorySpace::kDevice) != (target == MemorySpace::kDevice)) {
+    log_call(fmt::format("{} {}", target == MemorySpace::kDevice ? "upload" : "download", bytes));
   }
 
-  std::string staged(static_cast<const char*>(from), source == Place::kPageable ? bytes : 0);
+  std::string staged(static_cast<const char*>(from), source == MemorySpace::kPageable ? bytes : 0);
   stream.submit([=, staged = std::move(staged)] {
-    if (source != Place::kPageable) touch(from, bytes);
-    if (target != Place::kPageable) touch(to, bytes);
-    std::memcpy(to, source == Place::kPageable ? staged.data() : from, bytes);
+    if (source != MemorySpace::kPageable) touch(from, bytes);
+    if (target != MemorySpace::kPageable) touch(to, bytes);
+    std::memcpy(to, source == MemorySpace::kPageable ? staged.data() : from, bytes);
   });
   // Even cudaMemcpy returns before the bytes reach the device, unless they come from pinned memory.
-  const bool blocks = !is_async && (target == Place::kPinned || source == Place::kPinned);
-  if (blocks || target == Place::kPageable) stream.finish();
+  const bool blocks = !is_async && (target == MemorySpace::kPinned || source == MemorySpace::kPinned);
+  if (blocks || target == MemorySpace::kPageable) stream.finish();
 }
 
 }  // namespace

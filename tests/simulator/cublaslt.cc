@@ -25,7 +25,7 @@ struct Algorithm {
   static constexpr uint32_t kMark = 0x616c676f;
 
   uint32_t mark = kMark;
-  /// Of A, B, C, D and the bias.
+  /// The alignments of A, B, C, D and the bias.
   std::array<uint32_t, 5> alignments = {256, 256, 256, 256, 16};
   size_t workspace_bytes = 0;
 };
@@ -116,7 +116,7 @@ struct Matmul {
     const int64_t depth = a.sizes[1], columns = d.sizes[1], rows = d.sizes[2];
     std::vector<T> values(d.count());
     for (int64_t i = 0; i < d.sizes[0] * columns; ++i) {
-      add_product(&right[i * depth], &left[i / columns * depth * rows], depth, rows, &values[i * rows]);
+      accumulate_gemv(&right[i * depth], &left[i / columns * depth * rows], depth, rows, &values[i * rows]);
     }
     blend(alpha, values, beta, c);
     if (epilogue & CUBLASLT_EPILOGUE_BIAS) blend<T>(1, values, 1, bias);
@@ -211,8 +211,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t desc
     require(workspace_bytes >= algorithm.workspace_bytes &&
                 (workspace_bytes == 0 || (is_allocated(workspace, workspace_bytes) && is_aligned(workspace, 256))),
             kInvalid, "the workspace is too small, not within device memory, or not aligned to 256 bytes");
-    require(alpha && beta && place_of(alpha) != Place::kDevice && place_of(beta) != Place::kDevice, kInvalid,
-            "alpha and beta must be on the host");
+    require(alpha && beta && space_of(alpha) != MemorySpace::kDevice && space_of(beta) != MemorySpace::kDevice,
+            kInvalid, "alpha and beta must be on the host");
     (matmul.a.type == CUDA_R_64F ? submit<double> : submit<float>)(matmul, alpha, beta, algorithm, workspace, stream);
   });
 }

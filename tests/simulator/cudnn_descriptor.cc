@@ -1,4 +1,4 @@
-// cuDNN's handles and descriptors. All that describes a problem also goes to the real library, to be judged by it.
+// cuDNN's handles and descriptors. Problem descriptors are mirrored to the real library, which validates them.
 
 #include "tests/simulator/cudnn_descriptor.h"
 
@@ -22,7 +22,7 @@ struct Setting {
   cudnnBackendDescriptorType_t child;
 };
 
-/// What can be set in the descriptors that need a GPU, and so have no twin.
+/// The settable attributes of descriptors that need a GPU, and so have no real counterpart.
 constexpr Setting kSettings[] = {
     {CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR, CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE},
     {CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR, CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, CUDNN_TYPE_BACKEND_DESCRIPTOR,
@@ -60,7 +60,7 @@ void check_setting(const Descriptor& owner, Descriptor::Name name, const Descrip
           int{name});
 }
 
-/// cuDNN gives a descriptor by filling in one that the caller has made.
+/// cuDNN returns a descriptor by filling in one that the caller created.
 void copy_into(cudnnBackendDescriptor_t handle, const Descriptor& from) {
   Descriptor& to = *find<Descriptor>(handle);
   require(to.kind == from.kind, kBad, "the descriptor to fill in is of the wrong kind");
@@ -93,13 +93,13 @@ void cudnnGetLastErrorString(char* message, size_t size) {
 
 cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t kind, cudnnBackendDescriptor_t* handle) {
   return serve(kRuntimeFailed, [&] {
-    std::shared_ptr<void> twin;
+    std::shared_ptr<void> mirror;
     if (std::ranges::count(kSettings, kind, &Setting::owner) == 0) {
       cudnnBackendDescriptor_t real = nullptr;
       require_real_success(REAL(cudnnBackendCreateDescriptor)(kind, &real));
-      twin = {real, REAL(cudnnBackendDestroyDescriptor)};
+      mirror = {real, REAL(cudnnBackendDestroyDescriptor)};
     }
-    create<Descriptor>(handle) = {.kind = kind, .twin = twin};
+    create<Descriptor>(handle) = {.kind = kind, .mirror = mirror};
   });
 }
 
@@ -114,19 +114,19 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t handle, cudnnBac
     require(!descriptor.is_final, CUDNN_STATUS_NOT_INITIALIZED, "the descriptor is final");
     require(values && count > 0, kBad, "attribute {} is given no value", int{name});
     Descriptor::Attribute attribute{type, {static_cast<const char*>(values), count * size_of(type)}};
-    std::vector<void*> twins;
+    std::vector<void*> mirrors;
     for (int64_t i = 0; type == CUDNN_TYPE_BACKEND_DESCRIPTOR && i < count; ++i) {
       const auto& child = attribute.descriptors.emplace_back(find<Descriptor>(static_cast<void* const*>(values)[i]));
       require(child->is_final, CUDNN_STATUS_BAD_PARAM_NOT_FINALIZED, "attribute {} is not final", int{name});
-      twins.push_back(child->twin.get());
+      mirrors.push_back(child->mirror.get());
     }
     if (type == CUDNN_TYPE_HANDLE) find<CudnnHandle>(*static_cast<const cudnnHandle_t*>(values));
 
-    if (!descriptor.twin) {
+    if (!descriptor.mirror) {
       check_setting(descriptor, name, attribute, count);
     } else if (name != CUDNN_ATTR_OPERATIONGRAPH_HANDLE || type != CUDNN_TYPE_HANDLE) {
-      const void* real_values = twins.empty() ? values : static_cast<const void*>(twins.data());
-      require_real_success(REAL(cudnnBackendSetAttribute)(descriptor.twin.get(), name, type, count, real_values));
+      const void* real_values = mirrors.empty() ? values : static_cast<const void*>(mirrors.data());
+      require_real_success(REAL(cudnnBackendSetAttribute)(descriptor.mirror.get(), name, type, count, real_values));
     }
     descriptor.attributes[name] = std::move(attribute);
   });
@@ -135,8 +135,8 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t handle, cudnnBac
 cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t handle) {
   return serve(kRuntimeFailed, [&] {
     Descriptor& descriptor = *find<Descriptor>(handle);
-    descriptor.twin ? require_real_success(REAL(cudnnBackendFinalize)(descriptor.twin.get()))
-                    : finalize_engine_descriptor(descriptor);
+    descriptor.mirror ? require_real_success(REAL(cudnnBackendFinalize)(descriptor.mirror.get()))
+                      : finalize_engine_descriptor(descriptor);
     descriptor.is_final = true;
   });
 }

@@ -65,11 +65,11 @@ struct Descriptor {
   cudnnBackendDescriptorType_t kind;
   bool is_final = false;
   std::map<Name, Attribute> attributes;
-  /// The real library's descriptor of the same, for the kinds that it can judge with no GPU.
-  std::shared_ptr<void> twin;
+  /// The real library's counterpart, for the kinds that it can validate without a GPU.
+  std::shared_ptr<void> mirror;
 };
 
-/// Checks a descriptor that has no twin, and gives it the attributes that can only be read.
+/// Validates a descriptor that has no real counterpart, and sets its read-only attributes.
 void finalize_engine_descriptor(Descriptor& descriptor);
 
 }  // namespace pirogue::simulator

@@ -71,7 +71,7 @@ std::optional<Problem> convolution_of(const Descriptor& op) {
                  op.number(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA, 0)};
 }
 
-/// Takes in the next operation, if the whole is still of the form convolution [+ add] [+ bias] [+ relu].
+/// Fuses the next operation, if the graph still matches convolution [+ add] [+ bias] [+ relu].
 bool fuse(Problem& problem, const Descriptor& op) {
   if (op.kind != CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR || problem.unknown != Unknown::kY || problem.relu ||
       problem.beta != 0 || sizes_of(*problem.x)[1] != sizes_of(*problem.w)[1]) {
@@ -101,13 +101,13 @@ bool fuse(Problem& problem, const Descriptor& op) {
                                      : problem.addends.size() == 2 && starts_in_full && ends_in_bias;
 }
 
-/// The two that the convolution reads.
+/// The convolution's two inputs.
 std::vector<const Descriptor*> factors_of(const Problem& problem) {
   return {problem.unknown == Unknown::kX ? problem.y : problem.x,
           problem.unknown == Unknown::kW ? problem.y : problem.w};
 }
 
-/// The tensors that are in memory, the result last.
+/// The non-virtual tensors, the result last.
 std::vector<const Descriptor*> operands_of(const Problem& problem) {
   std::vector<const Descriptor*> operands = factors_of(problem);
   for (const Problem::Addend& addend : problem.addends) operands.push_back(addend.tensor);

@@ -1,4 +1,4 @@
-// What the device says of itself: it is one H100.
+// Device queries: the simulator reports one H100.
 
 #include <utility>
 

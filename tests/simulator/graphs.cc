@@ -24,7 +24,7 @@ struct Instance {
   static constexpr cudaError_t kBadHandle = cudaErrorInvalidValue;
 
   Work work;
-  /// Those of the bodies too.
+  /// Includes those of the bodies.
   decltype(Graph::conditions) conditions;
   cudaStream_t latest_stream = nullptr;
 };
@@ -50,12 +50,12 @@ Work instantiate(const Node& node, Instance& instance) {
 }
 
 Work instantiate(const Graph& graph, Instance& instance) {
-  require(!graph.is_spoilt, cudaErrorInvalidValue, "an error spoilt the capture of the graph or of a body");
+  require(!graph.is_invalidated, cudaErrorInvalidValue, "an error invalidated the capture of the graph or of a body");
   for (const auto& [handle, condition] : graph.conditions) {
     require(condition->has_node, cudaErrorInvalidValue, "a conditional handle has no node");
     instance.conditions[handle] = condition;
   }
-  // The newest nodes go first where the edges let them, so that a missing edge shows.
+  // Run the newest nodes first where the edges allow, to expose a missing edge.
   std::vector<Work> steps;
   std::set<const Node*> seen;
   const std::function<void(const Node&)> visit = [&](const Node& node) {
@@ -97,9 +97,9 @@ std::vector<cudaGraphNode_t> Graph::own_nodes(const cudaGraphNode_t* handles, si
   return {handles, handles + count};
 }
 
-void Graph::withdraw() {
+void Graph::destroy_handles() {
   for (const Node& node : nodes) {
-    for (cudaGraph_t body : node.bodies) find<Graph>(body)->withdraw();
+    for (cudaGraph_t body : node.bodies) find<Graph>(body)->destroy_handles();
   }
   destroy<Graph>(this);
 }
@@ -124,7 +124,7 @@ cudaError_t cudaGraphDestroy(cudaGraph_t handle) {
     const std::shared_ptr<Graph>& graph = find<Graph>(handle);
     require(!graph->parent, cudaErrorInvalidValue, "a body belongs to its conditional node");
     require(graph.use_count() == 1, cudaErrorIllegalState, "the graph is being captured");
-    graph->withdraw();
+    graph->destroy_handles();
   });
 }
 

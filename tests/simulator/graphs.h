@@ -8,7 +8,7 @@
 
 namespace pirogue::simulator {
 
-/// Something that the device does. It faults by throwing a refusal.
+/// A unit of device work. It faults by throwing a `Refusal`.
 using Work = std::function<void()>;
 
 struct Condition;
@@ -30,15 +30,15 @@ struct Graph {
   cudaGraphNode_t add(Node node);
   /// Refuses nodes that belong to another graph, or come twice.
   std::vector<cudaGraphNode_t> own_nodes(const cudaGraphNode_t* handles, size_t count) const;
-  /// Ends the life of the graph's handle, and those of its bodies.
-  void withdraw();
+  /// Invalidates the handles of the graph and its bodies.
+  void destroy_handles();
 
   std::deque<Node> nodes;
   std::map<cudaGraphConditionalHandle, std::shared_ptr<Condition>> conditions;
-  /// Of the body of a conditional node.
+  /// Set if this is the body of a conditional node.
   Graph* parent = nullptr;
-  /// By an error while it was being captured.
-  bool is_spoilt = false;
+  /// Set by an error during its capture.
+  bool is_invalidated = false;
 };
 
 /// For cudaGraphSetConditional. False unless the handle belongs to the graph that is running.

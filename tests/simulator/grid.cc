@@ -28,7 +28,7 @@ struct Thread {
   Index index;
   State state;
   Fiber* fiber;
-  /// The barrier's line or the shuffle's mask, which all who meet there must agree on.
+  /// The barrier's line or the shuffle's mask, on which all participants must agree.
   unsigned meeting;
   unsigned source_lane;
   unsigned long given, received;
@@ -100,13 +100,13 @@ unsigned long wait_at(State state, unsigned meeting, unsigned long given) {
   return thread.received;
 }
 
-/// The fiber is left for good, since no work runs after a fault.
+/// Abandons the fiber, since no work runs after a fault.
 [[noreturn]] void fault(cudaError_t status, const char* reason) {
   launch.fault = status, launch.fault_reason = reason;
   _longjmp(scheduler.registers, 1);
 }
 
-/// Completes the shuffle with this mask, if every lane of it that has not ended is there.
+/// Completes the shuffle with this mask, if all its live lanes have arrived.
 bool try_shuffle(std::span<Thread> warp, unsigned mask) {
   unsigned there = 0;
   for (size_t lane = 0; lane < warp.size(); ++lane) {

@@ -1,13 +1,13 @@
 #pragma once
 
-/// What a compiled kernel and the simulator know of each other. Kernels include this too, so it includes nothing.
+/// The interface between compiled kernels and the simulator. Kernels include it, so it has no includes.
 namespace pirogue::simulator {
 
 struct Index {
   unsigned x, y, z;
 };
 
-/// Of the thread that is running.
+/// The position of the running thread.
 struct Position {
   Index thread, block, block_size, grid_size;
 };
@@ -16,7 +16,7 @@ struct Position {
 struct Entry {
   void (*run)(const void* argument);
   unsigned long argument_bytes;
-  unsigned most_threads;
+  unsigned max_threads;
 };
 
 extern "C" {

@@ -27,7 +27,7 @@ struct Library {
   std::vector<cudaKernel_t> kernels;
 };
 
-/// The caller gives no size, but the table of sections comes last.
+/// The caller passes no size, but the ELF section table comes last.
 std::string_view whole_image(const char* code) {
   require(code && std::strncmp(code, ELFMAG, SELFMAG) == 0, cudaErrorInvalidKernelImage, "the code is not a cubin");
   Elf64_Ehdr header;
@@ -35,8 +35,8 @@ std::string_view whole_image(const char* code) {
   return {code, header.e_shoff + size_t{header.e_shnum} * header.e_shentsize};
 }
 
-bool is_within(dim3 size, dim3 most) {
-  return size.x > 0 && size.y > 0 && size.z > 0 && size.x <= most.x && size.y <= most.y && size.z <= most.z;
+bool is_within(dim3 size, dim3 limit) {
+  return size.x > 0 && size.y > 0 && size.z > 0 && size.x <= limit.x && size.y <= limit.y && size.z <= limit.z;
 }
 
 }  // namespace
@@ -85,7 +85,7 @@ cudaError_t cudaLaunchKernel(const void* handle, dim3 grid, dim3 block, void** a
     require(is_within(grid, {INT32_MAX, 65535, 65535}) && is_within(block, {1024, 1024, 64}) && threads <= 1024,
             cudaErrorInvalidConfiguration, "{} cannot run {}x{}x{} blocks of {}x{}x{} threads", kernel->name, grid.x,
             grid.y, grid.z, block.x, block.y, block.z);
-    require(threads <= kernel->entry->most_threads, cudaErrorInvalidValue, "{} threads exceed the launch bounds of {}",
+    require(threads <= kernel->entry->max_threads, cudaErrorInvalidValue, "{} threads exceed the launch bounds of {}",
             threads, kernel->name);
     require(shared_bytes <= 48 << 10, cudaErrorInvalidValue, "too much shared memory");
     require(arguments && arguments[0], cudaErrorInvalidValue, "the argument is missing");

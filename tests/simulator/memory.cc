@@ -17,14 +17,14 @@ constexpr uint16_t kGarbage = 0x7ff9, kPoison = 0x7ffd;
 auto& allocations = *new std::map<const void*, Allocation>;
 size_t used_bytes = 0;
 
-/// With room for red zones and gaps.
+/// Includes red zones and fragmentation.
 size_t arena_bytes() { return 4 * total_bytes() + (size_t{1} << 28); }
 
 char* arena() {
   static void* const start = [] {
     void* pages = mmap(nullptr, arena_bytes(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     require(pages != MAP_FAILED, cudaErrorMemoryAllocation, "the host cannot reserve the device's memory");
-    madvise(pages, arena_bytes(), MADV_HUGEPAGE);  // Fewer pages are quicker to open and close.
+    madvise(pages, arena_bytes(), MADV_HUGEPAGE);  // Fewer pages make mprotect faster.
     return pages;
   }();
   return static_cast<char*>(start);
@@ -35,7 +35,7 @@ size_t footprint(size_t bytes) { return (bytes + kRedZone - 1) / kRedZone * kRed
 char* first_gap(size_t bytes) {
   char *gap = arena(), *const end = gap + arena_bytes();
   for (const auto& [data, next] : allocations) {
-    if (next.place != Place::kDevice) continue;
+    if (next.space != MemorySpace::kDevice) continue;
     if (gap + bytes <= next.data - kRedZone) break;
     gap = next.data - kRedZone + footprint(next.bytes);
   }
@@ -81,19 +81,19 @@ size_t total_bytes() {
 
 size_t free_bytes() { return total_bytes() - used_bytes; }
 
-Allocation* reserve(size_t bytes, Place place) {
-  const bool on_device = place == Place::kDevice;
+Allocation* reserve(size_t bytes, MemorySpace space) {
+  const bool on_device = space == MemorySpace::kDevice;
   if (bytes > (on_device ? free_bytes() : SIZE_MAX / 2)) return nullptr;
   void* start = on_device ? first_gap(footprint(bytes)) : std::aligned_alloc(kRedZone, footprint(bytes));
   if (!start) return nullptr;
   if (on_device) used_bytes += bytes;
   char* data = static_cast<char*>(start) + kRedZone;
-  return &(allocations[data] = {data, bytes, place});
+  return &(allocations[data] = {data, bytes, space});
 }
 
-Allocation& allocation_at(const void* data, Place place) {
+Allocation& allocation_at(const void* data, MemorySpace space) {
   const auto found = allocations.find(data);
-  require(found != allocations.end() && found->second.place == place && !found->second.is_freed, cudaErrorInvalidValue,
+  require(found != allocations.end() && found->second.space == space && !found->second.is_freed, cudaErrorInvalidValue,
           "{} is not the start of a live allocation of this kind", data);
   return found->second;
 }
@@ -112,7 +112,7 @@ void release(const Allocation& allocation) {
   check_red_zones(allocation);
   fill(allocation.data, allocation.bytes, kPoison);
   const Allocation freed = allocations.extract(allocation.data).mapped();
-  if (freed.place == Place::kPinned) return std::free(freed.data - kRedZone);
+  if (freed.space == MemorySpace::kPinned) return std::free(freed.data - kRedZone);
   used_bytes -= freed.bytes;
 }
 
@@ -120,9 +120,9 @@ void check_red_zones() {
   for (const auto& [data, allocation] : allocations) check_red_zones(allocation);
 }
 
-Place place_of(const void* data) {
-  if (overlap(data, 1, arena(), arena_bytes())) return Place::kDevice;
-  return holder_of(data, 1) ? Place::kPinned : Place::kPageable;
+MemorySpace space_of(const void* data) {
+  if (overlap(data, 1, arena(), arena_bytes())) return MemorySpace::kDevice;
+  return holder_of(data, 1) ? MemorySpace::kPinned : MemorySpace::kPageable;
 }
 
 bool is_allocated(const void* data, size_t bytes) { return holder_of(data, bytes) != nullptr; }

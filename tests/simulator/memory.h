@@ -8,14 +8,14 @@
 /// The memory that the device can reach. Each allocation has a red zone on either side.
 namespace pirogue::simulator {
 
-enum class Place : uint8_t { kDevice, kPinned, kPageable };
+enum class MemorySpace : uint8_t { kDevice, kPinned, kPageable };
 
 struct Allocation {
   char* data;
   size_t bytes;
-  Place place;
+  MemorySpace space;
   bool is_pooled = false;
-  /// These two differ from being listed, because a pool allocates and frees in the order of a stream.
+  /// These lag behind the allocation table, because a pool allocates and frees in stream order.
   bool is_ready = false, is_freed = false;
 };
 
@@ -31,10 +31,10 @@ class DeviceAccess {
 size_t total_bytes();
 size_t free_bytes();
 
-/// Null if there is no room.
-Allocation* reserve(size_t bytes, Place place);
+/// Null if out of memory.
+Allocation* reserve(size_t bytes, MemorySpace space);
 /// The allocation that starts at `data`, which must not have been freed.
-Allocation& allocation_at(const void* data, Place place);
+Allocation& allocation_at(const void* data, MemorySpace space);
 
 /// These four need a DeviceAccess.
 void fill_with_garbage(void* data, size_t bytes);
@@ -42,7 +42,7 @@ void make_ready(Allocation& allocation);
 void release(const Allocation& allocation);
 void check_red_zones();
 
-Place place_of(const void* data);
+MemorySpace space_of(const void* data);
 /// Whether the bytes lie in one allocation.
 bool is_allocated(const void* data, size_t bytes);
 /// For device work as it runs: faults unless the bytes lie in one allocation that its stream has reached.

@@ -70,7 +70,7 @@ bool run(std::vector<const char*> command, const TemporaryFile& errors) {
 
 #define REAL(function) reinterpret_cast<decltype(&(function))>(real_symbol("libnvrtc.so.13", #function))
 
-/// Whether NVIDIA's own compiler takes the source. If not, the log says why.
+/// Whether the real NVRTC accepts the source. If not, the log says why.
 bool compiles_for_a_gpu(Program& program, int count, const char* const* options) {
   nvrtcProgram real = nullptr;
   REAL(nvrtcCreateProgram)(&real, program.source.c_str(), "kernel.cu", 0, nullptr, nullptr);

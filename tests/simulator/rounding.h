@@ -28,7 +28,7 @@ inline unsigned short narrow_f16(float value) {
   const unsigned sign = bits_of(value) >> 16 & 0x8000U;
   const float size = __builtin_fabsf(value);
   if (size >= 0x1p16F) return sign | 0x7c00U;
-  // The floats after one half are as far apart as the subnormals of f16, so the sum does the rounding.
+  // Floats in [0.5, 1) have the spacing of f16's subnormals, so the addition does the rounding.
   if (size < 0x1p-14F) return sign | (bits_of(size + 0.5F) - bits_of(0.5F));
   return sign | shift_rounding(bits_of(size) - (112U << 23), 13);
 }

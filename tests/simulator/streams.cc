@@ -17,7 +17,7 @@ struct Event {
   static constexpr cudaError_t kBadHandle = cudaErrorInvalidResourceHandle;
   using Time = std::optional<std::chrono::steady_clock::time_point>;
 
-  /// Of the latest record, and empty until its stream gets there.
+  /// The time of the latest record; empty until its stream reaches it.
   std::shared_ptr<Time> time;
   bool is_captured = false;
 };
@@ -33,7 +33,8 @@ Stream& stream_to_wait_for(cudaStream_t handle) {
 
 void Stream::submit(Work work) {
   if (capture) {
-    require(!capture->graph->is_spoilt, cudaErrorStreamCaptureInvalidated, "an earlier error spoilt the capture");
+    require(!capture->graph->is_invalidated, cudaErrorStreamCaptureInvalidated,
+            "an earlier error invalidated the capture");
     capture->dependencies = {capture->graph->add({.dependencies = capture->dependencies, .work = std::move(work)})};
     return;
   }
@@ -55,7 +56,7 @@ void Stream::finish() {
 }
 
 void Stream::refuse_in_capture(const char* reason) {
-  if (capture) capture->graph->is_spoilt = true;
+  if (capture) capture->graph->is_invalidated = true;
   require(!capture, cudaErrorStreamCaptureUnsupported, "{}", reason);
 }
 
@@ -64,7 +65,7 @@ Stream& stream_of(cudaStream_t handle) {
   if (handle) return *find<Stream>(handle);
   for (const auto& [key, stream] : live<Stream>()) {
     if (!stream->is_blocking) continue;
-    if (stream->capture) stream->capture->graph->is_spoilt = true;
+    if (stream->capture) stream->capture->graph->is_invalidated = true;
     require(!stream->capture, cudaErrorStreamCaptureImplicit, "the legacy stream would wait for a captured stream");
     stream->finish();
   }

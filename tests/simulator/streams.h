@@ -17,17 +17,17 @@ struct Capture {
   std::thread::id thread = std::this_thread::get_id();
 };
 
-/// Work runs as late as it may, which is when something waits for it, so that a missing wait shows.
+/// Work is deferred until something waits for it, to expose a missing synchronisation.
 struct Stream {
   static constexpr cudaError_t kBadHandle = cudaErrorInvalidResourceHandle;
 
   /// Queues the work, or makes it a node of the graph being captured.
   void submit(Work work);
   void finish();
-  /// If the stream is being captured, spoils the capture and refuses.
+  /// If the stream is being captured, invalidates the capture and refuses.
   void refuse_in_capture(const char* reason);
 
-  /// Whether it takes turns with the legacy stream.
+  /// Whether it synchronises with the legacy stream.
   bool is_blocking = false;
   std::vector<Work> pending;
   std::optional<Capture> capture;

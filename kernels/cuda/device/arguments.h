@@ -1,20 +1,19 @@
-// What the host passes to kernels, each of which takes one struct. Both sides compile this text, so it includes
-// nothing. Every field has 8 bytes: structs are compared as words, and must have no padding.
+// Kernel arguments: one struct per kernel. Host and device both compile this file, so it has no includes. Every field
+// is 8 bytes, because the structs are compared word by word and must have no padding.
 
 constexpr int kBlockThreads = 256, kMaxAxes = 8, kMaxSpatialAxes = 3, kMaxSmallCopies = 16;
 
-/// In the host's memory. A kernel fills it in when it finds that it cannot go on; `size` is zero until then.
+/// An error report from a kernel, in pinned host memory. `size` is zero until there is one.
 struct Fault {
   int64_t index, size, number;
 };
 
-/// How the threads of a block divide into teams, one for each row. Where the grid has several blocks in y, they share
-/// their rows.
-struct Teams {
-  /// The threads of a team, and how far apart they are. Both are powers of two.
+/// Splits a block into thread groups, each of which reduces one row. Blocks that differ in y split the same rows.
+struct ThreadGroups {
+  /// The threads per group, and their stride in `threadIdx.x`. Both are powers of two.
   int64_t lanes, spacing;
   uint64_t* partials;
-  /// For each block in x, how many in y are done. Zero between kernels.
+  /// For each `blockIdx.x`, how many blocks in y have finished. Zero between kernels.
   uint32_t* arrivals;
 };
 
@@ -35,22 +34,22 @@ struct UpdateArguments {
   /// Innermost first.
   struct Axis {
     int64_t size, value_size;
-    /// The place among the bounds, which is negative for an axis that is taken whole.
+    /// The index into `starts` and `ends`, or negative if the axis is not sliced.
     int64_t bound, step, is_indexed;
   } axes[kMaxAxes];
 };
 
-/// For ops on [outer, size, inner], whose middle axis `picks` indices choose from.
+/// For ops on [outer, size, inner] that index the middle axis with `index_count` indices.
 struct IndexArguments {
   const void *from, *indices;
   void* to;
-  int64_t outer, size, inner, picks;
+  int64_t outer, size, inner, index_count;
   int64_t negative_wraps;
-  /// Null where an index out of range is no error.
+  /// Null if an out-of-range index is not an error.
   Fault* fault;
-  /// For each place, one more than the last pick of it.
-  unsigned long long* winners;
-  /// The bits of a one.
+  /// For each coordinate, 1 + the position of the last index that names it.
+  unsigned long long* last_writers;
+  /// The bit pattern of 1 in the result's dtype.
   uint64_t one;
 };
 
@@ -58,11 +57,11 @@ struct ArgReduceArguments {
   const void* from;
   int64_t* to;
   int64_t rows, size, inner;
-  Teams teams;
+  ThreadGroups thread_groups;
 };
 
-/// Place i of an axis reads at `(i + shift) * step - shift`, or for the nearest neighbour at `i * step + shift`. An
-/// axis with a negative step is not resized.
+/// Output coordinate i reads at `(i + shift) * step - shift`, or at `i * step + shift` for nearest neighbour. An axis
+/// with a negative step is not resized.
 struct ResizeArguments {
   const void* from;
   void* to;
@@ -73,7 +72,7 @@ struct ResizeArguments {
   double steps[kMaxAxes];
 };
 
-/// With channels last, in the images and in the filter.
+/// Images and filter are channels-last.
 struct WindowArguments {
   const void *from, *filter;
   void* to;
@@ -83,24 +82,23 @@ struct WindowArguments {
   } axes[kMaxSpatialAxes];
 };
 
-/// `forward` reads the image that the window slides over. `backward` is its reverse, and reads a gradient of the
-/// result.
+/// `forward` reads the input image. `backward` is the reversed window, and reads the output's gradient.
 struct WindowGradientArguments {
   WindowArguments forward, backward;
   void* to;
   int64_t count;
 };
 
-/// Decides whether a branch is taken, or whether a loop makes another trip.
-struct SteerArguments {
-  /// Where the answer goes: to a conditional node, or if that cannot be had to the host.
+/// Evaluates the condition of a branch or a loop on the device.
+struct ConditionArguments {
+  /// The result goes to a conditional node's `handle`, or without a graph to the host's `decision`.
   unsigned long long handle;
   int64_t* decision;
-  /// Null holds.
+  /// Null means true.
   const uint8_t* condition;
-  /// Null for a branch. `first_trip` starts the count, and a negative one goes on with it.
+  /// The trip counter; null for a branch. It is reset to `first_trip`, or incremented if that is negative.
   int64_t* trips;
-  int64_t first_trip, most_trips;
+  int64_t first_trip, max_trips;
   Fault* fault;
   const volatile int64_t* must_stop;
   int64_t copy_count;

@@ -1,4 +1,4 @@
-// What every kernel may use.
+// Helpers for all kernels.
 
 #ifdef __CUDACC__
 FUNCTION float widen_f16(uint16_t bits) {
@@ -27,7 +27,7 @@ FUNCTION uint16_t narrow_bf16(float x) {
 
 FUNCTION float widen_bf16(uint16_t bits) { return __uint_as_float(uint32_t(bits) << 16); }
 
-/// For templates, which tell the half types apart. Each is made from its wide type, and `widen` gives that back.
+/// Distinct types for f16 and bf16, so that templates can overload on them. `widen` converts back to float.
 struct f16 {
   uint16_t bits;
   f16() = default;
@@ -47,7 +47,7 @@ FUNCTION float widen(bf16 x) { return widen_bf16(x.bits); }
 template <class T>
 using Wide = decltype(widen(T()));
 
-/// Elements that are moved in one access.
+/// The elements of one vectorised load or store.
 template <class T, int kLanes>
 struct alignas(sizeof(T) * kLanes) Pack {
   T lanes[kLanes];
@@ -66,9 +66,9 @@ FUNCTION void store_vector(T* to, op::Vector<T, kLanes> vector) {
 
 FUNCTION int64_t thread_index() { return int64_t(blockIdx.x) * kBlockThreads + threadIdx.x; }
 
-/// Takes the innermost coordinate off a flat index.
-FUNCTION int64_t take_place(int64_t& index, int64_t size) {
-  const int64_t rest = uint64_t(index) / uint64_t(size), place = index - rest * size;
+/// Returns `index % size`, and divides `index` by `size`.
+FUNCTION int64_t take_coord(int64_t& index, int64_t size) {
+  const int64_t rest = uint64_t(index) / uint64_t(size), coord = index - rest * size;
   index = rest;
-  return place;
+  return coord;
 }

@@ -5,19 +5,19 @@ FUNCTION void copy_strided(const CopyArguments& a) {
 #pragma unroll
   for (int axis = 0; axis < kMaxAxes; ++axis) {
     if (axis >= a.rank) break;
-    const int64_t place = axis + 1 == a.rank ? index : take_place(index, a.sizes[axis]);
-    from += place * a.from_strides[axis];
-    to += place * a.to_strides[axis];
+    const int64_t coord = axis + 1 == a.rank ? index : take_coord(index, a.sizes[axis]);
+    from += coord * a.from_strides[axis];
+    to += coord * a.to_strides[axis];
   }
   static_cast<T*>(a.to)[to] = static_cast<const T*>(a.from)[from];
 }
 
-/// As `tensor::slice_range` clamps a bound.
-FUNCTION int64_t place_of(int64_t bound, int64_t size, int64_t lowest) {
+/// Clamps a slice bound, as `tensor::slice_range` does.
+FUNCTION int64_t clamp_bound(int64_t bound, int64_t size, int64_t lowest) {
   return bound >= 0 ? op::min(bound, size + lowest) : op::max(bound + size, lowest);
 }
 
-/// The host does not know how large the region is, so the threads take its elements in turns.
+/// A grid-stride loop, since the host does not know the region's size.
 template <class T, class Start, class End>
 FUNCTION void update_slice(const UpdateArguments& a) {
   int64_t firsts[kMaxAxes], counts[kMaxAxes], total = 1;
@@ -33,8 +33,9 @@ FUNCTION void update_slice(const UpdateArguments& a) {
       continue;
     }
     const int64_t end = axis.bound < 0 ? axis.size : static_cast<const End*>(a.ends)[axis.bound];
-    const int64_t lowest = axis.step > 0 ? 0 : -1, stop = place_of(end, axis.size, lowest), length = op::abs(axis.step);
-    firsts[i] = place_of(start, axis.size, lowest);
+    const int64_t lowest = axis.step > 0 ? 0 : -1, stop = clamp_bound(end, axis.size, lowest),
+                  length = op::abs(axis.step);
+    firsts[i] = clamp_bound(start, axis.size, lowest);
     total *= counts[i] =
         (op::max(axis.step > 0 ? stop - firsts[i] : firsts[i] - stop, int64_t(0)) + length - 1) / length;
     if (axis.value_size != 1 && axis.value_size != counts[i]) {
@@ -47,9 +48,9 @@ FUNCTION void update_slice(const UpdateArguments& a) {
     for (int i = 0; i < kMaxAxes; ++i) {
       if (i >= a.rank) break;
       const UpdateArguments::Axis axis = a.axes[i];
-      const int64_t place = take_place(rest, counts[i]);
-      from += axis.value_size == 1 ? 0 : place * from_stride;
-      to += (firsts[i] + place * axis.step) * to_stride;
+      const int64_t coord = take_coord(rest, counts[i]);
+      from += axis.value_size == 1 ? 0 : coord * from_stride;
+      to += (firsts[i] + coord * axis.step) * to_stride;
       from_stride *= axis.value_size;
       to_stride *= axis.size;
     }

@@ -1,6 +1,6 @@
-// Places are worked out in f32 and f64 just as `reference` does, so that one on a boundary falls to the same side.
+// Source coordinates use the same f32 and f64 arithmetic as `reference`, so that ties round the same way.
 
-FUNCTION int64_t clamped(int64_t place, int64_t size) { return op::min(op::max(place, int64_t(0)), size - 1); }
+FUNCTION int64_t clamped(int64_t coord, int64_t size) { return op::min(op::max(coord, int64_t(0)), size - 1); }
 
 template <class T>
 FUNCTION void resize(const ResizeArguments& a) {
@@ -9,11 +9,11 @@ FUNCTION void resize(const ResizeArguments& a) {
 #pragma unroll
   for (int axis = 0; axis < kMaxAxes; ++axis) {
     if (axis >= a.rank) break;
-    int64_t place = take_place(index, a.to_sizes[axis]);
+    int64_t coord = take_coord(index, a.to_sizes[axis]);
     if (a.steps[axis] >= 0) {
-      place = clamped(op::truncate(float(a.steps[axis]) * float(place) + a.shift), a.from_sizes[axis]);
+      coord = clamped(op::truncate(float(a.steps[axis]) * float(coord) + a.shift), a.from_sizes[axis]);
     }
-    from += place * stride;
+    from += coord * stride;
     stride *= a.from_sizes[axis];
   }
   static_cast<T*>(a.to)[thread_index()] = static_cast<const T*>(a.from)[from];
@@ -26,21 +26,21 @@ FUNCTION Real cubic_weight(Real distance) {
   return ((kA * distance - 5 * kA) * distance + 8 * kA) * distance - 4 * kA;
 }
 
-/// Reads `kTaps` places on each axis that is resized, and so `a.taps` in all.
+/// Reads `kTaps` elements along each resized axis, `a.taps` in all.
 template <class T, int kTaps>
 FUNCTION void interpolate(const ResizeArguments& a) {
   using Real = Wide<T>;
-  int64_t index = thread_index(), places[kMaxAxes];
+  int64_t index = thread_index(), coords[kMaxAxes];
   if (index >= a.count) return;
   float points[kMaxAxes];
 #pragma unroll
   for (int axis = 0; axis < kMaxAxes; ++axis) {
     if (axis >= a.rank) break;
-    places[axis] = take_place(index, a.to_sizes[axis]);
+    coords[axis] = take_coord(index, a.to_sizes[axis]);
     if (a.steps[axis] < 0) continue;
-    const float exact = a.steps[axis] * (float(places[axis]) + a.shift) - a.shift;
+    const float exact = a.steps[axis] * (float(coords[axis]) + a.shift) - a.shift;
     points[axis] = fminf(kTaps == 2 ? op::max(exact, 0.0f) : exact, float(a.from_sizes[axis] + 1));
-    places[axis] = int64_t(floorf(points[axis])) + 1 - kTaps / 2;
+    coords[axis] = int64_t(floorf(points[axis])) + 1 - kTaps / 2;
   }
   Real sum = 0;
   for (uint32_t tap = 0; tap < a.taps; ++tap) {
@@ -51,18 +51,18 @@ FUNCTION void interpolate(const ResizeArguments& a) {
 #pragma unroll
     for (int axis = 0; axis < kMaxAxes; ++axis) {
       if (axis >= a.rank) break;
-      int64_t place = places[axis];
+      int64_t coord = coords[axis];
       if (a.steps[axis] >= 0) {
-        place += digits % kTaps;
+        coord += digits % kTaps;
         digits /= kTaps;
-        const Real distance = op::abs(Real(points[axis]) - Real(place));
+        const Real distance = op::abs(Real(points[axis]) - Real(coord));
         const Real own = kTaps == 2 ? 1 - distance : cubic_weight(distance);
-        // 0 times an infinity is NaN, so these neighbours are not read.
-        const bool is_idle = a.from_sizes[axis] == a.to_sizes[axis] || (kTaps == 2 && place >= a.from_sizes[axis]);
+        // Skip zero-weight neighbours: 0 * infinity is NaN.
+        const bool is_idle = a.from_sizes[axis] == a.to_sizes[axis] || (kTaps == 2 && coord >= a.from_sizes[axis]);
         is_read = is_read && (own != 0 || !is_idle);
         weight *= own;
       }
-      from += clamped(place, a.from_sizes[axis]) * stride;
+      from += clamped(coord, a.from_sizes[axis]) * stride;
       stride *= a.from_sizes[axis];
     }
     if (is_read) sum += weight * widen(static_cast<const T*>(a.from)[from]);

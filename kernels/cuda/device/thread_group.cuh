@@ -1,33 +1,33 @@
-// Reductions over the threads that share a row. Their order depends on the grid alone, so a repeated call gives the
-// same bits.
+// Reductions over the threads that share a row. The order depends only on the grid, so results are deterministic.
 
-class Team {
+class ThreadGroup {
  public:
-  FUNCTION explicit Team(const Teams& teams) : teams_(teams), lanes_(teams.lanes), spacing_(teams.spacing) {}
+  FUNCTION explicit ThreadGroup(const ThreadGroups& thread_groups)
+      : groups_(thread_groups), lanes_(thread_groups.lanes), spacing_(thread_groups.spacing) {}
 
   FUNCTION int64_t row() const { return int64_t(blockIdx.x) * (kBlockThreads / lanes_) + row_in_block(); }
-  /// The thread's place among those of its block that share its row.
+  /// This thread's index among the row's threads in its block.
   FUNCTION int64_t rank() const { return threadIdx.x / spacing_ % lanes_; }
-  /// The same over all blocks, and their number.
+  /// Its index among the row's threads in all blocks, and their number.
   FUNCTION int64_t lane() const { return blockIdx.y * lanes_ + rank(); }
   FUNCTION int64_t lanes() const { return gridDim.y * lanes_; }
 
-  /// Gives each thread the total of its row. Where blocks share rows, only the last to arrive gets it; the others get
-  /// false, and must end. Every thread of a block must call this.
+  /// Gives every thread its row's total. If blocks share a row, only the last to arrive gets it; the others get false
+  /// and must return. All threads of a block must call this.
   template <class T, class Combine>
-  FUNCTION bool fold(T& value, T identity, Combine combine) const {
-    fold_in_block(value, combine);
+  FUNCTION bool all_reduce(T& value, T identity, Combine combine) const {
+    block_all_reduce(value, combine);
     if (gridDim.y == 1) return true;
-    volatile uint64_t* partials = teams_.partials + row() * gridDim.y;
+    volatile uint64_t* partials = groups_.partials + row() * gridDim.y;
     if (rank() == 0) partials[blockIdx.y] = bits_of(value);
     __threadfence();
     __syncthreads();
-    const bool is_last = threadIdx.x == 0 && atomicInc(teams_.arrivals + blockIdx.x, gridDim.y - 1) == gridDim.y - 1;
+    const bool is_last = threadIdx.x == 0 && atomicInc(groups_.arrivals + blockIdx.x, gridDim.y - 1) == gridDim.y - 1;
     if (!__syncthreads_or(is_last)) return false;
     __threadfence();
     value = identity;
     for (uint32_t part = rank(); part < gridDim.y; part += lanes_) value = combine(value, value_of<T>(partials[part]));
-    fold_in_block(value, combine);
+    block_all_reduce(value, combine);
     return true;
   }
 
@@ -51,7 +51,7 @@ class Team {
     return threadIdx.x % spacing_ + threadIdx.x / (spacing_ * lanes_) * spacing_;
   }
 
-  /// What the thread `distance` away holds: by shared memory across warps, and by a shuffle within one.
+  /// Reads `value` from thread `threadIdx.x ^ distance`: by a shuffle within a warp, else through shared memory.
   template <class T>
   static FUNCTION T exchange(T value, uint32_t distance) {
     if (distance < kWarpThreads) {
@@ -65,15 +65,15 @@ class Team {
     return values[threadIdx.x ^ distance];
   }
 
-  // Both of a pair combine in the same order, so that they agree on the sign of a zero.
+  // Butterfly reduction. Both partners use the same operand order, so they agree on the sign of a zero.
   template <class T, class Combine>
-  FUNCTION void fold_in_block(T& value, Combine combine) const {
+  FUNCTION void block_all_reduce(T& value, Combine combine) const {
     for (uint32_t distance = spacing_ * lanes_ / 2; distance >= spacing_; distance /= 2) {
       const T other = exchange(value, distance);
       value = threadIdx.x & distance ? combine(other, value) : combine(value, other);
     }
   }
 
-  Teams teams_;
+  ThreadGroups groups_;
   uint32_t lanes_, spacing_;
 };

@@ -1,14 +1,14 @@
-/// The window of one pixel of the result.
+/// The window of one output pixel.
 template <bool kIsTransposed>
 class Window {
  public:
   FUNCTION Window(const WindowArguments& a, int64_t pixel) : a_(a) {
 #pragma unroll
-    for (int axis = kMaxSpatialAxes - 1; axis >= 0; --axis) place_[axis] = take_place(pixel, a.axes[axis].output);
+    for (int axis = kMaxSpatialAxes - 1; axis >= 0; --axis) coord_[axis] = take_coord(pixel, a.axes[axis].output);
     image_ = pixel;
   }
 
-  /// Calls `visit` with each pixel of the input that is under it, and that of the kernel.
+  /// Calls `visit(input pixel, filter tap)` for each tap that is not in the padding.
   template <int kAxis = 0, class Visit>
   FUNCTION void for_each_tap(Visit visit, int64_t pixel = 0, int64_t tap = 0) const {
     if constexpr (kAxis == kMaxSpatialAxes) {
@@ -16,7 +16,7 @@ class Window {
     } else {
       const WindowArguments::Axis& axis = a_.axes[kAxis];
       for (int64_t k = 0; k < axis.kernel; ++k) {
-        const int64_t shift = k * axis.dilation - axis.pad, out = place_[kAxis];
+        const int64_t shift = k * axis.dilation - axis.pad, out = coord_[kAxis];
         if (kIsTransposed && (out - shift) % axis.stride != 0) continue;
         const int64_t in = kIsTransposed ? (out - shift) / axis.stride : out * axis.stride + shift;
         if (in < 0 || in >= axis.input) continue;
@@ -25,14 +25,14 @@ class Window {
     }
   }
 
-  /// The pixel of the input that is under one of the kernel's, or -1 in the padding.
+  /// The input pixel under a filter tap, or -1 in the padding.
   FUNCTION int64_t pixel_under(int64_t tap) const {
     static_assert(!kIsTransposed);
     int64_t pixel = 0, stride = 1;
 #pragma unroll
     for (int i = kMaxSpatialAxes - 1; i >= 0; --i) {
       const WindowArguments::Axis& axis = a_.axes[i];
-      const int64_t in = place_[i] * axis.stride + take_place(tap, axis.kernel) * axis.dilation - axis.pad;
+      const int64_t in = coord_[i] * axis.stride + take_coord(tap, axis.kernel) * axis.dilation - axis.pad;
       if (in < 0 || in >= axis.input) return -1;
       pixel += in * stride;
       stride *= axis.input;
@@ -40,23 +40,23 @@ class Window {
     return image_ * stride + pixel;
   }
 
-  /// How many taps fall on the input or on its padding, which counts as long after an axis as before it.
+  /// The number of taps on the input or its padding, which is taken to be symmetric.
   FUNCTION int64_t padded_area() const {
     int64_t area = 1;
 #pragma unroll
     for (int i = 0; i < kMaxSpatialAxes; ++i) {
       const WindowArguments::Axis& axis = a_.axes[i];
-      area *= op::min(axis.kernel, op::max(axis.input + 2 * axis.pad - place_[i] * axis.stride, int64_t(0)));
+      area *= op::min(axis.kernel, op::max(axis.input + 2 * axis.pad - coord_[i] * axis.stride, int64_t(0)));
     }
     return area;
   }
 
  private:
   const WindowArguments& a_;
-  int64_t image_, place_[kMaxSpatialAxes];
+  int64_t image_, coord_[kMaxSpatialAxes];
 };
 
-/// A sum that is taken in blocks, so that its rounding does not grow with its length.
+/// Blocked summation, which limits the rounding error of long sums.
 template <class T>
 class BlockedSum {
  public:
@@ -74,18 +74,18 @@ class BlockedSum {
   uint32_t terms_ = 0;
 };
 
-/// Whether `x` takes the place of the highest so far. A NaN always does.
+/// True if `x` replaces the running maximum. NaN always does.
 template <class T>
 FUNCTION bool is_higher(T x, T highest) {
   return x > highest || x != x;
 }
 
-/// Channels are counted in packs.
+/// Channel counts are in vectors of `kLanes`.
 template <class T, int kLanes, bool kIsMax>
 FUNCTION void pool(const WindowArguments& a) {
   int64_t pixel = thread_index(), taps = 0;
   if (pixel >= a.count) return;
-  const int64_t channel = take_place(pixel, a.output_channels);
+  const int64_t channel = take_coord(pixel, a.output_channels);
   const Window<false> window(a, pixel);
   Wide<T> highest[kLanes];
   BlockedSum<Wide<T>> sums[kLanes];
@@ -105,12 +105,12 @@ FUNCTION void pool(const WindowArguments& a) {
   static_cast<Pack<T, kLanes>*>(a.to)[thread_index()] = result;
 }
 
-/// For the convolutions that cuDNN has no plan for.
+/// The fallback for convolutions that have no cuDNN plan.
 template <class T, bool kIsTransposed>
 FUNCTION void convolve(const WindowArguments& a) {
   int64_t pixel = thread_index();
   if (pixel >= a.count) return;
-  const int64_t out = take_place(pixel, a.output_channels);
+  const int64_t out = take_coord(pixel, a.output_channels);
   const int64_t ins = a.input_channels / a.groups, outs = a.output_channels / a.groups, first_in = out / outs * ins;
   const int64_t area = a.axes[0].kernel * a.axes[1].kernel * a.axes[2].kernel;
   Wide<T> sum = 0;
@@ -123,12 +123,12 @@ FUNCTION void convolve(const WindowArguments& a) {
   static_cast<T*>(a.to)[thread_index()] = sum;
 }
 
-/// A thread gathers from the windows that cover its pixel, so no two write to one place. Channels are counted in packs.
+/// Each thread gathers from the windows that cover its pixel, so no atomics are needed. Channels are in vectors.
 template <class T, int kLanes, bool kIsMax>
 FUNCTION void pool_gradient(const WindowGradientArguments& a) {
   int64_t pixel = thread_index();
   if (pixel >= a.count) return;
-  const int64_t channels = a.forward.input_channels, channel = take_place(pixel, channels);
+  const int64_t channels = a.forward.input_channels, channel = take_coord(pixel, channels);
   const auto load = [&](const void* image, int64_t at) {
     return static_cast<const Pack<T, kLanes>*>(image)[at * channels + channel];
   };
@@ -160,15 +160,15 @@ FUNCTION void pool_gradient(const WindowGradientArguments& a) {
   static_cast<Pack<T, kLanes>*>(a.to)[thread_index()] = result;
 }
 
-/// For the gradients of filters that cuDNN has no plan for. A thread sums one weight.
+/// The fallback for filter gradients that have no cuDNN plan. One thread per weight.
 template <class T>
 FUNCTION void filter_gradient(const WindowGradientArguments& a) {
   int64_t out = thread_index();
   if (out >= a.count) return;
   const WindowArguments& w = a.forward;
   const int64_t ins = w.input_channels / w.groups, outs = w.output_channels / w.groups;
-  const int64_t in_group = take_place(out, ins);
-  const int64_t tap = take_place(out, w.axes[0].kernel * w.axes[1].kernel * w.axes[2].kernel);
+  const int64_t in_group = take_coord(out, ins);
+  const int64_t tap = take_coord(out, w.axes[0].kernel * w.axes[1].kernel * w.axes[2].kernel);
   const T* x = static_cast<const T*>(w.from) + out / outs * ins + in_group;
   const T* gradient = static_cast<const T*>(a.backward.from) + out;
   BlockedSum<Wide<T>> sum;

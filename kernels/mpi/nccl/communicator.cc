@@ -12,7 +12,7 @@ namespace {
 
 void check(cudaError_t status, std::string_view what) {
   if (status == cudaSuccess) return;
-  // NVIDIA's libraries would take an error that is left here for one of their own.
+  // Clear the error, or NVIDIA's libraries would report it as their own.
   cudaGetLastError();
   fail("cannot {}: {}", what, cudaGetErrorString(status));
 }
@@ -49,7 +49,7 @@ Communicator::Communicator() : handles_(std::make_shared<Handles>()) {
 }
 
 const Communicator& Communicator::get() {
-  // Never destroyed, since that would wait for ranks which may have gone.
+  // Leaked: destroying it would wait for ranks that may have exited.
   static const Communicator& communicator = *new Communicator;
   return communicator;
 }

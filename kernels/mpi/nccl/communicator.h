@@ -8,13 +8,13 @@ namespace pirogue::mpi::nccl {
 
 std::shared_ptr<std::byte> allocate_on_gpu(size_t bytes);
 
-/// The GPUs of all the ranks, with a stream of their own.
+/// An NCCL communicator over all ranks, with its own stream.
 class Communicator {
  public:
   /// The first call waits for the other ranks.
   static const Communicator& get();
 
-  /// For an exchange: replaces elements on the GPU by their means, and waits for that.
+  /// A blocking in-place mean over the ranks, in device memory. Call it only from an exchange.
   void average(const Tensor& elements) const;
 
  private:

@@ -1,8 +1,8 @@
-// A convolution as a product for each group: its rows are pixels, and its depth runs over taps and channels.
+// Convolution as an implicit GEMM per group: M is the output pixels, and K the filter taps times the input channels.
 PARAMETERS {
   WINDOW;
-  int ins;  // of one group
-  int batches, rows, depth, columns;
+  int ins;  // per group
+  int batches, M, K, N;
 };
 
 struct Row {
@@ -10,7 +10,7 @@ struct Row {
   int image;
 };
 #define Column int
-struct Depth {
+struct KIndex {
   ivec3 shift;
   int channel, weight;
 };
@@ -18,47 +18,47 @@ struct Depth {
 int area() { return kernel.x * kernel.y * kernel.z; }
 
 Row locate_row(int group, int row) {
-  ivec3 place = take_place(row, output_size.xyz);
+  ivec3 coord = take_coords(row, output_size.xyz);
 #ifdef TRANSPOSED
-  return Row(place + pad.xyz, row);
+  return Row(coord + pad.xyz, row);
 #else
-  return Row(place * stride.xyz - pad.xyz, row);
+  return Row(coord * stride.xyz - pad.xyz, row);
 #endif
 }
 
 Column locate_column(int group, int column) {
 #ifdef TRANSPOSED
-  return (group * ins * columns + column) * area();
+  return (group * ins * N + column) * area();
 #else
-  return (group * columns + column) * depth;
+  return (group * N + column) * K;
 #endif
 }
 
-Depth locate_depth(int group, int k) {
+KIndex locate_k(int group, int k) {
   int channel = take(k, ins);
 #ifdef TRANSPOSED
-  int weight = channel * columns * area() + k;
+  int weight = channel * N * area() + k;
 #else
   int weight = channel * area() + k;
 #endif
-  return Depth(take_place(k, kernel.xyz) * dilation.xyz, group * ins + channel, weight);
+  return KIndex(take_coords(k, kernel.xyz) * dilation.xyz, group * ins + channel, weight);
 }
 
-float left(Row row, Depth k) {
+float left(Row row, KIndex k) {
 #ifdef TRANSPOSED
-  ivec3 spread = row.origin - k.shift, place = max(spread, 0) / stride.xyz;
-  bool is_there = place * stride.xyz == spread;
+  ivec3 spread = row.origin - k.shift, coord = max(spread, 0) / stride.xyz;
+  bool is_there = coord * stride.xyz == spread;
 #else
-  ivec3 place = row.origin + k.shift;
+  ivec3 coord = row.origin + k.shift;
   bool is_there = true;
 #endif
-  if (!is_there || !is_inside(place, input_size.xyz)) return 0.0;
-  return WIDEN(load_x(pixel_at(row.image, place, input_size.xyz) * batches * ins + k.channel));
+  if (!is_there || !is_inside(coord, input_size.xyz)) return 0.0;
+  return WIDEN(load_x(pixel_at(row.image, coord, input_size.xyz) * batches * ins + k.channel));
 }
 
-float right(Column column, Depth k) { return WIDEN(load_w(column + k.weight)); }
+float right(Column column, KIndex k) { return WIDEN(load_w(column + k.weight)); }
 
 void put(float y, int group, int row, int column) {
-  finish(y, (row * batches + group) * columns + column, group * columns + column);
+  finish(y, (row * batches + group) * N + column, group * N + column);
 }
 

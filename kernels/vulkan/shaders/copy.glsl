@@ -10,9 +10,9 @@ void main() {
   int index = thread_index(), from = from_start, to = to_start;
   if (index >= count) return;
   for (int axis = 0; axis < rank; ++axis) {
-    int place = take(index, axes[axis].size);
-    from += place * axes[axis].from_stride;
-    to += place * axes[axis].to_stride;
+    int coord = take(index, axes[axis].size);
+    from += coord * axes[axis].from_stride;
+    to += coord * axes[axis].to_stride;
   }
   store_to(to, load_from(from));
 }

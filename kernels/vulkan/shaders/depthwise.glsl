@@ -12,10 +12,10 @@ void main() {
   int image = thread_index();
   if (image >= count) return;
   int channel = take(image, outs), source = channel / (outs / ins);
-  ivec3 place = take_place(image, ivec3(output_size.xy, (output_size.z + 3) / 4)) * ivec3(1, 1, 4);
-  ivec3 origin = place * stride.xyz - pad.xyz;
+  ivec3 coord = take_coords(image, ivec3(output_size.xy, (output_size.z + 3) / 4)) * ivec3(1, 1, 4);
+  ivec3 origin = coord * stride.xyz - pad.xyz;
 
-  vec4 sums = vec4(0.0);
+  vec4 acc = vec4(0.0);
   for (int i = 0; i < kernel.x; ++i) {
     for (int j = 0; j < kernel.y; ++j) {
       ivec3 start = ivec3(origin.xy + ivec2(i, j) * dilation.xy, 0);
@@ -25,14 +25,14 @@ void main() {
         ivec4 z = origin.z + k * dilation.z + ivec4(0, 1, 2, 3) * stride.z;
         half4 x = half4(element(line, z.x, source), element(line, z.y, source), element(line, z.z, source),
                         element(line, z.w, source));
-        sums += vec4(x * half4(WIDEN(load_w(weights + k))));
+        acc += vec4(x * half4(WIDEN(load_w(weights + k))));
       }
     }
   }
 
-  int first = pixel_at(image, place, output_size.xyz), end = first + min(4, output_size.z - place.z);
+  int first = pixel_at(image, coord, output_size.xyz), end = first + min(4, output_size.z - coord.z);
   [[dont_unroll]] for (int pixel = first; pixel < end; ++pixel) {
-    finish(sums.x, pixel * outs + channel, channel);
-    sums = sums.yzwx;
+    finish(acc.x, pixel * outs + channel, channel);
+    acc = acc.yzwx;
   }
 }

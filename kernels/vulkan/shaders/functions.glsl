@@ -1,5 +1,4 @@
-// Division, and the functions of C's library that `expr` calls.
-// GLSL's own are rough, and undefined for many arguments.
+// Division, and the libm functions that `expr` calls. GLSL's own are inaccurate, and undefined for many arguments.
 
 const float PI = 3.14159265358979;
 
@@ -19,7 +18,7 @@ uint bits_of_two_over_pi(int first) {
   return words[word] << shift | words[word + 1] >> 1 >> (31 - shift);
 }
 
-// sin(size + turns * pi / 2). The quarter turns in `size` are counted in fixed point, exactly at any magnitude.
+// sin(size + turns * pi / 2), with Payne-Hanek range reduction, which is exact at any magnitude.
 float sine(float size, uint turns) {
   if (exponent_of(size) == 0xff) return not_a_number();
   float r = size;
@@ -70,7 +69,7 @@ float powf(float x, float y) {
   } else if (x < 0.0 && !is_whole) {
     return not_a_number();
   } else if (is_whole && abs(y) <= 16.0) {
-    // Products keep small powers of integers exact.
+    // Repeated squaring keeps small powers of integers exact.
     for (int n = int(abs(y)); n > 0; n >>= 1, base *= base) size *= (n & 1) != 0 ? base : 1.0;
     if (y < 0.0) size = 1.0 / size;
   } else if (base != 1.0) {
@@ -91,7 +90,7 @@ float fmodf(float x, float y) {
 }
 
 
-// Correctly rounded, since a floor may follow. A device's own may be 2.5 units off, and make 41 / 41 less than 1.
+// Correctly rounded, since a floor may follow. A device's division may be 2.5 ULP off, and give 41 / 41 < 1.
 float divide(float x, float y) {
   uint shift = uint(mantissa_of(x) < mantissa_of(y));
   int above = int(mantissa_of(x) << shift), below = int(mantissa_of(y));

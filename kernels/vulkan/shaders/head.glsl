@@ -12,14 +12,14 @@ spirv_execution_mode(extensions = ["SPV_KHR_float_controls"], capabilities = [44
 #endif
 
 int local_index() { return int(gl_LocalInvocationID.x); }
-// There may be more groups than one axis holds, and some too many.
+// The grid is 2D, since one axis may be too short, and may have surplus work groups.
 int group_index() { return int(gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x); }
 int thread_index() { return group_index() * THREADS + local_index(); }
 
-// Takes the innermost coordinate off a flat index.
+// Returns `index % size`, and divides `index` by `size`.
 int take(inout int index, int size) {
-  int rest = int(uint(index) / uint(size)), place = index - rest * size;
+  int rest = int(uint(index) / uint(size)), coord = index - rest * size;
   index = rest;
-  return place;
+  return coord;
 }
 

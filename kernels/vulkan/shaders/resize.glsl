@@ -1,4 +1,4 @@
-// Reads TAPS places along each axis that is resized, and so `taps` in all.
+// Reads TAPS elements along each resized axis, `taps` in all.
 struct Axis {
   int from, to;
   float step_size;  // negative if it is not resized
@@ -17,18 +17,18 @@ float weight_at(float gap) {
 #endif
 }
 
-// The place that tap `digit` reads for `place` of the result.
-int source_of(Axis axis, int place, int digit, inout float weight, inout bool is_read) {
+// The source coordinate of tap `digit` for the output coordinate `coord`.
+int source_of(Axis axis, int coord, int digit, inout float weight, inout bool is_read) {
 #if TAPS == 1
-  // It is rounded as `reference` rounds it, so that one on a boundary falls to the same side.
-  precise float point = min(axis.step_size * float(place), float(axis.from));
+  // Round as `reference` does, so that ties go the same way.
+  precise float point = min(axis.step_size * float(coord), float(axis.from));
   return int(point) + int(is_shifted != 0 && point - floor(point) >= 0.5);
 #else
-  float shift = 0.5 * float(is_shifted), exact = fma(axis.step_size, float(place) + shift, -shift);
+  float shift = 0.5 * float(is_shifted), exact = fma(axis.step_size, float(coord) + shift, -shift);
   float point = min(TAPS == 2 ? max(exact, 0.0) : exact, float(axis.from + 1));
   int source = int(floor(point)) + 1 - TAPS / 2 + digit;
   float own = weight_at(abs(point - float(source)));
-  // 0 times an infinity is NaN, so these neighbours are not read.
+  // Skip zero-weight neighbours: 0 * infinity is NaN.
   if (own == 0.0 && (axis.from == axis.to || (TAPS == 2 && source >= axis.from))) is_read = false;
   weight *= own;
   return source;
@@ -44,11 +44,11 @@ void main() {
     bool is_read = true;
     for (int i = 0; i < rank; ++i) {
       Axis axis = Axis(axes[i].from, axes[i].to, axes[i].step_size);
-      int place = take(index, axis.to);
+      int coord = take(index, axis.to);
       if (axis.step_size >= 0.0) {
-        place = clamp(source_of(axis, place, take(digits, TAPS), weight, is_read), 0, axis.from - 1);
+        coord = clamp(source_of(axis, coord, take(digits, TAPS), weight, is_read), 0, axis.from - 1);
       }
-      from += place * from_stride;
+      from += coord * from_stride;
       from_stride *= axis.from;
     }
     float x = WIDEN(load_x(from));

@@ -1,4 +1,4 @@
-// The low 32 bits of x as an int64, which saturates, and is 0 for NaN.
+// The low 32 bits of a saturating conversion to i64. NaN gives 0.
 int truncated(float x) {
   if (abs(x) < 2147483648.0) return int(x);
   int bits = floatBitsToInt(x), shift = (bits >> 23 & 0xff) - 150;
