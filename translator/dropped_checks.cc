@@ -7,7 +7,7 @@
 namespace pirogue {
 namespace {
 
-/// Whether `x` holds elements of an input. Indices that the program works out itself are in range.
+/// Whether `x` comes straight from a program input. Indices that the program computes itself are in range.
 bool is_given(const Value* x) {
   const auto passes_on = [](const Operation* op) {
     return op && (op->has(Trait::View) || op->def().element || op->is(tensor::kCastOp) || op->is(tensor::kSplitOp));

@@ -4,8 +4,8 @@
 
 namespace pirogue {
 
-/// A line for each check that `program` makes as it runs, and that neither ONNX nor Paddle has an op for: its place,
-/// and what it guards against. With `for_onnx`, also those on indices that ONNX's ops do not make.
+/// One line, with location and message, for each run-time check that neither ONNX nor Paddle can express. With
+/// `for_onnx`, also the index checks that ONNX's ops omit.
 Strings dropped_checks(const Program& program, bool for_onnx);
 
 }  // namespace pirogue

@@ -6,7 +6,7 @@
 
 namespace pirogue {
 
-/// The library's own `get` would cut 1.5 down to 1, and is undefined for 1e99.
+/// The library's `get` would truncate 1.5, and is undefined for 1e99.
 inline int64_t integer_of(const nlohmann::json& number) {
   if (number.is_number_float()) fail("expected an integer, found {}", number.dump());
   return number.get<int64_t>();

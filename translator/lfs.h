@@ -6,7 +6,7 @@
 
 namespace pirogue {
 
-/// A clone that was made without Git LFS has a few lines of text in place of each large file.
+/// A clone made without Git LFS has a text pointer instead of each large file.
 inline void refuse_lfs_pointer(std::string_view bytes) {
   if (bytes.starts_with("version https://git-lfs")) fail("this is a Git LFS pointer; fetch the file with git lfs pull");
 }

@@ -37,33 +37,33 @@ struct SourceModel {
   std::optional<Program> program;
   /// Where Paddle's weights were read from.
   std::optional<Path> weights_path;
-  /// If some inputs have defaults: the program in which they are inputs. In `program` they are constants.
+  /// Set if some inputs have defaults: the variant that takes them as inputs. In `program` they are constants.
   std::optional<Program> with_defaults;
-  /// That of the model which was saved as this file.
+  /// The precision that the model was saved with.
   DType precision = DType::F32;
 
-  /// f32 stands for no wish.
+  /// Asking for f32 keeps the saved precision.
   DType precision_under(DType asked) const { return asked == DType::F32 ? precision : asked; }
 };
 
 struct LoadOptions {
   /// The weights, if they are not beside the program under a usual name.
   std::optional<Path> weights;
-  /// For a program in memory: what its file of weights would hold.
+  /// The contents of the weights file, for a program loaded from memory.
   std::optional<std::string_view> weight_bytes;
   /// Variables to take as the outputs, in place of the model's own.
   Strings fetch;
-  /// Sizes to fix for some inputs, with -1 for those that stay open.
+  /// Static sizes for some inputs, with -1 for those that stay dynamic.
   std::map<std::string, Shape> shapes;
-  /// What a startup program gave. It takes the place of the weights beside the program; `weights` go over it.
+  /// Values from a startup program. They replace the weights beside the program, and `weights` overrides them.
   std::optional<NamedTensors> initial;
-  /// Where the random ops begin that have no seed of their own, unless saved state says.
+  /// The seed for random ops that have none, unless saved state sets the counter.
   std::optional<int64_t> seed;
   /// Adds the gradients for these variables, or with no names for the float inputs.
   std::optional<Strings> gradients;
 };
 
-/// The value of `cf::kRandomState` for a seed. Each has as many draws to itself as a run could make.
+/// The initial `cf::kRandomState` for a seed. Seeds are 2^32 draws apart.
 inline Tensor first_random_state(int64_t seed) {
   return Tensor::of_ints(DType::I64, {}, {static_cast<int64_t>(static_cast<uint64_t>(seed) << 32)});
 }

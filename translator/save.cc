@@ -1,6 +1,6 @@
 #include "translator/save.h"
 
-#include "dialects/paddle/export/restate.h"
+#include "dialects/paddle/export/legalize.h"
 #include "pir/clone.h"
 #include "translator/dropped_checks.h"
 #include "translator/json/writer.h"
@@ -30,10 +30,10 @@ Strings save(const Program& program, const Path& path, const std::optional<Path>
   Weights weights;
   const std::string bytes =
       with_location(fmt::format("cannot write {} for Paddle {}", path.string(), is_json ? 3 : 2), [&] {
-        Program restated = clone(program);
-        paddle::restate(restated, is_json ? paddle::Era::Paddle3 : paddle::Era::Paddle2);
-        settle_ranks(restated);
-        return is_json ? json::text_of(restated, weights) : legacy::bytes_of(restated, weights);
+        Program legal = clone(program);
+        paddle::legalize(legal, is_json ? paddle::Era::Paddle3 : paddle::Era::Paddle2);
+        settle_ranks(legal);
+        return is_json ? json::text_of(legal, weights) : legacy::bytes_of(legal, weights);
       });
   write_with_weights(path, bytes, weights, weights_in_use);
   return dropped_checks(program, false);

@@ -7,13 +7,13 @@
 
 namespace pirogue {
 
-/// Writes the format that the suffix of `path` names, with the weights beside it. What the format cannot express is
-/// an error, as is a change to `weights_in_use`; then nothing is written. `opset` is for ONNX.
-/// Gives a line for each run-time check that the file lacks.
+/// Writes the format that the suffix of `path` names, with the weights beside it. Fails without writing if the format
+/// cannot express the program, or `weights_in_use` would change. `opset` is for ONNX. Returns a line for each run-time
+/// check that is dropped.
 Strings save(const Program& program, const Path& path, const std::optional<Path>& weights_in_use = std::nullopt,
              std::optional<int64_t> opset = std::nullopt);
 
-/// Whether that format is best written from the optimised program, and not from the one that was read.
+/// Whether that format is best written from the optimised program.
 inline bool wants_optimised(const Path& path) { return path.extension() == ".onnx"; }
 
 }  // namespace pirogue

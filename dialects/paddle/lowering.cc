@@ -64,7 +64,7 @@ Value* Lowering::optional_sizes(Slots slots) {
     Values parts = inputs(slot);
     if (parts.empty()) continue;
     for (Value*& part : parts) {
-      // A list holds one-element tensors, whatever their types can prove.
+      // Each part of a list has one element, even if its type does not show it.
       part = parts.size() > 1 ? reshape(part, {1}) : (*this)(tensor::kFlattenOp, {part});
       if (part->dtype() != DType::I64)
         part = (*this)(tensor::kCastOp, {part}, {{kToAttr, DType::I64}, {kOfSizesAttr, true}});
@@ -110,10 +110,10 @@ Values Lowering::for_axis(Value* axis, const std::function<int64_t()>& rank, con
   Ints choices = tensor::iota(0, rank());
   std::erase_if(choices, [&](int64_t choice) { return !accepts_axis(context(), lower, choice); });
   if (choices.empty()) return lower(*this, 0);
-  Value* place = (*this)(tensor::kGatherOp, {tensor::sizes(*this, tensor::iota(0, rank())), axis});
+  Value* wrapped = (*this)(tensor::kGatherOp, {tensor::sizes(*this, tensor::iota(0, rank())), axis});
   Value* is_choice =
-      tensor::reduce(*this, Reduction::Max, (*this)(tensor::kEqualOp, {place, tensor::sizes(*this, choices)}), {});
-  Values results = branch_on_axis(*this, place, choices, lower);
+      tensor::reduce(*this, Reduction::Max, (*this)(tensor::kEqualOp, {wrapped, tensor::sizes(*this, choices)}), {});
+  Values results = branch_on_axis(*this, wrapped, choices, lower);
   for (Value*& result : results) {
     result = tensor::checked(*this, result, is_choice, "the operands do not fit the axis");
   }

@@ -32,7 +32,7 @@ class Lowering : public Builder {
   const Ints& ints(std::string_view name) const { return attr(name).as_ints(); }
   [[noreturn]] void refuse(std::string_view attr_name) const;
 
-  /// The tensors of the first of `slots` that has any, joined into one list of i64. Null if none has.
+  /// The tensors of the first non-empty slot, concatenated into a list of i64. Null if all are empty.
   Value* optional_sizes(Slots slots);
   /// The same, or else the integers of the attribute that those slots override.
   Value* sizes(std::string_view attr_name, Slots slots = {});
@@ -44,13 +44,13 @@ class Lowering : public Builder {
   /// Element `index` of a list.
   Value* element(Value* list, int64_t index);
 
-  /// The length of a list, which must be known before the program runs.
+  /// The length of a list, which must be static.
   static int64_t count_of(const Value* list);
-  /// The elements of a list that must be known before the program runs.
+  /// The elements of a list, which must be compile-time constants.
   static Ints known(const Value* list, std::string_view what);
 
-  /// Lowers for an axis that a tensor gives, among `rank` axes. If its value is not known yet, builds a branch
-  /// for each axis that `lower` accepts.
+  /// Lowers for an axis that is given as a tensor. If it is not constant, builds a branch for each of the `rank` axes
+  /// that `lower` accepts.
   Values for_axis(Value* axis, const std::function<int64_t()>& rank,
                   const std::function<Values(Builder&, int64_t)>& lower);
 
@@ -62,7 +62,7 @@ using Kind = Attribute::Kind;
 
 /// The literal elements of `assign_value` or `set_value`, from whichever attribute the file's era uses.
 Value* literal_values(Lowering& l, DType dtype);
-/// Those attributes, after `attrs`.
+/// Appends those attributes to `attrs`.
 std::vector<AttrDef> with_literal_values(std::vector<AttrDef> attrs);
 
 /// Whether a `data_format` or `data_layout` attribute puts the channels last.

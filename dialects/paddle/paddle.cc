@@ -31,6 +31,10 @@ void infer_by_lowering(Inference& c) {
   for (const Value* result : expand(b, c.op())) c.add_result(result->type(), result->facts().elements);
 }
 
+/// Replaces each Paddle op by its row's lowering.
+///
+///     %y = paddle.scale %x {scale = 2.0, bias = 1.0}    =>    %t = tensor.mul %x, %two
+///                                                             %y = tensor.add %t, %one
 void lower_paddle(Program& program) {
   rewrite(program.body(), [](Rewriter& b, const Operation& op) { return row_of(op) && b.replace(expand(b, op)); });
 }

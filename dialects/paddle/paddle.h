@@ -3,7 +3,7 @@
 #include "pir/context.h"
 #include "pir/operation.h"
 
-/// Paddle's ops as Paddle means them, on immutable values. Each is one row of a table.
+/// Paddle's ops with Paddle's semantics, on SSA values. Each is one row of a table.
 ///
 /// An op's attribute `slots` names the input slot of each operand. It is left empty when the operands fill the
 /// row's first slots, one each.
@@ -23,31 +23,31 @@ struct Spelling {
 struct Row {
   /// The op's type in a legacy program.
   std::string_view type;
-  /// Slots. An attribute's name among them stands for the variable that such an attribute may refer to,
-  /// and an output slot for the variable that the op changes.
+  /// Input slots. An attribute's name stands for the variable that the attribute may refer to,
+  /// and an output slot for the variable that the op updates in place.
   std::vector<std::string_view> inputs;
-  /// The slots that become results. Paddle's other outputs serve only training. `Out.lod` comes after `Out`.
-  /// Those that end in `[]` take any number, and the same number each.
+  /// The slots that become results; Paddle's other outputs serve only training. `Out.lod` follows `Out`.
+  /// Slots that end in `[]` are variadic, and all have the same length.
   std::vector<std::string_view> outputs;
   /// With the defaults that Paddle supplies to old files.
   std::vector<AttrDef> attrs;
   /// Computes the results with `tensor` and `cf` ops. Result types are inferred by running it.
   Values (*lower)(Lowering&) = nullptr;
   Spelling spelling;
-  /// For a `lower` that serves several rows: what this one maps to.
+  /// Parameterises a `lower` that serves several rows: the `tensor` op to build, or a variant's name.
   std::string_view target;
-  /// As `OpDef::gradient`, for an op that is not to have that of its lowering.
+  /// As `OpDef::gradient`. Overrides the gradient of the lowering.
   Values (*gradient)(Builder&, const Operation&, const Values& result_gradients) = nullptr;
 };
 
-/// The slot in which an op that draws random numbers takes `cf::kRandomState`, and gives it back.
+/// The slot in which a random op takes and returns `cf::kRandomState`.
 inline constexpr std::string_view kCounter = "Counter";
 /// The slot for the indices of the rows that the gradient in `Grad` holds, if it is sparse.
 inline constexpr std::string_view kSparseRows = "SparseRows";
 
-/// Set on an op whose result has rank 0 in today's Paddle, where the file declares the shape [1], as up to 2.4.
+/// Set if the file declares the result's shape as [1], as Paddle did up to 2.4, where it now has rank 0.
 inline constexpr std::string_view kScalarAsVector = "scalar_as_vector";
-/// Set on an op whose number of results only its output list tells.
+/// The number of results, for an op whose attributes do not determine it.
 inline constexpr std::string_view kResultCount = "result_count";
 
 Dialect dialect();
@@ -63,7 +63,7 @@ const AttrDef* find_attr(const Row& row, std::string_view name);
 /// The attribute `slots` for operands in these slots.
 NamedAttribute slots_attribute(const Row& row, Strings slots);
 
-/// The operands or results of a Paddle op that stand in one slot.
+/// The operands or results in one slot of a Paddle op.
 Values operands_in(const Operation& op, std::string_view slot);
 Values results_in(const Operation& op, std::string_view slot);
 

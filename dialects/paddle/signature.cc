@@ -18,12 +18,12 @@ Words split(std::string_view text, std::string_view separator) {
   return words;
 }
 
-/// Cuts `mark` and what follows it off `text`, and gives what followed.
+/// Truncates `text` at `mark`, and returns what followed the mark.
 std::optional<std::string_view> cut(std::string_view& text, std::string_view mark) {
-  const size_t place = text.find(mark);
-  if (place == kNone) return std::nullopt;
-  const std::string_view rest = text.substr(place + mark.size());
-  text = text.substr(0, place);
+  const size_t position = text.find(mark);
+  if (position == kNone) return std::nullopt;
+  const std::string_view rest = text.substr(position + mark.size());
+  text = text.substr(0, position);
   return rest;
 }
 
@@ -101,11 +101,11 @@ void add_attr(Signature& signature, std::string_view word) {
 void add_other_attrs(Signature& signature) {
   for (const AttrDef& attr : signature.row->attrs) {
     if (attr.name == kScalarAsVector) signature.implied.push_back({attr.name, false});
-    const bool is_placed = std::ranges::count(signature.attrs, attr.name, &Signature::Attr::source) +
+    const bool is_listed = std::ranges::count(signature.attrs, attr.name, &Signature::Attr::source) +
                                std::ranges::count(signature.implied, attr.name, &NamedAttribute::name) +
                                std::ranges::count(signature.operands, attr.name, &Signature::Operand::attr) >
                            0;
-    if (!is_placed && attr.name != kResultCount) signature.attrs.push_back({attr.name, "", attr.name});
+    if (!is_listed && attr.name != kResultCount) signature.attrs.push_back({attr.name, "", attr.name});
   }
 }
 

@@ -21,7 +21,7 @@
 ///     seed~0, place       an attribute that changes nothing. `~dtype` is the dtype of the first operand.
 namespace pirogue::paddle {
 
-/// The two file formats, by the release of Paddle whose meaning each has.
+/// The two file formats, named by the Paddle release whose semantics each has.
 enum class Era : uint8_t { Paddle2, Paddle3 };
 
 struct Signature {
@@ -30,26 +30,26 @@ struct Signature {
     bool is_list = false, is_optional = false, is_array = false;
   };
   struct Operand {
-    /// The attribute that a constant here stands for.
+    /// The attribute that this operand becomes if it is constant.
     std::string_view attr;
-    /// In order of priority. There is none for an operand that has no bearing on the results.
+    /// In order of priority. Empty for an operand that does not affect the results.
     std::vector<Slot> slots;
-    /// Of such an operand, if Paddle needs it all the same.
+    /// The dtype of a dummy for such an operand, if Paddle requires one.
     std::optional<DType> filler;
   };
   struct Attr {
     std::string_view name, wire;
-    /// The row's attribute, or else the value that is written for one that has no bearing on the results.
+    /// The row's attribute; or in `inert`, the value to write for one that does not affect the results.
     std::string_view source;
     Attribute inert;
   };
   struct Result {
     /// In Paddle 3, `_` if the row has no such result.
     std::string_view slot;
-    /// The input slot whose memory it takes, when the op works in place.
+    /// The input slot that it aliases when the op works in place.
     std::string_view replaces;
     bool is_list = false;
-    /// Of one that the row lacks, if it is not that of the first result.
+    /// The dtype of a result that the row lacks, if it differs from the first result's.
     std::optional<DType> dtype;
   };
 
@@ -57,12 +57,12 @@ struct Signature {
   std::string_view name;
   std::vector<Operand> operands;
   std::vector<Attr> attrs;
-  /// The row's attributes that the file has no place for, with the values that its op implies.
+  /// The row's attributes that the file cannot hold, with the values that its op implies.
   Attributes implied;
   std::vector<Result> results;
 };
 
-/// None if that Paddle lacks the op.
+/// Empty if that Paddle lacks the op.
 std::vector<Signature> signatures_of(const Row& row, Era era);
 
 }  // namespace pirogue::paddle

@@ -20,7 +20,7 @@ std::optional<NamedTensors> read_named_values(const Path& path) {
     const NamedArrays arrays = read_npz(path);
     return NamedTensors(arrays.begin(), arrays.end());
   }
-  // The length of a safetensors header may begin with the same byte, and its header with a brace.
+  // A safetensors file may start with the same byte, but has a brace after its 8-byte length.
   if (!looks_like_pickle(content.view()) || content.view().find(std::string_view("\0\0\0\0{", 5)) == 4) {
     return std::nullopt;
   }

@@ -7,7 +7,7 @@
 
 namespace pirogue::arrays {
 
-/// What a `.npz` holds; or a pickle, with the `.pdopt` beside it. Nothing for any other file.
+/// Reads a `.npz`, or a pickle and the `.pdopt` beside it. Returns nothing for any other file.
 std::optional<NamedTensors> read_named_values(const Path& path);
 
 }  // namespace pirogue::arrays

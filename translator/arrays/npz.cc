@@ -26,7 +26,7 @@ Archive open_archive(const Path& path, int flags) {
   fail("{}", cause);
 }
 
-// Piece by piece, so that memory follows the bytes that are there and not the size that the entry claims.
+// Reads in chunks, so that a false size in the entry cannot force a large allocation.
 std::string read_entry(zip_t* archive, zip_uint64_t index) {
   constexpr size_t kPiece = 1 << 20;
   const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(zip_fopen_index(archive, index, 0), zip_fclose);
@@ -62,7 +62,7 @@ NamedArrays read_npz(const Path& path) {
 // libzip writes to a temporary file, and renames it on closing.
 void write_npz(const Path& path, const NamedArrays& arrays) {
   if (arrays.empty()) {
-    // libzip would take that as a wish for no file.
+    // libzip would write no file for an empty archive.
     AtomicFile file(path);
     file.write(std::string("PK\5\6").append(18, 0));
     return file.commit();

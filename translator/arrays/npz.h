@@ -11,7 +11,7 @@ namespace pirogue::arrays {
 using NamedArrays = std::vector<std::pair<std::string, Tensor>>;
 
 NamedArrays read_npz(const Path& path);
-/// In order, uncompressed. The file appears whole or not at all.
+/// Writes the arrays in order, uncompressed, and atomically.
 void write_npz(const Path& path, const NamedArrays& arrays);
 
 }  // namespace pirogue::arrays

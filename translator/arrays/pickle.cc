@@ -11,7 +11,7 @@ namespace {
 
 using enum Pickled::Kind;
 
-/// Protocol 2 has no bytes, and writes each as a character.
+/// Protocol 2 has no bytes type, and encodes each byte as a Latin-1 character.
 std::string from_latin1(std::string_view utf8) {
   std::string bytes;
   for (ByteReader in(utf8); in.left() > 0;) {
@@ -37,7 +37,7 @@ class ArrayFinder {
       with_location(quote(key), [&] { add(key, dict.item(i + 1)); });
     }
     if (const Pickled* cuts = dict.find("UnpackBigParamInfor@@")) join_slices(cuts->of_kind(Dict));
-    // The keys of a layer's state are its attributes, and not the names that a program knows.
+    // A layer's state dict is keyed by attribute names, not by the program's variable names.
     if (const Pickled* names = dict.find("StructuredToParameterName@@")) {
       const NamedTensors by_key = arrays_;
       for (size_t i = 0; i < names->of_kind(Dict).items.size(); i += 2) {
@@ -74,7 +74,7 @@ class ArrayFinder {
                from_numpy(descr, shape_of(state.item(1)), state.item(3).number != 0, is_encoded ? decoded : stored);
   }
 
-  /// Protocols 2 and 3 hold no array of 4 GB, so Paddle cuts one up.
+  /// Protocols 2 and 3 cannot hold an array of 4 GB, so Paddle splits it.
   void join_slices(const Pickled& cuts) {
     for (size_t i = 0; i < cuts.items.size(); i += 2) {
       const Pickled *shape = cuts.item(i + 1).find("OriginShape"), *slices = cuts.item(i + 1).find("slices");
@@ -94,7 +94,7 @@ class ArrayFinder {
     }
   }
 
-  /// Memory follows the size of the file, however often that refers to one piece of itself.
+  /// Bounds memory by the file's size, however often the pickle refers to one buffer.
   void spend(size_t bytes) {
     if (bytes > bytes_left_) fail("the pickle holds more arrays than it has room for");
     bytes_left_ -= bytes;

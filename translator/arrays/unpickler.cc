@@ -144,16 +144,16 @@ void Unpickler::extend(const std::vector<const Pickled*>& items, bool are_pairs)
   top().items.insert(top().items.end(), items.begin(), items.end());
 }
 
-// Python numbers the places in order, from 0 or from 1.
-void Unpickler::remember(size_t place) {
-  if (place > memo_.size() + 1) fail_as_damaged();
-  memo_.resize(std::max(memo_.size(), place + 1));
-  memo_[place] = &top();
+// Python numbers memo entries consecutively, from 0 or from 1.
+void Unpickler::remember(size_t index) {
+  if (index > memo_.size() + 1) fail_as_damaged();
+  memo_.resize(std::max(memo_.size(), index + 1));
+  memo_[index] = &top();
 }
 
-void Unpickler::recall(size_t place) {
-  if (place >= memo_.size() || !memo_[place]) fail_as_damaged();
-  stack_.push_back(memo_[place]);
+void Unpickler::recall(size_t index) {
+  if (index >= memo_.size() || !memo_[index]) fail_as_damaged();
+  stack_.push_back(memo_[index]);
 }
 
 std::string_view Unpickler::take_line() {

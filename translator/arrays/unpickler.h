@@ -8,7 +8,7 @@
 
 namespace pirogue::arrays {
 
-/// One object of a pickle. A call is not made, but kept as its name and its arguments.
+/// One object of a pickle. A call is recorded as its name and arguments, and never executed.
 struct Pickled {
   enum class Kind : uint8_t { Number, Text, Sequence, Dict, Name, Call };
 
@@ -25,7 +25,7 @@ struct Pickled {
   std::string_view text;
   /// A dict has each key, and then its value.
   std::vector<const Pickled*> items;
-  /// What a call's result is then told to become.
+  /// The argument of `__setstate__` on a call's result.
   const Pickled* state = nullptr;
 };
 
@@ -43,8 +43,8 @@ class Unpickler {
   std::vector<const Pickled*> pop(size_t count);
   std::vector<const Pickled*> pop_to_mark();
   void extend(const std::vector<const Pickled*>& items, bool are_pairs);
-  void remember(size_t place);
-  void recall(size_t place);
+  void remember(size_t index);
+  void recall(size_t index);
   std::string_view take_line();
 
   ByteReader in_;

@@ -15,7 +15,7 @@ using Kind = Attribute::Kind;
 
 constexpr int kNewestVersion = 4;
 
-/// What can be said of a program before it is translated.
+/// The result of a first pass over the program, before translation.
 struct Survey {
   ModelSummary summary;
   SavedVariables saved;
@@ -32,7 +32,7 @@ void limit_depth(const Json& value, int depth = 0) {
 }
 
 Json parse(std::string_view bytes) {
-  // With a callback to watch the depth, the library would take quadratic time over a list of objects.
+  // Check the depth afterwards: with a parser callback, the library is quadratic in the length of a list of objects.
   Json file = Json::parse(bytes);
   limit_depth(file);
   return file;
@@ -104,7 +104,7 @@ void add_outputs(Program& program, Translator& translator, const Survey& survey)
   translator.offsets().add_outputs(program, outputs, names);
 }
 
-/// State that outlives a call is not supported, and must not be dropped in silence.
+/// State is not supported in this format, and must not be dropped silently.
 void refuse_changed_weights(const Json& body, const Translator& translator) {
   for (const Json& op : body.at("ops")) {
     if (name_of(op) != "parameter") continue;
@@ -147,7 +147,7 @@ SourceModel read_model(Context& context, const Path& path, const Json& file, con
 
 bool looks_like_program(std::string_view bytes) {
   const size_t first = bytes.find_first_not_of(" \t\r\n", bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0);
-  // A legacy program starts with a newline and its first block's length, which may be any byte. Its index follows.
+  // A legacy program starts with 0x0A and its first block's length, which may be '{'. The tag 0x08 follows.
   return first != std::string_view::npos && bytes[first] == '{' &&
          bytes.substr(0, 8).find('\x08') == std::string_view::npos;
 }

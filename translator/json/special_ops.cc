@@ -1,4 +1,4 @@
-// The ops that are about variables, vectors and regions, and have no row.
+// The ops on variables, vectors and regions, which have no row in the table.
 #include <algorithm>
 
 #include "dialects/cf/ops.h"
@@ -57,7 +57,7 @@ void full_int_array(Translator& t, const Json& op) {
   t.define(result(op), t.add(paddle::kAssignValueOp, {}, attributes).result());
 }
 
-/// A value belongs to one variable, so that a loop can tell which one its body reads.
+/// Each value must belong to one variable, so that a loop can tell which variable its body reads.
 Value* copy_of(Translator& t, const Json& source) {
   const Operation& copy = t.add(paddle::kAssignOp, {t.read(source)});
   t.offsets().follow(copy);
@@ -84,7 +84,7 @@ void check_count(const Values& yielded, size_t count) {
 
 Value* held_in(const Translator& t, Translator::Id variable) { return t.content(variable).values[0]; }
 
-// What either branch changes in place becomes a further result.
+// Each variable that either branch updates in place becomes an extra result.
 void branch(Translator& t, const Json& op) {
   Operation& added = t.add(cf::kIfOp, {t.read(operand(op))}, {}, op.at("O").size());
   std::array sides = {Translator(t, added.region(0)), Translator(t, added.region(1))};
@@ -105,7 +105,7 @@ void branch(Translator& t, const Json& op) {
   for (const Translator::Id variable : changed) t.write(variable, added.add_result({}));
 }
 
-// What the body changes in place becomes a further carry.
+// Each variable that the body updates in place becomes an extra loop-carried value.
 void loop(Translator& t, const Json& op) {
   Values initial;
   for (const Json& each : op.at("I")) initial.push_back(t.read(each));

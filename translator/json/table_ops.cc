@@ -12,7 +12,7 @@ namespace {
 using Kind = Attribute::Kind;
 using paddle::Signature;
 
-/// A Paddle op, as it is gathered from the file.
+/// A Paddle op under construction.
 struct Pieces {
   Strings slots;
   Values operands;
@@ -38,7 +38,7 @@ std::optional<Attribute> as_attribute(const Block& block, const Values& values, 
   Floats numbers;
   for (const Value* value : values) {
     const auto literal = literal_in(value);
-    // In another block, a loop may yet change it in place.
+    // A value from another block may be updated in place by a loop.
     if (!literal || value->block() != &block) return std::nullopt;
     numbers.insert(numbers.end(), literal->begin(), literal->end());
   }
@@ -49,7 +49,7 @@ std::optional<Attribute> as_attribute(const Block& block, const Values& values, 
   return kind == Kind::Int ? Attribute(whole[0]) : Attribute(numbers[0]);
 }
 
-/// A tensor's elements one by one, for a slot that takes them so.
+/// Splits a tensor into single elements, for a slot that takes a list.
 Values elements_of(Translator& t, Value* list, const Type& declared) {
   const Dim count = declared.has_rank() ? product(declared.dims()) : 1;
   if (!count.is_constant() || count.value() <= 1 || count.value() > kMaxTrackedElements) return {list};
@@ -88,7 +88,7 @@ size_t vector_length(const Json& op, const Signature& signature) {
   return 0;
 }
 
-/// The variable whose memory result `index` takes; 0 for none.
+/// The variable that result `index` updates in place, or 0.
 Translator::Id replaced_by(Translator& t, const Json& op, const Signature& signature, size_t index) {
   const std::string_view slot = signature.results[index].replaces;
   const bool works_in_place = name_of(op).ends_with('_');
@@ -123,7 +123,7 @@ void define_results(Translator& t, const Json& op, const Signature& signature, c
 void translate_by_signature(Translator& t, const Json& op, const Signature& signature) {
   const paddle::Row& row = *signature.row;
   const Json& operands = op.at("I");
-  // The op that fills a tensor in place has that tensor for an operand.
+  // An in-place fill has the filled tensor as an extra operand.
   if (operands.size() > std::max<size_t>(signature.operands.size(), name_of(op).ends_with('_'))) {
     fail("takes {} operands, found {}", signature.operands.size(), operands.size());
   }
@@ -139,7 +139,7 @@ void translate_by_signature(Translator& t, const Json& op, const Signature& sign
     if (attr.inert || attr.source == paddle::kResultCount || !find_attr(op, attr.name)) continue;
     pieces.attributes.push_back({attr.source, attr_of(op, attr.name, paddle::find_attr(row, attr.source)->kind)});
   }
-  // Earlier versions have as an attribute what later ones have as an operand.
+  // What later versions pass as an operand, earlier ones pass as an attribute.
   for (size_t i = operands.size(); i < signature.operands.size(); ++i) {
     const std::string_view name = signature.operands[i].attr;
     if (!name.empty()) pieces.attributes.push_back({name, attr_of(op, name, paddle::find_attr(row, name)->kind)});

@@ -9,14 +9,14 @@ namespace {
 
 Translator::Id id_of(const Json& value) { return integer_of(value.at(value.contains("%") ? "%" : "#")); }
 
-/// An op that works in place has the signature of its twin without the `_`.
+/// An in-place op has the signature of the op without its trailing `_`.
 auto signatures_named(const Vocabulary& vocabulary, std::string_view name) {
   if (!vocabulary.contains(name) && name.ends_with('_')) name.remove_suffix(1);
   const auto [first, last] = vocabulary.equal_range(name);
   return std::ranges::subrange(first, last);
 }
 
-/// Whether the operands that are left out are those that may be.
+/// Whether the op omits only optional operands.
 bool fits(const paddle::Signature& signature, const Json& op) {
   for (size_t i = 0; i < std::min(signature.operands.size(), op.at("I").size()); ++i) {
     const auto& slots = signature.operands[i].slots;

@@ -19,8 +19,8 @@ Vocabulary vocabulary_of(const Context& context);
 /// An op's name without the number of its dialect.
 std::string name_of(const Json& op);
 
-/// Turns one block of a JSON program into one block of IR. The file's ids look like SSA values, but an op that works
-/// in place changes what an earlier id holds. So an id names a variable, which such an op's result shares.
+/// Translates one block of a JSON program. Its ids look like SSA values, but an in-place op changes what an earlier id
+/// holds. So an id names a variable, and an in-place op's result aliases that variable.
 class Translator {
  public:
   using Id = int64_t;
@@ -31,11 +31,11 @@ class Translator {
   };
 
   Translator(const Vocabulary& vocabulary, const Weights& weights, Block& body);
-  /// For a region of the op that `outer` has reached.
+  /// For a region of the op that `outer` is translating.
   Translator(Translator& outer, Block& region);
 
   static bool supports(const Vocabulary& vocabulary, const std::string& name);
-  /// Gives what the block's `yield` does, if it has one.
+  /// Returns the operands of the block's `yield`, if any.
   Values translate(const Json& block);
 
   Builder& builder() { return builder_; }

@@ -32,7 +32,7 @@ const DTypeNames& names_where(Key DTypeNames::* member, const std::type_identity
 
 Json tagged(std::string_view tag, Json payload) { return {{"#", tag}, {"D", std::move(payload)}}; }
 
-/// One number, string or dtype.
+/// Decodes a scalar attribute: a number, a string or a dtype.
 Attribute element_of(const Json& attr) {
   if (attr.contains("VD")) {
     const double infinity = attr.at("VD") == "INF" ? INFINITY : -INFINITY;

@@ -9,7 +9,7 @@
 /// Types and attributes, as Paddle 3's JSON has them.
 namespace pirogue::json {
 
-/// Ends the name of a parameter that only training reads, such as the state of an RNN's dropout.
+/// The suffix of a parameter that only training reads, such as the state of an RNN's dropout.
 inline constexpr std::string_view kUnsavedSuffix = "__non_persistable";
 
 using Json = nlohmann::json;
@@ -26,9 +26,9 @@ Json vector_of(const std::vector<Json>& types);
 const Json* find_attr(const Json& op, std::string_view name);
 /// The value of an attribute, as `kind`, whatever its width in the file. A dtype is its legacy code.
 Attribute value_of(const Json& attr, Attribute::Kind kind);
-/// The same, for one that the op must have.
+/// The same, for a required attribute.
 Attribute attr_of(const Json& op, std::string_view name, Attribute::Kind kind);
-/// `wire` is as in a signature, or `dtype`.
+/// `wire` is a signature's type suffix, or `dtype`.
 Json named_attr(std::string_view name, const Attribute& value, std::string_view wire = "");
 
 }  // namespace pirogue::json

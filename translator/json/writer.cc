@@ -80,7 +80,7 @@ class Writer {
     for (size_t i = 0; i < values.size(); ++i) ids_[values[i]] = ids[i];
   }
 
-  /// Takes the ops so far.
+  /// Moves the ops written so far into a new region.
   Json region_of(const Jsons& arguments) {
     const int number = region_count_++;
     const Json block = {{"#", fmt::format("block_{}", number)}, {"args", arguments}, {"ops", std::exchange(ops_, {})}};
@@ -98,8 +98,8 @@ class Writer {
     ids_[input] = add("1.data", {}, attrs, {json_of(type)})[0];
   }
 
-  Id add_parameter(const std::string& wish, const Weight& value) {
-    const std::string name = names_.like(wish);
+  Id add_parameter(const std::string& hint, const Weight& value) {
+    const std::string name = names_.like(hint);
     weights_[name] = value;
     const Json result = {{"%", ++last_result_}, {"TT", json_of(Type::of(value))}};
     parameters_.push_back(
@@ -124,7 +124,7 @@ class Writer {
 
   void add_control_flow(const Operation& op) {
     Ids operands = ids_of(op.operands());
-    // Paddle overwrites a loop's first condition with the later ones, and wants a carry to start with its last type.
+    // Paddle overwrites a loop's initial condition in place, and needs each carried value to start with its final type.
     for (size_t i = 0; op.has(Trait::Loop) && i < operands.size(); ++i) {
       const Jsons carried = types_of({i == 0 ? op.operand(0) : op.result(i - 1)});
       if (i > 0 && carried == types_of({op.operand(i)})) continue;

@@ -5,7 +5,7 @@
 
 namespace pirogue::json {
 
-/// The text of a program that was restated for Paddle 3. Its parameters are added to `weights`.
+/// Serialises a program that was legalised for Paddle 3. Its parameters are added to `weights`.
 std::string text_of(const Program& program, Weights& weights);
 
 }  // namespace pirogue::json

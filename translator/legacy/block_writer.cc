@@ -40,8 +40,8 @@ VarDesc& BlockWriter::declare(const std::string& name, const Type& type) {
   return var;
 }
 
-std::string BlockWriter::temporary(const std::string& wish, const Type& type) {
-  return declare(shared_.names.like(wish), type).name();
+std::string BlockWriter::temporary(const std::string& hint, const Type& type) {
+  return declare(shared_.names.like(hint), type).name();
 }
 
 std::string BlockWriter::define(const Value* value) {
@@ -141,7 +141,7 @@ void BlockWriter::add_by_signature(const Operation& op, const Signature& signatu
   }
 }
 
-/// Gives the variables that the block leaves its results in.
+/// Returns the variables that hold the block's results.
 Strings BlockWriter::add_conditional_block(const Block& region, const std::string& condition) {
   BlockWriter inner(shared_, this);
   inner.add_ops(region);
@@ -155,7 +155,7 @@ Strings BlockWriter::add_conditional_block(const Block& region, const std::strin
   return results;
 }
 
-// In the pattern that Paddle's own `cond` makes, which is the one that other tools know.
+// Emits the same pattern as Paddle's `cond`, which other tools recognise.
 void BlockWriter::add_branch(const Operation& op) {
   const Type& type = op.operand(0)->type();
   const std::string condition = variable_of(op.operand(0)), opposite = temporary("not", type),
@@ -171,7 +171,7 @@ void BlockWriter::add_branch(const Operation& op) {
   }
 }
 
-// The condition and each carry have one variable, which the body assigns at its end.
+// The condition and each carried value get one variable, which the body assigns at its end.
 void BlockWriter::add_loop(const Operation& op) {
   Strings carried = {temporary("condition", op.operand(0)->type())};
   for (const Value* result : op.results()) {

@@ -11,8 +11,7 @@
 
 namespace pirogue::legacy {
 
-/// Turns one block of SSA values into one legacy block. Each value gets a variable of its own, but for a list that
-/// is changed in place.
+/// Writes one SSA block as one legacy block. Each value gets its own variable, except a list that is updated in place.
 class BlockWriter {
  public:
   struct Shared {
@@ -21,21 +20,21 @@ class BlockWriter {
     FreshNames names;
     SequenceOffsets offsets;
     std::unordered_map<const Value*, std::string> variables;
-    /// Names that are kept for certain values.
+    /// Names reserved for particular values, such as outputs.
     std::unordered_map<const Value*, std::string> reserved;
   };
 
   /// Adds a block, inside `outer`'s if there is one.
   BlockWriter(Shared& shared, BlockWriter* outer);
 
-  /// All but the terminator.
+  /// Adds all ops except the terminator.
   void add_ops(const Block& block);
 
   VarDesc& declare(const std::string& name, VarKind kind);
   VarDesc& declare(const std::string& name, const Type& type);
   void add_weight(const std::string& name, const Weight& value);
-  /// Declares a variable with a name like `wish`.
-  std::string temporary(const std::string& wish, const Type& type);
+  /// Declares a variable with a unique name based on `hint`.
+  std::string temporary(const std::string& hint, const Type& type);
   const std::string& variable_of(const Value* value) const { return written_as(shared_.variables, value); }
 
   using Slots = std::vector<std::pair<std::string_view, Strings>>;

@@ -1,5 +1,5 @@
-// A sub-block has no arguments and no results: it reads and writes outer variables by name. Its op's lists of
-// them are unordered and incomplete, so they are found by translating the block.
+// A sub-block has no arguments and no results: it reads and writes outer variables by name. Its op's lists of them are
+// unordered and incomplete, so they are collected while translating the block.
 
 #include "translator/legacy/control_flow.h"
 
@@ -24,8 +24,8 @@ const Operation* source_of(const Value* value) {
   return value->producer();
 }
 
-/// Dynamic-to-static fills a variable that has no value yet with a constant of any dtype. Where control flow
-/// joins, it is given the kind and the dtype that the variable has on the other path.
+/// Dynamic-to-static initialises an undefined variable with a constant of arbitrary dtype. Where control flow joins,
+/// convert it to the variable's kind and dtype on the other path.
 Value* as_dtype_of(const VarDesc& var, Value* value, Builder b) {
   const Operation* source = source_of(value);
   if (!source || !source->is(paddle::kAssignValueOp)) return value;
@@ -37,13 +37,13 @@ Value* as_dtype_of(const VarDesc& var, Value* value, Builder b) {
   return b.start(paddle::kCastOp, {value}, {{"out_dtype", code}}).add_result({});
 }
 
-/// A condition with its negations taken off, so that the blocks of one `cond` all test the same value.
+/// A condition stripped of negations, so that the blocks of one `cond` all test the same value.
 struct Predicate {
   Value* value;
   bool negated = false;
 };
 
-/// The bool that an op `name` of this block made `value` from. In another block, a loop may have changed it since.
+/// The bool operand of `value`'s producer, if that is a `name` op in this block. Elsewhere, a loop may have changed it.
 Value* bool_behind(Translator& t, const Value* value, std::string_view name) {
   const Operation* op = value->producer(name);
   if (!op || &op->block() != &t.builder().block() || op->operands().size() != 1) return nullptr;
@@ -73,7 +73,7 @@ Predicate mask_is(Translator& t, Value* mask, int64_t choice) {
   return predicate;
 }
 
-/// A `cf.if` on a predicate, with its regions named by what the predicate says.
+/// A `cf.if` on a possibly negated predicate.
 class Branch {
  public:
   Branch(Translator& t, const Predicate& predicate)
@@ -107,7 +107,7 @@ Value* choose(Translator& t, const Predicate& predicate, const VarDesc& var, Val
   return result;
 }
 
-/// What `var` held before the op that `inner` is a block of.
+/// The value of `var` before the op that owns `inner`'s block.
 Value* value_before(Translator& outer, Translator& inner, const VarDesc& var) {
   Value* value = outer.scope().value(var);
   return value ? value : inner.initialize(var);
@@ -124,8 +124,8 @@ Predicate all_inputs_filled(Translator& t, const OpDesc& op) {
   return {any_empty, true};
 }
 
-// It has no else: when it is skipped, the variables keep their values. `merge_branches` later joins it with its
-// twin on the opposite condition, and with the selections among their results.
+// It has no else: when it is skipped, the variables keep their values. `merge_branches` later joins it with the block
+// on the opposite condition, and with the selects of their results.
 void conditional_block(Translator& t, const OpDesc& op) {
   const bool is_scalar = attr_or(op, "is_scalar_condition", false).as_bool();
   Branch branch(t, is_scalar ? predicate_of(t, t.read(input_in(op, "Cond"))) : all_inputs_filled(t, op));
@@ -145,7 +145,7 @@ void select_input(Translator& t, const OpDesc& op) {
   if (choices.size() == 2 && bool_behind(t, mask, paddle::kCastOp)) {
     return t.write(out, choose(t, mask_is(t, mask, 1), out, choices[1], choices[0]));
   }
-  // A mask that names no choice leaves the result unset, which is an error when it is read.
+  // An out-of-range mask leaves the result unset, which is an error if it is read.
   Value* result = t.add(cf::kUnsetOp, {}).result();
   for (int64_t i = 0; i < std::ssize(choices); ++i) result = choose(t, mask_is(t, mask, i), out, choices[i], result);
   t.write(out, result);
@@ -161,7 +161,7 @@ void select_output(Translator& t, const OpDesc& op) {
   }
 }
 
-// The body is translated as if it ran once. Each outer variable that it turns out to write becomes a carry.
+// Translates the body once. Each outer variable that it writes becomes a loop-carried value.
 void while_loop(Translator& t, const OpDesc& op) {
   const std::string condition = input_in(op, "Condition");
   Operation& loop = t.add(cf::kWhileOp, {t.read(condition)}, {}, 0);

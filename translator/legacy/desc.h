@@ -6,7 +6,7 @@
 #include "pir/attribute.h"
 #include "translator/paddle/program_desc.pb.h"
 
-/// Plain questions about the messages of a legacy program, and additions to them.
+/// Accessors for the protobuf messages of a legacy program.
 namespace pirogue::legacy {
 
 enum VarKind : uint8_t {
@@ -41,7 +41,7 @@ enum AttrKind : uint8_t {
 };
 enum ScalarKind : uint8_t { kBoolScalar = 1, kLongScalar, kDoubleScalar };
 
-/// Stands in a slot for a variable that is not wanted.
+/// A slot's placeholder for an unused variable.
 inline constexpr std::string_view kHole = "@EMPTY@";
 
 inline bool is_feed_or_fetch(const std::string& op_type) { return op_type == "feed" || op_type == "fetch"; }
@@ -60,7 +60,7 @@ std::optional<Attribute> value_of(const AttrDesc& attr);
 Attribute attr_or(const OpDesc& op, std::string_view name, const Attribute& fallback);
 /// The block that `op` runs going forward, or -1.
 int64_t sub_block_of(const OpDesc& op);
-/// The variables that an attribute refers to: operands that stand in no slot.
+/// The variables that an attribute refers to: operands outside any slot.
 Strings variables_of(const AttrDesc& attr);
 
 bool is_dense(const VarDesc& var);
@@ -68,12 +68,12 @@ bool is_array(const VarDesc& var);
 /// Whether the files beside a program hold a value for `var`.
 bool is_saved(const VarDesc& var);
 DType declared_dtype(const VarDesc& var);
-/// With -1 for open sizes.
+/// With -1 for dynamic sizes.
 Shape declared_shape(const VarDesc& var);
-/// With `?` for open sizes.
+/// With `?` for dynamic sizes.
 Type declared_type(const VarDesc& var);
 
-/// `wire` is as in a signature.
+/// `wire` is a signature's type suffix.
 void add_attr(OpDesc& op, std::string_view name, const Attribute& value, std::string_view wire = "");
 void add_input(OpDesc& op, std::string_view slot, const Strings& variables);
 void add_output(OpDesc& op, std::string_view slot, const Strings& variables);

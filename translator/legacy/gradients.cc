@@ -23,7 +23,7 @@ std::string owner_of(std::string name) {
   return name;
 }
 
-/// How many of the variables that `gradient` names, or names the gradients of, stand in the same slot of `forward`.
+/// Scores a match: how many of `gradient`'s variables, or their forward variables, are in the same slot of `forward`.
 int64_t agreement(const OpDesc& gradient, const OpDesc& forward) {
   int64_t count = 0;
   for (const auto* slots : {&gradient.inputs(), &gradient.outputs()}) {
@@ -40,9 +40,9 @@ int64_t agreement(const OpDesc& gradient, const OpDesc& forward) {
   return count;
 }
 
-/// The forward variable that each gradient in an input slot is for. Those of control flow are not in its order.
+/// The forward output for each gradient in an input slot. Control-flow ops list them in a different order.
 Strings outputs_seeded(const OpDesc& gradient, const OpDesc::Slot& slot, const OpDesc& forward) {
-  // A few ops name the slot otherwise than its twin, as `meshgrid_grad` does.
+  // A few ops, such as `meshgrid_grad`, name the slot differently from their forward op.
   const std::string own = forward.outputs_size() == 1 ? forward.outputs(0).name() : owner_of(slot.name());
   const Strings outputs = outputs_in(forward, own);
   Strings names = attr_or(gradient, "original_output_grad", Strings{}).as_strings();
@@ -54,7 +54,7 @@ Strings outputs_seeded(const OpDesc& gradient, const OpDesc::Slot& slot, const O
   return names;
 }
 
-/// The forward variable that each gradient in an output slot is for.
+/// The forward input for each gradient in an output slot.
 Strings inputs_asked(const OpDesc& gradient, const OpDesc::Slot& slot, const OpDesc& forward) {
   const Strings inputs = inputs_in(forward, owner_of(slot.name())), own = inputs_in(gradient, owner_of(slot.name()));
   if (std::ssize(inputs) == slot.variables_size()) return std::ranges::is_permutation(own, inputs) ? own : inputs;
@@ -99,14 +99,14 @@ void GradientBinder::note(Translator& t, const OpDesc& op, const std::function<v
   };
   Forward forward{&op};
   note_values(op.inputs(), true, forward.before);
-  // A branch that is skipped hands on what its outputs held.
+  // A skipped branch passes on the old values of its outputs.
   note_values(op.outputs(), false, forward.before);
   translate();
   note_values(op.outputs(), false, forward.after);
   by_type_.at(op.type()).push_back(std::move(forward));
 }
 
-// Of equals, the last that has no gradient yet.
+// Among equal matches, prefers the last that has no gradient yet.
 GradientBinder::Forward& GradientBinder::forward_of(const OpDesc& gradient) {
   Forward* best = nullptr;
   std::pair<int64_t, bool> highest = {1, false};
@@ -146,7 +146,7 @@ void GradientBinder::translate_gradient(Translator& t, const OpDesc& op) {
       targets.push_back(slot.variables(i));
     }
   }
-  // The rest are named too, so that no path is followed through them.
+  // List the other inputs too, so that differentiation stops at them.
   for (const auto& [name, value] : forward.before) operands.push_back(value);
 
   const Operation& request =

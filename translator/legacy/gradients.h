@@ -16,13 +16,13 @@ bool is_gradient_op(const Context& context, const std::string& op_type);
 /// The variables whose gradients the ops of `block` write.
 std::set<std::string> variables_given_gradients(const BlockDesc& block);
 
-/// Binds each `_grad` op of one block to its forward op, and asks for that op's gradient on the values that it had. So
-/// the forward op is not run again, and the blocks of `while_grad` and `conditional_block_grad` are not translated.
+/// Matches each `_grad` op of a block with its forward op, and emits an `autodiff.gradient` on that op's values. The
+/// forward op is not recomputed, and the blocks of `while_grad` and `conditional_block_grad` are not translated.
 class GradientBinder {
  public:
   explicit GradientBinder(const BlockDesc& block);
 
-  /// Calls `translate`, which is for the forward op `op`, and notes what that read and wrote.
+  /// Calls `translate` for the forward op `op`, and records the values that it read and wrote.
   void note(Translator& t, const OpDesc& op, const std::function<void()>& translate);
   void translate_gradient(Translator& t, const OpDesc& op);
 
@@ -36,7 +36,7 @@ class GradientBinder {
 
   Forward& forward_of(const OpDesc& gradient);
 
-  /// Only of the types that have a `_grad` op.
+  /// Forward ops, only of the types that have a `_grad` op in the block.
   std::map<std::string, std::vector<Forward>> by_type_;
 };
 

@@ -71,7 +71,7 @@ std::string format_of(const ProgramDesc& program) {
 
 ModelSummary summarize(const Context& context, const ProgramDesc& program, const Ports& inputs, const Ports& outputs) {
   ModelSummary summary{.format = format_of(program), .weight_bytes = declared_bytes(saved_variables(program))};
-  // A block that nothing runs, such as the gradient of a pylayer, does not count.
+  // Skip blocks that are never run, such as the gradient of a pylayer.
   std::set<int64_t> seen = {0};
   for (Ints pending = {0}; !pending.empty();) {
     const BlockDesc& block = program.blocks(static_cast<int>(pending.back()));
@@ -130,7 +130,7 @@ Program translate(Context& context, const ProgramDesc& desc, const Weights& weig
   const bool is_training = is_training_program(desc);
   add_state(translator, is_training);
 
-  // A gradient is asked of one branch by itself. And with no outputs, any value may yet be fetched.
+  // Gradient requests refer to individual branches, so do not merge those. Without outputs, any value may be fetched.
   if (!asks_for_gradients(program)) cf::merge_branches(program.body());
   if (!outputs.empty()) eliminate_dead_code(program.body());
   settle_input_types(program, is_training);

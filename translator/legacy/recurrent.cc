@@ -39,10 +39,10 @@ void translate_recurrent(Translator& t, const OpDesc& op) {
 
   Translator step(t, sub_block_of(op), body);
   Value* done = apply(step, tensor::kAddOp, {body.argument(0), one});
-  Value* place =
+  Value* index =
       attr_or(op, "reverse", false).as_bool() ? apply(step, tensor::kSubOp, {length, done}) : body.argument(0);
   for (size_t i = 0; i < inputs.size(); ++i)
-    give(step, inputs[i], apply(step, tensor::kGatherOp, {sequences[i], place}));
+    give(step, inputs[i], apply(step, tensor::kGatherOp, {sequences[i], index}));
   for (size_t i = 0; i < before.size(); ++i) give(step, before[i], body.argument(1 + i));
   step.translate_ops();
 
@@ -50,7 +50,7 @@ void translate_recurrent(Translator& t, const OpDesc& op) {
   for (const std::string& name : after) next.push_back(step.read(name));
   for (const std::string& name : outputs) {
     const size_t carry = next.size() - 1;
-    next.push_back(apply(step, cf::kListWriteOp, {body.argument(carry), place, step.read(name)}));
+    next.push_back(apply(step, cf::kListWriteOp, {body.argument(carry), index, step.read(name)}));
     t.write(t.scope().variable(name), t.add(cf::kListConcatOp, {loop.result(carry)}, {{kStackAttr, true}}, 2).result());
   }
   step.add(cf::kYieldOp, next, {}, 0);

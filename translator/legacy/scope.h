@@ -11,8 +11,8 @@ namespace pirogue::legacy {
 
 using Variables = std::vector<const VarDesc*>;
 
-/// What Paddle's mutable names stand for at one point of one block. A name means the variable of the nearest
-/// enclosing block that declares it. A write hides the outer value here, and leaves the outer scope as it was.
+/// Maps Paddle's mutable variables to SSA values within one block. A name resolves to the nearest enclosing block that
+/// declares it. A write shadows the outer value, and leaves the outer scope unchanged.
 class Scope {
  public:
   /// `target` is the block of IR that `desc` becomes.

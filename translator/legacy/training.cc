@@ -47,8 +47,8 @@ void add_random_state(const Context& context, ProgramDesc& program) {
 }
 
 const paddle::Row* row_for(const Context& context, const OpDesc& op, bool is_training) {
-  const paddle::Row* twin = is_training ? paddle::find_row(context, op.type() + "_train") : nullptr;
-  return twin && !attr_or(op, "is_test", false).as_bool() ? twin : paddle::find_row(context, op.type());
+  const paddle::Row* variant = is_training ? paddle::find_row(context, op.type() + "_train") : nullptr;
+  return variant && !attr_or(op, "is_test", false).as_bool() ? variant : paddle::find_row(context, op.type());
 }
 
 void mark_parameter_gradients(Translator& t, const OpDesc& op) {
@@ -81,7 +81,7 @@ void add_state(Translator& t, bool takes_all) {
         b(cf::kStateOp, {}, {{kNameAttr, var.name()}, {kValueAttr, has_value ? saved->second : zeros_of(var)}});
     variable->set_name(var.name());
     if (last && last != first) {
-      // Paddle lets a variable change its shape, and its scalars do.
+      // Paddle lets a variable change shape, and its scalars do.
       Builder at_end(body.terminator());
       at_end.set_origin({});
       Value* sizes = tensor::sizes(at_end, *variable->type().static_shape());

@@ -15,7 +15,7 @@
 namespace pirogue::legacy {
 namespace {
 
-/// Paddle ignores attributes that an op does not define, but those that its own optimiser adds change the result.
+/// Unknown attributes are ignored, as in Paddle, except those that its fusion passes add, which change the result.
 void refuse_if_fused(const AttrDesc& attr, const Attribute& value) {
   const std::string &name = attr.name(), text = value.str();
   const bool fuses = (name.starts_with("fuse_") || name.starts_with("fused_")) && !name.ends_with("_threshold") &&
@@ -74,7 +74,7 @@ Attributes attributes_of(const OpDesc& op, const paddle::Row& row) {
   return attributes;
 }
 
-/// The variable that each result goes to. A hole where the file does not want it.
+/// The variable for each result, or `kHole` if the file does not use it.
 Strings targets_of(const OpDesc& op, const paddle::Row& row) {
   size_t each = 1;
   for (const std::string_view slot : row.outputs) each = std::max(each, outputs_in(op, paddle::base_of(slot)).size());
@@ -112,10 +112,10 @@ Translator::Translator(Translator& outer, int64_t index, Block& region)
       gradients_(scope_.desc()) {
   if (scope_.depth() >= kMaxNesting) fail("blocks nest deeper than the limit of {}", kMaxNesting);
   if (outer.differentiated_) differentiated_.emplace();
-  for (const BlockDesc& twin : shared_->program.blocks()) {
-    if (twin.forward_block() != index) continue;
+  for (const BlockDesc& backward : shared_->program.blocks()) {
+    if (backward.forward_block() != index) continue;
     if (!differentiated_) differentiated_.emplace();
-    differentiated_->merge(variables_given_gradients(twin));
+    differentiated_->merge(variables_given_gradients(backward));
   }
 }
 
@@ -194,7 +194,7 @@ Value* Translator::initialize(const VarDesc& var) {
 Value* Translator::read(const std::string& name) {
   const VarDesc& var = scope_.variable(name);
   Value* value = current(var);
-  // An outer variable may yet be written by an earlier trip of a loop.
+  // An outer variable may still be written by an earlier loop iteration.
   if (value->producer(cf::kUnsetOp) && value->block() == &builder_.block()) {
     fail("the variable {} is read, but no supported output writes it", quote(name));
   }

@@ -10,9 +10,8 @@
 
 namespace pirogue::legacy {
 
-/// Turns one legacy block into one block of SSA values. Every write makes a new value, so a value belongs to one
-/// variable. Ops are added without types, which are inferred when the whole program stands, since a loop's types
-/// depend on its end.
+/// Translates one legacy block to SSA. Every write makes a new value, so a value belongs to one variable. Types are
+/// inferred once the whole program is built, since a loop's types depend on the end of its body.
 class Translator {
  public:
   /// For block 0.
@@ -27,15 +26,15 @@ class Translator {
   Builder& builder() { return builder_; }
   SequenceOffsets& offsets() { return shared_->offsets; }
   const Weights& weights() const { return shared_->weights; }
-  /// The constant that was made of a weight, or null if nothing has read it.
+  /// The constant for a weight, or null if nothing has read it.
   Value* weight_read(const VarDesc& var) const;
   /// For a sparse gradient, the indices of the rows that it holds.
   Values& sparse_rows(const Value* gradient) { return shared_->sparse_rows[gradient]; }
 
-  /// Makes the value that a variable has before any write: its saved weight, an empty list, or else an unset value.
-  /// That stands in the block that declares the variable, before the op that is being built there.
+  /// Creates a variable's initial value: its saved weight, an empty list, or an unset value. It is inserted in the
+  /// declaring block, before the op under construction there.
   Value* initialize(const VarDesc& var);
-  /// What the variable holds now.
+  /// The variable's current value.
   Value* current(const VarDesc& var);
   /// The same, but fails if the variable cannot have been written.
   Value* read(const std::string& name);
@@ -64,7 +63,7 @@ class Translator {
   Scope scope_;
   Builder builder_;
   GradientBinder gradients_;
-  /// In a block that has a gradient, the variables that Paddle takes that for. The others count as constants.
+  /// In a block that has a gradient, the variables that Paddle differentiates. The others are treated as constants.
   std::optional<std::set<std::string>> differentiated_;
 };
 

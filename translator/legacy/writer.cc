@@ -31,10 +31,10 @@ void add_feeds(const Program& program, BlockWriter& top, BlockWriter::Shared& sh
 
 void add_fetches(const Program& program, BlockWriter& top, BlockWriter::Shared& shared) {
   top.declare("fetch", kFetchList).set_persistable(true);
-  const std::vector<size_t> places = shared.offsets.plain_outputs(program);
-  // Where an output has an input's name, it is assigned last, since others may still need that input.
+  const std::vector<size_t> indices = shared.offsets.plain_outputs(program);
+  // Assign an output that has an input's name last, since others may still read that input.
   for (const bool overwrites : {false, true}) {
-    for (const size_t i : places) {
+    for (const size_t i : indices) {
       const std::string &name = program.output_names()[i], &source = top.variable_of(program.outputs()[i]);
       if (source == name || (std::ranges::count(program.inputs(), name, &Value::name) > 0) != overwrites) continue;
       if (!overwrites) top.declare(name, type_to_declare(program.outputs()[i]));
@@ -42,7 +42,7 @@ void add_fetches(const Program& program, BlockWriter& top, BlockWriter::Shared& 
     }
   }
   int column = 0;
-  for (const size_t i : places) {
+  for (const size_t i : indices) {
     top.add("fetch", {{"X", {program.output_names()[i]}}}, {{"Out", {"fetch"}}}, {{"col", column++}});
   }
 }
@@ -60,7 +60,7 @@ std::string bytes_of(const Program& program, Weights& weights) {
   add_feeds(program, top, shared);
   for (size_t i = 0; i < program.outputs().size(); ++i) {
     const bool is_free = shared.names.take(program.output_names()[i]);
-    // Paddle gives no output that is a weight.
+    // Paddle cannot fetch a weight.
     if (is_free && !program.outputs()[i]->constant()) {
       shared.reserved.emplace(program.outputs()[i], program.output_names()[i]);
     }

@@ -5,7 +5,7 @@
 
 namespace pirogue::legacy {
 
-/// The bytes of a program that was restated for Paddle 2. Its persistent variables are added to `weights`.
+/// Serialises a program that was legalised for Paddle 2. Its persistent variables are added to `weights`.
 std::string bytes_of(const Program& program, Weights& weights);
 
 }  // namespace pirogue::legacy

@@ -4,7 +4,7 @@
 
 #include "support/dtype.h"
 
-/// The numbers by which ONNX's files name things.
+/// ONNX's enum values.
 namespace pirogue::onnx {
 
 enum AttrKind : uint8_t {
@@ -20,7 +20,7 @@ enum AttrKind : uint8_t {
   kType = 13
 };
 
-/// Nothing for one that Pirogue lacks.
+/// Nothing for a dtype that Pirogue lacks.
 std::optional<DType> dtype_of_code(int64_t code);
 int code_of_dtype(DType dtype);
 

@@ -9,18 +9,18 @@
 namespace pirogue {
 namespace {
 
-enum class Believed : uint8_t { Nothing, ShortLists, Everything };
+enum class Trust : uint8_t { Nothing, ShortLists, Everything };
 
-void set_input_types(Program& program, Believed believed) {
+void set_input_types(Program& program, Trust trust) {
   int symbol_count = 0;
   for (Value* input : program.inputs()) {
     const Shape& declared = program.declared_shape(input->index()).value();
     const bool is_short_list =
         is_integer(input->dtype()) && declared.size() == 1 && declared[0] <= 2 * int64_t{kMaxRank};
-    const bool is_believed = believed == Believed::Everything || (believed == Believed::ShortLists && is_short_list);
+    const bool is_trusted = trust == Trust::Everything || (trust == Trust::ShortLists && is_short_list);
     Dims dims;
     for (const int64_t size : declared) {
-      dims.push_back(is_believed && size >= 0 ? size : Dim::symbol(fmt::format("s{}", symbol_count++)));
+      dims.push_back(is_trusted && size >= 0 ? size : Dim::symbol(fmt::format("s{}", symbol_count++)));
     }
     input->set_facts({Type::tensor(input->dtype(), std::move(dims))});
   }
@@ -29,13 +29,13 @@ void set_input_types(Program& program, Believed believed) {
 }  // namespace
 
 void settle_input_types(Program& program, bool is_checked) {
-  for (const Believed believed : {Believed::Nothing, Believed::ShortLists, Believed::Everything}) {
-    if (is_checked && believed != Believed::Everything) continue;
+  for (const Trust trust : {Trust::Nothing, Trust::ShortLists, Trust::Everything}) {
+    if (is_checked && trust != Trust::Everything) continue;
     try {
-      set_input_types(program, believed);
+      set_input_types(program, trust);
       return infer_types(program.body());
     } catch (const Error&) {
-      if (believed == Believed::Everything) throw;
+      if (trust == Trust::Everything) throw;
     }
   }
 }

@@ -7,31 +7,31 @@
 
 namespace pirogue {
 
-/// Which sequence offsets (LoD) Paddle keeps with each tensor. Its files never name them, so readers and writers
-/// both follow them from op to op. They do not leave their block.
+/// Tracks the sequence offsets (LoD) of each tensor. Paddle's files never name them, so readers and writers both
+/// propagate them from op to op, within a block.
 class SequenceOffsets {
  public:
   /// Null if it has none.
   Value* of(const Value* value) const;
   void attach(const Value* value, Value* offsets) { offsets_[value] = offsets; }
-  /// Gives the results of a Paddle op theirs.
+  /// Propagates offsets to the results of a Paddle op.
   void follow(const Operation& op);
 
-  /// Adds the offsets of the op's operands to those of its slots that take them.
+  /// Appends the operands' offsets, for each `.lod` slot of the row.
   void supply(const paddle::Row& row, Strings& slots, Values& operands) const;
-  /// Ends a program with these outputs, and then with the offsets that they have.
+  /// Returns these outputs from the program, followed by their offsets.
   void add_outputs(Program& program, Values outputs, const Strings& names) const;
 
-  /// These two are for a writer, and fail unless Paddle would come to the same offsets by itself.
+  /// For writers: these two fail unless Paddle would propagate the same offsets.
   void check_operands(const Operation& op) const;
-  /// The places of the program's outputs that are not offsets.
+  /// The indices of the program's outputs that are not offsets.
   std::vector<size_t> plain_outputs(const Program& program) const;
 
  private:
   std::unordered_map<const Value*, Value*> offsets_;
 };
 
-/// The place of the name `NAME` that `names[index]` is `NAME.lod0` of.
+/// If `names[index]` is `NAME.lod0`, the index of `NAME`.
 std::optional<size_t> owner_of_offsets(const Strings& names, size_t index);
 
 }  // namespace pirogue

@@ -11,22 +11,22 @@
 namespace pirogue {
 namespace {
 
-/// The value that a list goes on to be, through one of its uses.
+/// The value that a list flows into through this use.
 const Value* successor(const Use& use) {
   const Operation* owner = use.user->has(Trait::Terminator) ? use.user->parent() : use.user;
   if (!owner) return nullptr;
   return owner->result(owner->has(Trait::Loop) ? use.index - 1 : owner->has(Trait::Branch) ? use.index : 0);
 }
 
-bool is_open(const Value* value) { return value->type().is_tensor() && !value->type().has_rank(); }
+bool is_unranked(const Value* value) { return value->type().is_tensor() && !value->type().has_rank(); }
 
-bool has_open_rank(Block& body) {
+bool has_unranked(Block& body) {
   bool found = false;
-  walk(body, [&](const Operation& op) { found |= std::ranges::any_of(op.results(), is_open); });
+  walk(body, [&](const Operation& op) { found |= std::ranges::any_of(op.results(), is_unranked); });
   return found;
 }
 
-void believe_declared_sizes(Program& program) {
+void trust_declared_sizes(Program& program) {
   std::vector<Facts> before;
   for (Value* input : program.inputs()) {
     before.push_back(input->facts());
@@ -37,12 +37,12 @@ void believe_declared_sizes(Program& program) {
   infer_types(program.body());
 }
 
-/// Of the values that meet in a result: a loop's first, or that of the branch with the lower rank.
+/// The likely placeholder among the values that join in `result`: a loop's initial one, or the lower-ranked branch's.
 Use likely_placeholder(const Value* result) {
   Operation& op = *result->producer();
   if (op.has(Trait::Loop)) return {&op, result->index() + 1};
-  const auto rank_in = [&](size_t side) {
-    const Type& type = op.region(side).terminator().operand(result->index())->type();
+  const auto rank_in = [&](size_t region_index) {
+    const Type& type = op.region(region_index).terminator().operand(result->index())->type();
     return type.has_rank() ? type.rank() : -1;
   };
   return {&op.region(rank_in(0) < rank_in(1) ? 0 : 1).terminator(), result->index()};
@@ -50,9 +50,9 @@ Use likely_placeholder(const Value* result) {
 
 }  // namespace
 
-std::string FreshNames::like(const std::string& wish) {
-  std::string name = wish;
-  while (name.empty() || !take(name)) name = fmt::format("{}_{}", wish.empty() ? "tmp" : wish, count_++);
+std::string FreshNames::like(const std::string& hint) {
+  std::string name = hint;
+  while (name.empty() || !take(name)) name = fmt::format("{}_{}", hint.empty() ? "tmp" : hint, count_++);
   return name;
 }
 
@@ -84,15 +84,15 @@ Type type_to_declare(const Program& program, const Value* input) {
 }
 
 void settle_ranks(Program& program) {
-  if (!has_open_rank(program.body())) return;
-  believe_declared_sizes(program);
-  // A placeholder is hidden from inference, one at a time, and then put back.
+  if (!has_unranked(program.body())) return;
+  trust_declared_sizes(program);
+  // Hide the placeholders from inference one at a time, and restore them at the end.
   Operation& unset = Builder(program.body().front()).create(cf::kUnsetOp, {});
   std::vector<std::pair<Use, Value*>> hidden;
   for (const Trait kind : {Trait::Loop, Trait::Branch}) {
     for (Operation* op : ops_with(kind, program.body())) {
       for (const Value* result : op->results()) {
-        if (!is_open(result)) continue;
+        if (!is_unranked(result)) continue;
         const Use use = likely_placeholder(result);
         Value* placeholder = use.user->operand(use.index);
         use.user->set_operand(use.index, unset.result());

@@ -24,7 +24,7 @@ Term rounded_to(DType half, const Term& value) {
   return Term::build(tensor::kRoundOp, {x / unit}, {{kHalfToEvenAttr, true}}) * unit;
 }
 
-// Paddle 2 cuts the bits off.
+// Paddle 2 truncates instead of rounding.
 void round_before_cast(Operation& op) {
   const Type &from = op.operand(0)->type(), &to = op.result()->type();
   if (!is_half(to.dtype()) || from.dtype() == to.dtype() || size_of(from.dtype()) == 1) return;
@@ -41,7 +41,7 @@ bool may_be_nan(const Value* x) {
          std::ranges::any_of(x->constant()->floats(), [](double number) { return std::isnan(number); });
 }
 
-// Paddle 2 passes on a NaN only from the second operand.
+// Paddle 2 propagates NaN only from the second operand.
 void keep_nan(Operation& op) {
   if (!is_float(op.operand(0)->dtype()) || op.operand(0)->dtype() != op.operand(1)->dtype() ||
       !may_be_nan(op.operand(0))) {
@@ -54,7 +54,7 @@ void keep_nan(Operation& op) {
   op.set_operand(1, select(is_nan(x), x, Term(b, op.operand(1))));
 }
 
-// Paddle 2 reads one for each axis, whether they are there or not.
+// Paddle 2 reads one flag per axis, even if the list is shorter.
 void fill_infer_flags(Operation& op) {
   const size_t count = op.attr("axes").as_ints().size();
   if (op.attr("infer_flags").as_ints().size() != count) {
@@ -62,7 +62,7 @@ void fill_infer_flags(Operation& op) {
   }
 }
 
-// Paddle 3 takes -1 for an axis that it does not know yet.
+// Paddle 3 treats an axis of -1 as unknown.
 void count_axis_from_front(Operation& op) {
   const Type& type = op.operand(0)->type();
   if (type.has_rank() && operands_in(op, "AxisTensor").empty()) {
@@ -84,7 +84,7 @@ bool is_mishandled(const Operation& op, Era era) {
   if (era == Era::Paddle2) return op.is(kIndexPutOp);
   // Only the CUDA build of Paddle 3.3 writes these, and earlier releases cannot read them.
   if (op.is(kLinearV2Op) || op.is(kVarOp) || op.is(kStdOp)) return true;
-  // A pass deletes quantising ops, and those that it leaves want the state that they have in training.
+  // Paddle's passes delete quantising ops, and those that survive need their training state.
   return op.is(kQuantizeLinearOp) || op.is(kDequantizeLinearOp) || op.is(kMovingAverageAbsMaxScaleOp) ||
          (op.is(kEinsumOp) && op.attr("equation").as_string().find('.') != std::string::npos);
 }

@@ -2,12 +2,14 @@
 
 #include "dialects/paddle/signature.h"
 
-/// Where Paddle 2.6.2 and 3.3.1 do not do what their own ops mean.
+/// Workarounds for bugs in Paddle 2.6.2 and 3.3.1.
 namespace pirogue::paddle {
 
-/// Whether that Paddle has the op, but its predictor fails on it or changes its result. It is then written in pieces.
+/// True if that Paddle's predictor fails on the op or miscomputes it. Such an op is written decomposed.
 bool is_mishandled(const Operation& op, Era era);
-/// Adds to, or rewords, the ops that are right in that Paddle only so.
+/// Rewrites the ops that need help to be right in that Paddle. For example, for Paddle 2:
+///
+///     paddle.elementwise_max %x, %constant    =>    paddle.elementwise_max %constant, %x
 void work_around_faults(Block& body, Era era);
 
 }  // namespace pirogue::paddle

@@ -1,4 +1,4 @@
-#include "dialects/paddle/export/restate.h"
+#include "dialects/paddle/export/legalize.h"
 
 #include <algorithm>
 
@@ -56,19 +56,19 @@ void raise_ops(Block& body, Era era, const RaisingRules& rules) {
   });
 }
 
-/// Small constants that are not the model's own weights go into the program, so that its weights stay as they were.
+/// Inlines small constants that are not the model's weights, so that the set of weights does not change.
 void raise_constants(Block& body, Era era, const RaisingRules& rules) {
   constexpr int64_t kMaxInline = 64;
   for (Operation* op : ops_with(Trait::Constant, body)) {
     const bool is_weight = op->origin().empty() && !op->result()->name().empty();
-    if (is_weight || op->attr("value").as_tensor().size() > kMaxInline) continue;
+    if (is_weight || op->attr(kValueAttr).size() > kMaxInline) continue;
     Rewriter b(*op);
     Raising raising(b, *op, era);
     if (const Terms inlined = rules.at(op->name())(raising); !inlined.empty()) b.replace(inlined[0]);
   }
 }
 
-/// Paddle has no value that is not set, so one is made up, of the type that the value has on the other paths.
+/// Paddle has no unset values, so substitute zeros or an empty list, typed like the value on the other paths.
 void fill_unset(Operation& user, size_t first, const Values& joined) {
   for (size_t i = first; i < user.operands().size(); ++i) {
     const Type& type = joined[i - first]->type();
@@ -120,7 +120,7 @@ void copy_changed_lists(Block& body) {
 
 }  // namespace
 
-void restate(Program& program, Era era) {
+void legalize(Program& program, Era era) {
   Block& body = program.body();
   const RaisingRules rules = all_rules();
   rewrite(body, [&](Rewriter& b, const Operation& op) {

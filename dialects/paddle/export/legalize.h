@@ -5,11 +5,12 @@
 
 namespace pirogue::paddle {
 
-/// Leaves only what a file of `era` can hold, with the same meaning: Paddle ops that have a signature there,
-/// constants that are to be saved as weights, `cf.if`, `cf.while` and `cf.list_new`. Any other op is lowered, and its
-/// pieces are raised to ops that both Paddles have. Fails with the name of one for which that is not enough.
+/// Legalises a program for a file of `era`. What remains is Paddle ops with a signature there, weights, `cf.if`,
+/// `cf.while` and `cf.list_new`. Any other op is lowered, and raised to ops that both versions have; if that is
+/// impossible, it fails with the op's name. A list is copied if it is read after a write, so the file may update lists
+/// in place.
 ///
-/// A list that an op changes is not used afterwards, so the file may change it in place.
-void restate(Program& program, Era era);
+///     %y = paddle.masked_fill %x, %mask, %v    =>    %y = paddle.where %mask, %v, %x    (Paddle 2)
+void legalize(Program& program, Era era);
 
 }  // namespace pirogue::paddle

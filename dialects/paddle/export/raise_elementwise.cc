@@ -6,13 +6,14 @@
 namespace pirogue::paddle {
 namespace {
 
+/// For ops that Paddle names as `tensor` does.
 std::string_view own_name(const Raising& r) { return r.op().def().short_name(); }
 
 Term binary(Raising& r, std::string_view type) {
   return r.paddle(type, {{"X", r.op().operand(0)}, {"Y", r.op().operand(1)}});
 }
 
-/// The number in an operand of rank 0, if it is a constant that Paddle's attributes can hold.
+/// The value of a rank-0 constant operand, if an f32 attribute holds it exactly.
 std::optional<double> number_in(Raising& r, size_t index) {
   const auto number = tensor::constant_number(r.op().operand(index));
   return number && r.operand(index).rank() == 0 && round_to(DType::F32, *number) == *number ? number : std::nullopt;
@@ -25,16 +26,16 @@ Terms floor_div(Raising& r) {
   return {is_float(r.operand().dtype()) ? floor(r.operand() / r.operand(1)) : binary(r, "elementwise_floordiv")};
 }
 
-// Paddle takes floats that are very close as equal.
+// Paddle's `equal` has a tolerance for floats.
 Terms equality(Raising& r) {
   if (!is_float(r.operand().dtype())) return {binary(r, own_name(r))};
   const Term is_equal = (r.operand() <= r.operand(1)) & (r.operand() >= r.operand(1));
-  return {own_name(r) == "equal" ? is_equal : Term::build(tensor::kNotOp, {is_equal})};
+  return {r.op().is(tensor::kEqualOp) ? is_equal : Term::build(tensor::kNotOp, {is_equal})};
 }
 
 Terms logic(Raising& r) {
   const std::string type = (r.operand().dtype() == DType::Bool ? "logical_" : "bitwise_") + std::string(own_name(r));
-  return {own_name(r) == "not" ? r.paddle(type, r.operand()) : binary(r, type)};
+  return {r.op().is(tensor::kNotOp) ? r.paddle(type, r.operand()) : binary(r, type)};
 }
 
 Terms clamp(Raising& r) {
@@ -71,7 +72,7 @@ Terms hard_swish(Raising& r) {
   return {r.operand() * Term::build(tensor::kHardSigmoidOp, {r.operand()}, r.op().attrs())};
 }
 
-// Paddle's does not broadcast.
+// Paddle's `where` does not broadcast.
 Terms where(Raising& r) {
   Terms operands = tensor::terms_of(r, r.op().operands());
   const auto widen = [](Term& x, const Term& other) {
@@ -109,13 +110,16 @@ RaisingRules elementwise_rules() {
        [](Raising& r) { return Terms{r.paddle("atan2", {{"X1", r.op().operand(0)}, {"X2", r.op().operand(1)}})}; }},
       // Paddle makes its own checks.
       {tensor::kCheckOp, [](Raising& r) { return Terms{r.operand()}; }}};
-  for (const std::string name : {"add", "sub", "mul", "div", "mod", "min", "max", "pow"}) {
-    rules["tensor." + name] = arithmetic;
+  for (const OpName op : {tensor::kAddOp, tensor::kSubOp, tensor::kMulOp, tensor::kDivOp, tensor::kModOp,
+                          tensor::kMinOp, tensor::kMaxOp, tensor::kPowOp}) {
+    rules[op.str()] = arithmetic;
   }
-  for (const std::string name : {"and", "or", "xor", "not"}) rules["tensor." + name] = logic;
-  for (const std::string name : {"abs", "floor", "ceil", "sqrt", "exp", "log", "sin", "cos", "tanh", "erf", "log1p",
-                                 "expm1", "relu", "sigmoid", "silu", "gelu"}) {
-    rules["tensor." + name] = same_name;
+  for (const OpName op : {tensor::kAndOp, tensor::kOrOp, tensor::kXorOp, tensor::kNotOp}) rules[op.str()] = logic;
+  for (const OpName op :
+       {tensor::kAbsOp, tensor::kFloorOp, tensor::kCeilOp, tensor::kSqrtOp, tensor::kExpOp, tensor::kLogOp,
+        tensor::kSinOp, tensor::kCosOp, tensor::kTanhOp, tensor::kErfOp, tensor::kLog1pOp, tensor::kExpm1Op,
+        tensor::kReluOp, tensor::kSigmoidOp, tensor::kSiluOp, tensor::kGeluOp}) {
+    rules[op.str()] = same_name;
   }
   return rules;
 }

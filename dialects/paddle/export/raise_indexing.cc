@@ -7,7 +7,7 @@
 namespace pirogue::paddle {
 namespace {
 
-/// A slice with no backward step, on which the two Paddles would differ:
+/// A slice without negative steps, on which Paddle 2 and 3 disagree:
 /// x[start:end:-step] is flip(x)[-1 - start:-1 - end:step].
 struct ForwardSlice {
   ForwardSlice(Raising& r, const Term& first, const Term& last)
@@ -62,10 +62,10 @@ Terms update_slice(Raising& r) {
   return {part.flip(r, r.paddle("set_value", operands, attributes))};
 }
 
-/// Operand 1 as a list of places on `axis` of operand 0.
-Term flat_places(Raising& r, int64_t axis) {
-  const Term places = r.operand(1).cast(DType::I64).flatten();
-  return r.attr(kNegativeWrapsAttr) ? wrapped(places, r.operand().size(axis)) : places;
+/// Operand 1, as a flat list of indices into `axis` of operand 0.
+Term flat_indices(Raising& r, int64_t axis) {
+  const Term index_list = r.operand(1).cast(DType::I64).flatten();
+  return r.attr(kNegativeWrapsAttr) ? wrapped(index_list, r.operand().size(axis)) : index_list;
 }
 
 Terms gather(Raising& r) {
@@ -76,7 +76,7 @@ Terms gather(Raising& r) {
     return {r.paddle("slice", {{"Input", x}},
                      {{"axes", Ints{axis}}, {"starts", *index}, {"ends", end}, {"decrease_axis", Ints{axis}}})};
   }
-  const Term taken = r.paddle("gather", {{"X", x}, {"Index", flat_places(r, axis)}}, {{"axis", axis}});
+  const Term taken = r.paddle("gather", {{"X", x}, {"Index", flat_indices(r, axis)}}, {{"axis", axis}});
   if (indices.rank() <= 1) return {indices.rank() == 1 ? taken : taken.squeeze({axis})};
   Terms sizes = x.sizes();
   sizes[axis] = indices.shape();
@@ -92,12 +92,13 @@ Terms scatter(Raising& r) {
   sizes[axis] = r.operand(1).shape();
   Term updates = r.operand(2).broadcast(sizes);
   updates = rank == 0 ? updates.unsqueeze({axis}) : updates.flatten(axis, axis + rank - 1);
-  Value* places = flat_places(r, axis);
+  Value* index_list = flat_indices(r, axis);
   if (kind == Reduction::Sum) {
-    return {r.paddle("index_add", {{"X", x}, {"Index", places}, {"AddValue", updates}}, {{"axis", axis}})};
+    return {r.paddle("index_add", {{"X", x}, {"Index", index_list}, {"AddValue", updates}}, {{"axis", axis}})};
   }
-  return {r.paddle("scatter", {{"X", x.move_axis(axis, 0)}, {"Ids", places}, {"Updates", updates.move_axis(axis, 0)}})
-              .move_axis(0, axis)};
+  return {
+      r.paddle("scatter", {{"X", x.move_axis(axis, 0)}, {"Ids", index_list}, {"Updates", updates.move_axis(axis, 0)}})
+          .move_axis(0, axis)};
 }
 
 Terms one_hot(Raising& r) {
@@ -122,7 +123,7 @@ Terms search_sorted(Raising& r) {
 }
 
 Term list_length(Raising& r) { return r.paddle("lod_array_length", r.operand()); }
-Value* list_place(Raising& r) { return wrapped(r.operand(1).list({r.operand(1)}), list_length(r)); }
+Value* list_index(Raising& r) { return wrapped(r.operand(1).list({r.operand(1)}), list_length(r)); }
 
 Terms list_slice(Raising& r) {
   if (r.attr(kStepAttr) != 1) r.refuse();
@@ -157,11 +158,11 @@ RaisingRules indexing_rules() {
           {cf::kListReadOp,
            [](Raising& r) {
              if (r.op().operands().size() > 2) r.refuse();
-             return Terms{r.paddle("read_from_array", {{"X", r.op().operand(0)}, {"I", list_place(r)}})};
+             return Terms{r.paddle("read_from_array", {{"X", r.op().operand(0)}, {"I", list_index(r)}})};
            }},
           {cf::kListWriteOp, [](Raising& r) {
              return Terms{r.paddle("write_to_array",
-                                   {{"X", r.op().operand(2)}, {"I", list_place(r)}, {"Out", r.op().operand(0)}})};
+                                   {{"X", r.op().operand(2)}, {"I", list_index(r)}, {"Out", r.op().operand(0)}})};
            }}};
 }
 

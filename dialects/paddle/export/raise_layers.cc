@@ -13,7 +13,7 @@ const char* data_format(Raising& r, size_t spatial_rank, bool channels_last) {
   return kFormats[spatial_rank == 3][channels_last];
 }
 
-/// For an op on the attribute `axes`, which must be the spatial ones.
+/// The data format for an op whose `axes` must be the spatial axes.
 const char* format_of_axes(Raising& r) {
   const Ints axes = tensor::distinct_axes(r.operand().type(), r.attr(kAxesAttr));
   const int64_t count = std::ssize(axes);
@@ -69,7 +69,7 @@ Terms adaptive_pool(Raising& r) {
 
 Term resized(Raising& r, const std::string& method, Attributes attributes) {
   Raising::Slots operands = {{"X", r.op().operand(0)}};
-  // Paddle reads any other word, even NCDHW, as channels last.
+  // Paddle reads any other string, even NCDHW, as channels-last.
   const char* layout = std::string_view(format_of_axes(r)).starts_with("NC") ? "NCHW" : "NHWC";
   attributes.insert(attributes.end(), {{"interp_method", method}, {"data_layout", layout}});
   const bool has_scales = r.op().operands().size() > 2;
@@ -90,7 +90,7 @@ Terms interpolate(Raising& r) {
   const size_t count = r.attr(kAxesAttr).size();
   const bool is_cubic = r.attr(kInterpolationAttr) == Interpolation::Cubic;
   if (is_cubic && (count != 2 || align == Alignment::Starts)) r.refuse();
-  // Where a new size of 1 is taken from depends on the op and on the Paddle.
+  // The source coordinate for an output size of 1 depends on the op and on the Paddle version.
   if (align == Alignment::Centres && r.attr(kSingleHasNoStepAttr) == (count == 1 && r.era() == Era::Paddle3)) {
     if (const auto sizes = tensor::known_elements(r.operand(1)); sizes && std::ranges::count(*sizes, 1) > 0) r.refuse();
   }

@@ -16,8 +16,8 @@ Term plain_reshape(Raising& r, const Term& x, const Term& shape) {
 
 Dims elements_of(const Term& list) { return list.facts().elements.value_or(Dims{Dim::unknown()}); }
 
-/// Whether a 0 in `shape` that stands for itself could differ from one that copies a size of `x`. A size that only
-/// the run tells counts where data decides how large `x` is, since that is where empty tensors are usual.
+/// Whether it matters that Paddle reads a 0 in `shape` as "copy this size". A dynamic size counts only if `x` has a
+/// data-dependent shape, which is where empty tensors occur in practice.
 bool may_hold_literal_zero(const Term& x, const Term& shape) {
   const Dims sizes = elements_of(shape), own = x.type().has_rank() ? x.type().dims() : Dims{};
   if (std::ranges::count(sizes, -1) > 0 || (x.type().has_rank() && provably_less(0, product(own)))) return false;
@@ -55,7 +55,7 @@ Terms flatten(Raising& r) {
                    {{"start_axis", r.attr(kFirstAttr)}, {"stop_axis", r.attr(kLastAttr)}})};
 }
 
-// Paddle's skips an axis that is not 1, so it would leave the rank open unless the sizes are known.
+// Paddle's squeeze skips axes that are not 1, so the rank would be unknown unless the sizes are static.
 Terms squeeze(Raising& r) {
   const Term x = r.operand();
   const Ints& named = r.attr(kAxesAttr);
@@ -93,7 +93,7 @@ bool is_exact_as_double(const Tensor& x) {
          std::ranges::all_of(x.ints(), [](int64_t number) { return number >= -(1LL << 53) && number <= 1LL << 53; });
 }
 
-// Paddle's `expand` keeps a size where it is given -1, and not where it is given 1.
+// In Paddle's `expand`, -1 keeps a size, and 1 does not broadcast.
 Terms broadcast(Raising& r) {
   const Term x = r.operand();
   Term shape = r.operand(1);

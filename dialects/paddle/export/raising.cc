@@ -23,7 +23,7 @@ Values Raising::all_of(std::string_view type, const Slots& operands, Attributes 
 void Raising::give(const Term& sizes, std::string_view attr_name, std::string_view slot, Slots& operands,
                    Attributes& attributes) {
   auto values = tensor::known_elements(sizes);
-  // Paddle 2 has 32 bits for these, and a bound that far out means the same when it is moved in.
+  // Paddle 2 stores these as i32. Clamping so distant a bound does not change its meaning.
   for (size_t i = 0; values && i < values->size(); ++i) {
     (*values)[i] = std::clamp<int64_t>((*values)[i], -INT32_MAX, INT32_MAX);
   }
@@ -36,10 +36,10 @@ void Raising::give(const Term& sizes, std::string_view attr_name, std::string_vi
   }
 }
 
-Term wrapped(const Term& places, const Term& size) {
-  const auto& elements = places.facts().elements;
-  if (elements && std::ranges::all_of(*elements, &Dim::is_nonnegative)) return places;
-  return places + places.like(size) * places.like(places < 0);
+Term wrapped(const Term& indices, const Term& size) {
+  const auto& elements = indices.facts().elements;
+  if (elements && std::ranges::all_of(*elements, &Dim::is_nonnegative)) return indices;
+  return indices + indices.like(size) * indices.like(indices < 0);
 }
 
 Terms singletons(const Term& list) {

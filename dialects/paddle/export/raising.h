@@ -5,13 +5,13 @@
 #include "dialects/paddle/signature.h"
 #include "dialects/tensor/term.h"
 
-/// The way back from lowering, for what a file format cannot say as it stands.
+/// Raising, the inverse of lowering: from `tensor` and `cf` ops to ops that a Paddle file can hold.
 namespace pirogue::paddle {
 
 using tensor::Term;
 using tensor::Terms;
 
-/// A builder, with the `tensor` or `cf` op that it is turning into Paddle's ops.
+/// A builder, with the `tensor` or `cf` op that it is raising.
 class Raising : public Builder {
  public:
   /// A slot is named once for each of its operands.
@@ -28,7 +28,7 @@ class Raising : public Builder {
   }
   [[noreturn]] void refuse() const { fail("there is no such op in this form"); }
 
-  /// Adds the op of a row. An attribute on which the two Paddles differ is as this one has it.
+  /// Builds a Paddle op. Attributes on which Paddle 2 and 3 differ default to the target version's meaning.
   Values all_of(std::string_view type, const Slots& operands, Attributes attributes = {});
   Term paddle(std::string_view type, const Slots& operands, Attributes attributes = {}) {
     return {*this, all_of(type, operands, std::move(attributes))[0]};
@@ -36,7 +36,7 @@ class Raising : public Builder {
   Term paddle(std::string_view type, const Term& x, Attributes attributes = {}) {
     return paddle(type, {{"X", x}}, std::move(attributes));
   }
-  /// Gives a list of sizes to the attribute if they are known, and else to the slot that overrides it.
+  /// Passes a list of sizes as the attribute if it is constant, and otherwise in the slot that overrides it.
   void give(const Term& sizes, std::string_view attr_name, std::string_view slot, Slots& operands,
             Attributes& attributes);
 
@@ -45,13 +45,13 @@ class Raising : public Builder {
   Era era_;
 };
 
-/// `places` on an axis of `size`, with the negative ones counted from its end.
-Term wrapped(const Term& places, const Term& size);
+/// Wraps negative `indices` on an axis of `size`.
+Term wrapped(const Term& indices, const Term& size);
 /// The elements of a list, each as a list of one.
 Terms singletons(const Term& list);
 
-/// What a rule builds may include other `tensor` ops, which are raised in their turn. A constant that is to stay one
-/// gives nothing.
+/// A rule may build other `tensor` ops, which are raised in turn. It returns nothing for a constant that stays a
+/// weight.
 using RaisingRules = std::map<std::string, Terms (*)(Raising&), std::less<>>;
 RaisingRules elementwise_rules();
 RaisingRules indexing_rules();

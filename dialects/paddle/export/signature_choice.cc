@@ -10,7 +10,7 @@
 namespace pirogue::paddle {
 namespace {
 
-/// Compares two computations from the same values.
+/// Structural equality of two computations on the same inputs.
 class Comparison {
  public:
   bool same(const Values& a, const Values& b) {
@@ -48,12 +48,12 @@ bool is_implied(const Operation& op, const Attributes& implied) {
   }
 }
 
-bool has_room_for_operands(const Signature& signature, const Operation& op, Era era) {
-  size_t placed = 0;
+bool can_hold_operands(const Signature& signature, const Operation& op, Era era) {
+  size_t held = 0;
   for (const Signature::Operand& operand : signature.operands) {
     for (const Signature::Slot& slot : operand.slots) {
       const Values values = operands_in(op, slot.name);
-      placed += values.size();
+      held += values.size();
       if (era == Era::Paddle2) continue;
       if (values.empty() ? operand.attr.empty() && !slot.is_optional
                          : cf::is_list(values[0]->type()) != slot.is_array) {
@@ -62,9 +62,9 @@ bool has_room_for_operands(const Signature& signature, const Operation& op, Era 
     }
   }
   for (const std::string_view slot : signature.row->inputs) {
-    placed += is_lod_slot(slot) ? operands_in(op, slot).size() : 0;
+    held += is_lod_slot(slot) ? operands_in(op, slot).size() : 0;
   }
-  return placed == op.operands().size();
+  return held == op.operands().size();
 }
 
 bool survives_32_bits(const Operation& op, const Attribute& value) {
@@ -77,7 +77,7 @@ bool survives_32_bits(const Operation& op, const Attribute& value) {
          (result.is_tensor() && is_float(result.dtype()) && result.dtype() != DType::F64);
 }
 
-bool has_room_for_attrs(const Signature& signature, const Operation& op) {
+bool can_hold_attrs(const Signature& signature, const Operation& op) {
   return std::ranges::all_of(signature.attrs, [&](const Signature::Attr& attr) {
     return attr.inert || !attr.wire.empty() || survives_32_bits(op, op.attr(attr.source));
   });
@@ -87,8 +87,7 @@ bool has_room_for_attrs(const Signature& signature, const Operation& op) {
 
 std::optional<Signature> signature_for(const Operation& op, Era era) {
   for (Signature& signature : signatures_of(*row_of(op), era)) {
-    if (has_room_for_operands(signature, op, era) && has_room_for_attrs(signature, op) &&
-        is_implied(op, signature.implied)) {
+    if (can_hold_operands(signature, op, era) && can_hold_attrs(signature, op) && is_implied(op, signature.implied)) {
       return std::move(signature);
     }
   }

@@ -8,13 +8,13 @@
 namespace pirogue::paddle {
 namespace {
 
-Values direct(Lowering& l) { return {l("tensor." + std::string(l.row().target), {l.input("X")})}; }
+Values direct(Lowering& l) { return {l(l.row().target, {l.input("X")})}; }
 
 Values hard_sigmoid(Lowering& l) {
   return {l(tensor::kHardSigmoidOp, {l.input("X")}, {{kSlopeAttr, l.real("slope")}, {kOffsetAttr, l.real("offset")}})};
 }
 
-// Paddle 2.6 ignores these attributes and 1.x is said to honour them, so a file that changes one has no sure meaning.
+// Paddle 2.6 ignores these attributes and 1.x is said to honour them, so any other value is ambiguous.
 void require_default(const Lowering& l, std::string_view name, double value) {
   if (l.real(name) != value) l.refuse(name);
 }
@@ -136,8 +136,8 @@ Rows activation_rows() {
       real_function<softsign>("softsign"),
       real_function<scaled_tanh>("stanh", {{"scale_a", double{0.67F}}, {"scale_b", double{1.7159F}}}),
   };
-  for (const std::string_view name : {"abs", "relu", "silu"}) {
-    rows.push_back({name, {"X"}, {"Out"}, {}, direct, {}, name});
+  for (const OpName op : {tensor::kAbsOp, tensor::kReluOp, tensor::kSiluOp}) {
+    rows.push_back({op.short_name(), {"X"}, {"Out"}, {}, direct, {}, op});
   }
   for (Row& row : function_rows()) rows.push_back(std::move(row));
   return rows;

@@ -46,14 +46,14 @@ Term prior_step(Lowering& l) {
   return x.like(extent_of(term(l, "Image", 4))) / x.like(extent_of(x));
 }
 
-/// `boxes` around the centre of each cell, as shares of the image.
+/// `boxes` around the centre of each cell, as fractions of the image.
 Term priors(Lowering& l, const Term& boxes) {
   const Term x = term(l, "Input", 4), centres = (cells_of(x) + l.real("offset")) * prior_step(l);
   const Term result = (twice(centres).unsqueeze({2}) + boxes) / twice(x.like(extent_of(term(l, "Image", 4))));
   return l.flag("clip") ? clamp(result, 0, 1) : result;
 }
 
-/// 1, and then each that is new.
+/// The distinct aspect ratios, starting with 1.
 Floats prior_ratios(const Lowering& l) {
   Floats ratios = {1};
   for (const double ratio : reals(l, "aspect_ratios")) {
@@ -65,41 +65,41 @@ Floats prior_ratios(const Lowering& l) {
 }
 
 Values prior_box(Lowering& l) {
-  const Floats &least = reals(l, "min_sizes"), &most = reals(l, "max_sizes"), ratios = prior_ratios(l);
-  if (!most.empty() && most.size() != least.size()) l.refuse("max_sizes");
+  const Floats &min_sizes = reals(l, "min_sizes"), &max_sizes = reals(l, "max_sizes"), ratios = prior_ratios(l);
+  if (!max_sizes.empty() && max_sizes.size() != min_sizes.size()) l.refuse("max_sizes");
   const size_t before_large = l.flag("min_max_aspect_ratios_order") ? 0 : ratios.size() - 1;
   Floats boxes;
-  for (size_t i = 0; i < least.size(); ++i) {
+  for (size_t i = 0; i < min_sizes.size(); ++i) {
     for (size_t k = 0; k < ratios.size(); ++k) {
-      add_box(boxes, 0, 0, least[i] * std::sqrt(ratios[k]), least[i] / std::sqrt(ratios[k]));
-      if (k != before_large || most.empty()) continue;
-      add_box(boxes, 0, 0, std::sqrt(least[i] * most[i]), std::sqrt(least[i] * most[i]));
+      add_box(boxes, 0, 0, min_sizes[i] * std::sqrt(ratios[k]), min_sizes[i] / std::sqrt(ratios[k]));
+      if (k != before_large || max_sizes.empty()) continue;
+      add_box(boxes, 0, 0, std::sqrt(min_sizes[i] * max_sizes[i]), std::sqrt(min_sizes[i] * max_sizes[i]));
     }
   }
   return with_variances(l, priors(l, box_table(term(l, "Input"), boxes)));
 }
 
-// Each size is repeated on a square of density x density places, a whole number of pixels apart.
+// Each size is repeated on a density x density grid, whose points are a whole number of pixels apart.
 Values density_prior_box(Lowering& l) {
   const Floats& sizes = reals(l, "fixed_sizes");
   const Ints& densities = l.ints("densities");
   if (densities.size() != sizes.size() || std::ranges::any_of(densities, [](int64_t n) { return n < 1; })) {
     l.refuse("densities");
   }
-  Floats boxes, places, divisors;
+  Floats boxes, grid_points, divisors;
   for (size_t i = 0; i < sizes.size(); ++i) {
     for (const double ratio : reals(l, "fixed_ratios")) {
       for (int64_t row = 0; row < densities[i]; ++row) {
         for (int64_t column = 0; column < densities[i]; ++column) {
           add_box(boxes, 0, 0, sizes[i] * std::sqrt(ratio), sizes[i] / std::sqrt(ratio));
-          add_box(places, static_cast<double>(column) + 0.5, static_cast<double>(row) + 0.5, 0, 0);
+          add_box(grid_points, static_cast<double>(column) + 0.5, static_cast<double>(row) + 0.5, 0, 0);
           divisors.insert(divisors.end(), 4, static_cast<double>(densities[i]));
         }
       }
     }
   }
   const Term step = floor(prior_step(l).reduce(Reduction::Mean, {0}));
-  const Term shifts = box_table(step, places) * floor(step / box_table(step, divisors)) - step / 2;
+  const Term shifts = box_table(step, grid_points) * floor(step / box_table(step, divisors)) - step / 2;
   const Halves corners(priors(l, box_table(step, boxes) + shifts));
   const Term result = concat({max(corners.first, 0), min(corners.second, 1)}, -1);
   return with_variances(l, l.flag("flatten_to_2d") ? result.flatten(0, 2) : result);
@@ -151,13 +151,13 @@ Values iou_similarity(Lowering& l) {
 // ImInfo has a row (height, width, scale) for each image.
 Values box_clip(Lowering& l) {
   const Term x = term(l, "Input"), images = term(l, "ImInfo", 2);
-  const Segments cut = x.rank() == 3 ? Segments::of(l, "Input", x.iota(x.size(0) + 1)) : Segments::of(l, "Input");
-  const Term limits = (round(image_size(images, 2) / images.slice(1, 2, 3)) - 1).take(cut.owners());
+  const Segments segments = x.rank() == 3 ? Segments::of(l, "Input", x.iota(x.size(0) + 1)) : Segments::of(l, "Input");
+  const Term limits = (round(image_size(images, 2) / images.slice(1, 2, 3)) - 1).take(segments.segment_ids());
   const Term boxes = x.reshape({x.size(0), x.flatten(1).size(1) / 4, 4});
   return {clamp(boxes, 0, limits.unsqueeze({1})).reshape({x.shape()}), offsets_or_none(l, "Input")};
 }
 
-// The channels are perhaps an overlap for each anchor; then for each anchor x, y, width, height, confidence, classes.
+// The channels are an optional IoU per anchor, then per anchor: x, y, width, height, confidence, classes.
 Values yolo_box(Lowering& l) {
   const Ints& anchors = l.ints("anchors");
   if (anchors.empty() || anchors.size() % 2 != 0) l.refuse("anchors");

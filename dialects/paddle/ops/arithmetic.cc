@@ -6,7 +6,7 @@
 namespace pirogue::paddle {
 namespace {
 
-/// Places the operand of lower rank at dimension `axis` of the other, by giving it trailing axes of size 1.
+/// Aligns the lower-rank operand with dimension `axis` of the other, by appending axes of size 1.
 void align_at_axis(Lowering& l, Value*& x, Value*& y) {
   const int64_t axis = l.integer("axis");
   if (axis == -1) return;
@@ -21,7 +21,7 @@ void align_at_axis(Lowering& l, Value*& x, Value*& y) {
                                  : tensor::unsqueeze(l, lower, tensor::iota(own_rank, rank - axis));
 }
 
-/// Floats meet at the wider type; otherwise Paddle converts Y to the type of X.
+/// Floats promote to the wider type; otherwise Paddle converts Y to the type of X.
 DType promoted(DType x, DType y) {
   if (x == y || !is_float(x) || !is_float(y)) return x;
   return x == DType::F64 || y == DType::F64 ? DType::F64 : DType::F32;
@@ -34,17 +34,15 @@ Values aligned_operands(Lowering& l) {
   return {tensor::cast(l, x, dtype), tensor::cast(l, y, dtype)};
 }
 
-Value* apply_target(Lowering& l, const Values& operands) {
-  return l("tensor." + std::string(l.row().target), operands);
-}
+Value* apply_target(Lowering& l, const Values& operands) { return l(l.row().target, operands); }
 
 Values binary(Lowering& l) { return {apply_target(l, aligned_operands(l))}; }
 
-/// A sum or a product, which of bools is a bool.
+/// Add or multiply. On bools, these are `or` and `and`.
 Values accumulation(Lowering& l) {
   const Values operands = aligned_operands(l);
   if (operands[0]->dtype() != DType::Bool) return {apply_target(l, operands)};
-  return {l(l.row().target == "add" ? tensor::kOrOp : tensor::kAndOp, operands)};
+  return {l(l.row().target == tensor::kAddOp ? tensor::kOrOp : tensor::kAndOp, operands)};
 }
 
 Values swapped(Lowering& l) {
@@ -55,10 +53,10 @@ Values swapped(Lowering& l) {
 Values equality(Lowering& l) {
   const Values operands = aligned_operands(l);
   const Term is_equal = nearly_equal({l, operands[0]}, {l, operands[1]});
-  return {l.row().target == "equal" ? is_equal : is_equal.apply(tensor::kNotOp)};
+  return {l.row().target == tensor::kEqualOp ? is_equal : is_equal.apply(tensor::kNotOp)};
 }
 
-/// The minimum or maximum, where a NaN loses.
+/// fmin and fmax, which ignore NaN.
 Values extreme_number(Lowering& l) {
   const Values operands = aligned_operands(l);
   const Term x(l, operands[0]), y(l, operands[1]);
@@ -149,32 +147,32 @@ Row elementwise(std::string_view type, Values (*lower)(Lowering&), std::string_v
 
 Rows arithmetic_rows() {
   return {
-      elementwise("elementwise_add", accumulation, "add", "add {-axis}"),
-      elementwise("elementwise_sub", binary, "sub", "subtract {-axis}"),
-      elementwise("elementwise_mul", accumulation, "mul", "multiply {-axis}"),
-      elementwise("elementwise_div", division, "div", "divide {-axis}"),
-      elementwise("elementwise_floordiv", division, "floor_div", "floor_divide {-axis}"),
-      elementwise("elementwise_mod", division, "mod", "remainder {-axis}"),
-      elementwise("elementwise_min", binary, "min", "minimum {-axis}"),
-      elementwise("elementwise_max", binary, "max", "maximum {-axis}"),
-      elementwise("elementwise_fmin", extreme_number, "min", "fmin {-axis}"),
-      elementwise("elementwise_fmax", extreme_number, "max", "fmax {-axis}"),
+      elementwise("elementwise_add", accumulation, tensor::kAddOp, "add {-axis}"),
+      elementwise("elementwise_sub", binary, tensor::kSubOp, "subtract {-axis}"),
+      elementwise("elementwise_mul", accumulation, tensor::kMulOp, "multiply {-axis}"),
+      elementwise("elementwise_div", division, tensor::kDivOp, "divide {-axis}"),
+      elementwise("elementwise_floordiv", division, tensor::kFloorDivOp, "floor_divide {-axis}"),
+      elementwise("elementwise_mod", division, tensor::kModOp, "remainder {-axis}"),
+      elementwise("elementwise_min", binary, tensor::kMinOp, "minimum {-axis}"),
+      elementwise("elementwise_max", binary, tensor::kMaxOp, "maximum {-axis}"),
+      elementwise("elementwise_fmin", extreme_number, tensor::kMinOp, "fmin {-axis}"),
+      elementwise("elementwise_fmax", extreme_number, tensor::kMaxOp, "fmax {-axis}"),
       elementwise("elementwise_heaviside", heaviside, "", "heaviside {-axis}"),
-      elementwise("elementwise_pow", binary, "pow"),
-      elementwise("equal", equality, "equal"),
-      elementwise("not_equal", equality, "not_equal"),
-      elementwise("less_than", binary, "less"),
-      elementwise("less_equal", binary, "less_equal"),
-      elementwise("greater_than", swapped, "less"),
-      elementwise("greater_equal", swapped, "less_equal"),
-      {"logical_and", {"X", "Y"}, {"Out"}, {}, logical, {}, "and"},
-      {"logical_or", {"X", "Y"}, {"Out"}, {}, logical, {}, "or"},
-      {"logical_xor", {"X", "Y"}, {"Out"}, {}, logical, {}, "xor"},
-      {"logical_not", {"X"}, {"Out"}, {}, logical, {}, "not"},
-      {"bitwise_and", {"X", "Y"}, {"Out"}, {}, bitwise, {}, "and"},
-      {"bitwise_or", {"X", "Y"}, {"Out"}, {}, bitwise, {}, "or"},
-      {"bitwise_xor", {"X", "Y"}, {"Out"}, {}, bitwise, {}, "xor"},
-      {"bitwise_not", {"X"}, {"Out"}, {}, bitwise, {}, "not"},
+      elementwise("elementwise_pow", binary, tensor::kPowOp),
+      elementwise("equal", equality, tensor::kEqualOp),
+      elementwise("not_equal", equality, tensor::kNotEqualOp),
+      elementwise("less_than", binary, tensor::kLessOp),
+      elementwise("less_equal", binary, tensor::kLessEqualOp),
+      elementwise("greater_than", swapped, tensor::kLessOp),
+      elementwise("greater_equal", swapped, tensor::kLessEqualOp),
+      {"logical_and", {"X", "Y"}, {"Out"}, {}, logical, {}, tensor::kAndOp},
+      {"logical_or", {"X", "Y"}, {"Out"}, {}, logical, {}, tensor::kOrOp},
+      {"logical_xor", {"X", "Y"}, {"Out"}, {}, logical, {}, tensor::kXorOp},
+      {"logical_not", {"X"}, {"Out"}, {}, logical, {}, tensor::kNotOp},
+      {"bitwise_and", {"X", "Y"}, {"Out"}, {}, bitwise, {}, tensor::kAndOp},
+      {"bitwise_or", {"X", "Y"}, {"Out"}, {}, bitwise, {}, tensor::kOrOp},
+      {"bitwise_xor", {"X", "Y"}, {"Out"}, {}, bitwise, {}, tensor::kXorOp},
+      {"bitwise_not", {"X"}, {"Out"}, {}, bitwise, {}, tensor::kNotOp},
       {"atan2", {"X1", "X2"}, {"Out"}, {}, atan2},
       {"lerp", {"X", "Y", "Weight"}, {"Out"}, {}, lerp},
       {"scale",

@@ -9,7 +9,7 @@ namespace {
 
 Values write(Lowering& l) { return {l(cf::kListWriteOp, {l.input("Out"), l.input("I"), l.input("X")})}; }
 
-// As the gradient of a write, it gives zeros like what was written if no gradient has come.
+// As the gradient of a write, it returns zeros shaped like the written item if no gradient has arrived.
 Values read(Lowering& l) {
   Values operands = {l.input("X"), l.input("I")};
   if (Value* written = l.optional_input("X_W")) operands.push_back(tensor::zeros_like({l, written}));
@@ -24,19 +24,20 @@ Values to_tensor(Lowering& l) {
   return {joined.result(0), tensor::cast(l, joined.result(1), DType::I32)};
 }
 
-// Either end is cut off, and the items on that side of the index move up by one.
+// Drops the nearer end, and shifts the items between that end and the index by one.
 Values pop(Lowering& l) {
   constexpr int64_t kFarthest = 1024;
   const int64_t index = l.integer("index"), inwards = index < 0 ? -1 : 1;
   if (std::abs(index) > kFarthest) l.refuse("index");
-  const auto place = [&](int64_t number) { return tensor::sizes(l, {number}); };
+  const auto index_list = [&](int64_t number) { return tensor::sizes(l, {number}); };
   Values moved;
   for (int64_t i = std::min<int64_t>(inwards, 0); i != index + inwards; i += inwards) {
-    moved.push_back(l(cf::kListReadOp, {l.input("X"), place(i)}));
+    moved.push_back(l(cf::kListReadOp, {l.input("X"), index_list(i)}));
   }
-  Value* rest = l(cf::kListSliceOp, {l.input("X"), place(index < 0 ? 0 : 1), place(index < 0 ? -1 : INT32_MAX)});
+  Value* rest =
+      l(cf::kListSliceOp, {l.input("X"), index_list(index < 0 ? 0 : 1), index_list(index < 0 ? -1 : INT32_MAX)});
   for (int64_t i = 0; i + 1 < std::ssize(moved); ++i) {
-    rest = l(cf::kListWriteOp, {rest, place(index < 0 ? -1 - i : i), moved[i]});
+    rest = l(cf::kListWriteOp, {rest, index_list(index < 0 ? -1 - i : i), moved[i]});
   }
   return {rest, moved.back()};
 }

@@ -5,7 +5,7 @@
 
 namespace pirogue::paddle {
 
-/// The two halves of tensors [..., 4], each as [..., (x, y)]: a box's corners, or a code's shift and growth.
+/// The two halves of a tensor [..., 4], each [..., (x, y)]: a box's corners, or an encoding's offset and log-scale.
 struct Halves {
   explicit Halves(const Term& x) : Halves(x.split(-1, 2)) {}
   Term first, second;
@@ -14,7 +14,7 @@ struct Halves {
   explicit Halves(const Terms& parts) : first(parts[0]), second(parts[1]) {}
 };
 
-/// The boxes that `codes` make of `priors`. `edge` is 1 where a box includes its last pixel, and else 0.
+/// Decodes `codes` against `priors`. `edge` is 1 if a box includes its last pixel, and otherwise 0.
 inline Term decoded_boxes(const Term& priors, const Term& codes, double edge) {
   const Halves prior(priors), code(codes);
   const Term size = prior.second - prior.first + edge;

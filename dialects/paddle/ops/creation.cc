@@ -49,7 +49,7 @@ Values shape(Lowering& l) {
   return {tensor::cast(l, l(tensor::kShapeOp, {l.input("Input")}), l.flag("gives_int64") ? DType::I64 : DType::I32)};
 }
 
-// Paddle leaves the elements as it finds them.
+// Paddle leaves the elements uninitialised.
 Values empty(Lowering& l) {
   Value* zero = tensor::scalar(l, dtype_of_code(l.integer("dtype")), 0);
   return {l(tensor::kBroadcastOp, {zero, l.sizes("shape", {"ShapeTensor", "ShapeTensorList"})})};
@@ -60,9 +60,9 @@ Values linspace(Lowering& l) {
   const DType dtype = dtype_of_code(l.integer("dtype"));
   const auto end = [&](std::string_view slot) { return term(l, slot).reshape({}).cast(dtype).cast(DType::F64); };
   const Term start = end("Start"), stop = end("Stop"), count = term(l, "Num").reshape({}).cast(DType::I64);
-  const Term places = places_below(count), last = (count - 1).cast(DType::F64), i = places.cast(DType::F64);
+  const Term indices = places_below(count), last = (count - 1).cast(DType::F64), i = indices.cast(DType::F64);
   const Term step = (stop - start) / max(last, 1);
-  return {select(places < max(count / 2, 1), start + step * i, stop - step * (last - i)).cast(dtype)};
+  return {select(indices < max(count / 2, 1), start + step * i, stop - step * (last - i)).cast(dtype)};
 }
 
 }  // namespace

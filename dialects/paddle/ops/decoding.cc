@@ -1,4 +1,4 @@
-// Dynamic programming over steps: Viterbi, beam search's way back, and CTC.
+// Dynamic programming over time steps: Viterbi, beam-search backtracking, and CTC.
 
 #include "dialects/paddle/ops/decoding.h"
 
@@ -62,10 +62,10 @@ Values crf_decoding(Lowering& l) {
     return {label ? path.like(is_right(path) & (x.places(1) < lengths.unsqueeze({1}))) : path,
             offsets_or_none(l, "Emission")};
   }
-  const Segments cut = Segments::of(l, "Emission");
-  const Term padded = cut.pad(term(l, "Emission", 2), cut.lengths().largest());
-  const Term path = cut.unpad(decode(padded, cut.lengths())).unsqueeze({1});
-  return {label ? path.like(is_right(path)) : path, cut.offsets()};
+  const Segments segments = Segments::of(l, "Emission");
+  const Term padded = segments.pad(term(l, "Emission", 2), segments.lengths().largest());
+  const Term path = segments.unpad(decode(padded, segments.lengths())).unsqueeze({1});
+  return {label ? path.like(is_right(path)) : path, segments.offsets()};
 }
 
 Values gather_tree(Lowering& l) {
@@ -78,52 +78,52 @@ Values gather_tree(Lowering& l) {
   })[0]};
 }
 
-/// A matrix moved right by `places`, with `filler` coming in.
-Term shifted(const Term& x, int64_t places, double filler) {
-  return concat({x.filled({x.size(0), places}, filler), x}, 1).slice(1, 0, x.size(1));
+/// Shifts a matrix right by `distance` columns, filling with `filler`.
+Term shifted(const Term& x, int64_t distance, double filler) {
+  return concat({x.filled({x.size(0), distance}, filler), x}, 1).slice(1, 0, x.size(1));
 }
 
-/// The places of the tokens that stay, in a list that is cut into sequences.
-Term aligned_places(Lowering& l, const Term& tokens, const Segments& cut) {
+/// The indices of the tokens that CTC alignment keeps.
+Term aligned_indices(Lowering& l, const Term& tokens, const Segments& segments) {
   const Term is_token = tokens != l.integer("blank");
   if (!l.flag("merge_repeated")) return is_token.true_places();
-  const Term previous = select(cut.positions() == 0, -1, shifted(tokens.unsqueeze({0}), 1, -1).flatten());
+  const Term previous = select(segments.positions() == 0, -1, shifted(tokens.unsqueeze({0}), 1, -1).flatten());
   return (is_token & (tokens != previous)).true_places();
 }
 
 Values ctc_align(Lowering& l) {
   const Term x = term(l, "Input", 2);
   if (l.optional_input("InputLength")) {
-    const Segments cut = Segments::of_lengths(checked_lengths(l, "InputLength", x.size(1)));
-    const Term tokens = cut.unpad(x), places = aligned_places(l, tokens, cut);
-    const Segments left = cut.keeping(places);
-    return {left.pad(tokens.take(places), x.size(1), l.integer("padding_value")), offsets_or_none(l, "Input"),
+    const Segments segments = Segments::of_lengths(checked_lengths(l, "InputLength", x.size(1)));
+    const Term tokens = segments.unpad(x), indices = aligned_indices(l, tokens, segments);
+    const Segments left = segments.keeping(indices);
+    return {left.pad(tokens.take(indices), x.size(1), l.integer("padding_value")), offsets_or_none(l, "Input"),
             x.like(left.lengths()).unsqueeze({1})};
   }
-  const Segments cut = Segments::of(l, "Input");
-  const Term tokens = x.reshape({x.size(0)}), places = aligned_places(l, tokens, cut);
-  const Segments left = cut.keeping(places);
+  const Segments segments = Segments::of(l, "Input");
+  const Term tokens = x.reshape({x.size(0)}), indices = aligned_indices(l, tokens, segments);
+  const Segments left = segments.keeping(indices);
   // When nothing is left, Paddle gives [[-1]].
-  const Term result = with_extra_row(tokens.take(places), -1).slice(0, 0, max(places.size(0), 1));
+  const Term result = with_extra_row(tokens.take(indices), -1).slice(0, 0, max(indices.size(0), 1));
   return {result.unsqueeze({1}), left.offsets(), x.like(left.lengths()).unsqueeze({1})};
 }
 
-/// Stands for the log of 0, and stays finite when a few are added.
+/// log(0), but finite when a few are added.
 constexpr double kImpossible = -1e30;
 
 Term log_add(const Term& a, const Term& b) { return max(a, b) + log(1 + exp(0 - abs(a - b))); }
 
-/// For logits[batch, step, class] and labels[batch, place]. A label that is too long for its steps costs 0.
+/// For logits[batch, step, class] and labels[batch, token]. A label that is too long for its steps costs 0.
 Term ctc_loss(const Term& logits, const Term& steps, const Term& labels, const Term& lengths, int64_t blank) {
   const Term centred = logits - logits.reduce(Reduction::Max, {2}),
              log_p = centred - log(exp(centred).reduce(Reduction::Sum, {2}));
-  const Term ends = lengths.unsqueeze({1}) * 2, places = labels.iota(labels.size(1) * 2 + 1);
+  const Term ends = lengths.unsqueeze({1}) * 2, indices = labels.iota(labels.size(1) * 2 + 1);
   // The label with a blank before, between and after its tokens.
-  const Term tokens = concat({labels, labels.filled({labels.size(0), 1}, 0)}, 1).take(places / 2, 1);
-  Term spread = select((places % 2 == 1) & (places < ends), tokens, blank);
+  const Term tokens = concat({labels, labels.filled({labels.size(0), 1}, 0)}, 1).take(indices / 2, 1);
+  Term spread = select((indices % 2 == 1) & (indices < ends), tokens, blank);
   spread = spread.checked((spread >= 0) & (spread < logits.size(2)), "a label or the blank is not among the classes");
   const Term may_skip = (spread != blank) & (spread != shifted(spread, 2, static_cast<double>(blank)));
-  const Term start = select(places == 0, logits.like(0), kImpossible).broadcast({spread.shape()});
+  const Term start = select(indices == 0, logits.like(0), kImpossible).broadcast({spread.shape()});
   const Term paths = repeat(logits.size(1), {start}, [&](const Term& step, const Terms& state) -> Terms {
     const Term skipping = select(may_skip, shifted(state[0], 2, kImpossible), kImpossible);
     const Term arriving = log_add(log_add(state[0], shifted(state[0], 1, kImpossible)), skipping);

@@ -19,9 +19,9 @@ struct Candidates {
   Segments images;
 };
 
-/// Its results, without the room that was not needed.
+/// Its results, without their padding.
 struct Kept {
-  Term places, scores;
+  Term indices, scores;
   Segments images;
 };
 
@@ -40,24 +40,24 @@ Candidates shared_boxes(Lowering& l) {
 }
 
 /// Rows of (class, score, box), and the number of each box.
-Terms detections(const Candidates& all, const Term& places, const Term& scores, bool shares_boxes) {
-  const Term classes = all.scores.size(1), numbers = shares_boxes ? places / classes : places;
-  return {concat({scores.like(places % classes).unsqueeze({1}), scores.unsqueeze({1}),
+Terms detections(const Candidates& all, const Term& indices, const Term& scores, bool shares_boxes) {
+  const Term classes = all.scores.size(1), numbers = shares_boxes ? indices / classes : indices;
+  return {concat({scores.like(indices % classes).unsqueeze({1}), scores.unsqueeze({1}),
                   all.boxes.flatten(0, 1).take(numbers)},
                  1),
           numbers.cast(DType::I32).unsqueeze({1})};
 }
 
 Attributes with_selection(const Lowering& l, Attributes own) {
-  own.insert(own.end(), {{"score_above", l.real("score_threshold")},
-                         {"candidates", l.integer("nms_top_k")},
-                         {"keep", l.integer("keep_top_k")},
-                         {"skipped_class", l.integer("background_label")},
-                         {"pixels", !l.flag("normalized")}});
+  own.insert(own.end(), {{kScoreAboveAttr, l.real("score_threshold")},
+                         {kCandidatesAttr, l.integer("nms_top_k")},
+                         {kKeepAttr, l.integer("keep_top_k")},
+                         {kSkippedClassAttr, l.integer("background_label")},
+                         {kPixelsAttr, !l.flag("normalized")}});
   return own;
 }
 
-/// The first version's answer when it finds no box: [[-1]], as one sequence.
+/// The result of `multiclass_nms` when it finds no box: [[-1]], as one sequence.
 Values or_minus_one(Lowering& l, const Term& rows, const Term& offsets) {
   const auto nothing = [&](Builder& b) -> Values {
     return {tensor::constant(b, Tensor::of_floats(rows.dtype(), {1, 1}, {-1})), tensor::sizes(b, {0, 1})};
@@ -65,17 +65,17 @@ Values or_minus_one(Lowering& l, const Term& rows, const Term& offsets) {
   return cf::build_if(l, rows.size(0) == 0, nothing, [&](Builder&) { return Values{rows, offsets}; }).results();
 }
 
-// An image's boxes come by class. Within one they come by score, or in their first order if each class has its own.
+// An image's boxes are ordered by class, then by score; or by input order, if each class has its own boxes.
 Values multiclass_nms(Lowering& l) {
   const bool shares_boxes = term(l, "Scores").rank() == 3;
   const Candidates all =
       shares_boxes ? shared_boxes(l)
                    : Candidates{term(l, "BBoxes", 3), term(l, "Scores", 2), Segments::of_boxes(l, "BBoxes", "RoisNum")};
   const Kept kept =
-      suppress(l, all, with_selection(l, {{"overlap", l.real("nms_threshold")}, {"eta", l.real("nms_eta")}}));
-  const Term classes = all.scores.size(1), group = kept.images.owners() * classes + kept.places % classes;
-  const Term order = (shares_boxes ? group : group * all.scores.size(0) + kept.places / classes).order(group.size(0));
-  const Terms found = detections(all, kept.places.take(order), kept.scores.take(order), shares_boxes);
+      suppress(l, all, with_selection(l, {{kOverlapAttr, l.real("nms_threshold")}, {kEtaAttr, l.real("nms_eta")}}));
+  const Term classes = all.scores.size(1), group = kept.images.segment_ids() * classes + kept.indices % classes;
+  const Term order = (shares_boxes ? group : group * all.scores.size(0) + kept.indices / classes).order(group.size(0));
+  const Terms found = detections(all, kept.indices.take(order), kept.scores.take(order), shares_boxes);
   const Term& offsets = kept.images.offsets();
   if (l.row().type == "multiclass_nms") return or_minus_one(l, found[0], offsets);
   Terms results = {found[0], offsets, found[1], offsets};
@@ -85,20 +85,21 @@ Values multiclass_nms(Lowering& l) {
 
 Values matrix_nms(Lowering& l) {
   const Candidates all = shared_boxes(l);
-  const Kept kept = suppress(l, all,
-                             with_selection(l, {{"kind", l.flag("use_gaussian") ? "gaussian" : "linear"},
-                                                {"sigma", l.real("gaussian_sigma")},
-                                                {"decayed_above", l.real("post_threshold")}}));
-  const Terms found = detections(all, kept.places, kept.scores, true);
+  const Kept kept = suppress(
+      l, all,
+      with_selection(l, {{kSuppressionAttr, l.flag("use_gaussian") ? Suppression::Gaussian : Suppression::Linear},
+                         {kSigmaAttr, l.real("gaussian_sigma")},
+                         {kDecayedAboveAttr, l.real("post_threshold")}}));
+  const Terms found = detections(all, kept.indices, kept.scores, true);
   const Term& offsets = kept.images.offsets();
   return {found[0], offsets, found[1], offsets, kept.images.lengths().cast(DType::I32)};
 }
 
-// The boxes are already in order.
+// The boxes are already sorted by score.
 Values nms(Lowering& l) {
   const Term boxes = term(l, "Boxes", 2), count = boxes.size(0);
   const Candidates all = {boxes.unsqueeze({1}), boxes.filled({count, 1}, 0), Segments::even(count.like(1), count)};
-  return {suppress(l, all, {{"overlap", l.real("iou_threshold")}, {"drop_undefined", false}}).places};
+  return {suppress(l, all, {{kOverlapAttr, l.real("iou_threshold")}, {kDropUndefinedAttr, false}}).indices};
 }
 
 /// The best anchors of each image, moved by their deltas: boxes[image, anchor, 4], and scores[image, anchor].
@@ -109,8 +110,8 @@ std::pair<Term, Term> best_anchors(Lowering& l, double edge) {
   const Term deltas = term(l, "BboxDeltas", 4).move_axis(1, -1).reshape({images * count, 4});
   const auto of_best = [&](std::string_view slot) { return term(l, slot).reshape({count, 4}).take(best); };
   const Term codes = deltas.take(best + (scores.places(0) * count).unsqueeze({1})) * of_best("Variances");
-  const double most_growth = std::log(1000.0 / 16);
-  const Term limits = codes.constant({4}, {kInfinity, kInfinity, most_growth, most_growth});
+  const double max_log_scale = std::log(1000.0 / 16);
+  const Term limits = codes.constant({4}, {kInfinity, kInfinity, max_log_scale, max_log_scale});
   return {decoded_boxes(of_best("Anchors"), min(codes, limits), edge), scores.take_in_rows(best)};
 }
 
@@ -128,20 +129,21 @@ Values generate_proposals(Lowering& l) {
   fits = fits.reduce(Reduction::Min, {2}).squeeze({2});
 
   // An image where no box fits gets one of zeros.
-  const Term stand_in = select(fits.reduce(Reduction::Max, {1}), scores.like(-kInfinity), 0);
+  const Term dummy = select(fits.reduce(Reduction::Max, {1}), scores.like(-kInfinity), 0);
   const Term padded = concat({boxes, boxes.filled({boxes.size(0), 1, 4}, 0)}, 1);
   const Candidates all = {padded.flatten(0, 1).unsqueeze({1}),
-                          concat({select(fits, scores, -kInfinity), stand_in}, 1).flatten().unsqueeze({1}),
+                          concat({select(fits, scores, -kInfinity), dummy}, 1).flatten().unsqueeze({1}),
                           Segments::even(padded.size(0), padded.size(1))};
   const int64_t limit = l.integer("post_nms_topN");
-  const Kept kept = suppress(l, all,
-                             l.real("nms_thresh") <= 0 ? Attributes{{"overlap", kInfinity}, {"drop_undefined", false}}
-                                                       : Attributes{{"overlap", l.real("nms_thresh")},
-                                                                    {"eta", l.real("eta")},
-                                                                    {"keep", limit > 0 ? limit : -1},
-                                                                    {"pixels", edge > 0}});
+  const Kept kept =
+      suppress(l, all,
+               l.real("nms_thresh") <= 0 ? Attributes{{kOverlapAttr, kInfinity}, {kDropUndefinedAttr, false}}
+                                         : Attributes{{kOverlapAttr, l.real("nms_thresh")},
+                                                      {kEtaAttr, l.real("eta")},
+                                                      {kKeepAttr, limit > 0 ? limit : -1},
+                                                      {kPixelsAttr, edge > 0}});
   const Term& offsets = kept.images.offsets();
-  return {padded.flatten(0, 1).take(kept.places), offsets, kept.scores.unsqueeze({1}), offsets,
+  return {padded.flatten(0, 1).take(kept.indices), offsets, kept.scores.unsqueeze({1}), offsets,
           kept.images.lengths().cast(DType::I32)};
 }
 

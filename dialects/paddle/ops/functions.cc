@@ -17,7 +17,7 @@ Values primitive(Lowering& l) {
 Term reciprocal(Lowering&, Term x) { return 1 / x; }
 Term rsqrt(Lowering&, Term x) { return 1 / sqrt(x); }
 Term log2(Lowering&, Term x) {
-  // Whole powers of two must give whole numbers, which programs go on to floor.
+  // Powers of two must give exact integers, since programs floor the result.
   const Term result = log(x) * std::numbers::log2e, whole = result.apply(tensor::kRoundOp);
   return select(pow(2, whole) == x, whole, result);
 }

@@ -9,7 +9,7 @@
 namespace pirogue::paddle {
 namespace {
 
-/// A tensor whose first axes are joined into one, and places on that axis.
+/// A tensor with its leading axes flattened into one, and indices into that axis.
 struct Selection {
   Term rows, places;
 };
@@ -19,7 +19,7 @@ Selection rows_at(Term x, const Terms& coordinates) {
   if (std::ssize(coordinates) > x.rank()) fail("{} indices are too many for {}", coordinates.size(), x.type());
   Term places = x.integer(0);
   for (int64_t axis = 0; axis < std::ssize(coordinates); ++axis) {
-    // Looking a coordinate up among those of its axis checks it.
+    // The gather bounds-checks the coordinate.
     places = places * x.size(axis) + x.places(axis).gather(coordinates[axis]);
   }
   return {x.unsqueeze({0}).flatten(0, std::ssize(coordinates)), places};
@@ -61,7 +61,7 @@ Values index_put(Lowering& l) {
     for (int64_t axis = 0; axis < index->type().rank(); ++axis) coordinates.push_back(found.at(axis, 1));
   }
   const auto [rows, places] = rows_at(x, coordinates);
-  // One element may come as a list, even for a single place.
+  // A single value may come as a list, even for a scalar index.
   const Term value = term(l, "value").cast(x.dtype());
   return {rows.apply(tensor::kScatterOp, {places.rank() == 0 ? places.flatten() : places, value},
                      {{kKindAttr, l.flag("accumulate") ? Reduction::Sum : Reduction::Set}})

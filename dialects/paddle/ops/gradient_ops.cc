@@ -15,23 +15,23 @@ Values clip_by_norm(Lowering& l) {
 
 Values check_finite_and_unscale(Lowering& l) {
   const Term scale = term(l, "Scale").reshape({});
-  Term is_spoiled = scale.integer(0).cast(DType::Bool);
+  Term found_inf = scale.integer(0).cast(DType::Bool);
   Values results;
   for (const Term& gradient : tensor::terms_of(l, l.inputs("X"))) {
-    is_spoiled = is_spoiled | is_not_finite(gradient).total(Reduction::Max);
+    found_inf = found_inf | is_not_finite(gradient).total(Reduction::Max);
     results.push_back(gradient.like(scale.like(gradient) * (1 / scale)));
   }
-  results.push_back(is_spoiled.flatten());
+  results.push_back(found_inf.flatten());
   return results;
 }
 
-// The scale halves after some steps that overflowed, and doubles after many that did not.
+// The scale falls after some steps that overflowed, and rises after many that did not.
 Values update_loss_scaling(Lowering& l) {
-  const Term is_spoiled = term(l, "FoundInfinite").reshape({}), scale = term(l, "PrevLossScaling");
+  const Term found_inf = term(l, "FoundInfinite").reshape({}), scale = term(l, "PrevLossScaling");
   Values results;
-  for (const Term& gradient : tensor::terms_of(l, l.inputs("X"))) results.push_back(select(is_spoiled, 0, gradient));
-  const Term good = select(is_spoiled, 0, term(l, "InGoodSteps") + 1),
-             bad = select(is_spoiled, term(l, "InBadSteps") + 1, 0);
+  for (const Term& gradient : tensor::terms_of(l, l.inputs("X"))) results.push_back(select(found_inf, 0, gradient));
+  const Term good = select(found_inf, 0, term(l, "InGoodSteps") + 1),
+             bad = select(found_inf, term(l, "InBadSteps") + 1, 0);
   const Term rises = good == l.integer("incr_every_n_steps"), falls = bad == l.integer("decr_every_n_nan_or_inf");
   const Term higher = scale * l.real("incr_ratio"), lower = max(scale * l.real("decr_ratio"), 1);
   const Term next = select(falls, lower, select(rises, select(is_not_finite(higher), scale, higher), scale));
@@ -42,7 +42,7 @@ Values update_loss_scaling(Lowering& l) {
   return results;
 }
 
-// Paddle also has them share memory, which only its own fused kernels rely on.
+// Paddle also aliases them, which only its own fused kernels rely on.
 Values coalesce(Lowering& l) {
   if (!l.flag("copy_data")) l.refuse("copy_data");
   Values results = l.inputs("Input");

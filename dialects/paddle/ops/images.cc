@@ -17,7 +17,7 @@ Values in_layout(Lowering& l) {
   return {change(l, x.move_axis(-1, 1)).move_axis(1, -1)};
 }
 
-/// `axis` cut into two, of which the second has `size`.
+/// Splits `axis` into two, the second of `size`.
 Term split_axis(const Term& x, int64_t axis, const Term& size) {
   Terms sizes = x.sizes();
   sizes[axis] = sizes[axis] / size;

@@ -22,8 +22,8 @@ bool is_at_least(const Value* list, int64_t lowest) {
   return values && std::ranges::all_of(*values, [&](int64_t value) { return value >= lowest; });
 }
 
-/// Going backwards, Paddle 2 reads an end of -1 as no end, and a start before the first element as that element.
-/// Its `strided_slice` reads such an end so too; the farthest ends are spared, since Paddle 3 writes them for no end.
+/// With a negative step, Paddle 2 reads an end of -1 as "no end", and clamps a start before the first element. Its
+/// `strided_slice` clamps such an end too, except the farthest values, which Paddle 3 writes for "no end".
 Bounds as_in_python(Lowering& l, Bounds bounds) {
   auto& [starts, ends, steps] = bounds;
   if (is_at_least(steps, 1) || l.flag("python_bounds")) return bounds;
@@ -39,14 +39,14 @@ Bounds as_in_python(Lowering& l, Bounds bounds) {
   return bounds;
 }
 
-/// `x[start:end:step]` on one axis, for a step that only the run tells.
+/// `x[start:end:step]` on one axis, for a dynamic step.
 Term slice_by_gathering(Term x, int64_t axis, Term start, Term end, Term step) {
   step = step.checked(step != 0, "the step of a slice is zero");
   const Term size = x.size(axis), lowest = max(min(step, 0), -1);
-  const auto place = [&](Term bound) {
+  const auto position = [&](Term bound) {
     return min(max(select(bound < 0, bound + size, bound), lowest), size + lowest);
   };
-  const Term first = place(start), count = max(0 - (first - place(end)) / step, 0);
+  const Term first = position(start), count = max(0 - (first - position(end)) / step, 0);
   return x.gather(first + places_below(count) * step, axis);
 }
 
@@ -56,7 +56,7 @@ Term part_of(Lowering& l, Term x, const Bounds& bounds, std::string_view decreas
   const auto steps = tensor::known_elements(bounds.steps);
   if (provably_different(bounds.steps.type().dim(0), std::ssize(axes))) fail("each axis needs one step");
   Ints ranged, ranged_axes, ranged_steps;
-  std::vector<std::pair<int64_t, int64_t>> indexed;  // axis, and its place in `starts`
+  std::vector<std::pair<int64_t, int64_t>> indexed;  // axis, and its index in `starts`
   for (int64_t i = 0; i < std::ssize(axes); ++i) {
     if (std::ranges::count(decreased, axes[i]) > 0) {
       indexed.emplace_back(axes[i] < 0 ? x.type().axis(axes[i]) : axes[i], i);
@@ -74,7 +74,7 @@ Term part_of(Lowering& l, Term x, const Bounds& bounds, std::string_view decreas
     x = x.apply(tensor::kSliceOp, {of_ranged(bounds.starts), of_ranged(bounds.ends)},
                 {{kAxesAttr, ranged_axes}, {kStepsAttr, ranged_steps}});
   }
-  // An axis that is sliced to one element and then dropped is an index, whose result's shape never depends on it.
+  // A one-element slice whose axis is dropped is a gather, whose result shape does not depend on the index.
   std::ranges::sort(indexed, std::greater<>());
   for (const auto& [axis, i] : indexed) x = x.gather(bounds.starts.at(i), axis);
   return x;
@@ -102,12 +102,12 @@ Values slice(Lowering& l) {
 Value* without_none_axes(Lowering& l, Value* value) {
   const Ints& none_axes = l.ints("none_axes");
   if (none_axes.empty()) return value;
-  // They are counted with the decreased axes still there; count each from the end, without those.
+  // `none_axes` counts the decreased axes too. Renumber them from the end, without those.
   const int64_t rank = l.input("Input")->type().rank() + std::ssize(none_axes);
   Ints dropped;
   int64_t from_end = 0;
-  for (int64_t place = rank - 1, axis = rank - std::ssize(none_axes) - 1; place >= 0; --place) {
-    if (std::ranges::count(none_axes, place) > 0) {
+  for (int64_t position = rank - 1, axis = rank - std::ssize(none_axes) - 1; position >= 0; --position) {
+    if (std::ranges::count(none_axes, position) > 0) {
       if (--from_end >= -value->type().rank()) dropped.push_back(from_end);
     } else if (std::ranges::count(l.ints("decrease_axes"), axis--) == 0) {
       --from_end;
@@ -127,12 +127,12 @@ Values set_value(Lowering& l) {
     return {x.apply(tensor::kUpdateSliceOp, {value, bounds.starts, bounds.ends},
                     {{kAxesAttr, l.ints("axes")}, {kStepsAttr, *steps}, {kIndexedAttr, l.ints("decrease_axes")}})};
   }
-  const Term places = part_of(l, places_below(x.count()).reshape({x.shape()}), bounds, "decrease_axes");
-  const Term updates = value.broadcast({places.shape()});
-  return {x.flatten().apply(tensor::kScatterOp, {places.flatten(), updates.flatten()}).reshape({x.shape()})};
+  const Term flat_indices = part_of(l, places_below(x.count()).reshape({x.shape()}), bounds, "decrease_axes");
+  const Term updates = value.broadcast({flat_indices.shape()});
+  return {x.flatten().apply(tensor::kScatterOp, {flat_indices.flatten(), updates.flatten()}).reshape({x.shape()})};
 }
 
-/// Paddle takes a list of indices as a column too.
+/// Paddle also accepts indices of shape [N, 1].
 Value* index_list(Lowering& l, std::string_view slot) {
   Value* indices = l.input(slot);
   return indices->type().has_rank() && indices->type().rank() == 2 ? tensor::squeeze(l, indices, {1}) : indices;
@@ -163,8 +163,8 @@ Value* ids_in(Lowering& l, std::string_view slot) {
 
 Values lookup_table(Lowering& l) {
   Value *table = l.input("W"), *ids = ids_in(l, "Ids");
-  const auto rows_at = [&](Value* places) {
-    return l(tensor::kGatherOp, {table, places}, {{kNegativeWrapsAttr, false}});
+  const auto rows_at = [&](Value* flat_indices) {
+    return l(tensor::kGatherOp, {table, flat_indices}, {{kNegativeWrapsAttr, false}});
   };
   if (l.integer("padding_idx") == -1) return {rows_at(ids)};
   Value* is_padding = l(tensor::kEqualOp, {ids, l.number(ids, static_cast<double>(l.integer("padding_idx")))});
@@ -172,7 +172,7 @@ Values lookup_table(Lowering& l) {
   return {l(tensor::kSelectOp, {tensor::unsqueeze(l, is_padding, {-1}), l.number(table, 0), rows})};
 }
 
-// Paddle's sparse gradient, unlike its dense one, has the row of the padding too.
+// Paddle's sparse gradient, unlike its dense one, includes the padding row.
 Values lookup_table_gradient(const tensor::Backward& g) {
   Lowering l(g.x().builder(), g.op());
   Term ids(l, ids_in(l, "Ids")), rows = g.dy();

@@ -1,4 +1,4 @@
-// Matrix products, normalisations and dropout.
+// Matmuls, normalisations and dropout.
 
 #include "dialects/paddle/lowering.h"
 #include "dialects/tensor/ops.h"
@@ -6,16 +6,16 @@
 namespace pirogue::paddle {
 namespace {
 
-Value* product(Lowering& l, std::string_view transpose_x, std::string_view transpose_y) {
+Value* build_matmul(Lowering& l, std::string_view transpose_x, std::string_view transpose_y) {
   return l(tensor::kMatmulOp, {l.input("X"), l.input("Y")},
            {{kTransposeLeftAttr, l.flag(transpose_x)}, {kTransposeRightAttr, l.flag(transpose_y)}});
 }
 
-Values matmul_v2(Lowering& l) { return {product(l, "trans_x", "trans_y")}; }
+Values matmul_v2(Lowering& l) { return {build_matmul(l, "trans_x", "trans_y")}; }
 
 Values matmul(Lowering& l) {
   if (l.integer("head_number") != 1) l.refuse("head_number");
-  Value* result = product(l, "transpose_X", "transpose_Y");
+  Value* result = build_matmul(l, "transpose_X", "transpose_Y");
   return {l.real("alpha") == 1 ? result : l(tensor::kMulOp, {result, l.number(result, l.real("alpha"))})};
 }
 
@@ -35,7 +35,7 @@ Values mul(Lowering& l) {
 
 DType statistics_dtype(const Value* x) { return wide(x->dtype()); }
 
-// As x * k + c, whose constants fold into the layer before.
+// Lowered to x * k + c, which folds into a preceding convolution or matmul.
 Values batch_norm(Lowering& l) {
   const DType dtype = statistics_dtype(l.input("X"));
   Value* x = tensor::cast(l, l.input("X"), dtype);

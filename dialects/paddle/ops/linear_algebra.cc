@@ -1,4 +1,4 @@
-// Products other than the plain matmul, and ops on the diagonals of matrices.
+// Contractions other than the plain matmul, and ops on the diagonals of matrices.
 
 #include <algorithm>
 
@@ -42,7 +42,7 @@ Values bilinear(Lowering& l) {
 
 Values einsum(Lowering& l) { return {tensor::einsum_of(l, l.text("equation"), l.inputs("Operands"))}; }
 
-/// Paddle's word for "the first axis of size 3".
+/// Paddle's sentinel for "the first axis of size 3".
 constexpr int kAxisOfThree = 9;
 
 Values cross(Lowering& l) {
@@ -89,9 +89,9 @@ Term diagonal_numbers(Term rows, Term columns) { return places_below(columns) - 
 Term spread_on_diagonal(Term x, int64_t offset, double padding) {
   const Term shift = x.integer(offset), side = x.size(-1) + max(shift, 0 - shift);
   const Term steps = x.places(-1), batch = x.shape(0, x.rank() - 1);
-  const Term places = (steps + max(0 - shift, 0)) * side + steps + max(shift, 0);
+  const Term indices = (steps + max(0 - shift, 0)) * side + steps + max(shift, 0);
   const Term padded = x.filled({batch, side * side}, padding);
-  return padded.apply(tensor::kScatterOp, {places, x}, {{kAxisAttr, -1}}).reshape({batch, side, side});
+  return padded.apply(tensor::kScatterOp, {indices, x}, {{kAxisAttr, -1}}).reshape({batch, side, side});
 }
 
 Values diag(Lowering& l) {
@@ -118,7 +118,7 @@ Values triangle(Lowering& l) {
 
 Values eye(Lowering& l) {
   const Term rows(l, l.reshape(l.sizes("num_rows"), {})), given(l, l.reshape(l.sizes("num_columns"), {}));
-  // -1 columns means as many as rows. Unlike a select, arithmetic keeps the size known.
+  // -1 columns means as many as rows. Shape inference follows arithmetic, but not a select.
   const Term columns = given - min(given, 0) * (rows + 1);
   return {(diagonal_numbers(rows, columns) == 0).cast(dtype_of_code(l.integer("dtype")))};
 }

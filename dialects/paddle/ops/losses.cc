@@ -15,19 +15,19 @@ Values bce(Lowering& l) {
 }
 
 Values sigmoid_cross_entropy(Lowering& l) {
-  const Term x = term(l, "X"), label = term(l, "Label"), tail = exp(-abs(x)).apply(tensor::kLog1pOp);
-  Term loss = max(x, 0) - x * label + tail;
+  const Term x = term(l, "X"), label = term(l, "Label"), softplus_term = exp(-abs(x)).apply(tensor::kLog1pOp);
+  Term loss = max(x, 0) - x * label + softplus_term;
   if (l.optional_input("pos_weight")) {
-    // Paddle 3 weighs all of log(1 + exp(-x)), and Paddle 2.6 only what that is for |x|.
+    // Paddle 3 weights all of log(1 + exp(-x)); Paddle 2.6 weights only log(1 + exp(-|x|)).
     const Term extra = term(l, "pos_weight") - 1;
-    loss = loss + extra * (l.flag("weighs_positives") ? tail + max(-x, 0) : tail);
+    loss = loss + extra * (l.flag("weighs_positives") ? softplus_term + max(-x, 0) : softplus_term);
   }
   const Term counts = label != l.integer("ignore_index");
   loss = select(counts, loss, 0.0);
   return {l.flag("normalize") ? loss / max(counts.cast(x.dtype()).total(Reduction::Sum), 1e-5) : loss};
 }
 
-/// The elements of `x` that `labels` name on `axis`, and which of those are not ignored.
+/// The elements of `x` that `labels` select on `axis`, and a mask of those that are not ignored.
 std::pair<Term, Term> labelled_elements(Lowering& l, Term x, Term labels, int64_t axis) {
   labels = labels.cast(DType::I64);
   if (labels.rank() < x.rank()) labels = labels.unsqueeze({axis});
@@ -36,12 +36,12 @@ std::pair<Term, Term> labelled_elements(Lowering& l, Term x, Term labels, int64_
 }
 
 Term cross_entropy_of(Lowering& l, Term p, int64_t axis) {
-  // Paddle keeps an infinite logarithm finite.
-  const auto surprise = [](Term x) { return min(-log(x), 1e20); };
+  // Paddle clamps an infinite logarithm.
+  const auto neg_log = [](Term x) { return min(-log(x), 1e20); };
   const Term label = term(l, "Label");
-  if (l.flag("soft_label")) return (label * surprise(p)).reduce(Reduction::Sum, {axis});
+  if (l.flag("soft_label")) return (label * neg_log(p)).reduce(Reduction::Sum, {axis});
   const auto [chosen, counts] = labelled_elements(l, p, label, axis);
-  return select(counts, surprise(chosen), 0.0);
+  return select(counts, neg_log(chosen), 0.0);
 }
 
 Values cross_entropy(Lowering& l) {
@@ -52,13 +52,13 @@ Values cross_entropy(Lowering& l) {
 Values softmax_with_cross_entropy(Lowering& l) {
   const int64_t axis = l.integer("axis");
   Term p = term(l, "Logits");
-  // Paddle raises each logit to within 64 of the largest, which bounds the loss.
+  // Paddle clamps each logit to within 64 of the largest, which bounds the loss.
   if (l.flag("use_softmax"))
     p = max(p - p.reduce(Reduction::Max, {axis}), -64).apply(tensor::kSoftmaxOp, {}, {{kAxisAttr, axis}});
   return {p, cross_entropy_of(l, p, axis)};
 }
 
-// It is that of the exact loss, so a logit which the bound has raised still gets its share.
+// The gradient of the unclamped loss, so a clamped logit still gets one.
 Values softmax_with_cross_entropy_gradient(const tensor::Backward& g) {
   Lowering l(g.x().builder(), g.op());
   const int64_t axis = l.integer("axis");

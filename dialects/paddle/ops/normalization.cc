@@ -6,7 +6,7 @@
 namespace pirogue::paddle {
 namespace {
 
-/// x * Scale + Bias along an axis, with whichever of the two there are.
+/// x * Scale + Bias along an axis. Either may be absent.
 Term scaled(Lowering& l, Term x, int64_t axis) {
   const Ints trailing = tensor::iota(1, x.rank() - x.type().axis(axis));
   if (const auto scale = optional_term(l, "Scale")) x = x * x.like(*scale).flatten().unsqueeze(trailing);
@@ -40,7 +40,7 @@ Values affine_channel(Lowering& l) { return {scaled(l, term(l, "X"), is_channels
 Values lrn(Lowering& l) {
   const int64_t axis = is_channels_last(l, "data_format") ? -1 : 1, size = positive(l, "n");
   const Term x = term(l, "X", 4), squares = (x * x).move_axis(axis, 1);
-  // A pooling of a one-channel image, whose height is the channels.
+  // A pooling over the channels, viewed as the height of a one-channel image.
   const Term means = Term::build(tensor::kPoolOp, {squares.flatten(2).unsqueeze({1})},
                                  {{kKindAttr, Reduction::Mean},
                                   {kKernelAttr, Ints{size, 1}},

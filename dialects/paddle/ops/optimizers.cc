@@ -1,4 +1,4 @@
-// The updates of parameters. A sparse gradient is dense here, which gives the same in all but Adam.
+// Optimiser updates. Sparse gradients are dense here, which changes the result only for Adam.
 
 #include "dialects/attributes.h"
 #include "dialects/paddle/terms.h"
@@ -6,7 +6,7 @@
 namespace pirogue::paddle {
 namespace {
 
-/// One update, in the precision of the master copy of the parameter, and in f32 at least.
+/// One update, computed in the master weights' precision, and at least in f32.
 class Step {
  public:
   explicit Step(Lowering& l)
@@ -21,12 +21,12 @@ class Step {
   Term setting(std::string_view attr_name, std::string_view slot = "") const {
     return parameter.with(l_.scalar(parameter.dtype(), attr_name, slot));
   }
-  /// The running mean in `slot`, once it has taken in `sample`.
+  /// The exponential moving average in `slot`, updated with `sample`.
   Term averaged(std::string_view slot, const Term& decay, const Term& sample) const {
     return decay * (*this)[slot] + (1 - decay) * sample;
   }
 
-  /// The results of the row, which are the parameter, what `others` names in their order, and the master copy.
+  /// Returns the op's results: the parameter, then `others`, then the master weights.
   Values finish(const Term& next, std::vector<std::pair<std::string_view, Term>> others = {}) const {
     others.insert(others.begin(), {"Param", next});
     others.emplace_back("MasterParam", next);
@@ -150,7 +150,7 @@ Values rmsprop(Lowering& l) {
   return s.finish(s.parameter - step, {{"Moment", step}, {"MeanSquare", squares}, {"MeanGrad", mean}});
 }
 
-/// The row of an update that keeps `kept` beside the parameter, and whose results are `outputs`.
+/// The row of an optimiser whose state is `kept`, and whose further results are `outputs`.
 Row update(std::string_view type, const std::vector<std::string_view>& kept,
            const std::vector<std::string_view>& outputs, std::vector<AttrDef> attrs, Values (*lower)(Lowering&)) {
   Row row = {type,         {"Param", "Grad", "LearningRate", "MasterParam", "SkipUpdate"},

@@ -11,15 +11,15 @@ Values range(Lowering& l) {
   const auto scalar = [&](std::string_view slot) { return tensor::cast(l, l.reshape(l.input(slot), {}), dtype); };
   Value *start = scalar("Start"), *step = scalar("Step");
   step = tensor::checked(l, step, l(tensor::kNotEqualOp, {step, l.number(step, 0)}), "the step of a range is zero");
-  // Rounding the backward distance down rounds the count up.
+  // ceil(a / b) is -floor(-a / b).
   Value* backwards =
       tensor::cast(l, l(tensor::kFloorDivOp, {l(tensor::kSubOp, {start, scalar("End")}), step}), DType::I64);
   Value* zero = l.number(backwards, 0);
-  Value* places = l(tensor::kIotaOp, {l(tensor::kMaxOp, {l(tensor::kSubOp, {zero, backwards}), zero})});
-  return {l(tensor::kAddOp, {l(tensor::kMulOp, {tensor::cast(l, places, dtype), step}), start})};
+  Value* indices = l(tensor::kIotaOp, {l(tensor::kMaxOp, {l(tensor::kSubOp, {zero, backwards}), zero})});
+  return {l(tensor::kAddOp, {l(tensor::kMulOp, {tensor::cast(l, indices, dtype), step}), start})};
 }
 
-/// Paddle lets a scalar stand for a list of one.
+/// Paddle treats a scalar as a list of one.
 Values on_list(Lowering& l, Value* x, const std::function<Values(Value*)>& lower) {
   if (!x->type().has_rank() || x->type().rank() > 0) return lower(x);
   Values results = lower(l.reshape(x, {1}));
@@ -72,7 +72,7 @@ Values cumprod(Lowering& l) {
 
 Values cumsum(Lowering& l) {
   Term terms = term(l, "X");
-  // No Paddle does this, but stored .pir files ask for it.
+  // No Paddle version does this, but existing .pir files set it.
   if (l.flag("widens_integers") && !is_float(terms.dtype())) terms = terms.cast(DType::I64);
   return on_list(l, l.flag("flatten") ? terms.flatten() : terms, [&](Value* x) {
     const auto along = [&](Builder& b, int64_t axis) { return Values{scan(l, {b, x}, Reduction::Sum, axis)}; };

@@ -1,4 +1,4 @@
-// Ops that add a margin to a tensor, or take one off.
+// Padding and cropping.
 
 #include "dialects/paddle/terms.h"
 #include "dialects/tensor/margins.h"
@@ -7,18 +7,18 @@
 namespace pirogue::paddle {
 namespace {
 
-/// Fills the margins of one axis with elements of `x`.
+/// Pads one axis with elements of `x`.
 Term extend(Lowering& l, Term x, int64_t axis, Term before, Term after) {
   const std::string& mode = l.text("mode");
-  const Term size = x.size(axis), places = places_below(size + before + after) - before;
-  if (mode == "circular") return x.gather(places % size, axis);
-  if (mode != "reflect") return x.gather(min(max(places, 0), size - 1), axis);
-  const Term mirrored = size - 1 - abs(size - 1 - abs(places));
+  const Term size = x.size(axis), indices = places_below(size + before + after) - before;
+  if (mode == "circular") return x.gather(indices % size, axis);
+  if (mode != "reflect") return x.gather(min(max(indices, 0), size - 1), axis);
+  const Term mirrored = size - 1 - abs(size - 1 - abs(indices));
   return x.gather(mirrored.checked(max(before, after) < size, "a reflected margin must be narrower than its axis"),
                   axis);
 }
 
-/// Pads the spatial axes. `befores` says where in `paddings` the pair of widths of each is.
+/// Pads the spatial axes. `befores` has the index in `paddings` of each axis's pair of widths.
 Values pad_image(Lowering& l, const Ints& befores, std::string_view value_attr) {
   Term x = term(l, "X");
   const Term widths(l, l.sizes("paddings", {"Paddings"}));
@@ -28,9 +28,9 @@ Values pad_image(Lowering& l, const Ints& befores, std::string_view value_attr) 
   const std::string& mode = l.text("mode");
   if (mode == "constant") {
     const auto side = [&](int64_t which) {
-      Ints places = befores;
-      for (int64_t& place : places) place += which;
-      return concat({x.integers(Ints(first, 0)), widths.gather(x.integers(places)), x.integers(Ints(2 - first, 0))});
+      Ints indices = befores;
+      for (int64_t& index : indices) index += which;
+      return concat({x.integers(Ints(first, 0)), widths.gather(x.integers(indices)), x.integers(Ints(2 - first, 0))});
     };
     return {pad_with(x, side(0), side(1), x.like(l.real(value_attr)))};
   }
@@ -59,7 +59,7 @@ Values crop(Lowering& l) {
   Term offsets(l, l.sizes("offsets", {"Offsets", "OffsetsTensor"}));
   if (offsets.type().dim(0) == 0) offsets = x.integers(Ints(x.rank(), 0));
   Term shape = l.optional_input("Y") ? term(l, "Y").shape() : x.with(l.sizes("shape", {"Shape", "ShapeTensor"}));
-  // The size -1 takes all that is left. Unlike a select, arithmetic keeps the sizes known.
+  // The size -1 takes the rest. Shape inference follows arithmetic, but not a select.
   shape = shape - min(shape, 0) * (x.shape() - offsets + 1);
   const Term ends = offsets + shape, fits = (offsets >= 0) & (offsets <= ends) & (ends <= x.shape());
   const Term part = x.apply(tensor::kSliceOp, {offsets, ends}, tensor::every_step(tensor::iota(0, x.rank())));

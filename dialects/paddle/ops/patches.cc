@@ -1,4 +1,4 @@
-// Ops that work on the pixels under each place of a sliding window, one by one.
+// Ops built on im2col: they address the pixels under each position of a sliding window.
 
 #include "dialects/paddle/ops/patches.h"
 
@@ -21,8 +21,8 @@ Ints per_axis(const Lowering& l, std::string_view attr_name, size_t count, int64
   return values;
 }
 
-/// For each axis, the places [kernel, output] that a window reads, some of which are outside the image.
-/// `paddings` has one value for each axis, or those before and then those after.
+/// For each axis, the input coordinates [kernel, output] that the windows read, some of them in the padding.
+/// `paddings` has one value for each axis, or all those before and then all those after.
 Terms window_places(const Lowering& l, const Terms& sizes, const Terms& kernel, bool round_up = false) {
   const size_t count = sizes.size();
   const Ints strides = per_axis(l, "strides", count, 1), dilations = per_axis(l, "dilations", count, 1);
@@ -39,7 +39,7 @@ Terms window_places(const Lowering& l, const Terms& sizes, const Terms& kernel, 
   return places;
 }
 
-/// The same for `bins` bins of adaptive pooling, where -1 fills the shorter ones.
+/// The same for `bins` bins of adaptive pooling. Shorter bins are padded with -1.
 Term bin_places(const Term& size, int64_t bins) {
   const Term edges = size.iota(bins) * size;
   const Term places = size.iota(size / bins + 2).unsqueeze({1}) + edges / bins;

@@ -1,4 +1,4 @@
-// Quantisation, with the whole numbers held in floats. A scale is the largest magnitude, not the step.
+// Quantisation, with integers held in floats. A scale is the largest magnitude, not the step size.
 
 #include <algorithm>
 
@@ -15,14 +15,14 @@ double largest_of_width(const Lowering& l, std::string_view attr_name, int64_t b
 
 bool states_levels(const Lowering& l) { return l.has_attr("states_levels") && l.flag("states_levels"); }
 
-/// The whole number that the scale maps to. Paddle 3 states it, and marks its 8-bit floats by their largest values.
+/// The integer that the scale maps to. Paddle 3 states it, and identifies its 8-bit floats by their largest values.
 double largest_level(const Lowering& l) {
   if (!states_levels(l)) return largest_of_width(l, "bit_length", l.integer("bit_length"));
   if (l.integer("qmax") == 448 || l.integer("qmax") == 57344) l.refuse("qmax");
   return static_cast<double>(l.integer("qmax"));
 }
 
-// The products are in Paddle's order, so that a value near a tie falls to the same side.
+// Multiplies in Paddle's order, so that near-ties round the same way.
 Term quantized(Lowering& l, Term x, Term scale) {
   const double top = largest_level(l);
   const Term factor = top * (1 / select(scale <= 1e-30, scale + 1e-6, scale));
@@ -33,16 +33,16 @@ Term quantized(Lowering& l, Term x, Term scale) {
   return (factor * x).apply(tensor::kRoundOp, {}, {{kHalfToEvenAttr, true}}).apply(tensor::kClampOp, {bottom, top});
 }
 
-/// Quantises, and for the rows that say so goes back to real values.
+/// Quantises, and dequantises again if the row is a round trip.
 Term faked(Lowering& l, Term x, Term scale) {
   const Term levels = quantized(l, x, scale);
   return l.row().target == "round_trip" ? levels * scale / largest_level(l) : levels;
 }
 
-/// The gradient of a round trip, which is taken to change nothing.
+/// The straight-through estimator.
 Values straight_through(Builder&, const Operation&, const Values& gradients) { return {gradients[0]}; }
 
-/// One scale for all of `x` if `axis` is negative, and otherwise one for each place on it.
+/// One scale for all of `x` if `axis` is negative, and otherwise one per index along it.
 Term scales_for(Term x, Value* scales, int64_t axis) {
   const Term list = x.with(scales).cast(x.dtype()).flatten();
   if (axis < 0) return list.at(0);
@@ -88,7 +88,7 @@ Values dequantize_by_range(Lowering& l) {
   return {x * scales_for(x, l.input("Scale"), -1) / l.real("max_range")};
 }
 
-// One scale is a weight's. Two are a weight's and an input's, on the product of those.
+// One scale is a weight's. Two are a weight's and an input's, applied to their product.
 Values dequantize_channels(Lowering& l) {
   const Values scales = l.inputs("Scales");
   const Ints& bits = l.ints("quant_bits");
@@ -104,7 +104,7 @@ Values dequantize_channels(Lowering& l) {
   return {x / range};
 }
 
-// Paddle ignores the zero point, here and on the way back.
+// Paddle ignores the zero point, here and when it dequantises.
 Values quantize_linear(Lowering& l) {
   const Term x = term(l, "X");
   const int64_t axis = l.integer("quant_axis");

@@ -1,5 +1,5 @@
-// Ops that draw random numbers. With a seed, one gives on every run what Paddle gives on a CPU. With none, or 0, it
-// takes one from the counter, which is state: so a run can be repeated, and resumed.
+// Random ops. With a seed, an op gives Paddle's CPU result on every run. Without one, or with 0, it takes its seed from
+// a counter in the model's state, so a run can be repeated and resumed.
 
 #include "dialects/paddle/ops/random.h"
 
@@ -18,7 +18,7 @@ Term drawn(const Term& shape, const Term& seed, Distribution kind, DType dtype) 
   return shape.apply(tensor::kRandomOp, {seed}, {{kDistributionAttr, kind}, {kDtypeAttr, dtype}});
 }
 
-/// Counters are set apart from the small seeds that people choose.
+/// Negative, so that it cannot collide with the small seeds that people choose.
 Term counted_seed(Lowering& l, int64_t stream) {
   const Term counter = term(l, kCounter).reshape({});
   return -1 - counter - counter.integer(stream << 56);
@@ -51,7 +51,7 @@ Values uniform(Lowering& l) {
 
 Values gaussian(Lowering& l) { return finished(l, draw(l, Distribution::Normal) * l.real("std") + l.real("mean")); }
 
-// Within two deviations. Newton's method inverts erf, which is gentle there.
+// Truncated at two standard deviations. Newton's method inverts erf, which is well-conditioned there.
 Values truncated_gaussian(Lowering& l) {
   constexpr int kSteps = 8;
   const Term wanted = (2 * draw(l, Distribution::Uniform) - 1) * std::erf(std::numbers::sqrt2);
@@ -74,18 +74,18 @@ Values bernoulli(Lowering& l) {
       next_counter(l)};
 }
 
-/// The places of `x`, as a sum over its axes where it has a rank, so that only a short list is stored for each.
-Term places_in_u32(const Term& x) {
+/// The flat index of each element of `x`. For a known rank it is a sum of per-axis offsets, which needs little memory.
+Term flat_indices_u32(const Term& x) {
   if (!x.type().has_rank()) return flat_places(x).cast(DType::U32);
-  Term places = x.integer(0).cast(DType::U32);
+  Term indices = x.integer(0).cast(DType::U32);
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     const Term offsets = (x.places(axis) * counts_around(x, axis).second).cast(DType::U32);
-    places = places + offsets.unsqueeze(tensor::iota(1, x.rank() - axis));
+    indices = indices + offsets.unsqueeze(tensor::iota(1, x.rank() - axis));
   }
-  return places;
+  return indices;
 }
 
-/// Uniform in [0, 1), by hashing each place. It fuses with what reads it, on any device.
+/// Uniform in [0, 1), from a hash of each element's index. It fuses with its consumer on any device.
 Term hashed(const Term& x, const Term& seed) {
   constexpr double kWord = 0x1p32;
   const Term keys =
@@ -93,7 +93,7 @@ Term hashed(const Term& x, const Term& seed) {
   const auto folded = [](const Term& bits) {
     return bits.apply(tensor::kXorOp, {bits.apply(tensor::kDivOp, {1 << 16})});
   };
-  const Term first = folded(places_in_u32(x) * 0x9E3779B1U + keys.at(0)) * 0x85EBCA6BU;
+  const Term first = folded(flat_indices_u32(x) * 0x9E3779B1U + keys.at(0)) * 0x85EBCA6BU;
   const Term bits = folded(folded(first + keys.at(1)) * 0xC2B2AE35U) * 0x9E3779B1U;
   return bits.apply(tensor::kDivOp, {1 << 8}).cast(DType::I32).cast(DType::F32) * 0x1p-24;
 }
@@ -120,12 +120,16 @@ Term kept_at_random(Lowering& l, const Term& x, const Term& rate, int64_t stream
 
 Rows random_rows() {
   const std::vector<std::string_view> sized = {"ShapeTensor", "ShapeTensorList"};
-  const AttrDef shape = {"shape", Ints{}}, real = {"dtype", kF32}, least = {"min", -1.0}, most = {"max", 1.0},
+  const AttrDef shape = {"shape", Ints{}}, real = {"dtype", kF32}, low_attr = {"min", -1.0}, high_attr = {"max", 1.0},
                 diagonal = {"diag_num", 0}, mean = {"mean", 0.0}, deviation = {"std", 1.0}, from = {"input_dim_idx", 0},
                 to = {"output_dim_idx", 0};
   Rows rows = {
-      {"uniform_random", sized, {"Out"}, {shape, real, least, most, diagonal}, uniform},
-      {"uniform_random_batch_size_like", {"Input"}, {"Out"}, {shape, real, least, most, diagonal, from, to}, uniform},
+      {"uniform_random", sized, {"Out"}, {shape, real, low_attr, high_attr, diagonal}, uniform},
+      {"uniform_random_batch_size_like",
+       {"Input"},
+       {"Out"},
+       {shape, real, low_attr, high_attr, diagonal, from, to},
+       uniform},
       {"gaussian_random", sized, {"Out"}, {shape, real, mean, deviation}, gaussian},
       {"gaussian_random_batch_size_like", {"Input"}, {"Out"}, {shape, real, mean, deviation, from, to}, gaussian},
       {"truncated_gaussian_random", {}, {"Out"}, {shape, real, mean, deviation}, truncated_gaussian},

@@ -4,13 +4,13 @@
 
 namespace pirogue::paddle {
 
-/// `row` for training: it takes and gives `kCounter` too, and has the attribute `seed`.
+/// The training variant of `row`: it also takes and returns `kCounter`, and has the attribute `seed`.
 Row drawing(Row row, std::string_view type);
 
-/// The counter of such an op, once it has run.
+/// The counter after such an op.
 inline Term next_counter(Lowering& l) { return term(l, kCounter) + 1; }
 
-/// Whether to keep each element of `x`, of which a share `rate` is dropped. Each `stream` of one op is another.
+/// A dropout mask for `x`, false with probability `rate`. Each `stream` of one op is independent.
 Term kept_at_random(Lowering& l, const Term& x, const Term& rate, int64_t stream = 0);
 
 }  // namespace pirogue::paddle

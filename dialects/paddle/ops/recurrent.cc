@@ -10,13 +10,13 @@
 namespace pirogue::paddle {
 namespace {
 
-const char* cell_of(const Lowering& l) {
+CellKind cell_of(const Lowering& l) {
   const std::string& mode = l.text("mode");
-  if (mode == "LSTM") return "lstm";
-  if (mode == "GRU") return "gru";
-  if (mode == "RNN_TANH") return "tanh";
+  if (mode == "LSTM") return CellKind::Lstm;
+  if (mode == "GRU") return CellKind::Gru;
+  if (mode == "RNN_TANH") return CellKind::Tanh;
   if (mode != "RNN_RELU") l.refuse("mode");
-  return "relu";
+  return CellKind::Relu;
 }
 
 // WeightList has the two matrices of every layer and direction, and then their two biases.
@@ -42,7 +42,7 @@ Values rnn(Lowering& l) {
       }
       for (const Term& state : first) operands.push_back(x.like(state.take(i)));
       if (const auto lengths = optional_term(l, "SequenceLength")) operands.push_back(x.list({*lengths}));
-      const Attributes attributes = {{"cell", cell_of(l)}, {"reverse", i % directions == 1}};
+      const Attributes attributes = {{kCellAttr, cell_of(l)}, {kReverseAttr, i % directions == 1}};
       const Terms results =
           tensor::terms_of(l, l.create(tensor::kRecurrentOp, values_of(operands), attributes).results());
       outputs.push_back(results[0]);
@@ -59,10 +59,11 @@ Values rnn(Lowering& l) {
 /// `gru_unit` gives its activations by number, and the others by name.
 Term activated(const Lowering& l, std::string_view attr_name, const Term& x) {
   constexpr std::array<std::string_view, 4> kNames = {"identity", "sigmoid", "tanh", "relu"};
+  constexpr std::array kOps = {tensor::kSigmoidOp, tensor::kTanhOp, tensor::kReluOp};
   const Attribute& attr = l.attr(attr_name);
   for (int64_t i = 0; i < std::ssize(kNames); ++i) {
     if (attr.kind() == Kind::Int ? attr.as_int() == i : attr.as_string() == kNames[i]) {
-      return i == 0 ? x : Term::build(kNames[i], {x});
+      return i == 0 ? x : x.apply(kOps[i - 1]);
     }
   }
   l.refuse(attr_name);
@@ -101,7 +102,7 @@ Values lstm(Lowering& l) {
   });
 }
 
-/// Weight is declared as [width, 3 * width], but holds a matrix for the two gates and then one for the candidate.
+/// Weight is declared as [width, 3 * width], but stores the two gates' matrix and then the candidate's.
 class GruCell {
  public:
   explicit GruCell(Lowering& l) : GruCell(l, term(l, "Weight").flatten(), term(l, "Weight", 2).size(0)) {}

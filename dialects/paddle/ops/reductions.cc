@@ -11,11 +11,12 @@ bool is_scalar(const Value* x) { return x->type().has_rank() && x->type().rank()
 Value* in_result_dtype(Lowering& l, Value* x) {
   if (l.integer("out_dtype") >= 0) return tensor::cast(l, x, dtype_of_code(l.integer("out_dtype")));
   if (l.row().type == "reduce_all" || l.row().type == "reduce_any") return tensor::cast(l, x, DType::Bool);
-  const bool widens = l.row().target == "sum" && (x->dtype() == DType::Bool || x->dtype() == DType::I32);
+  const bool widens =
+      l.row().target == name_of(Reduction::Sum) && (x->dtype() == DType::Bool || x->dtype() == DType::I32);
   return widens ? tensor::cast(l, x, DType::I64) : x;
 }
 
-/// Reduces the axes that a list names at run time, one after another.
+/// Reduces dynamic axes, one at a time.
 Value* reduce_each(Lowering& l, Term x, Term axes, Reduction kind, bool keeps) {
   const int64_t count = Lowering::count_of(axes), rank = x.rank();
   for (int64_t i = 0; i < count; ++i) {
@@ -30,9 +31,9 @@ Value* reduce_each(Lowering& l, Term x, Term axes, Reduction kind, bool keeps) {
 
 Value* reduce_as_asked(Lowering& l, Value* x, Reduction kind) {
   Value* axes = l.sizes("dim", {"AxisTensor", "AxisTensorList"});
-  const auto along = [&](Builder& b, const Ints& places) {
-    Value* reduced = tensor::reduce(b, kind, x, places);
-    return Values{l.flag("keep_dim") ? reduced : tensor::squeeze(b, reduced, places)};
+  const auto along = [&](Builder& b, const Ints& reduced_axes) {
+    Value* reduced = tensor::reduce(b, kind, x, reduced_axes);
+    return Values{l.flag("keep_dim") ? reduced : tensor::squeeze(b, reduced, reduced_axes)};
   };
   if (l.flag("reduce_all") || axes->type().dim(0) == 0 || is_scalar(x)) {
     Value* reduced = tensor::reduce(l, kind, x, {});
@@ -46,7 +47,7 @@ Value* reduce_as_asked(Lowering& l, Value* x, Reduction kind) {
 
 Values reduce(Lowering& l) {
   Value* x = in_result_dtype(l, l.input("X"));
-  const bool means_any = l.row().target == "mean" && x->dtype() == DType::Bool;
+  const bool means_any = l.row().target == name_of(Reduction::Mean) && x->dtype() == DType::Bool;
   return {reduce_as_asked(l, x, means_any ? Reduction::Max : enum_named<Reduction>(l.row().target))};
 }
 
@@ -81,7 +82,7 @@ Values arg_reduce(Lowering& l) {
       });
 }
 
-/// Paddle lets a scalar stand for a list of one.
+/// Paddle treats a scalar as a list of one.
 Values along_attribute_axis(Lowering& l, const std::function<Value*(Value*, int64_t)>& lower) {
   Value* x = l.input("X");
   return {is_scalar(x) ? l.reshape(lower(l.reshape(x, {1}), 0), {}) : lower(x, l.integer("axis"))};
@@ -133,8 +134,20 @@ Rows reduction_rows() {
        {{"axis", Ints{0}}, {"keepdim", false}, {"reduce_all", false}, as_vector},
        logsumexp},
       {"mean", {"X"}, {"Out"}, {as_vector}, mean, {"mean_all"}},
-      {"arg_min", {"X", "axis"}, {"Out"}, arg_attrs, arg_reduce, {"argmin(X, @axis)", "{axis:i64}"}, "min"},
-      {"arg_max", {"X", "axis"}, {"Out"}, arg_attrs, arg_reduce, {"argmax(X, @axis)", "{axis:i64}"}, "max"},
+      {"arg_min",
+       {"X", "axis"},
+       {"Out"},
+       arg_attrs,
+       arg_reduce,
+       {"argmin(X, @axis)", "{axis:i64}"},
+       name_of(Reduction::Min)},
+      {"arg_max",
+       {"X", "axis"},
+       {"Out"},
+       arg_attrs,
+       arg_reduce,
+       {"argmax(X, @axis)", "{axis:i64}"},
+       name_of(Reduction::Max)},
       {"softmax", {"X"}, {"Out"}, {{"axis", -1}}, softmax},
       {"log_softmax", {"X"}, {"Out"}, {{"axis", -1}}, log_softmax},
   };

@@ -1,4 +1,4 @@
-// Regions of interest: pooling them, and sharing them out among the levels of a feature pyramid.
+// Regions of interest: pooling, and distribution over the levels of a feature pyramid.
 
 #include <cmath>
 
@@ -11,9 +11,10 @@ namespace {
 
 Values pooled(Lowering& l, const Term& corner, const Term& size, Attributes attributes) {
   const Term x = term(l, "X", 4);
-  const Segments cut = Segments::of_boxes(l, "ROIs", "RoisNum");
-  const Term images = cut.owners().checked(cut.count() == x.size(0), "ROIs and X differ in their number of images");
-  attributes.push_back({"bins", Ints{l.integer("pooled_height"), l.integer("pooled_width")}});
+  const Segments segments = Segments::of_boxes(l, "ROIs", "RoisNum");
+  const Term images =
+      segments.segment_ids().checked(segments.count() == x.size(0), "ROIs and X differ in their number of images");
+  attributes.push_back({kBinsAttr, Ints{l.integer("pooled_height"), l.integer("pooled_width")}});
   const Term result =
       Term::build(tensor::kBoxPoolOp, {x.as_real().move_axis(1, -1), concat({corner, size}, 1), images}, attributes);
   return {x.like(result.move_axis(-1, 1))};
@@ -26,7 +27,7 @@ Values roi_align(Lowering& l) {
   const Halves corners(scaled_regions(l) - (aligned ? 0.5 : 0));
   const Term size = corners.second - corners.first;
   return pooled(l, corners.first, aligned ? size : max(size, 1),
-                {{kKindAttr, Reduction::Mean}, {"samples", l.integer("sampling_ratio")}});
+                {{kKindAttr, Reduction::Mean}, {kSamplesAttr, l.integer("sampling_ratio")}});
 }
 
 Values roi_pool(Lowering& l) {
@@ -34,7 +35,7 @@ Values roi_pool(Lowering& l) {
   return pooled(l, corners.first, max(corners.second - corners.first + 1, 1), {{kKindAttr, Reduction::Max}});
 }
 
-/// The level of each region, counted from `min_level`. Each holds regions with twice the side of the one before.
+/// The level of each region, counted from `min_level`. The side length doubles from level to level.
 Term levels_of(Lowering& l, const Term& regions, int64_t count) {
   const Halves corners(regions);
   const Term size = corners.second - corners.first;
@@ -56,15 +57,15 @@ Values distribute_fpn_proposals(Lowering& l) {
   if (count < 1 || count > kMaxLevels) l.refuse("max_level");
   const Term regions = term(l, "FpnRois", 2), levels = levels_of(l, regions, count);
   const Segments images = Segments::of_boxes(l, "FpnRois", "RoisNum");
-  Terms results, places, offsets, counts;
+  Terms results, indices, offsets, counts;
   for (int64_t level = 0; level < count; ++level) {
-    const Segments cut = images.keeping(places.emplace_back((levels == level).true_places()));
-    results.push_back(regions.take(places.back()));
-    offsets.push_back(cut.offsets());
-    counts.push_back(cut.lengths().cast(DType::I32));
+    const Segments segments = images.keeping(indices.emplace_back((levels == level).true_places()));
+    results.push_back(regions.take(indices.back()));
+    offsets.push_back(segments.offsets());
+    counts.push_back(segments.lengths().cast(DType::I32));
   }
   results.insert(results.end(), offsets.begin(), offsets.end());
-  results.push_back(concat(places).order(regions.size(0)).cast(DType::I32).unsqueeze({1}));
+  results.push_back(concat(indices).order(regions.size(0)).cast(DType::I32).unsqueeze({1}));
   results.insert(results.end(), counts.begin(), counts.end());
   return values_of(results);
 }
@@ -79,11 +80,11 @@ Values collect_fpn_proposals(Lowering& l) {
     const Term offsets = Segments::of_lengths(counts[level]).offsets();
     return Segments::checked(offsets, regions[level].size(0), "the sums of MultiLevelRoIsNum");
   };
-  Terms owners;
-  for (size_t level = 0; level < regions.size(); ++level) owners.push_back(images_of(level).owners());
+  Terms segment_ids;
+  for (size_t level = 0; level < regions.size(); ++level) segment_ids.push_back(images_of(level).segment_ids());
   const Term scores = concat(tensor::terms_of(l, l.inputs("MultiLevelScores"))).flatten();
   const Term best = scores.order(min(scores.size(0), l.integer("post_nms_topN")), true);
-  const Term images = concat(owners).take(best);
+  const Term images = concat(segment_ids).take(best);
   const Term lengths = images.filled({images_of(0).count()}, 0).scatter(Reduction::Sum, images, 1);
   return {concat(regions).take(best.take(images.order(best.size(0)))), Segments::of_lengths(lengths).offsets(),
           lengths.cast(DType::I32)};

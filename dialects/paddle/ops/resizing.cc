@@ -39,7 +39,7 @@ Term new_sizes(Lowering& l, const Ints& axes, const std::optional<Term>& scales)
     return {l, tensor::sizes(l, Ints(stated.end() - count, stated.end()))};
   }
   const Term sizes(l, tensor::sizes_of(l, l.input("X"), axes));
-  // Whole scales keep the sizes symbolic.
+  // Integer scales keep the sizes symbolic.
   const Floats stated = stated_scales(l, count);
 
   if (!l.optional_input("Scale") && are_whole(stated)) {
@@ -70,35 +70,35 @@ Values interp(Lowering& l) {
         Term::build(tensor::kResizeOp, operands, {{kAxesAttr, axes}, {kAlignCornersAttr, l.flag("align_corners")}})};
   }
   const bool is_cubic = l.text("interp_method") == "bicubic";
-  const char* align = l.flag("align_corners")                    ? "corners"
-                      : is_cubic || l.integer("align_mode") == 0 ? "centres"
-                                                                 : "starts";
+  const Alignment align = l.flag("align_corners")                    ? Alignment::Corners
+                          : is_cubic || l.integer("align_mode") == 0 ? Alignment::Centres
+                                                                     : Alignment::Starts;
   operands[0] = x.as_real();
-  const Attributes attributes = {{"axes", axes},
-                                 {"kind", is_cubic ? "cubic" : "linear"},
-                                 {"align", align},
-                                 {"single_has_no_step", !l.flag("centre_single")}};
+  const Attributes attributes = {{kAxesAttr, axes},
+                                 {kInterpolationAttr, is_cubic ? Interpolation::Cubic : Interpolation::Linear},
+                                 {kAlignAttr, align},
+                                 {kSingleHasNoStepAttr, !l.flag("centre_single")}};
   return {x.like(Term::build(tensor::kInterpolateOp, operands, attributes))};
 }
 
-/// The pixel coordinate that a grid's coordinate from -1 to 1 stands for, on an axis of `size`.
+/// Maps a grid coordinate in [-1, 1] to a pixel coordinate on an axis of `size`.
 Term pixel_of(Lowering& l, const Term& coordinate, const Term& size) {
   const double margin = l.flag("align_corners") ? 0 : 0.5;
   const Term last = size - 1, span = last + 2 * margin;
-  const Term place = (coordinate + 1) * (span * 0.5) - margin;
+  const Term pixel = (coordinate + 1) * (span * 0.5) - margin;
   const std::string& padding = l.text("padding_mode");
-  if (padding == "zeros") return place;
-  if (padding == "border") return clamp(place, 0, last);
+  if (padding == "zeros") return pixel;
+  if (padding == "border") return clamp(pixel, 0, last);
   if (padding != "reflection") l.refuse("padding_mode");
-  const Term period = max(2 * span, 1), phase = abs(place + margin) % period;
+  const Term period = max(2 * span, 1), phase = abs(pixel + margin) % period;
   return clamp(min(phase, period - phase) - margin, 0, last);
 }
 
-/// The nearest pixel. In a volume, Paddle 2.6.2 looks whether a place is inside before it rounds.
-Term nearest_pixel(const Lowering& l, const Term& place, const Term& size, bool is_volume) {
-  const Term away = round(place);
-  if (l.flag("half_to_even")) return select(abs(away - place) == 0.5, 2 * round(place / 2), away);
-  return is_volume ? select((place < 0) | (place > size - 1), -1, away) : away;
+/// The nearest pixel. For volumes, Paddle 2.6.2 checks the bounds before it rounds.
+Term nearest_pixel(const Lowering& l, const Term& pixel, const Term& size, bool is_volume) {
+  const Term away = round(pixel);
+  if (l.flag("half_to_even")) return select(abs(away - pixel) == 0.5, 2 * round(pixel / 2), away);
+  return is_volume ? select((pixel < 0) | (pixel > size - 1), -1, away) : away;
 }
 
 Values grid_sampler(Lowering& l) {
@@ -111,8 +111,8 @@ Values grid_sampler(Lowering& l) {
   const Term images = x.like(x.places(0)).unsqueeze(tensor::iota(1, x.rank()));
   Terms point = {images.broadcast({coordinates[0].shape()})};
   for (int64_t axis = 0; axis < count; ++axis) {
-    const Term size = x.like(x.size(2 + axis)), place = pixel_of(l, coordinates[count - 1 - axis], size);
-    point.push_back(l.text("mode") == "nearest" ? nearest_pixel(l, place, size, count == 3) : place);
+    const Term size = x.like(x.size(2 + axis)), pixel = pixel_of(l, coordinates[count - 1 - axis], size);
+    point.push_back(l.text("mode") == "nearest" ? nearest_pixel(l, pixel, size, count == 3) : pixel);
   }
   return {input.like(Term::build(tensor::kSampleOp, {x.move_axis(1, -1), concat(point, -1)}).move_axis(-1, 1))};
 }
@@ -124,9 +124,9 @@ Values affine_grid(Lowering& l) {
   if (count != 2 && count != 3) fail("the output shape must have 4 or 5 sizes, found {}", count + 2);
   Term grid = theta.take(count, 2).unsqueeze(tensor::iota(1, count + 1));
   for (int64_t axis = 0; axis < count; ++axis) {
-    const Term size = shape.take(2 + axis), places = theta.like(shape.iota(size));
-    const Term line = l.flag("align_corners") ? 2 * places / theta.like(max(size - 1, 1)) - 1
-                                              : (2 * places + 1) / theta.like(size) - 1;
+    const Term size = shape.take(2 + axis), indices = theta.like(shape.iota(size));
+    const Term line = l.flag("align_corners") ? 2 * indices / theta.like(max(size - 1, 1)) - 1
+                                              : (2 * indices + 1) / theta.like(size) - 1;
     const Term direction = theta.take(count - 1 - axis, 2).unsqueeze(tensor::iota(1, count + 1));
     grid = grid + line.unsqueeze(tensor::iota(1, count + 1 - axis)) * direction;
   }

@@ -14,11 +14,11 @@ Values searchsorted(Lowering& l) {
   const DType common = sorted.dtype() == values.dtype()                       ? sorted.dtype()
                        : is_float(sorted.dtype()) || is_float(values.dtype()) ? DType::F64
                                                                               : DType::I64;
-  Term places =
+  Term indices =
       sorted.cast(common).apply(tensor::kSearchSortedOp, {values.cast(common)}, {{kRightAttr, l.flag("right")}});
-  // Paddle puts even minus infinity last.
-  if (is_float(values.dtype())) places = select(abs(values) < INFINITY, places, sorted.size(-1));
-  return {places.cast(l.flag("out_int32") ? DType::I32 : DType::I64)};
+  // Paddle sorts even minus infinity last.
+  if (is_float(values.dtype())) indices = select(abs(values) < INFINITY, indices, sorted.size(-1));
+  return {indices.cast(l.flag("out_int32") ? DType::I32 : DType::I64)};
 }
 
 Values bincount(Lowering& l) {

@@ -8,7 +8,7 @@ namespace {
 
 std::string lod_slot(std::string_view slot) { return std::string(slot) + std::string(kLodSuffix); }
 
-/// What a user would call the offsets.
+/// The offsets' name in error messages.
 std::string name_of(const Value* offsets, std::string_view slot) {
   return offsets->name().empty() ? fmt::format("the offsets (.lod0) of {}", slot)
                                  : fmt::format("the offsets {} of {}", quote(offsets->name()), slot);
@@ -18,7 +18,7 @@ Term running_sum(const Term& list) {
   return Term::build(tensor::kScanOp, {list}, {{kKindAttr, Reduction::Sum}, {kAxisAttr, 0}});
 }
 
-/// A check on a tensor with no elements would not run.
+/// Prepends an element during the check, since a check on an empty tensor would not run.
 Term checked_list(const Term& list, const Term& holds, std::string_view message) {
   return list.list({0, list}).checked(holds, message).from(0, 1);
 }
@@ -64,12 +64,12 @@ Segments Segments::even(const Term& count, const Term& length) {
   return {count.iota(count + 1) * length, count * length};
 }
 
-Term Segments::owners() const {
+Term Segments::segment_ids() const {
   return running_sum(offsets_.filled({rows_ + 1}, 0).scatter(Reduction::Sum, ends(), 1)).slice(0, 0, rows_);
 }
 
-Segments Segments::keeping(const Term& places) const {
-  return of_lengths(offsets_.filled({count()}, 0).scatter(Reduction::Sum, owners().take(places), 1));
+Segments Segments::keeping(const Term& indices) const {
+  return of_lengths(offsets_.filled({count()}, 0).scatter(Reduction::Sum, segment_ids().take(indices), 1));
 }
 
 Term Segments::pad(const Term& x, const Term& steps, const Term& filler) const {
@@ -78,16 +78,16 @@ Term Segments::pad(const Term& x, const Term& steps, const Term& filler) const {
 }
 
 Term Segments::unpad(const Term& padded) const {
-  return padded.flatten(0, 1).take(owners() * padded.size(1) + positions());
+  return padded.flatten(0, 1).take(segment_ids() * padded.size(1) + positions());
 }
 
 Term offsets_or_none(Lowering& l, std::string_view slot) {
   return optional_term(l, lod_slot(slot)).value_or(Term(l, tensor::sizes(l, {})));
 }
 
-Term checked_lengths(Lowering& l, std::string_view slot, const Term& most) {
-  const Term lengths = most.list({term(l, slot)});
-  return lengths.checked((lengths >= 0) & (lengths <= most), fmt::format("{} is negative or too long", slot));
+Term checked_lengths(Lowering& l, std::string_view slot, const Term& limit) {
+  const Term lengths = limit.list({term(l, slot)});
+  return lengths.checked((lengths >= 0) & (lengths <= limit), fmt::format("{} is negative or too long", slot));
 }
 
 Term with_count(const Term& list, const Term& count, std::string_view message) {

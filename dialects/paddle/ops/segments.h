@@ -4,7 +4,7 @@
 
 namespace pirogue::paddle {
 
-/// A cut of some rows into sequences, or of boxes into images.
+/// A partition of rows into sequences, or of boxes into images.
 class Segments {
  public:
   /// By the offsets of the variable in `slot`, the `index`-th if it has several.
@@ -18,7 +18,7 @@ class Segments {
   static Segments of_lengths(const Term& lengths);
   /// `count` segments of one length.
   static Segments even(const Term& count, const Term& length);
-  /// For offsets that are right by construction.
+  /// Unchecked: the offsets must be valid by construction.
   Segments(const Term& offsets, const Term& rows) : offsets_(offsets), rows_(rows) {}
 
   const Term& offsets() const { return offsets_; }
@@ -26,12 +26,12 @@ class Segments {
   Term starts() const { return offsets_.slice(0, 0, -1); }
   Term ends() const { return offsets_.from(0, 1); }
   Term lengths() const { return ends() - starts(); }
-  /// For each row, the segment that it is in.
-  Term owners() const;
-  /// For each row, its place in its segment.
-  Term positions() const { return offsets_.iota(rows_) - offsets_.take(owners()); }
-  /// The segments that are left when only the rows at `places` stay.
-  Segments keeping(const Term& places) const;
+  /// The segment id of each row.
+  Term segment_ids() const;
+  /// The position of each row within its segment.
+  Term positions() const { return offsets_.iota(rows_) - offsets_.take(segment_ids()); }
+  /// The segments that remain when only the rows at `indices` are kept.
+  Segments keeping(const Term& indices) const;
 
   /// The rows of `x` as [segment, step, ...], with `filler`, a row or a number, past the end of each segment.
   Term pad(const Term& x, const Term& steps, const Term& filler = 0) const;
@@ -44,8 +44,8 @@ class Segments {
 
 /// The offsets of the variable in `slot`, unchecked, to be passed on. Empty if it has none.
 Term offsets_or_none(Lowering& l, std::string_view slot);
-/// The i64 in `slot`, as a list, with a check at run time that they are from 0 to `most`.
-Term checked_lengths(Lowering& l, std::string_view slot, const Term& most);
+/// The lengths in `slot`, as a list of i64, checked at run time to be in [0, `limit`].
+Term checked_lengths(Lowering& l, std::string_view slot, const Term& limit);
 /// `list`, with a check at run time that it has `count` rows.
 Term with_count(const Term& list, const Term& count, std::string_view message);
 /// A list shaped to broadcast along axis 0 of `x`.

@@ -1,4 +1,4 @@
-// Ops on sequences of different lengths, which lie end to end along axis 0.
+// Ops on variable-length sequences, which are concatenated along axis 0.
 
 #include <limits>
 
@@ -8,19 +8,19 @@
 namespace pirogue::paddle {
 namespace {
 
-/// The sum or the max of the rows of each owner.
-Term combined(Reduction kind, const Term& x, const Term& owners, const Term& count) {
+/// Segment sum or segment max.
+Term combined(Reduction kind, const Term& x, const Term& segment_ids, const Term& count) {
   const double start = kind == Reduction::Sum ? 0 : -std::numeric_limits<double>::infinity();
-  return x.filled({count, x.shape().from(0, 1)}, start).scatter(kind, owners, x);
+  return x.filled({count, x.shape().from(0, 1)}, start).scatter(kind, segment_ids, x);
 }
 
-Term pooled(Lowering& l, const Term& x, const Segments& cut) {
+Term pooled(Lowering& l, const Term& x, const Segments& segments) {
   const std::string& kind = l.text("pooltype");
-  if (kind == "FIRST") return with_extra_row(x, 0).take(cut.starts());
-  if (kind == "LAST") return with_extra_row(x, 0).take(max(cut.ends() - 1, 0));
-  if (kind == "MAX") return combined(Reduction::Max, x, cut.owners(), cut.count());
-  const Term sum = combined(Reduction::Sum, x, cut.owners(), cut.count()),
-             lengths = along_rows(x.like(cut.lengths()), x);
+  if (kind == "FIRST") return with_extra_row(x, 0).take(segments.starts());
+  if (kind == "LAST") return with_extra_row(x, 0).take(max(segments.ends() - 1, 0));
+  if (kind == "MAX") return combined(Reduction::Max, x, segments.segment_ids(), segments.count());
+  const Term sum = combined(Reduction::Sum, x, segments.segment_ids(), segments.count()),
+             lengths = along_rows(x.like(segments.lengths()), x);
   if (kind == "AVERAGE") return sum / lengths;
   if (kind == "SQRT") return sum / sqrt(lengths);
   if (kind != "SUM") l.refuse("pooltype");
@@ -29,43 +29,46 @@ Term pooled(Lowering& l, const Term& x, const Segments& cut) {
 
 Values sequence_pool(Lowering& l) {
   const Term x = term(l, "X");
-  const Segments cut = Segments::of(l, "X");
-  return {select(along_rows(cut.lengths() > 0, x), pooled(l, x, cut), l.real("pad_value"))};
+  const Segments segments = Segments::of(l, "X");
+  return {select(along_rows(segments.lengths() > 0, x), pooled(l, x, segments), l.real("pad_value"))};
 }
 
 Values sequence_softmax(Lowering& l) {
   const Term x = term(l, "X"), list = x.reshape({x.size(0)});
-  const Segments cut = Segments::of(l, "X");
-  const Term owners = cut.owners();
-  const Term powers = exp(list - combined(Reduction::Max, list, owners, cut.count()).take(owners));
-  return {(powers / combined(Reduction::Sum, powers, owners, cut.count()).take(owners)).reshape({x.shape()}),
-          cut.offsets()};
+  const Segments segments = Segments::of(l, "X");
+  const Term segment_ids = segments.segment_ids();
+  const Term powers = exp(list - combined(Reduction::Max, list, segment_ids, segments.count()).take(segment_ids));
+  return {
+      (powers / combined(Reduction::Sum, powers, segment_ids, segments.count()).take(segment_ids)).reshape({x.shape()}),
+      segments.offsets()};
 }
 
 Values sequence_reverse(Lowering& l) {
   const Term x = term(l, "X");
-  const Segments cut = Segments::of(l, "X");
-  return {x.take((cut.starts() + cut.ends() - 1).take(cut.owners()) - x.places(0)), cut.offsets()};
+  const Segments segments = Segments::of(l, "X");
+  return {x.take((segments.starts() + segments.ends() - 1).take(segments.segment_ids()) - x.places(0)),
+          segments.offsets()};
 }
 
 Values sequence_concat(Lowering& l) {
   const Terms parts = tensor::terms_of(l, l.inputs("X"));
   const Segments first = Segments::of(l, "X");
   Term offsets = first.offsets();
-  Terms owners = {first.owners()};
+  Terms segment_ids = {first.segment_ids()};
   for (size_t i = 1; i < parts.size(); ++i) {
-    const Segments cut = Segments::of(l, "X", i);
-    offsets = offsets + with_count(cut.offsets(), offsets.size(0), "the inputs differ in their number of sequences");
-    owners.push_back(cut.owners());
+    const Segments segments = Segments::of(l, "X", i);
+    offsets =
+        offsets + with_count(segments.offsets(), offsets.size(0), "the inputs differ in their number of sequences");
+    segment_ids.push_back(segments.segment_ids());
   }
   const Term rows = concat(parts);
-  return {rows.take(concat(owners).order(rows.size(0))), offsets};
+  return {rows.take(concat(segment_ids).order(rows.size(0))), offsets};
 }
 
 /// The parts of `x` that begin at `starts` and have `lengths`, end to end, and their offsets.
 Terms pieces(const Term& x, const Term& starts, const Term& lengths) {
-  const Segments cut = Segments::of_lengths(lengths);
-  return {x.take(starts.take(cut.owners()) + cut.positions()), cut.offsets()};
+  const Segments segments = Segments::of_lengths(lengths);
+  return {x.take(starts.take(segments.segment_ids()) + segments.positions()), segments.offsets()};
 }
 
 Values sequence_expand(Lowering& l) {
@@ -73,22 +76,22 @@ Values sequence_expand(Lowering& l) {
   const Term x = term(l, "X");
   const Segments own = Segments::of(l, "X", x.iota(x.size(0) + 1)), repeats = Segments::of(l, "Y");
   const Term starts = with_count(own.starts(), repeats.count(), "X and Y differ in their number of sequences");
-  const Terms result = pieces(x, starts.take(repeats.owners()), own.lengths().take(repeats.owners()));
+  const Terms result = pieces(x, starts.take(repeats.segment_ids()), own.lengths().take(repeats.segment_ids()));
   const Term has_offsets = offsets_or_none(l, "X").size(0) > 0;
   return {result[0], result[1].slice(0, 0, select(has_offsets, result[1].size(0), 0))};
 }
 
 Values sequence_expand_as(Lowering& l) {
-  const Segments cut = Segments::of(l, "Y");
-  const Term x = with_count(term(l, "X"), cut.count(), "X must have a row for each sequence of Y");
-  return {x.take(cut.owners()), cut.offsets()};
+  const Segments segments = Segments::of(l, "Y");
+  const Term x = with_count(term(l, "X"), segments.count(), "X must have a row for each sequence of Y");
+  return {x.take(segments.segment_ids()), segments.offsets()};
 }
 
 Values sequence_slice(Lowering& l) {
   const Term x = term(l, "X");
-  const Segments cut = Segments::of(l, "X");
-  const Term skipped = checked_lengths(l, "Offset", cut.lengths());
-  return values_of(pieces(x, cut.starts() + skipped, checked_lengths(l, "Length", cut.lengths() - skipped)));
+  const Segments segments = Segments::of(l, "X");
+  const Term skipped = checked_lengths(l, "Offset", segments.lengths());
+  return values_of(pieces(x, segments.starts() + skipped, checked_lengths(l, "Length", segments.lengths() - skipped)));
 }
 
 Values sequence_reshape(Lowering& l) {
@@ -99,8 +102,8 @@ Values sequence_reshape(Lowering& l) {
 }
 
 Values sequence_pad(Lowering& l) {
-  const Segments cut = Segments::of(l, "X");
-  Term lengths = cut.lengths(), steps = lengths.largest();
+  const Segments segments = Segments::of(l, "X");
+  Term lengths = segments.lengths(), steps = lengths.largest();
   if (l.integer("padded_length") != -1) {
     steps = steps.like(l.integer("padded_length"));
     lengths = lengths.checked(lengths <= steps, "a sequence is longer than padded_length");
@@ -110,9 +113,9 @@ Values sequence_pad(Lowering& l) {
 
 Values sequence_unpad(Lowering& l) {
   const Term x = term(l, "X");
-  const Segments cut = Segments::of_lengths(
+  const Segments segments = Segments::of_lengths(
       with_count(checked_lengths(l, "Length", x.size(1)), x.size(0), "Length must have a number for each sequence"));
-  return {cut.unpad(x.rank() == 2 ? x.unsqueeze({2}) : x), cut.offsets()};
+  return {segments.unpad(x.rank() == 2 ? x.unsqueeze({2}) : x), segments.offsets()};
 }
 
 Values sequence_mask(Lowering& l) {
@@ -125,19 +128,19 @@ Values sequence_mask(Lowering& l) {
 Values sequence_conv(Lowering& l) {
   if (l.integer("contextStride") != 1) l.refuse("contextStride");
   const Term x = term(l, "X", 2), rows = x.size(0);
-  const Segments cut = Segments::of(l, "X");
+  const Segments segments = Segments::of(l, "X");
   const int64_t start = static_cast<int32_t>(l.integer("contextStart"));
   const Term read = x.places(0).unsqueeze({1}) + (x.iota(positive(l, "contextLength")) + start);
-  const Term owners = cut.owners().unsqueeze({1});
-  const Term before = read - cut.starts().take(owners), after = read - cut.ends().take(owners);
+  const Term segment_ids = segments.segment_ids().unsqueeze({1});
+  const Term before = read - segments.starts().take(segment_ids), after = read - segments.ends().take(segment_ids);
   const Term is_inside = (before >= 0) & (after < 0);
-  // The learnt padding has the rows before a sequence, and then those after it.
+  // PaddingData holds the rows before a sequence, and then those after it.
   const Term context =
       l.flag("paddingTrainable")
           ? concat({x, term(l, "PaddingData", 2)})
                 .take(select(is_inside, read, rows + std::max<int64_t>(-start, 0) + select(before < 0, before, after)))
           : with_extra_row(x, 0).take(select(is_inside, read, rows));
-  return {matmul(context.flatten(1), term(l, "Filter", 2)), cut.offsets()};
+  return {matmul(context.flatten(1), term(l, "Filter", 2)), segments.offsets()};
 }
 
 Values lod_reset(Lowering& l) {

@@ -20,7 +20,7 @@ Values flatten_range(Lowering& l) {
 }
 
 Values flatten_to_matrix(Lowering& l) {
-  // With a 1 at each end, neither side of the cut can be empty.
+  // Add an axis of size 1 at each end, so that neither side of the split is empty.
   Value* padded = tensor::unsqueeze(l, l.input("X"), {0, -1});
   Value* rows_joined = l(tensor::kFlattenOp, {padded}, {{kLastAttr, l.integer("axis")}});
   return {l(tensor::kFlattenOp, {rows_joined}, {{kFirstAttr, 1}})};
@@ -55,7 +55,7 @@ Values transpose(Lowering& l) {
   return {tensor::transpose(l, l.input("X"), perm)};
 }
 
-/// The attribute `axis`, which the first files call `dims`.
+/// The attribute `axis`, which the oldest files call `dims`.
 const Ints& moved_axes(const Lowering& l) { return l.ints(l.ints("axis").empty() ? "dims" : "axis"); }
 
 Value* flipped(Builder& b, Value* x, const Ints& axes) {
@@ -157,7 +157,7 @@ Values meshgrid(Lowering& l) {
   return grids;
 }
 
-/// Gives each axis a new one in front of it, broadcasts along those, and joins the pairs.
+/// Tiles by inserting an axis before each axis, broadcasting along those, and merging the pairs.
 Value* repeat(Lowering& l, Value* x, Value* times) {
   const int64_t count = Lowering::count_of(times);
   const int64_t rank = std::max(x->type().rank(), count);

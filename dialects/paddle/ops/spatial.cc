@@ -28,22 +28,22 @@ Ints explicit_pads(const Lowering& l) {
 
 Attributes window_attributes(const Lowering& l, Attributes own) {
   own.insert(own.end(),
-             {{"strides", l.ints("strides")},
-              {"pads", explicit_pads(l)},
-              {"same_padding", has_same_padding(l)},
-              {"layout", is_channels_last(l, "data_format") ? tensor::kChannelsLast : tensor::kChannelsFirst}});
+             {{kStridesAttr, l.ints("strides")},
+              {kPadsAttr, explicit_pads(l)},
+              {kSamePaddingAttr, has_same_padding(l)},
+              {kLayoutAttr, is_channels_last(l, "data_format") ? tensor::kChannelsLast : tensor::kChannelsFirst}});
   return own;
 }
 
 Values convolution(Lowering& l) {
   Values operands = {l.input("Input"), l.input("Filter")};
   Attributes attributes = window_attributes(
-      l, {{"groups", l.integer("groups")}, {"dilations", has_same_padding(l) ? Ints{} : l.ints("dilations")}});
+      l, {{kGroupsAttr, l.integer("groups")}, {kDilationsAttr, has_same_padding(l) ? Ints{} : l.ints("dilations")}});
   if (l.has_attr("output_size")) {
-    attributes.push_back({"output_padding", l.ints("output_padding")});
+    attributes.push_back({kOutputPaddingAttr, l.ints("output_padding")});
     if (Value* size = l.sizes("output_size"); size->type().dim(0) != 0) operands.push_back(size);
   }
-  Value* result = l("tensor." + std::string(l.row().target), operands, attributes);
+  Value* result = l(l.row().target, operands, attributes);
   if (Value* bias = l.optional_input("Bias")) {
     const int64_t rank = result->type().rank();
     result = l(tensor::kAddOp,
@@ -84,10 +84,10 @@ std::vector<AttrDef> with_window(std::vector<AttrDef> attrs, int64_t spatial_ran
 }
 
 Row conv_row(std::string_view type, int64_t rank) {
-  return {type,        {"Input", "Filter", "Bias"},
-          {"Output"},  with_window({{"groups", 1}, {"dilations", Ints(rank, 1)}}, rank),
-          convolution, {"(Input, Filter)", "{-Bias}"},
-          "conv"};
+  return {type,           {"Input", "Filter", "Bias"},
+          {"Output"},     with_window({{"groups", 1}, {"dilations", Ints(rank, 1)}}, rank),
+          convolution,    {"(Input, Filter)", "{-Bias}"},
+          tensor::kConvOp};
 }
 
 Row conv_transpose_row(std::string_view type, int64_t rank) {
@@ -95,7 +95,7 @@ Row conv_transpose_row(std::string_view type, int64_t rank) {
   row.inputs.emplace_back("output_size");
   row.attrs.insert(row.attrs.end(), {{"output_padding", Ints{}}, {"output_size", Ints{}}});
   if (rank == 2) row.spelling.paddle3 = "(Input, Filter, @output_size)";
-  row.target = "conv_transpose";
+  row.target = tensor::kConvTransposeOp;
   return row;
 }
 

@@ -54,7 +54,7 @@ Values variance(Lowering& l) {
   const Ints axes = is_scalar ? Ints{} : l.ints("axis");
   Term count = axes.empty() ? x.count() : x.integer(1);
   for (const int64_t axis : axes) count = count * x.size(axis);
-  // As on Paddle's CPU, the variance of nothing is NaN, and that with no degree of freedom is 0.
+  // As on Paddle's CPU, the variance of no elements is NaN, and with no degrees of freedom it is 0.
   const Term freedom = x.like(count) - l.real("correction");
   const Term divisor = select(count == 0, 0, select(freedom > 0, freedom, INFINITY));
   const Term deviation = x - x.reduce(Reduction::Mean, axes),
@@ -71,7 +71,7 @@ Values classify(Lowering& l) {
   return {l.row().target == "inf" ? abs(x) == INFINITY : abs(x) < INFINITY};
 }
 
-/// The attributes are text, so that they keep the precision of a double.
+/// The attributes are strings, to keep a double's precision.
 Term tolerance(Lowering& l, std::string_view attr_name, std::string_view slot) {
   if (Value* given = l.optional_input(slot)) return Term(l, given).reshape({}).cast(DType::F64);
   const std::string_view text = l.text(attr_name);

@@ -1,4 +1,4 @@
-// Layers that do otherwise while they are trained. Each row is the twin of the one without `_train`.
+// The training variants of layers. Each row `X_train` replaces `X` in a training program.
 
 #include "dialects/attributes.h"
 #include "dialects/paddle/ops/random.h"

@@ -1,4 +1,4 @@
-// Activations, and the softmax with its kin.
+// Activations and the softmax family.
 
 #include "dialects/tensor/elementary.h"
 #include "dialects/tensor/ops.h"

@@ -7,6 +7,7 @@
 #include "dialects/tensor/elementary.h"
 #include "dialects/tensor/ops.h"
 #include "dialects/tensor/wrapping.h"
+#include "translator/onnx/divisor.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/table.h"
 
@@ -29,7 +30,7 @@ Terms real_function(Call& c) {
 Term reciprocal(const Term& x) { return 1 / x; }
 Term erf(const Term& x) { return x.apply(tensor::kErfOp); }
 
-// Sizes are followed through a subtraction, and through a division that rounds down.
+// Shape inference follows subtraction and floor division, but not negation.
 Terms negate(Call& c) { return {c[0].facts().elements ? 0 - c[0] : -c[0]}; }
 
 bool holds_sizes(const Term& x) {
@@ -38,10 +39,7 @@ bool holds_sizes(const Term& x) {
 }
 
 Term divisor(const Term& y) {
-  if (!is_integer(y.dtype())) return y;
-  const Weight* fixed = static_cast<const Value*>(y)->constant();
-  const auto known = fixed ? fixed->ints() : tensor::known_elements(y);
-  return known && std::ranges::count(*known, 0) == 0 ? y : y.checked(y != 0, "integer division by zero");
+  return is_integer(y.dtype()) && may_be_zero(y) ? y.checked(y != 0, "integer division by zero") : y;
 }
 
 Terms divide(Call& c) {
@@ -57,7 +55,7 @@ Terms modulo(Call& c) {
   return {select(x < 0, -size, size)};
 }
 
-/// Exact wherever the exponent is whole.
+/// Exact for integer exponents.
 Term power_of_integers(const Term& x, const Term& y) {
   const DType dtype = y.dtype() == DType::U64 ? DType::U64 : DType::I64;
   const Term whole = x.like(pow(x.cast(dtype), y.cast(dtype)));
@@ -66,9 +64,9 @@ Term power_of_integers(const Term& x, const Term& y) {
   return select(real == real.like(y.cast(dtype)), whole, x.like(pow(x.cast(DType::F64), real)));
 }
 
-/// For an exponent of another dtype, which must not lose what decides the result as it is rounded.
+/// For an exponent of another dtype. Converting it must not lose precision or parity.
 Term power_of_reals(const Term& x, const Term& y) {
-  // Every float from here on is even.
+  // All floats from this magnitude on are even.
   const double limit = x.dtype() == DType::F64 ? 0x1p53 : 0x1p24;
   const auto known = known_number(y);
   if (known && std::abs(*known) < limit && round_to(x.dtype(), *known) == *known) return pow(x, x.like(y));
@@ -85,20 +83,20 @@ Terms power(Call& c) {
   return {is_float(x.dtype()) ? x.like(power_of_reals(x.widened(), y)) : power_of_integers(x, y)};
 }
 
-Term folded(const Call& c, std::string_view op) {
+Term folded(const Call& c, OpName op) {
   Term result = c[0];
   for (const Term& next : c.rest(1)) result = result.apply(op, {next});
   return result;
 }
 
-Terms sum(Call& c) { return {folded(c, "add")}; }
-Terms mean(Call& c) { return {folded(c, "add") / c.input_count()}; }
-Terms extreme(Call& c) { return {folded(c, c.type() == "Max" ? "max" : "min")}; }
+Terms sum(Call& c) { return {folded(c, tensor::kAddOp)}; }
+Terms mean(Call& c) { return {folded(c, tensor::kAddOp) / c.input_count()}; }
+Terms extreme(Call& c) { return {folded(c, c.type() == "Max" ? tensor::kMaxOp : tensor::kMinOp)}; }
 Terms round(Call& c) { return {c[0].apply(tensor::kRoundOp, {}, {{kHalfToEvenAttr, true}})}; }
 
 Terms clip(Call& c) {
   const Term x = c[0];
-  // The attributes before opset 11 have defaults, which an infinity exceeds.
+  // Before opset 11 the bounds have finite defaults, which clamp infinities.
   const bool has_defaults = c.opset() < 11 && is_float(x.dtype());
   const auto bound = [&](std::string_view name, size_t input, float usual) -> std::optional<Term> {
     if (c.has(input)) return as_scalar(c[input]);
@@ -116,7 +114,7 @@ Terms bit_shift(Call& c) {
   const Term x = c[0], count = c[1].cast(DType::I64);
   const bool is_left = c.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
   if (!c.has("direction")) c.refuse("direction");
-  // The sign's own power of two is negative, so it cannot divide. A shift that far leaves only the sign.
+  // The sign bit's power of two is negative, so it cannot be a divisor. A shift that far leaves only the sign.
   const int64_t usable = 8 * static_cast<int64_t>(size_of(x.dtype())) - (is_signed(x.dtype()) && !is_left);
   Ints powers;
   for (int64_t bit = 0; bit < usable; ++bit) powers.push_back(static_cast<int64_t>(uint64_t{1} << bit));
@@ -126,7 +124,7 @@ Terms bit_shift(Call& c) {
   return {select(is_usable, x / factor, x.like(0) - x.like(x < 0))};
 }
 
-// A cast to the same type still makes a value of its own, which can have a name.
+// Emits a cast even to the same type, so that the result is a value that can be named.
 Term converted(const Term& x, DType dtype) {
   const bool widens_sizes = x.dtype() == DType::I32 && dtype == DType::I64 && tensor::holds_plain_sizes(x);
   return x.apply(tensor::kCastOp, {}, {{kToAttr, dtype}, {kOfSizesAttr, widens_sizes}});
@@ -177,7 +175,7 @@ Rows arithmetic_rows() {
                {"Round", round},
                {"Clip", clip, 3, "min max"},
                {"BitShift", bit_shift, 2, "direction"},
-               // These attributes count only for types that Pirogue lacks.
+               // These attributes matter only for dtypes that Pirogue lacks.
                {"Cast", cast, 1, "to saturate round_mode"},
                {"CastLike", cast_like, 2, "saturate round_mode"},
                {"BitCast", bit_cast, 1, "to"}};

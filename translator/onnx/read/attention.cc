@@ -1,4 +1,4 @@
-// Attention of both kinds, and the rotation of its queries and keys.
+// Attention, linear attention and rotary embeddings.
 
 #include <cmath>
 
@@ -16,7 +16,7 @@ Term split_heads(const Term& x, int64_t heads) {
   return x.with_rank(3).reshape({x.shape(0, 2), heads, x.size(2) / heads});
 }
 
-/// Repeats each head in place, until there are `count` on `axis`.
+/// Repeats each head until there are `count` on `axis`, for grouped-query attention.
 Term with_heads(const Term& x, int64_t axis, const Term& count) {
   if (count.facts().elements && provably_equal(count.facts().elements->front(), x.type().dim(axis))) return x;
   const Term repeats = (count / x.size(axis)).checked(count % x.size(axis) == 0, "the heads do not form groups");
@@ -25,7 +25,7 @@ Term with_heads(const Term& x, int64_t axis, const Term& count) {
 
 Term inverse_root(const Term& width, DType dtype) { return (1 / sqrt(width.cast(DType::F64))).cast(dtype); }
 
-/// What is added to the scores: minus infinity where a query may not see a key.
+/// The additive mask: minus infinity where a query may not attend to a key.
 std::optional<Term> attention_bias(const Call& c, const Term& query, const Term& key) {
   const Term keys = key.places(2), zero = query.like(0);
   std::optional<Term> bias, is_seen;
@@ -51,7 +51,7 @@ std::optional<Term> attention_bias(const Call& c, const Term& query, const Term&
   return is_seen ? select(*is_seen, bias.value_or(zero), -kInfinity) : bias;
 }
 
-/// A half type is scaled first, half on each side, so that the product does not overflow.
+/// For half types, scale Q and K by sqrt(scale) first, so that the product does not overflow.
 Term scaled_product(const Call& c, const Term& query, const Term& key) {
   const Term scale =
       c.has("scale") ? c.scalar(DType::F64, c.real("scale", 1)) : inverse_root(query.size(3), DType::F64);
@@ -75,10 +75,10 @@ Terms attention(Call& c) {
   const auto bias = attention_bias(c, query, key);
   const Term raw = scaled_product(c, query, with_heads(key, 1, query.size(1)));
   const Term capped = cap > 0 ? tanh(raw / cap) * cap : raw, biased = bias ? capped + *bias : capped;
-  // Weights that were rounded to a half type would move the result by more than its last digit.
+  // Keep the weights wide: rounding them to a half type would cost more than one ULP of the result.
   Term weights = softmax(biased.cast(wide(c.dtype("softmax_precision", query.dtype()))), -1).cast(wide(value.dtype()));
   Term y = matmul(weights, with_heads(value.widened(), 1, query.size(1)));
-  // A query that may see nothing gives zeros. That is put right last, so that the three steps stay next to each other.
+  // A fully masked row gives zeros. Fix that up last, so that matmul, softmax and matmul stay adjacent.
   if (c.has(3) || c.has(6) || c.integer("left_window_size", -1) >= 0) {
     const Term is_blind = bias->reduce(Reduction::Max, {-1}) == -kInfinity;
     weights = select(is_blind, 0, weights);
@@ -102,7 +102,7 @@ Terms linear_attention(Call& c) {
   const Term key = with_heads(split_heads(query.like(c[1]), key_heads), 2, count),
              value = split_heads(query.like(c[2]), heads);
   const Term first = c.has(3) ? query.like(c[3]) : query.filled({query.size(0), heads, key.size(3), value.size(3)}, 0);
-  // As [step, batch, ...], a row of which each trip fills.
+  // The outputs are [step, batch, ...], and each iteration fills one row.
   Terms state = {first, query.filled({query.size(1), query.size(0), readers, 1, value.size(3)}, 0)};
   if (c.wants(2)) state.push_back(query.filled({query.size(1), first.shape()}, 0));
   state = repeat(query.size(1), state, [&](const Term& step, Terms all) {

@@ -18,7 +18,7 @@ using AttrMap = std::map<std::string, const Attr*, std::less<>>;
 
 bool equal_but_for_case(std::string_view a, std::string_view b);
 
-/// One node, as the function of its row sees it.
+/// A node's inputs and attributes, as its translation function sees them.
 class Call {
  public:
   Call(Translator& translator, const Node& node, Values inputs, AttrMap attrs)
@@ -52,12 +52,12 @@ class Call {
   bool flag(std::string_view name, bool usual = false) const { return integer(name, usual) != 0; }
   double real(std::string_view name, float usual) const { return has(name) ? attr(name, kReal).reals[0] : usual; }
   Ints integers(std::string_view name) const { return has(name) ? attr(name, kIntegers).integers : Ints(); }
-  /// An attribute that counts something. The limit keeps products of a few such within i64.
+  /// A count attribute, bounded so that products of a few cannot overflow i64.
   int64_t positive(std::string_view name, std::optional<int64_t> usual = std::nullopt) const;
-  /// One of `choices`, in any case, of which the first is the default.
+  /// One of `choices`, ignoring case. The first is the default.
   std::string_view choice(std::string_view name, std::initializer_list<std::string_view> choices) const;
   DType dtype(std::string_view name, std::optional<DType> usual = std::nullopt) const;
-  /// A list of i64 that was an attribute before it became an input.
+  /// A list of i64 that is an attribute in older opsets, and an input in newer ones.
   std::optional<Term> integers(std::string_view name, size_t input) const;
 
   [[noreturn]] void refuse(std::string_view name) const;

@@ -2,18 +2,18 @@
 
 #include "translator/onnx/read/call.h"
 
-/// Some ops are built differently for each rank, or for each value of a size. Where that is known only as the model
-/// runs, they are built for every case that they can take, and branches choose. Any other case then fails the call.
+/// Some lowerings depend on a rank or a size. If that is dynamic, they are built for each valid case, under branches.
+/// Any other case fails at run time.
 namespace pirogue::onnx::reading {
 
-/// What `build` gives for `x` with its rank known.
+/// Calls `build` with `x` refined to each possible rank.
 Terms by_rank(Translator& t, const Term& x, const std::function<Terms(const Term& x)>& build);
 
-/// What `build` gives for `x` and the size of its last axis, which must be from `least` to `most`.
-Terms by_last_size(Translator& t, const Term& x, int64_t least, int64_t most,
+/// Calls `build` for each possible size of the last axis of `x`, from `lower` to `upper`.
+Terms by_last_size(Translator& t, const Term& x, int64_t lower, int64_t upper,
                    const std::function<Terms(const Term& x, int64_t size)>& build);
 
-/// What `along` gives for the axis of `x` that `axis` names.
+/// Calls `along` for each axis of `x` that `axis` may name.
 Term by_axis(const Term& x, const Term& axis, const std::function<Term(int64_t)>& along);
 
 }  // namespace pirogue::onnx::reading

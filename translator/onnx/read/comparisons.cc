@@ -1,4 +1,4 @@
-// Comparisons, logic and choice. Those that sizes decide are decided here, since ranks depend on them.
+// Comparisons, logic and selection. Comparisons of sizes are folded here, since ranks depend on them.
 
 #include <algorithm>
 
@@ -34,7 +34,7 @@ std::optional<Dims> sizes_in(const Term& x) {
   return flags ? std::optional(Dims(flags->begin(), flags->end())) : std::nullopt;
 }
 
-Term decided(const Call& c, std::string_view op, const Term& a, const Term& b, Decide decide) {
+Term decided(const Call& c, OpName op, const Term& a, const Term& b, Decide decide) {
   const Term result = a.apply(op, {b});
   const auto left = sizes_in(a), right = sizes_in(b);
   if (!left || !right || left->empty() || right->empty() || result.dtype() != DType::Bool) return result;
@@ -47,38 +47,40 @@ Term decided(const Call& c, std::string_view op, const Term& a, const Term& b, D
   return c.constant(Tensor::of_ints(DType::Bool, *result.type().static_shape(), answers));
 }
 
-Terms equal(Call& c) { return {decided(c, "equal", c[0], c[1], is_equal)}; }
-Terms less(Call& c) { return {decided(c, "less", c[0], c[1], is_less)}; }
-Terms greater(Call& c) { return {decided(c, "less", c[1], c[0], is_less)}; }
-Terms at_most(Call& c) { return {decided(c, "less_equal", c[0], c[1], is_at_most)}; }
-Terms at_least(Call& c) { return {decided(c, "less_equal", c[1], c[0], is_at_most)}; }
+Terms equal(Call& c) { return {decided(c, tensor::kEqualOp, c[0], c[1], is_equal)}; }
+Terms less(Call& c) { return {decided(c, tensor::kLessOp, c[0], c[1], is_less)}; }
+Terms greater(Call& c) { return {decided(c, tensor::kLessOp, c[1], c[0], is_less)}; }
+Terms at_most(Call& c) { return {decided(c, tensor::kLessEqualOp, c[0], c[1], is_at_most)}; }
+Terms at_least(Call& c) { return {decided(c, tensor::kLessEqualOp, c[1], c[0], is_at_most)}; }
 
 Terms both(Call& c) {
-  return {decided(c, "and", c[0], c[1], [](const Dim& a, const Dim& b) { return std::optional(a == 1 && b == 1); })};
+  return {decided(c, tensor::kAndOp, c[0], c[1],
+                  [](const Dim& a, const Dim& b) { return std::optional(a == 1 && b == 1); })};
 }
 Terms either(Call& c) {
-  return {decided(c, "or", c[0], c[1], [](const Dim& a, const Dim& b) { return std::optional(a == 1 || b == 1); })};
+  return {decided(c, tensor::kOrOp, c[0], c[1],
+                  [](const Dim& a, const Dim& b) { return std::optional(a == 1 || b == 1); })};
 }
 Terms differ(Call& c) { return {c[0].apply(tensor::kXorOp, {c[1]})}; }
 
 Terms invert(Call& c) {
   const Term x = c[0];
-  return {x.dtype() == DType::Bool && sizes_in(x) ? decided(c, "equal", x, x.like(0), is_equal)
+  return {x.dtype() == DType::Bool && sizes_in(x) ? decided(c, tensor::kEqualOp, x, x.like(0), is_equal)
                                                   : x.apply(tensor::kNotOp)};
 }
 
-// A gather keeps track of sizes, as a select does not.
+// Shape inference follows sizes through a gather, but not through a select.
 Terms where(Call& c) {
   const Term first = c[1], second = c[2], result = select(c[0], first, second);
   const auto flags = sizes_in(c[0]);
   const auto &yes = first.facts().elements, &no = second.facts().elements;
   if (!flags || !yes || !no || flags->empty() || yes->empty() || no->empty()) return {result};
   const Shape shape = *result.type().static_shape();
-  Ints places;
+  Ints indices;
   for (int64_t i = 0; i < element_count(shape); ++i) {
-    places.push_back((*flags)[i % flags->size()] == 1 ? i % yes->size() : yes->size() + i % no->size());
+    indices.push_back((*flags)[i % flags->size()] == 1 ? i % yes->size() : yes->size() + i % no->size());
   }
-  return {concat({first.flatten(), second.flatten()}).gather(c.constant(Tensor::of_ints(DType::I64, shape, places)))};
+  return {concat({first.flatten(), second.flatten()}).gather(c.constant(Tensor::of_ints(DType::I64, shape, indices)))};
 }
 
 Terms is_infinite(Call& c) {

@@ -1,4 +1,4 @@
-// Ops that run graphs. What those declare of their values is ignored: the types follow from what they are given.
+// Ops with subgraphs. Their declared types are ignored, and inferred from the operands.
 
 #include <algorithm>
 
@@ -12,14 +12,14 @@
 namespace pirogue::onnx::reading {
 namespace {
 
-/// An op whose regions are being filled. Unless it is finished, it is erased, with all that was learnt inside it.
-class Draft {
+/// An op whose regions are being built. Unless finished, it is erased, and the optionals' flags are rolled back.
+class PendingOp {
  public:
-  Draft(Translator& t, std::string_view name, const Terms& operands)
+  PendingOp(Translator& t, std::string_view name, const Terms& operands)
       : t_(t), presence_(t.presence()), op_(&t.builder().start(name, tensor::values_of(operands))) {}
-  Draft(const Draft&) = delete;
-  Draft& operator=(const Draft&) = delete;
-  ~Draft() {  // NOLINT(bugprone-exception-escape): it has no results, so none is used
+  PendingOp(const PendingOp&) = delete;
+  PendingOp& operator=(const PendingOp&) = delete;
+  ~PendingOp() {  // NOLINT(bugprone-exception-escape): it has no results, so none is used
     if (!op_) return;
     op_->erase();
     t_.presence().swap(presence_);
@@ -27,7 +27,7 @@ class Draft {
 
   Block& region(size_t index = 0) const { return op_->region(index); }
 
-  /// A region that cannot work on these types may be one that never runs: it is left to fail if it does.
+  /// A region that fails on these types may be dead code, so it is replaced by a `cf.fail`.
   std::optional<Terms> try_to_fill(size_t index, const std::function<Terms()>& body) {
     const Entered entered(t_.builder(), region(index));
     const auto before = t_.presence();
@@ -44,7 +44,7 @@ class Draft {
   }
   const std::string& failure() const { return failure_; }
 
-  /// Yields `values`, and then whether each of those at `optionals` is present.
+  /// Yields `values`, and then the presence flags of those at `optionals`.
   void yield(size_t index, Terms values, const std::vector<size_t>& optionals) {
     const Entered entered(t_.builder(), region(index));
     for (const size_t i : optionals) values.push_back(t_.is_present(values[i]));
@@ -60,14 +60,14 @@ class Draft {
   std::string failure_;
 };
 
-/// Adds the places of the values that may be empty.
+/// Appends the indices of the values that are optionals.
 void note_optionals(Translator& t, const Terms& values, std::vector<size_t>& optionals) {
   for (size_t i = 0; i < values.size(); ++i) {
     if (t.presence().contains(values[i]) && std::ranges::count(optionals, i) == 0) optionals.push_back(i);
   }
 }
 
-/// Takes off the end of `values` the flags that `Draft::yield` put there.
+/// Pops the presence flags that `Draft::yield` appended, and records them.
 Terms with_presence_noted(Translator& t, Terms values, const std::vector<size_t>& optionals) {
   const size_t count = values.size() - optionals.size();
   for (size_t i = 0; i < optionals.size(); ++i) t.presence()[values[optionals[i]]] = values[count + i];
@@ -87,24 +87,24 @@ Terms branch(Call& c) {
   Translator& t = c.translator();
   const std::array graphs = {&graph_of(c, "then_branch", c.output_count()),
                              &graph_of(c, "else_branch", c.output_count())};
-  // The two may differ in rank, which later ops need to know.
+  // Fold a constant condition, since the branches may differ in rank.
   if (const auto known = known_number(c[0])) return t.translate(*graphs[*known == 0], {});
-  Draft draft(t, cf::kIfOp, {c[0]});
+  PendingOp pending(t, cf::kIfOp, {c[0]});
   std::array<std::optional<Terms>, 2> sides;
   std::vector<size_t> optionals;
   for (const size_t side : {0, 1}) {
-    sides[side] = draft.try_to_fill(side, [&] { return t.translate(*graphs[side], {}); });
+    sides[side] = pending.try_to_fill(side, [&] { return t.translate(*graphs[side], {}); });
     if (sides[side]) note_optionals(t, *sides[side], optionals);
   }
-  if (!sides[0] && !sides[1]) fail("{}", draft.failure());
+  if (!sides[0] && !sides[1]) fail("{}", pending.failure());
   for (const size_t side : {0, 1}) {
     if (!sides[side]) {
-      const Entered entered(t.builder(), draft.region(side));
+      const Entered entered(t.builder(), pending.region(side));
       sides[side] = Terms(c.output_count(), c.create(cf::kUnsetOp, {})[0]);
     }
-    draft.yield(side, *sides[side], optionals);
+    pending.yield(side, *sides[side], optionals);
   }
-  return with_presence_noted(t, draft.finish(), optionals);
+  return with_presence_noted(t, pending.finish(), optionals);
 }
 
 struct Loop {
@@ -112,17 +112,17 @@ struct Loop {
   Term condition;
   Terms state;
   size_t collected;
-  /// From the number of the trip and the state: whether to go on, the next state, and an item for each list.
+  /// Maps (iteration, state) to the next condition, the next state, and an item for each scan output.
   std::function<Terms(const Term& trip, const Terms& state)> body;
 };
 
-/// Both, with no op for one that is known to hold, so that a counted loop is seen to be one.
+/// `trip < count && condition`, omitting a constant-true condition so that trip-count analysis sees a counted loop.
 Term goes_on(const Loop& loop, const Term& condition, const Term& trip) {
   if (!loop.count) return as_scalar(condition);
   return known_number(condition) == 1 ? trip < *loop.count : (trip < *loop.count) & as_scalar(condition);
 }
 
-/// Widens `types` to hold `values`, and says whether it had to.
+/// Widens `types` to hold `values`. Returns true if any changed.
 bool widen(std::vector<Type>& types, const Terms& values) {
   bool changed = false;
   for (size_t i = 0; i < values.size(); ++i) {
@@ -133,7 +133,7 @@ bool widen(std::vector<Type>& types, const Terms& values) {
   return changed;
 }
 
-/// Tells the translator which trip is being built, until it goes out of scope.
+/// Pushes a loop's iteration number on the translator's stack, for this scope.
 class InTrip {
  public:
   InTrip(Translator& t, const Term& trip) : trips_(t.trips()) { trips_.push_back(trip); }
@@ -145,7 +145,7 @@ class InTrip {
   Terms& trips_;
 };
 
-/// `carried` is the state, the lists and the number of the trip. Gives their next values, and then whether to go on.
+/// `carried` is the state, the lists and the iteration number. Returns their next values, then the condition.
 Terms trip_of(const Call& c, const Loop& loop, Terms carried) {
   const size_t count = loop.state.size();
   const Term trip = carried.back();
@@ -159,7 +159,7 @@ Terms trip_of(const Call& c, const Loop& loop, Terms carried) {
   return carried;
 }
 
-/// Gives the last state, and then the lists. The body is built anew until its types hold on every trip.
+/// Returns the final state, then the lists. The body is rebuilt until its types reach a fixed point.
 Terms run_loop(const Call& c, const Loop& loop) {
   Translator& t = c.translator();
   Terms first = loop.state;
@@ -174,35 +174,36 @@ Terms run_loop(const Call& c, const Loop& loop) {
     Terms operands = first;
     for (const size_t i : optionals) operands.push_back(t.is_present(first[i]));
     operands.insert(operands.begin(), goes_on(loop, loop.condition, first.back()));
-    Draft draft(t, cf::kWhileOp, operands);
+    PendingOp pending(t, cf::kWhileOp, operands);
     for (size_t i = 1; i < operands.size(); ++i) {
-      draft.region().add_argument(i <= types.size() ? types[i - 1] : operands[i].type());
+      pending.region().add_argument(i <= types.size() ? types[i - 1] : operands[i].type());
     }
-    const Terms carried = with_presence_noted(t, tensor::terms_of(t.builder(), draft.region().arguments()), optionals);
-    auto next = draft.try_to_fill(0, [&] { return trip_of(c, loop, carried); });
-    // An inner loop may make no trips until the outer one has given it something to work on.
-    if (!next && (!is_nested || loop.collected > 0)) fail("{}", draft.failure());
+    const Terms carried =
+        with_presence_noted(t, tensor::terms_of(t.builder(), pending.region().arguments()), optionals);
+    auto next = pending.try_to_fill(0, [&] { return trip_of(c, loop, carried); });
+    // An inner loop may run zero times until the outer loop has widened its operands.
+    if (!next && (!is_nested || loop.collected > 0)) fail("{}", pending.failure());
     const Term again = next ? next->back() : operands[0];
     Terms values = next ? Terms(next->begin(), next->end() - 1) : carried;
     const size_t known_optionals = optionals.size();
     note_optionals(t, values, optionals);
     const bool is_too_narrow = widen(types, {values.begin(), values.begin() + loop.state.size()});
     if (is_too_narrow || optionals.size() > known_optionals) continue;
-    // The body does not read its lists, so it need not be built again for their sake.
+    // The body does not read its lists, so their types can change without a rebuild.
     for (size_t i = loop.state.size(); i < values.size(); ++i) {
-      draft.region().argument(i)->set_facts({values[i].type()});
+      pending.region().argument(i)->set_facts({values[i].type()});
     }
     values.insert(values.begin(), again);
     std::vector<size_t> yielded_optionals = optionals;
-    for (size_t& place : yielded_optionals) ++place;
-    draft.yield(0, values, yielded_optionals);
-    Terms results = with_presence_noted(t, draft.finish(), optionals);
+    for (size_t& index : yielded_optionals) ++index;
+    pending.yield(0, values, yielded_optionals);
+    Terms results = with_presence_noted(t, pending.finish(), optionals);
     results.pop_back();
     return results;
   }
 }
 
-/// The items of a list on a new first axis. If there are none, the sizes that are not known are 0.
+/// Stacks a list on a new first axis. If it is empty, unknown sizes are 0.
 Term stacked(const Call& c, const Term& list) {
   const Type item = list.type().parameters()[0];
   Shape empty = {0};
@@ -245,7 +246,7 @@ Ints per_value(const Call& c, std::string_view name, size_t count) {
   return c.integers(name);
 }
 
-/// A loop that always goes on, over the places of `scanned` on `axes`.
+/// A counted loop over the slices of `scanned` along `axes`.
 Terms scan_along(const Call& c, const Terms& state, const Terms& scanned, const Ints& axes, const Ints& backwards,
                  const std::function<Terms(const Terms&)>& body) {
   Term count = scanned[0].size(axes[0]);

@@ -64,9 +64,9 @@ Terms causal_conv_with_state(Call& c) {
   const int64_t dilation = c.positive("dilation", 1);
   const Term taps = filter.size(2), memory = (taps - 1) * dilation;
   const Term all = concat({c.has(3) ? c[3] : x.filled({x.shape(0, 2), memory}, 0), x}, 2);
-  const Term places = (x.iota(taps) * dilation).unsqueeze({1}) + x.places(2);
+  const Term indices = (x.iota(taps) * dilation).unsqueeze({1}) + x.places(2);
   const Term y = biased(
-      c, 2, (all.widened().take(places, 2) * filter.transpose({0, 2, 1})).reduce(Reduction::Sum, {2}).squeeze({2}));
+      c, 2, (all.widened().take(indices, 2) * filter.transpose({0, 2, 1})).reduce(Reduction::Sum, {2}).squeeze({2}));
   return {x.like(c.choice("activation", {"none", "silu", "swish"}) == "none" ? y : y.apply(tensor::kSiluOp)),
           all.from(2, length)};
 }

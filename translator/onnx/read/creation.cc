@@ -50,12 +50,12 @@ Terms range(Call& c) {
   const Term count = is_float(dtype)           ? (span / step).apply(tensor::kCeilOp).cast(DType::I64)
                      : known_number(step) == 1 ? span
                                                : 0 - (0 - span) / stride;
-  Term places = start.iota(max(count, 0));
-  // As a constant, it can name axes.
-  if (const auto shape = places.type().static_shape(); shape && shape->front() <= kMaxTrackedElements) {
-    places = c.list(tensor::iota(0, shape->front()));
+  Term indices = start.iota(max(count, 0));
+  // Fold it to a constant, so that it can be used as a list of axes.
+  if (const auto shape = indices.type().static_shape(); shape && shape->front() <= kMaxTrackedElements) {
+    indices = c.list(tensor::iota(0, shape->front()));
   }
-  const Term offsets = start.like(places) * step;
+  const Term offsets = start.like(indices) * step;
   return {(known_number(start) == 0 ? offsets : offsets + start).cast(dtype)};
 }
 

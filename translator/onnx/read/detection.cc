@@ -9,10 +9,10 @@
 namespace pirogue::onnx::reading {
 namespace {
 
-/// For an overlap that is known only as the model runs. Gives the places in `scores` [group, box] that are kept, in
-/// order: each trip takes the best box that is left in every group.
-Term suppressed_in_turn(const Term& boxes, const Term& scores, const Term& most, const Term& overlap) {
-  const Term groups = scores.size(0), trips = clamp(most, 0, scores.size(1));
+/// NMS for a dynamic threshold. Each iteration takes the best remaining box of every group. Returns the flat indices
+/// into `scores` [group, box] that are kept, in order.
+Term suppressed_in_turn(const Term& boxes, const Term& scores, const Term& max_boxes, const Term& overlap) {
+  const Term groups = scores.size(0), trips = clamp(max_boxes, 0, scores.size(1));
   const Term firsts = (scores.places(0) * scores.size(1)).unsqueeze({1});
   const auto area = [](const Term& low, const Term& high) {
     return max(high - low, 0).reduce(Reduction::Prod, {2}).squeeze({2});
@@ -32,11 +32,13 @@ Term suppressed_in_turn(const Term& boxes, const Term& scores, const Term& most,
   return picks.take((picks >= 0).true_places());
 }
 
-Term suppressed(const Call& c, const Term& boxes, const Term& scores, int64_t most, double overlap) {
+Term suppressed(const Call& c, const Term& boxes, const Term& scores, int64_t max_boxes, double overlap) {
   const Term offsets = scores.iota(scores.size(0) + 1) * scores.size(1);
-  const Terms kept = c.create(
-      tensor::kSuppressOp, {boxes.flatten(0, 1).unsqueeze({1}), scores.flatten().unsqueeze({1}), offsets},
-      {{kKeepAttr, std::clamp<int64_t>(most, 0, INT32_MAX)}, {kOverlapAttr, overlap}, {kDropUndefinedAttr, false}});
+  const Terms kept =
+      c.create(tensor::kSuppressOp, {boxes.flatten(0, 1).unsqueeze({1}), scores.flatten().unsqueeze({1}), offsets},
+               {{kKeepAttr, std::clamp<int64_t>(max_boxes, 0, INT32_MAX)},
+                {kOverlapAttr, overlap},
+                {kDropUndefinedAttr, false}});
   return kept[0].slice(0, 0, kept[2].at(-1));
 }
 
@@ -50,12 +52,12 @@ Terms non_max_suppression(Call& c) {
   const auto number = [&](size_t input, const Term& usual) {
     return c.has(input) && known_reals(c[input]) != Floats() ? as_scalar(c[input]) : usual;
   };
-  const Term most = number(2, given.integer(0)), overlap = number(3, given.like(0));
+  const Term max_boxes = number(2, given.integer(0)), overlap = number(3, given.like(0));
   const Term scores = select(given > number(4, given.like(-kInfinity)), given, -kInfinity).flatten(0, 1);
-  const Term places = known_number(most) && known_number(overlap)
-                          ? suppressed(c, boxes, scores, truncate(*known_number(most)), *known_number(overlap))
-                          : suppressed_in_turn(boxes, scores, most, overlap);
-  const Term column = places.unsqueeze({1});
+  const Term indices = known_number(max_boxes) && known_number(overlap)
+                           ? suppressed(c, boxes, scores, truncate(*known_number(max_boxes)), *known_number(overlap))
+                           : suppressed_in_turn(boxes, scores, max_boxes, overlap);
+  const Term column = indices.unsqueeze({1});
   return {concat({column / count / classes, column / count % classes, column % count}, 1)};
 }
 
@@ -76,14 +78,14 @@ Terms roi_align(Call& c) {
   const int64_t samples = c.integer("sampling_ratio", 0) == 0 ? 0 : c.positive("sampling_ratio");
   return {pooled_boxes(c, corners[0], is_centred ? extent : max(extent, 1), c[2],
                        {{kKindAttr, Reduction::Mean},
-                        {"bins", Ints{c.positive("output_height", 1), c.positive("output_width", 1)}},
-                        {"samples", samples}})};
+                        {kBinsAttr, Ints{c.positive("output_height", 1), c.positive("output_width", 1)}},
+                        {kSamplesAttr, samples}})};
 }
 
 Terms max_roi_pool(Call& c) {
   const Terms corners = round(c[1].from(1, 1).as_real() * c.real("spatial_scale", 1)).split(1, 2);
   return {pooled_boxes(c, corners[0], max(corners[1] - corners[0] + 1, 1), c[1].at(0, 1),
-                       {{kKindAttr, Reduction::Max}, {"bins", c.integers("pooled_shape")}})};
+                       {{kKindAttr, Reduction::Max}, {kBinsAttr, c.integers("pooled_shape")}})};
 }
 
 }  // namespace

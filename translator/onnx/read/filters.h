@@ -2,7 +2,7 @@
 
 #include "dialects/tensor/term.h"
 
-/// The weight of an element at some distance from the point that is interpolated.
+/// The interpolation weight of an element at `distance` from the sample point.
 namespace pirogue::onnx::reading {
 
 inline tensor::Term linear_weight(const tensor::Term& distance) { return max(1 - distance, 0); }

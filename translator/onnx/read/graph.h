@@ -10,7 +10,7 @@
 /// What an ONNX file holds, as plain data.
 namespace pirogue::onnx::reading {
 
-/// A tensor that is decoded when it is first asked for, so that a model can be described without its weights.
+/// A tensor that is decoded lazily, so that a model can be described without its weights.
 struct Stored {
   std::function<Weight()> load;
   size_t bytes = 0;
@@ -19,7 +19,7 @@ struct Stored {
 /// A type as the file states it.
 struct Declared {
   struct Size {
-    /// Negative if it is open.
+    /// Negative if dynamic.
     int64_t value = -1;
     std::string symbol;
   };
@@ -36,11 +36,11 @@ struct Port {
 
 struct Graph;
 
-/// A single number or text is the one element of its list.
+/// A scalar or a string is stored as a list of one.
 struct Attr {
   std::string name;
   int kind = 0;
-  /// In a function: the caller's attribute that this stands for.
+  /// In a function: the name of the caller's attribute that this refers to.
   std::string reference;
   Ints integers;
   Floats reals;
@@ -75,7 +75,7 @@ struct Graph {
 struct Function {
   Graph body;
   std::vector<Attr> defaults;
-  /// Of the standard domain; 0 if it names none.
+  /// The version of the standard domain, or 0 if it imports none.
   int64_t opset = 0;
 };
 

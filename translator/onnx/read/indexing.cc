@@ -16,7 +16,7 @@ using paddle::flat_places_along;
 
 Terms gather(Call& c) { return {c[0].gather(c[1], c.integer("axis", 0))}; }
 
-/// Either gives the rank of both.
+/// The two have equal rank, so either one's rank fixes both.
 std::pair<Term, Term> data_and_indices(const Call& c) {
   const int64_t rank = (c[0].type().has_rank() ? c[0] : c[1]).rank();
   return {c[0].with_rank(rank), c[1].with_rank(rank)};
@@ -27,7 +27,7 @@ Terms gather_elements(Call& c) {
   return {x.flatten().take(flat_places_along(x, indices, c.integer("axis", 0)))};
 }
 
-/// `x` with the axes that the tuples of `indices` address as one, and the place of each tuple on that.
+/// Flattens the axes of `x` that the tuples of `indices` address, and returns it with each tuple's flat index.
 std::pair<Term, Term> rows_and_places(const Term& x, const Term& indices, int64_t depth, int64_t batch_axes) {
   const int64_t count = batch_axes + depth;
   if (count == 0) return {x.unsqueeze({0}), x.integer(0).broadcast({indices.shape(0, indices.rank() - 1)})};
@@ -35,7 +35,7 @@ std::pair<Term, Term> rows_and_places(const Term& x, const Term& indices, int64_
   for (int64_t axis = 0; axis < count; ++axis) {
     const Term wanted = axis < batch_axes ? indices.places(axis).unsqueeze(tensor::iota(1, indices.rank() - 1 - axis))
                                           : indices.at(axis - batch_axes, -1);
-    // Looking a coordinate up among those of its axis checks it.
+    // The gather bounds-checks the coordinate.
     places = places * x.size(axis) + x.places(axis).gather(wanted);
   }
   return {x.flatten(0, count - 1), places};
@@ -66,7 +66,7 @@ Term scattered(const Call& c, const Term& rows, const Term& places) {
   const Term updates = x.like(c[2]), counts = x.filled({x.shape()}, 1).scatter(Reduction::Sum, places, 1);
   if (is_float(x.dtype()))
     return rows.like((x / counts).scatter(Reduction::Sum, places, updates / counts.take(places)));
-  // Quotients and remainders are summed apart, so that nothing overflows.
+  // Quotients and remainders are summed separately, so that nothing overflows.
   const Term divisors = counts.take(places);
   return rows.like((x / counts).scatter(Reduction::Sum, places, updates / divisors) +
                    (x % counts).scatter(Reduction::Sum, places, updates % divisors) / counts);
@@ -78,7 +78,7 @@ Terms scatter_elements(Call& c) {
 }
 
 Terms scatter_nd(Call& c) {
-  // The ranks settle a size that is left open.
+  // The ranks determine a dynamic last size.
   const bool is_open = !c[1].type().dim(-1).is_constant();
   const int64_t least = is_open ? std::max<int64_t>(c[0].rank() + c[1].rank() - 1 - c[2].rank(), 0) : 0;
   const int64_t most = is_open ? least : int64_t{kMaxRank};

@@ -2,10 +2,10 @@
 
 #include "translator/onnx/read/call.h"
 
-/// ONNX takes as inputs much that `tensor` takes as attributes. These serve both when that is known and when it is not.
+/// Many ONNX inputs are attributes in `tensor`. These helpers handle both constant and dynamic values.
 namespace pirogue::onnx::reading {
 
-/// The elements of a small tensor, if they are known as the model is read.
+/// The elements of a small tensor, if they are compile-time constants.
 std::optional<Floats> known_reals(const Term& x);
 std::optional<Ints> known_integers(const Term& x);
 std::optional<double> known_number(const Term& x);
@@ -15,7 +15,7 @@ int64_t length_of(const Term& list, std::string_view what);
 /// A tensor of one element, with rank 0.
 Term as_scalar(const Term& x);
 
-/// Each of `axes` as a place below `rank`, after a check.
+/// Bounds-checks `axes`, and wraps them to [0, rank).
 Term wrapped_axes(const Term& axes, const Term& rank);
 /// For each of `rank` axes, whether `axes` names it.
 Term axis_mask(const Term& axes, const Term& rank);

@@ -1,4 +1,4 @@
-// Products of matrices.
+// Matmuls, einsum and determinants.
 
 #include "dialects/tensor/einsum.h"
 #include "dialects/tensor/ops.h"
@@ -14,7 +14,7 @@ const Value* past_idle_casts(const Value* x) {
   return x;
 }
 
-/// `x` before its rounding, if it is a softmax in f16 with some elements replaced.
+/// If `x` is a masked f16 softmax, returns it recomputed in f32.
 std::optional<Term> unrounded_weights(const Term& x) {
   const Operation* choice = x.dtype() == DType::F16 ? past_idle_casts(x)->producer(tensor::kSelectOp) : nullptr;
   const Operation* softmax = choice ? past_idle_casts(choice->operand(2))->producer(tensor::kSoftmaxOp) : nullptr;
@@ -23,8 +23,8 @@ std::optional<Term> unrounded_weights(const Term& x) {
                 x.with(softmax->operand(0)).widened().apply(tensor::kSoftmaxOp, {}, softmax->attrs()));
 }
 
-// Attention that is spelt out with its guard against empty rows is as exact as the op: its weights are not rounded.
-Terms product(Call& c) {
+// Decomposed attention with a guard for masked rows keeps its weights in f32, as the Attention op does.
+Terms mat_mul(Call& c) {
   const auto weights = unrounded_weights(c[0]);
   return {weights ? c[0].like(matmul(*weights, c[1].widened())) : matmul(c[0], c[1])};
 }
@@ -72,8 +72,8 @@ Terms determinant(Call& c) {
 
 }  // namespace
 
-Rows product_rows() {
-  return {{"MatMul", product, 2},
+Rows linear_algebra_rows() {
+  return {{"MatMul", mat_mul, 2},
           {"Gemm", gemm, 3, "alpha beta transA transB"},
           {"GroupedMatMul", grouped_matmul, 4, "transB"},
           {"Einsum", einsum, kAny, "equation"},

@@ -16,7 +16,7 @@ Term per_channel(const Call& c, size_t input, const Term& x) {
   return c.flag("spatial", true) ? given.unsqueeze(tensor::iota(1, x.rank() - 1)) : given;
 }
 
-// One multiplication and one addition, which a convolution before them takes in.
+// Lowered to one multiply and one add, which fold into a preceding convolution.
 Terms batch_normalization(Call& c) {
   const Term x = c[0].widened();
   if (c.opset() < 14 && (c.wants(1) || c.wants(2))) c.refuse_because("training is supported from opset 14 on");
@@ -47,12 +47,12 @@ Terms instance_normalization(Call& c) {
   return {c[0].like(y * per_channel(c, 1, x) + per_channel(c, 2, x))};
 }
 
-/// In the wider of its own type and that which the op asks for.
+/// The input, in the wider of its own dtype and `stash_type`.
 Term stashed(const Call& c) {
   return c.dtype("stash_type", DType::F32) == DType::F64 ? c[0].cast(DType::F64) : c[0].widened();
 }
 
-// Before opset 21, the scale and the bias are those of the groups.
+// Before opset 21, the scale and the bias are per group.
 Terms group_normalization(Call& c) {
   const Term x = stashed(c);
   const int64_t groups = c.positive("num_groups");
@@ -107,7 +107,7 @@ Terms mean_variance_normalization(Call& c) {
   return {c[0].like(centred / (sqrt((centred * centred).reduce(Reduction::Mean, axes)) + c.real("epsilon", 1e-9F)))};
 }
 
-// A pooling of a one-channel image, whose height is the channels.
+// A pooling over the channels, viewed as the height of a one-channel image.
 Terms local_response_normalization(Call& c) {
   const Term x = c[0].widened(), squares = (x * x).unsqueeze({1, -1}).flatten(3);
   const int64_t size = c.positive("size");

@@ -1,4 +1,4 @@
-// ONNX wants a graph's nodes in topological order, but runtimes do not, so tools write them in any.
+// ONNX requires topological order, but runtimes do not enforce it, so tools write nodes in any order.
 
 #include "translator/onnx/read/order.h"
 
@@ -13,7 +13,7 @@ namespace {
 
 struct Read {
   const std::string* name;
-  /// A later node of the subgraph that reads it has that name too.
+  /// A later node of the reading subgraph also defines this name.
   bool may_be_inner = false;
 };
 using Reads = std::vector<Read>;
@@ -42,7 +42,7 @@ void add_outer_reads(const Graph& graph, Reads& reads) {
   }
 }
 
-/// Its inputs, and what its subgraphs take from around them.
+/// The node's inputs, and the outer names that its subgraphs capture.
 Reads reads_of(const Node& node) {
   Reads reads;
   for (const std::string& name : node.inputs) {
@@ -95,10 +95,10 @@ class Sorter {
 
   Needs sorted() && {
     for (size_t i = 0; i < vertices_.size(); ++i) {
-      if (vertices_[i].state == State::Needed) place(i);
+      if (vertices_[i].state == State::Needed) emit(i);
     }
     if (std::ranges::is_sorted(needs_.nodes)) return std::move(needs_);
-    // Only the order of the file tells two values of one name apart.
+    // If a name is defined twice, only the file's order says which definition is meant.
     for (const auto& [name, writers] : writers_) {
       if (writers.size() > 1) fail("the nodes are out of order, and several give {}", quote(name));
     }
@@ -106,20 +106,20 @@ class Sorter {
   }
 
  private:
-  enum class State : uint8_t { Unneeded, Needed, Entered, Placed };
+  enum class State : uint8_t { Unneeded, Needed, Entered, Emitted };
   struct Vertex {
     std::vector<size_t> sources;
     std::vector<std::string_view> names;
     State state = State::Unneeded;
   };
 
-  // Depth first, on a stack of its own, since a chain may be as long as the graph.
-  void place(size_t first) {
+  // Iterative depth-first search, since a chain may be as long as the graph.
+  void emit(size_t first) {
     for (std::vector<size_t> path = {first}; !path.empty();) {
       Vertex& vertex = vertices_[path.back()];
       vertex.state = State::Entered;
       if (vertex.sources.empty()) {
-        vertex.state = State::Placed;
+        vertex.state = State::Emitted;
         needs_.nodes.push_back(&graph_.nodes[path.back()]);
         path.pop_back();
         continue;

@@ -6,16 +6,16 @@
 
 namespace pirogue::onnx::reading {
 
-/// What the outputs of a graph need of it.
+/// The live part of a graph.
 struct Needs {
-  /// Each after those that it reads from, and otherwise as the file lists them.
+  /// In topological order, and otherwise in the file's order.
   std::vector<const Node*> nodes;
-  /// The names that are read, and that no node gives.
+  /// The names that are read, and that no node defines.
   std::unordered_set<std::string_view> names;
 };
 
-/// For the graph's own outputs, and `fetched`. `is_outer` says whether a name has a value before any node runs. Fails
-/// if the nodes form a cycle.
+/// What the graph's outputs and `fetched` depend on. `is_outer` says whether a name is defined outside the graph. Fails
+/// on a cycle.
 Needs needs_of(const Graph& graph, const Strings& fetched, const std::function<bool(const std::string&)>& is_outer);
 
 }  // namespace pirogue::onnx::reading

@@ -12,7 +12,7 @@
 namespace pirogue::onnx::reading {
 namespace {
 
-/// Whether `tensor.pool` slides and counts as the op does.
+/// Whether `tensor.pool` has the same windows and divisors.
 bool is_plain(const Window& window, bool counts_pads) {
   if (window.auto_pad == "SAME_LOWER" || (window.is_same() && counts_pads)) return false;
   for (int64_t axis = 0; axis < window.count(); ++axis) {
@@ -46,7 +46,7 @@ Term window_sums(const Term& x, const Window& window) {
 Terms average_pool(Call& c) {
   const Window window(c);
   const bool counts_pads = c.flag("count_include_pad");
-  // ONNX's own tests count what such a window overhangs, and ONNX Runtime does not.
+  // ONNX's tests count such a window's overhang, and ONNX Runtime does not.
   if (counts_pads && window.rounds_up && std::ranges::max(window.dilations) > 1) {
     c.refuse_because("count_include_pad with both ceil_mode and dilations is not supported");
   }
@@ -62,7 +62,7 @@ Terms average_pool(Call& c) {
   return {c[0].like(window_sums(x, window) / x.like(counts))};
 }
 
-/// The place in the whole of `x` of each of `highest`.
+/// The flat index into `x` of each of `highest`.
 Term places_of_maxima(const Call& c, const Term& x, const Window& window, const Term& highest) {
   const Term table = table_of(x, window), count = pixel_count(x.sizes(2)), seen = patches(x, table, -kInfinity);
   Term pixels =
@@ -105,8 +105,8 @@ Terms global_lp_pool(Call& c) {
   return {norm(c, c[0], [](const Term& x) { return over_pixels(x, Reduction::Sum); })};
 }
 
-// ONNX's reference takes the indices to be those of the shape that the attributes give, and ONNX Runtime those of
-// output_shape. The specification, and the MaxPool that made them, side with the latter.
+// ONNX's reference reads the indices against the shape that the attributes give, and ONNX Runtime against output_shape.
+// The specification and MaxPool agree with the latter.
 Terms max_unpool(Call& c) {
   const Window window(c);
   const Term x = c[0].with_rank(window.count() + 2);

@@ -1,4 +1,4 @@
-// Quantised numbers, products of them, and their packing into words.
+// Quantisation, integer matmul and convolution, and bit packing.
 
 #include <bit>
 
@@ -20,7 +20,7 @@ Term parameter(const Call& c, const Term& given, const Term& x) {
   return given.with_rank(1).unsqueeze(tensor::iota(1, x.rank() - x.type().axis(axis)));
 }
 
-/// `steps` is in units of the scale. Halves go to the even neighbour.
+/// `steps` is in units of the scale. Rounds half to even.
 Term quantized(const Call& c, const Term& steps, const Term& zero) {
   if (!is_integer(zero.dtype()) || size_of(zero.dtype()) > 2) {
     c.refuse_because(fmt::format("cannot quantise to {}", zero.dtype()));
@@ -49,16 +49,16 @@ Terms dynamic_quantize(Call& c) {
   return {quantized(c, x / scale, zero), scale, zero};
 }
 
-/// A dtype in which a sum of `depth` products of two differences of bytes is exact.
-DType exact_for(const Dim& depth) {
-  return depth.is_constant() && depth.value() <= (1 << 24) / (255 * 255) ? DType::F32 : DType::F64;
+/// A float dtype that accumulates `k` products of 8-bit differences exactly.
+DType exact_for(const Dim& k) {
+  return k.is_constant() && k.value() <= (1 << 24) / (255 * 255) ? DType::F32 : DType::F64;
 }
 
-/// A list for the rows of a matrix, as a column.
+/// Reshapes per-row parameters to a column.
 Term per_row(const Term& given) { return given.rank() == 1 && given.type().dim(0) != 1 ? given.unsqueeze({1}) : given; }
 Term per_column(const Term& given) { return given.rank() == 1 && given.type().dim(0) == 1 ? as_scalar(given) : given; }
 
-/// The arguments are places among the inputs.
+/// The arguments are input indices.
 Term integer_matmul(const Call& c, size_t left, size_t left_zero, size_t right, size_t right_zero) {
   const DType dtype = exact_for(c[left].type().has_rank() ? c[left].type().dim(-1) : Dim::unknown());
   if (!is_integer(c[left].dtype())) fail("takes integers, found {}", c[left].type());
@@ -68,7 +68,7 @@ Term integer_matmul(const Call& c, size_t left, size_t left_zero, size_t right, 
   return matmul(a, b).cast(DType::I64).cast(DType::I32);
 }
 
-// In f64, since a kernel may convolve f32 by a way that rounds.
+// In f64, since an f32 convolution may use an inexact algorithm such as Winograd.
 Term integer_conv(const Call& c, size_t image, size_t image_zero, size_t filter, size_t filter_zero) {
   Term x = c[image].cast(DType::F64), w = c[filter].cast(DType::F64);
   if (c.has(image_zero)) x = x - x.like(as_scalar(c[image_zero]));
@@ -82,13 +82,13 @@ Terms linear_matmul(Call& c) {
 }
 
 Terms linear_conv(Call& c) {
-  Term sums = integer_conv(c, 0, 2, 3, 5);
-  if (c.has(8)) sums = sums + along_channels(c[8], sums);
-  const Term scale = as_scalar(c[1]) * along_channels(c[4].flatten(), sums) / as_scalar(c[6]);
-  return {quantized(c, scale.like(sums) * scale, as_scalar(c[7]))};
+  Term acc = integer_conv(c, 0, 2, 3, 5);
+  if (c.has(8)) acc = acc + along_channels(c[8], acc);
+  const Term scale = as_scalar(c[1]) * along_channels(c[4].flatten(), acc) / as_scalar(c[6]);
+  return {quantized(c, scale.like(acc) * scale, as_scalar(c[7]))};
 }
 
-/// Codes are the digits of groups, each of which takes `bits` bits.
+/// Each group packs `digits` codes in base `radix` into `bits` bits.
 struct Packing {
   int64_t radix, digits, bits;
 };

@@ -33,7 +33,7 @@ struct Activation {
 };
 using Activations = std::vector<Activation>;
 
-/// Those of every direction. Each takes from the lists of alphas and betas only what it needs.
+/// The activations of all directions. Each consumes only the alphas and betas that it needs.
 Activations activations_of(const Call& c, const Strings& usual, int64_t directions) {
   static const std::map<std::string, Floats> kDefaults = {{"Sigmoid", {}},
                                                           {"Tanh", {}},
@@ -100,14 +100,14 @@ class Layer {
  private:
   Term own(Input input) const { return x_.like(c_[input].at(direction_)); }
 
-  /// The cell of `tensor.recurrent` that means the same, if there is one.
-  std::optional<std::string_view> plain_cell() const {
+  /// The equivalent cell of `tensor.recurrent`, if any.
+  std::optional<CellKind> plain_cell() const {
     std::string names;
     for (const Activation& activation : activations_) names += activation.name;
     if (c_.has("clip") || c_.has(kPeepholes) || c_.flag("input_forget")) return std::nullopt;
-    if (names == "SigmoidTanhTanh") return "lstm";
-    if (names == "SigmoidTanh" && c_.flag("linear_before_reset")) return "gru";
-    if (names == "Tanh" || names == "Relu") return names == "Tanh" ? "tanh" : "relu";
+    if (names == "SigmoidTanhTanh") return CellKind::Lstm;
+    if (names == "SigmoidTanh" && c_.flag("linear_before_reset")) return CellKind::Gru;
+    if (names == "Tanh" || names == "Relu") return names == "Tanh" ? CellKind::Tanh : CellKind::Relu;
     return std::nullopt;
   }
 
@@ -173,7 +173,7 @@ Terms recurrent(Call& c) {
     const Terms own =
         Layer(c, x, direction, {first, first + std::ssize(usual)}).run(states, direction == 1 || way == "reverse");
     parts[0].push_back(own[0].unsqueeze({1}));
-    // As in ONNX Runtime, a sequence of no steps ends in zeros.
+    // As in ONNX Runtime, an empty sequence ends with a zero state.
     for (size_t i = 1; i < own.size(); ++i) {
       parts[i].push_back((c.has(kLengths) ? select(c[kLengths].unsqueeze({1}) > 0, own[i], 0) : own[i]).unsqueeze({0}));
     }

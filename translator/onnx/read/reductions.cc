@@ -1,4 +1,4 @@
-// Reductions and running totals.
+// Reductions and scans.
 
 #include "dialects/tensor/flow.h"
 #include "dialects/tensor/ops.h"
@@ -9,7 +9,7 @@
 namespace pirogue::onnx::reading {
 namespace {
 
-/// Reduces the op's axes in some way, and keeps them with size 1.
+/// Reduces over the op's axes, and keeps them with size 1.
 using Reducer = std::function<Term(Reduction kind, const Term& x)>;
 
 Term reduce_where(Reduction kind, Term x, const Term& is_reduced) {
@@ -41,22 +41,22 @@ Terms reduction(Call& c) {
   return {y.reshape({y.shape().gather(is_reduced.apply(tensor::kNotOp).true_places())})};
 }
 
-/// Integers too may need all of f64.
+/// Integers are converted to f64, since f32 may not hold them.
 Term real(const Term& x) { return is_float(x.dtype()) ? x.widened() : x.cast(DType::F64); }
 
 Term sum(const Reducer& reduce, const Term& x) { return reduce(Reduction::Sum, x); }
 Term mean(const Reducer& reduce, const Term& x) { return reduce(Reduction::Mean, x); }
 Term prod(const Reducer& reduce, const Term& x) { return reduce(Reduction::Prod, x); }
-Term least(const Reducer& reduce, const Term& x) { return reduce(Reduction::Min, x); }
-Term most(const Reducer& reduce, const Term& x) { return reduce(Reduction::Max, x); }
-Term sum_of_sizes(const Reducer& reduce, const Term& x) { return reduce(Reduction::Sum, abs(x)); }
+Term minimum(const Reducer& reduce, const Term& x) { return reduce(Reduction::Min, x); }
+Term maximum(const Reducer& reduce, const Term& x) { return reduce(Reduction::Max, x); }
+Term l1_norm(const Reducer& reduce, const Term& x) { return reduce(Reduction::Sum, abs(x)); }
 Term sum_of_squares(const Reducer& reduce, const Term& x) {
   return x.like(reduce(Reduction::Sum, x.widened() * x.widened()));
 }
-Term length(const Reducer& reduce, const Term& x) { return x.like(sqrt(sum_of_squares(reduce, real(x)))); }
+Term l2_norm(const Reducer& reduce, const Term& x) { return x.like(sqrt(sum_of_squares(reduce, real(x)))); }
 Term log_sum(const Reducer& reduce, const Term& x) { return x.like(log(reduce(Reduction::Sum, real(x)))); }
 
-/// What to take off before `exp`, so that it cannot overflow.
+/// The shift that keeps `exp` from overflowing.
 Term finite_or_zero(const Term& peak) { return select(abs(peak) < kInfinity, peak, 0); }
 
 Term log_sum_exp(const Reducer& reduce, const Term& x) {
@@ -70,8 +70,8 @@ Terms arg_extreme(Call& c) {
   const Term last = c[0].size(axis) - 1, x = is_last ? c[0].take(last - c[0].places(axis), axis) : c[0];
   const Term found = x.apply(tensor::kArgReduceOp, {},
                              {{kKindAttr, c.type() == "ArgMax" ? Reduction::Max : Reduction::Min}, {kAxisAttr, axis}});
-  const Term places = is_last ? last - found : found;
-  return {c.flag("keepdims", true) ? places : places.squeeze({axis})};
+  const Term indices = is_last ? last - found : found;
+  return {c.flag("keepdims", true) ? indices : indices.squeeze({axis})};
 }
 
 Terms running(Call& c) {
@@ -84,13 +84,13 @@ Terms running(Call& c) {
   })};
 }
 
-// No one shift suits every prefix, so they are joined in pairs, over distances that double.
+// No single shift suits every prefix, so this is a Hillis-Steele scan of log-add-exp.
 Terms running_log_sum_exp(Call& c) {
   const int64_t axis = c.integer("axis", 0);
-  const Term x = c[0].widened().move_axis(axis, -1), places = x.places(-1);
+  const Term x = c[0].widened().move_axis(axis, -1), indices = x.places(-1);
   const auto step = [&](const Terms& state) {
     const Term own = state[0], distance = state[1];
-    const Term earlier = select(places >= distance, own.take(max(places - distance, 0), -1), -kInfinity);
+    const Term earlier = select(indices >= distance, own.take(max(indices - distance, 0), -1), -kInfinity);
     const Term peak = max(own, earlier), both = peak + exp(-abs(own - earlier)).apply(tensor::kLog1pOp);
     return Terms{select(abs(peak) == kInfinity, peak, both), distance * 2};
   };
@@ -106,10 +106,10 @@ Rows reduction_rows() {
   return {{"ReduceSum", reduction<sum>, 2, kAxes},
           {"ReduceMean", reduction<mean>, 2, kAxes},
           {"ReduceProd", reduction<prod>, 2, kAxes},
-          {"ReduceMin", reduction<least>, 2, kAxes},
-          {"ReduceMax", reduction<most>, 2, kAxes},
-          {"ReduceL1", reduction<sum_of_sizes>, 2, kAxes},
-          {"ReduceL2", reduction<length>, 2, kAxes},
+          {"ReduceMin", reduction<minimum>, 2, kAxes},
+          {"ReduceMax", reduction<maximum>, 2, kAxes},
+          {"ReduceL1", reduction<l1_norm>, 2, kAxes},
+          {"ReduceL2", reduction<l2_norm>, 2, kAxes},
           {"ReduceSumSquare", reduction<sum_of_squares>, 2, kAxes},
           {"ReduceLogSum", reduction<log_sum>, 2, kAxes},
           {"ReduceLogSumExp", reduction<log_sum_exp>, 2, kAxes},

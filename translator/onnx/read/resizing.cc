@@ -1,4 +1,4 @@
-// Resize, and Upsample before it.
+// Resize, and its predecessor Upsample.
 
 #include <algorithm>
 #include <cmath>
@@ -33,11 +33,11 @@ Method method_of(const Call& c) {
 struct Axis {
   int64_t axis;
   Term size;
-  /// The scale is their ratio, in f64, so that a place which is whole comes out whole.
+  /// The scale is their ratio, kept as an f64 fraction so that integer coordinates are exact.
   Term above, below;
-  /// Where the file gives it as a constant.
+  /// Set if the scale is constant.
   std::optional<double> scale;
-  /// Its place among the op's axes, and their number.
+  /// Its index among the op's axes, and their number.
   int64_t index, count;
 };
 using Axes = std::vector<Axis>;
@@ -76,70 +76,71 @@ Axes axes_by_sizes(const Call& c, const Term& x, const Ints& axes) {
   return all;
 }
 
-/// Where each new element lies among the old. Which is nearest turns on the last bit, so for that the steps are those
-/// of ONNX Runtime, in f32: an f32 scale of 1/3 is a little more than a third, and would miss every third element.
-Term source_places(const Call& c, const Method& method, const Term& x, const Axis& a) {
+/// The source coordinate of each output element. Nearest depends on the last bit, so it follows ONNX Runtime's f32
+/// arithmetic: an f32 scale of 1/3 is slightly more than a third, and would miss every third element.
+Term source_coords(const Call& c, const Method& method, const Term& x, const Axis& a) {
   const bool is_nearest = method.mode == "nearest";
-  const Term places = x.iota(a.size).cast(is_nearest ? DType::F32 : DType::F64);
-  const Term from = places.like(x.size(a.axis)), to = places.like(a.size), scale = places.like(a.above / a.below);
+  const Term coords = x.iota(a.size).cast(is_nearest ? DType::F32 : DType::F64);
+  const Term from = coords.like(x.size(a.axis)), to = coords.like(a.size), scale = coords.like(a.above / a.below);
   const auto unscaled = [&](const Term& y) { return is_nearest ? y / y.like(scale) : y * a.below / a.above; };
   const std::string_view how = method.coordinates;
-  if (how == "asymmetric") return unscaled(places);
-  if (how == "align_corners") return places * (from - 1) / max(to - 1, 1);
+  if (how == "asymmetric") return unscaled(coords);
+  if (how == "align_corners") return coords * (from - 1) / max(to - 1, 1);
   if (how == "tf_crop_and_resize") {
-    const Term start = places.like(c[1].at(a.index)), end = places.like(c[1].at(a.count + a.index));
-    return select(to > 1, start * (from - 1) + places * (end - start) * (from - 1) / (to - 1),
+    const Term start = coords.like(c[1].at(a.index)), end = coords.like(c[1].at(a.count + a.index));
+    return select(to > 1, start * (from - 1) + coords * (end - start) * (from - 1) / (to - 1),
                   ((start + end) * 0.5 * (from - 1)).broadcast({a.size}));
   }
   if (how == "half_pixel_symmetric") {
     const Term offset = from / 2 * (1 - to / (scale * from));
-    return places.like(offset.cast(DType::F64) + unscaled(places.cast(DType::F64) + 0.5) - 0.5);
+    return coords.like(offset.cast(DType::F64) + unscaled(coords.cast(DType::F64) + 0.5) - 0.5);
   }
-  const Term centres = unscaled(places + 0.5);
+  const Term centres = unscaled(coords + 0.5);
   if (how == "tf_half_pixel_for_nn") return centres;
   return how == "pytorch_half_pixel" ? select(to > 1, centres - 0.5, 0) : centres - 0.5;
 }
 
-Term nearest(const Method& method, const Term& places, const Axis& a) {
-  // As in ONNX Runtime, a place so close to a half is one.
+Term nearest(const Method& method, const Term& coords, const Axis& a) {
+  // As in ONNX Runtime, a fraction this close to 0.5 is a tie.
   constexpr float kTie = 1e-6F;
-  const Term below = floor(places), past_half = places - below - 0.5;
-  if (method.rounding == "by_scale") return select(a.above < a.below, places.apply(tensor::kCeilOp), below);
+  const Term below = floor(coords), past_half = coords - below - 0.5;
+  if (method.rounding == "by_scale") return select(a.above < a.below, coords.apply(tensor::kCeilOp), below);
   if (method.rounding == "round_prefer_floor") return below + below.like(past_half > kTie);
-  return method.rounding == "round_prefer_ceil" ? below + below.like(past_half >= -kTie)
-                                                : places.apply(method.rounding);
+  return method.rounding == "round_prefer_ceil"
+             ? below + below.like(past_half >= -kTie)
+             : coords.apply(method.rounding == "ceil" ? tensor::kCeilOp : tensor::kFloorOp);
 }
 
-Term filtered(const Method& method, const Term& x, const Term& places, const Axis& a) {
-  const Term size = x.size(a.axis), shrink = method.antialiases ? min(a.above / a.below, 1) : places.like(1);
+Term filtered(const Method& method, const Term& x, const Term& coords, const Axis& a) {
+  const Term size = x.size(a.axis), shrink = method.antialiases ? min(a.above / a.below, 1) : coords.like(1);
   const int64_t radius = method.mode == "cubic" ? 2 : 1;
   const Term reach = method.antialiases ? size.like((radius / shrink).apply(tensor::kCeilOp)) : x.integer(radius);
-  const Term taps = (x.iota(2 * reach) - reach + 1).unsqueeze({1}) + size.like(floor(places));
-  const Term distance = abs(places.like(taps) - places) * shrink;
+  const Term taps = (x.iota(2 * reach) - reach + 1).unsqueeze({1}) + size.like(floor(coords));
+  const Term distance = abs(coords.like(taps) - coords) * shrink;
   Term weights = method.mode == "cubic" ? cubic_weight(distance, method.cubic_a) : linear_weight(distance);
   if (method.excludes_outside) weights = select((taps >= 0) & (taps < size), weights, 0);
   const Term total = weights.reduce(Reduction::Sum, {0});
   weights = x.like(weights / select(total == 0, 1, total)).unsqueeze(tensor::iota(2, 1 + x.rank() - a.axis));
-  // An infinite neighbour that does not count must not make a NaN.
+  // An infinite neighbour of weight 0 must not give NaN.
   return select(weights == 0, 0, x.take(clamp(taps, 0, size - 1), a.axis) * weights)
       .reduce(Reduction::Sum, {a.axis})
       .squeeze({a.axis});
 }
 
 Term resized_along(const Call& c, const Method& method, const Term& x, const Axis& a, const Term& is_idle) {
-  Term places = source_places(c, method, x, a);
+  Term coords = source_coords(c, method, x, a);
   if (method.coordinates != "tf_crop_and_resize") {
-    places = select(is_idle | (a.above == a.below), places.like(x.iota(a.size)), places);
+    coords = select(is_idle | (a.above == a.below), coords.like(x.iota(a.size)), coords);
   }
   const Term last = x.size(a.axis) - 1;
-  const Term y = method.mode == "nearest" ? x.take(clamp(last.like(nearest(method, places, a)), 0, last), a.axis)
-                                          : filtered(method, x, places, a);
+  const Term y = method.mode == "nearest" ? x.take(clamp(last.like(nearest(method, coords, a)), 0, last), a.axis)
+                                          : filtered(method, x, coords, a);
   if (method.coordinates != "tf_crop_and_resize") return y;
-  const Term is_inside = (places >= 0) & (places <= places.like(last));
+  const Term is_inside = (coords >= 0) & (coords <= coords.like(last));
   return select(is_inside.unsqueeze(tensor::iota(1, x.rank() - a.axis)), y, c.real("extrapolation_value", 0));
 }
 
-/// Whether `tensor.resize`, which reads at floor(i * (1 / scale)) in f32, picks the very same elements.
+/// Whether `tensor.resize`, which reads at floor(i * (1 / scale)) in f32, picks the same elements.
 bool repeats_plainly(const Method& method, const Axis& a) {
   if (!(a.scale >= 1) || a.scale != std::floor(*a.scale) || (1 / static_cast<float>(*a.scale)) * *a.scale < 1) {
     return false;
@@ -148,15 +149,15 @@ bool repeats_plainly(const Method& method, const Axis& a) {
   return method.coordinates == "half_pixel" && method.rounding.starts_with("round");
 }
 
-/// As one op that has kernels of its own, if there is one which means the same.
+/// Lowers to a single `tensor.resize` or `tensor.interpolate`, if one is equivalent.
 std::optional<Term> resized_at_once(const Call& c, const Method& method, const Term& x, const Axes& axes) {
-  Ints places;
+  Ints resized_axes;
   Terms sizes;
   Floats scales;
   for (const Axis& a : axes) {
     if (method.mode == "nearest" && !repeats_plainly(method, a)) return std::nullopt;
     if (a.scale) scales.push_back(*a.scale);
-    places.push_back(a.axis);
+    resized_axes.push_back(a.axis);
     sizes.push_back(a.size);
   }
   Terms operands = {x, x.list(sizes)};
@@ -165,7 +166,7 @@ std::optional<Term> resized_at_once(const Call& c, const Method& method, const T
   } else if (known_reals(c.has(3) ? c[3] : c.list({})) == Floats() || c.has("keep_aspect_ratio_policy")) {
     return std::nullopt;
   }
-  if (method.mode == "nearest") return Term::build(tensor::kResizeOp, operands, {{kAxesAttr, places}});
+  if (method.mode == "nearest") return Term::build(tensor::kResizeOp, operands, {{kAxesAttr, resized_axes}});
   const bool is_centred =
       method.coordinates == "half_pixel" || (method.coordinates == "pytorch_half_pixel" && method.mode == "linear");
   if (method.antialiases || method.excludes_outside || (method.mode == "cubic" && method.cubic_a != -0.75) ||
@@ -173,11 +174,11 @@ std::optional<Term> resized_at_once(const Call& c, const Method& method, const T
     return std::nullopt;
   }
   return Term::build(tensor::kInterpolateOp, operands,
-                     {{kAxesAttr, places},
-                      {kInterpolationAttr, method.mode},
-                      {kAlignAttr, is_centred                           ? "centres"
-                                   : method.coordinates == "asymmetric" ? "starts"
-                                                                        : "corners"},
+                     {{kAxesAttr, resized_axes},
+                      {kInterpolationAttr, method.mode == "cubic" ? Interpolation::Cubic : Interpolation::Linear},
+                      {kAlignAttr, is_centred                           ? Alignment::Centres
+                                   : method.coordinates == "asymmetric" ? Alignment::Starts
+                                                                        : Alignment::Corners},
                       {kSingleHasNoStepAttr, method.coordinates == "pytorch_half_pixel"}});
 }
 
@@ -202,7 +203,7 @@ Axes axes_of(const Call& c, const Term& x) {
 
 Term resized(const Call& c, const Method& method, const Term& x, const Axes& axes) {
   if (const auto y = resized_at_once(c, method, x, axes)) return *y;
-  // Scales do not count where no size changes.
+  // Scales are ignored if no size changes.
   Term is_idle = c.scalar(DType::Bool, 1);
   for (const Axis& a : axes) is_idle = is_idle & (a.size == x.size(a.axis));
   Term y = method.mode == "nearest" ? x : x.widened();
@@ -210,7 +211,7 @@ Term resized(const Call& c, const Method& method, const Term& x, const Axes& axe
   return x.like(y);
 }
 
-/// The nearest integer that `dtype` holds. A cubic overshoots.
+/// Rounds and saturates to `dtype`, since cubic interpolation overshoots.
 Term saturated(const Term& x, DType dtype) {
   const double end = std::ldexp(1, 8 * static_cast<int>(size_of(dtype)) - is_signed(dtype));
   return clamp(x.apply(tensor::kRoundOp, {}, {{kHalfToEvenAttr, true}}), is_signed(dtype) ? -end : 0, end - 1)

@@ -9,9 +9,9 @@
 namespace pirogue::onnx::reading {
 namespace {
 
-/// The elements of an axis that count for each point, and their weights: both as [image, point, tap].
+/// The indices and weights of each point's taps along one axis, both as [image, point, tap].
 struct Taps {
-  Term places, weights;
+  Term indices, weights;
 };
 
 Taps taps_along(const Call& c, const Term& coordinates, const Term& size) {
@@ -23,16 +23,16 @@ Taps taps_along(const Call& c, const Term& coordinates, const Term& size) {
   const Term reals = mode == "nearest" ? point.apply(tensor::kRoundOp, {}, {{kHalfToEvenAttr, true}})
                                        : floor(point) + point.like(c.list(is_cubic ? Ints{-1, 0, 1, 2} : Ints{0, 1}));
   const Term distance = abs(reals - point);
-  Term places = size.like(clamp(reals, -0x1p40, 0x1p40));
+  Term indices = size.like(clamp(reals, -0x1p40, 0x1p40));
   Term weights = mode == "nearest" ? point.filled({point.shape()}, 1)
                  : is_cubic        ? cubic_weight(distance, -0.75)
                                    : linear_weight(distance);
-  if (padding == "zeros") weights = select((places >= 0) & (places < size), weights, 0);
+  if (padding == "zeros") weights = select((indices >= 0) & (indices < size), weights, 0);
   if (padding == "reflection") {
-    const Term period = aligns_corners ? max(2 * size - 2, 1) : 2 * size, phase = places % period;
-    places = min(phase, period - !aligns_corners - phase);
+    const Term period = aligns_corners ? max(2 * size - 2, 1) : 2 * size, phase = indices % period;
+    indices = min(phase, period - !aligns_corners - phase);
   }
-  return {clamp(places, 0, size - 1), weights};
+  return {clamp(indices, 0, size - 1), weights};
 }
 
 Terms grid_sample(Call& c) {
@@ -46,7 +46,7 @@ Terms grid_sample(Call& c) {
   Term pixels = x.places(0).unsqueeze({1, 2}), weights = x.like(1);
   for (int64_t axis = 0; axis < axes; ++axis) {
     const Taps own = taps_along(c, points.slice(2, axes - 1 - axis, axes - axis), x.size(2 + axis));
-    pixels = ((pixels * x.size(2 + axis)).unsqueeze({-1}) + own.places.unsqueeze({2})).flatten(2);
+    pixels = ((pixels * x.size(2 + axis)).unsqueeze({-1}) + own.indices.unsqueeze({2})).flatten(2);
     weights = (weights.unsqueeze({-1}) * own.weights.unsqueeze({2})).flatten(2);
   }
   const Term shares = weights.unsqueeze({3}), seen = x.move_axis(1, -1).flatten(0, -2).take(pixels);
@@ -57,8 +57,8 @@ Terms grid_sample(Call& c) {
 Term grid_of(const Term& theta, const Term& sizes, int64_t axes, bool aligns_corners) {
   Term grid = theta.at(axes, 2).unsqueeze(tensor::iota(1, axes + 1));
   for (int64_t axis = 0; axis < axes; ++axis) {
-    const Term count = theta.like(sizes.at(2 + axis)), places = theta.like(theta.iota(sizes.at(2 + axis)));
-    const Term line = aligns_corners ? 2 * places / max(count - 1, 1) - 1 : (2 * places + 1) / count - 1;
+    const Term count = theta.like(sizes.at(2 + axis)), indices = theta.like(theta.iota(sizes.at(2 + axis)));
+    const Term line = aligns_corners ? 2 * indices / max(count - 1, 1) - 1 : (2 * indices + 1) / count - 1;
     grid = grid + line.unsqueeze(tensor::iota(1, axes + 1 - axis)) *
                       theta.at(axes - 1 - axis, 2).unsqueeze(tensor::iota(1, axes + 1));
   }

@@ -12,9 +12,9 @@ namespace pirogue::onnx::reading {
 namespace {
 
 Term length(const Call& c, const Term& list) { return c.create(cf::kListLengthOp, {list})[0]; }
-Term item(const Call& c, const Term& list, const Term& place) { return c.create(cf::kListReadOp, {list, place})[0]; }
-Term with_item(const Call& c, const Term& list, const Term& place, const Term& value) {
-  return c.create(cf::kListWriteOp, {list, place, value})[0];
+Term item(const Call& c, const Term& list, const Term& index) { return c.create(cf::kListReadOp, {list, index})[0]; }
+Term with_item(const Call& c, const Term& list, const Term& index, const Term& value) {
+  return c.create(cf::kListWriteOp, {list, index, value})[0];
 }
 
 Term list_of(const Call& c, const Terms& items) {
@@ -23,13 +23,13 @@ Term list_of(const Call& c, const Terms& items) {
   return list;
 }
 
-/// Input `input` as a place that is not negative, and is below `end`.
+/// Input `input` as an index, wrapped by `count` and checked to be in [0, `end`).
 Term position(const Call& c, size_t input, const Term& count, const Term& end) {
-  const Term given = as_scalar(c[input]).cast(DType::I64), place = select(given < 0, given + count, given);
-  return place.checked((place >= 0) & (place < end), "the position is outside the sequence");
+  const Term given = as_scalar(c[input]).cast(DType::I64), index = select(given < 0, given + count, given);
+  return index.checked((index >= 0) & (index < end), "the position is outside the sequence");
 }
 
-/// Each item from `first` on, up or down to but not including `last`, becomes what its neighbour on that side was.
+/// Sets list[i] = list[i + step], for i from `first` up to but not including `last`.
 Term shifted(const Call& c, const Term& list, const Term& first, const Term& last, int step) {
   return tensor::while_loop([&](const Terms& state) { return state[1] != last; },
                             [&](const Terms& state) {
@@ -42,8 +42,8 @@ Term shifted(const Call& c, const Term& list, const Term& first, const Term& las
 Terms insert(Call& c) {
   const Term count = length(c, c.any(0)), longer = with_item(c, c.any(0), count, c[1]);
   if (!c.has(2)) return {longer};
-  const Term place = position(c, 2, count, count + 1);
-  return {with_item(c, shifted(c, longer, count, place, -1), place, c[1])};
+  const Term index = position(c, 2, count, count + 1);
+  return {with_item(c, shifted(c, longer, count, index, -1), index, c[1])};
 }
 
 Terms erase(Call& c) {
@@ -52,28 +52,28 @@ Terms erase(Call& c) {
   return c.create(cf::kListSliceOp, {list, last.integer(0), last});
 }
 
-// An item that is in sight keeps its own sizes, where the list has only those that all its items share.
+// Forward a visible write to the read: the item's type is more precise than the list's.
 Terms at(Call& c) {
   const auto wanted = known_number(c[1]);
   const Value* list = c.any(0);
   for (const Operation* write = nullptr; wanted >= 0 && (write = list->producer(cf::kListWriteOp));) {
-    const auto place = tensor::constant_number(write->operand(1));
-    if (!(place >= 0)) break;
-    if (place == wanted) return {c[1].with(write->operand(2))};
+    const auto index = tensor::constant_number(write->operand(1));
+    if (!(index >= 0)) break;
+    if (index == wanted) return {c[1].with(write->operand(2))};
     list = write->operand(0);
   }
   return {item(c, c.any(0), c[1])};
 }
 
 Terms split_to_sequence(Call& c) {
-  constexpr int64_t kMaxSpeltOut = 64;
+  constexpr int64_t kMaxUnrolled = 64;
   const Term x = c[0];
   const int64_t axis = c.integer("axis", 0);
   const Term size = x.size(axis), given = c.has(1) ? c[1].cast(DType::I64) : x.integer(1);
   const bool is_even = given.rank() == 0;
   const Term count = is_even ? (size + given - 1) / given : given.size(0);
-  const Term sound = is_even ? given > 0 : (given >= 0) & (given.total(Reduction::Sum) == size);
-  const Term whole = c.has(1) ? x.checked(sound, "the parts do not fit the axis") : x;
+  const Term is_valid = is_even ? given > 0 : (given >= 0) & (given.total(Reduction::Sum) == size);
+  const Term whole = c.has(1) ? x.checked(is_valid, "the parts do not fit the axis") : x;
   const auto add_part = [&](const Term& number, const Terms& state) {
     const Term end = state[1] + (is_even ? given : given.take(number));
     const Term part =
@@ -81,7 +81,7 @@ Terms split_to_sequence(Call& c) {
     return Terms{with_item(c, state[0], number, part), end, number + 1};
   };
   Terms state = {list_of(c, {}), x.integer(0), x.integer(0)};
-  if (const auto known = known_number(count); known && *known <= kMaxSpeltOut) {
+  if (const auto known = known_number(count); known && *known <= kMaxUnrolled) {
     for (int64_t i = 0; i < truncate(*known); ++i) state = add_part(x.integer(i), state);
     return {state[0]};
   }
@@ -98,10 +98,10 @@ Terms optional(Call& c) {
   if (c.has(0)) return {c.any(0)};
   const Declared& type = c.attr("type", kType).type;
   const Shape shape(std::min(type.sizes ? type.sizes->size() : 1, kMaxRank), 1);
-  const Term stand_in =
+  const Term dummy =
       type.is_sequence ? list_of(c, {}) : c.constant(Tensor::of_ints(supported_dtype(type.dtype_code), shape, {0}));
-  c.translator().presence()[stand_in] = c.scalar(DType::Bool, 0);
-  return {stand_in};
+  c.translator().presence()[dummy] = c.scalar(DType::Bool, 0);
+  return {dummy};
 }
 
 Terms has_element(Call& c) { return {c.has(0) ? c.translator().is_present(c.any(0)) : c.scalar(DType::Bool, 0)}; }

@@ -15,8 +15,8 @@ Terms shape(Call& c) {
   return {all.slice(0, all.integer(c.integer("start", 0)), all.integer(c.integer("end", INT64_MAX)))};
 }
 
-/// The axes that a -1 joins, if the other sizes are those around them. Their product stays known where a quotient of
-/// symbols would not.
+/// The axes that a -1 merges, if all other sizes are unchanged. Shape inference keeps their product, but would lose a
+/// quotient of symbols.
 std::optional<std::pair<int64_t, int64_t>> joined_axes(const Dims& dims, const Dims& wanted, bool zero_copies) {
   const int64_t open = std::ranges::find(wanted, -1) - wanted.begin(), lost = std::ssize(dims) - std::ssize(wanted);
   if (open == std::ssize(wanted) || lost < 0) return std::nullopt;
@@ -46,8 +46,8 @@ Terms flatten(Call& c) {
     return {x.reshape({sizes.slice(0, 0, axis).total(Reduction::Prod), sizes.from(0, axis).total(Reduction::Prod)})};
   }
   if (axis == x.rank()) return {x.flatten().unsqueeze({1})};
-  const int64_t place = x.type().axis(axis);
-  return {place == 0 ? x.flatten().unsqueeze({0}) : x.flatten(place).flatten(0, place - 1)};
+  const int64_t split_axis = x.type().axis(axis);
+  return {split_axis == 0 ? x.flatten().unsqueeze({0}) : x.flatten(split_axis).flatten(0, split_axis - 1)};
 }
 
 Terms squeeze(Call& c) {

@@ -12,7 +12,7 @@ namespace {
 
 constexpr double kTurn = 2 * std::numbers::pi;
 
-/// The first `bins` of the transform of x[..., step, 1 or 2], cut or padded to `length`. It is a product of matrices.
+/// The first `bins` bins of the DFT of x[..., step, 1 or 2], truncated or padded to `length`, as a matmul.
 Term transformed(const Term& x, const Term& length, const Term& bins, bool is_inverse) {
   const Term used = x.cast(DType::F64).slice(-2, 0, length);
   const Term real = used.at(0, -1), imaginary = select(x.size(-1) > 1, used.at(-1, -1), 0);
@@ -35,7 +35,7 @@ Term dft_along(const Call& c, int64_t axis) {
   if (!is_inverse || !is_one_sided) {
     return x.like(transformed(x, length, is_one_sided ? length / 2 + 1 : length, is_inverse)).move_axis(-2, axis);
   }
-  // A bin stands for its mirror image too, unless it is its own.
+  // Each bin also counts for its conjugate, except DC and Nyquist.
   const Term half = x.slice(-2, 0, length / 2 + 1).cast(DType::F64), bins = half.places(-2).unsqueeze({1});
   const Term doubled = select((bins == 0) | (2 * bins == length), half, 2 * half);
   return x.like(transformed(doubled, length, length, true).slice(-1, 0, 1)).move_axis(-2, axis);
@@ -43,11 +43,12 @@ Term dft_along(const Call& c, int64_t axis) {
 
 Terms dft(Call& c) {
   const Term axis = c.has(2) ? c[2] : c[0].integer(c.integer("axis", c.opset() < 20 ? 1 : -2));
-  const Term place = known_number(axis)
-                         ? axis
+  const Term checked_axis =
+      known_number(axis) ? axis
                          : axis.checked((axis != -1) & (axis != c[0].rank() - 1), "the last axis holds no signal");
   if (known_number(axis) == -1 || known_number(axis) == c[0].rank() - 1) fail("the last axis holds no signal");
-  return {by_axis(c[0], place, [&](int64_t along) { return along == c[0].rank() - 1 ? c[0] : dft_along(c, along); })};
+  return {by_axis(c[0], checked_axis,
+                  [&](int64_t along) { return along == c[0].rank() - 1 ? c[0] : dft_along(c, along); })};
 }
 
 Terms stft(Call& c) {
@@ -60,8 +61,8 @@ Terms stft(Call& c) {
 
 /// first - second * cos(t) + third * cos(2t).
 Terms cosine_window(const Call& c, double first, double second, double third) {
-  const Term size = as_scalar(c[0]).cast(DType::I64), places = size.iota(size).cast(DType::F64);
-  const Term angles = places * kTurn / places.like(size - !c.flag("periodic", true));
+  const Term size = as_scalar(c[0]).cast(DType::I64), indices = size.iota(size).cast(DType::F64);
+  const Term angles = indices * kTurn / indices.like(size - !c.flag("periodic", true));
   return {(first - second * angles.apply(tensor::kCosOp) + third * (2 * angles).apply(tensor::kCosOp))
               .cast(c.dtype("output_datatype", DType::F32))};
 }

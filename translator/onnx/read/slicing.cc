@@ -1,4 +1,4 @@
-// Ops that cut a part out of a tensor, or put a margin around it.
+// Slicing, splitting and padding.
 
 #include <algorithm>
 
@@ -11,30 +11,32 @@
 namespace pirogue::onnx::reading {
 namespace {
 
-/// One value for each of `rank` axes: those of `values` on `axes`, and `usual` on the others.
-Term spread(const Term& values, const Term& axes, int64_t rank, int64_t usual) {
+/// Expands `values` on `axes` to a list of `rank`, with `fallback` on the other axes.
+Term spread(const Term& values, const Term& axes, int64_t rank, int64_t fallback) {
   const auto known = known_integers(axes);
-  if (!known) return values.integers(Ints(rank, usual)).scatter(Reduction::Set, wrapped_axes(axes, rank), values);
+  if (!known) return values.integers(Ints(rank, fallback)).scatter(Reduction::Set, wrapped_axes(axes, rank), values);
   Ints sources(rank, 0);
   int64_t next = 0;
   for (const int64_t axis : tensor::distinct_axes(Type::tensor(DType::I64, Dims(rank)), *known)) sources[axis] = ++next;
-  return concat({values.integers({usual}), values}).gather(values.integers(sources));
+  return concat({values.integers({fallback}), values}).gather(values.integers(sources));
 }
 
-/// Exporters write an empty list for one that they leave out.
+/// Exporters write an empty list for an omitted input.
 std::optional<Term> unless_empty(const std::optional<Term>& list) {
   return list && known_integers(*list) == Ints() ? std::nullopt : list;
 }
 
-/// For axes or steps that are not known yet.
-Term slice_by_places(Term x, const Term& starts, const Term& ends, const Term& axes, const Term& steps) {
+/// For dynamic axes or steps.
+Term slice_by_gathering(Term x, const Term& starts, const Term& ends, const Term& axes, const Term& steps) {
   const int64_t rank = x.rank();
   const Term sizes = x.shape(), given = spread(steps, axes, rank, 1);
   const Term step = clamp(given, -sizes - 1, sizes + 1).checked(given != 0, "a step is 0");
   const Term lowest = min(step, 0) / (abs(step) + 1);
-  const auto place = [&](const Term& bound) { return min(select(bound < 0, bound + sizes, bound), sizes + lowest); };
-  const Term first = min(max(place(spread(starts, axes, rank, 0)), 0), sizes + lowest);
-  const Term last = max(place(spread(ends, axes, rank, INT64_MAX)), lowest);
+  const auto clamp_bound = [&](const Term& bound) {
+    return min(select(bound < 0, bound + sizes, bound), sizes + lowest);
+  };
+  const Term first = min(max(clamp_bound(spread(starts, axes, rank, 0)), 0), sizes + lowest);
+  const Term last = max(clamp_bound(spread(ends, axes, rank, INT64_MAX)), lowest);
   const Term counts = max(0 - (first - last) / step, 0);
   for (int64_t axis = 0; axis < rank; ++axis) {
     x = x.take(x.iota(counts.at(axis)) * step.at(axis) + first.at(axis), axis);
@@ -50,15 +52,15 @@ Terms slice(Call& c) {
   const Term length = (given_axes && known_integers(*given_axes) ? *given_axes : *starts).size(0);
   if (!known_number(length) || known_number(length) > kMaxRank) {
     const Term axes = given_axes.value_or(x.iota(length)), steps = given_steps.value_or(length.filled({length}, 1));
-    return {slice_by_places(x, *starts, *ends, axes, steps)};
+    return {slice_by_gathering(x, *starts, *ends, axes, steps)};
   }
   const int64_t count = truncate(*known_number(length));
   const Term axes = given_axes.value_or(c.list(tensor::iota(0, count)));
   const Term steps = given_steps.value_or(c.list(Ints(count, 1)));
   auto known_axes = known_integers(axes), known_steps = known_integers(steps);
-  if (!known_axes || !known_steps) return {slice_by_places(x, *starts, *ends, axes, steps)};
+  if (!known_axes || !known_steps) return {slice_by_gathering(x, *starts, *ends, axes, steps)};
   for (int64_t& step : *known_steps) step = std::clamp<int64_t>(step, -INT32_MAX, INT32_MAX);
-  // Unlike Python's, a backward slice that starts before the first element takes that one.
+  // Unlike in Python, a backward slice that starts before the first element includes that element.
   const bool may_start_before = std::ranges::any_of(*known_steps, [](int64_t step) { return step < 0; }) &&
                                 known_integers(*starts) != Ints(count, -1);
   const Term first = may_start_before ? max(*starts, 0 - x.shape().gather(axes)) : *starts;
@@ -80,7 +82,7 @@ Terms split(Call& c) {
   }
   Terms parts =
       c.create(tensor::kSplitOp, sizes ? Terms{x, *sizes} : Terms{x}, {{kAxisAttr, axis}, {kCountAttr, count}});
-  // Sizes are followed through slices only.
+  // Shape inference follows sizes through slices, but not through a split.
   Term start = x.integer(0);
   for (size_t i = 0; x.facts().elements && i < parts.size(); ++i) {
     const Term end = start + parts[i].size(0);
@@ -96,10 +98,10 @@ Term extended(Term x, std::string_view mode, const Term& before, const Term& aft
   for (int64_t axis = 0; axis < rank; ++axis) {
     const Term first = max(before.at(axis), 0), last = max(after.at(axis), 0), size = x.size(axis);
     if (tensor::is_known_zero(first) && tensor::is_known_zero(last)) continue;
-    const Term places = x.iota(size + first + last) - first, top = size - 1;
-    x = x.take(mode == "edge"   ? clamp(places, 0, top)
-               : mode == "wrap" ? places % max(size, 1)
-                                : top - abs(top - places % max(2 * top, 1)),
+    const Term indices = x.iota(size + first + last) - first, top = size - 1;
+    x = x.take(mode == "edge"   ? clamp(indices, 0, top)
+               : mode == "wrap" ? indices % max(size, 1)
+                                : top - abs(top - indices % max(2 * top, 1)),
                axis);
   }
   return x;

@@ -6,10 +6,10 @@ const std::map<std::string_view, Row>& table() {
   static const auto kRows = [] {
     std::map<std::string_view, Row> rows;
     for (const auto family :
-         {activation_rows, arithmetic_rows,   attention_rows, comparison_rows, control_flow_rows,  convolution_rows,
-          creation_rows,   detection_rows,    indexing_rows,  loss_rows,       normalization_rows, pooling_rows,
-          product_rows,    quantization_rows, recurrent_rows, reduction_rows,  resizing_rows,      sampling_rows,
-          sequence_rows,   shape_rows,        signal_rows,    slicing_rows}) {
+         {activation_rows,     arithmetic_rows,   attention_rows, comparison_rows, control_flow_rows,  convolution_rows,
+          creation_rows,       detection_rows,    indexing_rows,  loss_rows,       normalization_rows, pooling_rows,
+          linear_algebra_rows, quantization_rows, recurrent_rows, reduction_rows,  resizing_rows,      sampling_rows,
+          sequence_rows,       shape_rows,        signal_rows,    slicing_rows}) {
       for (const Row& row : family()) rows.emplace(row.type, row);
     }
     return rows;

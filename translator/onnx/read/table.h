@@ -10,10 +10,10 @@ inline constexpr size_t kAny = SIZE_MAX;
 
 struct Row {
   std::string_view type;
-  /// Gives the outputs, at least as far as the last that is wanted.
+  /// Returns the outputs, at least up to the last one that is used.
   Terms (*translate)(Call&);
-  size_t most_inputs = 1;
-  /// With spaces between them. Any other is refused.
+  size_t max_inputs = 1;
+  /// The supported attributes, separated by spaces. Any other is refused.
   std::string_view attrs;
 };
 using Rows = std::vector<Row>;
@@ -33,7 +33,7 @@ Rows indexing_rows();
 Rows loss_rows();
 Rows normalization_rows();
 Rows pooling_rows();
-Rows product_rows();
+Rows linear_algebra_rows();
 Rows quantization_rows();
 Rows recurrent_rows();
 Rows reduction_rows();

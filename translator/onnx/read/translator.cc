@@ -22,7 +22,7 @@ size_t node_count(const Graph& graph) {
   return count;
 }
 
-/// Functions that each call the next twice would otherwise fill any memory.
+/// Bounds inlining, which is exponential if each function calls the next twice.
 size_t node_budget(const File& file) {
   size_t count = node_count(file.main.body);
   for (const auto& [name, function] : file.functions) count += node_count(function.body);
@@ -41,28 +41,28 @@ bool has_word(std::string_view words, std::string_view word) {
 
 }  // namespace
 
-/// Makes a place the one at hand, until it goes out of scope.
-class Translator::Visit {
+/// Makes a scope current for this object's lifetime.
+class Translator::ScopeGuard {
  public:
-  Visit(Translator& translator, Place place)
-      : translator_(translator), outer_(std::exchange(translator.place_, std::move(place))) {
-    translator.place_.caller = &outer_;
-    translator.place_.depth = outer_.depth + 1;
+  ScopeGuard(Translator& translator, Scope scope)
+      : translator_(translator), outer_(std::exchange(translator.scope_, std::move(scope))) {
+    translator.scope_.caller = &outer_;
+    translator.scope_.depth = outer_.depth + 1;
   }
-  Visit(const Visit&) = delete;
-  Visit& operator=(const Visit&) = delete;
-  ~Visit() { translator_.place_ = std::move(outer_); }
+  ScopeGuard(const ScopeGuard&) = delete;
+  ScopeGuard& operator=(const ScopeGuard&) = delete;
+  ~ScopeGuard() { translator_.scope_ = std::move(outer_); }
 
  private:
   Translator& translator_;
-  Place outer_;
+  Scope outer_;
 };
 
 Translator::Translator(const File& file, Block& body, int64_t seed)
     : file_(file), body_(body), builder_(body), seed_(seed), nodes_left_(node_budget(file)) {}
 
 void Translator::translate_main(Bindings inputs, const Strings& outputs) {
-  place_ = {.opset = file_.main.opset, .names = std::move(inputs)};
+  scope_ = {.opset = file_.main.opset, .names = std::move(inputs)};
   Values results = translate_body(file_.main.body, outputs);
   for (size_t i = 0; i < results.size(); ++i) {
     if (!results[i]->type().is_tensor()) fail("the output {}: a sequence is not supported here", quote(outputs[i]));
@@ -78,18 +78,18 @@ Terms Translator::translate(const Graph& graph, const Terms& arguments) {
   if (graph.inputs.size() != arguments.size()) {
     refuse(fmt::format("its graph takes {} inputs, not {}", graph.inputs.size(), arguments.size()));
   }
-  const Visit visit(*this, {.opset = place_.opset, .attrs = place_.attrs});
+  const ScopeGuard guard(*this, {.opset = scope_.opset, .attrs = scope_.attrs});
   for (size_t i = 0; i < arguments.size(); ++i) bind(graph.inputs[i].name, arguments[i]);
   return tensor::terms_of(builder_, translate_body(graph, names_of(graph.outputs)));
 }
 
 Values Translator::translate_body(const Graph& graph, const Strings& outputs) {
-  // An op's own expansion may nest a few regions more.
-  if (place_.depth > kMaxNesting / 2) refuse(fmt::format("graphs and functions nest deeper than {}", kMaxNesting / 2));
+  // Leave a margin: an op's own expansion may nest a few more regions.
+  if (scope_.depth > kMaxNesting / 2) refuse(fmt::format("graphs and functions nest deeper than {}", kMaxNesting / 2));
   const bool had_refused = std::exchange(has_refused_, true);
-  const Needs needs = needs_of(graph, outputs, [&](const std::string& name) { return place_with(name) != nullptr; });
+  const Needs needs = needs_of(graph, outputs, [&](const std::string& name) { return scope_with(name) != nullptr; });
   for (const auto& [name, stored] : graph.initializers) {
-    if (place_.names.contains(name) || !needs.names.contains(name)) continue;
+    if (scope_.names.contains(name) || !needs.names.contains(name)) continue;
     bind(name, tensor::constant(builder_, with_location("the tensor " + quote(name), stored.load)));
   }
   has_refused_ = had_refused;
@@ -123,40 +123,40 @@ Values Translator::apply_row(const Node& node, Values inputs) {
     refuse(fmt::format("opset {} is not supported; {} to {} are", opset(), kOldestOpset, kNewestOpset));
   }
   while (!inputs.empty() && !inputs.back()) inputs.pop_back();
-  if (inputs.size() > row.most_inputs) refuse(fmt::format("input {} is not supported", inputs.size() - 1));
+  if (inputs.size() > row.max_inputs) refuse(fmt::format("input {} is not supported", inputs.size() - 1));
   const AttrMap attrs = attrs_of(node);
   for (const auto& [name, attr] : attrs) {
-    // ONNX leaves names that begin with two underscores to a tool's own notes.
+    // ONNX reserves names that begin with two underscores for tools' annotations.
     if (has_word(row.attrs, name) || name.starts_with("__")) continue;
     refuse(fmt::format("the attribute {} is not supported", quote(name)));
   }
-  // The cases multiply with each input. In a subgraph, each node looks after itself.
-  constexpr int kMaxOpen = 3;
+  // The rank cases multiply with each unranked input. A subgraph's nodes branch on their own.
+  constexpr int kMaxUnranked = 3;
   const bool has_graph = std::ranges::any_of(node.attrs, [](const Attr& attr) { return attr.graph != nullptr; });
-  return tensor::values_of(apply_at_any_rank(node, inputs, attrs, has_graph ? 0 : kMaxOpen));
+  return tensor::values_of(apply_at_any_rank(node, inputs, attrs, has_graph ? 0 : kMaxUnranked));
 }
 
-// Most rows need no rank. One that fails on an input of open rank is tried with each rank that the input may have.
-Terms Translator::apply_at_any_rank(const Node& node, const Values& inputs, const AttrMap& attrs, int most_open) {
-  const auto open = std::ranges::find_if(
+// Most rows need no rank. If one fails on an unranked input, retry it for each possible rank.
+Terms Translator::apply_at_any_rank(const Node& node, const Values& inputs, const AttrMap& attrs, int max_unranked) {
+  const auto unranked = std::ranges::find_if(
       inputs, [](const Value* input) { return input && input->type().is_tensor() && !input->type().has_rank(); });
   try {
     Call call(*this, node, inputs, attrs);
     return find_row(node)->translate(call);
   } catch (const Error&) {
-    if (has_refused_ || open == inputs.end() || most_open == 0) throw;
+    if (has_refused_ || unranked == inputs.end() || max_unranked == 0) throw;
   }
-  return by_rank(*this, {builder_, *open}, [&](const Term& ranked) {
+  return by_rank(*this, {builder_, *unranked}, [&](const Term& ranked) {
     Values known = inputs;
-    std::ranges::replace(known, *open, static_cast<Value*>(ranked));
-    return apply_at_any_rank(node, known, attrs, most_open - 1);
+    std::ranges::replace(known, *unranked, static_cast<Value*>(ranked));
+    return apply_at_any_rank(node, known, attrs, max_unranked - 1);
   });
 }
 
 Values Translator::apply_function(const Node& node, const Values& inputs) {
   const Function& function = file_.functions.at(node.op);
-  for (const Place* place = &place_; place; place = place->caller) {
-    if (place->function == &function) refuse("the function calls itself");
+  for (const Scope* scope = &scope_; scope; scope = scope->caller) {
+    if (scope->function == &function) refuse("the function calls itself");
   }
   const std::vector<Port>& ports = function.body.inputs;
   if (inputs.size() > ports.size()) refuse(fmt::format("it takes {} inputs, not {}", ports.size(), inputs.size()));
@@ -165,9 +165,9 @@ Values Translator::apply_function(const Node& node, const Values& inputs) {
   for (const auto& [name, attr] : attrs) {
     if (attr->graph) refuse(fmt::format("the attribute {} is a graph, which a function cannot take", quote(name)));
   }
-  const Visit visit(*this,
-                    {.opset = function.opset ? function.opset : opset(), .attrs = &attrs, .function = &function});
-  for (size_t i = 0; i < ports.size(); ++i) place_.names[ports[i].name] = i < inputs.size() ? inputs[i] : nullptr;
+  const ScopeGuard guard(*this,
+                         {.opset = function.opset ? function.opset : opset(), .attrs = &attrs, .function = &function});
+  for (size_t i = 0; i < ports.size(); ++i) scope_.names[ports[i].name] = i < inputs.size() ? inputs[i] : nullptr;
   return translate_body(function.body, names_of(function.body.outputs));
 }
 
@@ -176,31 +176,31 @@ AttrMap Translator::attrs_of(const Node& node) {
   for (const Attr& attr : node.attrs) {
     if (attr.reference.empty()) {
       attrs[attr.name] = &attr;
-    } else if (!place_.attrs) {
+    } else if (!scope_.attrs) {
       refuse(fmt::format("the attribute {} refers to another, outside any function", quote(attr.name)));
-    } else if (place_.attrs->contains(attr.reference)) {
-      attrs[attr.name] = place_.attrs->at(attr.reference);
+    } else if (scope_.attrs->contains(attr.reference)) {
+      attrs[attr.name] = scope_.attrs->at(attr.reference);
     }
   }
   return attrs;
 }
 
-const Translator::Place* Translator::place_with(const std::string& name) const {
-  const Place* place = &place_;
-  while (place && !place->names.contains(name)) place = place->function ? nullptr : place->caller;
-  return place;
+const Translator::Scope* Translator::scope_with(const std::string& name) const {
+  const Scope* scope = &scope_;
+  while (scope && !scope->names.contains(name)) scope = scope->function ? nullptr : scope->caller;
+  return scope;
 }
 
 Value* Translator::lookup(const std::string& name) {
-  const Place* place = place_with(name);
-  if (!place) refuse(fmt::format("there is no variable {}", quote(name)));
-  return place->names.at(name);
+  const Scope* scope = scope_with(name);
+  if (!scope) refuse(fmt::format("there is no variable {}", quote(name)));
+  return scope->names.at(name);
 }
 
 void Translator::bind(const std::string& name, Value* value) {
-  // The names inside a function are not the model's: each call would repeat them.
-  if (value->name().empty() && !place_.attrs) value->set_name(name);
-  place_.names[name] = value;
+  // Do not name values inside a function, since each call would repeat the names.
+  if (value->name().empty() && !scope_.attrs) value->set_name(name);
+  scope_.names[name] = value;
 }
 
 Term Translator::is_present(const Term& optional) {
@@ -213,7 +213,7 @@ Term Translator::next_seed() {
     Builder first = body_.size() > 0 ? Builder(body_.front()) : Builder(body_);
     random_state_ = first(cf::kStateOp, {}, {{kNameAttr, cf::kRandomState}, {kValueAttr, first_random_state(seed_)}});
   }
-  // 2^64 over the golden ratio. Its multiples lie far apart, and so leave room for the count of draws between them.
+  // 2^64 divided by the golden ratio. Its multiples are far apart, so the draw counters between them do not collide.
   constexpr auto kStride = static_cast<int64_t>(0x9e3779b97f4a7c15);
   const Term seed = Term(builder_, random_state_) + draws_++;
   if (trips_.empty()) return seed;

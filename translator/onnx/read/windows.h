@@ -4,11 +4,11 @@
 
 namespace pirogue::onnx::reading {
 
-/// How a convolution or a pooling slides, as its attributes say.
+/// The window attributes of a convolution or a pooling.
 class Window {
  public:
   Window(const Call& call, Terms kernel_sizes);
-  /// Of a pooling.
+  /// For a pooling.
   explicit Window(const Call& call);
 
   int64_t count() const { return std::ssize(taps); }
@@ -18,10 +18,10 @@ class Window {
   std::pair<Term, Term> margins(const Term& size, int64_t axis) const;
   /// `pads` in the order of `tensor`: before and after for each axis.
   Ints paired_pads() const;
-  /// For each axis, the places [kernel, output] that are read, some of which are outside the image.
+  /// For each axis, the input coordinates [kernel, output] that are read, some of them in the padding.
   Terms places(const Terms& sizes) const;
 
-  /// The kernel's sizes. Only a pooling is sure to know them as the model is read, and has them in `kernel` too.
+  /// The kernel's sizes. For a pooling they are static, and are in `kernel` too.
   Terms taps;
   Ints kernel, strides, dilations, pads;
   std::string_view auto_pad;

@@ -26,15 +26,16 @@ const Rules& rules() {
   return all;
 }
 
-bool reform(Rewriter& b, const Operation& op, int64_t opset) {
-  static const auto forms = merged({detection_forms, indexing_forms, ordering_forms, resizing_forms, window_forms});
+bool legalize_op(Rewriter& b, const Operation& op, int64_t opset) {
+  static const auto legalizations = merged({detection_legalizations, indexing_legalizations, ordering_legalizations,
+                                            resizing_legalizations, window_legalizations});
   Values values;
-  if (const auto form = forms.find(op.name()); form != forms.end()) {
-    values = values_of(form->second({b, op, opset}));
+  if (const auto legalization = legalizations.find(op.name()); legalization != legalizations.end()) {
+    values = values_of(legalization->second({b, op, opset}));
   } else if (op.def().expand && !rules().contains(op.name())) {
     values = op.def().expand(b, op);
   }
-  // What was known of a result stays true, and the ops that read it may need its rank.
+  // Keep the old result's type, since its users may need the rank.
   for (size_t i = 0; i < values.size(); ++i) {
     if (values[i]->type().is_tensor() && !values[i]->type().has_rank()) values[i]->set_facts(op.result(i)->facts());
   }
@@ -45,7 +46,7 @@ class BlockWriter {
  public:
   explicit BlockWriter(GraphWriter& w) : w_(w) {}
 
-  /// `yielded` has a value of the right type for each that the terminator gives.
+  /// `yielded` gives the type that each operand of the terminator must have.
   Wires write(const Block& block, const Wires& arguments, const Values& yielded) {
     for (const Value* argument : block.arguments()) wires_[argument] = arguments[argument->index()];
     for (const Operation& op : block) {
@@ -59,7 +60,7 @@ class BlockWriter {
   }
 
  private:
-  /// ONNX has no value that is not set, and no list of no dtype. So one is made up, like that which it stands beside.
+  /// ONNX has no unset values and no untyped lists, so substitute a dummy of the type `joined`.
   Wire wire_as(const Value* value, const Type& joined) {
     const bool is_list = cf::is_list(joined);
     const Type& own = cf::is_list(value->type()) ? value->type().parameters()[0] : value->type();
@@ -115,14 +116,14 @@ Wire Writing::sizes(size_t index) const {
   return type(index).has_rank() && type(index).rank() == 1 ? list : list.reshape({-1});
 }
 
-Program in_plain_forms(const Program& program, int64_t opset) {
-  Program plain = clone(program);
-  kernel::unwrap_all(plain.body());
-  autodiff::expand_gradients(plain);
-  rewrite(plain.body(), [&](Rewriter& b, const Operation& op) { return reform(b, op, opset); });
-  eliminate_common_subexpressions(plain.body());
-  eliminate_dead_code(plain.body());
-  return plain;
+Program legalize(const Program& program, int64_t opset) {
+  Program legal = clone(program);
+  kernel::unwrap_all(legal.body());
+  autodiff::expand_gradients(legal);
+  rewrite(legal.body(), [&](Rewriter& b, const Operation& op) { return legalize_op(b, op, opset); });
+  eliminate_common_subexpressions(legal.body());
+  eliminate_dead_code(legal.body());
+  return legal;
 }
 
 Wires write_body(GraphWriter& w, const Block& body, const Wires& inputs) {

@@ -4,10 +4,10 @@
 
 namespace pirogue::onnx {
 
-/// A copy in which each op is one that a rule writes at this opset, or one that has no form in ONNX.
-Program in_plain_forms(const Program& program, int64_t opset);
+/// Returns a copy in which every op that ONNX can express has a rule at this opset.
+Program legalize(const Program& program, int64_t opset);
 
-/// Writes the ops of such a program, and gives its outputs.
+/// Writes the ops of a legalised program, and returns its outputs.
 Wires write_body(GraphWriter& w, const Block& body, const Wires& inputs);
 
 }  // namespace pirogue::onnx

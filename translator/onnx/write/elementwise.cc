@@ -1,10 +1,12 @@
-// An activation that ONNX has stays whole. Any other element-wise op is written from its formula.
+// Activations that ONNX has are written as one node. Other element-wise ops are written from their formulas.
 
 #include <algorithm>
 #include <numbers>
 #include <unordered_map>
 
+#include "dialects/expr/ops.h"
 #include "dialects/tensor/ops.h"
+#include "translator/onnx/divisor.h"
 #include "translator/onnx/write/rules.h"
 
 namespace pirogue::onnx {
@@ -12,7 +14,7 @@ namespace {
 
 constexpr int64_t kBitwiseOpset = 18;
 
-/// On a last axis, the bits of each element of an i64 but its sign.
+/// Unpacks the bits of each i64, except the sign, along a new last axis.
 Wire bits_of(const Wire& x, const Wire& powers) {
   const Wire whole = x.apply("Unsqueeze", {x.writer->integers({-1})});
   return ((whole - whole.apply("Mod", {powers})) / powers).apply("Mod", {x.number(2)}).cast(DType::Bool);
@@ -45,25 +47,26 @@ Wire remainder(const Wire& a, const Wire& b) {
 
 Wire write_scalar(GraphWriter& w, const Operation& op, const Wires& in) {
   static const std::map<std::string_view, std::string_view> kComputed = {
-      {"add", "Add"},     {"sub", "Sub"},     {"mul", "Mul"},    {"div", "Div"}, {"min", "Min"}, {"max", "Max"},
-      {"minimum", "Min"}, {"maximum", "Max"}, {"neg", "Neg"},    {"abs", "Abs"}, {"pow", "Pow"}, {"sqrt", "Sqrt"},
-      {"floor", "Floor"}, {"ceil", "Ceil"},   {"rint", "Round"}, {"sin", "Sin"}, {"cos", "Cos"}, {"exp", "Exp"},
-      {"log", "Log"},     {"tanh", "Tanh"},   {"erf", "Erf"}};
-  const std::string_view name = op.def().short_name();
-  if (kComputed.contains(name)) return in[0].compute(kComputed.at(name), {in.begin() + 1, in.end()});
+      {expr::kAddOp, "Add"},     {expr::kSubOp, "Sub"},   {expr::kMulOp, "Mul"},     {expr::kDivOp, "Div"},
+      {expr::kMinOp, "Min"},     {expr::kMaxOp, "Max"},   {expr::kMinimumOp, "Min"}, {expr::kMaximumOp, "Max"},
+      {expr::kNegOp, "Neg"},     {expr::kAbsOp, "Abs"},   {expr::kPowOp, "Pow"},     {expr::kSqrtOp, "Sqrt"},
+      {expr::kFloorOp, "Floor"}, {expr::kCeilOp, "Ceil"}, {expr::kRintOp, "Round"},  {expr::kSinOp, "Sin"},
+      {expr::kCosOp, "Cos"},     {expr::kExpOp, "Exp"},   {expr::kLogOp, "Log"},     {expr::kTanhOp, "Tanh"},
+      {expr::kErfOp, "Erf"}};
+  if (kComputed.contains(op.name())) return in[0].compute(kComputed.at(op.name()), {in.begin() + 1, in.end()});
   if (op.has(Trait::Constant)) return w.constant(op.attr(kValueAttr).load());
-  if (name == "lt") return in[0] < in[1];
-  if (name == "le") return in[0].compare("LessOrEqual", in[1]);
-  if (name == "eq") return in[0] == in[1];
-  if (name == "ne") return (in[0] == in[1]).apply("Not");
-  if (name == "and" || name == "or" || name == "xor") {
-    return logical(name == "and" ? "And" : name == "or" ? "Or" : "Xor", in[0], in[1]);
-  }
-  if (name == "fma") return in[0] * in[1] + in[2];
-  if (name == "rem") return remainder(in[0], in[1]);
-  if (name == "atan2") return atan2(in[0], in[1]);
-  if (name == "select") return where(in[0], in[1], in[2]);
-  if (name != "cast") fail("ONNX has no such op as {}", op.name());
+  if (op.is(expr::kLtOp)) return in[0] < in[1];
+  if (op.is(expr::kLeOp)) return in[0].compare("LessOrEqual", in[1]);
+  if (op.is(expr::kEqOp)) return in[0] == in[1];
+  if (op.is(expr::kNeOp)) return (in[0] == in[1]).apply("Not");
+  if (op.is(expr::kAndOp)) return logical("And", in[0], in[1]);
+  if (op.is(expr::kOrOp)) return logical("Or", in[0], in[1]);
+  if (op.is(expr::kXorOp)) return logical("Xor", in[0], in[1]);
+  if (op.is(expr::kFmaOp)) return in[0] * in[1] + in[2];
+  if (op.is(expr::kRemOp)) return remainder(in[0], in[1]);
+  if (op.is(expr::kAtan2Op)) return atan2(in[0], in[1]);
+  if (op.is(expr::kSelectOp)) return where(in[0], in[1], in[2]);
+  if (!op.is(expr::kCastOp)) fail("ONNX has no such op as {}", op.name());
   return in[0].cast(op.result()->dtype());
 }
 
@@ -89,7 +92,7 @@ Wires gelu(const Writing& c) {
                           : whole(c, "Gelu", {{"approximate", c.attr(kApproximateAttr) ? "tanh" : "none"}});
 }
 
-// ONNX's slope cannot make the result larger.
+// ONNX's slope cannot broadcast the input to a larger shape.
 Wires prelu(const Writing& c) {
   const bool fits = provably_same_shape(c.type(0), c.result()) ||
                     (c.op.operand(1)->constant() && c.type(0).has_rank() && c.type(1).rank() <= c.type(0).rank() &&
@@ -107,14 +110,8 @@ Wires add(const Writing& c) {
   return layer && bias_after(*layer) ? Wires{c[0]} : write_formula(c);
 }
 
-bool may_be_zero(const Value* divisor) {
-  if (const Weight* value = divisor->constant()) return std::ranges::count(value->ints(), 0) > 0;
-  const auto& elements = divisor->facts().elements;
-  return !elements || !std::ranges::all_of(*elements, [](const Dim& size) { return provably_less(0, size); });
-}
-
-/// Integers over zero give zero, where ONNX Runtime fails, even with nothing to divide. A divisor that the program
-/// checks is left to fail there.
+/// Integer division by zero gives zero here, but fails in ONNX Runtime, even on an empty dividend. A divisor that the
+/// program checks is left unguarded, so that it still fails.
 Wires division(const Writing& c, const std::function<Wire(const Wire& divisor)>& divide) {
   if (is_float(c[0].dtype)) return write_formula(c);
   if (c.op.operand(1)->producer(tensor::kCheckOp) || !may_be_zero(c.op.operand(1))) return {divide(c[1])};
@@ -147,7 +144,7 @@ Wires write_formula(const Writing& c) {
   for (const Wire& operand : c.operands) scratch.add_argument(Type::scalar(wide(operand.dtype)));
   Builder b(scratch);
   const Value* result = c.op.def().formula(b, c.op, scratch.arguments());
-  // One step rounds once in any dtype, so it needs no casts around it.
+  // A one-op formula rounds once in any dtype, so it needs no casts.
   const auto is_f16_or_bool = [](const Wire& x) { return x.dtype == DType::F16 || x.dtype == DType::Bool; };
   const bool stays_half =
       std::distance(scratch.begin(), scratch.end()) == 1 && std::ranges::all_of(c.operands, is_f16_or_bool);

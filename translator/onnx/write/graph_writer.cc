@@ -41,7 +41,7 @@ void add_graph(NodeDesc& node, const char* name, GraphDesc& graph) {
   attr.mutable_graph()->Swap(&graph);
 }
 
-/// With no shape, since it may change.
+/// Declares no shape, since it may change.
 void declare(ValueDesc& value, const Wire& wire, bool is_scalar = false) {
   value.set_name(wire.name);
   TypeDesc& type = wire.is_list ? *value.mutable_type()->mutable_sequence()->mutable_element() : *value.mutable_type();
@@ -68,7 +68,7 @@ Wire Wire::compute(std::string_view type, Wires others, const Attributes& attrib
 }
 
 Wire Wire::compare(std::string_view type, const Wire& other) const {
-  // As i64, the large ones would come first.
+  // Cast to i64, large u64 values would compare as negative.
   const auto ordered = [&](const Wire& x) { return dtype == DType::U64 && type != "Equal" ? x : x.computable(); };
   return writer->node(type, {ordered(*this), ordered(other)}, {}, {DType::Bool})[0];
 }
@@ -137,7 +137,7 @@ void GraphWriter::name_as(const Wire& value, const std::string& name) {
   add_node("Identity", {value}, {{this, name}});
 }
 
-// A graph may give only values of its own, and each once.
+// A subgraph's outputs must be distinct values that it defines itself.
 Wires GraphWriter::fill(GraphDesc& inner, const std::function<Wires()>& body) {
   GraphDesc* outer = std::exchange(graph_, &inner);
   inner.set_name(names_.like("region"));

@@ -13,7 +13,7 @@ class GraphDesc;
 class GraphWriter;
 class NodeDesc;
 
-/// A value of the graph that is being written. One with no name stands for an input that is left out.
+/// A value in the graph being written. One with no name is an omitted input.
 struct Wire {
   GraphWriter* writer = nullptr;
   std::string name;
@@ -26,13 +26,13 @@ struct Wire {
   Wire compute(std::string_view type, std::vector<Wire> others = {}, const Attributes& attributes = {}) const;
   Wire compare(std::string_view type, const Wire& other) const;
   Wire cast(DType to) const;
-  /// In that dtype.
+  /// Casts to such a dtype.
   Wire computable() const;
   /// A constant of rank 0, with this dtype.
   Wire number(double value) const;
   Wire shape() const;
   Wire reshape(const Ints& sizes) const;
-  /// Of a list of i64.
+  /// Slices a list of i64.
   Wire part(int64_t begin, int64_t end = INT64_MAX) const;
 };
 using Wires = std::vector<Wire>;
@@ -46,7 +46,7 @@ inline Wire operator==(const Wire& a, const Wire& b) { return a.compare("Equal",
 Wire where(const Wire& condition, const Wire& a, const Wire& b);
 Wire joined(const Wires& lists);
 
-/// Adds nodes to a graph, or while one of its functions runs, to a branch or the body of a loop.
+/// Appends nodes to a graph; inside the callbacks of `branch` and `loop`, to their subgraphs.
 class GraphWriter {
  public:
   GraphWriter(GraphDesc& graph, int64_t opset) : graph_(&graph), opset_(opset) {}
@@ -55,24 +55,24 @@ class GraphWriter {
   /// Fails if the opset is older than that.
   void require_opset(int64_t least) const;
   FreshNames& names() { return names_; }
-  /// What the next values are named after.
+  /// Sets the name prefix of the next values.
   void set_hint(std::string hint) { hint_ = std::move(hint); }
 
   /// An attribute that is a dtype is written as its code.
   Wires node(std::string_view type, const Wires& inputs, const Attributes& attributes,
              const std::vector<DType>& results);
-  /// Equal small ones are shared. All stand in the outermost graph.
+  /// Adds an initializer to the outermost graph. Equal small constants are shared.
   Wire constant(const Tensor& value);
   Wire integers(const Ints& values) { return constant(Tensor::of_ints(DType::I64, {std::ssize(values)}, values)); }
   Wire empty_list(DType dtype);
-  /// Has `name`, which is taken already, stand for `value`.
+  /// Binds `name`, which is already reserved, to `value` with an Identity.
   void name_as(const Wire& value, const std::string& name);
 
   Wires branch(const Wire& condition, const std::function<Wires()>& then, const std::function<Wires()>& otherwise);
-  /// `trip` gives the next condition, and then the next carries.
+  /// `trip` returns the next condition, and then the next carried values.
   Wires loop(const Wire& condition, const Wires& carries, const std::function<Wires(const Wires&)>& trip);
 
-  /// Those that a node reads.
+  /// The constants that some node reads.
   std::vector<std::pair<std::string, Tensor>> constants() const;
 
  private:

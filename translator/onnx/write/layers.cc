@@ -1,5 +1,4 @@
-// Products, windows, resizing and recurrent layers. Each is in the form that `window_forms.cc` and `resizing_forms.cc`
-// leave, with its channels first.
+// Matmuls, windows, resizing and recurrent layers. They are already legalised, and channels-first.
 
 #include "dialects/tensor/channels.h"
 #include "dialects/tensor/ops.h"
@@ -29,7 +28,7 @@ Wires matmul(const Writing& c) {
   };
   const Wire left = side(0, kTransposeLeftAttr), right = side(1, kTransposeRightAttr);
   const auto plain = [&] { return Wires{left.compute("MatMul", {right})}; };
-  // ONNX Runtime folds a Transpose into the MatMul after it, and then miscomputes a product with a vector.
+  // ONNX Runtime folds a Transpose into the next MatMul, and then miscomputes a matrix-vector product.
   const auto by_column = [&] {
     const Wire last = c.w.integers({-1});
     return Wires{left.compute("MatMul", {right.apply("Unsqueeze", {last})}).apply("Squeeze", {last})};
@@ -74,7 +73,7 @@ Wires pool(const Writing& c) {
   return {c[0].compute("AveragePool", {}, attributes)};
 }
 
-/// To the sizes in operand 1, which are those of all axes but the first two.
+/// Resizes the spatial axes to the sizes in operand 1.
 Wire resized(const Writing& c, Attributes attributes, const char* mapping) {
   attributes.push_back({"coordinate_transformation_mode", mapping});
   const Wire x = c[0].computable();
@@ -91,7 +90,7 @@ Wires interpolate(const Writing& c) {
                                                : centres)};
 }
 
-/// Only means are left. ONNX takes half a pixel off each corner.
+/// Max pooling has been legalised away. ONNX subtracts half a pixel from each corner.
 Wires box_pool(const Writing& c) {
   const Wires halves =
       c.w.node("Split", {c[1].computable(), c.w.integers({2, 2})}, {{"axis", 1}}, std::vector(2, wide(c[1].dtype)));
@@ -134,7 +133,7 @@ Wires recurrent(const Writing& c) {
   results[0] = results[0].apply("Squeeze", {c.w.integers({1})});
   for (size_t i = 0; i < cell.states; ++i) {
     Wire& last = results[1 + i] = results[1 + i].apply("Squeeze", {front});
-    // A sequence of no steps ends as it began.
+    // An empty sequence keeps its initial state.
     if (cell.has_lengths) last = where(c.operands.back().reshape({-1, 1}).cast(DType::Bool), last, c[kFirstState + i]);
   }
   return results;

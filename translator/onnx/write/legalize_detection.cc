@@ -1,5 +1,5 @@
-// ONNX's NonMaxSuppression differs on boxes that touch or have no area, and knows neither `eta` nor Matrix NMS. So
-// suppression is loops over the images and the classes, which work at any batch size.
+// ONNX's NonMaxSuppression differs on boxes that touch or have no area, and has neither `eta` nor Matrix NMS. So
+// suppression is legalised to loops over images and classes, which work at any batch size.
 
 #include <cmath>
 
@@ -26,37 +26,38 @@ Terms for_each(const Term& count, Terms state, const std::function<Terms(const T
 
 class Nms {
  public:
-  explicit Nms(const Reforming& c) : c_(c), boxes_(c[0].with_rank(3).widened()), scores_(c[1].with_rank(2).widened()) {}
+  explicit Nms(const Legalizing& c)
+      : c_(c), boxes_(c[0].with_rank(3).widened()), scores_(c[1].with_rank(2).widened()) {}
 
   Terms all() const {
     const Term offsets = c_[2].with_rank(1), images = offsets.size(0) - 1;
-    const Terms kept =
-        for_each(images, {no_places(), no_scores(), offsets.integers({0})}, [&](const Term& image, const Terms& state) {
+    const Terms kept = for_each(
+        images, {no_indices(), no_scores(), offsets.integers({0})}, [&](const Term& image, const Terms& state) {
           const Terms own = of_image(offsets.take(image), offsets.take(image + 1));
-          const Term places = concat({state[0], own[0]});
-          return Terms{places, concat({state[1], own[1]}), concat({state[2], places.shape()})};
+          const Term indices = concat({state[0], own[0]});
+          return Terms{indices, concat({state[1], own[1]}), concat({state[2], indices.shape()})};
         });
-    const Term room = at_most(scores_.count(), images, kKeepAttr);
-    const auto filled = [&](const Term& list) { return concat({list, list.filled({room - list.size(0)}, 0)}); };
+    const Term capacity = at_most(scores_.count(), images, kKeepAttr);
+    const auto filled = [&](const Term& list) { return concat({list, list.filled({capacity - list.size(0)}, 0)}); };
     return {filled(kept[0]), c_[1].like(filled(kept[1])), kept[2]};
   }
 
  private:
-  Term no_places() const { return scores_.integers({}); }
+  Term no_indices() const { return scores_.integers({}); }
   Term no_scores() const { return scores_.constant({0}, {}); }
   double real(AttrKey<double> key) const { return c_.attr(key); }
   Term at_most(const Term& count, const Term& times, AttrKey<int64_t> limit) const {
     return c_.attr(limit) < 0 ? count : min(count, times * c_.attr(limit));
   }
-  /// The places and scores of the best, in order.
-  Terms best(const Term& places, const Term& scores, AttrKey<int64_t> limit) const {
+  /// The indices and scores of the best candidates, in order.
+  Terms best(const Term& indices, const Term& scores, AttrKey<int64_t> limit) const {
     const Term order = scores.order(at_most(scores.size(0), scores.integer(1), limit), true);
-    return {places.take(order), scores.take(order)};
+    return {indices.take(order), scores.take(order)};
   }
 
   Terms of_image(const Term& first, const Term& end) const {
     const Term classes = scores_.size(1), rows = scores_.slice(0, first, end);
-    const Terms kept = for_each(classes, {no_places(), no_scores()}, [&](const Term& label, const Terms& state) {
+    const Terms kept = for_each(classes, {no_indices(), no_scores()}, [&](const Term& label, const Terms& state) {
       const Term column = rows.take(label, 1);
       const Term above = ((column > real(kScoreAboveAttr)) & (label != c_.attr(kSkippedClassAttr))).true_places();
       const auto add = [&] {
@@ -86,19 +87,19 @@ class Nms {
     return select(apart.at(0, -1) | apart.at(1, -1), 0, shared / either);
   }
 
-  /// These two give the places among the candidates of those that are kept, and their scores.
+  /// `greedy` and `decayed` return the indices and scores of the candidates that are kept.
   Terms greedy(const Term& boxes, const Term& scores) const {
-    const Term count = scores.size(0), places = scores.places(0), enough = at_most(count, count.integer(1), kKeepAttr);
+    const Term count = scores.size(0), indices = scores.places(0), enough = at_most(count, count.integer(1), kKeepAttr);
     const auto trip = [&](const Terms& state) {
       const Term next = state[0], share = overlap(boxes, boxes.take(next));
       const Term hidden = max(state[2], select(is_nan(share), c_.attr(kDropUndefinedAttr) ? INFINITY : 0, share));
       const Term limit = real(kEtaAttr) < 1 ? select(state[3] > 0.5, state[3] * real(kEtaAttr), state[3]) : state[3];
-      return Terms{select((places > next) & (hidden <= limit), places, count).total(Reduction::Min),
+      return Terms{select((indices > next) & (hidden <= limit), indices, count).total(Reduction::Min),
                    concat({state[1], next.flatten()}), hidden, limit};
     };
     const Term kept = tensor::while_loop(
         [&](const Terms& state) { return (state[0] < count) & (state[1].size(0) < enough); }, trip,
-        {count.integer(0), no_places(), scores.filled({count}, -INFINITY), scores.like(real(kOverlapAttr))})[1];
+        {count.integer(0), no_indices(), scores.filled({count}, -INFINITY), scores.like(real(kOverlapAttr))})[1];
     return {kept, scores.take(kept)};
   }
 
@@ -114,7 +115,7 @@ class Nms {
     return {kept, lowered.take(kept)};
   }
 
-  const Reforming& c_;
+  const Legalizing& c_;
   Term boxes_, scores_;
 };
 
@@ -125,7 +126,7 @@ Term touched(const Term& start, const Term& extent, int64_t bins, const Term& si
          (pixels < size.like(start + ((bin + 1) * step).apply(tensor::kCeilOp)));
 }
 
-Terms box_pool(const Reforming& c) {
+Terms box_pool(const Legalizing& c) {
   if (c.attr(kKindAttr) == Reduction::Mean) return {};
   const Ints& bins = c.attr(kBinsAttr);
   const Term x = c[0].with_rank(4), count = c[1].size(0), lowest = x.like(std::numeric_limits<float>::lowest());
@@ -143,8 +144,8 @@ Terms box_pool(const Reforming& c) {
 
 }  // namespace
 
-Forms detection_forms() {
-  return {{tensor::kSuppressOp, [](const Reforming& c) { return Nms(c).all(); }}, {tensor::kBoxPoolOp, box_pool}};
+Legalizations detection_legalizations() {
+  return {{tensor::kSuppressOp, [](const Legalizing& c) { return Nms(c).all(); }}, {tensor::kBoxPoolOp, box_pool}};
 }
 
 }  // namespace pirogue::onnx

@@ -10,8 +10,8 @@ namespace {
 using tensor::Term;
 using tensor::Terms;
 
-/// What combines with anything to give that.
-double neutral(Reduction kind, DType dtype) {
+/// The reduction's identity.
+double identity_of(Reduction kind, DType dtype) {
   const double far =
       is_float(dtype) ? INFINITY : std::ldexp(1, 8 * static_cast<int>(size_of(dtype)) - is_signed(dtype));
   return kind == Reduction::Prod               ? 1
@@ -20,17 +20,17 @@ double neutral(Reduction kind, DType dtype) {
                                                : 0;
 }
 
-// Each trip doubles how far back every element has looked.
-Terms scan(const Reforming& c) {
+// A Hillis-Steele scan: each iteration doubles the distance.
+Terms scan(const Legalizing& c) {
   const Reduction kind = c.attr(kKindAttr);
   if (kind == Reduction::Sum) return {};
   const int64_t axis = c.attr(kAxisAttr);
   const auto [outer, inner] = counts_around(c[0], axis);
-  const Term size = c[0].size(axis), places = size.iota(size), lines = c[0].reshape({outer, size, inner});
+  const Term size = c[0].size(axis), indices = size.iota(size), lines = c[0].reshape({outer, size, inner});
   const auto earlier = [&](const Term& x, const Term& distance) {
-    const Term from = c.attr(kReverseAttr) ? places + distance : places - distance;
+    const Term from = c.attr(kReverseAttr) ? indices + distance : indices - distance;
     const Term is_inside = (from >= 0) & (from < size);
-    return select(is_inside.unsqueeze({1}), x.take(select(is_inside, from, 0), 1), neutral(kind, x.dtype()));
+    return select(is_inside.unsqueeze({1}), x.take(select(is_inside, from, 0), 1), identity_of(kind, x.dtype()));
   };
   const auto trip = [&](const Terms& state) {
     return Terms{state[0] * 2, Term::build(tensor::combiner_of(kind), {state[1], earlier(state[1], state[0])})};
@@ -40,15 +40,15 @@ Terms scan(const Reforming& c) {
               .reshape({c[0].shape()})};
 }
 
-// By one column after another, from the last. Each sort keeps the order of equals.
-Terms order_rows(const Reforming& c) {
+// An LSD radix sort: a stable sort by each column, from the last.
+Terms order_rows(const Legalizing& c) {
   const Term x = c[0].with_rank(2), count = x.size(0);
   return repeat(x.size(1), {x.places(0)}, [&](const Term& step, const Terms& order) {
     return Terms{order[0].take(x.take(x.size(1) - 1 - step, 1).take(order[0]).order(count))};
   });
 }
 
-Terms search_sorted(const Reforming& c) {
+Terms search_sorted(const Legalizing& c) {
   const Term sorted = c[0].unsqueeze({-2}), values = c[1].unsqueeze({-1});
   const auto is_before = [](const Term& a, const Term& b) {
     return is_float(a.dtype()) ? (a < b) | (is_nan(b) & a.apply(tensor::kEqualOp, {a})) : a < b;
@@ -58,7 +58,7 @@ Terms search_sorted(const Reforming& c) {
   return {is_passed.cast(DType::I64).reduce(Reduction::Sum, {-1}).reshape({c[1].shape()})};
 }
 
-Terms recurrent(const Reforming& c) {
+Terms recurrent(const Legalizing& c) {
   const Type& weights = c[2].type();
   if (c[0].dtype() == DType::F32 && weights.has_rank() && weights.dim(1).is_constant()) return {};
   return tensor::terms_of(c.b, c.op.def().expand(c.b, c.op));
@@ -66,7 +66,7 @@ Terms recurrent(const Reforming& c) {
 
 }  // namespace
 
-Forms ordering_forms() {
+Legalizations ordering_legalizations() {
   return {{tensor::kScanOp, scan},
           {tensor::kOrderRowsOp, order_rows},
           {tensor::kSearchSortedOp, search_sorted},

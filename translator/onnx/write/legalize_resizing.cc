@@ -1,4 +1,4 @@
-// ONNX's Resize reads the same places only where the scales are the ratios of the sizes. Elsewhere they are gathered.
+// ONNX's Resize reads the same coordinates only if the scales are the ratios of the sizes. Otherwise, use gathers.
 
 #include "dialects/tensor/gradient.h"
 #include "dialects/tensor/ops.h"
@@ -11,15 +11,15 @@ namespace {
 using tensor::Term;
 using tensor::Terms;
 
-/// Whether it resizes the pixels of an image whose channels are first.
-bool is_of_image(const Reforming& c) {
+/// Whether it resizes exactly the spatial axes of a channels-first image.
+bool is_of_image(const Legalizing& c) {
   const Type& x = c[0].type();
   return x.has_rank() && x.rank() >= 4 && x.rank() <= 5 &&
          tensor::distinct_axes(x, c.attr(kAxesAttr)) == tensor::iota(2, x.rank());
 }
 
-/// The same, by powers of two. No rounding can then tell one way of working out a place from another.
-bool is_by_exact_ratios(const Reforming& c) {
+/// The same, by powers of two, for which every way of computing a coordinate is exact.
+bool is_by_exact_ratios(const Legalizing& c) {
   if (!is_of_image(c)) return false;
   const Weight* scales = c.op.operands().size() > 2 ? c.op.operand(2)->constant() : nullptr;
   if (c.op.operands().size() > 2 && !scales) return false;
@@ -32,18 +32,18 @@ bool is_by_exact_ratios(const Reforming& c) {
   return true;
 }
 
-/// One of the axes that an op resizes. Its places are worked out in f32, as the kernels do.
+/// One resized axis. Its coordinates are computed in f32, as in the kernels.
 struct Axis {
-  Axis(const Reforming& c, int64_t index, bool aligns_corners)
+  Axis(const Legalizing& c, int64_t index, bool aligns_corners)
       : axis(c.attr(kAxesAttr)[index]),
         from(c[0].size(axis)),
         to(from.list({c[1]}).at(index)),
-        places(from.iota(to).cast(DType::F32)),
-        step(places.like(from) / places.like(to)) {
+        coords(from.iota(to).cast(DType::F32)),
+        step(coords.like(from) / coords.like(to)) {
     if (aligns_corners) {
-      step = places.like(from - 1) / places.like(max(to - 1, 1));
+      step = coords.like(from - 1) / coords.like(max(to - 1, 1));
     } else if (c.op.operands().size() > 2) {
-      // Scales do not count where no size changes.
+      // Scales are ignored if no size changes.
       const Term changes =
           (c[0].shape().gather(from.integers(c.attr(kAxesAttr))) != from.list({c[1]})).total(Reduction::Max);
       step = select(changes & (c[2].at(index) > 0), 1 / c[2].at(index), step);
@@ -51,23 +51,23 @@ struct Axis {
   }
 
   Term read(const Term& x, const Term& at) const { return x.take(clamp(at.cast(DType::I64), 0, from - 1), axis); }
-  /// A number for each place, shaped to broadcast.
+  /// Reshapes one number per output coordinate to broadcast along this axis.
   Term along(const Term& x, const Term& numbers) const {
     const Term ones = from.integer(1).broadcast({x.shape().from(0, axis).size(0) - 1});
     return x.like(numbers).reshape({to, ones});
   }
 
   int64_t axis;
-  Term from, to, places, step;
+  Term from, to, coords, step;
 };
 
-Terms resize(const Reforming& c) {
+Terms resize(const Legalizing& c) {
   const bool aligns_corners = c.attr(kAlignCornersAttr);
   if (!aligns_corners && is_by_exact_ratios(c)) return {};
   Term x = c[0];
   for (int64_t i = 0; i < std::ssize(c.attr(kAxesAttr)); ++i) {
     const Axis axis(c, i, aligns_corners);
-    const Term point = axis.places * axis.step;
+    const Term point = axis.coords * axis.step;
     x = axis.read(x, aligns_corners ? round(point) : floor(point));
   }
   return {x};
@@ -79,11 +79,11 @@ Term cubic_weight(const Term& distance) {
                 ((kA * distance - 5 * kA) * distance + 8 * kA) * distance - 4 * kA);
 }
 
-Terms interpolate(const Reforming& c) {
+Terms interpolate(const Legalizing& c) {
   const Alignment align = c.attr(kAlignAttr);
   const bool is_cubic = c.attr(kInterpolationAttr) == Interpolation::Cubic, may_stand = c.attr(kSingleHasNoStepAttr);
   const bool has_no_scales = c.op.operands().size() == 2 || align == Alignment::Corners;
-  // For one place, ONNX Runtime's cubic reads half a pixel before the first.
+  // For an output size of 1, ONNX Runtime's cubic reads half a pixel before the first.
   const bool is_whole = is_of_image(c) && (has_no_scales || is_by_exact_ratios(c)) && c[0].dtype() != DType::F64 &&
                         (!is_cubic || (c[0].rank() == 4 && !may_stand));
   if (is_whole) return {};
@@ -91,7 +91,7 @@ Terms interpolate(const Reforming& c) {
   for (int64_t i = std::ssize(c.attr(kAxesAttr)); i-- > 0;) {
     const Axis axis(c, i, align == Alignment::Corners);
     const double shift = align == Alignment::Centres ? 0.5 : 0;
-    const Term exact = (may_stand ? select(axis.to == 1, 0, axis.step) : axis.step) * (axis.places + shift) - shift;
+    const Term exact = (may_stand ? select(axis.to == 1, 0, axis.step) : axis.step) * (axis.coords + shift) - shift;
     const Term point = is_cubic ? exact : max(exact, 0), below = floor(point);
     std::optional<Term> sum;
     for (int tap = is_cubic ? -1 : 0; tap <= (is_cubic ? 2 : 1); ++tap) {
@@ -106,10 +106,10 @@ Terms interpolate(const Reforming& c) {
 
 }  // namespace
 
-Forms resizing_forms() {
+Legalizations resizing_legalizations() {
   return {{tensor::kResizeOp, resize},
           {tensor::kInterpolateOp, interpolate},
-          {tensor::kSampleOp, [](const Reforming& c) { return Terms{tensor::sampled_by_corners(c[0], c[1])}; }}};
+          {tensor::kSampleOp, [](const Legalizing& c) { return Terms{tensor::sampled_by_corners(c[0], c[1])}; }}};
 }
 
 }  // namespace pirogue::onnx

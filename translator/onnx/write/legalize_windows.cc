@@ -1,4 +1,4 @@
-// ONNX's windows have their channels first, and fixed pads. Those of a pooling are shorter than its window.
+// ONNX's windows are channels-first, with static pads. A pooling's pads must be smaller than its window.
 
 #include <algorithm>
 #include <cmath>
@@ -17,7 +17,7 @@ using tensor::Terms;
 /// The window of an op whose channels are first, with its sizes as terms.
 class Window {
  public:
-  explicit Window(const Reforming& c) : count(std::ssize(c.attr(kStridesAttr))), x(c[0].with_rank(count + 2)), c_(c) {}
+  explicit Window(const Legalizing& c) : count(std::ssize(c.attr(kStridesAttr))), x(c[0].with_rank(count + 2)), c_(c) {}
 
   Ints per_axis(AttrKey<Ints> name, int64_t least) const {
     return tensor::per_axis(c_.op, name, std::string_view(name) == kPadsAttr ? 2 * count : count, least);
@@ -39,10 +39,10 @@ class Window {
   Term applied(const Terms& operands, const Attributes& changes) const {
     Attributes attributes = c_.op.attrs();
     attributes.insert(attributes.end(), changes.begin(), changes.end());
-    return Term::build(c_.op.def().short_name(), operands, attributes);
+    return Term::build(c_.op.name(), operands, attributes);
   }
   Term unpadded(const Terms& operands, Attributes changes = {}) const {
-    changes.insert(changes.end(), {{"pads", Ints{}}, {"same_padding", false}});
+    changes.insert(changes.end(), {{kPadsAttr, Ints{}}, {kSamePaddingAttr, false}});
     return applied(operands, changes);
   }
 
@@ -50,7 +50,7 @@ class Window {
   Term x;
 
  private:
-  const Reforming& c_;
+  const Legalizing& c_;
 };
 
 Term padded(const Term& x, int64_t axis, const Term& before, const Term& after, double filler) {
@@ -62,17 +62,17 @@ Term padded(const Term& x, int64_t axis, const Term& before, const Term& after, 
   return tensor::concat({border(before), x, border(after)}, axis);
 }
 
-template <Terms (*form)(const Reforming&, const Window&)>
-Terms channels_first(const Reforming& c) {
+template <Terms (*legalization)(const Legalizing&, const Window&)>
+Terms channels_first(const Legalizing& c) {
   const Window window(c);
-  if (c.attr(kLayoutAttr) == tensor::kChannelsFirst) return form(c, window);
+  if (c.attr(kLayoutAttr) == tensor::kChannelsFirst) return legalization(c, window);
   Terms operands = tensor::terms_of(c.b, c.op.operands());
   operands[0] = window.x.move_axis(-1, 1);
-  return {window.applied(operands, {{"layout", tensor::kChannelsFirst}}).move_axis(1, -1)};
+  return {window.applied(operands, {{kLayoutAttr, tensor::kChannelsFirst}}).move_axis(1, -1)};
 }
 
-// Runtimes do not pad a dilated window by themselves.
-Terms convolution(const Reforming& c, const Window& window) {
+// Runtimes do not support automatic padding with dilation.
+Terms convolution(const Legalizing& c, const Window& window) {
   if (!window.is_same() || std::ranges::max(window.per_axis(kDilationsAttr, 1)) == 1) return {};
   Term x = window.x;
   for (int64_t axis = 0; axis < window.count; ++axis) {
@@ -81,11 +81,11 @@ Terms convolution(const Reforming& c, const Window& window) {
   return {window.unpadded({x, c[1]})};
 }
 
-Terms transposed_convolution(const Reforming& c, const Window& window) {
+Terms transposed_convolution(const Legalizing& c, const Window& window) {
   const Ints extra = window.per_axis(kOutputPaddingAttr, 0);
   const bool has_sizes = c.op.operands().size() > 2;
   if (!has_sizes && !window.is_same() && std::ranges::equal(extra, c.attr(kStridesAttr), std::less())) return {};
-  Term y = window.unpadded({window.x, c[1]}, {{"output_padding", Ints{}}});
+  Term y = window.unpadded({window.x, c[1]}, {{kOutputPaddingAttr, Ints{}}});
   for (int64_t axis = 0; axis < window.count; ++axis) {
     const auto [before, after] = window.pads(axis);
     const Term size = has_sizes ? y.list({c[2]}).at(axis) : y.size(axis + 2) - before - after + extra[axis];
@@ -95,27 +95,27 @@ Terms transposed_convolution(const Reforming& c, const Window& window) {
   return {y};
 }
 
-/// With its padding spelt out, so that it may be of any length.
-Term pool_of_padded(const Reforming& c, const Window& window) {
+/// Pads explicitly, so that the padding may have any length.
+Term pool_of_padded(const Legalizing& c, const Window& window) {
   const bool is_max = c.attr(kKindAttr) == Reduction::Max, counts_pads = c.attr(kCountPadsAttr);
   Term x = window.x, counted = x.filled(Terms(window.count + 2, x.integer(1)), 1);
   for (int64_t axis = 0; axis < window.count; ++axis) {
     const auto [before, stated] = window.pads(axis);
     const Term after = max(stated + (c.attr(kRoundUpAttr) ? window.stride(axis) - 1 : 0),
                            window.reach(axis) - before - x.size(axis + 2));
-    const Term size = x.size(axis + 2), places = x.iota(before + size + after) - before;
-    const Term is_counted = counts_pads ? places < size + before : (places >= 0) & (places < size);
+    const Term size = x.size(axis + 2), indices = x.iota(before + size + after) - before;
+    const Term is_counted = counts_pads ? indices < size + before : (indices >= 0) & (indices < size);
     Ints along(window.count - axis, 1);
     along[0] = -1;
     counted = counted * x.like(is_counted).reshape({x.integers(along)});
     x = padded(x, axis + 2, before, after, is_max ? std::numeric_limits<float>::lowest() : 0);
   }
-  const auto pooled = [&](const Term& each) { return window.unpadded({each}, {{"round_up", false}}); };
+  const auto pooled = [&](const Term& each) { return window.unpadded({each}, {{kRoundUpAttr, false}}); };
   return is_max ? pooled(x) : pooled(x) / pooled(counted);
 }
 
-// To round up is to pad by a stride less one.
-Terms pool(const Reforming& c, const Window& window) {
+// Rounding up is the same as padding by stride - 1.
+Terms pool(const Legalizing& c, const Window& window) {
   const bool rounds_up = c.attr(kRoundUpAttr),
              counts_pads = c.attr(kKindAttr) == Reduction::Mean && c.attr(kCountPadsAttr);
   if (window.is_same()) return rounds_up || counts_pads ? Terms{pool_of_padded(c, window)} : Terms{};
@@ -126,16 +126,17 @@ Terms pool(const Reforming& c, const Window& window) {
       return {pool_of_padded(c, window)};
     }
   }
-  return rounds_up ? Terms{window.applied({window.x}, {{"pads", pads}, {"round_up", false}})} : Terms{};
+  return rounds_up ? Terms{window.applied({window.x}, {{kPadsAttr, pads}, {kRoundUpAttr, false}})} : Terms{};
 }
 
 }  // namespace
 
-Forms window_forms() {
-  return {{tensor::kConvOp, channels_first<convolution>},
-          {tensor::kConvTransposeOp, channels_first<transposed_convolution>},
-          {tensor::kPoolOp, channels_first<pool>},
-          {tensor::kAdaptivePoolOp, [](const Reforming& c) { return Terms{tensor::pooled_by_gathering(c.op, c[0])}; }}};
+Legalizations window_legalizations() {
+  return {
+      {tensor::kConvOp, channels_first<convolution>},
+      {tensor::kConvTransposeOp, channels_first<transposed_convolution>},
+      {tensor::kPoolOp, channels_first<pool>},
+      {tensor::kAdaptivePoolOp, [](const Legalizing& c) { return Terms{tensor::pooled_by_gathering(c.op, c[0])}; }}};
 }
 
 }  // namespace pirogue::onnx

@@ -1,4 +1,4 @@
-// Lists are sequences. One has no item that is unset, so a gap is filled with the item that is written past it.
+// Lists are written as sequences. Those cannot have unset items, so a gap is filled with the item written past it.
 
 #include "dialects/cf/ops.h"
 #include "translator/onnx/write/rules.h"
@@ -9,7 +9,7 @@ namespace {
 Wire length_of(const Wire& list) { return list.writer->node("SequenceLength", {list}, {}, {DType::I64})[0]; }
 Wire index_in(const Writing& c, size_t operand) { return c.sizes(operand).reshape({}); }
 
-/// A list of `item(i)` for each i below `count`, after those of `list`.
+/// Appends `item(i)` to `list` for each i below `count`.
 Wire extended(const Wire& list, const Wire& count, const std::function<Wire(const Wire&)>& item) {
   return list.writer->loop(count.number(0) < count, {count.number(0), list}, [&](const Wires& carries) {
     const Wire next = carries[0] + count.number(1);
@@ -25,8 +25,8 @@ Wires read(const Writing& c) {
 Wires write(const Writing& c) {
   const Wire index = index_in(c, 1), length = length_of(c[0]);
   const auto replace = [&] {
-    const Wire place = where(index < index.number(0), index + length, index);
-    return Wires{c[0].apply("SequenceInsert", {c[2], place}).apply("SequenceErase", {place + index.number(1)})};
+    const Wire position = where(index < index.number(0), index + length, index);
+    return Wires{c[0].apply("SequenceInsert", {c[2], position}).apply("SequenceErase", {position + index.number(1)})};
   };
   const auto append = [&] {
     return Wires{extended(c[0], index - length + index.number(1), [&](const Wire&) { return c[2]; })};
@@ -40,13 +40,13 @@ Wires slice(const Writing& c) {
   const int64_t step = c.attr(kStepAttr);
   const Wire length = length_of(c[0]), lowest = length.number(step > 0 ? 0 : -1),
              stride = length.number(static_cast<double>(step));
-  const auto place = [&](size_t operand) {
+  const auto position = [&](size_t operand) {
     const Wire bound = index_in(c, operand), counted = where(bound < bound.number(0), bound + length, bound);
     return where(counted < lowest, lowest, where(length + lowest < counted, length + lowest, counted));
   };
-  const Wire places = place(1).apply("Range", {place(2), stride});
-  const auto item = [&](const Wire& i) { return c[0].apply("SequenceAt", {places.apply("Gather", {i})}); };
-  return {extended(c.w.empty_list(c[0].dtype), places.shape().reshape({}), item)};
+  const Wire indices = position(1).apply("Range", {position(2), stride});
+  const auto item = [&](const Wire& i) { return c[0].apply("SequenceAt", {indices.apply("Gather", {i})}); };
+  return {extended(c.w.empty_list(c[0].dtype), indices.shape().reshape({}), item)};
 }
 
 Wires concat(const Writing& c) {

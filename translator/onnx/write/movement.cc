@@ -18,7 +18,7 @@ Wire expanded(const Wire& x, const Wire& sizes) {
   return x.cast(x.dtype == DType::BF16 ? DType::F32 : x.dtype).apply("Expand", {sizes}).cast(x.dtype);
 }
 
-/// Where a 0 is a size of 0.
+/// A reshape in which 0 is a literal size.
 Wire reshaped(const Wire& x, const Wire& sizes) {
   if (x.writer->opset() >= kLiteralZeroOpset) return x.apply("Reshape", {sizes}, {{"allowzero", 1}});
   const Wire is_empty = sizes.apply("Abs").apply("ReduceProd", {}, {{"keepdims", 0}}) == sizes.number(0);
@@ -61,11 +61,11 @@ Wires squeeze(const Writing& c) {
   if (only_ones && c.result().has_rank() && c.type().has_rank()) {
     std::erase_if(axes, [&](int64_t axis) { return c.type().rank() == 0 || c.type().dim(axis) != 1; });
   } else if (only_ones) {
-    const Wire shape = c[0].shape(), rank = rank_of(c[0]), places = iota(rank);
+    const Wire shape = c[0].shape(), rank = rank_of(c[0]), indices = iota(rank);
     Wire stays = (shape == shape.number(1)).apply("Not"), is_other = rank.number(1).cast(DType::Bool);
     for (const int64_t axis : axes) {
-      is_other = is_other.apply("And", {(places == (axis < 0 ? rank + rank.number(static_cast<double>(axis))
-                                                             : rank.number(static_cast<double>(axis))))
+      is_other = is_other.apply("And", {(indices == (axis < 0 ? rank + rank.number(static_cast<double>(axis))
+                                                              : rank.number(static_cast<double>(axis))))
                                             .apply("Not")});
     }
     return {reshaped(c[0], shape.apply("Compress", {stays.apply("Or", {is_other})}, {{"axis", 0}}))};
@@ -92,7 +92,7 @@ Wires split(const Writing& c) {
   return c.w.node("Split", inputs, attributes, std::vector(count, c[0].dtype));
 }
 
-// Going backwards, ONNX takes a start before the first element as that element, and some runtimes a far end as none.
+// With a negative step, ONNX clamps a start before the first element, and some runtimes read a huge end as "no end".
 Wires slice(const Writing& c) {
   const Ints& steps = c.attr(kStepsAttr);
   if (steps.empty()) return {c[0]};
@@ -106,7 +106,7 @@ Wires slice(const Writing& c) {
   return {c[0].apply("Slice", {starts, ends, axes, c.w.integers(steps)})};
 }
 
-/// Its plain form has the indices on the middle axis of three.
+/// After legalisation, the operand has rank 3 and the scatter is on axis 1.
 Wires scatter(const Writing& c) {
   const Reduction kind = c.attr(kKindAttr);
   Attributes attributes = {{"axis", 1}};
@@ -115,17 +115,17 @@ Wires scatter(const Writing& c) {
                                        : kind == Reduction::Prod ? "mul"
                                                                  : name_of(kind)});
   const Wire shape = c[0].shape(), sizes = joined({shape.part(0, 1), c[1].shape(), shape.part(2)});
-  const Wire places = expanded(c[1].cast(DType::I64).apply("Unsqueeze", {c.w.integers({1})}), sizes),
+  const Wire indices = expanded(c[1].cast(DType::I64).apply("Unsqueeze", {c.w.integers({1})}), sizes),
              updates = expanded(c[2], sizes);
-  if (kind == Reduction::Set) return {c[0].apply("ScatterElements", {places, updates}, attributes)};
+  if (kind == Reduction::Set) return {c[0].apply("ScatterElements", {indices, updates}, attributes)};
   const Wire wide = is_half(c[0].dtype) ? c[0].cast(DType::F32) : c[0].computable();
-  return {wide.apply("ScatterElements", {places, updates.cast(wide.dtype)}, attributes).cast(c[0].dtype)};
+  return {wide.apply("ScatterElements", {indices, updates.cast(wide.dtype)}, attributes).cast(c[0].dtype)};
 }
 
 Wires nonzero(const Writing& c) {
-  const Wire places = c.w.node("NonZero", {c[0]}, {}, {DType::I64})[0].apply("Transpose");
-  if (c.type().has_rank() && c.type().rank() > 0) return {places};
-  return {places.apply("Slice", {c.w.integers({0}), c[0].shape().shape(), c.w.integers({1})})};
+  const Wire indices = c.w.node("NonZero", {c[0]}, {}, {DType::I64})[0].apply("Transpose");
+  if (c.type().has_rank() && c.type().rank() > 0) return {indices};
+  return {indices.apply("Slice", {c.w.integers({0}), c[0].shape().shape(), c.w.integers({1})})};
 }
 
 Wire computed(const Writing& c, const Dim& dim) {

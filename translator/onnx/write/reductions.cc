@@ -38,9 +38,9 @@ Wires reduce(const Writing& c) {
   const Wire result = reduced(x, kTypes.at(static_cast<size_t>(kind)), axes);
   if (c[0].dtype == DType::Bool) return {result.number(0) < result};
   if (!is_float(x.dtype) || (kind != Reduction::Min && kind != Reduction::Max)) return {result.cast(c[0].dtype)};
-  // Runtimes differ on whether a NaN wins.
-  const Wire spoiler = reduced(where(is_nan(x), x, x.number(0)), "ReduceSum", axes);
-  return {(result + spoiler).cast(c[0].dtype)};
+  // Runtimes differ on whether NaN propagates.
+  const Wire nan_or_zero = reduced(where(is_nan(x), x, x.number(0)), "ReduceSum", axes);
+  return {(result + nan_or_zero).cast(c[0].dtype)};
 }
 
 Wires arg_reduce(const Writing& c) {
@@ -51,11 +51,11 @@ Wires arg_reduce(const Writing& c) {
 Wires top_k(const Writing& c) {
   const Wire x = c[0].computable();
   const Wire ranked = is_float(x.dtype) ? where(is_nan(x), x.number(INFINITY), x) : x;
-  const Wire places = c.w.node("TopK", {ranked, c.sizes(1)}, c.op.attrs(), {x.dtype, DType::I64})[1];
-  return {c[0].apply("GatherElements", {places}, {{"axis", c.attr(kAxisAttr)}}), places};
+  const Wire indices = c.w.node("TopK", {ranked, c.sizes(1)}, c.op.attrs(), {x.dtype, DType::I64})[1];
+  return {c[0].apply("GatherElements", {indices}, {{"axis", c.attr(kAxisAttr)}}), indices};
 }
 
-/// Only sums are left.
+/// Other scans than sums have been legalised away.
 Wires scan(const Writing& c) {
   const Wire x = is_half(c[0].dtype) ? c[0].cast(DType::F32) : c[0].computable();
   const Wire axis = c.w.constant(Tensor::of_ints(DType::I64, {}, {c.attr(kAxisAttr)}));

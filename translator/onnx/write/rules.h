@@ -3,7 +3,7 @@
 #include "dialects/tensor/flow.h"
 #include "translator/onnx/write/graph_writer.h"
 
-/// An op is written by its rule. One that ONNX lacks, or has only in part, is first put in a plainer form.
+/// A rule writes one op as ONNX nodes. An op that ONNX lacks, or supports only in part, is legalised first.
 namespace pirogue::onnx {
 
 /// An op, with its operands as they have been written.
@@ -29,13 +29,13 @@ Rules layer_rules();
 Rules list_rules();
 Rules movement_rules();
 Rules reduction_rules();
-/// The constant that is added to a convolution, and so is written as a part of it; or null.
+/// The bias that is added to a convolution, and is written as its input; or null.
 const Weight* bias_after(const Operation& op);
 /// For any op that has a formula.
 Wires write_formula(const Writing& c);
 
-/// An op, as terms of a builder that stands before it.
-struct Reforming {
+/// An op to legalise, and a builder that inserts before it.
+struct Legalizing {
   tensor::Term operator[](size_t index) const { return {b, op.operand(index)}; }
   template <class T>
   decltype(auto) attr(AttrKey<T> key) const {
@@ -47,12 +47,12 @@ struct Reforming {
   int64_t opset;
 };
 
-/// Each gives nothing for an op that its rule can take as it is.
-using Forms = std::map<std::string, tensor::Terms (*)(const Reforming&), std::less<>>;
-Forms detection_forms();
-Forms indexing_forms();
-Forms ordering_forms();
-Forms resizing_forms();
-Forms window_forms();
+/// Each returns the replacement values, or nothing if the op is already legal.
+using Legalizations = std::map<std::string, tensor::Terms (*)(const Legalizing&), std::less<>>;
+Legalizations detection_legalizations();
+Legalizations indexing_legalizations();
+Legalizations ordering_legalizations();
+Legalizations resizing_legalizations();
+Legalizations window_legalizations();
 
 }  // namespace pirogue::onnx

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "dialects/tensor/ops.h"
+#include "dialects/tensor/window.h"
 #include "pir/clone.h"
 #include "support/text.h"
 #include "translator/onnx/codes.h"
@@ -14,7 +15,7 @@
 namespace pirogue::onnx {
 namespace {
 
-/// The oldest that has the opset.
+/// The oldest IR version that supports the opset.
 int64_t ir_version_for(int64_t opset) {
   return opset < 15 ? 7 : opset < 19 ? 8 : opset < 21 ? 9 : opset < 23 ? 10 : 11;
 }
@@ -31,20 +32,20 @@ void declare(ValueDesc& value, const std::string& name, const Type& type) {
   }
 }
 
-/// A runtime holds an input to its declared sizes, so only those are stated that the program itself holds it to.
+/// Runtimes enforce declared sizes, so declare only those that the program itself requires.
 Type input_type(const Value& input) {
   if (!input.type().has_rank()) fail("the input {} must be a tensor of known rank", quote(input.name()));
   Dims dims = input.type().dims();
   for (const auto& [user, index] : input.uses()) {
     const bool is_image = user->is(tensor::kConvOp) && index == 0 && !user->parent() && user->operand(1)->constant();
     if (!is_image) continue;
-    dims[user->attr(kLayoutAttr) == "nchw" ? 1 : dims.size() - 1] =
+    dims[user->attr(kLayoutAttr) == tensor::kChannelsFirst ? 1 : dims.size() - 1] =
         user->operand(1)->type().dim(1) * user->attr(kGroupsAttr);
   }
   return input.type().with_dims(std::move(dims));
 }
 
-/// ONNX wants the rank of each output. Where that is open it is the likeliest, and then no size is stated.
+/// ONNX requires each output's rank. If it is unknown, declare the likeliest, with no sizes.
 std::vector<Type> output_types(const Program& program) {
   Program likely = clone(program);
   settle_ranks(likely);
@@ -60,8 +61,8 @@ std::vector<Type> output_types(const Program& program) {
 void write_graph(const Program& program, GraphWriter& w, GraphDesc& graph) {
   graph.set_name("main");
   const std::vector<Type> types = output_types(program);
-  const Program plain = in_plain_forms(program, w.opset());
-  const Strings& names = plain.output_names();
+  const Program legal = legalize(program, w.opset());
+  const Strings& names = legal.output_names();
   Wires inputs;
   for (const Value* input : program.inputs()) {
     w.names().take(input->name());
@@ -69,7 +70,7 @@ void write_graph(const Program& program, GraphWriter& w, GraphDesc& graph) {
     inputs.push_back({&w, input->name(), input->dtype()});
   }
   for (const std::string& name : names) w.names().take(name);
-  const Wires outputs = write_body(w, plain.body(), inputs);
+  const Wires outputs = write_body(w, legal.body(), inputs);
   for (size_t i = 0; i < names.size(); ++i) {
     declare(*graph.add_outputs(), names[i], types[i]);
     if (outputs[i].name == names[i]) continue;
@@ -80,13 +81,13 @@ void write_graph(const Program& program, GraphWriter& w, GraphDesc& graph) {
   }
 }
 
-/// The weights that are too many for the model's own file.
+/// The external data file, for weights that do not fit in the model's own.
 class DataFile {
  public:
   explicit DataFile(const Path& model) : path_(Path(model).concat(".data")), file_(path_) {}
 
   void add(TensorDesc& desc, const Tensor& tensor) {
-    // So that a runtime can map it.
+    // Page-aligned, so that a runtime can map it.
     constexpr size_t kPage = 4096;
     const size_t gap = (kPage - size_ % kPage) % kPage;
     file_.write(std::string(gap, 0));
@@ -111,7 +112,7 @@ class DataFile {
 
 }  // namespace
 
-void write(const Program& program, const Path& path, int64_t opset, size_t most_inline_bytes) {
+void write(const Program& program, const Path& path, int64_t opset, size_t max_inline_bytes) {
   if (opset < kOldestOpset || opset > kNewestOpset) {
     fail("the opset must be from {} to {}, found {}", kOldestOpset, kNewestOpset, opset);
   }
@@ -129,7 +130,7 @@ void write(const Program& program, const Path& path, int64_t opset, size_t most_
   size_t bytes = 0;
   for (const auto& [name, tensor] : w.constants()) bytes += tensor.byte_size();
   std::optional<DataFile> data;
-  if (bytes > most_inline_bytes) data.emplace(path);
+  if (bytes > max_inline_bytes) data.emplace(path);
   for (const auto& [name, tensor] : w.constants()) {
     TensorDesc& desc = *graph.add_initializers();
     desc.set_name(name);

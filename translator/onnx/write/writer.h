@@ -6,12 +6,12 @@
 namespace pirogue::onnx {
 
 inline constexpr int64_t kOldestOpset = 13, kUsualOpset = 17, kNewestOpset = 23;
-/// Protobuf holds no message of 2 GiB.
+/// A protobuf message must be under 2 GiB.
 inline constexpr size_t kMaxInlineBytes = size_t{2000} << 20;
 
-/// With more bytes of weights than that, the large ones go to `PATH.data`. What ONNX cannot express is an error that
-/// names the op; then nothing is written.
+/// If the weights exceed `max_inline_bytes`, the large ones go to `PATH.data`. An op that ONNX cannot express is an
+/// error that names it, and nothing is written.
 void write(const Program& program, const Path& path, int64_t opset = kUsualOpset,
-           size_t most_inline_bytes = kMaxInlineBytes);
+           size_t max_inline_bytes = kMaxInlineBytes);
 
 }  // namespace pirogue::onnx
