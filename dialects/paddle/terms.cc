@@ -14,7 +14,7 @@ Term flat_places_along(Term x, Term indices, int64_t axis, bool negative_wraps) 
   Term places = x.integer(0);
   for (int64_t k = 0; k < x.rank(); ++k) {
     const Term wanted = k == axis ? indices : indices.places(k).unsqueeze(tensor::iota(1, x.rank() - k));
-    // The gather bounds-checks the coordinate.
+    // Looking a coordinate up among those of its axis checks it.
     places =
         places * x.size(k) + x.places(k).apply(tensor::kGatherOp, {wanted}, {{kNegativeWrapsAttr, negative_wraps}});
   }

@@ -23,7 +23,7 @@ inline std::optional<Term> optional_term(Lowering& l, std::string_view slot) {
   return l.optional_input(slot) ? std::optional(term(l, slot)) : std::nullopt;
 }
 
-/// A count attribute, bounded so that products of a few cannot overflow i64.
+/// An attribute that counts something. The limit keeps products of a few such within i64.
 inline int64_t positive(const Lowering& l, std::string_view attr_name) {
   constexpr int64_t kLargest = 1 << 20;
   if (l.integer(attr_name) < 1 || l.integer(attr_name) > kLargest) l.refuse(attr_name);
@@ -33,8 +33,8 @@ inline int64_t positive(const Lowering& l, std::string_view attr_name) {
 /// Whether two tensors are equal as Paddle compares them: floats may differ by less than 1e-8.
 Term nearly_equal(Term x, Term y);
 
-/// For each element of `indices`, the flat index into `x` of the element at the same coordinates, with the one on
-/// `axis` replaced by that index.
+/// For each element of `indices`, the place in the flat `x` of the element with its coordinates, but for the one
+/// on `axis`, which is that index.
 Term flat_places_along(Term x, Term indices, int64_t axis, bool negative_wraps = true);
 
 }  // namespace pirogue::paddle

@@ -19,7 +19,7 @@ Selection rows_at(Term x, const Terms& coordinates) {
   if (std::ssize(coordinates) > x.rank()) fail("{} indices are too many for {}", coordinates.size(), x.type());
   Term places = x.integer(0);
   for (int64_t axis = 0; axis < std::ssize(coordinates); ++axis) {
-    // The gather bounds-checks the coordinate.
+    // Looking a coordinate up among those of its axis checks it.
     places = places * x.size(axis) + x.places(axis).gather(coordinates[axis]);
   }
   return {x.unsqueeze({0}).flatten(0, std::ssize(coordinates)), places};

@@ -35,7 +35,7 @@ std::pair<Term, Term> rows_and_places(const Term& x, const Term& indices, int64_
   for (int64_t axis = 0; axis < count; ++axis) {
     const Term wanted = axis < batch_axes ? indices.places(axis).unsqueeze(tensor::iota(1, indices.rank() - 1 - axis))
                                           : indices.at(axis - batch_axes, -1);
-    // The gather bounds-checks the coordinate.
+    // Looking a coordinate up among those of its axis checks it.
     places = places * x.size(axis) + x.places(axis).gather(wanted);
   }
   return {x.flatten(0, count - 1), places};
