@@ -9,7 +9,7 @@
 namespace pirogue::paddle {
 namespace {
 
-/// A tensor whose first axes are joined into one, and places on that axis.
+/// A tensor with its leading axes flattened into one, and indices into that axis.
 struct Selection {
   Term rows, places;
 };
@@ -61,7 +61,7 @@ Values index_put(Lowering& l) {
     for (int64_t axis = 0; axis < index->type().rank(); ++axis) coordinates.push_back(found.at(axis, 1));
   }
   const auto [rows, places] = rows_at(x, coordinates);
-  // One element may come as a list, even for a single place.
+  // A single value may come as a list, even for a scalar index.
   const Term value = term(l, "value").cast(x.dtype());
   return {rows.apply(tensor::kScatterOp, {places.rank() == 0 ? places.flatten() : places, value},
                      {{kKindAttr, l.flag("accumulate") ? Reduction::Sum : Reduction::Set}})

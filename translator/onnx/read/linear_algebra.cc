@@ -1,0 +1,83 @@
+// Matmuls, einsum and determinants.
+
+#include "dialects/tensor/einsum.h"
+#include "dialects/tensor/ops.h"
+#include "translator/onnx/read/known.h"
+#include "translator/onnx/read/table.h"
+
+namespace pirogue::onnx::reading {
+namespace {
+
+const Value* past_idle_casts(const Value* x) {
+  while (x->producer(tensor::kCastOp) && x->producer()->operand(0)->dtype() == x->dtype())
+    x = x->producer()->operand(0);
+  return x;
+}
+
+/// If `x` is a masked f16 softmax, returns it recomputed in f32.
+std::optional<Term> unrounded_weights(const Term& x) {
+  const Operation* choice = x.dtype() == DType::F16 ? past_idle_casts(x)->producer(tensor::kSelectOp) : nullptr;
+  const Operation* softmax = choice ? past_idle_casts(choice->operand(2))->producer(tensor::kSoftmaxOp) : nullptr;
+  if (!softmax) return std::nullopt;
+  return select(x.with(choice->operand(0)), x.with(choice->operand(1)).widened(),
+                x.with(softmax->operand(0)).widened().apply(tensor::kSoftmaxOp, {}, softmax->attrs()));
+}
+
+// Decomposed attention with a guard for masked rows keeps its weights in f32, as the Attention op does.
+Terms mat_mul(Call& c) {
+  const auto weights = unrounded_weights(c[0]);
+  return {weights ? c[0].like(matmul(*weights, c[1].widened())) : matmul(c[0], c[1])};
+}
+
+Terms gemm(Call& c) {
+  const Term a = c.opset() < 29 ? c[0].with_rank(2) : c[0];
+  const bool is_vector = a.type().has_rank() && a.rank() == 1;
+  Term y = a.apply(tensor::kMatmulOp, {c[1].with_rank(2)},
+                   {{kTransposeLeftAttr, c.flag("transA") && !is_vector}, {kTransposeRightAttr, c.flag("transB")}});
+  const double alpha = c.real("alpha", 1), beta = c.has(2) ? c.real("beta", 1) : 0;
+  if (!is_float(a.dtype()) && (alpha != 1 || (beta != 0 && beta != 1))) y = y.cast(DType::F64);
+  if (alpha != 1) y = y * alpha;
+  if (beta != 0) y = y + (beta == 1 ? y.like(c[2]) : y.like(c[2]) * beta);
+  return {a.like(y)};
+}
+
+Terms grouped_matmul(Call& c) {
+  const Term rows = c[0].with_rank(2).unsqueeze({1, 2}), groups = c[2].with_rank(2);
+  const Term y = matmul(rows, c[1].take(groups), c.flag("transB")).squeeze({2});
+  return {c.has(3) ? y + c[3].take(groups) : y};
+}
+
+Terms einsum(Call& c) {
+  return {tensor::einsum_of(c[0].builder(), c.attr("equation", kText).texts[0], tensor::values_of(c.rest()))};
+}
+
+// Gaussian elimination. Rows stay where they are, and each unused one above a pivot flips the sign.
+Terms determinant(Call& c) {
+  const Term given = c[0],
+             size = given.size(-1).checked(given.size(-1) == given.size(-2), "the matrices must be square");
+  const Term x = given.cast(DType::F64).unsqueeze({0}).flatten(0, -3), count = x.size(0), rows = x.places(1);
+  const auto eliminate = [&](const Term& step, const Terms& state) {
+    const Term matrix = state[0], is_free = state[1], column = matrix.take(step, 2);
+    const Term best =
+        select(is_free, abs(column), -1).apply(tensor::kArgReduceOp, {}, {{kKindAttr, Reduction::Max}, {kAxisAttr, 1}});
+    const Term pivot = column.take_in_rows(best),
+               row = matrix.flatten(0, 1).take(best + (x.places(0) * size).unsqueeze({1}));
+    const Term flips = best.like(is_free & (rows < best)).reduce(Reduction::Sum, {1}) % 2;
+    return Terms{matrix - select(pivot == 0, 0, column / pivot).unsqueeze({2}) * row, is_free & (rows != best),
+                 state[2] * select(flips == 1, -pivot, pivot)};
+  };
+  const Terms first = {x, c.scalar(DType::Bool, 1).broadcast({count, x.size(1)}), x.filled({count, 1}, 1)};
+  return {given.like(repeat(size, first, eliminate)[2]).reshape({given.shape().slice(0, 0, -2)})};
+}
+
+}  // namespace
+
+Rows linear_algebra_rows() {
+  return {{"MatMul", mat_mul, 2},
+          {"Gemm", gemm, 3, "alpha beta transA transB"},
+          {"GroupedMatMul", grouped_matmul, 4, "transB"},
+          {"Einsum", einsum, kAny, "equation"},
+          {"Det", determinant}};
+}
+
+}  // namespace pirogue::onnx::reading
