@@ -29,15 +29,20 @@ void ValueMap::set(const Values& from, const Values& to) {
   for (size_t i = 0; i < from.size(); ++i) set(from[i], to.at(i));
 }
 
+const std::string& Builder::origin() const {
+  if (!origin_) origin_ = before_->describe();
+  return *origin_;
+}
+
 Builder Builder::inside(Block& block) const {
   Builder inner(block);
-  inner.origin_ = origin_;
+  inner.origin_ = origin();
   return inner;
 }
 
 Operation& Builder::start(std::string_view name, const Values& operands, const Attributes& attributes) {
   Operation& op = block_->insert(before_, context().op(name), operands, attributes);
-  if (!op.has(Trait::Terminator | Trait::Constant)) op.set_origin(origin_);
+  if (!op.has(Trait::Terminator | Trait::Constant)) op.set_origin(origin());
   return op;
 }
 

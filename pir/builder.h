@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <utility>
@@ -8,7 +9,7 @@
 
 namespace pirogue {
 
-/// Which value stands for which while ops are cloned. A value that is not in it stands for itself.
+/// Maps values to their copies while ops are cloned. A value that is not in it maps to itself.
 class ValueMap {
  public:
   Value* operator()(Value* value) const;
@@ -20,16 +21,18 @@ class ValueMap {
   std::unordered_map<const Value*, Value*> map_;
 };
 
-/// Adds ops at one place in a block.
+/// Adds ops at an insertion point.
 class Builder {
  public:
   /// At the end of `block`.
   explicit Builder(Block& block) : block_(&block) {}
   /// Before `op`, and with `op` as the origin of what is built.
-  explicit Builder(Operation& op) : block_(&op.block()), before_(&op), origin_(op.describe()) {}
+  explicit Builder(Operation& op) : block_(&op.block()), before_(&op), origin_(std::nullopt) {}
 
   Context& context() const { return block_->context(); }
   Block& block() const { return *block_; }
+  /// The location of the ops that it builds.
+  const std::string& origin() const;
   void set_origin(std::string origin) { origin_ = std::move(origin); }
   /// A builder at the end of `block`, with the same origin.
   Builder inside(Block& block) const;
@@ -49,13 +52,14 @@ class Builder {
 
   /// Copies `op` with all that is in its regions, reading operands through `map`, which learns the new values.
   Operation& clone(const Operation& op, ValueMap& map);
-  /// Copies the ops of `block` but its terminator, and gives what stands for the terminator's operands.
+  /// Copies the ops of `block` but its terminator, and returns the terminator's mapped operands.
   Values clone_body(const Block& block, ValueMap& map);
 
  private:
   Block* block_;
   Operation* before_ = nullptr;
-  std::string origin_;
+  /// Unset until it is needed, since most patterns build nothing.
+  mutable std::optional<std::string> origin_ = std::string();
 };
 
 /// Points a builder at the end of a block, until it goes out of scope.

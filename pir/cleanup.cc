@@ -3,6 +3,7 @@
 #include <map>
 #include <unordered_set>
 
+#include "pir/op_view.h"
 #include "pir/rewriter.h"
 #include "pir/walk.h"
 
@@ -40,14 +41,14 @@ void merge_equal_ops(Block& block, Expressions& available) {
 class Liveness {
  public:
   explicit Liveness(Block& root) {
-    need(root.terminator());
+    mark_live(root.terminator());
     walk(root, [&](const Operation& op) {
-      if (op.has(Trait::Effect)) need(op);
+      if (op.has(Trait::Effect)) mark_live(op);
     });
-    while (!pending_.empty()) {
-      const Value* value = pending_.back();
-      pending_.pop_back();
-      follow(*value);
+    while (!worklist_.empty()) {
+      const Value* value = worklist_.back();
+      worklist_.pop_back();
+      propagate(*value);
     }
   }
 
@@ -55,38 +56,38 @@ class Liveness {
   bool is_live(const Value* value) const { return values_.contains(value); }
 
  private:
-  void need(const Value* value) {
-    if (values_.insert(value).second) pending_.push_back(value);
+  void mark_live(const Value* value) {
+    if (values_.insert(value).second) worklist_.push_back(value);
   }
 
-  void need(const Operation& op) {
+  void mark_live(const Operation& op) {
     if (!ops_.insert(&op).second) return;
-    if (op.has(Trait::Loop)) {
-      need(op.operand(0));
-      need(op.region().terminator().operand(0));
+    if (const auto loop = LoopOp::dyn_cast(&op)) {
+      mark_live(loop.initial_condition());
+      mark_live(loop.next_condition());
     } else {
-      for (const Value* value : op.has(Trait::Branch) ? op.operands() : values_read(op)) need(value);
+      for (const Value* value : op.has(Trait::Branch) ? op.operands() : values_read(op)) mark_live(value);
     }
-    if (op.parent()) need(*op.parent());
+    if (op.parent()) mark_live(*op.parent());
   }
 
-  void follow(const Value& value) {
+  void propagate(const Value& value) {
     const Operation* owner = value.producer() ? value.producer() : value.block()->parent();
     if (!owner) return;
-    need(*owner);
+    mark_live(*owner);
     const size_t index = value.index();
     if (owner->has(Trait::Branch)) {
-      for (const auto& region : owner->regions()) need(region->terminator().operand(index));
-    } else if (owner->has(Trait::Loop)) {
-      need(owner->result(index));
-      need(owner->operand(index + 1));
-      need(owner->region().terminator().operand(index + 1));
+      for (const auto& region : owner->regions()) mark_live(region->terminator().operand(index));
+    } else if (const auto loop = LoopOp::dyn_cast(owner)) {
+      mark_live(loop.result(index));
+      mark_live(loop.initial(index));
+      mark_live(loop.next(index));
     }
   }
 
   std::unordered_set<const Operation*> ops_;
   std::unordered_set<const Value*> values_;
-  std::vector<const Value*> pending_;
+  std::vector<const Value*> worklist_;
 };
 
 /// Drops the trailing operands of `source` that stand for dead results of `op`.
@@ -126,8 +127,8 @@ void remove_dead(Block& block, const Liveness& liveness) {
 }  // namespace
 
 void simplify(Block& block) {
-  rewrite(block,
-          [](Rewriter& rewriter, Operation& op) { return op.def().simplify && op.def().simplify(rewriter, op); });
+  const auto is_root = [](const OpDef& def) { return def.simplify != nullptr; };
+  apply_patterns(block, {RootedPattern(is_root, [](Rewriter& b, Operation& op) { return op.def().simplify(b, op); })});
 }
 
 void eliminate_common_subexpressions(Block& block) {

@@ -34,6 +34,7 @@ void Context::add(Dialect dialect) {
   }
   for (TypeDef& def : dialect.types) add_once(types_, std::move(def));
   for (PassDef& def : dialect.passes) add(std::move(def));
+  if (dialect.materialize_constant) materialize_constant_ = dialect.materialize_constant;
 }
 
 void Context::add(PassDef pass) { add_once(passes_, std::move(pass)); }
@@ -46,6 +47,11 @@ const OpDef* Context::find_op(std::string_view name) const {
 const OpDef& Context::op(std::string_view name) const { return look_up(ops_, name, "op"); }
 const TypeDef& Context::type(std::string_view name) const { return look_up(types_, name, "type"); }
 const PassDef& Context::pass(std::string_view name) const { return look_up(passes_, name, "pass"); }
+
+Value* Context::materialize_constant(Builder& b, Weight value) const {
+  if (!materialize_constant_) fail("no dialect has constant tensors");
+  return materialize_constant_(b, std::move(value));
+}
 
 Type Context::intern(const Type& type) { return interned_types_.try_emplace(type.str(), type).first->second; }
 

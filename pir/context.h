@@ -30,6 +30,8 @@ struct Dialect {
   std::vector<OpDef> ops;
   std::vector<TypeDef> types;
   std::vector<PassDef> passes;
+  /// Builds a constant tensor, for the dialects below this one. One dialect of a context has it.
+  Value* (*materialize_constant)(Builder&, Weight) = nullptr;
 };
 
 /// Owns the dialects and the interned types and attributes. It outlives its programs. One thread at a time may
@@ -50,6 +52,9 @@ class Context {
   const TypeDef& type(std::string_view name) const;
   const PassDef& pass(std::string_view name) const;
 
+  /// Fails if no dialect can.
+  Value* materialize_constant(Builder& b, Weight value) const;
+
   const auto& ops() const { return ops_; }
   const auto& passes() const { return passes_; }
 
@@ -60,6 +65,7 @@ class Context {
   std::map<std::string, OpDef, std::less<>> ops_;
   std::map<std::string, TypeDef, std::less<>> types_;
   std::map<std::string, PassDef, std::less<>> passes_;
+  Value* (*materialize_constant_)(Builder&, Weight) = nullptr;
   std::unordered_map<std::string, Type> interned_types_;
   std::unordered_map<std::string, Attribute> interned_attributes_;
 };

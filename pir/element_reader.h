@@ -12,9 +12,10 @@ namespace pirogue {
 struct Coordinate {
   Value *index, *size;
 };
+/// A multi-index.
 using Place = std::vector<Coordinate>;
 
-/// What one call has shown of some values.
+/// The concrete facts of some values, for one set of input shapes.
 using KnownFacts = std::unordered_map<const Value*, Facts>;
 
 /// What an op's `element` is written in terms of.
@@ -30,13 +31,13 @@ class ElementReader {
   /// A number that is not negative, and is worked out for each set of shapes before the code runs.
   virtual Value* offset(std::string meaning, std::function<int64_t(const KnownFacts&)> compute) = 0;
 
-  virtual Value* read(const Value* tensor, const Place& place) = 0;
-  /// The same, for a place in a shape that `tensor` is broadcast to.
-  virtual Value* read_broadcast(const Value* tensor, const Place& place) = 0;
-  /// Reads only on the side that `condition` picks.
+  virtual Value* read(const Value* tensor, const Place& index) = 0;
+  /// The same, for an index into a shape that `tensor` is broadcast to.
+  virtual Value* read_broadcast(const Value* tensor, const Place& index) = 0;
+  /// Reads only on the branch that `condition` picks.
   virtual Value* choose(Value* condition, const std::function<Value*()>& then,
                         const std::function<Value*()>& otherwise) = 0;
-  /// `index` as a place on an axis of `size`. One that is out of range fails the run in the name of `op`.
+  /// `index`, bounds-checked against `size`. One that is out of range fails the run in the name of `op`.
   virtual Value* checked(const Operation& op, Value* index, Value* size, bool negative_wraps) = 0;
 };
 

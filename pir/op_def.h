@@ -23,9 +23,9 @@ using Values = std::vector<Value*>;
 /// What passes may assume of an op. They ask for these, and keep no lists of names.
 enum class Trait : uint16_t {
   None = 0,
-  /// Touches state outside the program: it is never removed, merged, folded or moved past another such op.
+  /// Has side effects: it is never removed, merged, folded or moved past another such op.
   Effect = 1 << 0,
-  /// Ends a block, and hands its operands to whatever owns the block.
+  /// Ends a block, and passes its operands to the parent op.
   Terminator = 1 << 1,
   /// Its result is its tensor attribute `value`.
   Constant = 1 << 2,
@@ -49,9 +49,9 @@ enum class Trait : uint16_t {
   Reduces = 1 << 10,
   /// Its `element` may read one element of an operand for many of its own.
   Repeats = 1 << 11,
-  /// Sums products of its operands, as a matmul does, and so gains the most from a lower precision.
+  /// A contraction, such as a matmul or a convolution. These gain the most from a lower precision.
   Product = 1 << 12,
-  /// Reads the sizes of its operands, and none of their elements.
+  /// Reads only the shapes of its operands, and none of their elements.
   Measures = 1 << 13,
 };
 
@@ -92,17 +92,17 @@ struct OpDef {
   /// Checks the operands and states the results. It serves as the verifier, as shape inference on symbols, and
   /// as the run-time check on real sizes. An op with none has no results.
   void (*infer)(Inference&) = nullptr;
-  /// Rewrites the op into something cheaper if it can, and says whether it did.
+  /// Canonicalizes or folds the op, and returns whether it did.
   bool (*simplify)(Rewriter&, Operation&) = nullptr;
-  /// Computes the results with simpler ops.
+  /// Decomposes a composite: computes the results with simpler ops.
   Values (*expand)(Builder&, const Operation&) = nullptr;
   /// Given the gradient of each float result, builds that of each operand, with null for one that has none. It may read
   /// the op's operands and results. An op that lacks this has the gradient of its expansion.
   Values (*gradient)(Builder&, const Operation&, const Values& result_gradients) = nullptr;
   /// For an element-wise op: computes one element with scalar ops, from one element of each operand.
   Value* (*formula)(Builder&, const Operation&, const Values& elements) = nullptr;
-  /// For an op that only moves elements: reads the one that its result has at `place`.
-  Value* (*element)(ElementReader&, const Operation&, const std::vector<Coordinate>& place) = nullptr;
+  /// For an op that only moves elements: reads the one that its result has at `index`.
+  Value* (*element)(ElementReader&, const Operation&, const std::vector<Coordinate>& index) = nullptr;
   /// Whether its results need all the range or all the digits of f32, when the precision is lowered.
   bool (*is_sensitive)(const Operation&) = nullptr;
   /// For an op whose kernels read its size operands on each run: given the shape of operand 0, replaces those
@@ -112,11 +112,20 @@ struct OpDef {
   Dim (*multiplications)(const Operation&, const Type& left, const Type& right, const Type& result) = nullptr;
   /// What else the dialect keeps about this op, such as its row in a table.
   std::shared_ptr<const void> details;
+  /// In place of `gradient`, for an op that must not be expanded: its results as a formula of `operands`, which is
+  /// built only to be differentiated.
+  Values (*gradient_formula)(Builder&, const Operation&, const Values& operands) = nullptr;
+  /// For the manual. The last name stands for any further operands.
+  std::vector<std::string_view> operand_names;
+  std::string_view summary;
 
   std::string_view dialect() const { return std::string_view(name).substr(0, name.find('.')); }
   /// `add` for `expr.add`.
   std::string_view short_name() const { return std::string_view(name).substr(name.find('.') + 1); }
   bool has(Trait trait) const { return (static_cast<uint16_t>(traits) & static_cast<uint16_t>(trait)) != 0; }
+  /// Whether it is that op, or has one of those traits.
+  bool matches(OpName root) const { return root == name; }
+  bool matches(Trait root) const { return has(root); }
   bool is_size_operand(size_t index) const;
 };
 

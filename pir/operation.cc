@@ -8,7 +8,7 @@
 namespace pirogue {
 namespace {
 
-/// The order of an op that is new in its place.
+/// The order of an op that was inserted or moved since the block was numbered.
 constexpr size_t kUnnumbered = 0;
 
 size_t attr_position(const OpDef& def, std::string_view name) {
@@ -49,11 +49,11 @@ void Value::replace_uses_with(Value* other) {
 }
 
 Operation::Operation(Block& block, const OpDef& def, const Values& operands, const Attributes& attributes)
-    : def_(def), block_(&block) {
-  const auto [least, most] = def.operands;
-  if (operands.size() < least || operands.size() > most) {
-    const char* bound = least == most ? "" : operands.size() < least ? "at least " : "at most ";
-    fail("takes {}{} operands, found {}", bound, std::clamp(operands.size(), least, most), operands.size());
+    : def_(def), block_(&block), serial_(block.next_serial_++) {
+  const auto [min, max] = def.operands;
+  if (operands.size() < min || operands.size() > max) {
+    const char* bound = min == max ? "" : operands.size() < min ? "at least " : "at most ";
+    fail("takes {}{} operands, found {}", bound, std::clamp(operands.size(), min, max), operands.size());
   }
   for (const AttrDef& attr : def.attrs) attrs_.push_back(attr.fallback);
   for (const auto& [name, value] : attributes) set_attr(name, value);
@@ -97,6 +97,12 @@ void Operation::set_operands(Values values) {
   operands_ = std::move(values);
   use_positions_.resize(operands_.size());
   for (size_t i = 0; i < operands_.size(); ++i) link(i);
+}
+
+void Operation::append_operand(Value* value) {
+  operands_.push_back(value);
+  use_positions_.emplace_back();
+  link(operands_.size() - 1);
 }
 
 Value* Operation::add_result(Facts facts) {
@@ -147,13 +153,13 @@ Operation* Operation::next() const { return std::next(position_) == block_->end(
 Operation* Operation::previous() const { return position_ == block_->begin() ? nullptr : &*std::prev(position_); }
 
 bool Operation::is_before(const Operation& other) const {
-  take_number();
-  other.take_number();
+  update_order();
+  other.update_order();
   return order_ < other.order_;
 }
 
-// Numbers are far apart, so that ops which have come since can share those between their neighbours'.
-void Operation::take_number() const {
+// Numbers are far apart, so that a new op can usually take one between its neighbours'.
+void Operation::update_order() const {
   if (order_ != kUnnumbered) return;
   constexpr size_t kGap = size_t{1} << 32;
   const auto number = [](auto first, auto last, size_t order, size_t step) {
@@ -175,12 +181,14 @@ void Operation::move_before(Operation& other) {
   other.block_->ops_.splice(other.position_, block_->ops_, position_);
   block_ = other.block_;
   order_ = kUnnumbered;
+  serial_ = block_->next_serial_++;
 }
 
 void Operation::move_to_end(Block& block) {
   block.ops_.splice(block.ops_.end(), block_->ops_, position_);
   block_ = &block;
   order_ = kUnnumbered;
+  serial_ = block_->next_serial_++;
 }
 
 void Operation::erase() { block_->ops_.erase(position_); }

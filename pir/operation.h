@@ -90,6 +90,7 @@ class Operation {
   Value* operand(size_t index) const { return operands_.at(index); }
   void set_operand(size_t index, Value* value);
   void set_operands(Values values);
+  void append_operand(Value* value);
 
   const Values& results() const { return results_; }
   Value* result(size_t index = 0) const { return results_.at(index); }
@@ -111,7 +112,7 @@ class Operation {
   const auto& regions() const { return regions_; }
   Block& region(size_t index = 0) const { return *regions_.at(index); }
 
-  /// The op of the source model that this one came from, if it is not that op itself.
+  /// Its location: the op of the source model that this one came from, if it is not that op itself.
   const std::string& origin() const { return origin_; }
   void set_origin(std::string origin) { origin_ = std::move(origin); }
   /// How an error names this op.
@@ -123,6 +124,8 @@ class Operation {
   Operation* previous() const;
   /// Whether this comes before `other`, which is in the same block.
   bool is_before(const Operation& other) const;
+  /// Ops that were inserted into its block later, or moved there, have higher numbers.
+  size_t serial() const { return serial_; }
   void move_before(Operation& other);
   void move_to_end(Block& block);
   /// Destroys the op, whose results must be unused.
@@ -133,12 +136,13 @@ class Operation {
   friend class Value;
   void link(size_t index);
   void unlink(size_t index);
-  void take_number() const;
+  void update_order() const;
 
   const OpDef& def_;
   Block* block_;
   std::list<Operation>::iterator position_;
   mutable size_t order_ = 0;
+  size_t serial_;
   Values operands_;
   std::vector<size_t> use_positions_;  // where each operand's use list holds this op
   Values results_;                     // owned
@@ -174,10 +178,11 @@ class Block {
   Operation& terminator() const;
   /// The ops as they are now, for a loop that changes the block.
   std::vector<Operation*> snapshot();
+  size_t next_serial() const { return next_serial_; }
 
   /// Adds an op without results before `before`, or at the end if that is null.
   Operation& insert(Operation* before, const OpDef& def, const Values& operands, const Attributes& attributes);
-  /// `op`, or the op around it, that stands in this block; null if it lies outside.
+  /// `op`, or its ancestor, that is in this block; null if it lies outside.
   Operation* ancestor_of(Operation& op) const;
 
  private:
@@ -187,6 +192,7 @@ class Block {
   Operation* parent_;
   Values arguments_;  // owned
   std::list<Operation> ops_;
+  size_t next_serial_ = 0;
 };
 
 }  // namespace pirogue

@@ -38,7 +38,7 @@ class Type {
   DType dtype() const;
   const Dims& dims() const;
   int64_t rank() const { return std::ssize(dims()); }
-  /// The place of `axis`, which counts from the end when negative.
+  /// The index of `axis`, which counts from the end when negative.
   int64_t axis(int64_t axis) const;
   const Dim& dim(int64_t axis) const { return dims()[this->axis(axis)]; }
 

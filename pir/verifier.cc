@@ -21,10 +21,10 @@ void verify_block(const Block& block, Scope& visible) {
   block.terminator();
   visible.insert(block.arguments().begin(), block.arguments().end());
   for (const Operation& op : block) {
-    const auto place = [&] { return op.describe(); };
-    with_location(place, [&] { verify_op(op, visible); });
+    const auto location = [&] { return op.describe(); };
+    with_location(location, [&] { verify_op(op, visible); });
     for (const auto& region : op.regions()) verify_block(*region, visible);
-    with_location(place, [&] { verify_results(op, infer(op)); });
+    with_location(location, [&] { verify_results(op, infer(op)); });
     visible.insert(op.results().begin(), op.results().end());
   }
   for (const Value* argument : block.arguments()) visible.erase(argument);

@@ -7,8 +7,12 @@ namespace pirogue {
 void walk(Block& block, const std::function<void(Operation&)>& visit) {
   for (Operation& op : block) {
     visit(op);
-    for (const auto& region : op.regions()) walk(*region, visit);
+    walk(op, visit);
   }
+}
+
+void walk(const Operation& op, const std::function<void(Operation&)>& visit) {
+  for (const auto& region : op.regions()) walk(*region, visit);
 }
 
 std::vector<Operation*> all_ops(Block& block) {
@@ -36,17 +40,16 @@ std::vector<Operation*> ops_with(Trait trait, Block& block) {
 }
 
 Values captured_values(const Operation& op) {
+  if (op.regions().empty()) return {};
   Values captured;
   std::unordered_set<const Block*> inner_blocks;
   std::unordered_set<const Value*> seen;
-  for (const auto& region : op.regions()) {
-    walk(*region, [&](const Operation& inner) {
-      inner_blocks.insert(&inner.block());
-      for (Value* operand : inner.operands()) {
-        if (!inner_blocks.contains(operand->block()) && seen.insert(operand).second) captured.push_back(operand);
-      }
-    });
-  }
+  walk(op, [&](const Operation& inner) {
+    inner_blocks.insert(&inner.block());
+    for (Value* operand : inner.operands()) {
+      if (!inner_blocks.contains(operand->block()) && seen.insert(operand).second) captured.push_back(operand);
+    }
+  });
   return captured;
 }
 
@@ -74,9 +77,7 @@ std::vector<Weight> weights_in(Block& block) {
 
 bool has_effect(const Operation& op) {
   bool found = op.has(Trait::Effect);
-  for (const auto& region : op.regions()) {
-    walk(*region, [&](const Operation& inner) { found = found || inner.has(Trait::Effect); });
-  }
+  walk(op, [&](const Operation& inner) { found = found || inner.has(Trait::Effect); });
   return found;
 }
 

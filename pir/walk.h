@@ -8,6 +8,8 @@ namespace pirogue {
 
 /// Visits every op under `block` in program order, each before the ops in its regions. `visit` must not erase.
 void walk(Block& block, const std::function<void(Operation&)>& visit);
+/// Visits the ops in the regions of `op`, but not `op` itself.
+void walk(const Operation& op, const std::function<void(Operation&)>& visit);
 
 /// The ops that `walk` visits, for a pass that adds or moves some.
 std::vector<Operation*> all_ops(Block& block);

@@ -5,6 +5,7 @@
 
 #include "dialects/autodiff/autodiff.h"
 #include "dialects/autodiff/ops.h"
+#include "pir/op_view.h"
 #include "pir/walk.h"
 
 namespace pirogue::autodiff {
@@ -30,13 +31,12 @@ int depth_of(const Operation& op) { return op.parent() ? depth_of(*op.parent()) 
 Values flow_sources(const Value& value) {
   const Operation* op = value.producer() ? value.producer() : value.block()->parent();
   const size_t i = value.index();
-  if (op && op->has(Trait::Loop)) {
-    if (value.producer()) return {op->region().argument(i)};
-    return {op->operand(i + 1), op->region().terminator().operand(i + 1)};
+  if (const auto loop = LoopOp::dyn_cast(op)) {
+    return value.producer() ? Values{loop.carries()[i]} : Values{loop.initial(i), loop.next(i)};
   }
   Values sources;
-  for (size_t side = 0; op && op->has(Trait::Branch) && side < op->regions().size(); ++side) {
-    sources.push_back(op->region(side).terminator().operand(i));
+  for (size_t branch = 0; op && op->has(Trait::Branch) && branch < op->regions().size(); ++branch) {
+    sources.push_back(op->region(branch).terminator().operand(i));
   }
   return sources;
 }
@@ -47,28 +47,28 @@ Activity::Activity(Operation& request) : request_(request) {
   // Back from the outputs, and then forwards along the same edges.
   std::unordered_map<const Value*, Values> readers;
   std::unordered_set<const Value*> reached;
-  for (Values open = asked.outputs; !open.empty();) {
-    Value* value = open.back();
-    open.pop_back();
+  for (Values worklist = asked.outputs; !worklist.empty();) {
+    Value* value = worklist.back();
+    worklist.pop_back();
     if (!is_differentiable(value->type()) || !reached.insert(value).second) continue;
     if (request.attr(kPartialAttr) && inputs.contains(value)) continue;
     for (Value* source : sources_of(*value, request)) {
       readers[source].push_back(value);
-      open.push_back(source);
+      worklist.push_back(source);
     }
   }
-  Values open;
+  Values worklist;
   for (const Value* result : request.results()) {
     Value* input = asked.inputs[result->index()];
-    if (!result->uses().empty() && reached.contains(input)) open.push_back(input);
+    if (!result->uses().empty() && reached.contains(input)) worklist.push_back(input);
   }
-  while (!open.empty()) {
-    const Value* value = open.back();
-    open.pop_back();
+  while (!worklist.empty()) {
+    const Value* value = worklist.back();
+    worklist.pop_back();
     if (!values_.insert(value).second) continue;
     for (Value* reader : readers[value]) {
       if (reader->producer() && op_set_.insert(reader->producer()).second) ops_.push_back(reader->producer());
-      open.push_back(reader);
+      worklist.push_back(reader);
     }
   }
 }

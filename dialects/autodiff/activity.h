@@ -6,17 +6,17 @@
 
 namespace pirogue::autodiff {
 
-/// The values that lie on a path from an input of an `autodiff.gradient` to one of its outputs. Only they get a
-/// gradient: a zero that is passed through any other could meet an infinity.
+/// Activity analysis: the values that lie on a path from an input of an `autodiff.gradient` to one of its outputs.
+/// Only they get a gradient: a zero that is passed through any other could meet an infinity.
 class Activity {
  public:
   explicit Activity(Operation& request);
 
   bool has(const Value* value) const { return values_.contains(value); }
-  /// Those that give an active value from others.
+  /// The ops that compute an active value from another.
   const std::vector<Operation*>& ops() const { return ops_; }
   bool has(const Operation& op) const { return op_set_.contains(&op); }
-  /// Those of them whose results the request could read, from the last to the first.
+  /// Those of them that dominate the request, in reverse program order.
   std::vector<Operation*> outermost_ops() const;
 
  private:

@@ -13,7 +13,7 @@
 namespace pirogue::autodiff {
 namespace {
 
-bool is_ours(const Operation* op) { return op->def().dialect() == "autodiff"; }
+bool is_autodiff_op(const Operation* op) { return op->def().dialect() == kDialect; }
 
 void replace(Operation& op, const Values& values) {
   for (Value* result : op.results()) {
@@ -32,7 +32,7 @@ std::vector<Operation*> requests_between(const Operation* first, Operation& last
   };
   for (Operation* op = first ? first->next() : &last.block().front(); op != &last; op = op->next()) {
     note(*op);
-    for (const auto& region : op->regions()) walk(*region, note);
+    walk(*op, note);
   }
   return requests;
 }
@@ -106,15 +106,15 @@ class Expander {
 void answer_requests(Program& program) {
   Expander(program).answer_all(nullptr, program.body().terminator());
   for (Operation* op : all_ops(program.body())) {
-    if (is_ours(op) && !op->is(kStopOp)) replace(*op, Values(op->operands()));
+    if (is_autodiff_op(op) && !op->is(kStopOp)) replace(*op, Values(op->operands()));
   }
 }
 
 void expand_gradients(Program& program) {
-  if (std::ranges::none_of(all_ops(program.body()), is_ours)) return;
+  if (std::ranges::none_of(all_ops(program.body()), is_autodiff_op)) return;
   answer_requests(program);
   for (Operation* op : all_ops(program.body())) {
-    if (is_ours(op)) replace(*op, Values(op->operands()));
+    if (is_autodiff_op(op)) replace(*op, Values(op->operands()));
   }
   cf::merge_branches(program.body());
   eliminate_dead_code(program.body());

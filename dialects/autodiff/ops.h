@@ -4,6 +4,8 @@
 
 namespace pirogue::autodiff {
 
+inline constexpr std::string_view kDialect = "autodiff";
+
 inline constexpr OpName kGradientOp("autodiff.gradient");
 inline constexpr OpName kStopOp("autodiff.stop");
 inline constexpr OpName kAliasOp("autodiff.alias");

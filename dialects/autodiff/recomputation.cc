@@ -3,35 +3,38 @@
 #include <algorithm>
 
 #include "dialects/autodiff/ops.h"
+#include "dialects/cf/ops.h"
 #include "dialects/tensor/ops.h"
 
 namespace pirogue::autodiff {
 namespace {
 
 /// Element-wise ops are fused into their readers, but a long chain would be done once for each of those.
-constexpr int kLongestChain = 4;
+constexpr int kMaxChainLength = 4;
 
 class Planner {
  public:
   explicit Planner(const Block& block) : block_(block), is_loop_(block.parent() && block.parent()->has(Trait::Loop)) {}
 
   void visit(const Operation& op) {
-    const auto is_fixed = [&](const Value* value) { return value->block() != &block_ || fixed_.contains(value); };
-    const bool may_repeat = op.regions().empty() && !op.has(Trait::Effect) && op.def().dialect() != "cf";
-    if (!may_repeat || !(is_loop_ || is_cheap(op)) || !std::ranges::all_of(op.operands(), is_fixed)) return;
-    fixed_.insert(op.results().begin(), op.results().end());
+    const auto is_invariant = [&](const Value* value) {
+      return value->block() != &block_ || invariant_.contains(value);
+    };
+    const bool may_repeat = op.regions().empty() && !op.has(Trait::Effect) && op.def().dialect() != cf::kDialect;
+    if (!may_repeat || !(is_loop_ || is_cheap(op)) || !std::ranges::all_of(op.operands(), is_invariant)) return;
+    invariant_.insert(op.results().begin(), op.results().end());
   }
 
   void provide(Value* value) {
-    if (is_at_hand(value)) return;
+    if (is_available(value)) return;
     const Operation* op = value->producer();
     // A view of a value is no better to keep than that value.
-    if (!op || !(can_repeat(value, kLongestChain) || op->has(Trait::View))) {
-      at_hand_.insert(value);
+    if (!op || !(can_repeat(value, kMaxChainLength) || op->has(Trait::View))) {
+      available_.insert(value);
       return plan_.saved.push_back(value);
     }
     for (Value* operand : op->operands()) provide(operand);
-    at_hand_.insert(op->results().begin(), op->results().end());
+    available_.insert(op->results().begin(), op->results().end());
     plan_.repeated.push_back(op);
   }
 
@@ -42,10 +45,10 @@ class Planner {
     return op.has(Trait::Constant | Trait::View | Trait::Elementwise | Trait::Measures) ||
            op.is(tensor::kBroadcastOp) || op.is(tensor::kTransposeOp) || op.is(kStopOp);
   }
-  bool is_at_hand(const Value* value) const { return value->block() != &block_ || at_hand_.contains(value); }
+  bool is_available(const Value* value) const { return value->block() != &block_ || available_.contains(value); }
 
   bool can_repeat(const Value* value, int depth) const {
-    if (is_at_hand(value) || fixed_.contains(value)) return true;
+    if (is_available(value) || invariant_.contains(value)) return true;
     const Operation* op = value->producer();
     return op && depth > 0 && is_cheap(*op) && !op->has(Trait::Measures) &&
            std::ranges::all_of(op->operands(), [&](const Value* operand) { return can_repeat(operand, depth - 1); });
@@ -53,7 +56,7 @@ class Planner {
 
   const Block& block_;
   bool is_loop_;
-  std::unordered_set<const Value*> fixed_, at_hand_;
+  std::unordered_set<const Value*> invariant_, available_;
   Recomputation plan_;
 };
 

@@ -13,7 +13,7 @@ struct Recomputation {
   std::vector<const Operation*> repeated;
 };
 
-/// A value is recomputed where that is cheap and has nothing more saved; and, in a loop, where no trip changes it.
+/// Rematerializes a value if that is cheap and saves nothing more, or if it is loop-invariant.
 Recomputation plan_recomputation(const Block& block, const std::unordered_set<const Value*>& needed);
 
 }  // namespace pirogue::autodiff

@@ -7,6 +7,7 @@
 #include "dialects/cf/ops.h"
 #include "dialects/tensor/gradient.h"
 #include "dialects/tensor/ops.h"
+#include "pir/op_view.h"
 #include "pir/rewriter.h"
 #include "pir/walk.h"
 
@@ -21,7 +22,7 @@ const Operation* written_into_zeros(const Value* value, std::string_view name) {
   return write && tensor::is_zeros(write->operand(0)) ? write : nullptr;
 }
 
-/// A part is added where it lies. Otherwise a loop that reads a row on each trip would touch all rows on each.
+/// Accumulates a sparse gradient in place. Otherwise a loop that reads one row a trip would touch all rows on each.
 Value* sum_of(Builder& b, Value* sum, Value* part) {
   if (cf::is_list(sum->type())) return add_lists(b, sum, part);
   const Operation* scatter = written_into_zeros(part, tensor::kScatterOp);
@@ -122,13 +123,14 @@ void Sweep::pass_list_op(Operation& op) {
   }
 }
 
-// The sums of what the regions capture go through both sides, so that the side which does not read one adds nothing.
+// The sums of what the regions capture go through both branches, so that the branch which does not read one adds
+// nothing.
 void Sweep::pass_branch(Operation& op) {
   const Values captured = active(captured_values(op));
   Operation& backward = b_.start(cf::kIfOp, op.operands());
-  for (size_t side = 0; side < op.regions().size(); ++side) {
-    Block& region = op.region(side);
-    const Entered entered(b_, backward.region(side));
+  for (size_t i = 0; i < op.regions().size(); ++i) {
+    Block& region = op.region(i);
+    const Entered entered(b_, backward.region(i));
     Sweep inner(b_, activity_, tapes_);
     for (const Value* value : captured) {
       if (sums_.contains(value)) inner.sums_[value] = sums_.at(value);
@@ -141,7 +143,7 @@ void Sweep::pass_branch(Operation& op) {
     Values totals;
     for (Value* value : captured) totals.push_back(inner.total(value));
     b_.create(cf::kYieldOp, totals);
-    tapes_.pair(region, backward.region(side), visits.before);
+    tapes_.pair(region, backward.region(i), visits.before);
   }
   for (Value* sum : Builder::finish(backward).results()) sums_[captured[sum->index()]] = sum;
 }
@@ -149,8 +151,9 @@ void Sweep::pass_branch(Operation& op) {
 // The backward loop counts the forward trips down. It carries the gradients of the carries, and the sums of what the
 // body captures.
 void Sweep::pass_loop(Operation& op) {
-  Block& body = op.region();
-  const Values carries = active(body.arguments()), captured = active(captured_values(op));
+  const auto loop = LoopOp::cast(op);
+  Block& body = loop.body();
+  const Values carries = active(loop.carries()), captured = active(captured_values(op));
   const Tapes::Visits visits = tapes_.count_visits(body);
   const Term first(b_, visits.before), end(b_, visits.after);
   Values operands = {first < end, end};
@@ -167,7 +170,7 @@ void Sweep::pass_loop(Operation& op) {
     for (const Value* carry : carries) incoming.push_back(block.add_argument(carry->type()));
     for (const Value* value : captured) inner.sums_[value] = block.add_argument(value->type());
     for (size_t i = 0; i < carries.size(); ++i) {
-      inner.add(body.terminator().operand(carries[i]->index() + 1), incoming[i]);
+      inner.add(loop.next(carries[i]->index()), incoming[i]);
     }
     inner.pass_block(body);
 
@@ -180,7 +183,7 @@ void Sweep::pass_loop(Operation& op) {
   }
   const Values& results = Builder::finish(backward).results();
   for (size_t i = 0; i < captured.size(); ++i) sums_[captured[i]] = results[1 + carries.size() + i];
-  for (size_t i = 0; i < carries.size(); ++i) add(op.operand(carries[i]->index() + 1), results[1 + i]);
+  for (size_t i = 0; i < carries.size(); ++i) add(loop.initial(carries[i]->index()), results[1 + i]);
 }
 
 }  // namespace pirogue::autodiff

@@ -9,14 +9,14 @@
 namespace pirogue::autodiff {
 
 /// Builds one block of the backward program, and keeps the sum so far of each forward value's gradient. What it builds
-/// reads forward values as if all were in sight; `Tapes` makes that true afterwards.
+/// reads forward values as if all were in scope; `Tapes` makes that true afterwards.
 class Sweep {
  public:
   Sweep(Builder& b, const Activity& activity, Tapes& tapes) : b_(b), activity_(activity), tapes_(tapes) {}
 
-  /// Whether `pass` can take `op` as it is.
+  /// Whether `pass` can take `op` without expanding it.
   static bool knows(const Operation& op);
-  /// Hands the gradients of the results of `op`, which must be complete, on to what it reads.
+  /// Propagates the gradients of the results of `op`, which must be complete, to the values that it reads.
   void pass(Operation& op);
 
   /// Begins with the gradient of an output.

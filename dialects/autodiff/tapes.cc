@@ -17,22 +17,16 @@
 namespace pirogue::autodiff {
 namespace {
 
-void append_operand(Operation& op, Value* value) {
-  Values operands = op.operands();
-  operands.push_back(value);
-  op.set_operands(std::move(operands));
-}
-
 /// Adds a result to the op of `region`: what `step` makes of `before` there.
 Value* carry(Block& region, Value* before, const std::function<Value*(Value*)>& step) {
   Operation& op = *region.parent();
   const bool is_loop = op.has(Trait::Loop);
-  if (is_loop) append_operand(op, before);
+  if (is_loop) op.append_operand(before);
   Value* inside = is_loop ? region.add_argument(before->type()) : before;
   Value* next = step(inside);
   // A tape begins empty, and a gradient of this gradient must see that it holds floats.
   if (is_loop) inside->set_facts({next->type()});
-  for (const auto& each : op.regions()) append_operand(each->terminator(), each.get() == &region ? next : before);
+  for (const auto& each : op.regions()) each->terminator().append_operand(each.get() == &region ? next : before);
   return op.add_result({next->type()});
 }
 
@@ -60,22 +54,22 @@ void set_on_every_path(const Value* value) {
     Operation* op = joined->producer() ? joined->producer() : joined->block()->parent();
     if (!op || !op->has(joined->producer() ? Trait::Branch : Trait::Loop)) continue;
     const size_t index = joined->index() + op->has(Trait::Loop);
-    std::vector<Operation*> givers;
-    if (op->has(Trait::Loop)) givers.push_back(op);
-    for (const auto& region : op->regions()) givers.push_back(&region->terminator());
-    for (Operation* giver : givers) {
-      if (giver->operand(index)->producer(cf::kUnsetOp))
-        giver->set_operand(index, blank(Builder(*giver), value->type()));
+    std::vector<Operation*> sources;
+    if (op->has(Trait::Loop)) sources.push_back(op);
+    for (const auto& region : op->regions()) sources.push_back(&region->terminator());
+    for (Operation* source : sources) {
+      if (source->operand(index)->producer(cf::kUnsetOp))
+        source->set_operand(index, blank(Builder(*source), value->type()));
     }
   }
 }
 
-/// The ops between the two, and those inside them. Each comes after all that read it.
+/// The ops between the two, and those inside them, with users before producers.
 std::vector<Operation*> backwards(const Operation& start, const Operation& end) {
   std::vector<Operation*> ops;
   for (Operation* op = start.next(); op != &end; op = op->next()) {
     ops.push_back(op);
-    for (const auto& region : op->regions()) walk(*region, [&](Operation& inner) { ops.push_back(&inner); });
+    walk(*op, [&](Operation& inner) { ops.push_back(&inner); });
   }
   std::ranges::reverse(ops);
   return ops;
@@ -110,33 +104,38 @@ void Tapes::pair(Block& forward, Block& backward, Value* visit) {
   inner_first_.push_back(&forward);
 }
 
-// So only the sizes are kept, and a list is not copied for the sake of its length.
+// Moves a shape op to the forward value that it reads, so that only the shape is taped, and a list is not copied for
+// its length.
 void Tapes::measure_early(Operation& measure) {
   Builder here(measure);
   if (Value* known = tensor::from_input_sizes(here, program_, *measure.result())) {
     measure.result()->replace_uses_with(known);
     return;
   }
-  Operation* place = &first_op_after(*measure.operand(0));
+  Operation* before = &first_op_after(*measure.operand(0));
   if (measure.operands().size() > 1) {
     // `cf.list_has` stands for what a forward read of that index found.
     const auto use = std::ranges::find_if(measure.operand(0)->uses(), [&](const Use& each) {
       return each.user->is(cf::kListReadOp) && each.user->operand(1) == measure.operand(1);
     });
-    place = use->user;
+    before = use->user;
   }
   set_on_every_path(measure.operand(0));
-  if (place != &measure) measure.move_before(*place);
+  if (before != &measure) measure.move_before(*before);
 }
 
 void Tapes::fill(Operation& start, Operation& end) {
-  // Rules also build the gradients that nothing asked for, which would have more saved.
+  // Gradient rules also build unused gradients. Erase those first, or their operands would be taped.
   std::unordered_set<const Operation*> backward;
   for (Operation* op : backwards(start, end)) {
     const bool is_kept =
         op->is(kAliasOp) || !op->regions().empty() ||
         std::ranges::any_of(regions_, [&](const auto& each) { return each.second.backward_visit->producer() == op; });
-    !is_kept&& is_dead(*op) ? op->erase() : void(backward.insert(op));
+    if (is_kept || !is_dead(*op)) {
+      backward.insert(op);
+    } else {
+      op->erase();
+    }
   }
   for (Operation* op : backwards(start, end)) {
     if (!op->has(Trait::Measures) || op->operands().empty()) continue;

@@ -11,6 +11,7 @@
 #include "dialects/cf/transforms/trip_count.h"
 #include "dialects/cf/transforms/unroll_loops.h"
 #include "pir/inference.h"
+#include "pir/op_view.h"
 #include "pir/program.h"
 #include "pir/rewriter.h"
 
@@ -80,34 +81,34 @@ void infer_while(Inference& c) {
 
 /// After one trip or more, carries that are yielded the same value have the same result. One that the body reads
 /// stands for the others, which can then go, and with them a copy on each trip.
-bool merge_results(Operation& loop) {
-  const Block& body = loop.region();
-  const auto next = [&](const Value* argument) { return body.terminator().operand(argument->index() + 1); };
+bool merge_results(LoopOp loop) {
   bool changed = false;
-  for (const Value* unread : body.arguments()) {
+  for (const Value* unread : loop.carries()) {
     Value* result = loop.result(unread->index());
     if (!unread->uses().empty() || result->uses().empty()) continue;
-    const auto twin = std::ranges::find_if(
-        body.arguments(), [&](const Value* other) { return !other->uses().empty() && next(other) == next(unread); });
-    if (twin == body.arguments().end()) continue;
+    const auto twin = std::ranges::find_if(loop.carries(), [&](const Value* other) {
+      return !other->uses().empty() && loop.next(other->index()) == loop.next(unread->index());
+    });
+    if (twin == loop.carries().end()) continue;
     result->replace_uses_with(loop.result((*twin)->index()));
     changed = true;
   }
   return changed;
 }
 
-// A carry that is given back as it came, or is set to its initial value again, is that value throughout.
+// A loop that never starts folds to its initial values. So does a carry that is yielded unchanged, or is yielded its
+// initial value.
 bool simplify_while(Rewriter& b, Operation& op) {
-  const Weight* condition = op.operand(0)->constant();
-  if (condition && !condition->ints()[0]) return b.replace(Values(op.operands().begin() + 1, op.operands().end()));
-  bool changed = condition && merge_results(op);
-  for (Value* argument : op.region().arguments()) {
-    const size_t i = argument->index();
-    Value *initial = op.operand(i + 1), *next = op.region().terminator().operand(i + 1);
-    if (next != argument && next != initial) continue;
-    for (Value* same : {argument, op.result(i)}) {
+  const auto loop = LoopOp::cast(op);
+  const Weight* condition = loop.initial_condition()->constant();
+  if (condition && !condition->ints()[0]) return b.replace(loop.initial_values());
+  bool changed = condition && merge_results(loop);
+  for (Value* carry : loop.carries()) {
+    const size_t i = carry->index();
+    if (loop.next(i) != carry && loop.next(i) != loop.initial(i)) continue;
+    for (Value* same : {carry, loop.result(i)}) {
       changed |= !same->uses().empty();
-      same->replace_uses_with(initial);
+      same->replace_uses_with(loop.initial(i));
     }
   }
   return changed;

@@ -6,8 +6,6 @@
 namespace pirogue::cf {
 namespace {
 
-constexpr std::string_view kList = "cf.list";
-
 const Type& element_type(const Inference& c) {
   const Type& list = c.operand(0).type;
   if (list.is_none()) fail("reads a value that is never set");
@@ -94,14 +92,14 @@ void infer_concat(Inference& c) {
 
 }  // namespace
 
-Type list_of(Type element) { return Type::of_dialect(std::string(kList), {std::move(element)}); }
+Type list_of(Type element) { return Type::of_dialect(std::string(kListType), {std::move(element)}); }
 
-bool is_list(const Type& type) { return type.name() == kList; }
+bool is_list(const Type& type) { return type.name() == kListType; }
 
-bool reads_list(const Operation& op) { return op.name().starts_with(kList) && !op.operands().empty(); }
+bool reads_list(const Operation& op) { return op.name().starts_with(kListType) && !op.operands().empty(); }
 
 void add_list_ops(Dialect& dialect) {
-  dialect.types.push_back({.name = std::string(kList), .parameters = 1});
+  dialect.types.push_back({.name = std::string(kListType), .parameters = 1});
   dialect.ops.push_back({.name = kListNewOp, .infer = [](Inference& c) { c.add_result(list_of({})); }});
   dialect.ops.push_back({.name = kListLengthOp, .operands = 1, .traits = Trait::Measures, .infer = infer_length});
   // list, index, and perhaps what to give if there is no such item. A negative index counts from the end.

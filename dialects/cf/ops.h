@@ -4,6 +4,8 @@
 
 namespace pirogue::cf {
 
+inline constexpr std::string_view kDialect = "cf";
+
 // Control flow.
 inline constexpr OpName kIfOp("cf.if");
 inline constexpr OpName kWhileOp("cf.while");
@@ -13,6 +15,7 @@ inline constexpr OpName kUnsetOp("cf.unset");
 inline constexpr OpName kFailOp("cf.fail");
 
 // Lists.
+inline constexpr std::string_view kListType = "cf.list";
 inline constexpr OpName kListNewOp("cf.list_new");
 inline constexpr OpName kListLengthOp("cf.list_length");
 inline constexpr OpName kListReadOp("cf.list_read");

@@ -11,14 +11,14 @@ namespace {
 
 using expr::Scalar;
 
-ElementwiseRow sensitive(ElementwiseRow row) {
-  row.is_sensitive = true;
-  return row;
+template <const OpName& kName>
+Scalar unary(const Element& e) {
+  return Scalar::apply(kName, {e.x});
 }
 
-Scalar same_name(const Element& e) {
-  const std::string name = fmt::format("expr.{}", e.op.def().short_name());
-  return e.op.operands().size() == 1 ? Scalar::apply(name, {e.x}) : Scalar::apply(name, {e.x, e.y});
+template <const OpName& kName>
+Scalar binary(const Element& e) {
+  return Scalar::apply(kName, {e.x, e.y});
 }
 
 Scalar sigmoid(Scalar x) { return 1 / (1 + exp(-x)); }
@@ -57,7 +57,7 @@ Scalar round(const Element& e) {
   return select(e.x < 0, -rounded, rounded);
 }
 
-// The quotient makes up for the rounding of 1 + x.
+// The quotient corrects for the rounding of 1 + x.
 Scalar log1p(Scalar x) {
   const Scalar sum = 1 + x;
   return select((sum == 1) | (sum == INFINITY), x, Scalar::apply(expr::kLogOp, {sum}) * (x / (sum - 1)));
@@ -111,59 +111,97 @@ std::vector<ElementwiseRow> elementwise_rows() {
   const std::vector<AttrDef> line = {kSlopeAttr, kOffsetAttr};
   // clang-format off
   return {
-      {kAddOp, 2, Numbers, same_name, [](P p) { return Terms{p.d, p.d}; }, {}, false, [](D a, D b) { return a + b; }},
-      {kSubOp, 2, Numbers, same_name, [](P p) { return Terms{p.d, -p.d}; },
-       {}, false, [](D a, D b) { return a - b; }, 0},
-      {kMulOp, 2, Numbers, same_name, [](P p) { return Terms{p.d * p.y, p.d * p.x}; },
-       {}, false, [](D a, D b) { return a * b; }, 1},
-      {kDivOp, 2, Numbers, same_name, [](P p) { return Terms{p.times(1 / p.y), p.times(-p.out / p.y)}; },
-       {}, false, nullptr, 1},  // integers truncate
-      sensitive({kFloorDivOp, 2, Numbers, floor_div, nullptr, {}, false, [](D a, D b) { return a / b; }}),
-      sensitive({kModOp, 2, Numbers, mod, [](P p) { return Terms{p.d, p.times(-floor(p.x / p.y))}; },
-                 {}, false, mod_of_sizes}),
-      {kMinOp, 2, Numbers, [](E e) { return Scalar::apply(expr::kMinimumOp, {e.x, e.y}); },
-       [](P p) { return either(p, p.x < p.y); }, {}, false, pirogue::min},
-      {kMaxOp, 2, Numbers, [](E e) { return Scalar::apply(expr::kMaximumOp, {e.x, e.y}); },
-       [](P p) { return either(p, p.x > p.y); }, {}, false, pirogue::max},
-      sensitive({kPowOp, 2, Numbers, same_name, power_gradient, {}, false, nullptr, 1}),
-      {kClampOp, 3, Numbers, [](E e) { return clamp(e.x, e.y, e.z); }, clamp_gradient},
+      {.name = kAddOp, .operands = 2, .takes = Numbers, .formula = binary<expr::kAddOp>,
+       .gradient = [](P p) { return Terms{p.d, p.d}; }, .on_sizes = [](D a, D b) { return a + b; },
+       .summary = "`x + y`."},
+      {.name = kSubOp, .operands = 2, .takes = Numbers, .formula = binary<expr::kSubOp>,
+       .gradient = [](P p) { return Terms{p.d, -p.d}; }, .on_sizes = [](D a, D b) { return a - b; }, .identity = 0,
+       .summary = "`x - y`."},
+      {.name = kMulOp, .operands = 2, .takes = Numbers, .formula = binary<expr::kMulOp>,
+       .gradient = [](P p) { return Terms{p.d * p.y, p.d * p.x}; }, .on_sizes = [](D a, D b) { return a * b; },
+       .identity = 1, .summary = "`x * y`."},
+      {.name = kDivOp, .operands = 2, .takes = Numbers, .formula = binary<expr::kDivOp>,
+       .gradient = [](P p) { return Terms{p.times(1 / p.y), p.times(-p.out / p.y)}; }, .identity = 1,
+       .summary = "`x / y`. Integers round towards zero."},
+      {.name = kFloorDivOp, .operands = 2, .takes = Numbers, .formula = floor_div,
+       .on_sizes = [](D a, D b) { return a / b; }, .is_sensitive = true, .summary = "`x / y`, rounded down."},
+      {.name = kModOp, .operands = 2, .takes = Numbers, .formula = mod,
+       .gradient = [](P p) { return Terms{p.d, p.times(-floor(p.x / p.y))}; }, .on_sizes = mod_of_sizes,
+       .is_sensitive = true, .summary = "The remainder, with the sign of `y`."},
+      {.name = kMinOp, .operands = 2, .takes = Numbers, .formula = binary<expr::kMinimumOp>,
+       .gradient = [](P p) { return either(p, p.x < p.y); }, .on_sizes = pirogue::min,
+       .summary = "The smaller, or NaN if either is."},
+      {.name = kMaxOp, .operands = 2, .takes = Numbers, .formula = binary<expr::kMaximumOp>,
+       .gradient = [](P p) { return either(p, p.x > p.y); }, .on_sizes = pirogue::max,
+       .summary = "The larger, or NaN if either is."},
+      {.name = kPowOp, .operands = 2, .takes = Numbers, .formula = binary<expr::kPowOp>, .gradient = power_gradient,
+       .identity = 1, .is_sensitive = true, .summary = "`x` to the power `y`."},
+      {.name = kClampOp, .operands = 3, .takes = Numbers, .formula = [](E e) { return clamp(e.x, e.y, e.z); },
+       .gradient = clamp_gradient, .summary = "`min(max(x, y), z)`."},
 
-      {kLessOp, 2, Anything, [](E e) { return e.x < e.y; }, nullptr, {}, true},
-      {kLessEqualOp, 2, Anything, [](E e) { return e.x <= e.y; }, nullptr, {}, true},
-      {kEqualOp, 2, Anything, [](E e) { return e.x == e.y; }, nullptr, {}, true},
-      {kNotEqualOp, 2, Anything, [](E e) { return e.x != e.y; }, nullptr, {}, true},
-      {kAndOp, 2, Bits, same_name},
-      {kOrOp, 2, Bits, same_name},
-      {kXorOp, 2, Bits, same_name},
-      {kNotOp, 1, Bits, [](E e) { return e.x.dtype() == DType::Bool ? e.x ^ 1 : -e.x - 1; }},
+      {.name = kLessOp, .operands = 2, .takes = Anything, .formula = [](E e) { return e.x < e.y; }, .gives_bool = true,
+       .summary = "`x < y`."},
+      {.name = kLessEqualOp, .operands = 2, .takes = Anything, .formula = [](E e) { return e.x <= e.y; },
+       .gives_bool = true, .summary = "`x <= y`."},
+      {.name = kEqualOp, .operands = 2, .takes = Anything, .formula = [](E e) { return e.x == e.y; },
+       .gives_bool = true, .summary = "`x == y`."},
+      {.name = kNotEqualOp, .operands = 2, .takes = Anything, .formula = [](E e) { return e.x != e.y; },
+       .gives_bool = true, .summary = "`x != y`."},
+      {.name = kAndOp, .operands = 2, .takes = Bits, .formula = binary<expr::kAndOp>, .summary = "Bitwise and."},
+      {.name = kOrOp, .operands = 2, .takes = Bits, .formula = binary<expr::kOrOp>, .summary = "Bitwise or."},
+      {.name = kXorOp, .operands = 2, .takes = Bits, .formula = binary<expr::kXorOp>, .summary = "Bitwise xor."},
+      {.name = kNotOp, .takes = Bits, .formula = [](E e) { return e.x.dtype() == DType::Bool ? e.x ^ 1 : -e.x - 1; },
+       .summary = "Logical not of bools, and bitwise not of integers."},
 
-      {kNegOp, 1, Numbers, same_name, [](P p) { return Terms{-p.d}; }},
-      {kAbsOp, 1, Numbers, same_name, [](P p) { return Terms{select(p.x > 0, p.d, select(p.x < 0, -p.d, 0))}; }},
-      {kFloorOp, 1, Floats, same_name},
-      {kCeilOp, 1, Floats, same_name},
-      {kRoundOp, 1, Floats, round, nullptr, {{kHalfToEvenAttr, false}}},
-      {kSqrtOp, 1, Floats, same_name, [](P p) { return Terms{p.times(0.5 / p.out)}; }},
-      sensitive({kExpOp, 1, Floats, same_name, [](P p) { return Terms{p.times(p.out)}; }}),
-      sensitive({kLogOp, 1, Floats, same_name, [](P p) { return Terms{p.times(1 / p.x)}; }}),
-      sensitive({kSinOp, 1, Floats, same_name, [](P p) { return Terms{p.d * p.x.apply(kCosOp)}; }}),
-      sensitive({kCosOp, 1, Floats, same_name, [](P p) { return Terms{-p.d * p.x.apply(kSinOp)}; }}),
-      {kTanhOp, 1, Floats, same_name, [](P p) { return Terms{p.d * (1 - p.out * p.out)}; }},
-      {kErfOp, 1, Floats, same_name, [](P p) { return Terms{p.d * (2 * std::numbers::inv_sqrtpi) * exp(-p.x * p.x)}; }},
-      {kAtan2Op, 2, Floats, same_name, atan2_gradient},
-      sensitive({kLog1pOp, 1, Floats, [](E e) { return log1p(e.x); },
-                 [](P p) { return Terms{p.times(1 / (1 + p.x))}; }}),
-      sensitive({kExpm1Op, 1, Floats, [](E e) { return tanh(e.x * 0.5) * (exp(e.x) + 1); },  // nothing cancels near zero
-                 [](P p) { return Terms{p.times(exp(p.x))}; }}),
+      {.name = kNegOp, .takes = Numbers, .formula = unary<expr::kNegOp>, .gradient = [](P p) { return Terms{-p.d}; },
+       .summary = "`-x`."},
+      {.name = kAbsOp, .takes = Numbers, .formula = unary<expr::kAbsOp>,
+       .gradient = [](P p) { return Terms{select(p.x > 0, p.d, select(p.x < 0, -p.d, 0))}; },
+       .summary = "The absolute value."},
+      {.name = kFloorOp, .formula = unary<expr::kFloorOp>, .summary = "Rounds down."},
+      {.name = kCeilOp, .formula = unary<expr::kCeilOp>, .summary = "Rounds up."},
+      {.name = kRoundOp, .formula = round, .attrs = {{kHalfToEvenAttr, false}},
+       .summary = "Rounds to nearest. Halves go away from zero, or to even."},
+      {.name = kSqrtOp, .formula = unary<expr::kSqrtOp>, .gradient = [](P p) { return Terms{p.times(0.5 / p.out)}; },
+       .summary = "The square root."},
+      {.name = kExpOp, .formula = unary<expr::kExpOp>, .gradient = [](P p) { return Terms{p.times(p.out)}; },
+       .is_sensitive = true, .summary = "The exponential."},
+      {.name = kLogOp, .formula = unary<expr::kLogOp>, .gradient = [](P p) { return Terms{p.times(1 / p.x)}; },
+       .is_sensitive = true, .summary = "The natural logarithm."},
+      {.name = kSinOp, .formula = unary<expr::kSinOp>, .gradient = [](P p) { return Terms{p.d * p.x.apply(kCosOp)}; },
+       .is_sensitive = true, .summary = "The sine."},
+      {.name = kCosOp, .formula = unary<expr::kCosOp>, .gradient = [](P p) { return Terms{-p.d * p.x.apply(kSinOp)}; },
+       .is_sensitive = true, .summary = "The cosine."},
+      {.name = kTanhOp, .formula = unary<expr::kTanhOp>,
+       .gradient = [](P p) { return Terms{p.d * (1 - p.out * p.out)}; }, .summary = "The hyperbolic tangent."},
+      {.name = kErfOp, .formula = unary<expr::kErfOp>,
+       .gradient = [](P p) { return Terms{p.d * (2 * std::numbers::inv_sqrtpi) * exp(-p.x * p.x)}; },
+       .summary = "The error function."},
+      {.name = kAtan2Op, .operands = 2, .formula = binary<expr::kAtan2Op>, .gradient = atan2_gradient,
+       .summary = "C's `atan2(x, y)`."},
+      {.name = kLog1pOp, .formula = [](E e) { return log1p(e.x); },
+       .gradient = [](P p) { return Terms{p.times(1 / (1 + p.x))}; }, .is_sensitive = true,
+       .summary = "`log(1 + x)`, accurate near zero."},
+      {.name = kExpm1Op, .formula = [](E e) { return tanh(e.x * 0.5) * (exp(e.x) + 1); },
+       .gradient = [](P p) { return Terms{p.times(exp(p.x))}; }, .is_sensitive = true,
+       .summary = "`exp(x) - 1`, accurate near zero."},
 
-      {kReluOp, 1, Numbers, [](E e) { return max(e.x, 0); }, [](P p) { return Terms{select(p.out > 0, p.d, 0)}; }},
-      {kPreluOp, 2, Floats, [](E e) { return select(e.x > 0, e.x, e.x * e.y); },
-       [](P p) { return Terms{select(p.x > 0, p.d, p.d * p.y), select(p.x > 0, 0, p.d * p.x)}; }},
-      {kSigmoidOp, 1, Floats, [](E e) { return sigmoid(e.x); }, [](P p) { return Terms{p.d * p.out * (1 - p.out)}; }},
-      {kSiluOp, 1, Floats, [](E e) { return e.x * sigmoid(e.x); }, silu_gradient},
-      {kGeluOp, 1, Floats, gelu, gelu_gradient, {{kApproximateAttr, false}}},
-      {kHardSigmoidOp, 1, Floats, hard_sigmoid,
-       [](P p) { return Terms{select((p.out > 0) & (p.out < 1), p.d * p.attr(kSlopeAttr), 0)}; }, line},
-      {kHardSwishOp, 1, Floats, [](E e) { return e.x * hard_sigmoid(e); }, hard_swish_gradient, line},
+      {.name = kReluOp, .takes = Numbers, .formula = [](E e) { return max(e.x, 0); },
+       .gradient = [](P p) { return Terms{select(p.out > 0, p.d, 0)}; }, .summary = "`max(x, 0)`."},
+      {.name = kPreluOp, .operands = 2, .formula = [](E e) { return select(e.x > 0, e.x, e.x * e.y); },
+       .gradient = [](P p) { return Terms{select(p.x > 0, p.d, p.d * p.y), select(p.x > 0, 0, p.d * p.x)}; },
+       .summary = "`x` where it is positive, and else `x * y`."},
+      {.name = kSigmoidOp, .formula = [](E e) { return sigmoid(e.x); },
+       .gradient = [](P p) { return Terms{p.d * p.out * (1 - p.out)}; }, .summary = "`1 / (1 + exp(-x))`."},
+      {.name = kSiluOp, .formula = [](E e) { return e.x * sigmoid(e.x); }, .gradient = silu_gradient,
+       .summary = "`x * sigmoid(x)`."},
+      {.name = kGeluOp, .formula = gelu, .gradient = gelu_gradient, .attrs = {{kApproximateAttr, false}},
+       .summary = "GELU, by `erf`, or with `approximate` by `tanh`."},
+      {.name = kHardSigmoidOp, .formula = hard_sigmoid,
+       .gradient = [](P p) { return Terms{select((p.out > 0) & (p.out < 1), p.d * p.attr(kSlopeAttr), 0)}; },
+       .attrs = line, .summary = "`clamp(x * slope + offset, 0, 1)`."},
+      {.name = kHardSwishOp, .formula = [](E e) { return e.x * hard_sigmoid(e); }, .gradient = hard_swish_gradient,
+       .attrs = line, .summary = "`x * hard_sigmoid(x)`."},
   };
   // clang-format on
 }

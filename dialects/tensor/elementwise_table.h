@@ -17,7 +17,7 @@ struct Point {
   Term x, y, z, out, d;
   const Operation& op;
   double attr(AttrKey<double> key) const { return op.attr(key); }
-  /// `d` times a slope that may be infinite. What a `select` left aside must not spoil what it chose.
+  /// `d` times a slope that may be infinite. A zero `d` gives zero, so an unselected branch adds no NaN.
   Term times(const Term& slope) const { return d * select((d == 0) & is_not_finite(slope), 0, slope); }
 };
 
@@ -25,19 +25,20 @@ enum class Takes : uint8_t { Floats, Numbers, Bits, Anything };
 
 struct ElementwiseRow {
   OpName name;
-  size_t operands;
-  Takes takes;
-  expr::Scalar (*formula)(const Element&);
-  /// Of each operand, before broadcasting is undone. Null for an op whose result moves only in steps.
+  size_t operands = 1;
+  Takes takes = Takes::Floats;
+  expr::Scalar (*formula)(const Element&) = nullptr;
+  /// Of each operand, before broadcasting is undone. Null for a piecewise constant op.
   Terms (*gradient)(const Point&) = nullptr;
   std::vector<AttrDef> attrs;
   bool gives_bool = false;
   /// The same arithmetic on symbolic sizes.
   Dim (*on_sizes)(const Dim&, const Dim&) = nullptr;
-  /// The second operand that leaves the first as it is.
+  /// Its right identity.
   std::optional<double> identity;
   /// It leaves the range of f16, or turns a rounding error into a large one.
   bool is_sensitive = false;
+  std::string_view summary;
 };
 
 std::vector<ElementwiseRow> elementwise_rows();

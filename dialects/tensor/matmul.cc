@@ -2,12 +2,11 @@
 
 #include "dialects/expr/expr.h"
 #include "dialects/tensor/definitions.h"
+#include "dialects/tensor/op_views.h"
 #include "dialects/tensor/ops.h"
 
 namespace pirogue::tensor {
 namespace {
-
-constexpr std::array kTransposed = {kTransposeLeftAttr, kTransposeRightAttr};
 
 Dims batch_of(const Type& x) { return {x.dims().begin(), x.dims().end() - std::min<int64_t>(x.rank(), 2)}; }
 
@@ -23,23 +22,29 @@ void infer_matmul(Inference& c) {
   c.add_result(Type::tensor(dtype, std::move(dims)));
 }
 
-/// Takes in a transpose of an operand's last two axes.
+/// The operand of `value`, if that transposes the last two axes.
+Value* swapped_matrices(const Value* value) {
+  const auto transpose = TransposeOp::producer_of(value);
+  if (!transpose || !is_matrices(transpose.input())) return nullptr;
+  Ints swap = iota(0, transpose.input()->type().rank());
+  std::swap(swap.back(), swap[swap.size() - 2]);
+  return transpose.perm() == swap ? transpose.input() : nullptr;
+}
+
+Term gemm(const Term& left, bool left_transposed, const Term& right, bool right_transposed) {
+  return left.apply(kMatmulOp, {right},
+                    {{kTransposeLeftAttr, left_transposed}, {kTransposeRightAttr, right_transposed}});
+}
+
+// matmul(transpose(a), b) => matmul(a, b) {transpose_left}, and so on the right.
 bool simplify_matmul(Rewriter& b, Operation& op) {
-  // The kernels for constant weights want rows that are dense.
-  for (size_t side = op.operand(1)->constant() ? 1 : 0; side < 2; ++side) {
-    const Operation* producer = op.operand(side)->producer(kTransposeOp);
-    if (!producer || !producer->operand(0)->type().has_rank()) continue;
-    Ints swap = iota(0, producer->operand(0)->type().rank());
-    if (swap.size() < 2) continue;
-    std::swap(swap.back(), swap[swap.size() - 2]);
-    if (producer->attr(kPermAttr) != swap) continue;
-    Values operands = op.operands();
-    operands[side] = producer->operand(0);
-    Attributes attributes = op.attrs();
-    attributes.push_back({kTransposed[side], !op.attr(kTransposed[side])});
-    return b.replace(b(kMatmulOp, operands, attributes));
-  }
-  return false;
+  const auto matmul = MatmulOp::cast(op);
+  // The kernels for constant weights need contiguous rows.
+  Value* left = matmul.right()->constant() ? nullptr : swapped_matrices(matmul.left());
+  Value* right = swapped_matrices(matmul.right());
+  return (left || right) &&
+         b.replace(gemm({b, left ? left : matmul.left()}, matmul.transpose_left() != (left != nullptr),
+                        {b, right ? right : matmul.right()}, matmul.transpose_right() != (right != nullptr)));
 }
 
 /// A vector becomes a row or a column.
@@ -49,31 +54,25 @@ Term as_matrices(const Term& x, bool is_row) {
   return is_row ? x.reshape({one_if_vector, x.shape()}) : x.reshape({x.shape(), one_if_vector});
 }
 
-Term product_of(const Term& left, bool left_transposed, const Term& right, bool right_transposed) {
-  return left.apply(kMatmulOp, {right}, {{kTransposed[0], left_transposed}, {kTransposed[1], right_transposed}});
-}
-
 Values matmul_gradient(const Backward& g) {
-  const bool left_transposed = g.attr(kTransposed[0]), right_transposed = g.attr(kTransposed[1]);
+  const bool left_transposed = g.attr(kTransposeLeftAttr), right_transposed = g.attr(kTransposeRightAttr);
   Term left = as_matrices(g.x(0), !left_transposed), dy = g.dy();
   const Term right = as_matrices(g.x(1), right_transposed);
   if (!g.y().type().has_rank()) {
-    dy = dy.reshape({product_of(left, left_transposed, right, right_transposed).shape()});
+    dy = dy.reshape({gemm(left, left_transposed, right, right_transposed).shape()});
   } else {
     if (g.x(1).rank() == 1) dy = dy.unsqueeze({-1});
     if (g.x(0).rank() == 1) dy = dy.unsqueeze({-2});
   }
   const Term of_left = sum_to(
-      left_transposed ? product_of(right, right_transposed, dy, true) : product_of(dy, false, right, !right_transposed),
-      left);
-  // The gradient of a weight is one product over all rows, and not a sum of one for each batch.
+      left_transposed ? gemm(right, right_transposed, dy, true) : gemm(dy, false, right, !right_transposed), left);
+  // The gradient of a weight is one matmul over all rows, and not a sum of one for each batch.
   if (dy.type().has_rank() && right.rank() == 2 && !left_transposed) {
     left = left.flatten(0, -2);
     dy = dy.flatten(0, -2);
   }
-  const Term of_right = sum_to(
-      right_transposed ? product_of(dy, true, left, left_transposed) : product_of(left, !left_transposed, dy, false),
-      right);
+  const Term of_right =
+      sum_to(right_transposed ? gemm(dy, true, left, left_transposed) : gemm(left, !left_transposed, dy, false), right);
   return {of_left.reshape({g.x(0).shape()}), of_right.reshape({g.x(1).shape()})};
 }
 
@@ -87,8 +86,8 @@ MatmulShape matmul_shape(const Operation& op, const Type& left, const Type& righ
   if (left.rank() == 0 || right.rank() == 0) fail("cannot multiply {} by {}", left, right);
   MatmulShape shape{.left_batch = batch_of(left),
                     .right_batch = batch_of(right),
-                    .left_transposed = left.rank() > 1 && op.attr(kTransposed[0]),
-                    .right_transposed = right.rank() > 1 && op.attr(kTransposed[1])};
+                    .left_transposed = left.rank() > 1 && op.attr(kTransposeLeftAttr),
+                    .right_transposed = right.rank() > 1 && op.attr(kTransposeRightAttr)};
   shape.rows = left.rank() == 1 ? 1 : left.dim(shape.left_transposed ? -1 : -2);
   shape.columns = right.rank() == 1 ? 1 : right.dim(shape.right_transposed ? -2 : -1);
   shape.depth = right.dim(right.rank() == 1 || shape.right_transposed ? -1 : -2);
@@ -104,7 +103,7 @@ MatmulShape matmul_shape(const Operation& op, const Type& left, const Type& righ
 void add_matmul_op(Dialect& dialect) {
   dialect.ops.push_back({.name = kMatmulOp,
                          .operands = 2,
-                         .attrs = {{kTransposed[0], false}, {kTransposed[1], false}},
+                         .attrs = {{kTransposeLeftAttr, false}, {kTransposeRightAttr, false}},
                          .traits = Trait::Product,
                          .infer = infer_matmul,
                          .simplify = simplify_matmul,

@@ -7,7 +7,7 @@ namespace pirogue::tensor {
 /// A longer sum in f32 drifts unless it is taken in blocks.
 inline constexpr int64_t kMaxUnblockedDepth = 1 << 16;
 
-/// A `tensor.matmul` as a batch of (rows x depth) by (depth x columns) products.
+/// A `tensor.matmul` as a batch of GEMMs, with M = `rows`, K = `depth` and N = `columns`.
 struct MatmulShape {
   Dims left_batch, right_batch, batch;
   Dim rows, depth, columns;

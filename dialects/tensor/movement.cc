@@ -5,6 +5,7 @@
 #include "dialects/expr/expr.h"
 #include "dialects/expr/scalar.h"
 #include "dialects/tensor/definitions.h"
+#include "dialects/tensor/op_views.h"
 #include "dialects/tensor/ops.h"
 #include "pir/element_reader.h"
 
@@ -22,14 +23,15 @@ void infer_transpose(Inference& c) {
   c.add_result(x.with_dims(std::move(dims)));
 }
 
+// transpose(transpose(x)) => transpose(x), and the identity goes.
 bool simplify_transpose(Rewriter& b, Operation& op) {
-  Ints perm = op.attr(kPermAttr);
-  if (std::ranges::is_sorted(perm) && op.operand(0)->type().has_rank()) return b.replace(op.operand(0));
-  const Operation* inner = op.operand(0)->producer(kTransposeOp);
+  const auto outer = TransposeOp::cast(op), inner = TransposeOp::producer_of(outer.input());
+  Ints perm = outer.perm();
+  const auto is_identity_of = [&](const Value* x) { return std::ranges::is_sorted(perm) && x->type().has_rank(); };
+  if (is_identity_of(outer.input())) return b.replace(outer.input());
   if (!inner) return false;
-  for (int64_t& axis : perm) axis = inner->attr(kPermAttr)[axis];
-  Value* x = inner->operand(0);
-  return b.replace(std::ranges::is_sorted(perm) && x->type().has_rank() ? x : transpose(b, x, perm));
+  for (int64_t& axis : perm) axis = inner.perm()[axis];
+  return b.replace(is_identity_of(inner.input()) ? inner.input() : transpose(b, inner.input(), perm));
 }
 
 Value* transposed_element(ElementReader& at, const Operation& op, const Place& place) {

@@ -4,6 +4,8 @@
 
 namespace pirogue::tensor {
 
+inline constexpr std::string_view kDialect = "tensor";
+
 // Element-wise.
 inline constexpr OpName kAddOp("tensor.add");
 inline constexpr OpName kSubOp("tensor.sub");

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "dialects/tensor/definitions.h"
-#include "dialects/tensor/ops.h"
+#include "dialects/tensor/op_views.h"
 
 namespace pirogue::tensor {
 namespace {
@@ -166,12 +166,13 @@ Window window_of(const Operation& op, std::span<const Facts> operands) {
   return window;
 }
 
-bool keeps_pixels_apart(const Operation& conv) {
+bool keeps_pixels_apart(const Operation& op) {
+  const auto conv = ConvOp::cast(op);
   const auto all_are = [](std::span<const int64_t> values, int64_t wanted) {
     return std::ranges::count(values, wanted) == std::ssize(values);
   };
-  return conv.attr(kGroupsAttr) == 1 && all_are(std::span(conv.operand(1)->constant()->shape()).subspan(2), 1) &&
-         all_are(conv.attr(kStridesAttr), 1) && all_are(conv.attr(kPadsAttr), 0);
+  return conv.groups() == 1 && all_are(std::span(conv.filter()->constant()->shape()).subspan(2), 1) &&
+         all_are(conv.strides(), 1) && all_are(conv.pads(), 0);
 }
 
 }  // namespace pirogue::tensor

@@ -38,7 +38,7 @@ Dims filter_dims(const Operation& op, const Window& window);
 /// An attribute with `count` values of at least `least`, each of which is `least` if it is empty.
 Ints per_axis(const Operation& op, AttrKey<Ints> name, size_t count, int64_t least);
 
-/// Whether each pixel of a `tensor.conv` by a constant filter comes from the same pixel of its input alone.
-bool keeps_pixels_apart(const Operation& conv);
+/// Whether a `tensor.conv` by a constant filter is pointwise: 1x1, with one group, unit strides and no padding.
+bool keeps_pixels_apart(const Operation& op);
 
 }  // namespace pirogue::tensor

@@ -74,7 +74,7 @@ Strings passes_to(const Context& context, Stage stage, const CompileOptions& opt
   const std::vector<Step> steps = {
       // A file's choice of kernels was made for another machine, and its types are only claims.
       {Tensor, true, {"unwrap-kernels", "refine-types", "expand-gradients", "lower-paddle", "expand-plugin-ops"}},
-      {Tensor, false, {"fold-shapes", "fold-constants", "simplify", "dce"}},
+      {Tensor, false, {"fold-shapes", "fold-constants", "simplify", "raise-activations", "dce"}},
       {Tensor,
        false,
        {"evaluate-loops", "unroll-loops", "refine-types", "fold-shapes", "fold-constants", "simplify", "dce"}},

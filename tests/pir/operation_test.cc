@@ -2,7 +2,9 @@
 
 #include <random>
 
+#include "dialects/tensor/op_views.h"
 #include "pir/builder.h"
+#include "pir/match.h"
 #include "pir/rewriter.h"
 #include "pir/verifier.h"
 #include "pir/walk.h"
@@ -124,6 +126,60 @@ TEST(Rewriter, EndsAPatternThatCycles) {
     return op.is("tensor.sin") && b.replace(b("tensor.sin", op.operands()));
   }));
   EXPECT_EQ(structure_of(program), structure_of(chain()));
+}
+
+TEST(Rewriter, TriesAPatternOnlyOnItsRootAndVisitsNewOpsNext) {
+  const Program program = chain();
+  Strings visited;
+  const auto replace_by = [&](const char* name) {
+    return [&visited, name](Rewriter& b, Operation& op) {
+      visited.push_back(op.name());
+      return b.replace(b(name, op.operands()));
+    };
+  };
+  EXPECT_TRUE(apply_patterns(program.body(), {{tensor::kSinOp, replace_by("tensor.cos")},
+                                              {tensor::kExpOp, replace_by("tensor.log")},
+                                              {tensor::kLogOp, replace_by("tensor.abs")}}));
+  EXPECT_THAT(visited, ElementsAre("tensor.exp", "tensor.log", "tensor.sin"));
+  EXPECT_THAT(op_names(program), ElementsAre("tensor.abs", "tensor.add", "tensor.cos"));
+}
+
+TEST(Rewriter, NamesTheRootInAnErrorThatFollowsItsReplacement) {
+  const Pattern faulty = [](Rewriter& b, Operation& op) -> bool {
+    b.replace(op.operand(0));
+    fail("too late");
+  };
+  EXPECT_THAT([&] { apply_patterns(chain().body(), {{tensor::kSinOp, faulty}}); },
+              FailsWith("tensor.sin -> c: too late"));
+}
+
+TEST(Match, CapturesAndComparesOperandsInEitherOrder) {
+  using namespace match;
+  const Program program = parse_text(program_text("%x: f32[N], %y: f32[N]", R"(
+    %gate = tensor.sigmoid %x
+    %silu = tensor.mul %gate, %x
+    %other = tensor.mul %y, %gate
+    cf.return %silu, %other)"));
+  Value *x = nullptr, *silu = value_named(program, "silu");
+  const auto gate = op(tensor::kSigmoidOp, same(x));
+  EXPECT_TRUE(commutative(tensor::kMulOp, capture(x), gate)(silu));
+  EXPECT_EQ(x, program.inputs()[0]);
+  EXPECT_FALSE(op(tensor::kMulOp, capture(x), gate)(silu));
+  EXPECT_FALSE(commutative(tensor::kMulOp, capture(x), one_use(gate))(silu));
+  EXPECT_FALSE(commutative(tensor::kMulOp, capture(x), gate)(value_named(program, "other")));
+  EXPECT_FALSE(op(tensor::kMulOp, any)(silu));
+}
+
+TEST(OpView, NamesTheOperandsAndAttributesOfItsOpAlone) {
+  const Program program = parse_text(program_text("%x: f32[2, 3], %y: f32[4, 3]", R"(
+    %a = tensor.matmul %x, %y {transpose_right = true}
+    cf.return %a)"));
+  const auto matmul = tensor::MatmulOp::cast(producer_of(program, "a"));
+  EXPECT_EQ(matmul.right(), program.inputs()[1]);
+  EXPECT_TRUE(matmul.transpose_right());
+  EXPECT_FALSE(tensor::MatmulOp::producer_of(matmul.left()));
+  EXPECT_FALSE(LoopOp::dyn_cast(&*matmul));
+  EXPECT_THAT([&] { tensor::ConvOp::cast(*matmul); }, FailsWith("did not expect tensor.matmul"));
 }
 
 TEST(Verifier, FindsAUseBeforeItsDefinition) {

@@ -6,19 +6,13 @@
 namespace pirogue::cf {
 namespace {
 
-void append(Operation& op, Value* operand) {
-  Values operands = op.operands();
-  operands.push_back(operand);
-  op.set_operands(std::move(operands));
-}
-
-Value* hand_out(Operation& owner, Value* value) {
+Value* yield_from(Operation& owner, Value* value) {
   Value* unset = Builder(owner)(kUnsetOp, {});
   for (const auto& region : owner.regions()) {
-    append(region->terminator(), region.get() == value->block() ? value : unset);
+    region->terminator().append_operand(region.get() == value->block() ? value : unset);
   }
   if (owner.has(Trait::Loop)) {
-    append(owner, unset);
+    owner.append_operand(unset);
     owner.region().add_argument({});
   }
   Value* result = owner.add_result({});
@@ -35,7 +29,7 @@ Value* expose(Block& block, const std::string& name) {
     }
     for (const auto& region : op->regions()) {
       if (Value* inner = op->has(Trait::Branch | Trait::Loop) ? expose(*region, name) : nullptr) {
-        return hand_out(*op, inner);
+        return yield_from(*op, inner);
       }
     }
   }

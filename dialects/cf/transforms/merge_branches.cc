@@ -25,13 +25,13 @@ bool can_hoist(const Operation& second, const Operation& first) {
   });
 }
 
-/// Moves `first` into the start of `second`, which stands where both may.
+/// Moves `first` into the start of `second`, which is at a position valid for both.
 void absorb(Operation& first, Operation& second) {
-  for (size_t side = 0; side < 2; ++side) {
-    Block& region = second.region(side);
+  for (size_t branch = 0; branch < 2; ++branch) {
+    Block& region = second.region(branch);
     Operation& start = region.front();
-    const Values yields = first.region(side).terminator().operands();
-    for (Operation* op : first.region(side).snapshot()) {
+    const Values yields = first.region(branch).terminator().operands();
+    for (Operation* op : first.region(branch).snapshot()) {
       if (!op->has(Trait::Terminator)) op->move_before(start);
     }
     for (const Value* result : first.results()) {

@@ -24,7 +24,7 @@ void replace_by_failure(Block& region, const std::string& message) {
 
 void refine_types(Block& block) {
   while (const auto failure = try_infer_types(block)) {
-    // What fails for want of a value that such a region would have given has the same cause.
+    // An op that lacks a value because its region became a `cf.fail` reports that first error.
     std::string message = failure->message;
     const bool lacks_value = std::ranges::any_of(failure->op->operands(), &Type::is_none, &Value::type);
     for (const Operation* op : lacks_value ? ops_with(Trait::Effect, block) : std::vector<Operation*>()) {

@@ -6,6 +6,7 @@
 
 #include "dialects/tensor/ops.h"
 #include "dialects/tensor/wrapping.h"
+#include "pir/op_view.h"
 #include "pir/walk.h"
 
 namespace pirogue::cf {
@@ -42,10 +43,10 @@ struct Shifted {
 Shifted as_shifted(const Value* value) {
   const Operation* op = (value = without_views(value))->producer();
   if (!op || (!op->is(tensor::kAddOp) && !op->is(tensor::kSubOp))) return {value};
-  const size_t side = op->is(tensor::kAddOp) && constant_integer(op->operand(0)) ? 0 : 1;
-  const auto amount = constant_integer(op->operand(side));
+  const size_t constant = op->is(tensor::kAddOp) && constant_integer(op->operand(0)) ? 0 : 1;
+  const auto amount = constant_integer(op->operand(constant));
   if (!amount || *amount < -kLargestStep || *amount > kLargestStep) return {value};
-  const auto [base, offset] = as_shifted(op->operand(1 - side));
+  const auto [base, offset] = as_shifted(op->operand(1 - constant));
   return {base, offset + (op->is(tensor::kAddOp) ? *amount : -*amount)};
 }
 
@@ -78,8 +79,8 @@ std::optional<Comparison> as_comparison(const Value* condition) {
   return op->is(tensor::kNotEqualOp) ? std::optional(Comparison{left, right, true, false, true}) : std::nullopt;
 }
 
-/// Spells integers as polynomials.
-class Terms {
+/// Expresses integer values as polynomials.
+class Polynomials {
  public:
   Dim of(const Value* value) {
     if (const auto number = constant_integer(value)) return *number;
@@ -109,15 +110,15 @@ struct CountedLoop {
   int64_t step;
 };
 
-std::optional<CountedLoop> as_counted(const Operation& loop, const Comparison& test, Terms& terms) {
-  const Block& body = loop.region();
+std::optional<CountedLoop> as_counted(LoopOp loop, const Comparison& test, Polynomials& polynomials) {
+  const Block& body = loop.body();
   const auto [counter, offset] = as_shifted(test.left);
   if (counter->producer() || counter->block() != &body) return std::nullopt;
-  const auto [previous, step] = as_shifted(body.terminator().operand(counter->index() + 1));
-  const bool is_invariant = test.right->block() != &body || test.right->constant() || Terms::is_size(test.right);
+  const auto [previous, step] = as_shifted(loop.next(counter->index()));
+  const bool is_invariant = test.right->block() != &body || test.right->constant() || Polynomials::is_size(test.right);
   if (previous != counter || step == 0 || !is_invariant) return std::nullopt;
-  return CountedLoop{test, counter->dtype(), terms.of(loop.operand(counter->index() + 1)) + offset,
-                     terms.of(test.right), step};
+  return CountedLoop{test, counter->dtype(), polynomials.of(loop.initial(counter->index())) + offset,
+                     polynomials.of(test.right), step};
 }
 
 bool fits(DType dtype, Wide value) {
@@ -147,17 +148,17 @@ std::optional<TripCount> symbolic_later_trips(const CountedLoop& loop) {
   const int64_t direction = loop.step > 0 ? 1 : -1, overshoot = loop.step - (forward.if_equal ? 0 : direction);
   const bool is_safe = loop.bound.is_constant() ? fits(loop.dtype, Wide{loop.bound.value()} + overshoot)
                        : overshoot == 0         ? loop.test.right->dtype() <= loop.dtype
-                                                : loop.dtype == DType::I64 && Terms::is_size(loop.test.right);
+                                                : loop.dtype == DType::I64 && Polynomials::is_size(loop.test.right);
   const Dim distance = (loop.bound - loop.first) * direction + (forward.if_equal ? 1 : 0);
   return TripCount{.formula = ceil_div(distance, std::abs(loop.step)), .may_overflow = !is_safe};
 }
 
 /// Whether `condition` is the loop's own test, one step before its first.
-bool is_test_before(const CountedLoop& loop, const Value* condition, Terms& terms) {
+bool is_test_before(const CountedLoop& loop, const Value* condition, Polynomials& polynomials) {
   const auto test = as_comparison(condition);
   const auto matches = [&](const Comparison& way) {
-    return way.is_same_test(loop.test) && terms.of(way.left) == loop.first - loop.step &&
-           terms.of(way.right) == loop.bound;
+    return way.is_same_test(loop.test) && polynomials.of(way.left) == loop.first - loop.step &&
+           polynomials.of(way.right) == loop.bound;
   };
   return test && (matches(*test) || matches(test->swapped()));
 }
@@ -176,16 +177,17 @@ std::string TripCount::str() const {
   return may_overflow ? text + ", unless the counter overflows" : text;
 }
 
-std::optional<TripCount> trip_count(const Operation& loop) {
-  const auto starts = constant_integer(loop.operand(0));
+std::optional<TripCount> trip_count(const Operation& op) {
+  const auto loop = LoopOp::cast(op);
+  const auto starts = constant_integer(loop.initial_condition());
   if (starts == 0) return TripCount{0};
-  const Value *again = loop.region().terminator().operand(0), *guard = starts ? nullptr : loop.operand(0);
+  const Value *again = loop.next_condition(), *guard = starts ? nullptr : loop.initial_condition();
   if (constant_integer(again) == 0) return TripCount{1, 1, guard};
 
-  Terms terms;
+  Polynomials polynomials;
   const auto test = as_comparison(again);
-  std::optional<CountedLoop> counted = test ? as_counted(loop, *test, terms) : std::nullopt;
-  if (test && !counted) counted = as_counted(loop, test->swapped(), terms);
+  std::optional<CountedLoop> counted = test ? as_counted(loop, *test, polynomials) : std::nullopt;
+  if (test && !counted) counted = as_counted(loop, test->swapped(), polynomials);
   if (!counted) return std::nullopt;
   if (counted->first.is_constant() && counted->bound.is_constant()) {
     const auto later = later_trips(*counted);
@@ -195,7 +197,7 @@ std::optional<TripCount> trip_count(const Operation& loop) {
   std::optional<TripCount> count = symbolic_later_trips(*counted);
   if (count) count->formula = count->formula + 1;
   if (!count || count->formula.is_unknown()) return std::nullopt;
-  if (guard && is_test_before(*counted, guard, terms)) return count;
+  if (guard && is_test_before(*counted, guard, polynomials)) return count;
   return TripCount{count->formula, 1, guard, count->may_overflow || !counted->first.is_constant()};
 }
 

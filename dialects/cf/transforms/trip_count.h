@@ -24,9 +24,11 @@ struct TripCount {
 };
 
 /// Nothing if the loop is of another kind, or is known not to end before its counter overflows.
-std::optional<TripCount> trip_count(const Operation& loop);
+std::optional<TripCount> trip_count(const Operation& op);
 
 /// Writes each loop's count into its attribute `trips`.
+///
+///   while (%i = 0) { yield %i + 1 < 10, %i + 1 }    =>    while {trips = "10"} ...
 void annotate_trip_counts(Block& block);
 
 }  // namespace pirogue::cf

@@ -1,6 +1,7 @@
 #include "dialects/cf/transforms/unroll_loops.h"
 
 #include "dialects/cf/transforms/trip_count.h"
+#include "pir/op_view.h"
 #include "pir/rewriter.h"
 #include "pir/walk.h"
 
@@ -9,26 +10,26 @@ namespace {
 
 constexpr int64_t kMaxTrips = 4, kMaxOpCount = 64;
 
-bool unroll(Rewriter& b, const Operation& loop) {
-  const auto count = loop.has(Trait::Loop) ? trip_count(loop) : std::nullopt;
+bool unroll(Rewriter& b, LoopOp loop) {
+  const auto count = trip_count(*loop);
   const auto trips = count ? count->constant() : std::nullopt;
   if (!trips || *trips > kMaxTrips) return false;
   int64_t size = 0;
-  walk(loop.region(), [&](const Operation& op) { size += !op.has(Trait::Constant | Trait::Terminator); });
+  walk(*loop, [&](const Operation& op) { size += !op.has(Trait::Constant | Trait::Terminator); });
   if (*trips > 1 && *trips * size > kMaxOpCount) return false;
 
-  // A condition, then the carried values.
-  Values state = loop.operands();
+  Values state = loop.initial_values();
   for (int64_t trip = 0; trip < *trips; ++trip) {
     ValueMap map;
-    map.set(loop.region().arguments(), Values(state.begin() + 1, state.end()));
-    state = b.clone_body(loop.region(), map);
+    map.set(loop.carries(), state);
+    state = b.clone_body(loop.body(), map);
+    state.erase(state.begin());  // the condition
   }
-  return b.replace(Values(state.begin() + 1, state.end()));
+  return b.replace(state);
 }
 
 }  // namespace
 
-void unroll_loops(Block& block) { rewrite(block, unroll); }
+void unroll_loops(Block& block) { apply_patterns(block, {unroll}); }
 
 }  // namespace pirogue::cf

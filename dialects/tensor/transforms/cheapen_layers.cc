@@ -2,169 +2,183 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "dialects/tensor/channels.h"
-#include "dialects/tensor/ops.h"
+#include "dialects/tensor/op_views.h"
 #include "dialects/tensor/tensor.h"
 #include "dialects/tensor/window.h"
+#include "pir/match.h"
 #include "pir/rewriter.h"
+#include "support/magnitude.h"
 
 namespace pirogue::tensor {
 namespace {
 
-/// A half type would round each new partial result.
-const Weight* wide_weights(const Operation& layer) {
-  const Weight* weights = layer.has(Trait::Product) ? layer.operand(1)->constant() : nullptr;
-  return weights && (weights->dtype() == DType::F32 || weights->dtype() == DType::F64) && weights->size() > 0 ? weights
-                                                                                                              : nullptr;
+using namespace match;
+
+/// A constant in f32 or f64. A half type would round each new partial result.
+bool is_wide_weight(const Value* value) {
+  const Weight* weight = value->constant();
+  return weight && (weight->dtype() == DType::F32 || weight->dtype() == DType::F64) && weight->size() > 0;
 }
 
-bool is_pointwise(const Operation& op) {
-  return op.is(kConvOp) && wide_weights(op) && op.operand(0)->type().has_rank() && keeps_pixels_apart(op);
+bool is_pointwise(ConvOp conv) {
+  return conv && is_wide_weight(conv.filter()) && conv.input()->type().has_rank() && keeps_pixels_apart(*conv);
 }
 
-int64_t channel_axis(const Operation& conv) { return conv.result()->type().axis(channels_of(conv)->axis); }
+int64_t channel_axis(ConvOp conv) { return conv.result()->type().axis(channels_of(*conv)->axis); }
 
-/// Only to tell which of two sizes is the larger.
+/// `conv`, with other operands.
+Value* convolve(Builder& b, ConvOp conv, Value* input, Value* filter) {
+  return b(kConvOp, {input, filter}, conv->attrs());
+}
+
+/// An estimate of the number of elements, only to tell which of two tensors is the larger.
 int64_t typical_count(const Type& type) {
   constexpr int64_t kTypicalSize = 256;
   const Dim count = product(type.dims()).substitute([](const std::string&) { return kTypicalSize; });
   return count.is_constant() ? count.value() : 0;
 }
 
-/// The axes along which `op` picks slices of its operand, if that is all it does. Some of ONNX's resizing is a gather.
-std::optional<Ints> picked_axes(const Operation& op) {
-  if (op.is(kResizeOp)) return op.attr(kAxesAttr);
-  const bool picks = op.is(kGatherOp) && op.operand(1)->type().has_rank() && op.operand(1)->type().rank() == 1;
-  return picks ? std::optional(Ints{op.attr(kAxisAttr)}) : std::nullopt;
+/// The axes along which `resize` selects slices, if that is all it does. ONNX's resize sometimes lowers to a gather.
+std::optional<Ints> resized_axes(const Operation& resize) {
+  if (resize.is(kResizeOp)) return resize.attr(kAxesAttr);
+  if (!resize.is(kGatherOp)) return std::nullopt;
+  const Type& indices = resize.operand(1)->type();
+  return indices.has_rank() && indices.rank() == 1 ? std::optional(Ints{resize.attr(kAxisAttr)}) : std::nullopt;
 }
 
-bool convolve_before_resizing(Rewriter& b, const Operation& conv) {
-  const Operation* resize = conv.operand(0)->producer();
-  const auto axes = resize && &resize->block() == &conv.block() ? picked_axes(*resize) : std::nullopt;
-  if (!axes) return false;
+bool convolve_before_resize(Rewriter& b, ConvOp conv) {
+  const Operation* resize = conv.input()->producer();
+  const auto axes = resize && &resize->block() == &conv->block() ? resized_axes(*resize) : std::nullopt;
+  if (!axes || !is_pointwise(conv)) return false;
   const Type& small = resize->operand(0)->type();
   if (!small.has_rank() || std::ranges::count(distinct_axes(small, *axes), channel_axis(conv)) > 0 ||
       typical_count(small) == 0 || typical_count(small) >= typical_count(resize->result()->type())) {
     return false;
   }
   Values operands = resize->operands();
-  operands[0] = b(conv.name(), {operands[0], conv.operand(1)}, conv.attrs());
+  operands[0] = convolve(b, conv, operands[0], conv.filter());
   return b.replace(b(resize->name(), operands, resize->attrs()));
 }
 
-/// Whether a sum of the parts cannot broadcast where joining them would have failed.
-bool has_alike_parts(const Operation& concat, int64_t axis) {
-  return std::ranges::all_of(concat.operands(), [&](const Value* part) {
+/// Whether the parts differ only on `axis`. Otherwise their sum might broadcast where the concat would have failed.
+bool has_alike_parts(ConcatOp concat, int64_t axis) {
+  return std::ranges::all_of(concat.parts(), [&](const Value* part) {
     if (!part->type().has_rank() || !part->type().dim(axis).is_constant() || part->type().dim(axis) == 0) return false;
-    Dims dims = concat.operand(0)->type().dims();
+    Dims dims = concat.parts()[0]->type().dims();
     dims[axis] = part->type().dim(axis);
     return provably_same_shape(part->type(), part->type().with_dims(dims));
   });
 }
 
-/// Whether all that read a concat can do without it, and their partial sums are smaller than it.
-bool is_better_apart(const Operation& concat, int64_t axis) {
+/// Whether all users of the concat can be split, and their partial sums are smaller than it.
+bool is_worth_splitting(ConcatOp concat, int64_t axis) {
   int64_t partial_channels = 0;
   for (const Use& use : concat.result()->uses()) {
-    if (!is_pointwise(*use.user) || channel_axis(*use.user) != axis) return false;
-    partial_channels += channels_of(*use.user)->count * (std::ssize(concat.operands()) - 1);
+    const auto user = ConvOp::dyn_cast(use.user);
+    if (!is_pointwise(user) || channel_axis(user) != axis) return false;
+    partial_channels += channels_of(*user)->count * (std::ssize(concat.parts()) - 1);
   }
   return partial_channels < concat.result()->type().dim(axis).value();
 }
 
-bool convolve_parts(Rewriter& b, const Operation& conv) {
-  const Operation* concat = conv.operand(0)->producer(kConcatOp);
+bool convolve_before_concat(Rewriter& b, ConvOp conv) {
+  const auto concat = ConcatOp::producer_of(conv.input());
+  if (!concat || !is_pointwise(conv)) return false;
   const int64_t axis = channel_axis(conv);
-  if (!concat || concat->result()->type().axis(concat->attr(kAxisAttr)) != axis || !has_alike_parts(*concat, axis) ||
-      !is_better_apart(*concat, axis)) {
+  if (concat.result()->type().axis(concat.axis()) != axis || !has_alike_parts(concat, axis) ||
+      !is_worth_splitting(concat, axis)) {
     return false;
   }
   Value* sum = nullptr;
-  int64_t first = 0;
-  for (Value* part : concat->operands()) {
-    const int64_t last = first + part->type().dim(axis).value();
-    Value* own = b(kSliceOp, {conv.operand(1), sizes(b, {first}), sizes(b, {last})},
-                   {{kAxesAttr, Ints{1}}, {kStepsAttr, Ints{1}}});
-    Value* term = b(conv.name(), {part, own}, conv.attrs());
-    sum = sum ? b(kAddOp, {sum, term}) : term;
-    first = last;
+  int64_t begin = 0;
+  for (Value* part : concat.parts()) {
+    const int64_t end = begin + part->type().dim(axis).value();
+    Value* filter =
+        b(kSliceOp, {conv.filter(), sizes(b, {begin}), sizes(b, {end})}, {{kAxesAttr, Ints{1}}, {kStepsAttr, Ints{1}}});
+    Value* partial = convolve(b, conv, part, filter);
+    sum = sum ? b(kAddOp, {sum, partial}) : partial;
+    begin = end;
   }
   return b.replace(sum);
 }
 
-bool convolve_after_averaging(Rewriter& b, const Operation& mean) {
-  const Operation* conv = mean.operand(0)->producer();
-  if (mean.attr(kKindAttr) != Reduction::Mean || !conv || !is_pointwise(*conv)) return false;
-  const Ints axes = distinct_axes(conv->result()->type(), mean.attr(kAxesAttr));
-  const Shape& filter = conv->operand(1)->constant()->shape();
-  if (axes.empty() || std::ranges::count(axes, channel_axis(*conv)) > 0 || 2 * filter[1] > filter[0]) return false;
-  return b.replace(
-      b(conv->name(), {reduce(b, Reduction::Mean, conv->operand(0), axes), conv->operand(1)}, conv->attrs()));
+bool convolve_after_mean(Rewriter& b, ReduceOp mean) {
+  const auto conv = ConvOp::producer_of(mean.input());
+  if (mean.kind() != Reduction::Mean || !is_pointwise(conv)) return false;
+  const Ints axes = distinct_axes(conv.result()->type(), mean.axes());
+  const Shape& filter = conv.filter()->constant()->shape();
+  if (axes.empty() || std::ranges::count(axes, channel_axis(conv)) > 0 || 2 * filter[1] > filter[0]) return false;
+  return b.replace(convolve(b, conv, reduce(b, Reduction::Mean, conv.input(), axes), conv.filter()));
 }
 
-bool is_by_plain_matrix(const Operation* op) {
-  return op && op->is(kMatmulOp) && wide_weights(*op) && op->operand(1)->type().rank() == 2 &&
-         !op->attr(kTransposeLeftAttr) && !op->attr(kTransposeRightAttr);
+/// `x @ w`, for a constant matrix `w`.
+bool is_linear(MatmulOp matmul) {
+  return matmul && is_wide_weight(matmul.right()) && matmul.right()->type().rank() == 2 && !matmul.transpose_left() &&
+         !matmul.transpose_right();
 }
 
-/// Whether the product of two such matrices can neither overflow nor underflow.
-bool is_moderate(const Value* constant) {
-  double most = 0;
-  for (const double x : constant->constant()->floats()) most = std::isnan(x) ? INFINITY : std::max(most, std::abs(x));
-  return most > 0x1p-40 && most < 0x1p40;
-}
-
-bool join_matmuls(Rewriter& b, const Operation& second) {
-  const Operation* add = second.operand(0)->producer(kAddOp);
-  const Operation* first = (add ? add->operand(0) : second.operand(0))->producer();
-  if (!is_by_plain_matrix(first) || !first->result()->sole_user() || !second.operand(0)->sole_user()) return false;
-  Value *early = first->operand(1), *late = second.operand(1), *bias = add ? add->operand(1) : nullptr;
-  const int64_t joined = early->constant()->shape()[0] * late->constant()->shape()[1];
-  if (joined >= early->constant()->size() + late->constant()->size() || &first->block() != &second.block()) {
-    return false;
+/// Whether the product of two such matrices can neither overflow nor underflow. A NaN is not moderate.
+bool is_moderate(const Weight& weight) {
+  const Tensor tensor = weight.load();
+  double largest = 0;
+  if (tensor.dtype() == DType::F32) {
+    largest = largest_magnitude(reinterpret_cast<const float*>(tensor.data()), tensor.size());
+  } else {
+    for (const double x : std::span(reinterpret_cast<const double*>(tensor.data()), tensor.size())) {
+      largest = std::isnan(x) ? INFINITY : std::max(largest, std::abs(x));
+    }
   }
-  if (bias && (!bias->constant() || bias->constant()->shape() != Shape{late->constant()->shape()[0]})) return false;
-  if (!is_moderate(early) || !is_moderate(late)) return false;
-  Value* product = b(kMatmulOp, {first->operand(0), b(kMatmulOp, {early, late})});
-  return b.replace(bias ? b(kAddOp, {product, b(kMatmulOp, {bias, late})}) : product);
+  return largest > 0x1p-40 && largest < 0x1p40;
 }
 
-bool sum_by_one_column(Rewriter& b, const Operation& matmul) {
-  Value* x = matmul.operand(0);
-  const Shape& shape = matmul.operand(1)->constant()->shape();
+bool merge_matmuls(Rewriter& b, MatmulOp second) {
+  Value *hidden = nullptr, *bias = nullptr;
+  const auto product = capture(hidden, one_use(op(kMatmulOp, any, any)));
+  if (!is_linear(second) || !one_use(either(product, op(kAddOp, product, capture(bias))))(second.left())) return false;
+  const auto first = MatmulOp::producer_of(hidden);
+  if (!is_linear(first) || &first->block() != &second->block()) return false;
+  const Weight &w1 = *first.right()->constant(), &w2 = *second.right()->constant();
+  if (w1.shape()[0] * w2.shape()[1] >= w1.size() + w2.size()) return false;
+  if (bias && (!bias->constant() || bias->constant()->shape() != Shape{w2.shape()[0]})) return false;
+  if (!is_moderate(w1) || !is_moderate(w2)) return false;
+  Value* merged = b(kMatmulOp, {first.left(), b(kMatmulOp, {first.right(), second.right()})});
+  return b.replace(bias ? b(kAddOp, {merged, b(kMatmulOp, {bias, second.right()})}) : merged);
+}
+
+bool one_column_to_sum(Rewriter& b, MatmulOp matmul) {
+  if (!is_linear(matmul)) return false;
+  Value* x = matmul.left();
+  const Shape& shape = matmul.right()->constant()->shape();
   if (shape[1] != 1 || !x->sole_user() || !x->producer() || !x->producer()->def().formula || !x->type().has_rank() ||
       x->type().dim(-1) != shape[0]) {
     return false;
   }
-  return b.replace(reduce(b, Reduction::Sum, b(kMulOp, {x, b(kFlattenOp, {matmul.operand(1)})}), {-1}));
+  return b.replace(reduce(b, Reduction::Sum, b(kMulOp, {x, b(kFlattenOp, {matmul.right()})}), {-1}));
 }
 
-bool sum_for_one_row(Rewriter& b, const Operation& matmul) {
-  Value *row = matmul.operand(0), *right = matmul.operand(1);
-  const auto is_matrix = [](const Value* x) { return x->type().has_rank() && x->type().rank() >= 2; };
-  if (!matmul.attr(kTransposeRightAttr) || right->constant() || right->dtype() != DType::F32 || !is_matrix(row) ||
-      !is_matrix(right)) {
+bool one_row_to_sum(Rewriter& b, MatmulOp matmul) {
+  Value *row = matmul.left(), *right = matmul.right();
+  if (!matmul.transpose_right() || right->constant() || right->dtype() != DType::F32 || !is_matrices(row) ||
+      !is_matrices(right)) {
     return false;
   }
-  const bool is_upright = matmul.attr(kTransposeLeftAttr);
-  if (row->type().dim(is_upright ? -1 : -2) != 1 ||
-      !provably_equal(row->type().dim(is_upright ? -2 : -1), right->type().dim(-1))) {
+  const bool is_column = matmul.transpose_left();
+  if (row->type().dim(is_column ? -1 : -2) != 1 ||
+      !provably_equal(row->type().dim(is_column ? -2 : -1), right->type().dim(-1))) {
     return false;
   }
-  const auto laid_down = [&](Value* column) { return unsqueeze(b, squeeze(b, column, {-1}), {-2}); };
-  return b.replace(laid_down(reduce(b, Reduction::Sum, b(kMulOp, {is_upright ? laid_down(row) : row, right}), {-1})));
+  const auto as_row = [&](Value* column) { return unsqueeze(b, squeeze(b, column, {-1}), {-2}); };
+  return b.replace(as_row(reduce(b, Reduction::Sum, b(kMulOp, {is_column ? as_row(row) : row, right}), {-1})));
 }
 
 }  // namespace
 
 void cheapen_layers(Program& program) {
-  rewrite(program.body(), [](Rewriter& b, const Operation& op) {
-    if (is_pointwise(op)) return convolve_before_resizing(b, op) || convolve_parts(b, op);
-    if (is_by_plain_matrix(&op)) return join_matmuls(b, op) || sum_by_one_column(b, op);
-    if (op.is(kMatmulOp)) return sum_for_one_row(b, op);
-    return op.is(kReduceOp) && convolve_after_averaging(b, op);
-  });
+  apply_patterns(program.body(), {convolve_before_resize, convolve_before_concat, convolve_after_mean, merge_matmuls,
+                                  one_column_to_sum, one_row_to_sum});
 }
 
 }  // namespace pirogue::tensor

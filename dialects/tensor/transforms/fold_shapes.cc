@@ -22,7 +22,7 @@ SymbolSources symbols_of_inputs(const Program& program) {
   return sources;
 }
 
-/// The inputs that give every symbol of `elements`, if there are such.
+/// The inputs that give every symbol of `elements`, if all have one.
 std::optional<Values> inputs_giving(const Dims& elements, const SymbolSources& sources) {
   Values inputs;
   bool complete = std::ranges::none_of(elements, &Dim::is_unknown);

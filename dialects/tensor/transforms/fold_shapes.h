@@ -5,12 +5,13 @@
 
 namespace pirogue::tensor {
 
-/// Replaces each small integer tensor whose elements inference knows, such as a shape that was sliced, scaled and
-/// joined, by a constant or by one `tensor.sizes` of the program's inputs. No activation then lives on only to be
-/// measured.
+/// Folds each small integer tensor whose elements inference knows to a constant, or to one `tensor.sizes` of the
+/// program's inputs. No activation then stays live only for its shape.
+///
+///   gather(shape(conv(%x)), 0) * 2    =>    sizes %x {values = [2 * N]}
 void fold_shapes(Program& program);
 
-/// What that makes of one value, or null if the sizes of the inputs do not give its elements.
+/// The same for one value. Null if the sizes of the inputs do not determine its elements.
 Value* from_input_sizes(Builder& b, const Program& program, const Value& value);
 
 }  // namespace pirogue::tensor

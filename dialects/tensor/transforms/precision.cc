@@ -4,22 +4,24 @@
 #include <cmath>
 
 #include "dialects/cf/lists.h"
+#include "dialects/cf/ops.h"
 #include "dialects/tensor/ops.h"
 #include "dialects/tensor/tensor.h"
 #include "pir/cleanup.h"
 #include "pir/inference.h"
+#include "pir/op_view.h"
 #include "pir/walk.h"
 
 namespace pirogue::tensor {
 namespace {
 
-/// A constant so large is a table of weights, and worth halving for itself.
+/// A constant so large, such as an embedding table, is worth narrowing whatever uses it.
 constexpr int64_t kLargeWeight = 1 << 12;
 
-/// What an f32 value wants. Where two meet, the later of these wins.
+/// The precision that an f32 value needs, as a lattice: the join of two is the later.
 enum class Level : uint8_t { Either, Half, Full };
 
-/// Whether `value` is an f32 tensor, or a list that is of such or is still empty.
+/// Whether `value` is an f32 tensor, or a list that holds those or is still empty.
 bool holds_f32(const Value* value) {
   const Type& type = cf::is_list(value->type()) ? value->type().parameters()[0] : value->type();
   return type.is_tensor() ? type.dtype() == DType::F32 : cf::is_list(value->type());
@@ -27,13 +29,13 @@ bool holds_f32(const Value* value) {
 
 bool is_cast(const Operation& op) { return op.is(kCastOp); }
 
-/// Calls `visit` on each run of an f32 tensor.
-void for_each_run(const Tensor& tensor, const std::function<void(std::span<const double>, int64_t first)>& visit) {
-  std::array<double, 1024> run{};
-  for (int64_t first = 0; first < tensor.size(); first += std::ssize(run)) {
-    const auto count = static_cast<size_t>(std::min(tensor.size() - first, std::ssize(run)));
-    load_elements(tensor.dtype(), tensor.data() + first * sizeof(float), count, run.data());
-    visit({run.data(), count}, first);
+/// Visits an f32 tensor in chunks, so that it is never held as doubles.
+void for_each_chunk(const Tensor& tensor, const std::function<void(std::span<const double>, int64_t first)>& visit) {
+  std::array<double, 1024> chunk{};
+  for (int64_t first = 0; first < tensor.size(); first += std::ssize(chunk)) {
+    const auto count = static_cast<size_t>(std::min(tensor.size() - first, std::ssize(chunk)));
+    load_elements(tensor.dtype(), tensor.data() + first * sizeof(float), count, chunk.data());
+    visit({chunk.data(), count}, first);
   }
 }
 
@@ -41,8 +43,8 @@ void for_each_run(const Tensor& tensor, const std::function<void(std::span<const
 bool fits_f16(const Tensor& tensor) {
   constexpr double kLargest = 65504, kSmallest = 0x1p-14;
   bool fits = true;
-  for_each_run(tensor, [&](std::span<const double> run, int64_t) {
-    for (const double x : run) {
+  for_each_chunk(tensor, [&](std::span<const double> chunk, int64_t) {
+    for (const double x : chunk) {
       fits &=
           !std::isfinite(x) || x == 0 || (std::abs(x) <= kLargest && (tensor.size() > 1 || std::abs(x) >= kSmallest));
     }
@@ -52,8 +54,8 @@ bool fits_f16(const Tensor& tensor) {
 
 Tensor narrowed(const Tensor& tensor, DType half) {
   Tensor result(half, tensor.shape());
-  for_each_run(tensor, [&](std::span<const double> run, int64_t first) {
-    store_elements(half, run.data(), run.size(), result.data() + first * size_of(half));
+  for_each_chunk(tensor, [&](std::span<const double> chunk, int64_t first) {
+    store_elements(half, chunk.data(), chunk.size(), result.data() + first * size_of(half));
   });
   return result;
 }
@@ -78,7 +80,7 @@ class Levels {
 
   /// Of an op without regions.
   Level of(const Operation& op) const {
-    const bool is_known = op.def().dialect() == "tensor" || op.def().dialect() == "cf";
+    const bool is_known = op.def().dialect() == kDialect || op.def().dialect() == cf::kDialect;
     if (!is_known || op.has(Trait::Effect) || (op.def().is_sensitive && op.def().is_sensitive(op))) return Level::Full;
     if (is_cast(op)) return Level::Either;
     Level level = op.has(Trait::Product) ? Level::Half : Level::Either;
@@ -86,7 +88,7 @@ class Levels {
       const bool counts = op.has(Trait::Product) ? op.operand(i)->constant() != nullptr : !op.def().is_size_operand(i);
       if (counts) level = std::max(level, of(op.operand(i)));
     }
-    // What is put into a list must be like all that it will ever hold.
+    // All the items of a list have one dtype.
     for (const Value* result : op.results()) level = std::max(level, of(result));
     return level;
   }
@@ -98,14 +100,14 @@ class Levels {
     changed_ = true;
   }
 
-  // A list cannot be cast, so it has one level all along its way.
+  // A list cannot be cast, so all its versions have one level.
   void flow(const Value* from, const Value* to) {
     raise(to, of(from));
     if (cf::is_list(from->type())) raise(from, of(to));
   }
 
   void visit(const Operation& op) {
-    if (op.has(Trait::Loop)) return visit_loop(op);
+    if (const auto loop = LoopOp::dyn_cast(&op)) return visit_loop(loop);
     for (const Value* result : op.results()) {
       for (const auto& region : op.regions()) flow(region->terminator().operand(result->index()), result);
     }
@@ -118,11 +120,11 @@ class Levels {
   }
 
   // The body decides, since a cast of the initial value is paid only once.
-  void visit_loop(const Operation& loop) {
-    for (const Value* carry : loop.region().arguments()) {
-      const Value *initial = loop.operand(carry->index() + 1), *result = loop.result(carry->index());
+  void visit_loop(LoopOp loop) {
+    for (const Value* carry : loop.carries()) {
+      const Value *initial = loop.initial(carry->index()), *result = loop.result(carry->index());
       if (of(initial) != Level::Full || cf::is_list(initial->type())) flow(initial, carry);
-      flow(loop.region().terminator().operand(carry->index() + 1), carry);
+      flow(loop.next(carry->index()), carry);
       // A counter in a half type would soon stop counting.
       if (carry->type().has_rank() && product(carry->type().dims()) == 1 && of(carry) == Level::Half) {
         raise(carry, Level::Full);
@@ -135,7 +137,7 @@ class Levels {
   bool changed_ = false;
 };
 
-/// Puts a cast wherever an op wants a value otherwise than it is stored.
+/// Inserts a cast wherever an op needs another precision than its operand has.
 class Caster {
  public:
   Caster(const Levels& levels, DType half) : levels_(levels), half_(half) {}
@@ -144,7 +146,7 @@ class Caster {
     const Operation* owner = op.has(Trait::Terminator) ? op.parent() : op.has(Trait::Loop) ? &op : nullptr;
     if (owner) {
       const size_t first = op.operands().size() - owner->results().size();
-      for (const Value* result : owner->results()) give(op, first + result->index(), levels_.of(result));
+      for (const Value* result : owner->results()) cast_operand(op, first + result->index(), levels_.of(result));
       return;
     }
     const Level level = op.has(Trait::Terminator) ? Level::Full : levels_.of(op);
@@ -152,11 +154,12 @@ class Caster {
     const bool is_indifferent =
         level != Level::Full && !op.has(Trait::Elementwise) && std::ranges::none_of(op.results(), holds_f32);
     if (is_indifferent || is_cast(op)) return;
-    for (size_t i = 0; i < op.operands().size(); ++i) give(op, i, op.def().is_size_operand(i) ? Level::Full : level);
+    for (size_t i = 0; i < op.operands().size(); ++i)
+      cast_operand(op, i, op.def().is_size_operand(i) ? Level::Full : level);
   }
 
  private:
-  void give(Operation& op, size_t index, Level level) {
+  void cast_operand(Operation& op, size_t index, Level level) {
     Value* value = op.operand(index);
     if (!value->type().is_tensor() || !holds_f32(value)) return;
     const bool is_half = !value->constant() && levels_.of(value) == Level::Half;

@@ -4,10 +4,12 @@
 
 namespace pirogue::tensor {
 
-/// Stores the operands and results of each product (convolution, matmul) in `half`, and what follows from those.
+/// Stores the operands and results of each convolution and matmul in `half`, and what is computed from those.
 ///
 /// In f32 stay the inputs and outputs; the results of a sensitive op, and what follows from them up to the next
-/// product; and all that follows from no product, such as arithmetic on shapes. Each carry of a loop has one type.
+/// contraction; and all that follows from no contraction, such as shape arithmetic. Each loop carry has one type.
+///
+///   softmax(relu(x @ w))    =>    softmax(cast<f32>(relu(cast<half>(x) @ half w)))
 void lower_precision(Program& program, DType half);
 
 }  // namespace pirogue::tensor

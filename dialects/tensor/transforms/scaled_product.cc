@@ -1,6 +1,5 @@
 #include "dialects/tensor/transforms/scaled_product.h"
 
-#include <algorithm>
 #include <cmath>
 
 #include "dialects/tensor/ops.h"
@@ -9,7 +8,7 @@
 namespace pirogue::tensor {
 namespace {
 
-/// One that cannot add an axis.
+/// The operand, if it is a constant of one element that does not raise the rank of the result.
 std::optional<double> plain_number(const Operation& op, size_t index) {
   const Type &own = op.operand(index)->type(), &other = op.operand(1 - index)->type();
   return own.has_rank() && other.has_rank() && own.rank() <= other.rank() ? constant_number(op.operand(index))
@@ -18,9 +17,9 @@ std::optional<double> plain_number(const Operation& op, size_t index) {
 
 }  // namespace
 
-bool ScaledProduct::is(double wanted, const Values& others) const {
+bool ScaledProduct::has_coefficient(double wanted) const {
   constexpr double kRounding = 2e-7;
-  return std::abs(number - wanted) <= kRounding * wanted && std::ranges::is_permutation(factors, others);
+  return std::abs(coefficient - wanted) <= kRounding * wanted;
 }
 
 void ScaledProduct::include(Value* value, bool is_root) {
@@ -30,12 +29,12 @@ void ScaledProduct::include(Value* value, bool is_root) {
                             ? value->producer()
                             : nullptr;
   if (op && op->is(kMulOp)) {
-    for (size_t side = 0; side < 2; ++side) {
-      const auto factor = plain_number(*op, side);
-      factor ? void(number *= *factor) : include(op->operand(side));
+    for (size_t i = 0; i < 2; ++i) {
+      const auto factor = plain_number(*op, i);
+      factor ? void(coefficient *= *factor) : include(op->operand(i));
     }
   } else if (const auto divisor = op && op->is(kDivOp) ? plain_number(*op, 1) : std::nullopt) {
-    number /= *divisor;
+    coefficient /= *divisor;
     include(op->operand(0));
   } else if (op && op->is(kPowOp) && plain_number(*op, 1) == 3) {
     factors.insert(factors.end(), 3, op->operand(0));

@@ -4,15 +4,15 @@
 
 namespace pirogue::tensor {
 
-/// A value as a number times some tensors, however its multiplications were grouped. One that is read twice is a factor
-/// as it stands.
+/// A value as a coefficient times some factors, however its multiplications were associated. A product with several
+/// uses is one factor.
 struct ScaledProduct {
   explicit ScaledProduct(Value* value) { include(value, true); }
 
-  /// Whether it is about that number, which a file has rounded, times just those.
-  bool is(double wanted, const Values& others) const;
+  /// To within the rounding of a file's f32 constants.
+  bool has_coefficient(double wanted) const;
 
-  double number = 1;
+  double coefficient = 1;
   Values factors;
 
  private:
