@@ -41,10 +41,16 @@ Value* sum_of(Builder& b, Value* sum, Value* part) {
   return b(tensor::kUpdateSliceOp, {sum, b(tensor::kAddOp, {old, update->operand(1)}), starts, ends}, update->attrs());
 }
 
+Values gradient_of_formula(Builder& b, const Operation& op, const Values& result_gradients) {
+  Values inputs;
+  for (Value* operand : op.operands()) inputs.push_back(alias(b, operand));
+  return partial_gradient(b, op.def().gradient_formula(b, op, inputs), result_gradients, inputs);
+}
+
 }  // namespace
 
 bool Sweep::knows(const Operation& op) {
-  return op.def().gradient || op.has(Trait::Branch | Trait::Loop) || cf::reads_list(op);
+  return op.def().gradient || op.def().gradient_formula || op.has(Trait::Branch | Trait::Loop) || cf::reads_list(op);
 }
 
 Values Sweep::active(Values values) const {
@@ -95,7 +101,7 @@ void Sweep::pass_plain(Operation& op) {
   for (Value* result : op.results()) {
     result_gradients.push_back(is_differentiable(result->type()) ? total(result) : nullptr);
   }
-  const Values gradients = op.def().gradient(b_, op, result_gradients);
+  const Values gradients = (op.def().gradient ? op.def().gradient : gradient_of_formula)(b_, op, result_gradients);
   if (gradients.size() > op.operands().size()) {
     fail("gives {} values for {} operands", gradients.size(), op.operands().size());
   }

@@ -8,8 +8,6 @@
 #include "dialects/cf/transforms/hoist_invariants.h"
 #include "dialects/cf/transforms/merge_branches.h"
 #include "dialects/cf/transforms/refine_types.h"
-#include "dialects/cf/transforms/trip_count.h"
-#include "dialects/cf/transforms/unroll_loops.h"
 #include "pir/inference.h"
 #include "pir/op_view.h"
 #include "pir/program.h"
@@ -133,7 +131,7 @@ Dialect dialect() {
   constexpr Arity kAny = {0, Arity::kAny};
   // The back end that compiles the op whole, when its tensors turn out to be small.
   const AttrDef backend = {kBackendAttr, ""};
-  // The device that steers it, when its shapes turn out to be fixed.
+  // The device that runs it as device-side control flow, when its shapes turn out to be fixed.
   const AttrDef device = {kDeviceAttr, ""};
   const auto on_body = [](void (*run)(Block&)) { return [run](Program& program) { run(program.body()); }; };
   Dialect dialect{
@@ -158,12 +156,13 @@ Dialect dialect() {
               // What a variable holds before it is assigned. It may be yielded and carried, but not read.
               {.name = kUnsetOp, .infer = [](Inference& c) { c.add_result({}); }},
               {.name = kFailOp, .attrs = {kMessageAttr}, .traits = Trait::Effect}},
-      .passes = {{"merge-branches", "Join ifs that test the same condition", on_body(merge_branches)},
-                 {"count-trips", "Show how many trips each counted loop makes", on_body(annotate_trip_counts)},
-                 {"hoist-invariants", "Move out of loops what is the same on every trip", on_body(hoist_invariants)},
-                 {"unroll-loops", "Replace very short loops by copies of their bodies", on_body(unroll_loops)},
-                 {"refine-types", "Recompute every type, and leave a region that cannot work to fail if it runs",
-                  on_body(refine_types)}},
+      .passes = {{.name = "merge-branches",
+                  .summary = "Merge ifs that test the same condition",
+                  .run = on_body(merge_branches)},
+                 {.name = "hoist-invariants", .summary = "Hoist loop-invariant ops", .run = on_body(hoist_invariants)},
+                 {.name = "refine-types",
+                  .summary = "Recompute every type, and leave a region that cannot work to fail if it runs",
+                  .run = on_body(refine_types)}},
   };
   add_default_op(dialect);
   add_list_ops(dialect);

@@ -4,7 +4,6 @@
 
 #include "dialects/cf/ops.h"
 #include "dialects/cf/transforms/refine_types.h"
-#include "dialects/tensor/ops.h"
 #include "pir/builder.h"
 #include "pir/inference.h"
 #include "support/text.h"
@@ -58,7 +57,7 @@ Program fold_defaults(const Program& program, const std::set<std::string>& fed) 
   for (Value* input : program.inputs()) {
     const Operation* usual = fed.contains(input->name()) ? nullptr : default_of(input);
     if (!usual) continue;
-    map.set(input, b(tensor::kConstantOp, {}, {{kValueAttr, usual->attr(kValueAttr)}}));
+    map.set(input, b.context().materialize_constant(b, usual->attr(kValueAttr)));
     map(input)->set_name(input->name());
     for (int64_t axis = 0; input->type().has_rank() && axis < input->type().rank(); ++axis) {
       const auto symbol = input->type().dim(axis).symbol_name();

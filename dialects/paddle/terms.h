@@ -33,8 +33,4 @@ inline int64_t positive(const Lowering& l, std::string_view attr_name) {
 /// Whether two tensors are equal as Paddle compares them: floats may differ by less than 1e-8.
 Term nearly_equal(Term x, Term y);
 
-/// For each element of `indices`, the place in the flat `x` of the element with its coordinates, but for the one
-/// on `axis`, which is that index.
-Term flat_places_along(Term x, Term indices, int64_t axis, bool negative_wraps = true);
-
 }  // namespace pirogue::paddle

@@ -41,8 +41,8 @@ Term pool_axis(const Term& x, int64_t axis, int64_t bins, bool is_mean) {
   return sums(x) / sums(x.filled({x.shape()}, 1));
 }
 
-Values adaptive_pool_gradient(const Backward& g) {
-  return g.through(1, [&](const Terms& operands) { return pooled_by_gathering(g.op(), operands[0]); });
+Values adaptive_pool_formula(Builder& b, const Operation& op, const Values& operands) {
+  return {pooled_by_gathering(op, {b, operands[0]})};
 }
 
 }  // namespace
@@ -62,7 +62,7 @@ void add_adaptive_pool_op(Dialect& dialect) {
                          .attrs = {kKindAttr, kAxesAttr, kBinsAttr},
                          .traits = Trait::AlongAxes,
                          .infer = infer_adaptive_pool,
-                         .gradient = gradient_by<adaptive_pool_gradient>});
+                         .gradient_formula = adaptive_pool_formula});
 }
 
 }  // namespace pirogue::tensor

@@ -9,6 +9,8 @@
 #include "dialects/tensor/transforms/precision.h"
 #include "dialects/tensor/transforms/raise_activations.h"
 #include "dialects/tensor/transforms/raise_transformers.h"
+#include "dialects/tensor/transforms/trip_count.h"
+#include "dialects/tensor/transforms/unroll_loops.h"
 
 namespace pirogue::tensor {
 
@@ -46,27 +48,39 @@ bool drop_if_shape_kept(Rewriter& b, Operation& op) {
 Dialect dialect() {
   Dialect dialect{
       .name = "tensor",
-      .passes = {
-          {.name = "fold-shapes", .summary = "Replace arithmetic on shapes by its symbolic result", .run = fold_shapes},
-          {.name = "fold-scales",
-           .summary = "Fold batch norms and other scales into the weights before them",
-           .run = fold_scales},
-          {.name = "cheapen-layers",
-           .summary = "Reassociate convolutions and matmuls where that is less work",
-           .run = cheapen_layers},
-          {.name = "raise-activations", .summary = "Raise decomposed SiLU and hard swish", .run = raise_activations},
-          {.name = "raise-composites", .summary = "Raise decomposed GELU and layer norm", .run = raise_composites},
-          {.name = "raise-attention",
-           .summary = "Raise attention, and fuse the projections that feed it",
-           .run = raise_attention},
-          {.name = "sink-transposes", .summary = "Move transposes down until they cancel", .run = sink_transposes},
-          {.name = "lower-to-bf16",
-           .summary = "Keep weights and activations in bf16",
-           .run = [](Program& program) { lower_precision(program, DType::BF16); }},
-          {.name = "lower-to-f16",
-           .summary = "Keep weights and activations in f16",
-           .run = [](Program& program) { lower_precision(program, DType::F16); }},
-      }};
+      .passes =
+          {
+              {.name = "fold-shapes",
+               .summary = "Replace arithmetic on shapes by its symbolic result",
+               .run = fold_shapes},
+              {.name = "fold-scales",
+               .summary = "Fold batch norms and other scales into the weights before them",
+               .run = fold_scales},
+              {.name = "cheapen-layers",
+               .summary = "Reassociate convolutions and matmuls where that is less work",
+               .run = cheapen_layers},
+              {.name = "raise-activations",
+               .summary = "Raise decomposed SiLU and hard swish",
+               .run = raise_activations},
+              {.name = "raise-composites", .summary = "Raise decomposed GELU and layer norm", .run = raise_composites},
+              {.name = "raise-attention",
+               .summary = "Raise attention, and fuse the projections that feed it",
+               .run = raise_attention},
+              {.name = "sink-transposes", .summary = "Move transposes down until they cancel", .run = sink_transposes},
+              {.name = "count-trips",
+               .summary = "Show how many trips each counted loop makes",
+               .run = [](Program& program) { annotate_trip_counts(program.body()); }},
+              {.name = "unroll-loops",
+               .summary = "Replace very short loops by copies of their bodies",
+               .run = [](Program& program) { unroll_loops(program.body()); }},
+              {.name = "lower-to-bf16",
+               .summary = "Keep weights and activations in bf16",
+               .run = [](Program& program) { lower_precision(program, DType::BF16); }},
+              {.name = "lower-to-f16",
+               .summary = "Keep weights and activations in f16",
+               .run = [](Program& program) { lower_precision(program, DType::F16); }},
+          },
+      .materialize_constant = constant};
   for (const auto add :
        {add_elementwise_ops, add_shape_ops, add_view_ops, add_movement_ops, add_slicing_ops, add_indexing_ops,
         add_reduction_ops, add_ordering_ops, add_matmul_op, add_attention_op, add_window_ops, add_adaptive_pool_op,

@@ -1,6 +1,5 @@
 #include "dialects/tensor/gradient.h"
 
-#include "dialects/autodiff/autodiff.h"
 #include "dialects/tensor/ops.h"
 
 namespace pirogue::tensor {
@@ -25,12 +24,6 @@ Term Backward::applied_to(const Term& first) const {
   Values operands = op_.operands();
   operands[0] = first;
   return {b_, b_(op_.name(), operands, op_.attrs())};
-}
-
-Values Backward::through(size_t count, const std::function<Term(const Terms&)>& formula) const {
-  Terms inputs;
-  for (size_t i = 0; i < count; ++i) inputs.emplace_back(b_, autodiff::alias(b_, op_.operand(i)));
-  return autodiff::partial_gradient(b_, {formula(inputs)}, {dy()}, values_of(inputs));
 }
 
 Term zeros_like(const Term& x) { return x.filled({x.shape()}, 0); }

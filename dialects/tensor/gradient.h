@@ -3,11 +3,11 @@
 #include "dialects/attributes.h"
 #include "dialects/tensor/term.h"
 
-/// What the gradients of ops are written with. A rule may read any operand or result, and measure any for free: only
-/// those whose elements it reads are kept for it.
+/// What the gradients of ops are written with. A rule may read any operand or result, and any shape for free: only
+/// the values whose elements it reads are saved for it.
 namespace pirogue::tensor {
 
-/// An op, on the way back.
+/// A forward op, with the gradients of its results.
 class Backward {
  public:
   Backward(Builder& b, const Operation& op, const Values& result_gradients)
@@ -24,8 +24,6 @@ class Backward {
 
   /// The op again, with `first` in place of operand 0.
   Term applied_to(const Term& first) const;
-  /// The gradients of the first `count` operands, if `formula` of them gives the op's result too.
-  Values through(size_t count, const std::function<Term(const Terms&)>& formula) const;
 
  private:
   Builder& b_;

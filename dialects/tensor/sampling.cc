@@ -105,8 +105,8 @@ void infer_sample(Inference& c) {
   c.add_result(x.with_dims(std::move(dims)));
 }
 
-Values sample_gradient(const Backward& g) {
-  return g.through(2, [](const Terms& operands) { return sampled_by_corners(operands[0], operands[1]); });
+Values sample_formula(Builder& b, const Operation&, const Values& operands) {
+  return {sampled_by_corners({b, operands[0]}, {b, operands[1]})};
 }
 
 void infer_box_pool(Inference& c) {
@@ -187,8 +187,8 @@ void add_sampling_ops(Dialect& dialect) {
   dialect.ops.push_back({.name = kSampleOp,
                          .operands = 2,
                          .infer = infer_sample,
-                         .gradient = gradient_by<sample_gradient>,
-                         .is_sensitive = always});
+                         .is_sensitive = always,
+                         .gradient_formula = sample_formula});
   // x[image, height, width, channels], boxes[box, (left, top, width, height)], images[box]: cuts each box into `bins`.
   // "max" is over the pixels that a bin touches. "mean" is over a grid of bilinear samples, `samples` on a side or
   // else one to a pixel, for which the edges reach one pixel outwards. A bin with nothing in it gives 0.

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "dialects/cf/transforms/trip_count.h"
 #include "dialects/tensor/tensor.h"
+#include "dialects/tensor/transforms/trip_count.h"
 #include "kernels/evaluate.h"
 #include "pir/inference.h"
 #include "pir/rewriter.h"
@@ -81,7 +81,7 @@ class LoopEvaluator {
 
 std::optional<Tensors> try_to_evaluate(const Operation& loop, const KernelRegistry& registry) {
   if (has_effect(loop) || !std::ranges::all_of(values_read(loop), &Value::constant)) return std::nullopt;
-  if (const auto count = cf::trip_count(loop); count && count->constant() > kMaxTrips) return std::nullopt;
+  if (const auto count = tensor::trip_count(loop); count && count->constant() > kMaxTrips) return std::nullopt;
   try {
     return LoopEvaluator(registry).run(loop);
   } catch (const Error&) {

@@ -1,4 +1,4 @@
-#include "dialects/cf/transforms/trip_count.h"
+#include "dialects/tensor/transforms/trip_count.h"
 
 #include <gmock/gmock.h>
 
@@ -115,7 +115,7 @@ TEST(TripCount, AgreesWithRunningTheLoop) {
     if (round % 3 == 0) loop.start.reset();
     if (round % 5 == 0) loop.bound.reset();
     const Program program = after_passes(loop.text(), {"fold-constants"});
-    const auto count = cf::trip_count(*ops_with(Trait::Loop, program.body()).at(0));
+    const auto count = tensor::trip_count(*ops_with(Trait::Loop, program.body()).at(0));
     if (!count || count->may_overflow || count->guard) continue;
     ++counted;
     const Dim formula =

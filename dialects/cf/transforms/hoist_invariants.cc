@@ -4,7 +4,6 @@
 
 #include "dialects/cf/cf.h"
 #include "dialects/cf/ops.h"
-#include "dialects/tensor/tensor.h"
 #include "pir/walk.h"
 
 namespace pirogue::cf {
@@ -16,12 +15,13 @@ bool is_invariant(const Operation& op) {
          std::ranges::count(values_read(op), &op.block(), &Value::block) == 0;
 }
 
-/// What a branch or a loop hands on may be unset.
+/// The result of a branch or a loop may be unset.
 bool is_surely_set(const Value* value) {
   const Operation* producer = value->producer();
   return producer ? !producer->has(Trait::Branch | Trait::Loop) && !producer->is(kUnsetOp) : !value->block()->parent();
 }
 
+/// Whether the op may be speculated.
 bool cannot_fail(const Operation& op) {
   if (!std::ranges::all_of(op.operands(), is_surely_set)) return false;
   if (op.operands().empty() || (op.has(Trait::Measures) && !op.is(kListHasOp))) return true;
@@ -37,7 +37,7 @@ bool cannot_fail(const Operation& op) {
          });
 }
 
-void put_behind_its_condition(Operation& loop) {
+void guard_by_condition(Operation& loop) {
   Builder outer(loop);
   Operation& guard = outer.start(kIfOp, {loop.operand(0)});
   for (Value* result : loop.results()) {
@@ -46,7 +46,7 @@ void put_behind_its_condition(Operation& loop) {
     result->replace_uses_with(joined);
   }
   Builder then(guard.region(0));
-  loop.set_operand(0, tensor::scalar(then, DType::Bool, 1));
+  loop.set_operand(0, loop.context().materialize_constant(then, Tensor::of_ints(DType::Bool, {}, {1})));
   loop.move_to_end(guard.region(0));
   then.create(kYieldOp, loop.results());
   Builder(guard.region(1)).create(kYieldOp, Values(loop.operands().begin() + 1, loop.operands().end()));
@@ -59,8 +59,9 @@ void hoist_from(Operation& loop) {
     }
   };
   hoist(cannot_fail);
-  if (std::ranges::none_of(loop.region(), is_invariant) || tensor::constant_number(loop.operand(0)) == 0) return;
-  if (!loop.operand(0)->constant()) put_behind_its_condition(loop);
+  const Weight* starts = loop.operand(0)->constant();
+  if (std::ranges::none_of(loop.region(), is_invariant) || (starts && !starts->ints()[0])) return;
+  if (!starts) guard_by_condition(loop);
   hoist([](const Operation&) { return true; });
 }
 

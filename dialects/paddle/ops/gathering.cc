@@ -4,6 +4,7 @@
 #include <map>
 
 #include "dialects/paddle/terms.h"
+#include "dialects/tensor/flat_indices.h"
 #include "dialects/tensor/ops.h"
 
 namespace pirogue::paddle {
@@ -17,12 +18,7 @@ struct Selection {
 /// `coordinates` has a tensor for each of the first axes of `x`, and they broadcast.
 Selection rows_at(Term x, const Terms& coordinates) {
   if (std::ssize(coordinates) > x.rank()) fail("{} indices are too many for {}", coordinates.size(), x.type());
-  Term places = x.integer(0);
-  for (int64_t axis = 0; axis < std::ssize(coordinates); ++axis) {
-    // Looking a coordinate up among those of its axis checks it.
-    places = places * x.size(axis) + x.places(axis).gather(coordinates[axis]);
-  }
-  return {x.unsqueeze({0}).flatten(0, std::ssize(coordinates)), places};
+  return {x.unsqueeze({0}).flatten(0, std::ssize(coordinates)), ravel_indices(x, coordinates)};
 }
 
 /// The last axis of `index` holds the coordinates.
@@ -77,12 +73,12 @@ Values index_add(Lowering& l) {
 
 Values index_sample(Lowering& l) {
   const Term x = term(l, "X");
-  return {x.flatten().gather(flat_places_along(x, term(l, "Index"), 1, false))};
+  return {gather_elements(x, term(l, "Index"), 1, false)};
 }
 
 Values take_along_axis(Lowering& l) {
   const Term x = term(l, "Input");
-  return {x.flatten().gather(flat_places_along(x, term(l, "Index"), l.integer("Axis")))};
+  return {gather_elements(x, term(l, "Index"), l.integer("Axis"))};
 }
 
 Values put_along_axis(Lowering& l) {
@@ -91,12 +87,8 @@ Values put_along_axis(Lowering& l) {
       {"assign", Set}, {"add", Sum}, {"mean", Sum}, {"multiply", Prod}, {"mul", Prod}, {"amin", Min}, {"amax", Max}};
   if (!kKinds.contains(l.text("Reduce"))) l.refuse("Reduce");
   const Reduction kind = kKinds.at(l.text("Reduce"));
-  const Term x = term(l, "Input"), index = term(l, "Index"), places = flat_places_along(x, index, l.integer("Axis"));
-  Term values = term(l, "Value").cast(x.dtype());
-  if (values.rank() == index.rank()) {
-    values = values.apply(tensor::kSliceOp, {x.integers(Ints(x.rank(), 0)), index.shape()},
-                          {{kAxesAttr, tensor::iota(0, x.rank())}, {kStepsAttr, Ints(x.rank(), 1)}});
-  }
+  const Term x = term(l, "Input"), index = term(l, "Index"), places = element_indices(x, index, l.integer("Axis"));
+  const Term values = cropped_to(term(l, "Value").cast(x.dtype()), index);
   const auto put = [&](Term into, Term updates, Reduction how) {
     return into.apply(tensor::kScatterOp, {places, updates}, {{kKindAttr, how}});
   };

@@ -1,6 +1,7 @@
 // Losses and metrics.
 
 #include "dialects/paddle/terms.h"
+#include "dialects/tensor/flat_indices.h"
 #include "dialects/tensor/gradient.h"
 #include "dialects/tensor/ops.h"
 
@@ -32,7 +33,7 @@ std::pair<Term, Term> labelled_elements(Lowering& l, Term x, Term labels, int64_
   labels = labels.cast(DType::I64);
   if (labels.rank() < x.rank()) labels = labels.unsqueeze({axis});
   const Term counts = labels != l.integer("ignore_index");
-  return {x.flatten().gather(flat_places_along(x, select(counts, labels, 0.0), axis, false)), counts};
+  return {gather_elements(x, select(counts, labels, 0.0), axis, false), counts};
 }
 
 Term cross_entropy_of(Lowering& l, Term p, int64_t axis) {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "dialects/paddle/terms.h"
 #include "dialects/tensor/distinct.h"
+#include "dialects/tensor/flat_indices.h"
 #include "dialects/tensor/ops.h"
 #include "translator/onnx/read/cases.h"
 #include "translator/onnx/read/known.h"
@@ -11,8 +11,6 @@
 
 namespace pirogue::onnx::reading {
 namespace {
-
-using paddle::flat_places_along;
 
 Terms gather(Call& c) { return {c[0].gather(c[1], c.integer("axis", 0))}; }
 
@@ -24,21 +22,19 @@ std::pair<Term, Term> data_and_indices(const Call& c) {
 
 Terms gather_elements(Call& c) {
   const auto [x, indices] = data_and_indices(c);
-  return {x.flatten().take(flat_places_along(x, indices, c.integer("axis", 0)))};
+  return {tensor::gather_elements(x, indices, c.integer("axis", 0))};
 }
 
 /// `x` with the axes that the tuples of `indices` address as one, and the place of each tuple on that.
 std::pair<Term, Term> rows_and_places(const Term& x, const Term& indices, int64_t depth, int64_t batch_axes) {
   const int64_t count = batch_axes + depth;
   if (count == 0) return {x.unsqueeze({0}), x.integer(0).broadcast({indices.shape(0, indices.rank() - 1)})};
-  Term places = x.integer(0);
+  Terms coordinates;
   for (int64_t axis = 0; axis < count; ++axis) {
-    const Term wanted = axis < batch_axes ? indices.places(axis).unsqueeze(tensor::iota(1, indices.rank() - 1 - axis))
-                                          : indices.at(axis - batch_axes, -1);
-    // Looking a coordinate up among those of its axis checks it.
-    places = places * x.size(axis) + x.places(axis).gather(wanted);
+    coordinates.push_back(axis < batch_axes ? indices.places(axis).unsqueeze(tensor::iota(1, indices.rank() - 1 - axis))
+                                            : indices.at(axis - batch_axes, -1));
   }
-  return {x.flatten(0, count - 1), places};
+  return {x.flatten(0, count - 1), ravel_indices(x, coordinates)};
 }
 
 Terms gather_nd(Call& c) {
@@ -74,7 +70,7 @@ Term scattered(const Call& c, const Term& rows, const Term& places) {
 
 Terms scatter_elements(Call& c) {
   const auto [x, indices] = data_and_indices(c);
-  return {scattered(c, x.flatten(), flat_places_along(x, indices, c.integer("axis", 0))).reshape({x.shape()})};
+  return {scattered(c, x.flatten(), element_indices(x, indices, c.integer("axis", 0))).reshape({x.shape()})};
 }
 
 Terms scatter_nd(Call& c) {

@@ -1,11 +1,11 @@
-#include "dialects/cf/transforms/unroll_loops.h"
+#include "dialects/tensor/transforms/unroll_loops.h"
 
-#include "dialects/cf/transforms/trip_count.h"
+#include "dialects/tensor/transforms/trip_count.h"
 #include "pir/op_view.h"
 #include "pir/rewriter.h"
 #include "pir/walk.h"
 
-namespace pirogue::cf {
+namespace pirogue::tensor {
 namespace {
 
 constexpr int64_t kMaxTrips = 4, kMaxOpCount = 64;
@@ -32,4 +32,4 @@ bool unroll(Rewriter& b, LoopOp loop) {
 
 void unroll_loops(Block& block) { apply_patterns(block, {unroll}); }
 
-}  // namespace pirogue::cf
+}  // namespace pirogue::tensor

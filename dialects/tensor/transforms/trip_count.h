@@ -5,7 +5,7 @@
 
 #include "pir/operation.h"
 
-namespace pirogue::cf {
+namespace pirogue::tensor {
 
 /// How many trips a loop makes whose condition compares a counter, which moves by a constant step, with a bound that
 /// the loop does not change.
@@ -31,4 +31,4 @@ std::optional<TripCount> trip_count(const Operation& op);
 ///   while (%i = 0) { yield %i + 1 < 10, %i + 1 }    =>    while {trips = "10"} ...
 void annotate_trip_counts(Block& block);
 
-}  // namespace pirogue::cf
+}  // namespace pirogue::tensor

@@ -1,4 +1,4 @@
-#include "dialects/cf/transforms/trip_count.h"
+#include "dialects/tensor/transforms/trip_count.h"
 
 #include <algorithm>
 #include <limits>
@@ -9,7 +9,7 @@
 #include "pir/op_view.h"
 #include "pir/walk.h"
 
-namespace pirogue::cf {
+namespace pirogue::tensor {
 namespace {
 
 using Wide = __int128_t;
@@ -28,7 +28,7 @@ const Value* without_views(const Value* value) {
 }
 
 const Value* without_widening(const Value* value) {
-  const Operation* cast = (value = without_views(value))->producer(tensor::kCastOp);
+  const Operation* cast = (value = without_views(value))->producer(kCastOp);
   const bool widens = cast && is_signed(cast->operand(0)->dtype()) && is_signed(value->dtype()) &&
                       cast->operand(0)->dtype() <= value->dtype();
   return widens ? without_widening(cast->operand(0)) : value;
@@ -42,12 +42,12 @@ struct Shifted {
 
 Shifted as_shifted(const Value* value) {
   const Operation* op = (value = without_views(value))->producer();
-  if (!op || (!op->is(tensor::kAddOp) && !op->is(tensor::kSubOp))) return {value};
-  const size_t constant = op->is(tensor::kAddOp) && constant_integer(op->operand(0)) ? 0 : 1;
+  if (!op || (!op->is(kAddOp) && !op->is(kSubOp))) return {value};
+  const size_t constant = op->is(kAddOp) && constant_integer(op->operand(0)) ? 0 : 1;
   const auto amount = constant_integer(op->operand(constant));
   if (!amount || *amount < -kLargestStep || *amount > kLargestStep) return {value};
   const auto [base, offset] = as_shifted(op->operand(1 - constant));
-  return {base, offset + (op->is(tensor::kAddOp) ? *amount : -*amount)};
+  return {base, offset + (op->is(kAddOp) ? *amount : -*amount)};
 }
 
 /// A test of two integers, as the signs of `left - right` for which it holds.
@@ -63,7 +63,7 @@ struct Comparison {
 
 std::optional<Comparison> as_comparison(const Value* condition) {
   const Operation* op = without_views(condition)->producer();
-  if (op && op->is(tensor::kNotOp)) {
+  if (op && op->is(kNotOp)) {
     const auto inner = as_comparison(op->operand(0));
     if (!inner) return std::nullopt;
     return Comparison{inner->left, inner->right, !inner->if_below, !inner->if_equal, !inner->if_above};
@@ -72,11 +72,11 @@ std::optional<Comparison> as_comparison(const Value* condition) {
     return std::nullopt;
   }
   const Value *left = without_widening(op->operand(0)), *right = without_widening(op->operand(1));
-  if (op->is(tensor::kLessOp) || op->is(tensor::kLessEqualOp)) {
-    return Comparison{left, right, true, op->is(tensor::kLessEqualOp), false};
+  if (op->is(kLessOp) || op->is(kLessEqualOp)) {
+    return Comparison{left, right, true, op->is(kLessEqualOp), false};
   }
-  if (op->is(tensor::kEqualOp)) return Comparison{left, right, false, true, false};
-  return op->is(tensor::kNotEqualOp) ? std::optional(Comparison{left, right, true, false, true}) : std::nullopt;
+  if (op->is(kEqualOp)) return Comparison{left, right, false, true, false};
+  return op->is(kNotEqualOp) ? std::optional(Comparison{left, right, true, false, true}) : std::nullopt;
 }
 
 /// Expresses integer values as polynomials.
@@ -94,7 +94,7 @@ class Polynomials {
 
   /// Whether inference knows it in terms of the sizes of tensors, which stay far from the ends of i64.
   static bool is_size(const Value* value) {
-    const auto elements = tensor::unwrapped_elements(value->facts());
+    const auto elements = unwrapped_elements(value->facts());
     return elements && elements->size() == 1 && !elements->front().is_unknown();
   }
 
@@ -208,4 +208,4 @@ void annotate_trip_counts(Block& block) {
   }
 }
 
-}  // namespace pirogue::cf
+}  // namespace pirogue::tensor
