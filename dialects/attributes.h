@@ -34,6 +34,7 @@ inline constexpr AttrKey<Distribution> kDistributionAttr("kind");
 inline constexpr AttrKey<bool> kAlignedAttr("aligned");
 inline constexpr AttrKey<bool> kAlignCornersAttr("align_corners");
 inline constexpr AttrKey<bool> kApproximateAttr("approximate");
+inline constexpr AttrKey<bool> kCausalAttr("causal");
 inline constexpr AttrKey<bool> kCountPadsAttr("count_pads");
 inline constexpr AttrKey<bool> kDropUndefinedAttr("drop_undefined");
 inline constexpr AttrKey<bool> kDropsNanAttr("drops_nan");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dialects/expr/expr.h"
 #include "dialects/tensor/transforms/cheapen_layers.h"
 #include "dialects/tensor/transforms/fold_scales.h"
 #include "dialects/tensor/transforms/fold_shapes.h"
@@ -28,6 +29,12 @@ const Type& float_tensor(const Inference& c, size_t index) {
   return c.tensor(index);
 }
 
+Type broadcast_operands(const Inference& c, DType dtype, size_t first) {
+  std::vector<Type> types;
+  for (size_t i = first; i < c.operand_count(); ++i) types.push_back(c.tensor(i));
+  return expr::broadcast_type(types, dtype);
+}
+
 Dims exactly_sizes(const Inference& c, size_t index, size_t count) {
   Dims dims = c.sizes(index).value_or(Dims(count, Dim::unknown()));
   if (dims.size() != count) fail("operand {} must hold {} values, found {}", index, count, dims.size());
@@ -40,6 +47,8 @@ void check_kind(const Inference& c, std::initializer_list<Reduction> allowed) {
     fail("kind is {}, not one of {}", quote(name_of(kind)), join(allowed, name_of<Reduction>));
   }
 }
+
+bool replace_by_expansion(Rewriter& b, Operation& op) { return b.replace(op.def().expand(b, op)); }
 
 bool drop_if_shape_kept(Rewriter& b, Operation& op) {
   return provably_same_shape(op.operand(0)->type(), op.result()->type()) && b.replace(op.operand(0));
@@ -82,9 +91,10 @@ Dialect dialect() {
           },
       .materialize_constant = constant};
   for (const auto add :
-       {add_elementwise_ops, add_shape_ops, add_view_ops, add_movement_ops, add_slicing_ops, add_indexing_ops,
-        add_reduction_ops, add_ordering_ops, add_matmul_op, add_attention_op, add_window_ops, add_adaptive_pool_op,
-        add_linear_algebra_ops, add_detection_ops, add_recurrent_ops, add_sampling_ops, add_random_op}) {
+       {add_elementwise_ops, add_elementary_ops, add_shape_ops, add_view_ops, add_movement_ops, add_slicing_ops,
+        add_indexing_ops, add_reduction_ops, add_ordering_ops, add_matmul_op, add_attention_ops, add_window_ops,
+        add_max_pool_op, add_adaptive_pool_op, add_linear_algebra_ops, add_detection_ops, add_recurrent_ops,
+        add_sampling_ops, add_random_op}) {
     add(dialect);
   }
   return dialect;

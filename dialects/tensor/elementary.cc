@@ -2,13 +2,13 @@
 
 #include <numbers>
 
-#include "dialects/tensor/ops.h"
+#include "dialects/tensor/definitions.h"
 
 namespace pirogue::tensor {
 namespace {
 
-/// The other side of a right triangle whose longest is 1.
-Term other_side(const Term& x) { return sqrt((1 - x) * (1 + x)); }
+/// sqrt(1 - x * x), without cancellation near 1.
+Term sqrt_one_minus_square(const Term& x) { return sqrt((1 - x) * (1 + x)); }
 
 Term with_sign_of(Term size, Term x) { return select(x < 0, -size, size); }
 
@@ -17,11 +17,33 @@ Term log_of_nearly_twice(const Term& x, Term excess) {
   return select(x > 1e9, log(x) + std::numbers::ln2, excess.apply(kLog1pOp));
 }
 
+template <Term (*function)(const Term&)>
+OpDef unary_op(OpName name, std::string_view summary) {
+  const auto expand = [](Builder& b, const Operation& op) -> Values {
+    const Term x(b, op.operand(0));
+    return {x.like(function(x.widened()))};
+  };
+  return {.name = name,
+          .operands = 1,
+          .infer = [](Inference& c) { c.add_result(float_tensor(c, 0)); },
+          .simplify = replace_by_expansion,
+          .expand = expand,
+          .operand_names = {"x"},
+          .summary = summary};
+}
+
+void infer_fmod(Inference& c) {
+  if (same_dtype(c, 0, 2) == DType::Bool) fail("does not take bool");
+  c.add_result(broadcast_operands(c, c.tensor(0).dtype()));
+}
+
+Values expand_fmod(Builder& b, const Operation& op) { return {fmod({b, op.operand(0)}, {b, op.operand(1)})}; }
+
 }  // namespace
 
 Term tan(const Term& x) { return x.apply(kSinOp) / x.apply(kCosOp); }
-Term asin(const Term& x) { return x.apply(kAtan2Op, {other_side(x)}); }
-Term acos(const Term& x) { return other_side(x).apply(kAtan2Op, {x}); }
+Term asin(const Term& x) { return x.apply(kAtan2Op, {sqrt_one_minus_square(x)}); }
+Term acos(const Term& x) { return sqrt_one_minus_square(x).apply(kAtan2Op, {x}); }
 Term atan(const Term& x) { return x.apply(kAtan2Op, {1}); }
 
 // exp(|x|) overflows before the result does, so it is taken in two factors.
@@ -40,11 +62,32 @@ Term asinh(const Term& x) {
 Term acosh(const Term& x) { return log_of_nearly_twice(x, x - 1 + sqrt(x - 1) * sqrt(x + 1)); }
 Term atanh(const Term& x) { return 0.5 * (x.apply(kLog1pOp) - (-x).apply(kLog1pOp)); }
 
+Term trunc(const Term& x) { return select(x < 0, x.apply(kCeilOp), floor(x)); }
+
+Term fmod(const Term& x, const Term& y) {
+  return is_float(x.dtype()) ? with_sign_of(abs(x) % abs(y), x) : x - trunc_div(x, y) * y;
+}
+
 Term sign(const Term& x) {
   const Term result = (x > 0).cast(x.dtype()) - (x < 0).cast(x.dtype());
   return is_float(x.dtype()) ? select(is_nan(x), x, result) : result;
 }
 
 Term softplus(const Term& x) { return max(x, 0) + exp(-abs(x)).apply(kLog1pOp); }
+
+void add_elementary_ops(Dialect& dialect) {
+  dialect.ops.push_back(unary_op<tan>(kTanOp, "The tangent."));
+  dialect.ops.push_back(unary_op<asin>(kAsinOp, "The arc sine."));
+  dialect.ops.push_back(unary_op<acos>(kAcosOp, "The arc cosine."));
+  dialect.ops.push_back(unary_op<atan>(kAtanOp, "The arc tangent."));
+  dialect.ops.push_back(unary_op<trunc>(kTruncOp, "Rounds towards zero."));
+  dialect.ops.push_back({.name = kFmodOp,
+                         .operands = 2,
+                         .infer = infer_fmod,
+                         .simplify = replace_by_expansion,
+                         .expand = expand_fmod,
+                         .operand_names = {"x", "y"},
+                         .summary = "The remainder, with the sign of `x`."});
+}
 
 }  // namespace pirogue::tensor

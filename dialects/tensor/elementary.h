@@ -2,7 +2,7 @@
 
 #include "dialects/tensor/term.h"
 
-/// Elementary functions that no op computes, as formulas.
+/// Elementary functions that no kernel computes, as formulas.
 namespace pirogue::tensor {
 
 Term tan(const Term& x);
@@ -14,6 +14,11 @@ Term cosh(const Term& x);
 Term asinh(const Term& x);
 Term acosh(const Term& x);
 Term atanh(const Term& x);
+Term trunc(const Term& x);
+/// Integers round towards zero, where `/` rounds them down.
+inline Term trunc_div(const Term& x, const Term& y) { return Term::build(kDivOp, {x, y}); }
+/// The remainder with the sign of `x`, where that of `%` has the sign of `y`.
+Term fmod(const Term& x, const Term& y);
 Term sign(const Term& x);
 /// log(1 + exp(x)), in a form that cannot overflow.
 Term softplus(const Term& x);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "dialects/expr/expr.h"
 #include "dialects/expr/ops.h"
 #include "dialects/tensor/definitions.h"
 #include "dialects/tensor/elementwise_table.h"
@@ -16,12 +15,6 @@ using expr::Scalar;
 
 const ElementwiseRow& row_of(const Operation& op) {
   return *static_cast<const ElementwiseRow*>(op.def().details.get());
-}
-
-Type broadcast_operands(const Inference& c, DType dtype) {
-  std::vector<Type> types;
-  for (size_t i = 0; i < c.operand_count(); ++i) types.push_back(c.tensor(i));
-  return expr::broadcast_type(types, dtype);
 }
 
 std::optional<Dims> follow_sizes(const Inference& c, const ElementwiseRow& row) {

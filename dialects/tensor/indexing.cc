@@ -2,6 +2,7 @@
 
 #include "dialects/expr/expr.h"
 #include "dialects/tensor/definitions.h"
+#include "dialects/tensor/flat_indices.h"
 #include "dialects/tensor/ops.h"
 #include "dialects/tensor/slice_range.h"
 #include "pir/element_reader.h"
@@ -14,7 +15,7 @@ const Type& index_tensor(const Inference& c, size_t index) {
   return c.tensor(index);
 }
 
-std::optional<Dims> gather_elements(const Inference& c) {
+std::optional<Dims> gathered_sizes(const Inference& c) {
   const auto &all = c.operand(0).elements, &indices = c.operand(1).elements;
   if (!all || !indices) return std::nullopt;
   Dims elements;
@@ -34,7 +35,7 @@ Type gathered_type(const Inference& c) {
   return x.with_dims(std::move(dims));
 }
 
-void infer_gather(Inference& c) { c.add_result(gathered_type(c), gather_elements(c)); }
+void infer_gather(Inference& c) { c.add_result(gathered_type(c), gathered_sizes(c)); }
 
 Value* gathered_element(ElementReader& at, const Operation& op, const Place& place) {
   const Value *x = op.operand(0), *indices = op.operand(1);
@@ -103,6 +104,45 @@ Values scatter_gradient(const Backward& g) {
   return gradients(share * is_own, at.read(share) * is_given);
 }
 
+void infer_ravel(Inference& c) {
+  if (c.tensor(0).has_rank() && std::ssize(c.operands()) - 1 > c.tensor(0).rank()) {
+    fail("{} indices are too many for {}", c.operand_count() - 1, c.tensor(0));
+  }
+  for (size_t i = 1; i < c.operand_count(); ++i) index_tensor(c, i);
+  c.add_result(broadcast_operands(c, DType::I64, 1));
+}
+
+Values expand_ravel(Builder& b, const Operation& op) {
+  const Terms in = terms_of(b, op.operands());
+  return {ravel_indices(in[0], {in.begin() + 1, in.end()}, op.attr(kNegativeWrapsAttr))};
+}
+
+Type gathered_elements_type(const Inference& c) {
+  const Type &x = c.tensor(0), &indices = index_tensor(c, 1);
+  if (indices.rank() != x.rank()) fail("the indices {} must have the rank of {}", indices, x);
+  x.axis(c.attr(kAxisAttr));
+  return indices.with_dtype(x.dtype());
+}
+
+Values expand_gather_elements(Builder& b, const Operation& op) {
+  return {gather_elements({b, op.operand(0)}, {b, op.operand(1)}, op.attr(kAxisAttr), op.attr(kNegativeWrapsAttr))};
+}
+
+void infer_scatter_elements(Inference& c) {
+  check_kind(c, {Reduction::Set, Reduction::Sum, Reduction::Prod, Reduction::Min, Reduction::Max});
+  const Type elements = gathered_elements_type(c), &updates = c.tensor(2);
+  if (updates.dtype() != elements.dtype() || (updates.rank() != 0 && updates.rank() != elements.rank())) {
+    fail("the updates {} do not fit the elements {}", updates, elements);
+  }
+  c.add_result(c.tensor(0));
+}
+
+Values expand_scatter_elements(Builder& b, const Operation& op) {
+  const Term x(b, op.operand(0)), indices(b, op.operand(1)), updates = cropped_to({b, op.operand(2)}, indices);
+  const Term flat = element_indices(x, indices, op.attr(kAxisAttr), op.attr(kNegativeWrapsAttr));
+  return {x.flatten().scatter(op.attr(kKindAttr), flat, updates).reshape({x.shape()})};
+}
+
 void infer_one_hot(Inference& c) {
   const Type& indices = index_tensor(c, 0);
   const Dim depth = exactly_sizes(c, 1, 1)[0];
@@ -138,6 +178,32 @@ void add_indexing_ops(Dialect& dialect) {
                          .traits = Trait::InPlace,
                          .infer = infer_scatter,
                          .gradient = gradient_by<scatter_gradient>});
+  dialect.ops.push_back(
+      {.name = kRavelIndicesOp,
+       .operands = {2, Arity::kAny},
+       .attrs = {{kNegativeWrapsAttr, true}},
+       .infer = infer_ravel,
+       .simplify = replace_by_expansion,
+       .expand = expand_ravel,
+       .operand_names = {"x", "coordinates"},
+       .summary = "NumPy's `ravel_multi_index` over the leading axes of `x`, with each coordinate bounds-checked."});
+  dialect.ops.push_back({.name = kGatherElementsOp,
+                         .operands = 2,
+                         .attrs = {{kAxisAttr, 0}, {kNegativeWrapsAttr, true}},
+                         .infer = [](Inference& c) { c.add_result(gathered_elements_type(c)); },
+                         .simplify = replace_by_expansion,
+                         .expand = expand_gather_elements,
+                         .operand_names = {"x", "indices"},
+                         .summary = "NumPy's `take_along_axis`, with no broadcasting. The ranks must be known."});
+  dialect.ops.push_back({.name = kScatterElementsOp,
+                         .operands = 3,
+                         .attrs = {{kAxisAttr, 0}, {kKindAttr, Reduction::Set}, {kNegativeWrapsAttr, true}},
+                         .infer = infer_scatter_elements,
+                         .simplify = replace_by_expansion,
+                         .expand = expand_scatter_elements,
+                         .operand_names = {"x", "indices", "updates"},
+                         .summary = "Writes where `gather_elements` reads, as `scatter` does. `updates` has rank 0, or "
+                                    "is cropped to the shape of `indices`."});
   // indices, depth. An index out of range is an error, or with `lenient` a row of zeros.
   dialect.ops.push_back({.name = kOneHotOp,
                          .operands = 2,

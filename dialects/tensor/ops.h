@@ -109,4 +109,18 @@ inline constexpr OpName kLayerNormOp("tensor.layer_norm");
 inline constexpr OpName kAttentionOp("tensor.attention");
 inline constexpr OpName kRecurrentOp("tensor.recurrent");
 
+// Composites that `simplify` expands, so that other passes and the back ends never see them.
+inline constexpr OpName kTanOp("tensor.tan");
+inline constexpr OpName kAsinOp("tensor.asin");
+inline constexpr OpName kAcosOp("tensor.acos");
+inline constexpr OpName kAtanOp("tensor.atan");
+inline constexpr OpName kTruncOp("tensor.trunc");
+inline constexpr OpName kFmodOp("tensor.fmod");
+inline constexpr OpName kRavelIndicesOp("tensor.ravel_indices");
+inline constexpr OpName kGatherElementsOp("tensor.gather_elements");
+inline constexpr OpName kScatterElementsOp("tensor.scatter_elements");
+inline constexpr OpName kMaxPoolWithIndicesOp("tensor.max_pool_with_indices");
+inline constexpr OpName kMaskedAttentionOp("tensor.masked_attention");
+inline constexpr OpName kMaskedAttentionGradientOp("tensor.masked_attention_gradient");
+
 }  // namespace pirogue::tensor

@@ -39,10 +39,10 @@ Term indices(const Term& like, const Shape& shape, const Ints& elements) {
 
 void add_elementwise(std::vector<Case>& cases) {
   for (const char* op : {"neg", "abs", "floor", "ceil", "round", "exp", "sin", "cos", "tanh", "erf", "log1p", "expm1",
-                         "relu", "sigmoid", "silu", "gelu"}) {
+                         "relu", "sigmoid", "silu", "gelu", "tan", "atan", "trunc"}) {
     cases.push_back(plain(op, {{2, 3}}));
   }
-  for (const char* op : {"add", "sub", "mul", "div", "floor_div", "mod", "min", "max", "atan2", "prelu"}) {
+  for (const char* op : {"add", "sub", "mul", "div", "floor_div", "mod", "min", "max", "atan2", "prelu", "fmod"}) {
     cases.push_back(plain(op, {{2, 1, 3}, {4, 1}}));
   }
   cases.insert(
@@ -54,6 +54,8 @@ void add_elementwise(std::vector<Case>& cases) {
           plain("mul", {{}, {2, 2}}),
           plain("add", {{0, 3}, {1, 3}}),
           plain("cast", {{3}}, {{"to", DType::F64}}),
+          {"asin", {{4}}, [](X x) { return (x[0] / 2).apply("asin"); }},
+          {"acos", {{4}}, [](X x) { return (x[0] / 2).apply("acos"); }},
           {"sqrt", {{4}}, [](X x) { return sqrt(positive(x[0])); }},
           {"log", {{4}}, [](X x) { return log(positive(x[0])); }},
           {"pow", {{2, 3}, {3}}, [](X x) { return pow(positive(x[0]), x[1]) + pow(x[0], 3); }},
@@ -86,6 +88,16 @@ void add_movement(std::vector<Case>& cases) {
            }},
           {"update_slice", {{3, 4}, {4}}, [](X x) { return x[0].with_row(x[0].integer(-1), x[1]); }},
           {"gather", {{2, 4, 3}}, [](X x) { return x[0].gather(indices(x[0], {2, 2}, {3, -1, 0, 3}), 1); }},
+          {"gather_elements",
+           {{2, 3}},
+           [](X x) { return x[0].apply("gather_elements", {indices(x[0], {1, 2}, {-1, 0})}, {{"axis", 1}}); },
+           Known::Ranks},
+          {"scatter_elements",
+           {{2, 3}, {2, 3}},
+           [](X x) {
+             return x[0].apply("scatter_elements", {indices(x[0], {2, 2}, {1, 0, 1, 1}), x[1]}, {{"kind", "sum"}});
+           },
+           Known::Ranks},
           {"gather", {{4, 2}}, [](X x) { return x[0].at(1) * x[0].at(2) + x[0].slice(0, 1, 3) + x[0].slice(0, 0, 2); }},
       });
   for (const char* kind : {"set", "sum", "prod", "min", "max"}) {
@@ -111,6 +123,13 @@ void add_reductions(std::vector<Case>& cases) {
       {
           plain("softmax", {{2, 3, 2}}, {{"axis", 1}}),
           plain("attention", {{2, 3, 2}, {2, 4, 2}, {2, 4, 2}, {3, 4}}, {{"scale", 0.5}}),
+          {"masked_attention",
+           {{2, 3, 2}, {2, 4, 2}, {2, 4, 2}, {}, {3, 4}},
+           [](X x) { return Term::build("masked_attention", x, {{"causal", true}}); }},
+          {"masked_attention_gradient",
+           {{2, 3, 2}, {4, 2}, {4, 2}, {}, {2, 3, 2}, {2, 3}, {2, 3, 2}},
+           [](X x) { return Term::build("masked_attention_gradient", x); },
+           Known::Ranks},
           {"layer_norm",
            {{2, 3, 4}, {4}, {4}},
            [](X x) { return x[0].apply("layer_norm", {x[1].widened(), x[2].widened()}); }},
@@ -152,6 +171,13 @@ void add_windows(std::vector<Case>& cases) {
                    plain("conv_transpose", {{2, 2, 3, 3}, {2, 2, 3, 2}}, wide),
                    plain("conv_transpose", {{1, 3, 2}, {2, 3, 3}}, same),
                    plain("conv_transpose", {{1, 1, 3}, {1, 2, 2}}, {{"strides", Ints{3}}, {"output_padding", Ints{2}}}),
+                   {"max_pool_with_indices",
+                    {{1, 2, 7}},
+                    [](X x) {
+                      return x[0].apply("max_pool_with_indices", {},
+                                        {{"kernel", Ints{2}}, {"strides", Ints{2}}, {"dilations", Ints{2}}});
+                    },
+                    Known::Ranks},
                    {"conv_input_gradient",
                     {{1, 3, 3}, {3, 2, 3}},
                     [=](X x) { return x[0].apply("conv_input_gradient", {x[1], x[0].integers({6})}, same); }},
@@ -299,10 +325,10 @@ TEST(GradientRules, EveryOpHasACaseOrNeedsNone) {
   }
   for (const Case& each : all_cases()) unchecked.erase(each.name);
   // These give no float from a float, but for the last three, which the manual lists.
-  EXPECT_THAT(unchecked, testing::UnorderedElementsAre("and", "or", "xor", "not", "less", "less_equal", "equal",
-                                                       "not_equal", "constant", "shape", "sizes", "iota", "one_hot",
-                                                       "nonzero", "arg_reduce", "order_rows", "search_sorted", "random",
-                                                       "suppress", "pool_gradient", "box_pool_gradient"));
+  EXPECT_THAT(unchecked, testing::UnorderedElementsAre(
+                             "and", "or", "xor", "not", "less", "less_equal", "equal", "not_equal", "constant", "shape",
+                             "sizes", "iota", "one_hot", "nonzero", "arg_reduce", "order_rows", "search_sorted",
+                             "random", "ravel_indices", "suppress", "pool_gradient", "box_pool_gradient"));
 }
 
 Tensor gradient_at(const Floats& x, const std::function<Term(const Term&)>& function) {

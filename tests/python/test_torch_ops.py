@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
-from test_torch_support import assert_follows_eager, compiled, compiling, random
+from test_torch_support import assert_follows_eager, assert_same, compiled, compiling, random
 
 import pirogue
 
@@ -214,6 +214,28 @@ def test_attention():
 
     mask = torch.ones(3, 5, dtype=torch.bool).tril(-1)  # The first query sees nothing.
     assert_follows_eager(attention, random(2, 2, 3, 4), random(2, 2, 5, 4), mask)
+
+
+def test_inference_runs_on_the_fused_kernels_and_keeps_nan_where_it_was():
+    def layers(query, key, mask):
+        return (
+            F.scaled_dot_product_attention(query, key, key.sin(), mask),
+            F.scaled_dot_product_attention(query, key, query.cos(), is_causal=True, scale=-0.3),
+            F.max_pool2d(key, 3, 2, 1),
+            F.max_pool2d(key, 2, 2, ceil_mode=True, return_indices=True),
+        )
+
+    query, key = random(2, 2, 5, 4, grad=False), random(2, 2, 5, 4, grad=False).flip(2)
+    mask = torch.ones(5, 5, dtype=torch.bool).tril(-1)  # The first query sees nothing.
+    late_nan = key.clone()
+    late_nan[0, 1, 3, 2] = math.nan  # The first three queries must not see it through the causal mask.
+    with compiling() as models:
+        function = compiled(layers)
+        for each in (key, late_nan):
+            assert_same(function, layers, (query, each, mask))
+    (model,) = models
+    assert model.plan().count('op = "tensor.attention"') == 2
+    assert model.plan().count('op = "tensor.pool"') == 2
 
 
 @torch.no_grad()

@@ -41,7 +41,7 @@ Values sign(Lowering& l) { return {tensor::sign(term(l, "X"))}; }
 Values to_whole(Lowering& l) {
   const Term x = term(l, "X");
   if (!is_float(x.dtype())) return {x};
-  return {l.row().type == "trunc" ? select(x < 0, x.apply(tensor::kCeilOp), floor(x)) : x.apply(l.row().type)};
+  return {l.row().type == "trunc" ? trunc(x) : x.apply(l.row().type)};
 }
 
 Values round(Lowering& l) {

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "dialects/paddle/terms.h"
+#include "dialects/tensor/elementary.h"
 #include "dialects/tensor/flat_indices.h"
 #include "dialects/tensor/ops.h"
 
@@ -103,8 +104,7 @@ Values put_along_axis(Lowering& l) {
   result = put(result, values, kind);
   if (l.text("Reduce") == "mean") {
     const Term own = places.like(l.flag("Include_self") ? 1 : 0).broadcast({x.count()});
-    // Integers round towards zero.
-    result = result.apply(tensor::kDivOp, {x.like(max(put(own, places.like(1), Reduction::Sum), 1))});
+    result = trunc_div(result, x.like(max(put(own, places.like(1), Reduction::Sum), 1)));
   }
   return {result.reshape({x.shape()})};
 }

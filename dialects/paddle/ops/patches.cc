@@ -3,7 +3,6 @@
 #include "dialects/paddle/ops/patches.h"
 
 #include <algorithm>
-#include <limits>
 
 #include "dialects/paddle/ops/segments.h"
 #include "dialects/tensor/ops.h"
@@ -97,8 +96,7 @@ int64_t image_rank(const Lowering& l) { return l.row().target == "3d" ? 5 : 4; }
 Values max_pool_with_index(Lowering& l) {
   const Term x = term(l, "X", image_rank(l)), none = pixel_count(x.sizes(2));
   const auto [highest, table] = maxima(l, x);
-  const Term is_highest = patches(x, table, -std::numeric_limits<double>::infinity()) == highest.unsqueeze({2});
-  const Term first = select(is_highest, table, none).reduce(Reduction::Min, {2}).squeeze({2});
+  const Term first = argmax_pixels(x, table, highest, tensor::NanPixel::None);
   return {highest, select(first == none, -1, first).cast(DType::I32)};
 }
 

@@ -46,15 +46,12 @@ Term divisor(const Term& y) {
 
 Terms divide(Call& c) {
   const Term x = c[0], y = divisor(c[1]);
-  return {holds_sizes(x) && holds_sizes(y) ? x / y : x.apply(tensor::kDivOp, {y})};
+  return {holds_sizes(x) && holds_sizes(y) ? x / y : trunc_div(x, y)};
 }
 
 Terms modulo(Call& c) {
   const Term x = c[0], y = divisor(c[1]);
-  if (!c.flag("fmod")) return {x % y};
-  if (!is_float(x.dtype())) return {x - x.apply(tensor::kDivOp, {y}) * y};
-  const Term size = abs(x) % abs(y);
-  return {select(x < 0, -size, size)};
+  return {c.flag("fmod") ? fmod(x, y) : x % y};
 }
 
 /// Exact wherever the exponent is whole.

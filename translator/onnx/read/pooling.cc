@@ -16,9 +16,8 @@ namespace {
 bool is_plain(const Window& window, bool counts_pads) {
   if (window.auto_pad == "SAME_LOWER" || (window.is_same() && counts_pads)) return false;
   for (int64_t axis = 0; axis < window.count(); ++axis) {
-    const int64_t before = window.pads[axis], after = window.pads[window.count() + axis], kernel = window.kernel[axis];
-    if (window.dilations[axis] != 1 || std::max(before, after) >= kernel || (counts_pads && before != after) ||
-        (window.rounds_up && after + window.strides[axis] > kernel)) {
+    const int64_t before = window.pads[axis], after = window.pads[window.count() + axis];
+    if (!window.sliding(axis).is_as_pool(window.kernel[axis], before, after) || (counts_pads && before != after)) {
       return false;
     }
   }
@@ -64,9 +63,8 @@ Terms average_pool(Call& c) {
 
 /// The place in the whole of `x` of each of `highest`.
 Term places_of_maxima(const Call& c, const Term& x, const Window& window, const Term& highest) {
-  const Term table = table_of(x, window), count = pixel_count(x.sizes(2)), seen = patches(x, table, -kInfinity);
-  Term pixels =
-      select((seen == highest.unsqueeze({2})) | is_nan(seen), table, count).reduce(Reduction::Min, {2}).squeeze({2});
+  const Term count = pixel_count(x.sizes(2));
+  Term pixels = argmax_pixels(x, table_of(x, window), highest, tensor::NanPixel::First);
   if (c.flag("storage_order")) {
     Term rest = std::exchange(pixels, x.integer(0));
     for (int64_t axis = x.rank() - 1; axis >= 2; --axis) {

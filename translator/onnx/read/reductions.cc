@@ -1,5 +1,6 @@
 // Reductions and running totals.
 
+#include "dialects/tensor/elementary.h"
 #include "dialects/tensor/flow.h"
 #include "dialects/tensor/ops.h"
 #include "translator/onnx/read/cases.h"
@@ -33,7 +34,7 @@ Terms reduction(Call& c) {
   const auto reduce = [&](Reduction kind, const Term& each) {
     if (kind != Reduction::Mean) return reduce_where(kind, each, is_reduced);
     const Term wide = each.widened(), count = select(is_reduced, x.shape(), 1).total(Reduction::Prod);
-    return each.like(reduce_where(Reduction::Sum, wide, is_reduced).apply(tensor::kDivOp, {wide.like(count)}));
+    return each.like(trunc_div(reduce_where(Reduction::Sum, wide, is_reduced), wide.like(count)));
   };
   const Term y = formula(reduce, x);
   if (keeps) return {y};

@@ -66,13 +66,8 @@ Ints Window::paired_pads() const {
 Terms Window::places(const Terms& sizes) const {
   Terms all;
   for (int64_t axis = 0; axis < count(); ++axis) {
-    const Term size = sizes[axis];
-    const auto [before, after] = margins(size, axis);
-    const int64_t stride = strides[axis];
-    const Term room = size + before + after - reach(axis);
-    // No window starts in the padding after the image.
-    const Term last = rounds_up ? min(room + (stride - 1), size + before - 1) / stride : room / stride;
-    all.push_back((size.iota(taps[axis]) * dilations[axis]).unsqueeze({1}) + (size.iota(last + 1) * stride - before));
+    const auto [before, after] = margins(sizes[axis], axis);
+    all.push_back(sliding(axis).indices(sizes[axis], taps[axis], before, after));
   }
   return all;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "dialects/tensor/patches.h"
 #include "translator/onnx/read/call.h"
 
 namespace pirogue::onnx::reading {
@@ -13,6 +14,7 @@ class Window {
 
   int64_t count() const { return std::ssize(taps); }
   Term reach(int64_t axis) const { return (taps[axis] - 1) * dilations[axis] + 1; }
+  tensor::Sliding sliding(int64_t axis) const { return {strides[axis], dilations[axis], rounds_up}; }
   bool is_same() const { return auto_pad.starts_with("SAME"); }
   /// The padding before and after an axis of `size`.
   std::pair<Term, Term> margins(const Term& size, int64_t axis) const;

@@ -50,20 +50,20 @@ class Segment:
         values: dict[Node, Any] = {}
         self._senders = []
         # Tensors come first, since a number that is one of their sizes need not be passed.
-        for place, node in sorted(enumerate(inputs), key=lambda pair: is_scalar(example_of(pair[1]))):
+        for position, node in sorted(enumerate(inputs), key=lambda pair: is_scalar(example_of(pair[1]))):
             values[node] = lowering.known(node)
             if values[node] is None:
                 values[node] = lowering.input(node.name, example_of(node), order_of(node))
-                self._senders.append((node.name, place, sender(node)))
+                self._senders.append((node.name, position, sender(node)))
         for node in body:
             values[node] = lowering.lower(node, values.__getitem__)
         results = {
-            f"result{place}": transpose(term_of(lowering.graph, values[node]), order_of(node) or ())
-            for place, node in enumerate(outputs)
+            f"result{position}": transpose(term_of(lowering.graph, values[node]), order_of(node) or ())
+            for position, node in enumerate(outputs)
         }
         self.model = lowering.graph.compile(results)
         self._receivers = [receiver(node) for node in outputs]
 
     def run(self, *inputs: torch.Tensor | float) -> list[object]:
-        arrays = self.model.run({name: send(inputs[place]) for name, place, send in self._senders})
+        arrays = self.model.run({name: send(inputs[position]) for name, position, send in self._senders})
         return [receive(array) for receive, array in zip(self._receivers, arrays, strict=True)]

@@ -80,7 +80,7 @@ def rank(x: Term) -> int:
 
 def size(x: Term, axis: int) -> Size:
     known = known_shape(x)[axis]
-    return known if known is not None else take(apply("shape", x), axis)
+    return known if known is not None else gather(apply("shape", x), axis)
 
 
 def shape(x: Term) -> list[Size]:
@@ -134,8 +134,14 @@ def iota(graph: Graph, count: Size) -> Term:
     return apply("iota", size_list(graph, [count]))
 
 
-def take(x: Term, indices: Size, axis: int = 0, *, negative_wraps: bool = True) -> Term:
-    return apply("gather", x, term_of(x.graph, indices), axis=axis, negative_wraps=negative_wraps)
+def gather(x: Term, indices: Size, axis: int = 0) -> Term:
+    """A negative index counts from the end."""
+    return apply("gather", x, term_of(x.graph, indices), axis=axis)
+
+
+def take(x: Term, indices: Term, axis: int = 0) -> Term:
+    """A negative index is an error."""
+    return apply("gather", x, indices, axis=axis, negative_wraps=False)
 
 
 def cut(x: Term, axis: int, start: Size, end: Size, step: int = 1) -> Term:
@@ -143,9 +149,9 @@ def cut(x: Term, axis: int, start: Size, end: Size, step: int = 1) -> Term:
 
 
 def put(x: Term, index: Size, part: Term, axis: int = 0) -> Term:
-    """`x`, with `part` at one place on an axis."""
-    place = size_list(x.graph, [index])
-    return apply("update_slice", x, part, place, place, axes=[axis], steps=[1], indexed=[axis])
+    """`x`, with `part` at one index on an axis."""
+    bound = size_list(x.graph, [index])
+    return apply("update_slice", x, part, bound, bound, axes=[axis], steps=[1], indexed=[axis])
 
 
 def select(condition: Term, then: Operand, otherwise: Operand) -> Term:

@@ -1,7 +1,7 @@
 """The rules for PyTorch's ops. Importing a family registers it."""
 
 from .._lowering import RULES
-from . import attention, control_flow, creation, elementwise, indexing, movement, numbers, products, reductions, windows
+from . import attention, control_flow, creation, elementwise, indexing, matmuls, movement, numbers, reductions, windows
 
 __all__ = [
     "RULES",
@@ -10,9 +10,9 @@ __all__ = [
     "creation",
     "elementwise",
     "indexing",
+    "matmuls",
     "movement",
     "numbers",
-    "products",
     "reductions",
     "windows",
 ]

@@ -52,22 +52,6 @@ def add_rounding(name: str, formula: Callable[[Term], Term]) -> None:
     add_formula(name, lambda x: formula(x) if is_float(x.dtype) else x)
 
 
-def truncated(x: Term) -> Term:
-    return select(x < 0, apply("ceil", x), apply("floor", x))
-
-
-def truncated_remainder(x: Term, y: Term) -> Term:
-    if not is_float(x.dtype):
-        return x - apply("div", x, nonzero_divisor(y)) * y
-    left_over = abs(x) % abs(y)
-    return select(x < 0, -left_over, left_over)
-
-
-def other_leg(x: Term) -> Term:
-    """Of a right triangle with a hypotenuse of 1."""
-    return apply("sqrt", (1 - x) * (1 + x))
-
-
 def scaled(c: Call, value: Operand, factor: Operand) -> Term:
     is_one = not isinstance(factor, Term) and factor == 1
     return operand(c, value) if is_one else operand(c, value) * operand(c, factor)
@@ -93,13 +77,13 @@ def divide_and_round(c: Call, left: Operand, right: Operand, mode: str | None) -
     if mode is None:
         return x / y
     if not is_float(x.dtype):
-        return x // y if mode == "floor" else apply("div", x, y)
+        return x // y if mode == "floor" else apply("div", x, y)  # `tensor.div` truncates.
     if mode == "trunc":
-        return truncated(operand(c, c.term(x / y)))
+        return apply("trunc", operand(c, c.term(x / y)))
     # PyTorch floors the exact quotient, so 1 // 0.1 is 9, where `tensor.floor_div` floors the rounded one.
-    left_over = truncated_remainder(x, y)
-    quotient = apply("round", (x - left_over) / y)
-    return select(y == 0, x / y, select((left_over != 0) & ((left_over < 0) != (y < 0)), quotient - 1, quotient))
+    remainder = apply("fmod", x, y)
+    quotient = apply("round", (x - remainder) / y)
+    return select(y == 0, x / y, select((remainder != 0) & ((remainder < 0) != (y < 0)), quotient - 1, quotient))
 
 
 @lowers(aten.pow.Tensor_Scalar, aten.pow.Tensor_Tensor, aten.pow.Scalar)
@@ -144,27 +128,23 @@ def find_infinities(c: Call, x: Term) -> Term:
 
 for same in ("mul", "neg", "abs", "sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf", "atan2"):
     add_formula(same, partial(apply, same))
-for activation in ("relu", "sigmoid", "silu"):
-    add_formula(activation, partial(apply, activation))
+for same in ("tan", "asin", "acos", "atan", "relu", "sigmoid", "silu"):
+    add_formula(same, partial(apply, same))
 add_formula("div", operator.truediv)
 add_formula("true_divide", operator.truediv)
 add_formula("remainder", lambda x, y: x % nonzero_divisor(y))
-add_formula("fmod", truncated_remainder)
+add_formula("fmod", lambda x, y: apply("fmod", x, nonzero_divisor(y)))
 add_formula("maximum", partial(apply, "max"))
 add_formula("minimum", partial(apply, "min"))
 add_formula("reciprocal", lambda x: 1 / x)
 add_formula("rsqrt", lambda x: 1 / apply("sqrt", x))
 add_formula("log2", lambda x: apply("log", x) / math.log(2))
 add_formula("log10", lambda x: apply("log", x) / math.log(10))
-add_formula("atan", lambda x: apply("atan2", x, 1))
-add_formula("asin", lambda x: apply("atan2", x, other_leg(x)))
-add_formula("acos", lambda x: apply("atan2", other_leg(x), x))
-add_formula("tan", lambda x: apply("sin", x) / apply("cos", x))
 add_formula("sign", lambda x: (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype))
 add_rounding("floor", partial(apply, "floor"))
 add_rounding("ceil", partial(apply, "ceil"))
 add_rounding("round", partial(apply, "round", half_to_even=True))
-add_rounding("trunc", truncated)
+add_rounding("trunc", partial(apply, "trunc"))
 for bitwise in ("and", "or", "xor", "not"):
     add_bitwise(bitwise, partial(apply, bitwise))
 for comparison in ("lt", "le", "gt", "ge", "eq", "ne"):

@@ -16,6 +16,7 @@ from .._terms import (
     cut,
     filled,
     fixed,
+    gather,
     iota,
     known_shape,
     put,
@@ -27,7 +28,6 @@ from .._terms import (
     size,
     size_list,
     squeeze,
-    take,
     transpose,
     unsqueeze,
 )
@@ -73,7 +73,7 @@ def drop_axes(c: Call, x: Term, axes: list[int]) -> Term:
 
 @lowers(aten.select.int)
 def select_one(c: Call, x: Term, axis: int, index: Size) -> Term:
-    return take(x, index, axis)
+    return gather(x, index, axis)
 
 
 @lowers(aten.slice.Tensor)
@@ -126,8 +126,8 @@ def write_one(c: Call, x: Term, part: Term, axis: int, index: Size) -> Term:
     if c.node.args[0].target is not aten.full.default:
         return put(x, index, c.term(part), axis)
     # This is the gradient of a select. As a choice it fuses with the sum of such gradients, and no zeros are stored.
-    places = iota(c.graph, size(x, axis))
-    return select(along(places == take(places, index), axis, rank(x)), unsqueeze(c.term(part), [axis]), x)
+    indices = iota(c.graph, size(x, axis))
+    return select(along(indices == gather(indices, index), axis, rank(x)), unsqueeze(c.term(part), [axis]), x)
 
 
 @lowers(aten.constant_pad_nd.default)
@@ -139,8 +139,8 @@ def pad(c: Call, x: Term, amounts: list[Size], value: Operand) -> Term:
         sizes[axis] = at_least_zero(amount)
         return [filled(c.graph, sizes, value, c.dtype)]
 
-    for place, (before, after) in enumerate(zip(amounts[::2], amounts[1::2], strict=True)):
-        axis = -1 - place
+    for pair, (before, after) in enumerate(zip(amounts[::2], amounts[1::2], strict=True)):
+        axis = -1 - pair
         x = apply("concat", *margin(axis, before), x, *margin(axis, after), axis=axis)
         # A negative amount crops.
         x = cut(x, axis, at_least_zero(0 - before), size(x, axis) - at_least_zero(0 - after))

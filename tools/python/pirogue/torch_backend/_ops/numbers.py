@@ -13,8 +13,8 @@ aten = torch.ops.aten
 
 
 @lowers(operator.getitem)
-def item_of_results(c: Call, results: Sequence[object], place: int) -> object:
-    return results[place]
+def item_of_results(c: Call, results: Sequence[object], index: int) -> object:
+    return results[index]
 
 
 @lowers(aten.sym_size.int)

@@ -1,4 +1,4 @@
-"""Ops that total, rank or scan along axes."""
+"""Reductions, sorts and scans."""
 
 from collections.abc import Sequence
 
@@ -49,19 +49,19 @@ def add_total(kind: str, whole: object, along_axes: object) -> None:
 
 
 def add_extreme(kind: str) -> None:
-    with_places = getattr(aten, kind)
+    with_indices = getattr(aten, kind)
 
-    @lowers(with_places.default, getattr(aten, f"a{kind}").default)
+    @lowers(with_indices.default, getattr(aten, f"a{kind}").default)
     def extreme(c: Call, x: Term, axes: Axes = None, keeps_axes: bool = False) -> Term:
         return reduced(kind, x, axes, keeps_axes)
 
     @lowers(getattr(aten, f"arg{kind}").default)
-    def place(c: Call, x: Term, axis: int | None, keeps_axes: bool) -> Term:
+    def index(c: Call, x: Term, axis: int | None, keeps_axes: bool) -> Term:
         if axis is None or rank(x) == 0:
             return apply("arg_reduce", flatten(x), kind=kind, axis=0).reshape(*[1] * (rank(x) if keeps_axes else 0))
         return squeeze(apply("arg_reduce", x, kind=kind, axis=axis), [] if keeps_axes else [axis])
 
-    lowers(with_places.dim)(lambda *arguments: (extreme(*arguments), place(*arguments)))
+    lowers(with_indices.dim)(lambda *arguments: (extreme(*arguments), index(*arguments)))
 
 
 @lowers(aten.any.default, aten.any.dim, aten.any.dims)

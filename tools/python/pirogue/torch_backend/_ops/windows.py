@@ -1,6 +1,5 @@
 """Convolutions and pooling, and their gradients."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,24 +14,17 @@ from .._terms import (
     filled,
     fixed,
     flatten,
-    iota,
     is_float,
-    is_nan,
-    product,
     rank,
     require,
     reshape,
-    select,
     shape,
-    size,
     size_list,
     squeeze,
-    take,
-    term_of,
     unsqueeze,
     widened,
 )
-from .indexing import scatter_elements
+from .indexing import scattered
 from .reductions import reduced
 
 aten = torch.ops.aten
@@ -135,30 +127,7 @@ def add_adaptive_pool_backward(count: int) -> None:
         return c.graph.gradient(adaptive_pool(c, x, shape(gradient)[-count:]), x, gradient)
 
 
-def window_places(
-    x: Term, rounds_up: bool, kernel: list[int], strides: list[int], padding: list[int], dilations: list[int]
-) -> tuple[Term, Term]:
-    """For each tap and then each window, its place in the flattened image, and whether it is within the image."""
-    count = len(kernel)
-    place, is_inside = x.graph.constant(0), x.graph.constant(True)
-    for axis, (taps, stride, pad, dilation) in enumerate(zip(kernel, strides, padding, dilations, strict=True)):
-        length = size(x, axis - count)
-        room = length + (2 * pad - dilation * (taps - 1) - 1)
-        windows = room // stride + 1
-        if rounds_up:  # No window starts in the padding after the image.
-            rounded, most = (span // stride + 1 for span in (room + (stride - 1), length + (pad - 1)))
-            windows = apply("min", term_of(x.graph, rounded), most)
-        coordinate = along(iota(x.graph, taps) * dilation - pad, axis, 2 * count) + along(
-            iota(x.graph, windows) * stride, count + axis, 2 * count
-        )
-        place = place * length + coordinate
-        is_inside = is_inside & (coordinate >= 0) & (coordinate < length)
-    return flatten(select(is_inside, place, 0), 0, count - 1), flatten(is_inside, 0, count - 1)
-
-
 def add_max_pool(count: int) -> None:
-    """By gathering, since `tensor.pool` gives no places, has no dilation, and passes over NaN."""
-
     @lowers(getattr(aten, f"max_pool{count}d_with_indices").default)
     def pool(
         c: Call,
@@ -168,22 +137,25 @@ def add_max_pool(count: int) -> None:
         padding: list[Size],
         dilations: list[Size],
         rounds_up: bool,
-    ) -> tuple[Term, Term]:
+    ) -> list[Term]:
         require(is_float(x.dtype), "it pools integers")
-        window = (per_axis(each, count) for each in (kernel, strides or kernel, padding, dilations))
-        places, is_inside = window_places(x, rounds_up, *window)
-        taps_axis, area = [rank(x) - count], product(shape(x)[-count:])
-        taps = select(is_inside, take(flatten(x, -count), places, -1, negative_wraps=False), -math.inf)
-        highest = taps.reduce("max", taps_axis)
-        # The last NaN wins, and else the first of the highest.
-        merit = select(is_nan(taps), places, select(is_inside & (taps == highest), -places, term_of(c.graph, 0 - area)))
-        return squeeze(highest, taps_axis), squeeze(abs(merit.reduce("max", taps_axis)), taps_axis)
+        batch = [0] if rank(x) == count + 1 else []
+        results = c.graph.results(
+            "tensor.max_pool_with_indices",
+            unsqueeze(x, batch),
+            kernel=per_axis(kernel, count),
+            strides=per_axis(strides or kernel, count),
+            pads=both_sides(padding, count),
+            dilations=per_axis(dilations, count),
+            round_up=rounds_up,
+        )
+        return [squeeze(each, batch) for each in results]
 
     @lowers(getattr(aten, f"max_pool{count}d_with_indices_backward").default)
     def pool_backward(c: Call, gradient: Term, x: Term, *rest: Term) -> Term:
         zeros = flatten(filled(c.graph, shape(x), 0, x.dtype), -count)
-        places = flatten(rest[-1], -count)
-        return reshape(scatter_elements("sum", zeros, -1, places, flatten(gradient, -count)), shape(x))
+        indices, updates = flatten(rest[-1], -count), flatten(gradient, -count)
+        return reshape(scattered("scatter_elements", "sum", zeros, indices, updates, -1), shape(x))
 
 
 for axis_count in (2, 3):
