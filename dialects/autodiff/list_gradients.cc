@@ -24,10 +24,10 @@ Term place_of(Builder& b, const Operation& op) {
   return known && known->front() >= 0 ? index : select(index < 0, index + length_of({b, op.operand(0)}), index);
 }
 
-Term added(const Term& list, const Term& place, const Term& item) {
+Term added(const Term& list, const Term& index, const Term& item) {
   Builder& b = list.builder();
-  const Term old = list.with(b(cf::kListReadOp, {list, place, tensor::zeros_like(item)}));
-  return list.with(b(cf::kListWriteOp, {list, place, old + item}));
+  const Term old = list.with(b(cf::kListReadOp, {list, index, tensor::zeros_like(item)}));
+  return list.with(b(cf::kListWriteOp, {list, index, old + item}));
 }
 
 /// `state` after `step(i, state)` for each i below `count`.

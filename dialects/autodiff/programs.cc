@@ -63,7 +63,7 @@ class Splitter {
     const Values gradients(outputs.begin() + output_count, outputs.begin() + all_names.size());
     const size_t seed_count = backward_.inputs().size();
 
-    // A value is measured where it is made, which for a seed is at the very start.
+    // Shape ops were moved up to their operands, which for a seed is the start of the program.
     for (const Value* seed : std::span(forward_.inputs()).last(seed_count)) {
       for (const Use& use : seed->uses()) {
         if (!use.user->parent() && use.user->is_before(first)) use.user->move_before(*first.next());

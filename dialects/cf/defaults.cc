@@ -55,9 +55,9 @@ Program fold_defaults(const Program& program, const std::set<std::string>& fed) 
   // Other inputs, such as the gradients of outputs, may have sizes that a folded one gave.
   std::map<std::string, Dim> sizes;
   for (Value* input : program.inputs()) {
-    const Operation* usual = fed.contains(input->name()) ? nullptr : default_of(input);
-    if (!usual) continue;
-    map.set(input, b.context().materialize_constant(b, usual->attr(kValueAttr)));
+    const Operation* fallback = fed.contains(input->name()) ? nullptr : default_of(input);
+    if (!fallback) continue;
+    map.set(input, b.context().materialize_constant(b, fallback->attr(kValueAttr)));
     map(input)->set_name(input->name());
     for (int64_t axis = 0; input->type().has_rank() && axis < input->type().rank(); ++axis) {
       const auto symbol = input->type().dim(axis).symbol_name();

@@ -9,17 +9,17 @@
 namespace pirogue::cf {
 namespace {
 
-void check_place(const Inference& c) {
+void check_top_level(const Inference& c) {
   if (c.op().parent()) fail("may not stand in a region");
 }
 
 void infer_state(Inference& c) {
-  check_place(c);
+  check_top_level(c);
   c.add_result(Type::of(c.attr(kValueAttr)));
 }
 
 void infer_set_state(Inference& c) {
-  check_place(c);
+  check_top_level(c);
   const Value* variable = c.op().operand(0);
   if (!variable->producer(kStateOp)) fail("operand 0 must be the result of a cf.state");
   const std::string name = quote(variable->producer()->attr(kNameAttr));

@@ -16,7 +16,7 @@ void add_state_ops(Dialect& dialect);
 std::map<std::string, Operation*> state_variables(const Program& program);
 /// Has the variables that `values` names begin with those. Other names are ignored.
 void set_initial_state(Program& program, const NamedTensors& values);
-/// Lets go of the large initial values, for an owner that has a copy of its own.
+/// Releases the large initial values, for an owner that has a copy of its own.
 void forget_initial_state(Program& program);
 
 /// `saved`, as a value of `type`. Files differ on whether a scalar has rank 0, and hold bf16 as u16.

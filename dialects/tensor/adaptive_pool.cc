@@ -26,17 +26,19 @@ void infer_adaptive_pool(Inference& c) {
 /// Pools one axis, by gathering each bin onto an axis of its own.
 Term pool_axis(const Term& x, int64_t axis, int64_t bins, bool is_mean) {
   const Term size = x.size(axis), bin = x.iota(bins).unsqueeze({1});
-  const Term end = ((bin + 1) * size + (bins - 1)) / bins, places = bin * size / bins + x.iota(size / bins + 2);
+  const Term end = ((bin + 1) * size + (bins - 1)) / bins, indices = bin * size / bins + x.iota(size / bins + 2);
   const int64_t within = axis < 0 ? axis : axis + 1;
   if (!is_mean) {
     // The first of equals wins.
-    return x.take(min(places, end - 1), axis)
+    return x.take(min(indices, end - 1), axis)
         .apply(kTopKOp, {x.integers({1})}, {{kAxisAttr, within}})
         .squeeze({within});
   }
   const auto sums = [&](const Term& each) {
     const Term with_zero = concat({each, zeros_like(each.slice(axis, 0, 1))}, axis);
-    return with_zero.take(select(places < end, places, size), axis).reduce(Reduction::Sum, {within}).squeeze({within});
+    return with_zero.take(select(indices < end, indices, size), axis)
+        .reduce(Reduction::Sum, {within})
+        .squeeze({within});
   };
   return sums(x) / sums(x.filled({x.shape()}, 1));
 }
@@ -56,13 +58,16 @@ Term pooled_by_gathering(const Operation& adaptive_pool, Term x) {
 }
 
 void add_adaptive_pool_op(Dialect& dialect) {
-  // Bin i of n covers floor(i * size / n) up to ceil((i + 1) * size / n).
-  dialect.ops.push_back({.name = kAdaptivePoolOp,
-                         .operands = 1,
-                         .attrs = {kKindAttr, kAxesAttr, kBinsAttr},
-                         .traits = Trait::AlongAxes,
-                         .infer = infer_adaptive_pool,
-                         .gradient_formula = adaptive_pool_formula});
+  dialect.ops.push_back(
+      {.name = kAdaptivePoolOp,
+       .operands = 1,
+       .attrs = {kKindAttr, kAxesAttr, kBinsAttr},
+       .traits = Trait::AlongAxes,
+       .infer = infer_adaptive_pool,
+       .gradient_formula = adaptive_pool_formula,
+       .operand_names = {"x"},
+       .summary =
+           "The max or mean of each bin. Bin i of n covers `floor(i * size / n)` up to `ceil((i + 1) * size / n)`."});
 }
 
 }  // namespace pirogue::tensor

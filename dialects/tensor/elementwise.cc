@@ -1,6 +1,7 @@
 // Makes ops of the rows of the element-wise table.
 
 #include <algorithm>
+#include <array>
 
 #include "dialects/expr/ops.h"
 #include "dialects/tensor/definitions.h"
@@ -91,7 +92,7 @@ bool is_sensitive_row(const Operation& op) {
   return is_square || row_of(op).is_sensitive;
 }
 
-/// Wide integers count or place things, and a half type holds few of them.
+/// Wide integers are counts or indices, and a half type represents few of them.
 bool is_sensitive_cast(const Operation& op) {
   return is_integer(op.operand(0)->dtype()) && size_of(op.operand(0)->dtype()) > 1;
 }
@@ -116,6 +117,7 @@ void infer_select(Inference& c) {
 }  // namespace
 
 void add_elementwise_ops(Dialect& dialect) {
+  constexpr std::array<std::string_view, 3> kOperandNames = {"x", "y", "z"};
   for (const ElementwiseRow& row : elementwise_rows()) {
     dialect.ops.push_back({.name = row.name,
                            .operands = row.operands,
@@ -126,9 +128,10 @@ void add_elementwise_ops(Dialect& dialect) {
                            .gradient = gradient_by<gradient_of_row>,
                            .formula = formula_of_row,
                            .is_sensitive = is_sensitive_row,
-                           .details = std::make_shared<ElementwiseRow>(row)});
+                           .details = std::make_shared<ElementwiseRow>(row),
+                           .operand_names = {kOperandNames.begin(), kOperandNames.begin() + row.operands},
+                           .summary = row.summary});
   }
-  // With `of_sizes`, the elements are the sizes of a tensor, and so are taken not to have wrapped around.
   dialect.ops.push_back({.name = kCastOp,
                          .operands = 1,
                          .attrs = {kToAttr, {kOfSizesAttr, false}},
@@ -141,7 +144,10 @@ void add_elementwise_ops(Dialect& dialect) {
                          .gradient = gradient_by<cast_gradient>,
                          // Every formula's result is cast to its op's dtype.
                          .formula = [](Builder&, const Operation&, const Values& elements) { return elements[0]; },
-                         .is_sensitive = is_sensitive_cast});
+                         .is_sensitive = is_sensitive_cast,
+                         .operand_names = {"x"},
+                         .summary = "Converts to the dtype `to`. With `of_sizes`, the elements are the sizes of a "
+                                    "tensor, and so are taken not to have wrapped around."});
   dialect.ops.push_back(
       {.name = kSelectOp,
        .operands = 3,
@@ -149,7 +155,9 @@ void add_elementwise_ops(Dialect& dialect) {
        .infer = infer_select,
        .simplify = flatten_constants,
        .gradient = gradient_by<select_gradient>,
-       .formula = [](Builder& b, const Operation&, const Values& elements) { return b(expr::kSelectOp, elements); }});
+       .formula = [](Builder& b, const Operation&, const Values& elements) { return b(expr::kSelectOp, elements); },
+       .operand_names = {"condition", "x", "y"},
+       .summary = "`x` where the condition holds, and else `y`."});
 }
 
 }  // namespace pirogue::tensor

@@ -12,9 +12,9 @@ Term in_shape_of(const Term& gradient, const Term& x) {
 /// Of the sizes from axis `first` up to `last`, as in a slice. It stays symbolic where the rank is known.
 Term product_of_sizes(const Term& x, int64_t first, int64_t last) {
   if (!x.type().has_rank()) return x.shape().slice(0, first, last).total(Reduction::Prod);
-  const auto place = [&](int64_t bound) { return bound < 0 ? bound + x.rank() : std::min(bound, x.rank()); };
+  const auto normalized = [&](int64_t bound) { return bound < 0 ? bound + x.rank() : std::min(bound, x.rank()); };
   Term count = x.integer(1);
-  for (int64_t axis = place(first); axis < place(last); ++axis) count = count * x.size(axis);
+  for (int64_t axis = normalized(first); axis < normalized(last); ++axis) count = count * x.size(axis);
   return count;
 }
 
@@ -67,9 +67,9 @@ Term sum_to(const Term& gradient, const Term& x) {
   return in_shape_of(summed.empty() ? gradient : cut.reduce(Reduction::Sum, summed), x);
 }
 
-Term sum_at(const Term& gradient, const Term& places, const Term& x) {
+Term sum_at(const Term& gradient, const Term& indices, const Term& x) {
   const Term sums =
-      gradient.widened().filled({count_of(x)}, 0).scatter(Reduction::Sum, places.flatten(), gradient.flatten());
+      gradient.widened().filled({count_of(x)}, 0).scatter(Reduction::Sum, indices.flatten(), gradient.flatten());
   return gradient.like(sums).reshape({x.shape()});
 }
 

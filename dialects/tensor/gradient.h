@@ -50,7 +50,7 @@ Term flat_places(const Term& x);
 /// The gradient of `x`, from that of `x` broadcast.
 Term sum_to(const Term& gradient, const Term& x);
 /// The gradient of `x`, from that of its elements at some `flat_places`.
-Term sum_at(const Term& gradient, const Term& places, const Term& x);
+Term sum_at(const Term& gradient, const Term& indices, const Term& x);
 
 /// Factors with their zeros set apart, so that a product of all but one is found without dividing by zero.
 struct Factors {

@@ -20,8 +20,8 @@ std::optional<Dims> gathered_sizes(const Inference& c) {
   if (!all || !indices) return std::nullopt;
   Dims elements;
   for (const Dim& index : *indices) {
-    const int64_t place = index.value() + (index.value() < 0 && c.attr(kNegativeWrapsAttr) ? std::ssize(*all) : 0);
-    elements.push_back(index.is_constant() && place >= 0 && place < std::ssize(*all) ? (*all)[place] : Dim::unknown());
+    const int64_t i = index.value() + (index.value() < 0 && c.attr(kNegativeWrapsAttr) ? std::ssize(*all) : 0);
+    elements.push_back(index.is_constant() && i >= 0 && i < std::ssize(*all) ? (*all)[i] : Dim::unknown());
   }
   return elements;
 }
@@ -30,21 +30,21 @@ Type gathered_type(const Inference& c) {
   const Type &x = c.tensor(0), &indices = index_tensor(c, 1);
   if (!x.has_rank() || !indices.has_rank()) return Type::unranked(x.dtype());
   Dims dims = x.dims();
-  const auto place = dims.erase(dims.begin() + x.axis(c.attr(kAxisAttr)));
-  dims.insert(place, indices.dims().begin(), indices.dims().end());
+  const auto position = dims.erase(dims.begin() + x.axis(c.attr(kAxisAttr)));
+  dims.insert(position, indices.dims().begin(), indices.dims().end());
   return x.with_dims(std::move(dims));
 }
 
 void infer_gather(Inference& c) { c.add_result(gathered_type(c), gathered_sizes(c)); }
 
-Value* gathered_element(ElementReader& at, const Operation& op, const Place& place) {
+Value* gathered_element(ElementReader& at, const Operation& op, const Place& target) {
   const Value *x = op.operand(0), *indices = op.operand(1);
   const int64_t axis = x->type().axis(op.attr(kAxisAttr));
-  const auto first = place.begin() + axis, last = first + indices->type().rank();
+  const auto first = target.begin() + axis, last = first + indices->type().rank();
   Value *index = at.read(indices, {first, last}), *size = at.size(x, axis);
-  Place source(place.begin(), first);
+  Place source(target.begin(), first);
   source.push_back({at.checked(op, index, size, op.attr(kNegativeWrapsAttr)), size});
-  source.insert(source.end(), last, place.end());
+  source.insert(source.end(), last, target.end());
   return at.read(x, source);
 }
 
@@ -71,10 +71,10 @@ Values gather_gradient(const Backward& g) {
 
 void infer_scatter(Inference& c) {
   check_kind(c, {Reduction::Set, Reduction::Sum, Reduction::Prod, Reduction::Min, Reduction::Max});
-  const Type places = gathered_type(c), &updates = c.tensor(2);
-  if (updates.dtype() != places.dtype() ||
-      !compatible(expr::broadcast_type(std::array{places, updates}, places.dtype()), places)) {
-    fail("the updates {} do not fit the places {}", updates, places);
+  const Type elements = gathered_type(c), &updates = c.tensor(2);
+  if (updates.dtype() != elements.dtype() ||
+      !compatible(expr::broadcast_type(std::array{elements, updates}, elements.dtype()), elements)) {
+    fail("the updates {} do not fit the places {}", updates, elements);
   }
   c.add_result(c.tensor(0));
 }
@@ -88,7 +88,7 @@ Values scatter_gradient(const Backward& g) {
   };
   if (kind == Reduction::Sum) return gradients(dy, read);
   if (kind == Reduction::Set) {
-    // Of several writes to one place, the last counts.
+    // Of several writes to one element, the last counts.
     const Term writes = flat_places(read), last = at.write(Reduction::Set, writes.filled({x.shape()}, 0), writes);
     return gradients(at.write(Reduction::Set, dy, 0), select(at.read(last) == writes, read, 0));
   }
@@ -163,21 +163,26 @@ int64_t checked_index(int64_t index, int64_t size, bool negative_wraps) {
 }
 
 void add_indexing_ops(Dialect& dialect) {
-  // x, indices: NumPy's take.
-  dialect.ops.push_back({.name = kGatherOp,
-                         .operands = 2,
-                         .attrs = {{kAxisAttr, 0}, {kNegativeWrapsAttr, true}},
-                         .traits = Trait::Repeats,
-                         .infer = infer_gather,
-                         .gradient = gradient_by<gather_gradient>,
-                         .element = gathered_element});
-  // x, indices, updates: writes where `gather` reads, in order. A kind other than "set" combines with what is there.
+  dialect.ops.push_back(
+      {.name = kGatherOp,
+       .operands = 2,
+       .attrs = {{kAxisAttr, 0}, {kNegativeWrapsAttr, true}},
+       .traits = Trait::Repeats,
+       .infer = infer_gather,
+       .gradient = gradient_by<gather_gradient>,
+       .element = gathered_element,
+       .operand_names = {"x", "indices"},
+       .summary =
+           "NumPy's `take`. An index out of range is an error, and so is a negative one without `negative_wraps`."});
   dialect.ops.push_back({.name = kScatterOp,
                          .operands = 3,
                          .attrs = {{kAxisAttr, 0}, {kKindAttr, Reduction::Set}, {kNegativeWrapsAttr, true}},
                          .traits = Trait::InPlace,
                          .infer = infer_scatter,
-                         .gradient = gradient_by<scatter_gradient>});
+                         .gradient = gradient_by<scatter_gradient>,
+                         .operand_names = {"x", "indices", "updates"},
+                         .summary = "Writes where `gather` reads, in order. `kind` is set, or sum, prod, min or max, "
+                                    "which combine with what is there."});
   dialect.ops.push_back(
       {.name = kRavelIndicesOp,
        .operands = {2, Arity::kAny},
@@ -204,12 +209,15 @@ void add_indexing_ops(Dialect& dialect) {
                          .operand_names = {"x", "indices", "updates"},
                          .summary = "Writes where `gather_elements` reads, as `scatter` does. `updates` has rank 0, or "
                                     "is cropped to the shape of `indices`."});
-  // indices, depth. An index out of range is an error, or with `lenient` a row of zeros.
-  dialect.ops.push_back({.name = kOneHotOp,
-                         .operands = 2,
-                         .size_operands = {1},
-                         .attrs = {{kDtypeAttr, DType::F32}, {kLenientAttr, false}},
-                         .infer = infer_one_hot});
+  dialect.ops.push_back(
+      {.name = kOneHotOp,
+       .operands = 2,
+       .size_operands = {1},
+       .attrs = {{kDtypeAttr, DType::F32}, {kLenientAttr, false}},
+       .infer = infer_one_hot,
+       .operand_names = {"indices", "depth"},
+       .summary =
+           "Adds a last axis of size `depth`. An index out of range is an error, or with `lenient` a row of zeros."});
 }
 
 }  // namespace pirogue::tensor

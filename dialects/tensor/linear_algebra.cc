@@ -19,12 +19,13 @@ Values inverse_gradient(const Backward& g) {
 }  // namespace
 
 void add_linear_algebra_ops(Dialect& dialect) {
-  // Of each matrix on the last two axes. A singular one is an error.
   dialect.ops.push_back({.name = kInverseOp,
                          .operands = 1,
                          .infer = infer_inverse,
                          .gradient = gradient_by<inverse_gradient>,
-                         .is_sensitive = always});
+                         .is_sensitive = always,
+                         .operand_names = {"x"},
+                         .summary = "Inverts each matrix on the last two axes. A singular one is an error."});
 }
 
 }  // namespace pirogue::tensor

@@ -108,7 +108,9 @@ void add_matmul_op(Dialect& dialect) {
                          .infer = infer_matmul,
                          .simplify = simplify_matmul,
                          .gradient = gradient_by<matmul_gradient>,
-                         .multiplications = count_multiplications});
+                         .multiplications = count_multiplications,
+                         .operand_names = {"left", "right"},
+                         .summary = "NumPy's `matmul`. Each attribute swaps the last two axes of its operand first."});
 }
 
 }  // namespace pirogue::tensor

@@ -34,9 +34,9 @@ bool simplify_transpose(Rewriter& b, Operation& op) {
   return b.replace(is_identity_of(inner.input()) ? inner.input() : transpose(b, inner.input(), perm));
 }
 
-Value* transposed_element(ElementReader& at, const Operation& op, const Place& place) {
-  Place source = place;
-  for (size_t axis = 0; axis < place.size(); ++axis) source[op.attr(kPermAttr)[axis]] = place[axis];
+Value* transposed_element(ElementReader& at, const Operation& op, const Place& target) {
+  Place source = target;
+  for (size_t axis = 0; axis < target.size(); ++axis) source[op.attr(kPermAttr)[axis]] = target[axis];
   return at.read(op.operand(0), source);
 }
 
@@ -44,8 +44,8 @@ Values transpose_gradient(const Backward& g) { return {g.dy().transpose(inverse(
 
 Values broadcast_gradient(const Backward& g) { return {sum_to(g.dy(), g.x())}; }
 
-Value* broadcast_element(ElementReader& at, const Operation& op, const Place& place) {
-  return at.read_broadcast(op.operand(0), place);
+Value* broadcast_element(ElementReader& at, const Operation& op, const Place& target) {
+  return at.read_broadcast(op.operand(0), target);
 }
 
 void infer_broadcast(Inference& c) {
@@ -97,20 +97,20 @@ void infer_concat(Inference& c) {
 }
 
 /// Among the operands from `first` on, with the index counted from that one's start.
-Value* joined_element_from(size_t first, ElementReader& at, const Operation& op, Place place) {
+Value* joined_element_from(size_t first, ElementReader& at, const Operation& op, Place target) {
   const int64_t axis = op.result()->type().axis(op.attr(kAxisAttr));
-  const expr::Scalar index(at.builder(), place[axis].index), size(at.builder(), at.size(op.operand(first), axis));
-  place[axis].size = size.value();
-  const auto own = [&] { return at.read(op.operand(first), place); };
+  const expr::Scalar index(at.builder(), target[axis].index), size(at.builder(), at.size(op.operand(first), axis));
+  target[axis].size = size.value();
+  const auto own = [&] { return at.read(op.operand(first), target); };
   if (first + 1 == op.operands().size()) return own();
   return at.choose((index < size).value(), own, [&] {
-    place[axis].index = (index - size).value();
-    return joined_element_from(first + 1, at, op, place);
+    target[axis].index = (index - size).value();
+    return joined_element_from(first + 1, at, op, target);
   });
 }
 
-Value* joined_element(ElementReader& at, const Operation& op, const Place& place) {
-  return joined_element_from(0, at, op, place);
+Value* joined_element(ElementReader& at, const Operation& op, const Place& target) {
+  return joined_element_from(0, at, op, target);
 }
 
 // Slices fuse with what reads them, as a split would not.
@@ -174,16 +174,20 @@ void add_movement_ops(Dialect& dialect) {
                          .infer = infer_transpose,
                          .simplify = simplify_transpose,
                          .gradient = gradient_by<transpose_gradient>,
-                         .element = transposed_element});
-  // Broadcasts against a tensor of the given shape, so a size of 1 keeps the operand's own.
-  dialect.ops.push_back({.name = kBroadcastOp,
-                         .operands = 2,
-                         .size_operands = {1},
-                         .traits = Trait::Repeats,
-                         .infer = infer_broadcast,
-                         .simplify = drop_if_shape_kept,
-                         .gradient = gradient_by<broadcast_gradient>,
-                         .element = broadcast_element});
+                         .element = transposed_element,
+                         .operand_names = {"x"},
+                         .summary = "Axis i of the result is axis `perm[i]` of `x`."});
+  dialect.ops.push_back(
+      {.name = kBroadcastOp,
+       .operands = 2,
+       .size_operands = {1},
+       .traits = Trait::Repeats,
+       .infer = infer_broadcast,
+       .simplify = drop_if_shape_kept,
+       .gradient = gradient_by<broadcast_gradient>,
+       .element = broadcast_element,
+       .operand_names = {"x", "sizes"},
+       .summary = "Broadcasts against a tensor of that shape, so a size of 1 keeps the operand's own."});
   dialect.ops.push_back(
       {.name = kConcatOp,
        .operands = {1, Arity::kAny},
@@ -192,15 +196,19 @@ void add_movement_ops(Dialect& dialect) {
        .infer = infer_concat,
        .simplify = [](Rewriter& b, Operation& op) { return op.operands().size() == 1 && b.replace(op.operand(0)); },
        .gradient = gradient_by<concat_gradient>,
-       .element = joined_element});
-  // Into `count` equal parts, or parts of the given sizes, one of which may be -1.
-  dialect.ops.push_back({.name = kSplitOp,
-                         .operands = {1, 2},
-                         .size_operands = {1},
-                         .attrs = {{kAxisAttr, 0}, kCountAttr},
-                         .traits = Trait::AlongAxes,
-                         .infer = infer_split,
-                         .gradient = gradient_by<split_gradient>});
+       .element = joined_element,
+       .operand_names = {"parts"},
+       .summary = "Concatenates along `axis`."});
+  dialect.ops.push_back(
+      {.name = kSplitOp,
+       .operands = {1, 2},
+       .size_operands = {1},
+       .attrs = {{kAxisAttr, 0}, kCountAttr},
+       .traits = Trait::AlongAxes,
+       .infer = infer_split,
+       .gradient = gradient_by<split_gradient>,
+       .operand_names = {"x", "sizes"},
+       .summary = "Splits into `count` equal parts, or parts of the given sizes, one of which may be -1."});
 }
 
 }  // namespace pirogue::tensor

@@ -63,10 +63,10 @@ Values scan_gradient(const Backward& g) {
   }
   // Each extreme is the latest element that was one when it came.
   const Term is_record = x == scan(x, kind, false, is_reversed), count = count_of(x);
-  const Term places = is_reversed ? running(select(is_record, flat_places(x), count), Reduction::Min)
-                                  : running(select(is_record, flat_places(x), -1), Reduction::Max);
-  const Term is_found = (places >= 0) & (places < count);
-  return {sum_at(select(is_found, dy, 0), select(is_found, places, 0), x)};
+  const Term indices = is_reversed ? running(select(is_record, flat_places(x), count), Reduction::Min)
+                                   : running(select(is_record, flat_places(x), -1), Reduction::Max);
+  const Term is_found = (indices >= 0) & (indices < count);
+  return {sum_at(select(is_found, dy, 0), select(is_found, indices, 0), x)};
 }
 
 void infer_order_rows(Inference& c) {
@@ -89,36 +89,53 @@ void infer_search_sorted(Inference& c) {
 }  // namespace
 
 void add_ordering_ops(Dialect& dialect) {
-  // 0, 1, ... up to but not including the operand.
-  dialect.ops.push_back({.name = kIotaOp, .operands = 1, .size_operands = {0}, .infer = infer_iota});
-  // x, k: the k largest or smallest along an axis, in order, and their places. NaN is largest; equals keep their order.
+  dialect.ops.push_back({.name = kIotaOp,
+                         .operands = 1,
+                         .size_operands = {0},
+                         .infer = infer_iota,
+                         .operand_names = {"count"},
+                         .summary = "0, 1, ... up to but not including `count`, in i64."});
   dialect.ops.push_back({.name = kTopKOp,
                          .operands = 2,
                          .size_operands = {1},
                          .attrs = {{kAxisAttr, -1}, {kLargestAttr, true}},
                          .traits = Trait::AlongAxes,
                          .infer = infer_top_k,
-                         .gradient = gradient_by<top_k_gradient>});
-  // mask, count: the coordinates of the true elements, one to a row. Their count is an operand, since a result's
-  // shape never depends on data.
-  dialect.ops.push_back({.name = kNonzeroOp, .operands = 2, .size_operands = {1}, .infer = infer_nonzero});
-  // The places of a matrix's rows, in the order of a dictionary. NaN is largest; equals keep their order.
-  dialect.ops.push_back({.name = kOrderRowsOp, .operands = 1, .infer = infer_order_rows});
-  // sorted, values: how many elements are less than each value, or with `right` not greater. `sorted` is one list,
-  // or has one on its last axis for each line of values.
+                         .gradient = gradient_by<top_k_gradient>,
+                         .operand_names = {"x", "k"},
+                         .summary = "The k largest or smallest along an axis, in order, and their indices. NaN is "
+                                    "largest, and the sort is stable."});
+  dialect.ops.push_back({.name = kNonzeroOp,
+                         .operands = 2,
+                         .size_operands = {1},
+                         .infer = infer_nonzero,
+                         .operand_names = {"mask", "count"},
+                         .summary = "The coordinates of the true elements, one to a row. Their count is an operand, "
+                                    "since a result's shape never depends on data."});
+  dialect.ops.push_back(
+      {.name = kOrderRowsOp,
+       .operands = 1,
+       .infer = infer_order_rows,
+       .operand_names = {"x"},
+       .summary = "The indices that sort a matrix's rows lexicographically. NaN is largest, and the sort is stable."});
   dialect.ops.push_back({.name = kSearchSortedOp,
                          .operands = 2,
                          .attrs = {{kRightAttr, false}},
                          .infer = infer_search_sorted,
-                         .is_sensitive = always});
-  // Running totals. With `exclusive`, each leaves out its own element.
-  dialect.ops.push_back({.name = kScanOp,
-                         .operands = 1,
-                         .attrs = {kKindAttr, kAxisAttr, {kExclusiveAttr, false}, {kReverseAttr, false}},
-                         .traits = Trait::AlongAxes,
-                         .infer = infer_scan,
-                         .gradient = gradient_by<scan_gradient>,
-                         .is_sensitive = always});
+                         .is_sensitive = always,
+                         .operand_names = {"sorted", "values"},
+                         .summary = "How many elements are less than each value, or with `right` not greater. `sorted` "
+                                    "is one list, or has one on its last axis for each row of values."});
+  dialect.ops.push_back(
+      {.name = kScanOp,
+       .operands = 1,
+       .attrs = {kKindAttr, kAxisAttr, {kExclusiveAttr, false}, {kReverseAttr, false}},
+       .traits = Trait::AlongAxes,
+       .infer = infer_scan,
+       .gradient = gradient_by<scan_gradient>,
+       .is_sensitive = always,
+       .operand_names = {"x"},
+       .summary = "A running sum, prod, min or max. With `exclusive`, each leaves out its own element."});
 }
 
 }  // namespace pirogue::tensor

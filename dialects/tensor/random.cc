@@ -16,14 +16,15 @@ void infer_random(Inference& c) {
 }  // namespace
 
 void add_random_op(Dialect& dialect) {
-  // sizes, seed: uniform in [0, 1), or standard normal. The same seed gives the same numbers, which are those of Paddle
-  // on a CPU: C++'s distributions over `mt19937_64`.
   dialect.ops.push_back({.name = kRandomOp,
                          .operands = 2,
                          .size_operands = {0},
                          .attrs = {{kDistributionAttr, Distribution::Uniform}, {kDtypeAttr, DType::F32}},
                          .infer = infer_random,
-                         .is_sensitive = always});
+                         .is_sensitive = always,
+                         .operand_names = {"sizes", "seed"},
+                         .summary = "Uniform in [0, 1), or standard normal. The same seed gives the same numbers, "
+                                    "which are those of Paddle on a CPU: C++'s distributions over `mt19937_64`."});
 }
 
 }  // namespace pirogue::tensor

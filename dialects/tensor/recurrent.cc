@@ -85,16 +85,19 @@ Terms run_cell(const Term& inputs, const Terms& states, const std::optional<Term
 }
 
 void add_recurrent_ops(Dialect& dialect) {
-  // One layer in one direction. x[step, batch, input], weights [gates * width, input] and [gates * width, width],
-  // a bias for each, the states [batch, width], and perhaps lengths[batch]. Gives each step's output, and the last
-  // states. An LSTM's gates are input, forget, candidate, output. A GRU's are reset, update, candidate, and it resets
-  // after the weights and their bias.
-  dialect.ops.push_back({.name = kRecurrentOp,
-                         .operands = {kFirstState + 1, kFirstState + 3},
-                         .attrs = {kCellAttr, {kReverseAttr, false}},
-                         .infer = infer_recurrent,
-                         .expand = expand_recurrent,
-                         .is_sensitive = always});
+  dialect.ops.push_back(
+      {.name = kRecurrentOp,
+       .operands = {kFirstState + 1, kFirstState + 3},
+       .attrs = {kCellAttr, {kReverseAttr, false}},
+       .infer = infer_recurrent,
+       .expand = expand_recurrent,
+       .is_sensitive = always,
+       .operand_names = {"x", "input_weights", "state_weights", "input_bias", "state_bias", "h", "c", "lengths"},
+       .summary =
+           "One lstm, gru, tanh or relu layer in one direction, over `x[step, batch, input]`. The weights are `[gates "
+           "* width, input]` and `[gates * width, width]`, and the states `[batch, width]`; only an LSTM has `c`. "
+           "Gives each step's output, and the last states. An LSTM's gates are input, forget, candidate, output. A "
+           "GRU's are reset, update, candidate, and it resets after the weights and their bias."});
 }
 
 }  // namespace pirogue::tensor

@@ -103,22 +103,26 @@ Values layer_norm_gradient(const Backward& g) {
 }  // namespace
 
 void add_reduction_ops(Dialect& dialect) {
-  // Reduced axes stay, with size 1. No axes means all. On bools, min is "all" and max is "any". The max of
-  // nothing is the lowest value of its type, and the min the highest.
-  dialect.ops.push_back({.name = kReduceOp,
-                         .operands = 1,
-                         .attrs = {kKindAttr, {kAxesAttr, Ints{}}},
-                         .traits = Trait::AlongAxes | Trait::Reduces,
-                         .infer = infer_reduce,
-                         .simplify = drop_if_shape_kept,
-                         .gradient = gradient_by<reduce_gradient>,
-                         .is_sensitive = is_total});
-  // The first place of the extreme.
+  dialect.ops.push_back(
+      {.name = kReduceOp,
+       .operands = 1,
+       .attrs = {kKindAttr, {kAxesAttr, Ints{}}},
+       .traits = Trait::AlongAxes | Trait::Reduces,
+       .infer = infer_reduce,
+       .simplify = drop_if_shape_kept,
+       .gradient = gradient_by<reduce_gradient>,
+       .is_sensitive = is_total,
+       .operand_names = {"x"},
+       .summary =
+           "`kind` is sum, mean, prod, min or max. The axes stay, with size 1; none means all. On bools, min is "
+           "\"all\" and max is \"any\". The max of nothing is the lowest value of its type, and the min the highest."});
   dialect.ops.push_back({.name = kArgReduceOp,
                          .operands = 1,
                          .attrs = {kKindAttr, kAxisAttr},
                          .traits = Trait::AlongAxes,
-                         .infer = infer_arg_reduce});
+                         .infer = infer_arg_reduce,
+                         .operand_names = {"x"},
+                         .summary = "The first index of the min or the max. The axis stays, with size 1."});
   dialect.ops.push_back({.name = kSoftmaxOp,
                          .operands = 1,
                          .attrs = {{kAxisAttr, -1}},
@@ -126,15 +130,18 @@ void add_reduction_ops(Dialect& dialect) {
                          .infer = infer_softmax,
                          .expand = expand_softmax,
                          .gradient = gradient_by<softmax_gradient>,
-                         .is_sensitive = always});
-  // x, scale, bias; over the last axis.
+                         .is_sensitive = always,
+                         .operand_names = {"x"},
+                         .summary = "`exp(x) / sum(exp(x))` along `axis`."});
   dialect.ops.push_back({.name = kLayerNormOp,
                          .operands = 3,
                          .attrs = {{kEpsilonAttr, 1e-5}},
                          .infer = infer_layer_norm,
                          .expand = expand_layer_norm,
                          .gradient = gradient_by<layer_norm_gradient>,
-                         .is_sensitive = always});
+                         .is_sensitive = always,
+                         .operand_names = {"x", "scale", "bias"},
+                         .summary = "Normalises over the last axis. For a half type, the scale and bias are in f32."});
 }
 
 }  // namespace pirogue::tensor

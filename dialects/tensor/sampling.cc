@@ -31,7 +31,7 @@ void infer_resize(Inference& c) {
   c.add_result(x.with_dims(std::move(dims)));
 }
 
-Value* resized_element(ElementReader& at, const Operation& op, const Place& place) {
+Value* resized_element(ElementReader& at, const Operation& op, const Place& target) {
   using expr::Scalar;
   const Value* x = op.operand(0);
   const Ints axes = distinct_axes(x->type(), op.attr(kAxesAttr));
@@ -40,9 +40,9 @@ Value* resized_element(ElementReader& at, const Operation& op, const Place& plac
   // Scales do not count where no size changes.
   Scalar is_same(at.builder(), expr::constant(at.builder(), Tensor::of_ints(DType::Bool, {}, {1})));
   for (const int64_t axis : axes) {
-    is_same = is_same & (Scalar(at.builder(), at.size(x, axis)) == Scalar(at.builder(), place[axis].size));
+    is_same = is_same & (Scalar(at.builder(), at.size(x, axis)) == Scalar(at.builder(), target[axis].size));
   }
-  Place source = place;
+  Place source = target;
   for (size_t i = 0; i < axes.size(); ++i) {
     auto& [index, size] = source[axes[i]];
     const Scalar from(at.builder(), at.size(x, axes[i]));
@@ -76,9 +76,9 @@ Values interpolate_gradient(const Backward& g) {
   attributes.push_back({kAxesAttr, Ints{0, 2}});
   Term sums = g.dy().widened();
   for (int64_t i = 0; i < std::ssize(axes); ++i) {
-    const Term from = g.x().size(axes[i]), to = g.y().size(axes[i]), places = sums.iota(from);
+    const Term from = g.x().size(axes[i]), to = g.y().size(axes[i]), indices = sums.iota(from);
     // Scales count only if some size changes, so a third axis does if one of those of `x` does.
-    Terms operands = {sums.like(places.unsqueeze({1}) == places).unsqueeze({2}), sums.list({to, changes + 1})};
+    Terms operands = {sums.like(indices.unsqueeze({1}) == indices).unsqueeze({2}), sums.list({to, changes + 1})};
     if (g.op().operands().size() > 2) {
       operands.push_back(concat({g.x(2).slice(0, i, i + 1), g.x(2).constant({1}, {0})}));
     }
@@ -144,9 +144,9 @@ Term sampled_by_corners(const Term& x, const Term& points) {
     Term pixel = x.integer(0), weight = x.like(1);
     for (int64_t axis = 0; axis < axes; ++axis) {
       const int64_t is_above = corner >> axis & 1;
-      const Term point = points.at(axis, -1), rest = point - floor(point), place = floor(point) + is_above;
-      const Term is_inside = (place >= 0) & (place < x.like(x.size(axis)));
-      pixel = pixel * x.size(axis) + pixel.like(select(is_inside, place, 0));
+      const Term point = points.at(axis, -1), rest = point - floor(point), index = floor(point) + is_above;
+      const Term is_inside = (index >= 0) & (index < x.like(x.size(axis)));
+      pixel = pixel * x.size(axis) + pixel.like(select(is_inside, index, 0));
       weight = weight * select(is_inside, is_above ? rest : 1 - rest, 0);
     }
     sum = sum + x.flatten(0, -2).take(pixel) * weight.unsqueeze({-1});
@@ -160,51 +160,63 @@ float resize_step(int64_t from, int64_t to, float scale, bool aligns_corners) {
 }
 
 void add_sampling_ops(Dialect& dialect) {
-  // To the given sizes, by nearest neighbour. Place i reads floor(i / scale), where a scale that is absent or
-  // not positive is new size / old size; with `align_corners` it reads round(i * (old - 1) / (new - 1)).
-  dialect.ops.push_back({.name = kResizeOp,
-                         .operands = {2, 3},
-                         .size_operands = {1, 2},
-                         .attrs = {kAxesAttr, {kAlignCornersAttr, false}},
-                         .traits = Trait::AlongAxes | Trait::Repeats,
-                         .infer = infer_resize,
-                         .gradient = gradient_by<resize_gradient>,
-                         .element = resized_element});
-  // x, sizes, and perhaps scales, as for `tensor.resize`. With step = 1 / scale, place i reads at i * step when `align`
-  // is "starts", at (i + 1/2) * step - 1/2 for "centres", and at i * (old - 1) / (new - 1) for "corners". With
-  // `single_has_no_step`, a new size of 1 has step 0. The edges repeat outwards. The cubic is Keys's, with a = -3/4.
-  dialect.ops.push_back({.name = kInterpolateOp,
-                         .operands = {2, 3},
-                         .size_operands = {1, 2},
-                         .attrs = {kAxesAttr,
-                                   {kInterpolationAttr, Interpolation::Linear},
-                                   {kAlignAttr, Alignment::Centres},
-                                   {kSingleHasNoStepAttr, false}},
-                         .traits = Trait::AlongAxes,
-                         .infer = infer_interpolate,
-                         .gradient = gradient_by<interpolate_gradient>});
-  // x[n axes..., channels], points[..., n]: the channels at each point, linear along each axis. Outside x are zeros.
+  dialect.ops.push_back(
+      {.name = kResizeOp,
+       .operands = {2, 3},
+       .size_operands = {1, 2},
+       .attrs = {kAxesAttr, {kAlignCornersAttr, false}},
+       .traits = Trait::AlongAxes | Trait::Repeats,
+       .infer = infer_resize,
+       .gradient = gradient_by<resize_gradient>,
+       .element = resized_element,
+       .operand_names = {"x", "sizes", "scales"},
+       .summary =
+           "Nearest-neighbour resizing. Index i reads `floor(i / scale)`, where a scale that is absent or not positive "
+           "is new size / old size; with `align_corners` it reads `round(i * (old - 1) / (new - 1))`."});
+  dialect.ops.push_back(
+      {.name = kInterpolateOp,
+       .operands = {2, 3},
+       .size_operands = {1, 2},
+       .attrs = {kAxesAttr,
+                 {kInterpolationAttr, Interpolation::Linear},
+                 {kAlignAttr, Alignment::Centres},
+                 {kSingleHasNoStepAttr, false}},
+       .traits = Trait::AlongAxes,
+       .infer = infer_interpolate,
+       .gradient = gradient_by<interpolate_gradient>,
+       .operand_names = {"x", "sizes", "scales"},
+       .summary = "Linear or cubic resizing, with scales as for `resize`. With `step = 1 / scale`, index i reads at `i "
+                  "* step` when `align` is starts, at `(i + 1/2) * step - 1/2` for centres, and at `i * (old - 1) / "
+                  "(new - 1)` for corners. With `single_has_no_step`, a new size of 1 has step 0. The edges repeat "
+                  "outwards. The cubic is Keys's, with a = -3/4."});
   dialect.ops.push_back({.name = kSampleOp,
                          .operands = 2,
                          .infer = infer_sample,
                          .is_sensitive = always,
-                         .gradient_formula = sample_formula});
-  // x[image, height, width, channels], boxes[box, (left, top, width, height)], images[box]: cuts each box into `bins`.
-  // "max" is over the pixels that a bin touches. "mean" is over a grid of bilinear samples, `samples` on a side or
-  // else one to a pixel, for which the edges reach one pixel outwards. A bin with nothing in it gives 0.
+                         .gradient_formula = sample_formula,
+                         .operand_names = {"x", "points"},
+                         .summary = "The channels of `x[n axes..., channels]` at each of `points[..., n]`, linear "
+                                    "along each axis. Outside `x` are zeros."});
   const std::vector<AttrDef> binning = {kKindAttr, kBinsAttr, {kSamplesAttr, 0}};
-  dialect.ops.push_back({.name = kBoxPoolOp,
-                         .operands = 3,
-                         .attrs = binning,
-                         .infer = infer_box_pool,
-                         .gradient = gradient_by<box_pool_gradient>,
-                         .is_sensitive = always});
-  // The same three, and the gradient of their pooling. Gives that of x.
+  dialect.ops.push_back(
+      {.name = kBoxPoolOp,
+       .operands = 3,
+       .attrs = binning,
+       .infer = infer_box_pool,
+       .gradient = gradient_by<box_pool_gradient>,
+       .is_sensitive = always,
+       .operand_names = {"x", "boxes", "images"},
+       .summary = "ROI pooling of `x[image, height, width, channels]`: cuts each of `boxes[box, (left, top, width, "
+                  "height)]`, in `images[box]`, into `bins`. The kind max is over the pixels that a bin touches. The "
+                  "kind mean is over a grid of bilinear samples, `samples` on a side or else one to a pixel, for which "
+                  "the edges reach one pixel outwards. An empty bin gives 0."});
   dialect.ops.push_back({.name = kBoxPoolGradientOp,
                          .operands = 4,
                          .attrs = binning,
                          .infer = infer_box_pool_gradient,
-                         .is_sensitive = always});
+                         .is_sensitive = always,
+                         .operand_names = {"x", "boxes", "images", "dy"},
+                         .summary = "The gradient of `x` in a `box_pool`."});
 }
 
 }  // namespace pirogue::tensor

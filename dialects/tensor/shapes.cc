@@ -59,22 +59,34 @@ bool simplify_check(Rewriter& b, Operation& op) {
 }  // namespace
 
 void add_shape_ops(Dialect& dialect) {
-  dialect.ops.push_back(
-      {.name = kConstantOp, .attrs = {kValueAttr}, .traits = Trait::Constant, .infer = infer_constant});
-  dialect.ops.push_back({.name = kShapeOp, .operands = 1, .traits = Trait::Measures, .infer = infer_shape});
-  // Symbolic sizes as a tensor.
-  dialect.ops.push_back({.name = kSizesOp,
-                         .operands = {0, Arity::kAny},
-                         .attrs = {kValuesAttr, {kDtypeAttr, DType::I64}, {kScalarAttr, false}},
+  dialect.ops.push_back({.name = kConstantOp,
+                         .attrs = {kValueAttr},
+                         .traits = Trait::Constant,
+                         .infer = infer_constant,
+                         .summary = "The tensor `value`."});
+  dialect.ops.push_back({.name = kShapeOp,
+                         .operands = 1,
                          .traits = Trait::Measures,
-                         .infer = infer_sizes});
-  // Gives operand 0, or fails with `message` unless all of operand 1 is true.
+                         .infer = infer_shape,
+                         .operand_names = {"x"},
+                         .summary = "The sizes of `x`, in i64."});
+  dialect.ops.push_back(
+      {.name = kSizesOp,
+       .operands = {0, Arity::kAny},
+       .attrs = {kValuesAttr, {kDtypeAttr, DType::I64}, {kScalarAttr, false}},
+       .traits = Trait::Measures,
+       .infer = infer_sizes,
+       .operand_names = {"sources"},
+       .summary =
+           "Evaluates symbolic sizes, whose symbols are sizes of the operands. With `scalar`, the result has rank 0."});
   dialect.ops.push_back({.name = kCheckOp,
                          .operands = 2,
                          .attrs = {kMessageAttr},
                          .infer = infer_check,
                          .simplify = simplify_check,
-                         .gradient = [](Builder&, const Operation&, const Values& gradients) { return gradients; }});
+                         .gradient = [](Builder&, const Operation&, const Values& gradients) { return gradients; },
+                         .operand_names = {"x", "condition"},
+                         .summary = "Gives `x`, or fails with `message` unless all of the condition is true."});
 }
 
 }  // namespace pirogue::tensor

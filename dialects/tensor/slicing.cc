@@ -15,8 +15,8 @@ namespace {
 /// Exporters write "to the end" as the largest int32 or more. No size known only as a symbol is taken to reach it.
 constexpr int64_t kFarEnd = std::numeric_limits<int32_t>::max();
 
-/// A bound as a place, clamped to [lowest, size + lowest].
-Dim place_of(const Dim& bound, const Dim& size, int64_t lowest) {
+/// A bound as an index, clamped to [lowest, size + lowest].
+Dim clamped_bound(const Dim& bound, const Dim& size, int64_t lowest) {
   if (!size.is_constant() && bound.is_constant() && (bound.value() >= kFarEnd || bound.value() <= -kFarEnd)) {
     return bound.value() > 0 ? size + lowest : lowest;
   }
@@ -56,16 +56,16 @@ bool simplify_slice(Rewriter& b, Operation& op) {
   return std::ranges::all_of(op.attr(kStepsAttr), [](int64_t step) { return step > 0; }) && drop_if_shape_kept(b, op);
 }
 
-Value* sliced_element(ElementReader& at, const Operation& op, const Place& place) {
+Value* sliced_element(ElementReader& at, const Operation& op, const Place& target) {
   const Value* x = op.operand(0);
   const Ints axes = distinct_axes(x->type(), op.attr(kAxesAttr)), steps = op.attr(kStepsAttr);
-  Place source = place;
+  Place source = target;
   for (size_t i = 0; i < axes.size(); ++i) {
     const auto first = [&op, i, axis = axes[i], step = steps[i]](const KnownFacts& facts) {
       const auto bound = [&](size_t operand) { return facts.at(op.operand(operand)).elements.value()[i]; };
       return slice_range(facts.at(op.operand(0)).type.dim(axis), bound(1), bound(2), step).first.value();
     };
-    const expr::Scalar index(at.builder(), place[axes[i]].index);
+    const expr::Scalar index(at.builder(), target[axes[i]].index);
     const expr::Scalar start(at.builder(), at.offset(fmt::format("where a slice starts on axis {}", axes[i]), first));
     source[axes[i]] = {(start + index * static_cast<double>(steps[i])).value(), at.size(x, axes[i])};
   }
@@ -126,12 +126,11 @@ Term updated_part(const Operation& update, const Term& x) {
 
 SliceRange slice_range(const Dim& size, const Dim& start, const Dim& end, int64_t step) {
   const int64_t lowest = step > 0 ? 0 : -1;
-  const Dim first = place_of(start, size, lowest), stop = place_of(end, size, lowest);
+  const Dim first = clamped_bound(start, size, lowest), stop = clamped_bound(end, size, lowest);
   return {first, ceil_div(max(step > 0 ? stop - first : first - stop, 0), std::abs(step))};
 }
 
 void add_slicing_ops(Dialect& dialect) {
-  // x, starts, ends.
   dialect.ops.push_back({.name = kSliceOp,
                          .operands = 3,
                          .size_operands = {1, 2},
@@ -141,14 +140,18 @@ void add_slicing_ops(Dialect& dialect) {
                          .simplify = simplify_slice,
                          .gradient = gradient_by<slice_gradient>,
                          .element = sliced_element,
-                         .shape_key = slice_shape_key});
-  // x, value, starts, ends: x[starts:ends:steps] = value. An `indexed` axis is x[start], and the value lacks it.
-  dialect.ops.push_back({.name = kUpdateSliceOp,
-                         .operands = 4,
-                         .attrs = {kAxesAttr, kStepsAttr, {kIndexedAttr, Ints{}}},
-                         .traits = Trait::InPlace,
-                         .infer = infer_update_slice,
-                         .gradient = gradient_by<update_slice_gradient>});
+                         .shape_key = slice_shape_key,
+                         .operand_names = {"x", "starts", "ends"},
+                         .summary = "`x[starts:ends:steps]` on `axes`, as in Python."});
+  dialect.ops.push_back(
+      {.name = kUpdateSliceOp,
+       .operands = 4,
+       .attrs = {kAxesAttr, kStepsAttr, {kIndexedAttr, Ints{}}},
+       .traits = Trait::InPlace,
+       .infer = infer_update_slice,
+       .gradient = gradient_by<update_slice_gradient>,
+       .operand_names = {"x", "value", "starts", "ends"},
+       .summary = "`x[starts:ends:steps] = value`. An `indexed` axis is `x[start]`, and the value lacks it."});
 }
 
 }  // namespace pirogue::tensor

@@ -69,12 +69,12 @@ Ints inverse(const Ints& perm) {
 }
 
 Ints distinct_axes(const Type& type, const Ints& axes) {
-  Ints places;
+  Ints normalized;
   for (const int64_t axis : axes) {
-    if (std::ranges::count(places, type.axis(axis)) > 0) fail("the axes {} name one twice", bracketed(axes));
-    places.push_back(type.axis(axis));
+    if (std::ranges::count(normalized, type.axis(axis)) > 0) fail("the axes {} name one twice", bracketed(axes));
+    normalized.push_back(type.axis(axis));
   }
-  return places;
+  return normalized;
 }
 
 }  // namespace pirogue::tensor

@@ -16,7 +16,7 @@ Value* scalar(Builder& b, DType dtype, double value);
 Value* sizes(Builder& b, const Ints& values);
 Value* cast(Builder& b, Value* x, DType to);
 Value* transpose(Builder& b, Value* x, const Ints& perm);
-/// These two do nothing when `axes` is empty. The axes of `unsqueeze` are places in its result.
+/// These two do nothing when `axes` is empty. The axes of `unsqueeze` are those of its result.
 Value* squeeze(Builder& b, Value* x, const Ints& axes);
 Value* unsqueeze(Builder& b, Value* x, const Ints& axes);
 /// Keeps the reduced axes, with size 1. No axes means all of them.
@@ -40,10 +40,11 @@ std::optional<Ints> known_elements(const Value* x);
 Ints iota(int64_t first, int64_t last);
 /// The permutation that undoes `perm`.
 Ints inverse(const Ints& perm);
-/// The places of `axes` in `type`. Fails on one that is outside it, or is named twice.
+/// `axes`, counted from the front of `type`. Fails on one that is outside it, or is named twice.
 Ints distinct_axes(const Type& type, const Ints& axes);
 
-/// How far apart the places are that a resize to more than one element reads. In f32, as Paddle computes it.
+/// The distance between the source coordinates of neighbouring elements, in a resize to more than one. In f32, as
+/// Paddle computes it.
 float resize_step(int64_t from, int64_t to, float scale, bool aligns_corners);
 
 }  // namespace pirogue::tensor

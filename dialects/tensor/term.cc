@@ -77,8 +77,8 @@ Terms Term::split(int64_t axis, int64_t count) const {
 }
 
 Term Term::take(const Term& indices, int64_t axis) const {
-  const Term places(*builder_, indices.value_in(*builder_, DType::I64));
-  return build(kGatherOp, {*this, places}, {{kAxisAttr, axis}, {kNegativeWrapsAttr, false}});
+  const Term operand(*builder_, indices.value_in(*builder_, DType::I64));
+  return build(kGatherOp, {*this, operand}, {{kAxisAttr, axis}, {kNegativeWrapsAttr, false}});
 }
 
 Term Term::take_in_rows(const Term& indices) const {
@@ -91,8 +91,8 @@ Term Term::scatter(Reduction kind, const Term& indices, const Term& updates, int
 }
 
 Term Term::with_row(const Term& index, const Term& row) const {
-  const Term place = list({index});
-  return build(kUpdateSliceOp, {*this, row, place, place},
+  const Term bound = list({index});
+  return build(kUpdateSliceOp, {*this, row, bound, bound},
                {{kAxesAttr, Ints{0}}, {kStepsAttr, Ints{1}}, {kIndexedAttr, Ints{0}}});
 }
 

@@ -65,7 +65,7 @@ class Term {
   Term list(const Terms& sizes) const;
   /// 0, 1, ... up to but not including `count`.
   Term iota(const Term& count) const { return build(kIotaOp, {list({count})}); }
-  /// The places along an axis.
+  /// The indices along an axis.
   Term places(int64_t axis) const { return iota(size(axis)); }
   /// `number` in this tensor's dtype, repeated over a shape.
   Term filled(const Terms& sizes, double number) const { return like(number).broadcast(sizes); }
@@ -91,7 +91,7 @@ class Term {
   /// For matrices: result[i, j] = this[i, indices[i, j]]. The caller keeps the indices within a row.
   Term take_in_rows(const Term& indices) const;
   Term scatter(Reduction kind, const Term& indices, const Term& updates, int64_t axis = 0) const;
-  /// A copy with `row` at place `index` of axis 0.
+  /// A copy with `row` at `index` of axis 0.
   Term with_row(const Term& index, const Term& row) const;
 
   /// The axes stay, with size 1. No axes means all.
@@ -106,9 +106,9 @@ class Term {
   Term total(std::string_view kind) const { return total(enum_named<Reduction>(kind)); }
   /// The largest of some integers that are not negative, or 0 if there are none.
   Term largest() const;
-  /// The `count` first places along the last axis, in the order of their elements. Equals keep their order.
+  /// The `count` first indices along the last axis, in the order of their elements. Equals keep their order.
   Term order(const Term& count, bool descending = false) const;
-  /// The places of the true elements of a list.
+  /// The indices of the true elements of a list.
   Term true_places() const { return with(nonzero(*builder_, value_)).flatten(); }
   Term checked(const Term& holds, std::string_view message) const;
 

@@ -133,8 +133,8 @@ void infer_unsqueeze(Inference& c) {
   add_view(c, std::move(dims));
 }
 
-// The other axes keep their order, and an axis of size 1 has but one place.
-Value* squeezed_element(ElementReader& at, const Operation& op, const Place& place) {
+// The other axes keep their order, and an axis of size 1 has only index 0.
+Value* squeezed_element(ElementReader& at, const Operation& op, const Place& index) {
   const Value *x = op.operand(0), *result = op.result();
   Place source;
   for (int64_t axis = 0, next = 0; axis < x->type().rank(); ++axis) {
@@ -144,7 +144,7 @@ Value* squeezed_element(ElementReader& at, const Operation& op, const Place& pla
       continue;
     }
     while (expr::constant_index(at.size(result, next)) == 1) ++next;
-    source.push_back(place[next++]);
+    source.push_back(index[next++]);
   }
   return at.read(x, source);
 }
@@ -160,25 +160,35 @@ void add_view_ops(Dialect& dialect) {
     def.gradient = gradient_by<view_gradient>;
     dialect.ops.push_back(std::move(def));
   };
-  // One size may be -1. With `zero_copies`, a 0 stands for the operand's size on that axis; `unless_empty`
-  // limits that to an operand that has elements.
   add({.name = kReshapeOp,
        .operands = 2,
        .size_operands = {1},
        .attrs = {{kZeroCopiesAttr, false}, {kUnlessEmptyAttr, false}},
-       .infer = infer_reshape});
-  add({.name = kFlattenOp, .operands = 1, .attrs = {{kFirstAttr, 0}, {kLastAttr, -1}}, .infer = infer_flatten});
-  // No axes means all. With `only_ones`, an axis that is not 1 stays, so the rank may be open until run time.
+       .infer = infer_reshape,
+       .operand_names = {"x", "sizes"},
+       .summary = "One size may be -1. With `zero_copies`, a 0 stands for the operand's size on that axis; "
+                  "`unless_empty` limits that to an operand that has elements."});
+  add({.name = kFlattenOp,
+       .operands = 1,
+       .attrs = {{kFirstAttr, 0}, {kLastAttr, -1}},
+       .infer = infer_flatten,
+       .operand_names = {"x"},
+       .summary = "Merges the axes from `first` to `last`, inclusive."});
   add({.name = kSqueezeOp,
        .operands = 1,
        .attrs = {{kAxesAttr, Ints{}}, {kOnlyOnesAttr, false}},
        .infer = infer_squeeze,
-       .element = squeezed_element});
+       .element = squeezed_element,
+       .operand_names = {"x"},
+       .summary = "Drops axes of size 1. No axes means all. With `only_ones`, an axis that is not 1 stays, so the rank "
+                  "may be unknown until run time."});
   add({.name = kUnsqueezeOp,
        .operands = 1,
        .attrs = {kAxesAttr},
        .infer = infer_unsqueeze,
-       .element = squeezed_element});
+       .element = squeezed_element,
+       .operand_names = {"x"},
+       .summary = "Inserts axes of size 1, at those axes of the result."});
 }
 
 }  // namespace pirogue::tensor

@@ -46,16 +46,16 @@ Window slide(const Operation& op, const Type& x, const Dims& kernel) {
 void count_positions(Window& window, const Operation& op, bool round_up) {
   for (WindowAxis& axis : window.axes) {
     const Dim overhang = axis.reach() - axis.pad_before - axis.pad_after;
-    const Dim room = axis.input - overhang;
-    if (provably_less(room, 1 - axis.stride)) {
+    const Dim slack = axis.input - overhang;
+    if (provably_less(slack, 1 - axis.stride)) {
       fail("a window of {} does not fit a size of {}", axis.reach(), axis.input);
     }
     if (round_up) {
-      axis.output = ceil_div(room, axis.stride) + 1;
+      axis.output = ceil_div(slack, axis.stride) + 1;
     } else if (op.attr(kSamePaddingAttr)) {
       axis.output = ceil_div(axis.input, axis.stride);
     } else {
-      axis.output = (axis.stride == 1 || provably_less(overhang, 2) ? room : max(room, 0)) / axis.stride + 1;
+      axis.output = (axis.stride == 1 || provably_less(overhang, 2) ? slack : max(slack, 0)) / axis.stride + 1;
     }
   }
 }

@@ -91,40 +91,64 @@ std::vector<AttrDef> joined(std::vector<AttrDef> attrs, const std::vector<AttrDe
 }  // namespace
 
 void add_window_ops(Dialect& dialect) {
-  // `pads` holds before and after for each axis. `same_padding` replaces it, so that size = ceil(size / stride).
   const std::vector<AttrDef> sliding = {
       kStridesAttr, {kPadsAttr, Ints{}}, {kSamePaddingAttr, false}, {kLayoutAttr, kChannelsFirst}};
-  const auto add_convolution = [&](OpName name, Arity operands, const std::vector<AttrDef>& own,
-                                   void (*infer)(Inference&)) {
-    dialect.ops.push_back({.name = name,
-                           .operands = operands,
-                           .size_operands = {2},
-                           .attrs = joined(joined({{kGroupsAttr, 1}, {kDilationsAttr, Ints{}}}, own), sliding),
-                           .traits = Trait::Product,
-                           .infer = infer,
-                           .gradient = gradient_by<convolution_gradient>,
-                           .multiplications = count_multiplications});
+  const auto add_convolution = [&](OpDef def) {
+    def.size_operands = {2};
+    def.attrs = joined(joined({{kGroupsAttr, 1}, {kDilationsAttr, Ints{}}}, def.attrs), sliding);
+    def.traits = Trait::Product;
+    def.gradient = gradient_by<convolution_gradient>;
+    def.multiplications = count_multiplications;
+    dialect.ops.push_back(std::move(def));
   };
   const AttrDef output_padding = {kOutputPaddingAttr, Ints{}}, transposed = {kTransposedAttr, false};
-  // x, filter[out channels, in channels / groups, kernel...].
-  add_convolution(kConvOp, 2, {}, infer_window);
-  // x, filter[in channels, out channels / groups, kernel...], and perhaps the output's spatial sizes.
-  add_convolution(kConvTransposeOp, {2, 3}, {output_padding}, infer_window);
-  // The gradient of the result of either, which `transposed` tells apart; the other operand; and the spatial sizes of
-  // the one whose gradient it gives.
-  add_convolution(kConvInputGradientOp, 3, {output_padding, transposed}, infer_gradient);
-  add_convolution(kConvFilterGradientOp, 3, {output_padding, transposed}, infer_gradient);
+  add_convolution({.name = kConvOp,
+                   .operands = 2,
+                   .infer = infer_window,
+                   .operand_names = {"x", "filter"},
+                   .summary = "Convolves 1 to 3 spatial axes with `filter[out channels, in channels / groups, "
+                              "kernel...]`. `layout` is nchw or nhwc. `pads` holds before and after for each axis; "
+                              "`same_padding` replaces it, so that a size becomes `ceil(size / stride)`."});
+  add_convolution({.name = kConvTransposeOp,
+                   .operands = {2, 3},
+                   .attrs = {output_padding},
+                   .infer = infer_window,
+                   .operand_names = {"x", "filter", "sizes"},
+                   .summary = "The transposed convolution by `filter[in channels, out channels / groups, kernel...]`. "
+                              "`sizes` are the result's spatial sizes."});
+  add_convolution({.name = kConvInputGradientOp,
+                   .operands = 3,
+                   .attrs = {output_padding, transposed},
+                   .infer = infer_gradient,
+                   .operand_names = {"dy", "filter", "sizes"},
+                   .summary = "The gradient of `x` in a `conv`, or with `transposed` in a `conv_transpose`. `sizes` "
+                              "are the spatial sizes of `x`."});
+  add_convolution({.name = kConvFilterGradientOp,
+                   .operands = 3,
+                   .attrs = {output_padding, transposed},
+                   .infer = infer_gradient,
+                   .operand_names = {"dy", "x", "sizes"},
+                   .summary = "The gradient of the filter in a `conv`, or with `transposed` in a `conv_transpose`. "
+                              "`sizes` are the filter's spatial sizes."});
 
-  // A max passes on a NaN. A mean divides by the number of elements under the window; with `count_pads`, padding counts
-  // among them. As in Paddle, the padding that counts after an axis is as long as that before it.
   const auto pooling = joined({kKindAttr, kKernelAttr, {kRoundUpAttr, false}, {kCountPadsAttr, false}}, sliding);
-  dialect.ops.push_back({.name = kPoolOp,
-                         .operands = 1,
-                         .attrs = pooling,
-                         .infer = infer_window,
-                         .gradient = gradient_by<pool_gradient>});
-  // The gradient of the result, and x. That of a max goes to the first of equals, or to the last NaN.
-  dialect.ops.push_back({.name = kPoolGradientOp, .operands = 2, .attrs = pooling, .infer = infer_gradient});
+  dialect.ops.push_back(
+      {.name = kPoolOp,
+       .operands = 1,
+       .attrs = pooling,
+       .infer = infer_window,
+       .gradient = gradient_by<pool_gradient>,
+       .operand_names = {"x"},
+       .summary = "Max or mean pooling, with windows as for `conv`. A max propagates NaN. A mean divides by the number "
+                  "of elements under the window; with `count_pads`, padding counts among them. As in Paddle, the "
+                  "padding that counts after an axis is as long as that before it."});
+  dialect.ops.push_back(
+      {.name = kPoolGradientOp,
+       .operands = 2,
+       .attrs = pooling,
+       .infer = infer_gradient,
+       .operand_names = {"dy", "x"},
+       .summary = "The gradient of `x` in a `pool`. That of a max goes to the first of equals, or to the last NaN."});
 }
 
 }  // namespace pirogue::tensor

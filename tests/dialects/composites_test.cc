@@ -52,6 +52,16 @@ TEST_P(Composite, GivesTheKnownAnswerAndIsGoneAfterTheFirstSimplify) {
 
 INSTANTIATE_TEST_SUITE_P(Ops, Composite, testing::ValuesIn(known_answers()), ByName());
 
+TEST(TensorOps, NameTheirOperandsAndSayWhatTheyMean) {
+  for (const auto& [name, def] : context().ops()) {
+    if (def.dialect() != "tensor") continue;
+    EXPECT_FALSE(def.summary.empty()) << name;
+    EXPECT_EQ(def.operand_names.size(),
+              def.operands.max == Arity::kAny ? std::max<size_t>(def.operands.min, 1) : def.operands.max)
+        << name;
+  }
+}
+
 TEST(Composites, CheckEachCoordinateOnItsOwnAxis) {
   const Executable gather = compile(one_op_text("tensor.gather_elements {axis = 1}", {"f32[N, 3]", "i64[M, 1]"}));
   const Tensor grid = f32({2, 3}, {1, 2, 3, 4, 5, 6});

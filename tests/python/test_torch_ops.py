@@ -220,7 +220,7 @@ def test_inference_runs_on_the_fused_kernels_and_keeps_nan_where_it_was():
     def layers(query, key, mask):
         return (
             F.scaled_dot_product_attention(query, key, key.sin(), mask),
-            F.scaled_dot_product_attention(query, key, query.cos(), is_causal=True, scale=-0.3),
+            F.scaled_dot_product_attention(query, key, query.cos(), is_causal=True, scale=0.3),
             F.max_pool2d(key, 3, 2, 1),
             F.max_pool2d(key, 2, 2, ceil_mode=True, return_indices=True),
         )

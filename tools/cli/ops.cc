@@ -1,3 +1,5 @@
+#include "dialects/tensor/ops.h"
+
 #include <algorithm>
 
 #include "dialects/paddle/signature.h"
@@ -17,6 +19,22 @@ std::string names_in(const paddle::Row& row, paddle::Era era) {
   return names.empty() ? "as other ops" : join(names);
 }
 
+std::string operands_of(const OpDef& def) {
+  Strings names;
+  for (const std::string_view name : def.operand_names) {
+    const bool repeats = def.operands.max == Arity::kAny && names.size() + 1 == def.operand_names.size();
+    const bool is_optional = !repeats && names.size() >= def.operands.min;
+    names.push_back(is_optional ? fmt::format("[`{}`]", name) : fmt::format("`{}`{}", name, repeats ? "..." : ""));
+  }
+  return join(names);
+}
+
+std::string attributes_of(const OpDef& def) {
+  return join(def.attrs, [](const AttrDef& attr) {
+    return attr.fallback ? fmt::format("`{} = {}`", attr.name, attr.fallback) : fmt::format("`{}`", attr.name);
+  });
+}
+
 /// With their dtypes, where those are few.
 std::string backends_of(const OpDef& def, const KernelRegistry& registry) {
   if (def.has(Trait::View | Trait::Constant)) return "needs no kernel";
@@ -32,7 +50,7 @@ std::string backends_of(const OpDef& def, const KernelRegistry& registry) {
     });
     if (!dtypes.empty()) takers.push_back(dtypes.size() > 2 ? backend : fmt::format("{} ({})", backend, join(dtypes)));
   }
-  if (def.expand) takers.emplace_back("or as its parts");
+  if (def.expand) takers.emplace_back(takers.empty() ? "as its parts" : "or as its parts");
   return takers.empty() ? "needs no kernel" : join(takers);
 }
 
@@ -59,10 +77,15 @@ void ops(const Options& options) {
     fmt::print("{}`{}`", std::exchange(initial, name[0]) == name[0] ? ", " : "\n- ", name);
   }
   fmt::print(
-      "\n\n## Tensor ops\n\nThese are in `.pir` files. The first back end that takes an op's shapes and dtype runs "
-      "it.\n\n| Op | Back ends |\n|---|---|\n");
+      "\n\n## Tensor ops\n\nThese are in `.pir` files, and `Graph` builds them by name. An operand in brackets is "
+      "optional, and an\n"
+      "attribute with no default is required. Broadcasting and negative axes are as in NumPy. The first back end that\n"
+      "takes an op's shapes and dtype runs it.\n\n"
+      "| Op | Operands | Attributes | Meaning | Back ends |\n|---|---|---|---|---|\n");
   for (const auto& [name, def] : engine.context().ops()) {
-    if (def.dialect() == "tensor") fmt::print("| `{}` | {} |\n", name, backends_of(def, engine.registry()));
+    if (def.dialect() != tensor::kDialect) continue;
+    fmt::print("| `{}` | {} | {} | {} | {} |\n", name, operands_of(def), attributes_of(def), def.summary,
+               backends_of(def, engine.registry()));
   }
 }
 
