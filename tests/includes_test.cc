@@ -131,12 +131,12 @@ bool hides_its_folder(const Include& include) {
 }
 
 bool reaches_into_a_back_end(const Include& include) {
-  std::string folder = Path(include.header).parent_path().string() + "/";
-  if (folder.ends_with("/device/")) folder = Path(include.header).parent_path().parent_path().string() + "/";
+  if (!include.header.starts_with("kernels/") || !starts_with_any(include.file, {"kernels/", "executor/"}))
+    return false;
+  // Empty for a header at the top of `kernels`.
+  const std::string back_end = include.header.substr(0, include.header.find('/', include.header.find('/') + 1) + 1);
   // What turns a fusion into loops is no back end, and serves them all.
-  if (folder == "kernels/fused/" && include.file.starts_with("kernels/")) return false;
-  const bool is_layer = include.file.starts_with("kernels/") || include.file.starts_with("executor/");
-  return is_layer && folder.starts_with("kernels/") && folder != "kernels/" && !include.file.starts_with(folder);
+  return !include.file.starts_with(back_end == "kernels/fused/" ? "kernels/" : back_end);
 }
 
 bool leaks_a_vendor(const Include& include) {
@@ -178,6 +178,7 @@ TEST(Includes, AreFoundAndJudged) {
   EXPECT_TRUE(ties_the_runtime_to_the_compiler({"executor/runtime/frame.cc", "pir/operation.h", true}));
   EXPECT_TRUE(leaks_the_system({"kernels/kernel.h", "immintrin.h", false}));
   EXPECT_TRUE(reaches_into_a_back_end({"executor/analysis/dot.cc", "kernels/llvm/jit/jit.h", true}));
+  EXPECT_TRUE(reaches_into_a_back_end({"kernels/onednn/conv.cc", "kernels/llvm/gemm/packing.h", true}));
   EXPECT_TRUE(leaks_a_vendor({"kernels/llvm/gemm/packing.h", "llvm/IR/Module.h", false}));
 }
 

@@ -46,7 +46,7 @@ std::map<std::string, Operation*> state_variables(const Program& program) {
   std::map<std::string, Operation*> variables;
   for (Operation& op : program.body()) {
     if (op.is(kStateOp) && !variables.emplace(op.attr(kNameAttr), &op).second) {
-      fail("two variables are named {}", op.attr(kNameAttr));
+      fail("two variables are named {}", quote(op.attr(kNameAttr)));
     }
   }
   return variables;
