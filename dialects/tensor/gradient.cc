@@ -9,7 +9,7 @@ Term in_shape_of(const Term& gradient, const Term& x) {
   return provably_same_shape(gradient.type(), x.type()) ? gradient : gradient.reshape({x.shape()});
 }
 
-/// Of the sizes from axis `first` up to `last`, as in a slice. It stays symbolic where the rank is known.
+/// The product of the sizes from axis `first` up to `last`, as in a slice. Symbolic if the rank is known.
 Term product_of_sizes(const Term& x, int64_t first, int64_t last) {
   if (!x.type().has_rank()) return x.shape().slice(0, first, last).total(Reduction::Prod);
   const auto normalized = [&](int64_t bound) { return bound < 0 ? bound + x.rank() : std::min(bound, x.rank()); };

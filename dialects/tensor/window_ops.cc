@@ -44,7 +44,7 @@ class Convolution {
     first_axis_ = op.attr(kLayoutAttr) == kChannelsLast ? 1 : 2;
   }
 
-  /// Each takes the two that it is computed from, and one to measure.
+  /// Each takes the two tensors that it is computed from, and a third for its shape.
   Term result(const Term& x, const Term& filter, const Term& y) const {
     return is_transposed_ ? x.apply(kConvTransposeOp, {filter, pixels_of(y)}, attributes_)
                           : x.apply(kConvOp, {filter}, attributes_);

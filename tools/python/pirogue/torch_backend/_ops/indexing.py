@@ -7,7 +7,21 @@ import torch
 from ..._graph import Term
 from .._exchange import inverse
 from .._lowering import Call, lowers
-from .._terms import Operand, apply, cast, flatten, rank, require, reshape, select, shape, take, transpose, unsqueeze, widened
+from .._terms import (
+    Operand,
+    apply,
+    cast,
+    flatten,
+    rank,
+    require,
+    reshape,
+    select,
+    shape,
+    take,
+    transpose,
+    unsqueeze,
+    widened,
+)
 
 aten = torch.ops.aten
 MASKS = "bool", "uint8"
