@@ -8,9 +8,8 @@
 #include "dialects/cf/transforms/hoist_invariants.h"
 #include "dialects/cf/transforms/merge_branches.h"
 #include "dialects/cf/transforms/refine_types.h"
-#include "dialects/cf/transforms/trip_count.h"
-#include "dialects/cf/transforms/unroll_loops.h"
 #include "pir/inference.h"
+#include "pir/op_view.h"
 #include "pir/program.h"
 #include "pir/rewriter.h"
 
@@ -80,34 +79,34 @@ void infer_while(Inference& c) {
 
 /// After one trip or more, carries that are yielded the same value have the same result. One that the body reads
 /// stands for the others, which can then go, and with them a copy on each trip.
-bool merge_results(Operation& loop) {
-  const Block& body = loop.region();
-  const auto next = [&](const Value* argument) { return body.terminator().operand(argument->index() + 1); };
+bool merge_results(LoopOp loop) {
   bool changed = false;
-  for (const Value* unread : body.arguments()) {
+  for (const Value* unread : loop.carries()) {
     Value* result = loop.result(unread->index());
     if (!unread->uses().empty() || result->uses().empty()) continue;
-    const auto twin = std::ranges::find_if(
-        body.arguments(), [&](const Value* other) { return !other->uses().empty() && next(other) == next(unread); });
-    if (twin == body.arguments().end()) continue;
+    const auto twin = std::ranges::find_if(loop.carries(), [&](const Value* other) {
+      return !other->uses().empty() && loop.next(other->index()) == loop.next(unread->index());
+    });
+    if (twin == loop.carries().end()) continue;
     result->replace_uses_with(loop.result((*twin)->index()));
     changed = true;
   }
   return changed;
 }
 
-// A carry that is given back as it came, or is set to its initial value again, is that value throughout.
+// A loop that never starts folds to its initial values. So does a carry that is yielded unchanged, or is yielded its
+// initial value.
 bool simplify_while(Rewriter& b, Operation& op) {
-  const Weight* condition = op.operand(0)->constant();
-  if (condition && !condition->ints()[0]) return b.replace(Values(op.operands().begin() + 1, op.operands().end()));
-  bool changed = condition && merge_results(op);
-  for (Value* argument : op.region().arguments()) {
-    const size_t i = argument->index();
-    Value *initial = op.operand(i + 1), *next = op.region().terminator().operand(i + 1);
-    if (next != argument && next != initial) continue;
-    for (Value* same : {argument, op.result(i)}) {
+  const auto loop = LoopOp::cast(op);
+  const Weight* condition = loop.initial_condition()->constant();
+  if (condition && !condition->ints()[0]) return b.replace(loop.initial_values());
+  bool changed = condition && merge_results(loop);
+  for (Value* carry : loop.carries()) {
+    const size_t i = carry->index();
+    if (loop.next(i) != carry && loop.next(i) != loop.initial(i)) continue;
+    for (Value* same : {carry, loop.result(i)}) {
       changed |= !same->uses().empty();
-      same->replace_uses_with(initial);
+      same->replace_uses_with(loop.initial(i));
     }
   }
   return changed;
@@ -132,7 +131,7 @@ Dialect dialect() {
   constexpr Arity kAny = {0, Arity::kAny};
   // The back end that compiles the op whole, when its tensors turn out to be small.
   const AttrDef backend = {kBackendAttr, ""};
-  // The device that steers it, when its shapes turn out to be fixed.
+  // The device that runs it as device-side control flow, when its shapes turn out to be fixed.
   const AttrDef device = {kDeviceAttr, ""};
   const auto on_body = [](void (*run)(Block&)) { return [run](Program& program) { run(program.body()); }; };
   Dialect dialect{
@@ -157,12 +156,13 @@ Dialect dialect() {
               // What a variable holds before it is assigned. It may be yielded and carried, but not read.
               {.name = kUnsetOp, .infer = [](Inference& c) { c.add_result({}); }},
               {.name = kFailOp, .attrs = {kMessageAttr}, .traits = Trait::Effect}},
-      .passes = {{"merge-branches", "Join ifs that test the same condition", on_body(merge_branches)},
-                 {"count-trips", "Show how many trips each counted loop makes", on_body(annotate_trip_counts)},
-                 {"hoist-invariants", "Move out of loops what is the same on every trip", on_body(hoist_invariants)},
-                 {"unroll-loops", "Replace very short loops by copies of their bodies", on_body(unroll_loops)},
-                 {"refine-types", "Recompute every type, and leave a region that cannot work to fail if it runs",
-                  on_body(refine_types)}},
+      .passes = {{.name = "merge-branches",
+                  .summary = "Merge ifs that test the same condition",
+                  .run = on_body(merge_branches)},
+                 {.name = "hoist-invariants", .summary = "Hoist loop-invariant ops", .run = on_body(hoist_invariants)},
+                 {.name = "refine-types",
+                  .summary = "Recompute every type, and leave a region that cannot work to fail if it runs",
+                  .run = on_body(refine_types)}},
   };
   add_default_op(dialect);
   add_list_ops(dialect);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dialects/expr/expr.h"
 #include "dialects/tensor/transforms/cheapen_layers.h"
 #include "dialects/tensor/transforms/fold_scales.h"
 #include "dialects/tensor/transforms/fold_shapes.h"
@@ -9,6 +10,8 @@
 #include "dialects/tensor/transforms/precision.h"
 #include "dialects/tensor/transforms/raise_activations.h"
 #include "dialects/tensor/transforms/raise_transformers.h"
+#include "dialects/tensor/transforms/trip_count.h"
+#include "dialects/tensor/transforms/unroll_loops.h"
 
 namespace pirogue::tensor {
 
@@ -26,6 +29,12 @@ const Type& float_tensor(const Inference& c, size_t index) {
   return c.tensor(index);
 }
 
+Type broadcast_operands(const Inference& c, DType dtype, size_t first) {
+  std::vector<Type> types;
+  for (size_t i = first; i < c.operand_count(); ++i) types.push_back(c.tensor(i));
+  return expr::broadcast_type(types, dtype);
+}
+
 Dims exactly_sizes(const Inference& c, size_t index, size_t count) {
   Dims dims = c.sizes(index).value_or(Dims(count, Dim::unknown()));
   if (dims.size() != count) fail("operand {} must hold {} values, found {}", index, count, dims.size());
@@ -39,6 +48,8 @@ void check_kind(const Inference& c, std::initializer_list<Reduction> allowed) {
   }
 }
 
+bool replace_by_expansion(Rewriter& b, Operation& op) { return b.replace(op.def().expand(b, op)); }
+
 bool drop_if_shape_kept(Rewriter& b, Operation& op) {
   return provably_same_shape(op.operand(0)->type(), op.result()->type()) && b.replace(op.operand(0));
 }
@@ -46,24 +57,44 @@ bool drop_if_shape_kept(Rewriter& b, Operation& op) {
 Dialect dialect() {
   Dialect dialect{
       .name = "tensor",
-      .passes = {{"fold-shapes", "Replace arithmetic on shapes by its symbolic result", fold_shapes},
-                 {"fold-scales", "Fold batch norms and other scales into the weights before them", fold_scales},
-                 {"cheapen-layers", "Reorder, divide or join linear layers where that is less work", cheapen_layers},
-                 {.name = "raise-activations",
-                  .summary = "Find SiLU and hard swish where they are spelt out",
-                  .run = raise_activations,
-                  .after = "simplify"},
-                 {"raise-composites", "Find GELU and layer norm where they are spelt out", raise_composites},
-                 {"raise-attention", "Find attention, and join the layers that feed it", raise_attention},
-                 {"sink-transposes", "Move transposes down until they cancel", sink_transposes},
-                 {"lower-to-bf16", "Keep weights and activations in bf16",
-                  [](Program& program) { lower_precision(program, DType::BF16); }},
-                 {"lower-to-f16", "Keep weights and activations in f16",
-                  [](Program& program) { lower_precision(program, DType::F16); }}}};
+      .passes =
+          {
+              {.name = "fold-shapes",
+               .summary = "Replace arithmetic on shapes by its symbolic result",
+               .run = fold_shapes},
+              {.name = "fold-scales",
+               .summary = "Fold batch norms and other scales into the weights before them",
+               .run = fold_scales},
+              {.name = "cheapen-layers",
+               .summary = "Reassociate convolutions and matmuls where that is less work",
+               .run = cheapen_layers},
+              {.name = "raise-activations",
+               .summary = "Raise decomposed SiLU and hard swish",
+               .run = raise_activations},
+              {.name = "raise-composites", .summary = "Raise decomposed GELU and layer norm", .run = raise_composites},
+              {.name = "raise-attention",
+               .summary = "Raise attention, and fuse the projections that feed it",
+               .run = raise_attention},
+              {.name = "sink-transposes", .summary = "Move transposes down until they cancel", .run = sink_transposes},
+              {.name = "count-trips",
+               .summary = "Show how many trips each counted loop makes",
+               .run = [](Program& program) { annotate_trip_counts(program.body()); }},
+              {.name = "unroll-loops",
+               .summary = "Replace very short loops by copies of their bodies",
+               .run = [](Program& program) { unroll_loops(program.body()); }},
+              {.name = "lower-to-bf16",
+               .summary = "Keep weights and activations in bf16",
+               .run = [](Program& program) { lower_precision(program, DType::BF16); }},
+              {.name = "lower-to-f16",
+               .summary = "Keep weights and activations in f16",
+               .run = [](Program& program) { lower_precision(program, DType::F16); }},
+          },
+      .materialize_constant = constant};
   for (const auto add :
-       {add_elementwise_ops, add_shape_ops, add_view_ops, add_movement_ops, add_slicing_ops, add_indexing_ops,
-        add_reduction_ops, add_ordering_ops, add_matmul_op, add_attention_op, add_window_ops, add_adaptive_pool_op,
-        add_linear_algebra_ops, add_detection_ops, add_recurrent_ops, add_sampling_ops, add_random_op}) {
+       {add_elementwise_ops, add_elementary_ops, add_shape_ops, add_view_ops, add_movement_ops, add_slicing_ops,
+        add_indexing_ops, add_reduction_ops, add_ordering_ops, add_matmul_op, add_attention_ops, add_window_ops,
+        add_max_pool_op, add_adaptive_pool_op, add_linear_algebra_ops, add_detection_ops, add_recurrent_ops,
+        add_sampling_ops, add_random_op}) {
     add(dialect);
   }
   return dialect;

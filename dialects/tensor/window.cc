@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "dialects/tensor/definitions.h"
-#include "dialects/tensor/ops.h"
+#include "dialects/tensor/op_views.h"
 #include "pir/guards.h"
 
 namespace pirogue::tensor {
@@ -47,16 +47,16 @@ Window slide(const Operation& op, const Type& x, const Dims& kernel) {
 void count_positions(Window& window, const Operation& op, bool round_up) {
   for (WindowAxis& axis : window.axes) {
     const Dim overhang = axis.reach() - axis.pad_before - axis.pad_after;
-    const Dim room = axis.input - overhang;
-    if (provably_exceeds(1 - axis.stride, room)) {
+    const Dim slack = axis.input - overhang;
+    if (provably_exceeds(1 - axis.stride, slack)) {
       fail("a window of {} does not fit a size of {}", axis.reach(), axis.input);
     }
     if (round_up) {
-      axis.output = ceil_div(room, axis.stride) + 1;
+      axis.output = ceil_div(slack, axis.stride) + 1;
     } else if (op.attr(kSamePaddingAttr)) {
       axis.output = ceil_div(axis.input, axis.stride);
     } else {
-      axis.output = (axis.stride == 1 || provably_less(overhang, 2) ? room : max(room, 0)) / axis.stride + 1;
+      axis.output = (axis.stride == 1 || provably_less(overhang, 2) ? slack : max(slack, 0)) / axis.stride + 1;
     }
   }
 }
@@ -167,12 +167,13 @@ Window window_of(const Operation& op, std::span<const Facts> operands) {
   return window;
 }
 
-bool keeps_pixels_apart(const Operation& conv) {
+bool keeps_pixels_apart(const Operation& op) {
+  const auto conv = ConvOp::cast(op);
   const auto all_are = [](std::span<const int64_t> values, int64_t wanted) {
     return std::ranges::count(values, wanted) == std::ssize(values);
   };
-  return conv.attr(kGroupsAttr) == 1 && all_are(std::span(conv.operand(1)->constant()->shape()).subspan(2), 1) &&
-         all_are(conv.attr(kStridesAttr), 1) && all_are(conv.attr(kPadsAttr), 0);
+  return conv.groups() == 1 && all_are(std::span(conv.filter()->constant()->shape()).subspan(2), 1) &&
+         all_are(conv.strides(), 1) && all_are(conv.pads(), 0);
 }
 
 }  // namespace pirogue::tensor
