@@ -13,7 +13,7 @@ std::vector<Tensor> evaluate(const KernelRegistry& registry, const Operation& op
 /// Computes the ops of `site` one by one in that way, for shapes that their own kernel declines.
 Launch fall_back(const KernelRegistry& registry, const Site& site, const Signature& signature);
 
-/// Runs a launch of the host in the place of a device's, whose outputs are on the device, as are the inputs marked.
+/// Runs a host launch for a device's kernel: downloads the inputs that are marked, and uploads the outputs.
 Launch through_host(Launch launch, const Signature& signature, std::vector<bool> is_on_device);
 
 }  // namespace pirogue

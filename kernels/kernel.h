@@ -32,7 +32,7 @@ struct Site {
 
 Site site_of(const Operation& call);
 
-/// Runs `body`, which is about `op`. The call that holds `op` names its first op in an error, and this any other.
+/// Runs `body`, and adds `op` to the location of any error, unless it is the first of its call, which is named anyway.
 void about_op(const Operation& op, const std::function<void()>& body);
 
 /// The concrete types of a call's inputs and outputs. The ops are known to accept them.

@@ -23,7 +23,7 @@ struct KernelKey {
 /// results and operands, or else that of its first operand.
 KernelKey key_of(const Operation& op, std::string backend);
 
-/// Where a back end's kernel for any fusion (`dialects/expr/fusion.h`) stands in the place of an op's name.
+/// The op name under which a back end registers its kernel for any fusion (`dialects/expr/fusion.h`).
 inline constexpr std::string_view kFusion = "fusion";
 
 /// The key that a `kernel.call` names.

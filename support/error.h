@@ -21,16 +21,16 @@ template <class... Args>
   throw_error(format, fmt::make_format_args(arguments...));
 }
 
-/// Runs `body`, and puts the place in front of any error that leaves it. A callable `place` is asked only then.
-template <class Place, class Body>
-decltype(auto) with_location(const Place& place, Body&& body) {
+/// Runs `body`, and prefixes any error with `location`. A callable one is evaluated only then.
+template <class Location, class Body>
+decltype(auto) with_location(const Location& location, Body&& body) {
   try {
     return body();
   } catch (const Error& error) {
-    if constexpr (std::invocable<Place>) {
-      fail("{}: {}", place(), error.what());
+    if constexpr (std::invocable<Location>) {
+      fail("{}: {}", location(), error.what());
     } else {
-      fail("{}: {}", place, error.what());
+      fail("{}: {}", location, error.what());
     }
   }
 }

@@ -32,8 +32,8 @@ bool MemoryBudget::try_take(size_t bytes) {
   return false;
 }
 
-BudgetScope::BudgetScope(std::shared_ptr<MemoryBudget> budget, std::function<void()> make_room)
-    : budget_(std::move(budget)), make_room_(std::move(make_room)), outer_(std::exchange(innermost, this)) {}
+BudgetScope::BudgetScope(std::shared_ptr<MemoryBudget> budget, std::function<void()> reclaim)
+    : budget_(std::move(budget)), reclaim_(std::move(reclaim)), outer_(std::exchange(innermost, this)) {}
 
 BudgetScope::~BudgetScope() { innermost = outer_; }
 
@@ -42,13 +42,13 @@ std::shared_ptr<MemoryBudget> BudgetScope::current() { return innermost ? innerm
 std::shared_ptr<MemoryBudget> BudgetScope::take(size_t bytes) {
   std::shared_ptr<MemoryBudget> budget = current();
   if (!budget || budget->try_take(bytes)) return budget;
-  if (innermost->make_room_) innermost->make_room_();
+  if (innermost->reclaim_) innermost->reclaim_();
   if (budget->try_take(bytes)) return budget;
   fail("out of memory: {} more bytes are needed, {} are in use, and the memory limit is {}", bytes, budget->used(),
        budget->limit());
 }
 
-void require_room(size_t bytes) {
+void require_budget(size_t bytes) {
   if (const auto budget = BudgetScope::take(bytes)) budget->give_back(bytes);
 }
 

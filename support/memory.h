@@ -25,8 +25,8 @@ class MemoryBudget {
 /// While this lives, what `allocate_bytes` gives on this thread counts against `budget`, which may be null.
 class BudgetScope {
  public:
-  /// `make_room` is called before a request is refused, to free what can be spared.
-  explicit BudgetScope(std::shared_ptr<MemoryBudget> budget, std::function<void()> make_room = {});
+  /// `reclaim` is called before a request is refused, to free what can be spared.
+  explicit BudgetScope(std::shared_ptr<MemoryBudget> budget, std::function<void()> reclaim = {});
   BudgetScope(const BudgetScope&) = delete;
   BudgetScope& operator=(const BudgetScope&) = delete;
   ~BudgetScope();
@@ -37,11 +37,11 @@ class BudgetScope {
 
  private:
   std::shared_ptr<MemoryBudget> budget_;
-  std::function<void()> make_room_;
+  std::function<void()> reclaim_;
   const BudgetScope* outer_;
 };
 
 /// Fails if the current budget has no room for working memory that does not come from `allocate_bytes`.
-void require_room(size_t bytes);
+void require_budget(size_t bytes);
 
 }  // namespace pirogue

@@ -21,7 +21,7 @@ Tensor from_elements(DType dtype, Shape shape, const std::vector<Wide>& elements
 template <class Wide>
 std::vector<Wide> elements_of(const Tensor& tensor) {
   if (!tensor.has_data()) fail("the elements of a weight are needed, but its file is not at hand");
-  require_room(tensor.size() * sizeof(Wide));
+  require_budget(tensor.size() * sizeof(Wide));
   std::vector<Wide> elements(tensor.size());
   load_elements(tensor.dtype(), tensor.data(), elements.size(), elements.data());
   return elements;

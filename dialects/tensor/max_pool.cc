@@ -5,6 +5,7 @@
 #include "dialects/tensor/definitions.h"
 #include "dialects/tensor/patches.h"
 #include "dialects/tensor/window.h"
+#include "pir/guards.h"
 
 namespace pirogue::tensor {
 namespace {
@@ -33,7 +34,7 @@ void infer_max_pool(Inference& c) {
     const Dim size = x.dim(std::ssize(dims)), slack = size + (before + after - (kernel - 1) * sliding.dilation - 1);
     const Dim last =
         (sliding.rounds_up ? min(slack + (sliding.stride - 1), size + before - 1) : slack) / sliding.stride;
-    if (size == 0 || provably_less(last, 0)) fail("a window of {} does not fit a size of {}", kernel, size);
+    if (size == 0 || provably_exceeds(0, last)) fail("a window of {} does not fit a size of {}", kernel, size);
     dims.push_back(last + 1);
   }
   c.add_result(x.with_dims(dims));

@@ -25,7 +25,8 @@ bool is_elementwise_on_fixed_shape(const Operation& op) {
          });
 }
 
-/// The old value of a variable must be read before any is written, and a next one must be seen to fit.
+/// Copies an operand that is a variable's old value, since that is about to be overwritten; and checks a new value's
+/// shape before the commit.
 void guard_operand(Operation& user, size_t index) {
   Value* value = user.operand(index);
   Builder b(user);

@@ -81,7 +81,7 @@ void prepare_kernel(const Thunk& thunk, Frame& frame, Prepared& prepared) {
   if (call.symbol.empty() || largest == 0) return;
   // Preparing a kernel may itself take time and memory in proportion to its result.
   const auto budget = BudgetScope::current();
-  if (!thunk.is_on_device && !call.is_in_place && budget && largest > budget->limit()) require_room(largest);
+  if (!thunk.is_on_device && !call.is_in_place && budget && largest > budget->limit()) require_budget(largest);
   prepared.launch = frame.kernels->prepare(thunk, prepared.values, frame.stream.get());
 }
 

@@ -64,8 +64,8 @@ class Nms {
     const Real threshold = real(kScoreAboveAttr);
     const auto is_candidate = [=](Real score) { return score > threshold; };
     // The lists below hold each candidate up to twice.
-    require_room(2 * sizeof(Box) *
-                 std::count_if(scores + first_row * classes_, scores + end_row * classes_, is_candidate));
+    require_budget(2 * sizeof(Box) *
+                   std::count_if(scores + first_row * classes_, scores + end_row * classes_, is_candidate));
     std::vector<Boxes> by_class(first_row < end_row ? classes_ : 0);
     for (int64_t index = first_row * classes_; index < end_row * classes_; ++index) {
       if (!is_candidate(scores[index])) continue;

@@ -142,7 +142,7 @@ Run order_rows_in(const Signature& s) {
     const auto row = [&](int64_t i) { return all.subspan(i * width, width); };
     auto* order = static_cast<int64_t*>(call.outputs[0]);
     std::iota(order, order + rows, 0);
-    require_room(rows * sizeof(int64_t));
+    require_budget(rows * sizeof(int64_t));
     Poller poll;
     std::stable_sort(order, order + rows, [&](int64_t i, int64_t j) {
       poll();
