@@ -14,7 +14,6 @@ function(pirogue_install target folder)
 endfunction()
 
 pirogue_install(pirogue ${lib} EXPORT PirogueTargets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} LIBRARY)
-pirogue_install(pirogue_spin ${lib})
 pirogue_install(pirogue_cli ${CMAKE_INSTALL_BINDIR})
 pirogue_install(pirogue_llvm ${lib}/pirogue)
 pirogue_install(pirogue_onednn ${lib}/pirogue)
@@ -54,9 +53,6 @@ else()
   file(GLOB nanobind_licence ${nanobind_DIR}/../../nanobind-*/licenses/LICENSE)
   install(FILES ${nanobind_licence} DESTINATION ${licences}/nanobind)
 
-  # It keeps its name, so that a process with PyTorch in it has one pool of threads.
-  file(REAL_PATH ${OpenMP_gomp_LIBRARY} gomp)
-  install(PROGRAMS ${gomp} DESTINATION ${private} RENAME libgomp.so.1)
   # pip's packages of CUDA and cuDNN, which PyTorch installs too.
   if(PIROGUE_HAS_CUDA)
     set_property(TARGET pirogue_cuda APPEND PROPERTY INSTALL_RPATH $ORIGIN/../../../../nvidia/cu13/lib

@@ -2,6 +2,9 @@
 #
 # A process gets one library of each name. Paddle brings another libdnnl.so.3, and conda-forge's oneDNN needs the newer
 # libstdc++ that lies beside it, while the program that loads Pirogue has the system's already. So that is copied too.
+#
+# The copy calls pirogue_gomp (kernels/onednn/openmp) in place of libgomp, and so runs on Pirogue's thread pool. The
+# calls are renamed, or a libgomp that PyTorch or Paddle has made global would take them.
 find_library(DNNL_LIBRARY dnnl)
 if(NOT DNNL_LIBRARY)
   # As under `pip install`, whose PYTHONPATH hides pip.

@@ -28,7 +28,6 @@ add_link_options(LINKER:--build-id)
 
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 if(PIROGUE_SANITIZE)
   add_library(pirogue_fmt_for_clang SHARED cmake/fmt_for_clang.cc)

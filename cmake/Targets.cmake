@@ -20,9 +20,15 @@ function(pirogue_exports target)
   set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${map})
 endfunction()
 
-# A loadable back end, lib/pirogue/NAME.so, from the folder of that name and its subfolders.
+# A loadable back end, lib/pirogue/NAME.so, from the folder of that name and its subfolders, except those that
+# `add_subdirectory` has added.
 function(pirogue_backend name)
   pirogue_sources(sources ${name} ${name}/*)
+  get_directory_property(subdirectories SUBDIRECTORIES)
+  foreach(subdirectory ${subdirectories})
+    file(GLOB own_sources ${subdirectory}/*.cc)
+    list(REMOVE_ITEM sources ${own_sources})
+  endforeach()
   add_library(pirogue_${name} MODULE ${sources})
   set_target_properties(pirogue_${name} PROPERTIES OUTPUT_NAME ${name} PREFIX "" CXX_VISIBILITY_PRESET hidden
                         LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/pirogue)

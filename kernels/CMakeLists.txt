@@ -1,6 +1,8 @@
-pirogue_layer(pirogue_kernels FOLDERS . fused reference PUBLIC pirogue_dialects PRIVATE OpenMP::OpenMP_CXX)
+pirogue_layer(pirogue_kernels FOLDERS . fused reference PUBLIC pirogue_dialects)
+target_compile_options(pirogue_kernels PRIVATE -fopenmp-simd)
 
-pirogue_backend(onednn pirogue::dnnl)
+add_subdirectory(onednn/openmp)
+pirogue_backend(onednn pirogue::dnnl pirogue_gomp)
 
 find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19)
 # The shared libLLVM holds every target, and takes longer to load than a model does.

@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 # The Debian packages whose code is compiled in. The build installs the licences of oneDNN and nanobind.
-COMPILED_IN = ["libboost1.74-dev", "libcli11-dev", "libgomp1", "llvm-19-dev", "nlohmann-json3-dev"]
+COMPILED_IN = ["libboost1.74-dev", "libcli11-dev", "llvm-19-dev", "nlohmann-json3-dev"]
 # A GPU's libraries come with its driver or from NVIDIA's own packages.
 LEFT_OUT = ["libcu*", "libnv*"]
 

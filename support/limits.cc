@@ -5,12 +5,12 @@
 #include <utility>
 
 #include "support/error.h"
+#include "support/thread_state.h"
 
 namespace pirogue {
 namespace {
 
 constexpr Limits kNone;
-thread_local const Limits* innermost = &kNone;
 
 }  // namespace
 
@@ -20,12 +20,12 @@ void Limits::stop() const {
   fail("the loop did not end within the limit of {} trips", max_trips);
 }
 
-LimitScope::LimitScope(const Limits& limits) : outer_(std::exchange(innermost, &limits)) {}
-LimitScope::~LimitScope() { innermost = outer_; }
-const Limits& LimitScope::current() { return *innermost; }
+LimitScope::LimitScope(const Limits& limits) : outer_(std::exchange(thread_state.limits, &limits)) {}
+LimitScope::~LimitScope() { thread_state.limits = outer_; }
+const Limits& LimitScope::current() { return thread_state.limits ? *thread_state.limits : kNone; }
 
 void poll_limits() {
-  if (innermost->is_interrupted()) innermost->stop();
+  if (const Limits& limits = LimitScope::current(); limits.is_interrupted()) limits.stop();
 }
 
 std::chrono::steady_clock::time_point deadline_in(double seconds) {

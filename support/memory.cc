@@ -7,13 +7,12 @@
 
 #include "support/error.h"
 #include "support/tensor.h"
+#include "support/thread_state.h"
 
 namespace pirogue {
 namespace {
 
 constexpr size_t kPage = 4 << 10, kManyPages = 16 * kPage, kHugePage = 2 << 20;
-
-thread_local const BudgetScope* innermost = nullptr;
 
 /// A fault for each small page takes longer than filling it does. The system is free to refuse.
 void ask_for_pages(std::byte* memory, size_t bytes) {
@@ -33,16 +32,18 @@ bool MemoryBudget::try_take(size_t bytes) {
 }
 
 BudgetScope::BudgetScope(std::shared_ptr<MemoryBudget> budget, std::function<void()> make_room)
-    : budget_(std::move(budget)), make_room_(std::move(make_room)), outer_(std::exchange(innermost, this)) {}
+    : budget_(std::move(budget)), make_room_(std::move(make_room)), outer_(std::exchange(thread_state.budget, this)) {}
 
-BudgetScope::~BudgetScope() { innermost = outer_; }
+BudgetScope::~BudgetScope() { thread_state.budget = outer_; }
 
-std::shared_ptr<MemoryBudget> BudgetScope::current() { return innermost ? innermost->budget_ : nullptr; }
+std::shared_ptr<MemoryBudget> BudgetScope::current() {
+  return thread_state.budget ? thread_state.budget->budget_ : nullptr;
+}
 
 std::shared_ptr<MemoryBudget> BudgetScope::take(size_t bytes) {
   std::shared_ptr<MemoryBudget> budget = current();
   if (!budget || budget->try_take(bytes)) return budget;
-  if (innermost->make_room_) innermost->make_room_();
+  if (thread_state.budget->make_room_) thread_state.budget->make_room_();
   if (budget->try_take(bytes)) return budget;
   fail("out of memory: {} more bytes are needed, {} are in use, and the memory limit is {}", bytes, budget->used(),
        budget->limit());

@@ -18,6 +18,7 @@
 #include "kernels/reference/reference.h"
 #include "pir/pass_manager.h"
 #include "support/fork.h"
+#include "support/host_openmp.h"
 #include "support/text.h"
 #include "tools/plugin_loader.h"
 
@@ -87,6 +88,7 @@ Ranks& join_ranks() {
 
 Engine::Engine(const EngineOptions& options) : registry_(options.kernels) {
   const ForkGuard guard;
+  find_host_openmp();
   add_generic_passes(context_);
   for (const auto dialect :
        {autodiff::dialect, cf::dialect, expr::dialect, tensor::dialect, paddle::dialect, kernel::dialect}) {

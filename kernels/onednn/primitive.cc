@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "kernels/loop_nest.h"
+#include "kernels/onednn/openmp_scope.h"
 #include "support/halves.h"
 #include "support/target.h"
 
@@ -21,6 +22,18 @@ dnnl::memory::data_type data_type_of(DType dtype) {
 const dnnl::stream& stream() {
   thread_local const dnnl::stream stream(cpu_engine());
   return stream;
+}
+
+/// Whether the threads of a primitive may wait for each other. Some do so in spin loops that the bridge cannot see: the
+/// reductions of weight gradients, and all that is built on oneDNN's own GEMM. So that is assumed of any but these.
+bool synchronizes(const dnnl::primitive_desc_base& desc) {
+  using enum dnnl::primitive::kind;
+  if (desc.get_kind() == pooling || desc.get_kind() == reorder) return false;
+  // A deconvolution is named as in "conv:any+jit:avx2".
+  std::string_view name = desc.impl_info_str();
+  name.remove_prefix(name.rfind('+') + 1);
+  const bool is_direct = name.starts_with("brg") || name.starts_with("jit");
+  return !is_direct || desc.get_prop_kind() == dnnl::prop_kind::backward_weights;
 }
 
 }  // namespace
@@ -59,7 +72,10 @@ dnnl::primitive_attr base_attributes() {
 }
 
 BoundPrimitive::BoundPrimitive(const dnnl::primitive_desc_base& desc, dnnl::primitive primitive, DType stored)
-    : primitive_(std::move(primitive)), stored_(stored) {
+    : primitive_(std::move(primitive)),
+      stored_(stored),
+      threads_(ThreadLimit::current()),
+      synchronizes_(synchronizes(desc)) {
   if (desc.scratchpad_desc().get_size() > 0) discarded(DNNL_ARG_SCRATCHPAD, desc.scratchpad_desc());
 }
 
@@ -125,7 +141,17 @@ BoundPrimitive& BoundPrimitive::reordered_output(int argument, const Desc& from,
   return *this;
 }
 
-bool BoundPrimitive::run_on_rows(const Call& call, int64_t first, int64_t rows) const {
+void BoundPrimitive::execute() const {
+  const OpenMpScope openmp(threads_,
+                           synchronizes_ ? ThreadGroup::Tasks::Synchronized : ThreadGroup::Tasks::Independent);
+  const dnnl_status_t status =
+      dnnl_primitive_execute(primitive_.get(), stream().get(), static_cast<int>(arguments_.size()), arguments_.data());
+  if (status != dnnl_success) fail("oneDNN failed");
+  if (openmp.skipped_barrier)
+    fail("this oneDNN has a barrier where Pirogue expects none; use one thread, or oneDNN 3.13");
+}
+
+void BoundPrimitive::run_on_rows(const Call& call, int64_t first, int64_t rows) const {
   const auto address = [&](const Moving& each) {
     if (each.from == Moving::From::Scratch) return static_cast<std::byte*>(call.scratch) + each.index;
     void* start =
@@ -142,20 +168,18 @@ bool BoundPrimitive::run_on_rows(const Call& call, int64_t first, int64_t rows) 
     }
     dnnl_memory_set_data_handle(each.memory.get(), each.copy ? static_cast<void*>(copy_of(each)) : address(each));
   }
-  const dnnl_status_t status =
-      dnnl_primitive_execute(primitive_.get(), stream().get(), static_cast<int>(arguments_.size()), arguments_.data());
+  execute();
   for (const Moving& each : moving_) {
     if (each.copy && each.from == Moving::From::Output) {
       narrow_floats(stored_, copy_of(each), count_of(each), address(each));
     }
   }
-  return status == dnnl_success;
 }
 
 void BoundPrimitive::run(const Call& call) const {
   const Call own = {call.inputs, call.outputs, static_cast<std::byte*>(call.scratch) + scratch_start_};
   for (const BoundPrimitive& prelude : preludes_) prelude.run(own);
-  if (!run_on_rows(own, 0, 1)) fail("oneDNN failed");
+  run_on_rows(own, 0, 1);
   for (const BoundPrimitive& postlude : postludes_) postlude.run(own);
 }
 

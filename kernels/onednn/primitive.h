@@ -52,8 +52,7 @@ class BoundPrimitive {
 
   size_t scratch_bytes() const { return scratch_bytes_; }
   /// For a primitive whose inputs and outputs each have `rows` rows: runs it on those from `first` on.
-  /// Says whether it succeeded.
-  bool run_on_rows(const Call& call, int64_t first, int64_t rows) const;
+  void run_on_rows(const Call& call, int64_t first, int64_t rows) const;
   void run(const Call& call) const;
   Launch into_launch() &&;
 
@@ -73,9 +72,13 @@ class BoundPrimitive {
   /// Makes `argument` and the `others` of `other` one piece of scratch memory, and makes room for the rest of its own.
   void share_scratch(int argument, const Desc& desc, BoundPrimitive& other, int others);
   BoundPrimitive reorder(const Desc& from, const Desc& to) const;
+  void execute() const;
 
   dnnl::primitive primitive_;
   DType stored_;
+  /// The `ThreadLimit` that it was created under.
+  int threads_;
+  bool synchronizes_;
   /// Where its scratch memory begins in that of the primitive which it runs before or after.
   size_t scratch_start_ = 0;
   size_t scratch_bytes_ = 0;

@@ -1,7 +1,6 @@
 #include "kernels/onednn/row_tiles.h"
 
 #include <algorithm>
-#include <atomic>
 #include <optional>
 
 #include "support/threads.h"
@@ -22,13 +21,11 @@ struct Share {
   std::optional<BoundPrimitive> tall_tile;
 
   // The last tile steps back over rows that are done, and so ends where the share does.
-  bool run(const Call& call, int64_t height) const {
+  void run(const Call& call, int64_t height) const {
     const int64_t tall = height * kShortTilesInTall;
-    bool succeeded = true;
     int64_t row = begin;
-    for (; tall_tile && row + tall <= end; row += tall) succeeded &= tall_tile->run_on_rows(call, row, tall);
-    for (; row < end; row += height) succeeded &= short_tile.run_on_rows(call, std::min(row, end - height), height);
-    return succeeded;
+    for (; tall_tile && row + tall <= end; row += tall) tall_tile->run_on_rows(call, row, tall);
+    for (; row < end; row += height) short_tile.run_on_rows(call, std::min(row, end - height), height);
   }
 };
 
@@ -42,13 +39,13 @@ RowTiles::RowTiles(const Desc& matrix, DType stored, PackedWeights& weights, con
 }
 
 BoundPrimitive RowTiles::bind(Tile& tile) {
+  const ThreadLimit alone(1);
   const Shape sizes = matrix_.get_dims();
   const DType dtype = primitive_dtype(stored_);
   const Desc source = channels_last({1, sizes[1], tile.rows}, dtype),
              result = channels_last({1, sizes[0], tile.rows}, dtype);
   const Desc bias = epilogue_.has_bias() ? dense({sizes[0]}) : Desc();
   if (const std::scoped_lock lock(mutex_); !tile.primitive) {
-    const ThreadLimit alone(1);
     tile.desc = {cpu_engine(),
                  dnnl::prop_kind::forward_inference,
                  dnnl::algorithm::convolution_direct,
@@ -86,13 +83,10 @@ Launch RowTiles::prepare(int64_t rows) {
   }
 
   const auto run = [shares, workers, scratch_bytes, height = short_.rows](const Call& call) {
-    std::atomic<bool> failed = false;
     share_tasks(std::ssize(shares), workers, [&](int64_t worker, int64_t i) {
-      const ThreadLimit alone(1);
       const Call own = {call.inputs, call.outputs, static_cast<std::byte*>(call.scratch) + worker * scratch_bytes};
-      if (!shares[i].run(own, height)) failed = true;
+      shares[i].run(own, height);
     });
-    if (failed) fail("oneDNN failed");
   };
   constexpr size_t kBytesOfShare = 8 << 10;
   return {run, workers * scratch_bytes, count * kBytesOfShare};

@@ -18,7 +18,6 @@ BINARIES = (
     "bin/pirogue",
     "bin/pirogue_gpu_tests",
     "lib/libpirogue.so.0",
-    "lib/libpirogue_spin.so",
     "lib/pirogue/devices/cuda.so",
 )
 # Those of a build with the Vulkan back end.

@@ -3,7 +3,7 @@ find_package(nanobind REQUIRED CONFIG HINTS ${Python_SITELIB}/nanobind/cmake)
 
 pirogue_sources(sources .)
 nanobind_add_module(pirogue_python NB_SUPPRESS_WARNINGS NB_DOMAIN pirogue ${sources})
-target_link_libraries(pirogue_python PRIVATE pirogue pirogue_short_spin)
+target_link_libraries(pirogue_python PRIVATE pirogue)
 add_dependencies(pirogue_python pirogue_cli)
 
 # With PYTHONPATH=BUILD/python, the package is used where it is built.
