@@ -10,7 +10,7 @@
 namespace pirogue::onednn {
 namespace {
 
-// oneDNN counts the padding after an axis as it is, and `tensor.pool` as if it were that before.
+// A mean that counts padding: oneDNN counts the real end padding, where `tensor.pool` assumes it equals the start's.
 std::vector<Operation*> claim_evenly_padded_pool(Operation& root) {
   const Ints& pads = root.attr(kPadsAttr);
   bool is_even = !root.attr(kSamePaddingAttr);
@@ -18,29 +18,64 @@ std::vector<Operation*> claim_evenly_padded_pool(Operation& root) {
   return is_even || !root.attr(kCountPadsAttr) ? claim_pool(root) : std::vector<Operation*>{};
 }
 
+/// Not an operand of the epilogue.
+bool is_weight(const Operation& op, size_t operand) {
+  return operand == 1 && (op.is(tensor::kConvOp) || op.is(tensor::kConvTransposeOp) ||
+                          op.is(tensor::kConvInputGradientOp) || op.is(tensor::kMatmulOp));
+}
+
+std::vector<KernelDef> kernels() {
+  const std::vector floats = {DType::F32, DType::BF16, DType::F16};
+  const Strings nhwc = {std::string(tensor::kChannelsLast)};
+  return {{.op = tensor::kConvOp,
+           .dtypes = floats,
+           .compile = compile_convolution,
+           .layouts = nhwc,
+           .claim = Epilogue::claim,
+           .packs = is_weight},
+          {.op = tensor::kConvTransposeOp,
+           .dtypes = floats,
+           .compile = compile_convolution,
+           .layouts = nhwc,
+           .claim = Epilogue::claim,
+           .packs = is_weight},
+          {.op = tensor::kConvInputGradientOp,
+           .dtypes = floats,
+           .compile = compile_input_gradient,
+           .layouts = nhwc,
+           .packs = is_weight},
+          {.op = tensor::kConvFilterGradientOp, .dtypes = floats, .compile = compile_filter_gradient, .layouts = nhwc},
+          {.op = tensor::kMatmulOp,
+           .dtypes = floats,
+           .compile = compile_matmul,
+           .claim = Epilogue::claim,
+           .packs = is_weight},
+          {.op = tensor::kPoolOp,
+           .dtypes = floats,
+           .compile = compile_pool,
+           .layouts = nhwc,
+           .claim = claim_evenly_padded_pool},
+          {.op = tensor::kPoolGradientOp,
+           .dtypes = floats,
+           .compile = compile_pool,
+           .layouts = nhwc,
+           .claim = claim_evenly_padded_pool},
+          {.op = tensor::kRecurrentOp,
+           .dtypes = {DType::F32},
+           .compile = compile_recurrent,
+           .claim = claim_recurrent,
+           .packs = is_recurrent_weight}};
+}
+
 }  // namespace
 }  // namespace pirogue::onednn
 
 void pirogue_register(pirogue::Context& /*context*/, pirogue::KernelRegistry& registry) {
-  using namespace pirogue;
-  using namespace pirogue::onednn;
-  using pirogue::DType;
   if (pirogue::is_isa_limited()) {
     dnnl::set_max_cpu_isa(pirogue::cpu_isa() == pirogue::Isa::Avx2 ? dnnl::cpu_isa::avx2 : dnnl::cpu_isa::sse41);
   }
-  // Launches hold their own primitives, so oneDNN's cache only lets equal layers and callers share code.
+  // Launches hold their own primitives, so oneDNN's cache only lets equal ops and callers share code.
   constexpr int kCachedPrimitives = 256;
   dnnl::set_primitive_cache_capacity(kCachedPrimitives);
-  const std::vector f32 = {DType::F32}, floats = {DType::F32, DType::BF16, DType::F16};
-  const std::vector<std::string> any = {""}, nhwc = {std::string(pirogue::tensor::kChannelsLast)};
-  registry.add({.name = "onednn",
-                .priority = 20,
-                .kernels = {{tensor::kConvOp, floats, compile_convolution, nhwc, Epilogue::claim},
-                            {tensor::kConvTransposeOp, floats, compile_convolution, nhwc, Epilogue::claim},
-                            {tensor::kConvInputGradientOp, floats, compile_input_gradient, nhwc},
-                            {tensor::kConvFilterGradientOp, floats, compile_filter_gradient, nhwc},
-                            {tensor::kMatmulOp, floats, compile_matmul, any, Epilogue::claim},
-                            {tensor::kPoolOp, floats, compile_pool, nhwc, claim_evenly_padded_pool},
-                            {tensor::kPoolGradientOp, floats, compile_pool, nhwc, claim_evenly_padded_pool},
-                            {tensor::kRecurrentOp, f32, compile_recurrent, any, claim_recurrent}}});
+  registry.add({.name = "onednn", .priority = 20, .kernels = pirogue::onednn::kernels()});
 }

@@ -20,7 +20,7 @@ class Convolution {
         stored_(op_.result()->dtype()),
         dtype_(primitive_dtype(stored_)),
         epilogue_(site),
-        filter_(site) {
+        filter_(site.inputs[1]) {
     const Weight* filter = site.inputs[1]->constant();
     if (filter && filter->size() > 0 && !transposed_ && tensor::keeps_pixels_apart(op_)) {
       tiles_.emplace(dense({filter->shape()[0], filter->shape()[1], 1}, dtype_), stored_, filter_, epilogue_);

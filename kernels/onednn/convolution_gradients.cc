@@ -82,9 +82,10 @@ Launch filter_gradient(const Plain& conv) {
 }  // namespace
 
 Kernel compile_input_gradient(const Site& site) {
-  return declining_the_rest([&op = site.root(), filter = std::make_shared<PackedWeights>(site)](const Signature& s) {
-    return input_gradient(Plain(op, s, s.input_shape(1)), *filter);
-  });
+  return declining_the_rest(
+      [&op = site.root(), filter = std::make_shared<PackedWeights>(site.inputs[1])](const Signature& s) {
+        return input_gradient(Plain(op, s, s.input_shape(1)), *filter);
+      });
 }
 
 Kernel compile_filter_gradient(const Site& site) {

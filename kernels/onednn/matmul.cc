@@ -31,7 +31,7 @@ class Matmul {
         stored_(op_.result()->dtype()),
         dtype_(primitive_dtype(stored_)),
         epilogue_(site),
-        right_(site) {
+        right_(site.inputs[1]) {
     const Weight* right = site.inputs[1]->constant();
     if (!right || right->size() == 0 || right->shape().size() != 2 || op_.attr(kTransposeLeftAttr)) return;
     const int64_t first = right->shape()[0], second = right->shape()[1];

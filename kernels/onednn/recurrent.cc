@@ -1,11 +1,11 @@
 #include "kernels/onednn/recurrent.h"
 
 #include <algorithm>
-#include <mutex>
 
 #include "dialects/attributes.h"
 #include "dialects/tensor/recurrent.h"
-#include "kernels/onednn/primitive.h"
+#include "kernels/onednn/packed_weights.h"
+#include "support/halves.h"
 #include "support/magnitude.h"
 
 namespace pirogue::onednn {
@@ -17,63 +17,29 @@ constexpr auto kF32 = dnnl::memory::data_type::f32;
 
 bool is_gru(const Operation& op) { return op.attr(kCellAttr) == CellKind::Gru; }
 
-/// An operand with its gates in oneDNN's order, where a GRU's update comes before its reset.
-std::vector<float> in_gate_order(const Operation& op, size_t operand) {
-  const Tensor stored = op.operand(operand)->constant()->load();
-  const auto* first = reinterpret_cast<const float*>(stored.data());
-  std::vector<float> elements(first, first + stored.size());
-  const auto second_gate = elements.begin() + stored.size() / 3;
-  if (is_gru(op)) std::swap_ranges(elements.begin(), second_gate, second_gate);
-  return elements;
-}
-
-/// The two biases added up, but for that of a GRU's candidate from the state, which comes after the rest.
+/// The sum of the two biases. A GRU keeps the state's bias of its candidate gate apart, as a fourth gate.
 dnnl::memory joined_bias(const Operation& op, int64_t width) {
-  std::vector<float> bias = in_gate_order(op, kInputBias);
-  const std::vector<float> other = in_gate_order(op, kStateBias);
-  const auto apart = other.end() - (is_gru(op) ? width : 0);
-  std::transform(other.begin(), apart, bias.begin(), bias.begin(), std::plus());
-  bias.insert(bias.end(), apart, other.end());
-  dnnl::memory memory({{1, 1, std::ssize(bias) / width, width}, kF32, Tag::ldgo}, cpu_engine());
-  std::ranges::copy(bias, static_cast<float*>(memory.get_data_handle()));
+  const auto load = [&](size_t operand) {
+    const Tensor stored = op.operand(operand)->constant()->load();
+    return is_gru(op) ? with_gates_swapped(stored) : stored;
+  };
+  const Tensor of_input = load(kInputBias), of_state = load(kStateBias);
+  const int64_t size = of_input.size(), apart = is_gru(op) ? width : 0;
+  dnnl::memory memory({{1, 1, (size + apart) / width, width}, kF32, Tag::ldgo}, cpu_engine());
+  auto* bias = static_cast<float*>(memory.get_data_handle());
+  std::copy_n(floats_of(of_input), size, bias);
+  std::transform(bias, bias + size - apart, floats_of(of_state), bias, std::plus());
+  std::copy_n(floats_of(of_state) + size - apart, apart, bias + size);
   return memory;
 }
 
-/// A matrix that is packed once for each layout that a primitive asks for, and shared by every shape and thread.
-class GateWeights {
+class Recurrent {
  public:
-  GateWeights(const Operation& op, size_t operand) : op_(op), operand_(operand) {}
-
-  Desc layout(Tag tag) const {
-    const Shape& shape = op_.operand(operand_)->constant()->shape();
-    const int64_t gates = tensor::recurrent_cell(op_).gates;
-    return {{1, 1, shape[1], gates, shape[0] / gates}, kF32, tag};
-  }
-
-  dnnl::memory packed_as(const Desc& wanted) {
-    const std::scoped_lock lock(mutex_);
-    const auto found = std::ranges::find(packed_, wanted, &dnnl::memory::get_desc);
-    if (found != packed_.end()) return *found;
-    std::vector<float> elements = in_gate_order(op_, operand_);
-    dnnl::memory from(layout(Tag::ldgoi), cpu_engine(), elements.data()), to(wanted, cpu_engine());
-    dnnl::reorder(from, to).execute(dnnl::stream(cpu_engine()), from, to);
-    return packed_.emplace_back(to);
-  }
-
- private:
-  const Operation& op_;
-  size_t operand_;
-  std::mutex mutex_;
-  std::vector<dnnl::memory> packed_;
-};
-
-class Layer {
- public:
-  explicit Layer(const Operation& op)
+  explicit Recurrent(const Operation& op)
       : op_(op),
         width_(op.operand(kStateWeights)->constant()->shape()[1]),
-        input_weights_(op, kInputWeights),
-        state_weights_(op, kStateWeights),
+        input_weights_(op.operand(kInputWeights), is_gru(op)),
+        state_weights_(op.operand(kStateWeights), is_gru(op)),
         bias_(joined_bias(op, width_)) {}
 
   Launch prepare(const Signature& signature) {
@@ -87,8 +53,10 @@ class Layer {
     }
     BoundPrimitive primitive(desc);
     primitive.input(DNNL_ARG_SRC_LAYER, x, kSteps)
-        .fixed(DNNL_ARG_WEIGHTS_LAYER, input_weights_.packed_as(desc.weights_layer_desc()))
-        .fixed(DNNL_ARG_WEIGHTS_ITER, state_weights_.packed_as(desc.weights_iter_desc()))
+        .fixed(DNNL_ARG_WEIGHTS_LAYER,
+               input_weights_.packed_as(weights_desc(kInputWeights, Tag::ldgoi), desc.weights_layer_desc()))
+        .fixed(DNNL_ARG_WEIGHTS_ITER,
+               state_weights_.packed_as(weights_desc(kStateWeights, Tag::ldgoi), desc.weights_iter_desc()))
         .fixed(DNNL_ARG_BIAS, bias_)
         .output(DNNL_ARG_DST_LAYER, y);
     std::vector<dnnl::memory> last_states;
@@ -116,11 +84,18 @@ class Layer {
   }
 
  private:
+  Desc weights_desc(size_t operand, Tag tag) const {
+    const Shape& shape = op_.operand(operand)->constant()->shape();
+    const int64_t gates = tensor::recurrent_cell(op_).gates;
+    return {{1, 1, shape[1], gates, shape[0] / gates}, kF32, tag};
+  }
+
   dnnl::rnn_primitive_desc_base describe(const Desc& x, const Desc& state, const Desc& y, Tag weights) const {
     constexpr auto kInference = dnnl::prop_kind::forward_inference;
     const auto direction = op_.attr(kReverseAttr) ? dnnl::rnn_direction::unidirectional_right2left
                                                   : dnnl::rnn_direction::unidirectional_left2right;
-    const Desc w = input_weights_.layout(weights), u = state_weights_.layout(weights), bias = bias_.get_desc();
+    const Desc w = weights_desc(kInputWeights, weights), u = weights_desc(kStateWeights, weights),
+               bias = bias_.get_desc();
     const CellKind cell = op_.attr(kCellAttr);
     if (cell == CellKind::Lstm) {
       return dnnl::lstm_forward::primitive_desc(cpu_engine(), kInference, direction, x, state, state, w, u, bias, y,
@@ -137,7 +112,7 @@ class Layer {
 
   const Operation& op_;
   int64_t width_;
-  GateWeights input_weights_, state_weights_;
+  PackedWeights input_weights_, state_weights_;
   dnnl::memory bias_;
 };
 
@@ -147,15 +122,19 @@ std::vector<Operation*> claim_recurrent(Operation& root) {
   if (tensor::recurrent_cell(root).has_lengths) return {};
   for (const size_t operand : {kInputWeights, kStateWeights, kInputBias, kStateBias}) {
     const Weight* weights = root.operand(operand)->constant();
-    if (!weights || weights->size() == 0 || !are_all_finite(DType::F32, weights->load().data(), weights->size()))
+    if (!weights || weights->size() == 0 || !are_all_finite(DType::F32, weights->load().data(), weights->size())) {
       return {};
+    }
   }
   return {&root};
 }
 
+bool is_recurrent_weight(const Operation& /*op*/, size_t operand) { return operand != kSteps && operand < kFirstState; }
+
 Kernel compile_recurrent(const Site& site) {
-  return declining_the_rest(
-      [layer = std::make_shared<Layer>(site.root())](const Signature& signature) { return layer->prepare(signature); });
+  return declining_the_rest([kernel = std::make_shared<Recurrent>(site.root())](const Signature& signature) {
+    return kernel->prepare(signature);
+  });
 }
 
 }  // namespace pirogue::onednn
