@@ -39,7 +39,7 @@ class Convolution {
     for (const Band& band : bands_of(geometry_of(op_, signature), work.value(), transposed_)) {
       parts.push_back(bind(band, signature.input_shape(1)));
     }
-    return in_turn(std::move(parts));
+    return in_sequence(std::move(parts));
   }
 
  private:
@@ -76,7 +76,7 @@ class Convolution {
 }  // namespace
 
 Kernel compile_convolution(const Site& site) {
-  return declining_the_rest(
+  return declining_unsupported(
       [convolution = std::make_shared<Convolution>(site)](const Signature& s) { return convolution->prepare(s); });
 }
 

@@ -9,9 +9,9 @@
 namespace pirogue::onednn {
 namespace {
 
-/// The plain convolution that a gradient belongs to. A transposed one is that run backwards, from `result` to `source`.
-struct Plain {
-  Plain(const Operation& op, const Signature& signature, const Shape& filter_sizes)
+/// The convolution that a gradient belongs to. A transposed one is that run backwards, from `result` to `source`.
+struct ForwardConvolution {
+  ForwardConvolution(const Operation& op, const Signature& signature, const Shape& filter_sizes)
       : is_backwards(tensor::is_transposed(op)), stored(signature.output_dtype()), g(geometry_of(op, signature)) {
     const DType dtype = primitive_dtype(stored);
     source = channels_last(is_backwards ? g.result : g.source, dtype);
@@ -44,7 +44,7 @@ struct Plain {
     return desc;
   }
 
-  /// oneDNN's 1x1 kernels gather a strided image, and write past the room for it if its channels do not fill a vector.
+  /// oneDNN's 1x1 kernels gather a strided image, and overrun its buffer if its channels do not fill a vector.
   bool may_overrun(const dnnl::primitive_desc& desc) const {
     constexpr int64_t kWidestVector = 16;
     return std::ranges::max(g.strides) > 1 && source.get_dims()[1] % kWidestVector != 0 &&
@@ -57,7 +57,7 @@ struct Plain {
   Desc source, result, filter, any_filter;
 };
 
-Launch input_gradient(const Plain& conv, PackedWeights& filter) {
+Launch input_gradient(const ForwardConvolution& conv, PackedWeights& filter) {
   const auto desc = conv.is_backwards ? dnnl::primitive_desc(conv.forward(dnnl::prop_kind::forward_inference))
                                       : dnnl::primitive_desc(conv.backward<dnnl::convolution_backward_data>());
   BoundPrimitive primitive(desc, conv.stored);
@@ -70,7 +70,7 @@ Launch input_gradient(const Plain& conv, PackedWeights& filter) {
   return std::move(primitive).into_launch();
 }
 
-Launch filter_gradient(const Plain& conv) {
+Launch filter_gradient(const ForwardConvolution& conv) {
   const auto desc = conv.backward<dnnl::convolution_backward_weights>();
   BoundPrimitive primitive(desc, conv.stored);
   primitive.input(DNNL_ARG_SRC, conv.source, conv.is_backwards ? 0 : 1)
@@ -82,15 +82,15 @@ Launch filter_gradient(const Plain& conv) {
 }  // namespace
 
 Kernel compile_input_gradient(const Site& site) {
-  return declining_the_rest(
+  return declining_unsupported(
       [&op = site.root(), filter = std::make_shared<PackedWeights>(site.inputs[1])](const Signature& s) {
-        return input_gradient(Plain(op, s, s.input_shape(1)), *filter);
+        return input_gradient(ForwardConvolution(op, s, s.input_shape(1)), *filter);
       });
 }
 
 Kernel compile_filter_gradient(const Site& site) {
-  return declining_the_rest(
-      [&op = site.root()](const Signature& s) { return filter_gradient(Plain(op, s, s.output_shape())); });
+  return declining_unsupported(
+      [&op = site.root()](const Signature& s) { return filter_gradient(ForwardConvolution(op, s, s.output_shape())); });
 }
 
 }  // namespace pirogue::onednn

@@ -14,10 +14,10 @@ struct Geometry {
   Ints gaps;
 };
 
-/// For a gradient, that of the op which it is the gradient of.
+/// For a gradient op, that of its forward op.
 Geometry geometry_of(const Operation& op, const Signature& signature);
 
-/// Some images of a convolution, or some lines of one.
+/// Some images of a convolution, or some rows of one.
 struct Band {
   Geometry geometry;
   /// Where it begins in the whole source and result, in elements.

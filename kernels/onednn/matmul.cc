@@ -43,7 +43,7 @@ class Matmul {
   Launch prepare(const Signature& signature) {
     if (!epilogue_.fits(signature)) return {};
     tensor::MatmulShape m = tensor::matmul_shape(op_, signature.inputs[0].type, signature.inputs[1].type);
-    // oneDNN's kernels for few rows or columns add all terms to one total.
+    // oneDNN's kernels for a small M or N use one accumulator for all of K, which loses precision.
     if (stored_ == DType::F32 && m.depth.value() > tensor::kMaxUnblockedDepth) return {};
     if (m.right_batch.empty() && !m.left_transposed) {
       m.rows = m.rows * product(m.batch);
@@ -81,7 +81,7 @@ class Matmul {
 }  // namespace
 
 Kernel compile_matmul(const Site& site) {
-  return declining_the_rest(
+  return declining_unsupported(
       [matmul = std::make_shared<Matmul>(site)](const Signature& s) { return matmul->prepare(s); });
 }
 

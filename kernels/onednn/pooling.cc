@@ -10,7 +10,7 @@ namespace {
 
 using enum dnnl::algorithm;
 
-/// oneDNN adds all of a window to one total, which drifts.
+/// oneDNN sums a window in one accumulator, which loses precision.
 constexpr int64_t kMaxTermsOfMean = 4096;
 
 dnnl::algorithm algorithm_of(const Operation& op) {
@@ -50,7 +50,7 @@ Launch pooling_gradient(const Geometry& g, dnnl::algorithm algorithm, DType stor
       stored);
   primitive.input(DNNL_ARG_DIFF_DST, result, 0).output(DNNL_ARG_DIFF_SRC, source);
   if (algorithm == pooling_max) {
-    // Only pooling once more tells where each maximum was.
+    // The workspace, which holds each maximum's index, comes from pooling again.
     BoundPrimitive again(ahead, stored);
     again.input(DNNL_ARG_SRC, source, 1).discarded(DNNL_ARG_DST, result);
     primitive.computed_input(DNNL_ARG_WORKSPACE, ahead.workspace_desc(), std::move(again), DNNL_ARG_WORKSPACE);
@@ -60,14 +60,14 @@ Launch pooling_gradient(const Geometry& g, dnnl::algorithm algorithm, DType stor
 
 }  // namespace
 
-// oneDNN would count among the pads those that only make room for a last window.
+// oneDNN would also count the padding that rounding up adds for the last window.
 std::vector<Operation*> claim_pool(Operation& root) {
   if (root.attr(kCountPadsAttr) && root.attr(kRoundUpAttr)) return {};
   return {&root};
 }
 
 Kernel compile_pool(const Site& site) {
-  return declining_the_rest([&op = site.root()](const Signature& signature) -> Launch {
+  return declining_unsupported([&op = site.root()](const Signature& signature) -> Launch {
     const Geometry g = geometry_of(op, signature);
     const bool count_pads = op.attr(kCountPadsAttr);
     for (size_t i = 0; i < g.kernel.size(); ++i) {
@@ -79,7 +79,7 @@ Kernel compile_pool(const Site& site) {
     const DType dtype = signature.output_dtype();
     Launch launch = (is_gradient ? pooling_gradient : pooling)(g, algorithm_of(op), dtype);
     if (!is_max) return launch;
-    // oneDNN's max starts from the lowest finite number, and passes over NaN.
+    // oneDNN's max starts from the lowest finite number, and ignores NaN.
     launch.is_right = [=, count = element_count(g.source)](const Call& call) {
       return are_all_finite(dtype, call.inputs[is_gradient], count);
     };

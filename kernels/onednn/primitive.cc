@@ -52,7 +52,7 @@ Desc channels_last(const Shape& sizes, DType dtype) {
   return {sizes, data_type_of(dtype), std::array{nwc, nhwc, ndhwc}.at(sizes.size() - 3)};
 }
 
-// An older oneDNN, or the operating system, may not let the CPU do what it can.
+// An older oneDNN, or the operating system, may not enable instructions that the CPU has.
 DType primitive_dtype(DType stored) {
   using enum dnnl::cpu_isa;
   const auto for_bf16 = __builtin_cpu_is("amd") ? avx512_core_bf16 : avx512_core_amx;
@@ -83,23 +83,23 @@ size_t BoundPrimitive::take_scratch(size_t bytes) {
   return std::exchange(scratch_bytes_, scratch_bytes_ + whole_cache_lines(bytes));
 }
 
-void BoundPrimitive::add_moving(int argument, const Desc& desc, Moving::From from, size_t index) {
-  moving_.push_back({from, index, desc.get_size(), dnnl::memory(desc, cpu_engine(), DNNL_MEMORY_NONE)});
-  arguments_.push_back({argument, moving_.back().memory.get()});
-  if (from == Moving::From::Scratch || !is_half(stored_) || !is_f32(desc)) return;
-  moving_.back().bytes /= 2;
-  moving_.back().copy = take_scratch(desc.get_size());
+void BoundPrimitive::add_call_argument(int argument, const Desc& desc, CallArgument::From from, size_t index) {
+  call_arguments_.push_back({from, index, desc.get_size(), dnnl::memory(desc, cpu_engine(), DNNL_MEMORY_NONE)});
+  arguments_.push_back({argument, call_arguments_.back().memory.get()});
+  if (from == CallArgument::From::Scratch || !is_half(stored_) || !is_f32(desc)) return;
+  call_arguments_.back().bytes /= 2;
+  call_arguments_.back().copy = take_scratch(desc.get_size());
 }
 
 BoundPrimitive& BoundPrimitive::input(int argument, const Desc& desc, size_t index, int64_t first) {
-  add_moving(argument, desc, Moving::From::Input, index);
-  moving_.back().skipped_bytes = first * size_of(stored_);
+  add_call_argument(argument, desc, CallArgument::From::Input, index);
+  call_arguments_.back().skipped_bytes = first * size_of(stored_);
   return *this;
 }
 
 BoundPrimitive& BoundPrimitive::output(int argument, const Desc& desc, int64_t first) {
-  add_moving(argument, desc, Moving::From::Output, 0);
-  moving_.back().skipped_bytes = first * size_of(stored_);
+  add_call_argument(argument, desc, CallArgument::From::Output, 0);
+  call_arguments_.back().skipped_bytes = first * size_of(stored_);
   return *this;
 }
 
@@ -110,18 +110,18 @@ BoundPrimitive& BoundPrimitive::fixed(int argument, const dnnl::memory& memory) 
 }
 
 BoundPrimitive& BoundPrimitive::discarded(int argument, const Desc& desc) {
-  add_moving(argument, desc, Moving::From::Scratch, take_scratch(desc.get_size()));
+  add_call_argument(argument, desc, CallArgument::From::Scratch, take_scratch(desc.get_size()));
   return *this;
 }
 
 void BoundPrimitive::share_scratch(int argument, const Desc& desc, BoundPrimitive& other, int others) {
-  const size_t offset = other.discarded(others, desc).moving_.back().index;
+  const size_t offset = other.discarded(others, desc).call_arguments_.back().index;
   other.scratch_start_ = take_scratch(other.scratch_bytes_);
-  add_moving(argument, desc, Moving::From::Scratch, other.scratch_start_ + offset);
+  add_call_argument(argument, desc, CallArgument::From::Scratch, other.scratch_start_ + offset);
 }
 
 BoundPrimitive& BoundPrimitive::computed_input(int argument, const Desc& desc, BoundPrimitive earlier, int result) {
-  share_scratch(argument, desc, preludes_.emplace_back(std::move(earlier)), result);
+  share_scratch(argument, desc, before_.emplace_back(std::move(earlier)), result);
   return *this;
 }
 
@@ -137,7 +137,7 @@ BoundPrimitive& BoundPrimitive::reordered_input(int argument, const Desc& from, 
 
 BoundPrimitive& BoundPrimitive::reordered_output(int argument, const Desc& from, const Desc& to) {
   if (from == to) return output(argument, to);
-  share_scratch(argument, from, postludes_.emplace_back(reorder(from, to).output(DNNL_ARG_TO, to)), DNNL_ARG_FROM);
+  share_scratch(argument, from, after_.emplace_back(reorder(from, to).output(DNNL_ARG_TO, to)), DNNL_ARG_FROM);
   return *this;
 }
 
@@ -152,25 +152,25 @@ void BoundPrimitive::execute() const {
 }
 
 void BoundPrimitive::run_on_rows(const Call& call, int64_t first, int64_t rows) const {
-  const auto address = [&](const Moving& each) {
-    if (each.from == Moving::From::Scratch) return static_cast<std::byte*>(call.scratch) + each.index;
+  const auto address = [&](const CallArgument& each) {
+    if (each.from == CallArgument::From::Scratch) return static_cast<std::byte*>(call.scratch) + each.index;
     void* start =
-        each.from == Moving::From::Input ? const_cast<void*>(call.inputs[each.index]) : call.outputs[each.index];
+        each.from == CallArgument::From::Input ? const_cast<void*>(call.inputs[each.index]) : call.outputs[each.index];
     return static_cast<std::byte*>(start) + each.skipped_bytes + each.bytes / rows * first;
   };
-  const auto copy_of = [&](const Moving& each) {
+  const auto copy_of = [&](const CallArgument& each) {
     return reinterpret_cast<float*>(static_cast<std::byte*>(call.scratch) + *each.copy);
   };
-  const auto count_of = [&](const Moving& each) { return static_cast<int64_t>(each.bytes / size_of(stored_)); };
-  for (const Moving& each : moving_) {
-    if (each.copy && each.from == Moving::From::Input) {
+  const auto count_of = [&](const CallArgument& each) { return static_cast<int64_t>(each.bytes / size_of(stored_)); };
+  for (const CallArgument& each : call_arguments_) {
+    if (each.copy && each.from == CallArgument::From::Input) {
       widen_halves(stored_, address(each), count_of(each), copy_of(each));
     }
     dnnl_memory_set_data_handle(each.memory.get(), each.copy ? static_cast<void*>(copy_of(each)) : address(each));
   }
   execute();
-  for (const Moving& each : moving_) {
-    if (each.copy && each.from == Moving::From::Output) {
+  for (const CallArgument& each : call_arguments_) {
+    if (each.copy && each.from == CallArgument::From::Output) {
       narrow_floats(stored_, copy_of(each), count_of(each), address(each));
     }
   }
@@ -178,17 +178,17 @@ void BoundPrimitive::run_on_rows(const Call& call, int64_t first, int64_t rows) 
 
 void BoundPrimitive::run(const Call& call) const {
   const Call own = {call.inputs, call.outputs, static_cast<std::byte*>(call.scratch) + scratch_start_};
-  for (const BoundPrimitive& prelude : preludes_) prelude.run(own);
+  for (const BoundPrimitive& earlier : before_) earlier.run(own);
   run_on_rows(own, 0, 1);
-  for (const BoundPrimitive& postlude : postludes_) postlude.run(own);
+  for (const BoundPrimitive& later : after_) later.run(own);
 }
 
 Launch BoundPrimitive::into_launch() && {
-  const size_t scratch_bytes = scratch_bytes_, held_bytes = kCodeBytes * (1 + preludes_.size() + postludes_.size());
+  const size_t scratch_bytes = scratch_bytes_, held_bytes = kCodeBytes * (1 + before_.size() + after_.size());
   return {[self = std::move(*this)](const Call& call) { self.run(call); }, scratch_bytes, held_bytes};
 }
 
-Launch in_turn(std::vector<BoundPrimitive> parts) {
+Launch in_sequence(std::vector<BoundPrimitive> parts) {
   if (parts.size() == 1) return std::move(parts[0]).into_launch();
   const size_t scratch_bytes = std::ranges::max(parts, {}, &BoundPrimitive::scratch_bytes).scratch_bytes();
   const size_t held_bytes = kCodeBytes * parts.size();
@@ -201,7 +201,7 @@ Launch in_turn(std::vector<BoundPrimitive> parts) {
   return {run, scratch_bytes, held_bytes};
 }
 
-Kernel declining_the_rest(Kernel prepare) {
+Kernel declining_unsupported(Kernel prepare) {
   return [prepare = std::move(prepare)](const Signature& signature) -> Launch {
     for (size_t i = 0; i < signature.inputs.size(); ++i) {
       if (element_count(signature.input_shape(i)) == 0) return {};

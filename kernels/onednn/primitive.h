@@ -9,7 +9,7 @@ namespace pirogue::onednn {
 
 using Desc = dnnl::memory::desc;
 
-/// A primitive cannot be interrupted, so a layer is cut into parts of about so many multiplications.
+/// A primitive cannot be interrupted, so a long op is cut into parts of about so many multiplications.
 inline constexpr int64_t kWorkPerPart = int64_t{1} << 33;
 
 const dnnl::engine& cpu_engine();
@@ -22,14 +22,15 @@ Desc channels_last(const Shape& sizes, DType dtype);
 /// Lets the primitive choose.
 Desc any_layout(const Shape& sizes, DType dtype);
 
-/// What primitives take in the place of `stored`: a half type only where this CPU multiplies it faster than f32.
+/// The dtype that primitives compute `stored` tensors in: a half type only where this CPU multiplies it faster than
+/// f32.
 DType primitive_dtype(DType stored);
 bool is_f32(const Desc& desc);
 
 /// With scratch memory from the caller, without which a primitive is tied to the thread that made it.
 dnnl::primitive_attr base_attributes();
 
-/// A primitive with its arguments, each tied to a fixed address or to an input or output of the call. The call's
+/// A primitive with its arguments, each bound to a fixed address or to an input or output of the call. The call's
 /// tensors are `stored`; if that is a half type, those that the primitive takes in f32 pass through scratch memory.
 class BoundPrimitive {
  public:
@@ -57,19 +58,20 @@ class BoundPrimitive {
   Launch into_launch() &&;
 
  private:
-  struct Moving {
+  struct CallArgument {
     enum class From : uint8_t { Input, Output, Scratch } from;
     /// In scratch memory, the index is an offset.
     size_t index, bytes;
     dnnl::memory memory;
-    /// Where its f32 copy is in the scratch memory, if it has one.
+    /// The offset of its f32 copy in the scratch memory, if it has one.
     std::optional<size_t> copy;
     size_t skipped_bytes = 0;
   };
-  void add_moving(int argument, const Desc& desc, Moving::From from, size_t index);
+  void add_call_argument(int argument, const Desc& desc, CallArgument::From from, size_t index);
   /// Gives the offset of so many more bytes of scratch memory.
   size_t take_scratch(size_t bytes);
-  /// Makes `argument` and the `others` of `other` one piece of scratch memory, and makes room for the rest of its own.
+  /// Makes `argument` and the argument `others` of `other` the same scratch memory, and reserves the rest that `other`
+  /// needs.
   void share_scratch(int argument, const Desc& desc, BoundPrimitive& other, int others);
   BoundPrimitive reorder(const Desc& from, const Desc& to) const;
   void execute() const;
@@ -83,15 +85,15 @@ class BoundPrimitive {
   size_t scratch_start_ = 0;
   size_t scratch_bytes_ = 0;
   std::vector<dnnl_exec_arg_t> arguments_;
-  std::vector<Moving> moving_;
+  std::vector<CallArgument> call_arguments_;
   std::vector<dnnl::memory> fixed_;
-  std::vector<BoundPrimitive> preludes_, postludes_;
+  std::vector<BoundPrimitive> before_, after_;
 };
 
 /// Runs each of `parts`, and polls the limits between them.
-Launch in_turn(std::vector<BoundPrimitive> parts);
+Launch in_sequence(std::vector<BoundPrimitive> parts);
 
 /// Makes a kernel that declines empty inputs, and shapes for which oneDNN has no implementation.
-Kernel declining_the_rest(Kernel prepare);
+Kernel declining_unsupported(Kernel prepare);
 
 }  // namespace pirogue::onednn

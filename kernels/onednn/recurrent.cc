@@ -132,7 +132,7 @@ std::vector<Operation*> claim_recurrent(Operation& root) {
 bool is_recurrent_weight(const Operation& /*op*/, size_t operand) { return operand != kSteps && operand < kFirstState; }
 
 Kernel compile_recurrent(const Site& site) {
-  return declining_the_rest([kernel = std::make_shared<Recurrent>(site.root())](const Signature& signature) {
+  return declining_unsupported([kernel = std::make_shared<Recurrent>(site.root())](const Signature& signature) {
     return kernel->prepare(signature);
   });
 }

@@ -15,12 +15,12 @@ constexpr int64_t kMinWork = 1 << 17;
 constexpr int64_t kShortTilesInTall = 8;
 
 /// The rows of one task.
-struct Share {
+struct RowRange {
   int64_t begin, end;
   BoundPrimitive short_tile;
   std::optional<BoundPrimitive> tall_tile;
 
-  // The last tile steps back over rows that are done, and so ends where the share does.
+  // The last tile overlaps the one before it, so that it ends with the range.
   void run(const Call& call, int64_t height) const {
     const int64_t tall = height * kShortTilesInTall;
     int64_t row = begin;
@@ -71,25 +71,25 @@ Launch RowTiles::prepare(int64_t rows) {
   if (workers == 0 || (workers < ThreadLimit::current() && short_.rows == kRegisterRows)) return {};
 
   const int64_t count = std::min(workers * (rows * element_count(matrix_.get_dims()) / kWorkPerPart + 1), tiles);
-  std::vector<Share> shares;
+  std::vector<RowRange> ranges;
   size_t scratch_bytes = 0;
   for (int64_t i = 0; i < count; ++i) {
     const int64_t begin = tiles * i / count * short_.rows;
     const int64_t end = i + 1 == count ? rows : tiles * (i + 1) / count * short_.rows;
-    Share& share = shares.emplace_back(Share{begin, end, bind(short_)});
-    scratch_bytes = std::max(scratch_bytes, share.short_tile.scratch_bytes());
+    RowRange& range = ranges.emplace_back(RowRange{begin, end, bind(short_)});
+    scratch_bytes = std::max(scratch_bytes, range.short_tile.scratch_bytes());
     if (end - begin < tall_.rows) continue;
-    scratch_bytes = std::max(scratch_bytes, share.tall_tile.emplace(bind(tall_)).scratch_bytes());
+    scratch_bytes = std::max(scratch_bytes, range.tall_tile.emplace(bind(tall_)).scratch_bytes());
   }
 
-  const auto run = [shares, workers, scratch_bytes, height = short_.rows](const Call& call) {
-    share_tasks(std::ssize(shares), workers, [&](int64_t worker, int64_t i) {
+  const auto run = [ranges, workers, scratch_bytes, height = short_.rows](const Call& call) {
+    share_tasks(std::ssize(ranges), workers, [&](int64_t worker, int64_t i) {
       const Call own = {call.inputs, call.outputs, static_cast<std::byte*>(call.scratch) + worker * scratch_bytes};
-      shares[i].run(own, height);
+      ranges[i].run(own, height);
     });
   };
-  constexpr size_t kBytesOfShare = 8 << 10;
-  return {run, workers * scratch_bytes, count * kBytesOfShare};
+  constexpr size_t kBytesPerRange = 8 << 10;
+  return {run, workers * scratch_bytes, count * kBytesPerRange};
 }
 
 }  // namespace pirogue::onednn
