@@ -7,7 +7,7 @@
 
 #include "support/error.h"
 
-namespace pirogue::jit {
+namespace pirogue {
 
 // From memory, since an upgrade may have replaced the file. AddressSanitizer pads the plug-in note, which lies among
 // these, with bytes that it forbids.
@@ -33,4 +33,4 @@ namespace pirogue::jit {
   fail("{} was linked without --build-id", library.dli_fname);
 }
 
-}  // namespace pirogue::jit
+}  // namespace pirogue

@@ -1,7 +1,5 @@
 #include "tools/engine.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <charconv>
 #include <map>
@@ -19,6 +17,7 @@
 #include "pir/pass_manager.h"
 #include "support/fork.h"
 #include "support/host_openmp.h"
+#include "support/shared_library.h"
 #include "support/text.h"
 #include "tools/plugin_loader.h"
 
@@ -29,11 +28,10 @@ namespace fs = std::filesystem;
 
 /// The libraries `NAME.so` in a folder beside the one that holds this code.
 std::map<std::string, fs::path> libraries_in(const fs::path& folder) {
-  Dl_info library{};
-  dladdr(reinterpret_cast<void*>(&libraries_in), &library);
+  const fs::path library = library_at(reinterpret_cast<void*>(&libraries_in));
   std::map<std::string, fs::path> backends;
   std::error_code ignored;
-  for (const fs::path& path : fs::directory_iterator(fs::path(library.dli_fname).parent_path() / folder, ignored)) {
+  for (const fs::path& path : fs::directory_iterator(library.parent_path() / folder, ignored)) {
     if (path.extension() == ".so") backends[path.stem()] = path;
   }
   return backends;
@@ -80,10 +78,12 @@ Strings device_kinds(const std::vector<fs::path>& plugins) {
 }
 
 Ranks& join_ranks() {
-  void* part = dlopen(mpi_part().c_str(), RTLD_NOW | RTLD_LOCAL);
-  void* entry = part ? dlsym(part, "pirogue_ranks") : nullptr;
-  if (!entry) fail("the part for data-parallel training cannot be loaded: {}", dlerror());
-  return *reinterpret_cast<decltype(&pirogue_ranks)>(entry)();
+  const fs::path path = mpi_part();
+  const SharedLibrary part =
+      with_location("the part for data-parallel training cannot be loaded", [&] { return SharedLibrary(path); });
+  const auto entry = part.find<decltype(&pirogue_ranks)>("pirogue_ranks");
+  if (!entry) fail("{} does not define pirogue_ranks", path.string());
+  return *entry();
 }
 
 Engine::Engine(const EngineOptions& options) : registry_(options.kernels) {

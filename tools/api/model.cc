@@ -1,7 +1,5 @@
 #include "tools/api/model.h"
 
-#include <malloc.h>
-
 #include <algorithm>
 
 #include "dialects/autodiff/programs.h"
@@ -14,6 +12,7 @@
 #include "pir/walk.h"
 #include "support/control_group.h"
 #include "support/fork.h"
+#include "support/process.h"
 #include "support/threads.h"
 #include "tools/api/compiled.h"
 #include "tools/shared_state.h"
@@ -180,7 +179,7 @@ std::vector<Tensor> Model::run(const NamedTensors& inputs, const Limits& limits)
 
 void Model::trim() const {
   compiled_->variants.trim();
-  malloc_trim(0);
+  trim_heap();
 }
 
 NamedTensors Model::state() const { return compiled_->variants.state(); }

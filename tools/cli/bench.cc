@@ -1,7 +1,7 @@
 #include <algorithm>
-#include <fstream>
 #include <numeric>
 
+#include "support/process.h"
 #include "support/text.h"
 #include "tools/cli/calls.h"
 #include "tools/cli/commands.h"
@@ -13,16 +13,6 @@ namespace {
 
 constexpr size_t kMinWarmCalls = 3;
 constexpr size_t kMaxProfiledCalls = 50;
-
-// From /proc, because getrusage counts the peak of the process that started this one.
-double peak_rss_mb() {
-  std::ifstream status("/proc/self/status");
-  std::string word;
-  while (status >> word && word != "VmHWM:") continue;
-  double kilobytes = 0;
-  status >> kilobytes;
-  return kilobytes / 1024;
-}
 
 /// Zeros in the shapes that the model declares, with a batch of one.
 NamedTensors default_inputs(const Program& program) {
@@ -72,7 +62,7 @@ class Benchmark {
             {"call_ms", calls_.size() > 1 ? mean : times_[times_.size() / 2]},
             {"best_ms", times_.front()},
             {"calls", times_.size()},
-            {"peak_rss_mb", peak_rss_mb()}};
+            {"peak_rss_mb", static_cast<double>(peak_resident_bytes()) / (1 << 20)}};
   }
 
   const Profile& profile() const { return profile_; }

@@ -6,9 +6,9 @@
 #include <sstream>
 
 #include "support/control_group.h"
+#include "support/signals.h"
 #include "support/threads.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/interrupt.h"
 #include "tools/startup.h"
 
 namespace pirogue::cli {

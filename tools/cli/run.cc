@@ -1,14 +1,13 @@
-#include <malloc.h>
-
 #include <algorithm>
 #include <numeric>
 
 #include "executor/runtime/offsets.h"
+#include "support/process.h"
+#include "support/signals.h"
 #include "support/text.h"
 #include "support/threads.h"
 #include "tools/cli/calls.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/interrupt.h"
 #include "tools/cli/progress.h"
 #include "tools/shared_state.h"
 #include "translator/arrays/npz.h"
@@ -126,9 +125,8 @@ void make_calls(Engine& engine, const Options& options, Ranks* ranks) {
 }  // namespace
 
 void run(const Options& options) {
-  // glibc would raise this to the size of the first input, and files of ever new sizes would then fragment its heap.
-  constexpr int kMinMappedBytes = 1 << 20;
-  mallopt(M_MMAP_THRESHOLD, kMinMappedBytes);
+  // Input files may have ever new sizes.
+  map_large_allocations();
   Engine engine(options.engine);
   check_pass_names(engine, options);
   if (!options.engine.data_parallel) return make_calls(engine, options, nullptr);

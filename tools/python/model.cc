@@ -1,7 +1,8 @@
 #include "tools/api/model.h"
 
+#include "support/host_openmp.h"
+#include "support/signals.h"
 #include "tools/python/bindings.h"
-#include "tools/python/signal_watch.h"
 
 namespace pirogue::python {
 namespace {
@@ -12,11 +13,17 @@ struct Interrupt {
   std::atomic<bool> flag = false;
 };
 
+/// On the main thread only, so that a server's other callers hold no threads of their own.
+bool shares_threads_with_torch() { return PyDict_GetItemString(PyImport_GetModuleDict(), "torch") && is_main_thread(); }
+
 /// Nothing if Ctrl-C ended the run.
 std::optional<std::vector<Tensor>> try_to_run(const Model& model, const NamedTensors& inputs, Limits limits,
                                               Interrupt& interrupt) {
   limits.interrupt = &interrupt.flag;
+  // Python runs a handler only between its own instructions.
   const SignalWatch watch(interrupt.flag);
+  std::optional<HostThreadsScope> host_threads;
+  if (shares_threads_with_torch()) host_threads.emplace();
   try {
     const nb::gil_scoped_release released;
     return model.run(inputs, limits);

@@ -1,13 +1,13 @@
-#include "tools/python/signal_watch.h"
-
-#include <unistd.h>
+#include "support/signals.h"
 
 #include <csignal>
 
-namespace pirogue::python {
+#include "support/process.h"
+
+namespace pirogue {
 namespace {
 
-std::atomic<bool> was_signalled = false;
+std::atomic<bool> was_signalled = false, was_caught = false;
 std::atomic<std::atomic<bool>*> watched_flag;
 struct sigaction previous;
 
@@ -25,9 +25,14 @@ bool has_handler() {
   return previous.sa_handler != SIG_DFL && previous.sa_handler != SIG_IGN;
 }
 
+void catch_once(int) {
+  was_caught = true;
+  std::signal(SIGINT, SIG_DFL);
+}
+
 }  // namespace
 
-SignalWatch::SignalWatch(std::atomic<bool>& flag) : is_watching_(gettid() == getpid() && has_handler()) {
+SignalWatch::SignalWatch(std::atomic<bool>& flag) : is_watching_(is_main_thread() && has_handler()) {
   if (!is_watching_) return;
   was_signalled = false;
   watched_flag = &flag;
@@ -43,4 +48,12 @@ SignalWatch::~SignalWatch() {
 
 bool SignalWatch::saw_signal() const { return is_watching_ && was_signalled; }
 
-}  // namespace pirogue::python
+InterruptCatcher::InterruptCatcher() { std::signal(SIGINT, catch_once); }
+InterruptCatcher::~InterruptCatcher() { std::signal(SIGINT, SIG_DFL); }
+const std::atomic<bool>& InterruptCatcher::flag() { return was_caught; }
+
+void end_if_interrupted() {
+  if (was_caught) std::raise(SIGINT);
+}
+
+}  // namespace pirogue
