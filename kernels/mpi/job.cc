@@ -1,16 +1,14 @@
 #include "kernels/mpi/job.h"
 
 #include <mpi.h>
-#include <sched.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <optional>
 
 #include "kernels/mpi/worker.h"
 #include "pir/type.h"
+#include "support/process.h"
 #include "support/threads.h"
 
 namespace pirogue::mpi {
@@ -44,27 +42,23 @@ int share_of_cores(MPI_Comm world) {
   check(MPI_Comm_split_type(world, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine));
   int count = 0;
   check(MPI_Comm_size(machine, &count));
-  cpu_set_t own = {};
-  sched_getaffinity(0, sizeof own, &own);
-  std::vector<cpu_set_t> all(count);
+  const CpuSet own = thread_affinity();
+  std::vector<CpuSet> all(count);
   check(MPI_Allgather(&own, sizeof own, MPI_BYTE, all.data(), sizeof own, MPI_BYTE, machine));
   check(MPI_Comm_free(&machine));
 
-  const auto overlaps = [&](cpu_set_t other) {
-    CPU_AND(&other, &other, &own);
-    return CPU_COUNT(&other) > 0;
-  };
+  const auto overlaps = [&](const CpuSet& other) { return (other & own).any(); };
   // A quota is shared by all, whichever cores each is bound to.
-  const bool has_quota = available_threads() < CPU_COUNT(&own);
+  const bool has_quota = available_threads() < static_cast<int>(own.count());
   const int sharers = has_quota ? count : static_cast<int>(std::ranges::count_if(all, overlaps));
   return std::max(available_threads() / std::max(sharers, 1), 1);
 }
 
 // A process that fails leaves MPI unfinished, which is how mpirun learns to end the others.
-void finalize_at_exit(int status, void* owner) {
+void finalize() {
   int is_finalized = 0;
   MPI_Finalized(&is_finalized);
-  if (status == 0 && !is_finalized && getpid() == *static_cast<pid_t*>(owner)) MPI_Finalize();
+  if (!is_finalized) MPI_Finalize();
 }
 
 // Any further call of MPI would abort the process.
@@ -77,9 +71,8 @@ void initialize() {
   if (is_finalized) refuse_after_the_end();
   check(MPI_Initialized(&is_initialized));
   if (!is_initialized) {
-    static pid_t owner = getpid();
     check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &level));
-    on_exit(finalize_at_exit, &owner);
+    at_successful_exit(finalize);
   }
   check(MPI_Query_thread(&level));
   if (level < MPI_THREAD_MULTIPLE) fail("data-parallel training needs MPI to be started with MPI_THREAD_MULTIPLE");

@@ -1,17 +1,22 @@
 #include "kernels/vulkan/api.h"
 
-#include <dlfcn.h>
-
 #include "support/error.h"
+#include "support/shared_library.h"
 
 namespace pirogue::vulkan {
 namespace {
 
+SharedLibrary open_loader() {
+  try {
+    return SharedLibrary("libvulkan.so.1");
+  } catch (const Error& error) {
+    fail("cannot use vulkan: no Vulkan loader is installed ({})", error.what());
+  }
+}
+
 Api open_api() {
-  void* loader = dlopen("libvulkan.so.1", RTLD_NOW | RTLD_LOCAL);
-  const auto find =
-      reinterpret_cast<PFN_vkGetInstanceProcAddr>(loader ? dlsym(loader, "vkGetInstanceProcAddr") : nullptr);
-  if (!find) fail("cannot use vulkan: no Vulkan loader is installed ({})", dlerror());
+  const auto find = open_loader().find<PFN_vkGetInstanceProcAddr>("vkGetInstanceProcAddr");
+  if (!find) fail("cannot use vulkan: no Vulkan loader is installed (libvulkan.so.1 has no vkGetInstanceProcAddr)");
 
   const VkApplicationInfo application = {
       .sType = VK_STRUCTURE_TYPE_APPLICATION_INFO, .pEngineName = "Pirogue", .apiVersion = VK_API_VERSION_1_1};
