@@ -11,7 +11,7 @@ namespace {
 constexpr size_t kMaxVariants = 8;
 
 /// A variant may have more variables or fewer: a default can rule out the only branch that draws random numbers.
-void hand_over(NamedTensors state, const Executable& to) {
+void copy_state(NamedTensors state, const Executable& to) {
   if (state.empty()) return;
   const auto variables = cf::state_variables(to.program());
   std::erase_if(state, [&](const auto& entry) { return !variables.contains(entry.first); });
@@ -22,42 +22,42 @@ void hand_over(NamedTensors state, const Executable& to) {
 
 /// It has an engine to itself, since no context allows IR to be built beside a run on another thread.
 struct Variants::Variant {
-  Variant(const Variants& all, CallForm given, const NamedTensors& state)
-      : form(std::move(given)),
+  Variant(const Variants& all, Specialisation given, const NamedTensors& state)
+      : specialisation(std::move(given)),
         engine(all.engine_),
         executable(
             [&] {
-              Program program = specialised(all.read_(engine.context()), form);
+              Program program = specialised(all.read_(engine.context()), specialisation);
               cf::set_initial_state(program, state);
               return program;
             }(),
             engine.registry(), all.compile_) {}
 
-  CallForm form;
+  Specialisation specialisation;
   Engine engine;
   Executable executable;
 };
 
-Variants::Variants(Executable usual, CallForms forms, Reader read, EngineOptions engine, CompileOptions compile)
+Variants::Variants(Executable usual, InputRules rules, Reader read, EngineOptions engine, CompileOptions compile)
     : usual_(std::move(usual)),
-      forms_(std::move(forms)),
+      rules_(std::move(rules)),
       read_(std::move(read)),
       engine_(std::move(engine)),
       compile_(std::move(compile)),
       budget_(BudgetScope::current()),
-      shares_state_(!forms_.is_only_one() && !cf::state_variables(usual_.program()).empty()) {}
+      shares_state_(!rules_.needs_no_specialisation() && !cf::state_variables(usual_.program()).empty()) {}
 
 std::vector<Tensor> Variants::run(const NamedTensors& inputs, const Observer& observer, const Limits& limits) const {
-  const CallForm form = forms_.of(inputs);
+  const Specialisation specialisation = rules_.specialisation_for(inputs);
   const auto turn = take_turn();
-  if (form == CallForm()) return usual_.run(inputs, observer, limits);
+  if (specialisation == Specialisation()) return usual_.run(inputs, observer, limits);
   std::vector<Tensor> outputs;
-  forms_.about(form, [&] {
+  rules_.about(specialisation, [&] {
     const NamedTensors state = usual_.state();
-    const auto variant = variant_for(form, state);
-    hand_over(state, variant->executable);
+    const auto variant = variant_for(specialisation, state);
+    copy_state(state, variant->executable);
     outputs = variant->executable.run(inputs, observer, limits);
-    hand_over(variant->executable.state(), usual_);
+    copy_state(variant->executable.state(), usual_);
   });
   return outputs;
 }
@@ -83,10 +83,11 @@ std::unique_lock<Turn> Variants::take_turn() const {
   return shares_state_ ? std::unique_lock(turn_) : std::unique_lock<Turn>();
 }
 
-std::shared_ptr<const Variants::Variant> Variants::variant_for(const CallForm& form, const NamedTensors& state) const {
+std::shared_ptr<const Variants::Variant> Variants::variant_for(const Specialisation& specialisation,
+                                                               const NamedTensors& state) const {
   const ForkGuard guard;
   const std::scoped_lock lock(mutex_);
-  if (const auto found = std::ranges::find(others_, form, &Variant::form); found != others_.end()) {
+  if (const auto found = std::ranges::find(others_, specialisation, &Variant::specialisation); found != others_.end()) {
     others_.splice(others_.begin(), others_, found);
     return others_.front();
   }
@@ -94,7 +95,7 @@ std::shared_ptr<const Variants::Variant> Variants::variant_for(const CallForm& f
     others_.clear();
     usual_.trim();
   });
-  others_.push_front(std::make_shared<Variant>(*this, form, state));
+  others_.push_front(std::make_shared<Variant>(*this, specialisation, state));
   if (others_.size() > kMaxVariants) others_.pop_back();
   return others_.front();
 }

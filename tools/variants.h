@@ -6,12 +6,12 @@
 #include "executor/executable.h"
 #include "support/fork.h"
 #include "support/memory.h"
-#include "tools/call_forms.h"
 #include "tools/engine.h"
+#include "tools/specialisation.h"
 
 namespace pirogue {
 
-/// A model's executables: the usual one, and one for each other form of call, which is compiled when it is first met.
+/// A model's executables: the usual one, and one for each `Specialisation`, which is compiled on first use.
 /// So the usual one has its defaults folded and its ranks known. They share one state.
 class Variants {
  public:
@@ -19,10 +19,9 @@ class Variants {
   using Reader = std::function<Program(Context&)>;
 
   /// All count against the `MemoryBudget` that is current now.
-  Variants(Executable usual, CallForms forms, Reader read, EngineOptions engine, CompileOptions compile);
+  Variants(Executable usual, InputRules rules, Reader read, EngineOptions engine, CompileOptions compile);
 
   const Executable& usual() const { return usual_; }
-  const CallForms& forms() const { return forms_; }
 
   /// These are as `Executable`'s.
   std::vector<Tensor> run(const NamedTensors& inputs, const Observer& observer = {}, const Limits& limits = {}) const;
@@ -34,10 +33,10 @@ class Variants {
   struct Variant;
 
   std::unique_lock<Turn> take_turn() const;
-  std::shared_ptr<const Variant> variant_for(const CallForm& form, const NamedTensors& state) const;
+  std::shared_ptr<const Variant> variant_for(const Specialisation& specialisation, const NamedTensors& state) const;
 
   Executable usual_;
-  CallForms forms_;
+  InputRules rules_;
   Reader read_;
   EngineOptions engine_;
   CompileOptions compile_;
@@ -45,7 +44,7 @@ class Variants {
   bool shares_state_;
   mutable Turn turn_;
   mutable std::mutex mutex_;
-  /// The last to be used comes first.
+  /// Most recently used first.
   mutable std::list<std::shared_ptr<const Variant>> others_;
 };
 

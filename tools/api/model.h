@@ -40,9 +40,11 @@ struct Options {
   std::optional<int64_t> opset;
   /// In bytes, for the weights and the tensors of all calls together. Zero means all that the machine or container has.
   size_t memory_limit = 0;
-  /// A promise that the model's files are not written to while it lives. Weights that only saving needs are then left
-  /// in them, and no temporary file is made.
+  /// A promise that the model's files stay as and where they are while it lives. Its source program, and the weights
+  /// that only saving needs, are then read from them again on demand, and no temporary file is made.
   bool files_stay = false;
+  /// Optimisations to leave out, by the names of their passes.
+  std::vector<std::string> disabled_passes;
 };
 
 /// An input or an output.
@@ -97,9 +99,12 @@ class Model {
   /// The same as `.pir`, for `load_bytes`. Its precision, outputs and shapes need not be asked for again.
   ModelBytes bytes() const;
 
+  /// For Pirogue's own tools; its header is not installed.
+  struct Compiled;
+  const Compiled& compiled() const { return *compiled_; }
+
  private:
   friend class Graph;
-  struct Compiled;
   explicit Model(std::shared_ptr<const Compiled> compiled) : compiled_(std::move(compiled)) {}
 
   std::shared_ptr<const Compiled> compiled_;

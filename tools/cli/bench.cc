@@ -3,6 +3,7 @@
 
 #include "support/process.h"
 #include "support/text.h"
+#include "tools/api/compiled.h"
 #include "tools/cli/calls.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/json.h"
@@ -33,21 +34,21 @@ NamedTensors default_inputs(const Program& program) {
 
 class Benchmark {
  public:
-  Benchmark(const Variants& model, const Calls& calls, const Options& options)
-      : model_(model), calls_(calls), options_(options) {}
+  Benchmark(const Model& model, const Calls& calls, const Arguments& arguments)
+      : model_(model), calls_(calls), arguments_(arguments) {}
 
   void measure() {
-    const bool is_profiled = options_.profile || !options_.trace.empty();
+    const bool is_profiled = arguments_.profile || !arguments_.trace.empty();
     NamedTensors inputs =
-        options_.inputs.empty() ? default_inputs(model_.usual().program()) : calls_.read(0, model_.forms());
+        arguments_.inputs.empty() ? default_inputs(model_.compiled().program()) : calls_.read(0, all_inputs(model_));
     first_ms_ = time_call(0, inputs, false);
     for (size_t call = 1; call < calls_.size(); ++call) {
-      inputs = calls_.read(call, model_.forms());
+      inputs = calls_.read(call, all_inputs(model_));
       times_.push_back(time_call(call, inputs, is_profiled));
     }
     if (calls_.size() > 1) return;
     const auto start = Clock::now();
-    while (times_.size() < kMinWarmCalls || milliseconds(Clock::now() - start) < options_.seconds * 1e3) {
+    while (times_.size() < kMinWarmCalls || milliseconds(Clock::now() - start) < arguments_.seconds * 1e3) {
       times_.push_back(time_call(0, inputs, false));
     }
     // Apart from the timed calls, which the clock reads would slow.
@@ -73,15 +74,16 @@ class Benchmark {
     Clock::duration time{};
     calls_.about(call, [&] {
       const auto start = Clock::now();
-      model_.run(inputs, observer, options_.limits);
+      is_profiled ? model_.compiled().variants->run(inputs, observer, arguments_.limits)
+                  : model_.run(inputs, arguments_.limits);
       time = Clock::now() - start;
     });
     return milliseconds(time);
   }
 
-  const Variants& model_;
+  const Model& model_;
   const Calls& calls_;
-  const Options& options_;
+  const Arguments& arguments_;
   double first_ms_ = 0;
   Floats times_;
   Profile profile_;
@@ -104,20 +106,19 @@ void print_for_people(const Json& figures, const std::vector<Profile::Row>& rows
 
 }  // namespace
 
-void bench(const Options& options) {
-  const Calls calls(options.inputs);
+void bench(const Arguments& arguments) {
+  const Calls calls(arguments.inputs);
   const auto start = Clock::now();
-  Engine engine(options.engine);
-  check_pass_names(engine, options);
-  const Variants model = load_variants(engine, options);
+  const Model model = Model::load(arguments.model, arguments);
   const double load_ms = milliseconds(Clock::now() - start);
 
-  Benchmark benchmark(model, calls, options);
+  const BudgetScope counted(model.compiled().budget);
+  Benchmark benchmark(model, calls, arguments);
   benchmark.measure();
   Json figures = benchmark.figures(load_ms);
-  if (!options.trace.empty()) benchmark.profile().write_trace(options.trace);
-  const auto rows = options.profile ? benchmark.profile().rows() : std::vector<Profile::Row>();
-  if (!options.json) return print_for_people(figures, rows, calls.size() == 1);
+  if (!arguments.trace.empty()) benchmark.profile().write_trace(arguments.trace);
+  const auto rows = arguments.profile ? benchmark.profile().rows() : std::vector<Profile::Row>();
+  if (!arguments.json) return print_for_people(figures, rows, calls.size() == 1);
   for (const auto& [kernel, origin, type, ms, runs, gflops, gbps] : rows) {
     figures["profile"].push_back({{"kernel", kernel},
                                   {"origin", origin},

@@ -1,5 +1,7 @@
 #include "tools/cli/calls.h"
 
+#include <algorithm>
+
 #include "support/text.h"
 #include "translator/arrays/npy.h"
 #include "translator/arrays/npz.h"
@@ -39,7 +41,7 @@ Calls::Calls(const Strings& arguments) {
   if (calls_.empty()) calls_.emplace_back();
 }
 
-NamedTensors Calls::read(size_t index, const CallForms& forms) const {
+NamedTensors Calls::read(size_t index, const std::vector<Port>& ports) const {
   NamedTensors inputs;
   for (const std::string& argument : calls_[index]) {
     for (auto& [name, tensor] : read_argument(argument)) {
@@ -47,7 +49,9 @@ NamedTensors Calls::read(size_t index, const CallForms& forms) const {
     }
   }
   for (auto& [name, tensor] : inputs) {
-    if (forms.dtype_of(name) == DType::BF16 && tensor.dtype() == DType::U16) tensor = bits_as_bf16(tensor);
+    if (tensor.dtype() != DType::U16) continue;
+    const auto port = std::ranges::find(ports, name, &Port::name);
+    if (port != ports.end() && port->dtype == DType::BF16) tensor = bits_as_bf16(tensor);
   }
   return inputs;
 }
@@ -56,17 +60,10 @@ void Calls::about(size_t index, const std::function<void()>& body) const {
   calls_[index].empty() ? body() : with_location(join(calls_[index]), body);
 }
 
-Variants load_variants(Engine& engine, const Options& options) {
-  SourceModel model = open_model(engine.context(), options.model, options.load);
-  Program program = take_program(model, options.model);
-  CallForms forms(model.with_defaults ? *model.with_defaults : program);
-  model.with_defaults.reset();
-  const CompileOptions compile = options.settled_by(model).compile;
-  const auto read = [path = options.model, load = options.load](Context& context) {
-    SourceModel again = open_model(context, path, load);
-    return take_source(again, path);
-  };
-  return {Executable(std::move(program), engine.registry(), compile), std::move(forms), read, options.engine, compile};
+std::vector<Port> all_inputs(const Model& model) {
+  std::vector<Port> ports = model.inputs();
+  ports.insert(ports.end(), model.optional_inputs().begin(), model.optional_inputs().end());
+  return ports;
 }
 
 }  // namespace pirogue::cli

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "tools/cli/commands.h"
-#include "tools/variants.h"
 
 namespace pirogue::cli {
 
@@ -12,8 +11,8 @@ class Calls {
   explicit Calls(const Strings& arguments);
 
   size_t size() const { return calls_.size(); }
-  /// Reads the files of one call.
-  NamedTensors read(size_t index, const CallForms& forms) const;
+  /// Reads the files of one call. NumPy has no bf16, so uint16 stands for it where `ports` have that dtype.
+  NamedTensors read(size_t index, const std::vector<Port>& ports) const;
   /// Runs `body`, and names the call's files in any error.
   void about(size_t index, const std::function<void()>& body) const;
 
@@ -21,7 +20,7 @@ class Calls {
   std::vector<Strings> calls_;
 };
 
-/// Reads and compiles the model. It is read again for a call of another form.
-Variants load_variants(Engine& engine, const Options& options);
+/// Its inputs, and its optional inputs.
+std::vector<Port> all_inputs(const Model& model);
 
 }  // namespace pirogue::cli

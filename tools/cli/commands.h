@@ -3,11 +3,8 @@
 #include <optional>
 #include <stdexcept>
 
-#include "executor/executable.h"
-#include "executor/passes/pipeline.h"
+#include "tools/api/options.h"
 #include "tools/compare/difference.h"
-#include "tools/engine.h"
-#include "translator/load.h"
 
 /// The commands of the `pirogue` program. Each prints its results to standard output.
 namespace pirogue::cli {
@@ -18,21 +15,17 @@ class UsageError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-struct Options {
+/// The library's options, and those of single commands.
+struct Arguments : Options {
   std::string model;
-  LoadOptions load;
-  EngineOptions engine;
-  CompileOptions compile;
   Limits limits;
   std::optional<double> timeout;
-  size_t memory_limit = 0;
 
-  std::string startup, saved_state;
+  std::string saved_state;
   size_t save_every = 0, epochs = 1;
 
   Strings inputs;
   std::string output;
-  std::optional<int64_t> opset;
   bool json = false;
 
   Stage stage = Stage::Paddle;
@@ -45,25 +38,15 @@ struct Options {
   std::string trace;
 
   Tolerance tolerance;
-
-  /// With the precision that the model's file states, unless another is asked for.
-  Options settled_by(const SourceModel& source) const {
-    Options settled = *this;
-    settled.compile.precision = source.precision_under(compile.precision);
-    return settled;
-  }
 };
 
-void run(const Options& options);
-void translate(const Options& options);
-void opt(const Options& options);
-void inspect(const Options& options);
-void bench(const Options& options);
-void compare(const Options& options);
-void ops(const Options& options);
-void devices(const Options& options);
-
-/// Fails on the name of a pass that the options have and the engine lacks.
-void check_pass_names(Engine& engine, const Options& options);
+void run(const Arguments& arguments);
+void translate(const Arguments& arguments);
+void opt(const Arguments& arguments);
+void inspect(const Arguments& arguments);
+void bench(const Arguments& arguments);
+void compare(const Arguments& arguments);
+void ops(const Arguments& arguments);
+void devices(const Arguments& arguments);
 
 }  // namespace pirogue::cli

@@ -1,32 +1,39 @@
 #include <algorithm>
 
+#include "executor/executable.h"
 #include "pir/clone.h"
 #include "tools/cli/calls.h"
 #include "tools/cli/commands.h"
 #include "tools/compare/counterparts.h"
+#include "tools/specialisation.h"
+#include "translator/load.h"
 
 namespace pirogue::cli {
 namespace {
 
-/// One of the two models, under its settings.
-class Side {
+/// One of the two models, under its settings. It is no `Model`, since any of its values may be made an output.
+class Candidate {
  public:
-  explicit Side(Options options)
-      : options_(std::move(options)),
-        engine_(options_.engine),
-        model_(open_model(engine_.context(), options_.model, options_.load)),
-        usual_(take_program(model_, options_.model)),
-        forms_(source()),
+  explicit Candidate(const Arguments& arguments)
+      : arguments_(arguments),
+        engine_(engine_options(arguments)),
+        model_(open_model(engine_.context(), arguments.model, load_options(arguments))),
+        usual_(take_program(model_, arguments.model)),
+        rules_(source()),
         program_(clone(usual_)) {
-    check_pass_names(engine_, options_);
-    options_ = options_.settled_by(model_);
+    arguments_.precision = model_.precision_under(arguments.precision);
   }
 
-  const CallForms& forms() const { return forms_; }
+  std::vector<Port> inputs() const {
+    std::vector<Port> ports;
+    for (const Value* input : source().inputs()) ports.push_back({input->name(), input->dtype()});
+    return ports;
+  }
   /// Makes `program` the one for a call.
   void fit(const NamedTensors& inputs) {
-    const CallForm form = forms_.of(inputs);
-    forms_.about(form, [&] { program_ = form == CallForm() ? clone(usual_) : specialised(source(), form); });
+    const Specialisation needed = rules_.specialisation_for(inputs);
+    rules_.about(needed,
+                 [&] { program_ = needed == Specialisation() ? clone(usual_) : specialised(source(), needed); });
   }
   const Program& program() const { return program_; }
   /// Without its version.
@@ -39,19 +46,20 @@ class Side {
     Program cut = clone(program_);
     program_.body().terminator().set_operands(own);
     cut.set_output_names(Strings(outputs.size(), "value"));
-    return with_location(options_.model, [&] {
-      return Executable(std::move(cut), engine_.registry(), options_.compile).run(inputs, {}, options_.limits);
+    return with_location(arguments_.model, [&] {
+      return Executable(std::move(cut), engine_.registry(), compile_options(arguments_))
+          .run(inputs, {}, arguments_.limits);
     });
   }
 
  private:
   const Program& source() const { return model_.with_defaults ? *model_.with_defaults : usual_; }
 
-  Options options_;
+  Arguments arguments_;
   Engine engine_;
   SourceModel model_;
   Program usual_;
-  CallForms forms_;
+  InputRules rules_;
   Program program_;
 };
 
@@ -59,7 +67,7 @@ using Pairs = std::span<const Counterparts>;
 using Differences = std::vector<std::optional<std::string>>;
 
 struct Comparison {
-  Side &first, &second;
+  Candidate &first, &second;
   const NamedTensors& inputs;
 
   Differences of(Pairs pairs, const Tolerance& tolerance) const {
@@ -76,7 +84,7 @@ struct Comparison {
 
   /// `pairs` ends in one that differs.
   std::pair<size_t, std::string> first_difference(Pairs pairs, const Tolerance& tolerance) const {
-    // Rounding leaves small elements far apart, which is not to be blamed while there is anything worse.
+    // Rounding gives small elements large relative errors, so first look for errors relative to the largest element.
     for (const bool of_largest : {true, false}) {
       const Differences all = of(pairs, {tolerance.relative, tolerance.absolute, of_largest});
       const auto found = std::ranges::find_if(all, [](const auto& each) { return each.has_value(); });
@@ -84,8 +92,8 @@ struct Comparison {
     }
     // Fetching every value kept ops from being fused, and the fault is in a fusion. So fetch one at a time.
     const auto agrees = [&](const Counterparts& pair) { return !of({&pair, 1}, tolerance)[0]; };
-    const size_t place = std::ranges::partition_point(pairs.first(pairs.size() - 1), agrees) - pairs.begin();
-    return {place, of(pairs.subspan(place, 1), tolerance)[0].value_or("it differs only beside the other outputs")};
+    const size_t index = std::ranges::partition_point(pairs.first(pairs.size() - 1), agrees) - pairs.begin();
+    return {index, of(pairs.subspan(index, 1), tolerance)[0].value_or("it differs only beside the other outputs")};
   }
 };
 
@@ -118,48 +126,51 @@ bool compare_call(const Comparison& comparison, const Tolerance& tolerance) {
   std::vector<Counterparts> pairs =
       counterparts(first, second, comparison.first.format() == comparison.second.format());
   pairs.push_back(*differing);
-  const auto [place, how] = comparison.first_difference(pairs, tolerance);
-  const Value* value = pairs[place].first;
+  const auto [index, how] = comparison.first_difference(pairs, tolerance);
+  const Value* value = pairs[index].first;
   fmt::print("first op that differs: {}: {}\n", value->producer() ? value->producer()->describe() : value->name(), how);
   return false;
 }
 
 /// What one model is held to: its run without the flags, or if there are none, its plain run.
-Options baseline_for(const Options& options) {
-  Options baseline{.model = options.model,
-                   .load = options.load,
-                   .engine = {.plugins = options.engine.plugins},
-                   .limits = options.limits};
-  const bool has_flags = options.engine.backends || !options.compile.optimize ||
-                         !options.compile.disabled_passes.empty() || options.compile.threads != 0 ||
-                         options.engine.device != baseline.engine.device ||
-                         options.compile.precision != baseline.compile.precision;
+Arguments baseline_for(const Arguments& arguments) {
+  Arguments baseline = arguments;
+  baseline.backends.reset();
+  baseline.optimize = true;
+  baseline.disabled_passes.clear();
+  baseline.threads = 0;
+  baseline.device = Options().device;
+  baseline.precision = Options().precision;
+  baseline.tf32 = false;
+  const bool has_flags = arguments.backends || !arguments.optimize || !arguments.disabled_passes.empty() ||
+                         arguments.threads != 0 || arguments.device != baseline.device ||
+                         arguments.precision != baseline.precision;
   if (has_flags) return baseline;
-  baseline.engine.backends = Strings{};
-  baseline.compile.optimize = false;
+  baseline.backends = Strings{};
+  baseline.optimize = false;
   return baseline;
 }
 
 }  // namespace
 
-void compare(const Options& options) {
-  Strings inputs = options.inputs;
-  Options other = baseline_for(options);
+void compare(const Arguments& arguments) {
+  Strings inputs = arguments.inputs;
+  Arguments other = baseline_for(arguments);
   if (!inputs.empty() && !inputs[0].ends_with(".npz") && !inputs[0].ends_with(".npy")) {
-    other = options;
+    other = arguments;
     other.model = inputs[0];
-    other.load.weights.reset();
+    other.weights.reset();
     inputs.erase(inputs.begin());
   }
   const Calls calls(inputs);
-  Side first(options), second(other);
+  Candidate first(arguments), second(other);
   bool agree = true;
   for (size_t call = 0; call < calls.size(); ++call) {
     if (calls.size() > 1) fmt::print("call {}\n", call);
-    const NamedTensors given = calls.read(call, first.forms());
+    const NamedTensors given = calls.read(call, first.inputs());
     calls.about(call, [&] {
-      for (Side* side : {&first, &second}) side->fit(given);
-      agree &= compare_call({first, second, given}, options.tolerance);
+      for (Candidate* candidate : {&first, &second}) candidate->fit(given);
+      agree &= compare_call({first, second, given}, arguments.tolerance);
     });
   }
   std::fflush(stdout);

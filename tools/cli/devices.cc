@@ -5,9 +5,9 @@
 namespace pirogue::cli {
 namespace {
 
-void print_processors(const std::string& kind, const EngineOptions& options) {
+void print_processors(const std::string& kind, const Arguments& arguments) {
   try {
-    const Engine engine({.plugins = options.plugins, .device = kind});
+    const Engine engine({.plugins = arguments.plugins, .device = kind});
     const std::vector<Processor> processors = engine.registry().device()->processors();
     for (size_t i = 0; i < processors.size(); ++i) {
       const auto& [name, features] = processors[i];
@@ -20,11 +20,11 @@ void print_processors(const std::string& kind, const EngineOptions& options) {
 
 }  // namespace
 
-void devices(const Options& options) {
-  const Strings kinds = device_kinds(options.engine.plugins);
-  const Engine on_host(options.engine);
+void devices(const Arguments& arguments) {
+  const Strings kinds = device_kinds(arguments.plugins);
+  const Engine on_host(engine_options(arguments));
   fmt::print("{:<10} {} threads: {}\n", "cpu", default_threads(), join(on_host.registry().backends()));
-  for (const std::string& kind : kinds) print_processors(kind, options.engine);
+  for (const std::string& kind : kinds) print_processors(kind, arguments);
 }
 
 }  // namespace pirogue::cli

@@ -2,6 +2,7 @@
 #include "support/text.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/json.h"
+#include "translator/load.h"
 
 namespace pirogue::cli {
 namespace {
@@ -40,11 +41,11 @@ void print_for_people(const ModelSummary& summary, const std::vector<DeclaredPor
 
 }  // namespace
 
-void inspect(const Options& options) {
-  Engine engine({.backends = Strings{}, .plugins = options.engine.plugins});
-  const SourceModel model = open_model(engine.context(), options.model, options.load);
+void inspect(const Arguments& arguments) {
+  Engine engine({.backends = Strings{}, .plugins = arguments.plugins});
+  const SourceModel model = open_model(engine.context(), arguments.model, load_options(arguments));
   const ModelSummary& summary = model.summary;
-  if (!options.json) return print_for_people(summary, optional_inputs(model));
+  if (!arguments.json) return print_for_people(summary, optional_inputs(model));
   fmt::print("{}\n", text_of({{"format", summary.format},
                               {"inputs", json_of(summary.inputs)},
                               {"optional_inputs", json_of(optional_inputs(model))},

@@ -9,15 +9,14 @@
 #include "support/signals.h"
 #include "support/threads.h"
 #include "tools/cli/commands.h"
-#include "tools/startup.h"
 
 namespace pirogue::cli {
 namespace {
 
 constexpr int kBadInput = 1, kBadUsage = 2;
 
-void add_plugins(CLI::App& sub, Options& options) {
-  sub.add_option("--plugin", options.engine.plugins, "Load a dialect or a back end; may be repeated")
+void add_plugins(CLI::App& sub, Arguments& arguments) {
+  sub.add_option("--plugin", arguments.plugins, "Load a dialect or a back end; may be repeated")
       ->type_name("LIBRARY")
       ->allow_extra_args(false);
 }
@@ -38,102 +37,113 @@ void add_shape(const std::string& argument, std::map<std::string, Shape>& shapes
   shapes[argument.substr(0, equals)] = shape;
 }
 
-void check_device_name(const EngineOptions& options) {
-  const std::string kind = options.device.substr(0, options.device.find(':'));
-  if (options.plugins.empty() && kind != "cpu" && kind != "cuda" && kind != "vulkan") {
-    throw UsageError(fmt::format("--device takes cpu, cuda, vulkan, or a plug-in's device; found {}", options.device));
+void check_device_name(const Arguments& arguments) {
+  const std::string kind = arguments.device.substr(0, arguments.device.find(':'));
+  if (arguments.plugins.empty() && kind != "cpu" && kind != "cuda" && kind != "vulkan") {
+    throw UsageError(
+        fmt::format("--device takes cpu, cuda, vulkan, or a plug-in's device; found {}", arguments.device));
   }
 }
 
-CLI::App& add_command(CLI::App& app, const char* name, const char* summary, Options& options,
-                      void (*command)(const Options&)) {
-  CLI::App& sub = *app.add_subcommand(name, summary);
-  sub.callback([&options, command] {
-    check_device_name(options.engine);
-    const BudgetScope counted(budget_of(options.memory_limit));
-    if (!options.startup.empty()) {
-      options.load.initial = run_startup(options.startup, options.load.seed.value_or(0), options.engine.plugins);
+void check_pass_names(const Arguments& arguments) {
+  if (arguments.passes.empty() && arguments.disabled_passes.empty()) return;
+  Engine engine(engine_options(arguments));
+  for (const Strings& names : {arguments.passes, arguments.disabled_passes}) {
+    for (const std::string& name : names) {
+      if (!engine.context().passes().contains(name)) {
+        throw UsageError(fmt::format("there is no pass {}; opt --help lists them", name));
+      }
     }
-    command(options);
+  }
+}
+
+CLI::App& add_command(CLI::App& app, const char* name, const char* summary, Arguments& arguments,
+                      void (*command)(const Arguments&)) {
+  CLI::App& sub = *app.add_subcommand(name, summary);
+  sub.callback([&arguments, command] {
+    check_device_name(arguments);
+    check_pass_names(arguments);
+    const BudgetScope counted(budget_of(arguments.memory_limit));
+    command(arguments);
   });
-  sub.add_option("MODEL", options.model, "A Paddle, ONNX or .pir model: a file, a folder, or a path without its suffix")
+  sub.add_option("MODEL", arguments.model,
+                 "A Paddle, ONNX or .pir model: a file, a folder, or a path without its suffix")
       ->required()
       ->type_name("");
   sub.add_option_function<std::string>(
-         "--params", [&](const std::string& path) { options.load.weights = path; },
+         "--params", [&](const std::string& path) { arguments.weights = path; },
          "The weights, if they are not beside the program; or saved state")
       ->type_name("FILE");
-  sub.add_option("--startup", options.startup, "Take the weights from a run of this startup program")
+  sub.add_option_function<std::string>(
+         "--startup", [&](const std::string& path) { arguments.startup = path; },
+         "Take the weights from a run of this startup program")
       ->type_name("FILE");
   sub.add_option_function<uint32_t>(
-         "--seed", [&](uint32_t seed) { options.load.seed = seed; },
-         "For the random ops that have no seed of their own")
+         "--seed", [&](uint32_t seed) { arguments.seed = seed; }, "For the random ops that have no seed of their own")
       ->type_name("N");
-  sub.add_option("--memory-limit", options.memory_limit,
+  sub.add_option("--memory-limit", arguments.memory_limit,
                  "For weights and tensors, as in 512MiB; going over is an error")
       ->transform(CLI::AsSizeValue(true).description(""))
       ->type_name("SIZE");
-  add_plugins(sub, options);
+  add_plugins(sub, arguments);
   return sub;
 }
 
-void add_compile_flags(CLI::App& sub, Options& options) {
-  sub.add_option("--device", options.engine.device, "Where to run: cpu, cuda, vulkan, vulkan:N, or a plug-in's device")
+void add_compile_flags(CLI::App& sub, Arguments& arguments) {
+  sub.add_option("--device", arguments.device, "Where to run: cpu, cuda, vulkan, vulkan:N, or a plug-in's device")
       ->capture_default_str();
-  sub.add_flag("--tf32", options.engine.kernels.allows_tf32, "Let a GPU round the operands of f32 products to TF32");
+  sub.add_flag("--tf32", arguments.tf32, "Let a GPU round the operands of f32 products to TF32");
   sub.add_option_function<Strings>(
-         "--backends", [&](const Strings& names) { options.engine.backends = names; },
+         "--backends", [&](const Strings& names) { arguments.backends = names; },
          "Use only these, with reference as the fallback: onednn, llvm; on cuda also cudnn, cublaslt, cuda")
       ->delimiter(',')
       ->type_name("A,B")
       ->allow_extra_args(false);
   sub.add_option_function<std::string>(
-         "--precision", [&](const std::string& name) { options.compile.precision = dtype_named(name).value(); },
+         "--precision", [&](const std::string& name) { arguments.precision = dtype_named(name).value(); },
          "Keep f32 weights and activations in this type; inputs and outputs keep theirs")
       ->check(CLI::IsMember({"f32", "bf16", "f16"}));
-  sub.add_option("--threads", options.compile.threads,
-                 "Default: OMP_NUM_THREADS, or what the CPU quota and affinity allow")
+  sub.add_option("--threads", arguments.threads, "Default: OMP_NUM_THREADS, or what the CPU quota and affinity allow")
       ->check(CLI::Range(1, kMaxThreads));
-  sub.add_option("--fetch", options.load.fetch, "Use this variable as an output; may be repeated")
+  sub.add_option("--fetch", arguments.fetch, "Use this variable as an output; may be repeated")
       ->type_name("NAME")
       ->allow_extra_args(false);
   sub.add_option_function<Strings>(
          "--shape",
-         [&](const Strings& arguments) {
-           for (const std::string& argument : arguments) add_shape(argument, options.load.shapes);
+         [&](const Strings& shapes) {
+           for (const std::string& shape : shapes) add_shape(shape, arguments.shapes);
          },
          "Fix the sizes of an input, with -1 for one that stays open; may be repeated")
       ->type_name("NAME=1x3x48x320")
       ->allow_extra_args(false);
   sub.add_flag_callback(
-      "--grad", [&] { options.load.gradients = options.load.gradients.value_or(Strings{}); },
+      "--grad", [&] { arguments.wrt = arguments.wrt.value_or(Strings{}); },
       "Take OUTPUT@GRAD for each float output, and give INPUT@GRAD for each float input");
   sub.add_option_function<Strings>(
-         "--wrt", [&](const Strings& names) { options.load.gradients = names; },
+         "--wrt", [&](const Strings& names) { arguments.wrt = names; },
          "As --grad, but give the gradient for this input, weight or other variable; may be repeated")
       ->type_name("NAME")
       ->allow_extra_args(false);
-  sub.add_option("--disable-pass", options.compile.disabled_passes, "Leave out this optimisation; may be repeated")
+  sub.add_option("--disable-pass", arguments.disabled_passes, "Leave out this optimisation; may be repeated")
       ->type_name("NAME")
       ->allow_extra_args(false);
   sub.add_flag_callback(
-      "--no-optimize", [&] { options.compile.optimize = false; },
-      "Run only the passes that a program cannot run without");
+      "--no-optimize", [&] { arguments.optimize = false; }, "Run only the passes that a program cannot run without");
 }
 
-void add_inputs(CLI::App& sub, Options& options) {
-  sub.add_option("INPUT", options.inputs,
+void add_inputs(CLI::App& sub, Arguments& arguments) {
+  sub.add_option("INPUT", arguments.inputs,
                  "NAME=FILE.npy, all of which make one call; or FILE.npz, each of which is one")
       ->type_name("");
-  sub.add_option("--max-trips", options.limits.max_trips,
+  sub.add_option("--max-trips", arguments.limits.max_trips,
                  "End a loop that would make more trips than this, with an error")
       ->check(CLI::Range(int64_t{0}, std::numeric_limits<int64_t>::max()).description(""))
       ->type_name("N");
 }
 
-CLI::Option* add_stage(CLI::App& sub, Options& options) {
+CLI::Option* add_stage(CLI::App& sub, Arguments& arguments) {
   const auto set_stage = [&](const std::string& name) {
-    options.stage = Stage(std::ranges::find(kStageNames, name) - kStageNames.begin());
+    arguments.stage = Stage(std::ranges::find(kStageNames, name) - kStageNames.begin());
   };
   return sub
       .add_option_function<std::string>("--stage", set_stage,
@@ -148,86 +158,86 @@ std::string pass_list() {
   return text;
 }
 
-void add_commands(CLI::App& app, Options& options) {
+void add_commands(CLI::App& app, Arguments& arguments) {
   CLI::App& run_command =
-      add_command(app, "run", "Run a model, and print a summary of each output or save them", options, run);
-  add_inputs(run_command, options);
+      add_command(app, "run", "Run a model, and print a summary of each output or save them", arguments, run);
+  add_inputs(run_command, arguments);
   run_command
-      .add_option("-o,--output", options.output, "A .npz file for one call, or a folder/ that gets 0.npz, 1.npz, ...")
+      .add_option("-o,--output", arguments.output, "A .npz file for one call, or a folder/ that gets 0.npz, 1.npz, ...")
       ->type_name("PATH");
   CLI::Option* saved_state = run_command
-                                 .add_option("--save-state", options.saved_state,
+                                 .add_option("--save-state", arguments.saved_state,
                                              "After the last call, save each state variable; --params reads that back")
                                  ->type_name("FILE.npz");
-  run_command.add_option("--save-every", options.save_every, "Save the state after every so many calls too")
+  run_command.add_option("--save-every", arguments.save_every, "Save the state after every so many calls too")
       ->type_name("N")
       ->check(CLI::Range(1, INT_MAX).description(""))
       ->needs(saved_state);
-  run_command.add_option("--timeout", options.timeout, "End a call that takes longer than this, with an error")
+  run_command.add_option("--timeout", arguments.timeout, "End a call that takes longer than this, with an error")
       ->type_name("SECONDS")
       ->check(CLI::NonNegativeNumber.description(""));
-  run_command.add_option("--epochs", options.epochs, "Go through the inputs so many times")
+  run_command.add_option("--epochs", arguments.epochs, "Go through the inputs so many times")
       ->type_name("N")
       ->check(CLI::Range(1, INT_MAX).description(""));
   run_command.add_flag(
-      "--data-parallel", options.engine.data_parallel,
+      "--data-parallel", arguments.data_parallel,
       "Average the gradients over the ranks that mpirun starts; in INPUT and -o, {rank} is each one's own");
   run_command.footer(
       "Examples:\n  pirogue run inference.pdmodel x=image.npy -o result.npz\n"
       "  pirogue run train.pdmodel batches/*.npz --startup startup.pdmodel --fetch loss --save-state trained.npz");
 
-  CLI::App& translate_command =
-      add_command(app, "translate", "Write a model in another format, with its weights beside it", options, translate);
+  CLI::App& translate_command = add_command(
+      app, "translate", "Write a model in another format, with its weights beside it", arguments, translate);
   translate_command
-      .add_option("-o,--output", options.output,
+      .add_option("-o,--output", arguments.output,
                   "X.pdmodel (Paddle 2) or X.json (Paddle 3), with X.pdiparams; X.pir, with X.safetensors; or X.onnx")
       ->required()
       ->type_name("FILE");
-  translate_command.add_option("--opset", options.opset, "For ONNX, from 13 to 23; by default, 17")->type_name("N");
-  add_stage(translate_command, options);
+  translate_command.add_option("--opset", arguments.opset, "For ONNX, from 13 to 23; by default, 17")->type_name("N");
+  add_stage(translate_command, arguments);
 
   CLI::App& opt_command =
-      add_command(app, "opt", "Print a model's IR after a stage, or after some passes", options, opt);
-  CLI::Option* stage = add_stage(opt_command, options);
-  opt_command.add_option("--passes", options.passes, "Run these passes, in order")
+      add_command(app, "opt", "Print a model's IR after a stage, or after some passes", arguments, opt);
+  CLI::Option* stage = add_stage(opt_command, arguments);
+  opt_command.add_option("--passes", arguments.passes, "Run these passes, in order")
       ->delimiter(',')
       ->type_name("A,B")
       ->allow_extra_args(false)
       ->excludes(stage);
   CLI::Option* dot =
-      opt_command.add_flag("--dot", options.dot, "Print the dependency graph for Graphviz, with regions as clusters");
+      opt_command.add_flag("--dot", arguments.dot, "Print the dependency graph for Graphviz, with regions as clusters");
   opt_command
-      .add_option("--emit", options.emit,
+      .add_option("--emit", arguments.emit,
                   "Print the fused kernels as expr, cpp, llvm or asm; or with a --device, as cuda or glsl")
       ->type_name("LANGUAGE")
       ->excludes(dot);
-  opt_command.add_flag("--data-parallel", options.engine.data_parallel, "Show the program as each rank would run it");
+  opt_command.add_flag("--data-parallel", arguments.data_parallel, "Show the program as each rank would run it");
   opt_command.footer(pass_list);
 
   add_command(app, "inspect", "Show a model's format, inputs, outputs, ops and weights, and every unsupported op",
-              options, inspect)
-      .add_flag("--json", options.json, "Print one JSON object");
+              arguments, inspect)
+      .add_flag("--json", arguments.json, "Print one JSON object");
 
-  CLI::App& bench_command = add_command(app, "bench", "Time a model", options, bench);
-  add_inputs(bench_command, options);
-  bench_command.add_option("--seconds", options.seconds, "How long to repeat a single input")
+  CLI::App& bench_command = add_command(app, "bench", "Time a model", arguments, bench);
+  add_inputs(bench_command, arguments);
+  bench_command.add_option("--seconds", arguments.seconds, "How long to repeat a single input")
       ->check(CLI::NonNegativeNumber)
       ->capture_default_str();
-  bench_command.add_flag("--json", options.json, "Print one JSON object");
-  bench_command.add_flag("--profile", options.profile, "List the time of each instruction, with its kernel");
-  bench_command.add_option("--trace", options.trace, "Write a trace that Perfetto opens")->type_name("FILE");
+  bench_command.add_flag("--json", arguments.json, "Print one JSON object");
+  bench_command.add_flag("--profile", arguments.profile, "List the time of each instruction, with its kernel");
+  bench_command.add_option("--trace", arguments.trace, "Write a trace that Perfetto opens")->type_name("FILE");
   bench_command.footer(
       "With one input, the time of a call is the median of warm calls. With several, it is the mean over one pass\n"
       "of the second to the last, so that each shape is new. With none, inputs are zeros in their declared shapes.");
 
   CLI::App& compare_command =
       add_command(app, "compare", "Run two models, or one under two settings, and name the first op that differs",
-                  options, compare);
-  add_inputs(compare_command, options);
-  compare_command.add_option("--rtol", options.tolerance.relative, "Relative tolerance")
+                  arguments, compare);
+  add_inputs(compare_command, arguments);
+  compare_command.add_option("--rtol", arguments.tolerance.relative, "Relative tolerance")
       ->check(CLI::NonNegativeNumber)
       ->capture_default_str();
-  compare_command.add_option("--atol", options.tolerance.absolute, "Absolute tolerance")
+  compare_command.add_option("--atol", arguments.tolerance.absolute, "Absolute tolerance")
       ->check(CLI::NonNegativeNumber)
       ->capture_default_str();
   compare_command.footer(
@@ -237,15 +247,15 @@ void add_commands(CLI::App& app, Options& options) {
       "--backends reference");
 
   CLI::App& ops_command = *app.add_subcommand("ops", "List each op with its formats and back ends, as Markdown");
-  ops_command.callback([&options] { ops(options); });
-  add_plugins(ops_command, options);
+  ops_command.callback([&arguments] { ops(arguments); });
+  add_plugins(ops_command, arguments);
 
   CLI::App& devices_command = *app.add_subcommand("devices", "List the devices of every back end, with their features");
-  devices_command.callback([&options] { devices(options); });
-  add_plugins(devices_command, options);
+  devices_command.callback([&arguments] { devices(arguments); });
+  add_plugins(devices_command, arguments);
 
   for (CLI::App* command : {&run_command, &translate_command, &opt_command, &bench_command, &compare_command}) {
-    add_compile_flags(*command, options);
+    add_compile_flags(*command, arguments);
   }
 }
 
@@ -256,12 +266,13 @@ int complain(int status, const char* message) {
 }
 
 int dispatch(int argc, char** argv) {
-  Options options;
+  Arguments arguments;
+  arguments.files_stay = true;
   CLI::App app("Pirogue runs, trains and converts PaddlePaddle and ONNX models.", "pirogue");
   app.require_subcommand(1);
   app.set_version_flag("--version", PIROGUE_VERSION);
   app.footer("Exit status: 0 for success, 1 for a bad model or input or a failed comparison, 2 for wrong usage.");
-  add_commands(app, options);
+  add_commands(app, arguments);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -272,16 +283,6 @@ int dispatch(int argc, char** argv) {
 }
 
 }  // namespace
-
-void check_pass_names(Engine& engine, const Options& options) {
-  for (const Strings& names : {options.passes, options.compile.disabled_passes}) {
-    for (const std::string& name : names) {
-      if (!engine.context().passes().contains(name)) {
-        throw UsageError(fmt::format("there is no pass {}; opt --help lists them", name));
-      }
-    }
-  }
-}
 
 }  // namespace pirogue::cli
 

@@ -38,8 +38,8 @@ std::string backends_of(const OpDef& def, const KernelRegistry& registry) {
 
 }  // namespace
 
-void ops(const Options& options) {
-  Engine engine(options.engine);
+void ops(const Arguments& arguments) {
+  Engine engine(engine_options(arguments));
   fmt::print(
       "# Ops\n\n`pirogue ops` prints this page.\n\n## Paddle's ops\n\n"
       "Each is read under its own name from legacy programs, and is read and written under the names beside it.\n"

@@ -1,11 +1,12 @@
 #pragma once
 
-#include "executor/runtime/frame.h"
+#include <chrono>
+
 #include "translator/arrays/npz.h"
 
 namespace pirogue::cli {
 
-/// Tells, on standard error and at most once a second, how far a run of many calls has come.
+/// Reports the progress of a run of many calls on standard error, at most once a second.
 class Progress {
  public:
   explicit Progress(size_t calls) : calls_(calls) {}
@@ -13,8 +14,10 @@ class Progress {
   void end_call(const arrays::NamedArrays& outputs);
 
  private:
+  using Clock = std::chrono::steady_clock;
+
   size_t calls_, done_ = 0;
-  Clock::time_point start_ = Clock::now(), last_told_ = start_;
+  Clock::time_point start_ = Clock::now(), last_report_ = start_;
 };
 
 }  // namespace pirogue::cli

@@ -1,15 +1,14 @@
 #include <algorithm>
 #include <numeric>
 
-#include "executor/runtime/offsets.h"
+#include "kernels/ranks.h"
 #include "support/process.h"
 #include "support/signals.h"
 #include "support/text.h"
-#include "support/threads.h"
+#include "tools/api/compiled.h"
 #include "tools/cli/calls.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/progress.h"
-#include "tools/shared_state.h"
 #include "translator/arrays/npz.h"
 
 namespace pirogue::cli {
@@ -27,10 +26,12 @@ std::string summary_of(const Tensor& tensor) {
                      std::reduce(values.begin(), values.end()) / static_cast<double>(values.size()), most);
 }
 
-arrays::NamedArrays named(const Program& program, const std::vector<Tensor>& outputs) {
+/// Without the sequence offsets that `Model::run` leaves empty, since they do not describe their tensor.
+arrays::NamedArrays named(const Model& model, const std::vector<Tensor>& outputs) {
   arrays::NamedArrays kept;
   for (size_t i = 0; i < outputs.size(); ++i) {
-    if (!are_stale_offsets(program, outputs, i)) kept.emplace_back(program.output_names()[i], outputs[i]);
+    const std::string& name = model.outputs()[i].name;
+    if (!name.ends_with(kOffsetsSuffix) || outputs[i].size() > 0) kept.emplace_back(name, outputs[i]);
   }
   return kept;
 }
@@ -48,20 +49,20 @@ Path file_for_call(const std::string& output, size_t call) {
   return Path(output) / fmt::format("{}.npz", call);
 }
 
-/// Before the run, and not after hours of it.
-void check_destinations(const Options& options, size_t call_count) {
-  if (!options.output.empty() && !names_folder(options.output) &&
-      (call_count > 1 || !options.output.ends_with(".npz"))) {
+/// Fails early, since a run may take hours.
+void check_destinations(const Arguments& arguments, size_t call_count) {
+  if (!arguments.output.empty() && !names_folder(arguments.output) &&
+      (call_count > 1 || !arguments.output.ends_with(".npz"))) {
     throw UsageError("-o takes a .npz file for one call, or a folder that ends in / for any number");
   }
-  if (options.saved_state.empty()) return;
-  if (!options.saved_state.ends_with(".npz") || names_folder(options.saved_state)) {
+  if (arguments.saved_state.empty()) return;
+  if (!arguments.saved_state.ends_with(".npz") || names_folder(arguments.saved_state)) {
     throw UsageError("--save-state takes a .npz file");
   }
-  const AtomicFile trial(options.saved_state);
+  const AtomicFile trial(arguments.saved_state);
 }
 
-void save_state(const Variants& model, const std::string& path) {
+void save_state(const Model& model, const std::string& path) {
   const NamedTensors state = model.state();
   arrays::write_npz(path, {state.begin(), state.end()});
 }
@@ -74,14 +75,13 @@ void put_rank(std::string& path, int rank) {
   }
 }
 
-/// What ranks would write to the same place, only rank 0 does.
-Options for_rank(Options options, const Ranks& ranks) {
-  if (ranks.rank() != 0) options.saved_state.clear();
-  if (ranks.rank() != 0 && options.output.find(kRankMark) == std::string::npos) options.output.clear();
-  put_rank(options.output, ranks.rank());
-  for (std::string& input : options.inputs) put_rank(input, ranks.rank());
-  if (options.compile.threads == 0) options.compile.threads = default_threads(ranks.threads());
-  return options;
+/// Only rank 0 writes a path that is the same for all ranks.
+Arguments for_rank(Arguments arguments, const Ranks& ranks) {
+  if (ranks.rank() != 0) arguments.saved_state.clear();
+  if (ranks.rank() != 0 && arguments.output.find(kRankMark) == std::string::npos) arguments.output.clear();
+  put_rank(arguments.output, ranks.rank());
+  for (std::string& input : arguments.inputs) put_rank(input, ranks.rank());
+  return arguments;
 }
 
 void require_same_count(Ranks& ranks, size_t count) {
@@ -93,30 +93,32 @@ void require_same_count(Ranks& ranks, size_t count) {
 }
 
 /// `ranks` is null for a process that runs alone.
-void make_calls(Engine& engine, const Options& options, Ranks* ranks) {
-  const Calls calls(options.inputs);
-  const size_t count = calls.size() * options.epochs;
-  check_destinations(options, count);
+void make_calls(const Arguments& arguments, Ranks* ranks) {
+  const Calls calls(arguments.inputs);
+  const size_t count = calls.size() * arguments.epochs;
+  check_destinations(arguments, count);
   if (ranks) require_same_count(*ranks, count);
-  const Variants model = load_variants(engine, options);
-  if (ranks) share_state(*ranks, model.usual());
+  const Model model = Model::load(arguments.model, arguments);
+  // The files of a call count against the model's memory limit.
+  const BudgetScope counted(model.compiled().budget);
+  const std::vector<Port> ports = all_inputs(model);
   const bool prints = !ranks || ranks->rank() == 0;
   Progress progress(count);
   for (size_t call = 0; call < count; ++call) {
-    const NamedTensors inputs = calls.read(call % calls.size(), model.forms());
+    const NamedTensors inputs = calls.read(call % calls.size(), ports);
     arrays::NamedArrays outputs;
     calls.about(call % calls.size(), [&] {
       const InterruptCatcher catcher;
-      Limits limits = {options.limits.max_trips, &InterruptCatcher::flag()};
-      if (options.timeout) limits.deadline = deadline_in(*options.timeout);
-      outputs = named(model.usual().program(), model.run(inputs, {}, limits));
+      Limits limits = {arguments.limits.max_trips, &InterruptCatcher::flag()};
+      if (arguments.timeout) limits.deadline = deadline_in(*arguments.timeout);
+      outputs = named(model, model.run(inputs, limits));
     });
     end_if_interrupted();
-    const bool is_due = call + 1 == count || (options.save_every > 0 && (call + 1) % options.save_every == 0);
-    if (is_due && !options.saved_state.empty()) save_state(model, options.saved_state);
+    const bool is_due = call + 1 == count || (arguments.save_every > 0 && (call + 1) % arguments.save_every == 0);
+    if (is_due && !arguments.saved_state.empty()) save_state(model, arguments.saved_state);
     if (prints) progress.end_call(outputs);
-    if (!options.output.empty()) arrays::write_npz(file_for_call(options.output, call), outputs);
-    if (!options.output.empty() || !prints) continue;
+    if (!arguments.output.empty()) arrays::write_npz(file_for_call(arguments.output, call), outputs);
+    if (!arguments.output.empty() || !prints) continue;
     if (count > 1 && !outputs.empty()) fmt::print("call {}\n", call);
     for (const auto& [name, tensor] : outputs) fmt::print("{}: {} {}\n", name, Type::of(tensor), summary_of(tensor));
   }
@@ -124,14 +126,12 @@ void make_calls(Engine& engine, const Options& options, Ranks* ranks) {
 
 }  // namespace
 
-void run(const Options& options) {
+void run(const Arguments& arguments) {
   // Input files may have ever new sizes.
   map_large_allocations();
-  Engine engine(options.engine);
-  check_pass_names(engine, options);
-  if (!options.engine.data_parallel) return make_calls(engine, options, nullptr);
+  if (!arguments.data_parallel) return make_calls(arguments, nullptr);
   Ranks& ranks = join_ranks();
-  with_location(fmt::format("rank {}", ranks.rank()), [&] { make_calls(engine, for_rank(options, ranks), &ranks); });
+  with_location(fmt::format("rank {}", ranks.rank()), [&] { make_calls(for_rank(arguments, ranks), &ranks); });
 }
 
 }  // namespace pirogue::cli

@@ -1,58 +1,34 @@
 // The commands that print or save a program.
 
 #include "executor/analysis/dot.h"
-#include "pir/pass_manager.h"
 #include "pir/printer.h"
 #include "support/text.h"
+#include "tools/api/translate.h"
 #include "tools/cli/commands.h"
-#include "translator/pir_file/pir_file.h"
-#include "translator/save.h"
+#include "translator/load.h"
 
 namespace pirogue::cli {
-namespace {
 
-/// Whether the output is the program as it was read, in the format that has a place for all of it.
-bool keeps_source(const Options& options) {
-  return options.output.ends_with(".pir") && options.stage == Stage::Paddle &&
-         options.compile.precision == DType::F32 && !options.load.gradients && !options.opset;
-}
-
-Program transformed(Engine& engine, Program program, const Options& options) {
-  const Stage least = !options.emit.empty() ? Stage::Kernel
-                      : is_half(options.compile.precision) || options.load.gradients || wants_optimised(options.output)
-                          ? Stage::Tensor
-                          : Stage::Paddle;
-  const Strings to_stage = passes_to(engine.context(), std::max(options.stage, least), options.compile);
-  PassManager(engine.context(), options.passes.empty() ? to_stage : options.passes).verify_each().run(program);
-  return program;
-}
-
-}  // namespace
-
-void translate(const Options& options) {
-  Engine engine(options.engine);
-  check_pass_names(engine, options);
-  SourceModel model = open_model(engine.context(), options.model, options.load);
-  if (keeps_source(options)) return pir_file::write(take_source(model, options.model), options.output, model.precision);
-  const Program program = transformed(engine, take_program(model, options.model), options.settled_by(model));
-  for (const std::string& check : save(program, options.output, model.weights_path, options.opset)) {
+void translate(const Arguments& arguments) {
+  Engine engine(engine_options(arguments));
+  for (const std::string& check : translate_at(arguments.stage, engine, arguments.model, arguments.output, arguments)) {
     fmt::print(stderr, "pirogue: dropped a run-time check: {}\n", check);
   }
 }
 
-void opt(const Options& options) {
-  Engine engine(options.engine);
-  check_pass_names(engine, options);
+void opt(const Arguments& arguments) {
+  Engine engine(engine_options(arguments));
   const auto& emitters = engine.registry().emitters();
-  if (!options.emit.empty() && !emitters.contains(options.emit)) {
+  if (!arguments.emit.empty() && !emitters.contains(arguments.emit)) {
     throw UsageError(fmt::format("--emit takes one of {}; found {}",
-                                 join(emitters, [](const auto& each) { return each.first; }), options.emit));
+                                 join(emitters, [](const auto& each) { return each.first; }), arguments.emit));
   }
-  SourceModel model = open_model(engine.context(), options.model, options.load);
-  const Program program = transformed(engine, take_program(model, options.model), options.settled_by(model));
-  if (!options.emit.empty()) return fmt::print("{}", emitters.at(options.emit)(program));
-  const auto plan = options.dot && options.stage == Stage::Plan ? std::make_unique<MemoryPlan>(program) : nullptr;
-  fmt::print("{}", options.dot ? to_dot(program, plan.get()) : print(program).text);
+  SourceModel model = open_model(engine.context(), arguments.model, load_options(arguments));
+  const Stage stage = arguments.emit.empty() ? arguments.stage : std::max(arguments.stage, Stage::Kernel);
+  const Program program = lowered(model, arguments.model, arguments, stage, arguments.passes);
+  if (!arguments.emit.empty()) return fmt::print("{}", emitters.at(arguments.emit)(program));
+  const auto plan = arguments.dot && arguments.stage == Stage::Plan ? std::make_unique<MemoryPlan>(program) : nullptr;
+  fmt::print("{}", arguments.dot ? to_dot(program, plan.get()) : print(program).text);
 }
 
 }  // namespace pirogue::cli

@@ -8,9 +8,9 @@
 namespace pirogue {
 namespace {
 
-Ints coordinates_of(int64_t place, const Shape& shape) {
+Ints coordinates_of(int64_t index, const Shape& shape) {
   Ints coordinates(shape.size());
-  for (size_t axis = shape.size(); axis-- > 0; place /= shape[axis]) coordinates[axis] = place % shape[axis];
+  for (size_t axis = shape.size(); axis-- > 0; index /= shape[axis]) coordinates[axis] = index % shape[axis];
   return coordinates;
 }
 

@@ -1,4 +1,4 @@
-#include "tools/call_forms.h"
+#include "tools/specialisation.h"
 
 #include "dialects/cf/defaults.h"
 #include "support/text.h"
@@ -6,47 +6,42 @@
 
 namespace pirogue {
 
-CallForms::CallForms(const Program& source) {
+InputRules::InputRules(const Program& source) {
   for (const Value* input : source.inputs()) {
     const bool has_default = cf::has_default(input);
     inputs_[input->name()] = {input->type(), has_default};
-    if (has_default) is_only_one_ = false;
+    if (has_default) needs_none_ = false;
   }
   for (const Value* input : inputs_of_any_rank(source)) {
     inputs_.at(input->name()).declared = source.declared_shape(input->index());
-    is_only_one_ = false;
+    needs_none_ = false;
   }
 }
 
-CallForm CallForms::of(const NamedTensors& inputs) const {
-  CallForm form;
+Specialisation InputRules::specialisation_for(const NamedTensors& inputs) const {
+  Specialisation specialisation;
   for (const auto& [name, tensor] : inputs) {
     const auto found = inputs_.find(name);
     if (found == inputs_.end()) continue;
     const Input& input = found->second;
     const int64_t rank = std::ssize(tensor.shape());
-    if (input.has_default) form.fed.insert(name);
-    if (input.declared && rank != input.type.rank()) form.ranks[name] = rank;
+    if (input.has_default) specialisation.fed.insert(name);
+    if (input.declared && rank != input.type.rank()) specialisation.ranks[name] = rank;
   }
-  return form;
+  return specialisation;
 }
 
-std::optional<DType> CallForms::dtype_of(const std::string& name) const {
-  const auto found = inputs_.find(name);
-  return found == inputs_.end() ? std::nullopt : std::optional(found->second.type.dtype());
-}
-
-void CallForms::about(const CallForm& form, const std::function<void()>& body) const {
+void InputRules::about(const Specialisation& specialisation, const std::function<void()>& body) const {
   const auto describe = [&](const auto& entry) {
     return fmt::format("input {} has rank {}, where the model declares {}", quote(entry.first), entry.second,
                        bracketed(inputs_.at(entry.first).declared.value()));
   };
-  form.ranks.empty() ? body() : with_location([&] { return join(form.ranks, describe); }, body);
+  specialisation.ranks.empty() ? body() : with_location([&] { return join(specialisation.ranks, describe); }, body);
 }
 
-Program specialised(const Program& source, const CallForm& form) {
-  Program program = cf::fold_defaults(source, form.fed);
-  set_input_ranks(program, form.ranks);
+Program specialised(const Program& source, const Specialisation& specialisation) {
+  Program program = cf::fold_defaults(source, specialisation.fed);
+  set_input_ranks(program, specialisation.ranks);
   return program;
 }
 
