@@ -99,6 +99,50 @@ def test_omp_num_threads_is_the_default(variable, threads, expected):
     assert int(output_of(code, OMP_NUM_THREADS=variable)) == expected
 
 
+def test_no_variable_is_set_and_no_openmp_is_loaded():
+    code = """
+        check(compiled(1, backends=["onednn"], threads=2), 1, 256)
+        print(os.system("env | grep -q GOMP") == 0, "/libgomp" in open("/proc/self/maps").read())
+    """
+    assert output_of(code) == "False False\n"
+
+
+class TestBesideOpenMp:
+    """The threads of Pirogue's pool are named after it."""
+
+    HOST = """
+        import ctypes, glob, sys
+        gomp = ctypes.CDLL("libgomp.so.1", ctypes.RTLD_GLOBAL)
+        gomp.omp_set_num_threads(2)
+        model = compiled(1, backends=["onednn"], threads=2)
+
+        def threads_started_by(work):
+            before = set(glob.glob("/proc/self/task/*/comm"))
+            work()
+            time.sleep(0.1)
+            return [open(path).read() == "pirogue\\n" for path in set(glob.glob("/proc/self/task/*/comm")) - before]
+    """
+
+    def test_a_global_runtime_does_not_capture_onednn(self):
+        assert output_of(self.HOST + "    print(threads_started_by(lambda: check(model, 1, 256)))") == "[True]\n"
+
+    def test_a_call_in_a_parallel_region_uses_one_thread(self):
+        code = """
+        body = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: gomp.omp_get_thread_num() or check(model, 1, 256))
+        print(threads_started_by(lambda: gomp.GOMP_parallel(body, None, 2, 0)))
+        """
+        assert output_of(self.HOST + code) == "[False]\n"
+
+    def test_with_torch_imported_the_main_thread_uses_its_team_and_may_fork(self):
+        code = """
+        sys.modules["torch"] = type(sys)("torch")
+        print(threads_started_by(lambda: check(model, 1, 256)), flush=True)
+        in_child(lambda: check(model, 1, 256))
+        check(model, 1, 256)
+        """
+        assert output_of(self.HOST + code) == "[False]\n"
+
+
 class TestCodeCache:
     @staticmethod
     def entries_after_a_run(cache):

@@ -4,7 +4,11 @@
 #include <thread>
 
 #include "tests/serving/network.h"
+#include "tests/support/busy_cores.h"
+#include "tests/support/layer_gradients.h"
 #include "tests/support/matchers.h"
+#include "tests/support/oracle.h"
+#include "tests/support/run.h"
 
 namespace pirogue::test {
 namespace {
@@ -19,7 +23,7 @@ auto on_another_thread(const Body& body) {
 
 class Serving : public testing::TestWithParam<Strings> {
  protected:
-  static Model load() { return load_network({.threads = 1, .backends = GetParam()}); }
+  static Model load() { return load_network({.threads = 2, .backends = GetParam()}); }
 };
 
 INSTANTIATE_TEST_SUITE_P(Backends, Serving, testing::Values(kCpuBackends, Strings{"onednn"}, kReference));
@@ -68,6 +72,29 @@ TEST_P(Serving, RunsThatFailDisturbNoOther) {
     EXPECT_THAT(model.run(image_of(8), {.deadline = deadline_in(1000)}), AreCloseTo(answer, kExact));
   }
   cancelled = true;
+}
+
+TEST(SharedPool, GivesTheSameBitsHoweverManyWorkersAreIdle) {
+  const std::string lstm =
+      constant_line("w", random_tensor({256, 64}, 1)) + constant_line("b", random_tensor({256}, 2)) + R"(
+    %y, %last, %cell = tensor.recurrent %x, %w, %w, %b, %b, %h, %h {cell = "lstm"}
+    cf.return %y)";
+  const std::string texts[] = {
+      descent_text(), program_text("%x: f32[3, N, 64], %h: f32[N, 64]", lstm),
+      program_text("%a: f32[N, 1000], %b: f32[1000, N]", "%y = tensor.matmul %a, %b\ncf.return %y")};
+  for (const std::string& text : texts) {
+    for (const Strings& backends : {kCpuBackends, Strings{"onednn"}}) {
+      const NamedTensors inputs = random_inputs(text, {{"N", 40}});
+      const auto second_call = [&] {
+        const Executable model = compile(text, backends, {.threads = 4});
+        model.run(inputs);
+        return model.run(inputs);
+      };
+      const std::vector<Tensor> answer = second_call();
+      const BusyCores busy(4);
+      EXPECT_THAT(second_call(), AreCloseTo(answer, kExact));
+    }
+  }
 }
 
 }  // namespace
