@@ -20,7 +20,7 @@ class Convolution {
         stored_(op_.result()->dtype()),
         dtype_(primitive_dtype(stored_)),
         epilogue_(site),
-        filter_(site) {
+        filter_(site.inputs[1]) {
     const Weight* filter = site.inputs[1]->constant();
     if (filter && filter->size() > 0 && !transposed_ && tensor::keeps_pixels_apart(op_)) {
       tiles_.emplace(dense({filter->shape()[0], filter->shape()[1], 1}, dtype_), stored_, filter_, epilogue_);
@@ -39,7 +39,7 @@ class Convolution {
     for (const Band& band : bands_of(geometry_of(op_, signature), work.value(), transposed_)) {
       parts.push_back(bind(band, signature.input_shape(1)));
     }
-    return in_turn(std::move(parts));
+    return in_sequence(std::move(parts));
   }
 
  private:
@@ -76,7 +76,7 @@ class Convolution {
 }  // namespace
 
 Kernel compile_convolution(const Site& site) {
-  return declining_the_rest(
+  return declining_unsupported(
       [convolution = std::make_shared<Convolution>(site)](const Signature& s) { return convolution->prepare(s); });
 }
 

@@ -31,7 +31,7 @@ class Matmul {
         stored_(op_.result()->dtype()),
         dtype_(primitive_dtype(stored_)),
         epilogue_(site),
-        right_(site) {
+        right_(site.inputs[1]) {
     const Weight* right = site.inputs[1]->constant();
     if (!right || right->size() == 0 || right->shape().size() != 2 || op_.attr(kTransposeLeftAttr)) return;
     const int64_t first = right->shape()[0], second = right->shape()[1];
@@ -43,7 +43,7 @@ class Matmul {
   Launch prepare(const Signature& signature) {
     if (!epilogue_.fits(signature)) return {};
     tensor::MatmulShape m = tensor::matmul_shape(op_, signature.inputs[0].type, signature.inputs[1].type);
-    // oneDNN's kernels for few rows or columns add all terms to one total.
+    // oneDNN's kernels for a small M or N use one accumulator for all of K, which loses precision.
     if (stored_ == DType::F32 && m.depth.value() > tensor::kMaxUnblockedDepth) return {};
     if (m.right_batch.empty() && !m.left_transposed) {
       m.rows = m.rows * product(m.batch);
@@ -81,7 +81,7 @@ class Matmul {
 }  // namespace
 
 Kernel compile_matmul(const Site& site) {
-  return declining_the_rest(
+  return declining_unsupported(
       [matmul = std::make_shared<Matmul>(site)](const Signature& s) { return matmul->prepare(s); });
 }
 
