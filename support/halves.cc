@@ -47,7 +47,7 @@ constexpr int64_t kF16Lanes = 8;
 }
 
 /// How many of `count` elements the f16 instructions take.
-int64_t in_vectors(int64_t count) { return cpu_isa() >= Isa::Avx2 ? count - count % kF16Lanes : 0; }
+int64_t in_vectors(int64_t count) { return cpu_target().converts_f16 ? count - count % kF16Lanes : 0; }
 
 void narrow(DType dtype, const float* from, int64_t count, uint16_t* to) {
   if (dtype == DType::BF16) return narrow_bf16(from, count, to);
@@ -58,9 +58,7 @@ void narrow(DType dtype, const float* from, int64_t count, uint16_t* to) {
   }
 }
 
-}  // namespace
-
-void widen_halves_alone(DType dtype, const uint16_t* from, int64_t count, float* to) {
+void widen(DType dtype, const uint16_t* from, int64_t count, float* to) {
   if (dtype == DType::BF16) return widen_bf16(from, count, to);
   if (in_vectors(count) > 0) widen_f16(from, in_vectors(count), to);
   for (int64_t i = in_vectors(count); i < count; ++i) {
@@ -70,16 +68,26 @@ void widen_halves_alone(DType dtype, const uint16_t* from, int64_t count, float*
   }
 }
 
+}  // namespace
+
+void copy_to_floats(DType dtype, const void* from, int64_t first, int64_t count, float* to) {
+  if (is_half(dtype)) return widen(dtype, static_cast<const uint16_t*>(from) + first, count, to);
+  std::copy_n(static_cast<const float*>(from) + first, count, to);
+}
+
+void copy_from_floats(const float* from, int64_t count, DType dtype, void* to, int64_t first) {
+  if (is_half(dtype)) return narrow(dtype, from, count, static_cast<uint16_t*>(to) + first);
+  std::copy_n(from, count, static_cast<float*>(to) + first);
+}
+
 void widen_halves(DType dtype, const void* from, int64_t count, float* to) {
-  parallel_for(count, kGrain, [&](int64_t begin, int64_t end) {
-    widen_halves_alone(dtype, static_cast<const uint16_t*>(from) + begin, end - begin, to + begin);
-  });
+  parallel_for(count, kGrain,
+               [&](int64_t begin, int64_t end) { copy_to_floats(dtype, from, begin, end - begin, to + begin); });
 }
 
 void narrow_floats(DType dtype, const float* from, int64_t count, void* to) {
-  parallel_for(count, kGrain, [&](int64_t begin, int64_t end) {
-    narrow(dtype, from + begin, end - begin, static_cast<uint16_t*>(to) + begin);
-  });
+  parallel_for(count, kGrain,
+               [&](int64_t begin, int64_t end) { copy_from_floats(from + begin, end - begin, dtype, to, begin); });
 }
 
 Tensor in_f32(const Tensor& tensor) {

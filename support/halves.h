@@ -8,8 +8,10 @@ namespace pirogue {
 /// These two share a long array among the threads. Narrowing rounds to nearest even.
 void widen_halves(DType dtype, const void* from, int64_t count, float* to);
 void narrow_floats(DType dtype, const float* from, int64_t count, void* to);
-/// The first of those, on this thread.
-void widen_halves_alone(DType dtype, const uint16_t* from, int64_t count, float* to);
+
+/// These two stay on this thread, and take f32 too. `first` is an index into the array of `dtype`.
+void copy_to_floats(DType dtype, const void* from, int64_t first, int64_t count, float* to);
+void copy_from_floats(const float* from, int64_t count, DType dtype, void* to, int64_t first);
 
 /// `tensor` in f32, if it is of a half type.
 Tensor in_f32(const Tensor& tensor);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/kernel.h"
+#include "support/dtype.h"
 
 /// Scans for the values that a fast kernel would get wrong, and scaling that keeps others in range.
 namespace pirogue {

@@ -1,6 +1,7 @@
 #include "support/target.h"
 
 #include <cpuid.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -35,6 +36,29 @@ Isa allowed_isa() {
   return static_cast<Isa>(found - kNames.begin());
 }
 
+CpuTarget describe_cpu() {
+  CpuTarget target;
+  target.l1_bytes = std::max<int64_t>(target.l1_bytes, sysconf(_SC_LEVEL1_DCACHE_SIZE));
+  target.l2_bytes = std::max<int64_t>(target.l2_bytes, sysconf(_SC_LEVEL2_CACHE_SIZE));
+  if (is_isa_limited()) target.march = cpu_isa() == Isa::Avx2 ? "x86-64-v3" : "x86-64";
+  if (cpu_isa() >= Isa::Avx2) {
+    target.vector_bytes = 32;
+    target.converts_f16 = true;
+    target.min_masked_bits = 32;
+  }
+  if (cpu_isa() >= Isa::Avx512) {
+    target.vector_bytes = 64;
+    target.vector_registers = 32;
+    target.min_masked_bits = 8;
+    // AVX-512's bf16 dot product does twice the work of an f32 multiply-add, but on Intel's cores it takes up to four
+    // times as long.
+    target.has_fast_bf16 =
+        __builtin_cpu_is("amd") ? __builtin_cpu_supports("avx512bf16") : __builtin_cpu_supports("amx-bf16");
+    target.has_fast_f16 = has_amx_for_f16();
+  }
+  return target;
+}
+
 }  // namespace
 
 Isa cpu_isa() {
@@ -44,12 +68,9 @@ Isa cpu_isa() {
 
 bool is_isa_limited() { return cpu_isa() < host_isa(); }
 
-// AVX-512's bf16 dot product does twice the work of an f32 multiply-add, but on Intel's cores it takes up to four
-// times as long.
-bool multiplies_faster(DType half) {
-  if (!is_half(half) || cpu_isa() != Isa::Avx512) return false;
-  if (half == DType::F16) return has_amx_for_f16();
-  return __builtin_cpu_is("amd") ? __builtin_cpu_supports("avx512bf16") : __builtin_cpu_supports("amx-bf16");
+const CpuTarget& cpu_target() {
+  static const CpuTarget target = describe_cpu();
+  return target;
 }
 
 }  // namespace pirogue

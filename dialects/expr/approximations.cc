@@ -69,7 +69,7 @@ Values approximate_log(Builder& b, const Operation& op) {
 // tanh(x) = e / (e + 2) with e = exp(2x) - 1 = 2^n (exp(r) - 1) + (2^n - 1), in which nothing cancels near zero.
 Values approximate_tanh(Builder& b, const Operation& op) {
   const Scalar x(b, op.operand(0));
-  const auto [n, r] = split_exponent(min(abs(x), 10) * 2);
+  const auto [n, r] = split_exponent(at_most(abs(x), 10) * 2);
   const Scalar scale = power_of_two(n);
   const Scalar e = fma(fma(series_from_square(r), r * r, r), scale, scale - 1);
   return {with_sign_of(e / (e + 2), x).value()};
@@ -87,7 +87,7 @@ Values approximate_erf(Builder& b, const Operation& op) {
   const Scalar size = abs(x), square = x * x;
   const Scalar t = 1 / fma(size, 0.3275911, 1);
   const Scalar tail = t * polynomial(t, {0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429});
-  const Scalar far = 1 - tail * exp(-min(square, 64));
+  const Scalar far = 1 - tail * exp(-at_most(square, 64));
   return {with_sign_of(select(size < 1, size * polynomial(square, taylor), far), x).value()};
 }
 

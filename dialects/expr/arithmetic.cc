@@ -82,6 +82,16 @@ void infer_ramp(Inference& c) {
   infer_splat(c);
 }
 
+void infer_shuffle(Inference& c) {
+  const Type& type = lanes_operand(c, 0);
+  const Ints& perm = c.attr(kPermAttr);
+  const auto is_lane = [&](int64_t lane) { return lane >= 0 && lane < std::ssize(perm); };
+  if (type != Type::tensor(type.dtype(), {std::ssize(perm)}) || !std::ranges::all_of(perm, is_lane)) {
+    fail("cannot shuffle {} by {}", type, bracketed(perm));
+  }
+  c.add_result(type);
+}
+
 void infer_reduce(Inference& c) {
   const Type& type = lanes_operand(c, 0);
   const Meaning* meaning = meaning_of(c.op());
@@ -226,6 +236,8 @@ void add_arithmetic_ops(Dialect& dialect) {
                       {.name = kSplatOp, .operands = 1, .attrs = {lanes}, .infer = infer_splat},
                       // base, stride: base + lane * stride.
                       {.name = kRampOp, .operands = 2, .attrs = {lanes}, .infer = infer_ramp},
+                      // Lane `i` of the result is lane `perm[i]` of the operand.
+                      {.name = kShuffleOp, .operands = 1, .attrs = {kPermAttr}, .infer = infer_shuffle},
                       // Folds a vector's upper half onto its lower until one lane is left.
                       {.name = kReduceOp, .operands = 1, .attrs = {kWithAttr}, .infer = infer_reduce}});
 }

@@ -47,6 +47,7 @@ inline constexpr OpName kCallOp("expr.call");
 // Vectors.
 inline constexpr OpName kSplatOp("expr.splat");
 inline constexpr OpName kRampOp("expr.ramp");
+inline constexpr OpName kShuffleOp("expr.shuffle");
 inline constexpr OpName kReduceOp("expr.reduce");
 inline constexpr OpName kAllReduceOp("expr.all_reduce");
 
@@ -55,6 +56,7 @@ inline constexpr OpName kSizeOp("expr.size");
 inline constexpr OpName kAllocOp("expr.alloc");
 inline constexpr OpName kLoadOp("expr.load");
 inline constexpr OpName kStoreOp("expr.store");
+inline constexpr OpName kPrefetchOp("expr.prefetch");
 inline constexpr OpName kForOp("expr.for");
 inline constexpr OpName kIfOp("expr.if");
 inline constexpr OpName kYieldOp("expr.yield");

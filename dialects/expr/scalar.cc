@@ -23,9 +23,7 @@ Scalar Scalar::apply(std::string_view name, std::initializer_list<Scalar> operan
     if (operand.value_) model = &operand;
   }
   Values values;
-  for (const Scalar& operand : operands) {
-    values.push_back(operand.value_ ? operand.value_ : model->constant(operand.number_).value_);
-  }
+  for (const Scalar& operand : operands) values.push_back(operand.like(*model).value_);
   return {*model->builder_, (*model->builder_)(name, values)};
 }
 

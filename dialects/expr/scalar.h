@@ -14,7 +14,10 @@ class Scalar {
 
   Value* value() const { return value_; }
   DType dtype() const { return value_->dtype(); }
+  /// A constant of this one's type.
   Scalar constant(double number) const;
+  /// Itself, or if it is a plain number, a constant of the type of `model`.
+  Scalar like(const Scalar& model) const { return value_ ? *this : model.constant(number_); }
   Scalar cast(DType dtype) const;
   Scalar bitcast(DType dtype) const;
   /// In f32, if it is of a half type.
@@ -49,10 +52,13 @@ inline Scalar operator-(Scalar x) { return Scalar::apply(kNegOp, {x}); }
 inline Scalar abs(Scalar x) { return Scalar::apply(kAbsOp, {x}); }
 inline Scalar exp(Scalar x) { return Scalar::apply(kExpOp, {x}); }
 inline Scalar tanh(Scalar x) { return Scalar::apply(kTanhOp, {x}); }
-/// These two give `a` when either is NaN, which is what x86 does in one instruction.
-inline Scalar min(Scalar a, Scalar b) { return Scalar::apply(kMinOp, {a, b}); }
-inline Scalar max(Scalar a, Scalar b) { return Scalar::apply(kMaxOp, {a, b}); }
-inline Scalar clamp(Scalar x, Scalar low, Scalar high) { return min(max(x, low), high); }
+/// `expr.min` and `expr.max`, which take one instruction: a NaN in `x` is kept, and one in the bound is ignored.
+inline Scalar at_most(Scalar x, Scalar high) { return Scalar::apply(kMinOp, {x, high}); }
+inline Scalar at_least(Scalar x, Scalar low) { return Scalar::apply(kMaxOp, {x, low}); }
+inline Scalar clamp(Scalar x, Scalar low, Scalar high) { return at_most(at_least(x, low), high); }
+/// These two give NaN if either operand is.
+inline Scalar minimum(Scalar a, Scalar b) { return Scalar::apply(kMinimumOp, {a, b}); }
+inline Scalar maximum(Scalar a, Scalar b) { return Scalar::apply(kMaximumOp, {a, b}); }
 inline Scalar fma(Scalar a, Scalar b, Scalar c) { return Scalar::apply(kFmaOp, {a, b, c}); }
 inline Scalar select(Scalar condition, Scalar a, Scalar b) { return Scalar::apply(kSelectOp, {condition, a, b}); }
 inline Scalar is_nan(Scalar x) { return Scalar::apply(kNeOp, {x, x}); }

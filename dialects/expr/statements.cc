@@ -10,7 +10,7 @@
 namespace pirogue::expr {
 namespace {
 
-constexpr int64_t kLongestStep = 1 << 20;
+constexpr int64_t kMaxStep = 1 << 20;
 
 void check_operand(const Inference& c, size_t index, const Type& wanted) {
   if (c.operand(index).type != wanted) fail("operand {} must be {}, found {}", index, wanted, c.operand(index).type);
@@ -42,6 +42,11 @@ Type accessed_type(const Inference& c, size_t mask) {
   return index.with_dtype(c.tensor(0).dtype());
 }
 
+void infer_prefetch(Inference& c) {
+  check_operand(c, 1, Type::scalar(DType::I64));
+  accessed_type(c, 2);
+}
+
 void infer_all_reduce(Inference& c) {
   const Meaning* meaning = meaning_of(c.op());
   if (!meaning || !meaning->identity) fail("cannot reduce with {}", c.attr(kWithAttr));
@@ -54,7 +59,7 @@ void infer_for(Inference& c) {
   check_operand(c, 0, index);
   check_operand(c, 1, index);
   const Loop loop(const_cast<Operation&>(c.op()));
-  if (loop.step() < 1 || loop.step() > kLongestStep) fail("the step cannot be {}", loop.step());
+  if (loop.step() < 1 || loop.step() > kMaxStep) fail("the step cannot be {}", loop.step());
   if (loop.body().arguments().empty() || loop.counter()->type() != index ||
       !have_same_types(loop.initial(), loop.carried()) || !have_same_types(loop.initial(), loop.yielded())) {
     fail("its body must take an i64 and the carries, and yield the carries");
@@ -154,6 +159,8 @@ void add_statements(Dialect& dialect) {
         .attrs = {aligned},
         .traits = Trait::Effect,
         .infer = [](Inference& c) { check_operand(c, 2, accessed_type(c, 3)); }},
+       // buffer, index. A hint to fetch that element's cache line, which may lie outside the buffer.
+       {.name = kPrefetchOp, .operands = 2, .traits = Trait::Effect, .infer = infer_prefetch},
        // Folds a scalar over the threads that share a row, each of which gets the total. Only a GPU has it.
        {.name = kAllReduceOp, .operands = 1, .attrs = {kWithAttr}, .traits = Trait::Effect, .infer = infer_all_reduce},
        // begin, end, then the carries.

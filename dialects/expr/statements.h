@@ -17,8 +17,8 @@ Value* splat(Builder& b, Value* scalar, int64_t lanes);
 /// The integer, if `value` is a constant scalar.
 std::optional<int64_t> constant_index(const Value* value);
 
-/// An `expr.for`. Its counter goes up from `begin`, and stays below `end`. Its trips depend on each other through its
-/// carries alone.
+/// An `expr.for`. Its counter goes up from `begin`, and stays below `end`. The schedules assume that its trips
+/// depend on each other through its carries alone.
 class Loop {
  public:
   explicit Loop(Operation& op) : op_(&op) {}

@@ -1,17 +1,39 @@
 #include "dialects/cf/ops.h"
-#include "kernels/llvm/conv/pool_kernel.h"
+#include "kernels/fused/fused_kernel.h"
 #include "kernels/llvm/fusion/fused_kernel.h"
 #include "kernels/llvm/fusion/region_kernel.h"
-#include "kernels/llvm/gemm/products.h"
+#include "kernels/llvm/policy.h"
 #include "kernels/plugin.h"
+#include "pir/printer.h"
+
+namespace pirogue::jit {
+namespace {
+
+std::string emit_microkernels(const Program& program) {
+  const auto context = fused::loop_context();
+  std::string text;
+  for (const Microkernel& microkernel : microkernels_of(program)) {
+    Program kernel(*context);
+    microkernel.build_into(kernel);
+    text += fmt::format("// {}\n{}\n", microkernel.name, print(kernel).text);
+  }
+  return text;
+}
+
+Backend backend() {
+  std::vector<KernelDef> kernels = layer_kernels();
+  kernels.insert(kernels.end(),
+                 {fusion_kernel(), unranked_reduction_kernel(), region_kernel(cf::kIfOp), region_kernel(cf::kWhileOp)});
+  return {.name = "llvm",
+          .priority = 10,
+          .kernels = std::move(kernels),
+          .emitters = {{"llvm", emit_llvm}, {"asm", emit_assembly}, {"microkernels", emit_microkernels}},
+          .compile_loops = compile_loops};
+}
+
+}  // namespace
+}  // namespace pirogue::jit
 
 void pirogue_register(pirogue::Context& /*context*/, pirogue::KernelRegistry& registry) {
-  using namespace pirogue::jit;
-  registry.add({.name = "llvm",
-                .priority = 10,
-                .kernels = {convolution_kernel(), transposed_convolution_kernel(), matmul_kernel(), attention_kernel(),
-                            pool_kernel(), fusion_kernel(), unranked_reduction_kernel(),
-                            region_kernel(pirogue::cf::kIfOp), region_kernel(pirogue::cf::kWhileOp)},
-                .emitters = {{"llvm", emit_llvm}, {"asm", emit_assembly}},
-                .compile_loops = compile_loops});
+  registry.add(pirogue::jit::backend());
 }

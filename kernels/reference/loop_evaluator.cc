@@ -42,15 +42,16 @@ class LoopEvaluator {
   }
 
   void run(Operation& op) {
-    const std::string_view name = op.def().short_name();
-    if (name == "for") return run_loop(expr::Loop(op));
-    if (name == "if") return write(op.results(), run(op.region(integer(op.operand(0)) ? 0 : 1)));
-    if (name == "load" || name == "store") return access(op, name == "store");
-    if (name == "reduce") return reduce(op);
-    if (name == "splat" || name == "ramp") return spread(op);
-    if (name == "size") {
+    if (op.is(expr::kForOp)) return run_loop(expr::Loop(op));
+    if (op.is(expr::kIfOp)) return write(op.results(), run(op.region(integer(op.operand(0)) ? 0 : 1)));
+    if (op.is(expr::kLoadOp) || op.is(expr::kStoreOp)) return access(op, op.is(expr::kStoreOp));
+    if (op.is(expr::kPrefetchOp)) return;
+    if (op.is(expr::kShuffleOp)) return shuffle(op);
+    if (op.is(expr::kReduceOp)) return reduce(op);
+    if (op.is(expr::kSplatOp) || op.is(expr::kRampOp)) return splat_or_ramp(op);
+    if (op.is(expr::kSizeOp)) {
       integer(op.result()) = sizes_.at(op.attr(kIndexAttr));
-    } else if (name == "alloc") {
+    } else if (op.is(expr::kAllocOp)) {
       buffers_[op.result()] = Tensor(op.result()->dtype(), {integer(op.operand(0))});
     } else {
       const auto operand = [&](size_t i) -> const Register& {
@@ -87,6 +88,13 @@ class LoopEvaluator {
     }
   }
 
+  void shuffle(const Operation& op) {
+    const Ints& perm = op.attr(kPermAttr);
+    for (int64_t lane = 0; lane < std::ssize(perm); ++lane) {
+      at(op.result()).set_lane(lane, at(op.operand(0)), perm[lane]);
+    }
+  }
+
   void reduce(const Operation& op) {
     Register lower = at(op.operand(0)), upper = lower;
     for (int64_t half = count_of(op.operand(0)) / 2; half > 0; half /= 2) {
@@ -96,12 +104,12 @@ class LoopEvaluator {
     at(op.result()).set_lane(0, lower, 0);
   }
 
-  void spread(const Operation& op) {
+  void splat_or_ramp(const Operation& op) {
     for (int64_t lane = 0; lane < count_of(op.result()); ++lane) {
       at(op.result()).set_lane(lane, at(op.operand(0)), 0);
       if (!op.is(expr::kRampOp)) continue;
-      int64_t& place = integer(op.result(), lane);
-      place = static_cast<int64_t>(static_cast<uint64_t>(integer(op.operand(1))) * lane + place);
+      int64_t& index = integer(op.result(), lane);
+      index = static_cast<int64_t>(static_cast<uint64_t>(integer(op.operand(1))) * lane + index);
     }
   }
 

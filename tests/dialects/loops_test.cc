@@ -158,6 +158,9 @@ TEST(Loops, IllFormedOnesAreRefused) {
       {"%h = expr.cast %j {to = f16}\n%v = expr.neg %h", "must be cast to f32"},
       {"%f = expr.cast %j {to = f64}\n%v = expr.call %f {callee = \"system\"}", "there is no function"},
       {"%v = expr.splat %j {lanes = 3}\n%w = expr.reduce %v {with = \"add\"}", "power of two"},
+      {"%v = expr.splat %j {lanes = 2}\n%w = expr.shuffle %v {perm = [0, 2]}", "cannot shuffle"},
+      {"%v = expr.splat %j {lanes = 2}\n%w = expr.shuffle %v {perm = [0]}", "cannot shuffle"},
+      {"%v = expr.splat %j {lanes = 2}\nexpr.prefetch %y, %v", "operand 1 must be i64"},
   };
   for (const auto& row : rows) EXPECT_THAT([&] { parse_text(nest(row.first)); }, FailsWith(row.second));
 }

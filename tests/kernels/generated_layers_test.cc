@@ -92,7 +92,7 @@ TEST_P(GeneratedEpilogue, MatchesReferenceAfterEachLayer) {
 
 INSTANTIATE_TEST_SUITE_P(Kernels, GeneratedEpilogue, testing::ValuesIn(epilogues()), ByName());
 
-TEST(GeneratedProduct, CoversAnyNumberOfRowsAndColumns) {
+TEST(GeneratedGemm, CoversAnyNumberOfRowsAndColumns) {
   for (const int64_t columns : {1, 8, 17, 24, 32, 47, 64, 100, 401}) {
     const std::string text = program_text("%x: f32[N, 67]", constant_line("w", random_tensor({67, columns}, 1)) +
                                                                 "%y = tensor.matmul %x, %w\ncf.return %y");
@@ -104,7 +104,7 @@ TEST(GeneratedProduct, CoversAnyNumberOfRowsAndColumns) {
   }
 }
 
-TEST(GeneratedProduct, ReadsThePlanesOfAPictureItself) {
+TEST(GeneratedGemm, ReadsThePlanesOfAPictureItself) {
   for (const char* attributes : {"strides = [2, 2], pads = [1, 1, 1, 1]", "strides = [1, 1], dilations = [1, 2]"}) {
     const std::string text = program_text("%x: f32[N, 3, H, W]",
                                           constant_line("w", random_tensor({19, 3, 3, 3}, 1)) +
@@ -115,7 +115,7 @@ TEST(GeneratedProduct, ReadsThePlanesOfAPictureItself) {
   }
 }
 
-TEST(GeneratedProduct, EnlargesToFewChannels) {
+TEST(GeneratedGemm, EnlargesToFewChannels) {
   for (const Shape& filter : {Shape{19, 1, 2, 2}, {5, 2, 1, 3}, {24, 1, 3, 2}, {7, 3, 4, 2}}) {
     const std::string text =
         program_text(fmt::format("%x: f32[N, {}, H, W]", filter[0]),
@@ -128,7 +128,7 @@ TEST(GeneratedProduct, EnlargesToFewChannels) {
   }
 }
 
-TEST(GeneratedProduct, LeavesDeepLayersAndLoneRowsToOneDnn) {
+TEST(GeneratedGemm, LeavesDeepLayersAndLoneRowsToOneDnn) {
   const std::string deep = program_text(
       "%x: f32[N, 4000]", constant_line("w", random_tensor({4000, 2}, 1)) + "%y = tensor.matmul %x, %w\ncf.return %y");
   for (const std::string& text : {deep, one_op_text("tensor.matmul", {"f32[1, 300]", "f32[300, 300]"})}) {

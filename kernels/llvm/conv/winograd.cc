@@ -3,7 +3,7 @@
 #include <cfloat>
 #include <cmath>
 
-#include "kernels/llvm/conv/winograd_generator.h"
+#include "kernels/llvm/conv/winograd_transforms.h"
 #include "support/halves.h"
 #include "support/magnitude.h"
 #include "support/target.h"
@@ -11,27 +11,51 @@
 namespace pirogue::jit {
 namespace {
 
-constexpr int64_t kMinChannels = 16, kMinPatches = 16;
-/// Weights up to this stay in a core's second cache, beside a small block. Larger ones are divided among the threads.
-constexpr int64_t kMaxPrivateBytes = 640 << 10;
-constexpr int64_t kTilesInPrivateBlock = 2, kTilesInSharedBlock = 10;
-static_assert(kTilesInSharedBlock * kMaxTileRows <= kMaxBlockRows);
+constexpr int64_t kMinTiles = 16;
+/// The tiles in a block, in units of MR: where each thread takes its own blocks, and where all work on one.
+constexpr int64_t kPrivateBlock = 2, kSharedBlock = 10;
+/// Of transforming one element.
+constexpr int64_t kTransformWork = 16;
+constexpr int64_t kTaps = 9, kFloatsPerLine = kCacheLine / sizeof(float);
 
-int64_t patches_along(const tensor::WindowAxis& axis) { return (axis.output.value() + kPatchSide - 1) / kPatchSide; }
-int64_t whole_vectors(int64_t count) { return (count + float_lanes() - 1) / float_lanes() * float_lanes(); }
+int64_t tiles_along(const ConvAxis& axis) { return divide_up(axis.output, kOutputTileSide); }
 
-/// One output channel's filter, [inputs, 3, 3], as [36, inputs].
-void transform_filter(const float* filter, int64_t inputs, float* to) {
-  for (int64_t input = 0; input < inputs; ++input, filter += 9) {
-    std::array<std::array<double, kWindowSide>, 3> lines;
-    for (size_t y = 0; y < 3; ++y) lines[y] = transform_taps(filter[3 * y], filter[3 * y + 1], filter[3 * y + 2]);
-    for (int64_t x = 0; x < kWindowSide; ++x) {
-      const auto column = transform_taps(lines[0][x], lines[1][x], lines[2][x]);
-      for (int64_t y = 0; y < kWindowSide; ++y) {
-        to[(y * kWindowSide + x) * inputs + input] = static_cast<float>(column[y]);
-      }
-    }
-  }
+/// From [N, K, 3, 3] to 36 matrices of N×K.
+Tensor transform_filter(const Tensor& filter) {
+  const Tensor wide = in_f32(filter);
+  const int64_t count = filter.size() / kTaps;
+  Tensor transformed(DType::F32, {kInputTileArea, count});
+  parallel_for(divide_up(count, kFloatsPerLine), grain_for(kFloatsPerLine * kInputTileArea * kTransformWork),
+               [&](int64_t begin, int64_t end) {
+                 // A cache line of each matrix at a time, since their stride is often a power of two.
+                 std::array<std::array<float, kFloatsPerLine>, kInputTileArea> lines;
+                 for_each_piece(
+                     {begin * kFloatsPerLine, std::min(end * kFloatsPerLine, count)}, kFloatsPerLine,
+                     [&](int64_t, Range piece) {
+                       for (int64_t i = 0; i < piece.size(); ++i) {
+                         const float* g = floats_of(wide) + (piece.begin + i) * kTaps;
+                         const std::array rows = {transform_taps(g[0], g[1], g[2]), transform_taps(g[3], g[4], g[5]),
+                                                  transform_taps(g[6], g[7], g[8])};
+                         for (int64_t x = 0; x < kInputTileSide; ++x) {
+                           const auto column = transform_taps(rows[0][x], rows[1][x], rows[2][x]);
+                           for (int64_t y = 0; y < kInputTileSide; ++y)
+                             lines[y * kInputTileSide + x][i] = static_cast<float>(column[y]);
+                         }
+                       }
+                       for (int64_t i = 0; i < kInputTileArea; ++i) {
+                         std::copy_n(lines[i].begin(), piece.size(), floats_of(transformed) + i * count + piece.begin);
+                       }
+                     });
+               });
+  return transformed;
+}
+
+/// The largest input that cannot overflow.
+float input_limit(const Tensor& filter) {
+  // A bound on what the three transforms multiply a product by.
+  constexpr float kGain = 0x1p16;
+  const float largest = largest_magnitude(floats_of(in_f32(filter)), filter.size());
+  return FLT_MAX / kGain / std::max(largest * static_cast<float>(filter.shape()[1]), 1.0F);
 }
 
 /// Whether all are whole numbers, or small multiples of one power of two.
@@ -46,75 +70,69 @@ bool is_repetitive(const float* filter, int64_t count) {
   // A sample that comes to each of the nine taps in turn.
   constexpr int64_t kStep = 5;
   int64_t repeats = 0;
-  for (int64_t i = 9; i < count; i += kStep) repeats += std::abs(filter[i]) == std::abs(filter[i - 9]);
+  for (int64_t i = kTaps; i < count; i += kStep) repeats += std::abs(filter[i]) == std::abs(filter[i - kTaps]);
   return 4 * kStep * repeats >= count;
 }
 
 }  // namespace
 
-/// One set of shapes.
-class Winograd::Run {
+/// For one shape. Scratch memory holds a transformed block of inputs and of outputs for each thread that takes blocks,
+/// and then a flag for each tile.
+class WinogradConv::Run {
  public:
-  Run(const Winograd& layer, const tensor::Window& window, Direct direct)
-      : layer_(layer),
-        direct_(std::move(direct)),
-        y_(axis_of(window.axes[0])),
-        x_(axis_of(window.axes[1])),
-        patches_(window.batch.value() * y_.patches * x_.patches),
-        is_shared_(layer.packed_.byte_size() > kMaxPrivateBytes),
-        block_((is_shared_ ? kTilesInSharedBlock : kTilesInPrivateBlock) * layer.gemm_.tile_rows()),
-        shares_(is_shared_ ? 1 : workers_for(patches_ + block_ - 1, block_)),
-        rows_(multiples(block_, whole_vectors(layer.inputs_))),
-        // An odd number of cache lines, so that the 36 rows of a patch fall into different sets.
-        spread_step_(whole_cache_lines(block_ * whole_vectors(layer.inputs_) * sizeof(float)) / sizeof(float) |
-                     kLineFloats),
-        product_step_(whole_cache_lines(block_ * whole_vectors(layer.outputs_) * sizeof(float)) / sizeof(float) |
-                      kLineFloats) {}
+  Run(const WinogradConv& conv, const ConvShape& shape, Fallback fallback)
+      : conv_(conv),
+        fallback_(std::move(fallback)),
+        s_(shape),
+        across_(tiles_along(shape.x)),
+        down_(tiles_along(shape.y)),
+        tiles_(shape.batch * down_ * across_),
+        is_shared_(static_cast<int64_t>(conv.packed_.byte_size()) > cpu_target().l2_bytes * 5 / 8),
+        block_((is_shared_ ? kSharedBlock : kPrivateBlock) * conv.gemm_.mr()),
+        lda_(round_up(shape.input_channels, float_lanes())),
+        input_stride_(odd_cache_lines(block_ * lda_)),
+        output_stride_(odd_cache_lines(block_ * conv.gemm_.n())),
+        partition_({.rows = tiles_, .tile_rows = block_, .work = is_shared_ ? 0 : work()}) {}
 
-  size_t scratch_bytes() const { return transform_bytes() + patches_ * sizeof(bool); }
+  size_t scratch_bytes() const { return transformed_bytes() + tiles_ * sizeof(bool); }
 
   void operator()(const Call& call) const {
-    share_tasks((patches_ + block_ - 1) / block_, shares_, [&](int64_t worker, int64_t block) {
-      float* spread = static_cast<float*>(call.scratch) + worker * kWindowArea * (spread_step_ + product_step_);
-      compute(call, {block * block_, std::min((block + 1) * block_, patches_)}, spread,
-              spread + kWindowArea * spread_step_);
+    partition_.for_each([&](int64_t worker, const Partition::Task& task) {
+      float* inputs = static_cast<float*>(call.scratch) + worker * worker_floats();
+      compute(call, task.rows, inputs, inputs + kInputTileArea * input_stride_);
     });
-    if (const std::vector<Range> pixels = unbalanced_pixels(call); !pixels.empty()) direct_(call, pixels);
+    if (const std::vector<Range> pixels = unsafe_pixels(call); !pixels.empty()) fallback_(call, pixels);
   }
 
  private:
-  static constexpr int64_t kLineFloats = kCacheLine / sizeof(float);
-
-  struct Axis {
-    int64_t input, output, pad, patches;
-  };
-  static Axis axis_of(const tensor::WindowAxis& axis) {
-    return {axis.input.value(), axis.output.value(), axis.pad_before.value(), patches_along(axis)};
-  }
+  /// So that the 36 rows of a tile fall into different cache sets.
+  static int64_t odd_cache_lines(int64_t floats) { return round_up(floats, kFloatsPerLine) | kFloatsPerLine; }
 
   struct Corner {
     int64_t image, y, x;
   };
-  Corner corner_of(int64_t patch) const {
-    return {patch / x_.patches / y_.patches, patch / x_.patches % y_.patches * kPatchSide,
-            patch % x_.patches * kPatchSide};
+  Corner corner_of(int64_t tile) const {
+    return {tile / across_ / down_, tile / across_ % down_ * kOutputTileSide, tile % across_ * kOutputTileSide};
   }
 
-  size_t transform_bytes() const { return shares_ * kWindowArea * (spread_step_ + product_step_) * sizeof(float); }
-  /// A flag for each patch.
-  bool* balanced(const Call& call) const { return static_cast<bool*>(call.scratch) + transform_bytes(); }
+  int64_t work() const {
+    return kInputTileArea * (conv_.gemm_.work(tiles_, lda_) + tiles_ * (lda_ + conv_.gemm_.n()) * kTransformWork);
+  }
+  int64_t worker_floats() const { return kInputTileArea * (input_stride_ + output_stride_); }
+  size_t transformed_bytes() const { return partition_.workers() * worker_floats() * sizeof(float); }
+  bool* safe_flags(const Call& call) const { return static_cast<bool*>(call.scratch) + transformed_bytes(); }
 
-  /// In each line, from the first patch that is not balanced to the last.
-  std::vector<Range> unbalanced_pixels(const Call& call) const {
+  /// In each line, from the first tile that is not safe to the last.
+  std::vector<Range> unsafe_pixels(const Call& call) const {
     std::vector<Range> pixels;
-    const bool *flags = balanced(call), *end = flags + patches_;
+    const bool *flags = safe_flags(call), *end = flags + tiles_;
     for (const bool* first = std::find(flags, end, false); first != end;) {
       const Corner corner = corner_of(first - flags);
-      const bool *row_end = first + x_.patches - corner.x / kPatchSide, *last = row_end;
+      const bool *row_end = first + across_ - corner.x / kOutputTileSide, *last = row_end;
       while (last[-1]) --last;
-      const int64_t width = std::min((last - first) * kPatchSide, x_.output - corner.x);
-      for (int64_t y = corner.y; y < std::min(corner.y + kPatchSide, y_.output); ++y) {
-        const int64_t start = (corner.image * y_.output + y) * x_.output + corner.x;
+      const int64_t width = std::min((last - first) * kOutputTileSide, s_.x.output - corner.x);
+      for (int64_t y = corner.y; y < std::min(corner.y + kOutputTileSide, s_.y.output); ++y) {
+        const int64_t start = (corner.image * s_.y.output + y) * s_.x.output + corner.x;
         pixels.push_back({start, start + width});
       }
       first = std::find(row_end, end, false);
@@ -127,88 +145,80 @@ class Winograd::Run {
     share_tasks(count, is_shared_ ? ThreadLimit::current() : 1, [&](int64_t /*worker*/, int64_t i) { body(i); });
   }
 
-  void compute(const Call& call, Range patches, float* spread, float* products) const {
-    const Gemm& gemm = layer_.gemm_;
-    const int64_t width = whole_vectors(layer_.outputs_);
-    for_each(patches.size(), [&](int64_t i) {
-      balanced(call)[patches.begin + i] = transform_window(call, corner_of(patches.begin + i), spread + rows_[i]);
+  void compute(const Call& call, Range tiles, float* inputs, float* outputs) const {
+    const Gemm& gemm = conv_.gemm_;
+    const int64_t k = s_.input_channels;
+    for_each(tiles.size(), [&](int64_t i) { transform_input(call, tiles.begin + i, inputs + i * lda_); });
+    for_each(kInputTileArea, [&](int64_t i) {
+      gemm.multiply({.data = inputs + i * input_stride_, .m = tiles.size(), .segment_size = k, .lda = lda_},
+                    floats_of(conv_.packed_) + i * k * gemm.padded_n(), gemm.panels(),
+                    {reinterpret_cast<std::byte*>(outputs + i * output_stride_)}, gemm.n());
     });
-    // A tile's spare rows are the first again: what scratch memory holds could be slow to multiply.
-    std::array<int64_t, kMaxBlockRows> rows{};
-    std::copy_n(rows_.begin(), patches.size(), rows.begin());
-    for_each(kWindowArea, [&](int64_t place) {
-      const Rows left = {spread + place * spread_step_, rows.data(), patches.size(), &kOneSegment, 1, layer_.inputs_};
-      gemm(left, floats_of(layer_.packed_) + place * layer_.inputs_ * gemm.padded_columns(), {0, gemm.panel_count()},
-           {reinterpret_cast<std::byte*>(products + place * product_step_)});
-    });
-    for_each(patches.size(),
-             [&](int64_t i) { transform_patch(call, corner_of(patches.begin + i), products + i * width); });
+    for_each(tiles.size(), [&](int64_t i) { transform_output(call, tiles.begin + i, outputs + i * gemm.n()); });
   }
 
-  bool transform_window(const Call& call, Corner corner, float* to) const {
-    const auto pixel_bytes = static_cast<int64_t>(layer_.inputs_ * size_of(layer_.epilogue_.dtype()));
-    WindowTransform transform;
-    auto* pixel = transform.pixels.begin();
-    for (int64_t y = corner.y - y_.pad; y < corner.y - y_.pad + kWindowSide; ++y) {
-      for (int64_t x = corner.x - x_.pad; x < corner.x - x_.pad + kWindowSide; ++x) {
-        const bool is_inside = y >= 0 && y < y_.input && x >= 0 && x < x_.input;
-        *pixel++ = is_inside ? static_cast<const std::byte*>(call.inputs[0]) +
-                                   ((corner.image * y_.input + y) * x_.input + x) * pixel_bytes
-                             : layer_.zeros_.data();
+  void transform_input(const Call& call, int64_t tile, float* to) const {
+    const Corner corner = corner_of(tile);
+    const int64_t top = corner.y - s_.y.pad, left = corner.x - s_.x.pad, height = s_.y.input, width = s_.x.input;
+    std::array<int64_t, kInputTileArea + kCentrePixels> offsets;
+    int64_t* offset = offsets.data();
+    for (int64_t y = top; y < top + kInputTileSide; ++y) {
+      for (int64_t x = left; x < left + kInputTileSide; ++x) {
+        const bool is_inside = y >= 0 && y < height && x >= 0 && x < width;
+        *offset++ = is_inside ? ((corner.image * height + y) * width + x) * s_.input_channels : -1;
       }
     }
-    // The middle four pixels, or the image's last where it ends before them.
-    const int64_t last_y = y_.input - 1 - corner.y + y_.pad, last_x = x_.input - 1 - corner.x + x_.pad;
-    for (int64_t i = 0; i < 4; ++i) {
-      transform.witnesses[i] =
-          transform.pixels[std::min(2 + i / 2, last_y) * kWindowSide + std::min(2 + i % 2, last_x)];
+    // The centre pixels, or the image's last where it ends before them.
+    for (int64_t i = 0; i < kCentrePixels; ++i) {
+      *offset++ =
+          offsets[std::min(2 + i / 2, height - 1 - top) * kInputTileSide + std::min(2 + i % 2, width - 1 - left)];
     }
-    std::tie(transform.channels, transform.to, transform.to_step, transform.most) =
-        std::tuple(layer_.inputs_, to, spread_step_, layer_.most_input_);
-    return reinterpret_cast<WindowFunction>(layer_.window_transform_->entry)(&transform);
+    conv_.input_transform_(InputTransformBuffers{.images = call.inputs[0],
+                                                 .offsets = offsets.data(),
+                                                 .limit = &conv_.input_limit_,
+                                                 .transformed = to,
+                                                 .is_safe = safe_flags(call) + tile},
+                           InputTransformSizes{.channels = s_.input_channels, .transformed_stride = input_stride_});
   }
 
-  void transform_patch(const Call& call, Corner corner, const float* from) const {
-    const Epilogue& epilogue = layer_.epilogue_;
-    const PatchTransform transform = {
-        from,
-        product_step_,
-        layer_.outputs_,
-        floats_of(layer_.parameters_),
-        epilogue.advanced(epilogue.target(call),
-                          ((corner.image * y_.output + corner.y) * x_.output + corner.x) * layer_.outputs_),
-        x_.output * layer_.outputs_,
-        std::min(kPatchSide, y_.output - corner.y),
-        std::min(kPatchSide, x_.output - corner.x)};
-    reinterpret_cast<void (*)(const PatchTransform*)>(layer_.patch_transform_->entry)(&transform);
+  void transform_output(const Call& call, int64_t tile, const float* from) const {
+    const Corner corner = corner_of(tile);
+    const Epilogue& epilogue = conv_.epilogue_;
+    const int64_t first = ((corner.image * s_.y.output + corner.y) * s_.x.output + corner.x) * s_.output_channels;
+    conv_.output_transform_(OutputTransformBuffers{.transformed = from,
+                                                   .result = {floats_of(conv_.parameters_),
+                                                              epilogue.advanced(epilogue.target(call), first)}},
+                            OutputTransformSizes{.channels = s_.output_channels,
+                                                 .transformed_stride = output_stride_,
+                                                 .rows = std::min(kOutputTileSide, s_.y.output - corner.y),
+                                                 .columns = std::min(kOutputTileSide, s_.x.output - corner.x),
+                                                 .row_stride = s_.x.output * s_.output_channels});
   }
 
-  const Winograd& layer_;
-  Direct direct_;
-  Axis y_, x_;
-  int64_t patches_;
+  const WinogradConv& conv_;
+  Fallback fallback_;
+  ConvShape s_;
+  int64_t across_, down_, tiles_;
+  /// Weights that fit in L2 beside a small block are read by every thread. Larger ones are split among the threads,
+  /// which then work on one block together.
   bool is_shared_;
-  int64_t block_, shares_;
-  Ints rows_;
-  int64_t spread_step_, product_step_;
+  int64_t block_, lda_;
+  /// From one of the 36 matrices of a block to the next.
+  int64_t input_stride_, output_stride_;
+  Partition partition_;
 };
 
-bool Winograd::pays(const tensor::Window& window) {
-  const auto is_plain = [](const tensor::WindowAxis& axis) {
-    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1 && axis.input != 0 &&
-           std::max(axis.pad_before.value(), axis.pad_after.value()) < 3;
-  };
-  if (!std::ranges::all_of(window.axes, is_plain)) return false;
-  const int64_t patches = patches_along(window.axes[0]) * patches_along(window.axes[1]);
-  // At least half of what the patches cover is kept. The batch has no say, so that it does not change an image's
-  // answer.
-  const bool is_filled =
-      2 * (window.axes[0].output * window.axes[1].output).value() >= patches * kPatchSide * kPatchSide;
-  return is_filled && patches >= kMinPatches &&
-         std::min(window.input_channels.value(), window.output_channels.value()) >= kMinChannels;
+bool WinogradConv::is_profitable(const ConvShape& shape) {
+  for (const ConvAxis& axis : {shape.y, shape.x}) {
+    // No window may hold nothing but padding.
+    if (axis.input == 0 || axis.pad >= axis.kernel || axis.output > axis.pad + axis.input) return false;
+  }
+  // At least half of what the tiles cover is kept. The batch is ignored, so that it cannot change an image's result.
+  const int64_t tiles = tiles_along(shape.y) * tiles_along(shape.x);
+  return tiles >= kMinTiles && 2 * shape.pixels() >= tiles * kOutputTileSide * kOutputTileSide;
 }
 
-bool Winograd::is_safe_for(const Tensor& filter) {
+bool WinogradConv::is_safe_for(const Tensor& filter) {
   constexpr float kMaxWeight = 0x1p60;
   const Tensor wide = in_f32(filter);
   const std::span<const float> weights(floats_of(wide), wide.size());
@@ -221,41 +231,26 @@ bool Winograd::is_safe_for(const Tensor& filter) {
   return true;
 }
 
-Winograd::Winograd(const Tensor& filter, const Epilogue& epilogue)
+WinogradConv::WinogradConv(const Weight& filter, const Epilogue& epilogue)
     : epilogue_(epilogue),
-      inputs_(filter.shape()[1]),
-      outputs_(filter.shape()[0]),
-      gemm_(whole_vectors(outputs_), Epilogue::none()),
-      packed_(DType::F32, {kWindowArea, gemm_.padded_columns(), inputs_}),
-      parameters_(pack_parameters(epilogue, outputs_)),
-      zeros_(Tensor::of_floats(DType::F32, {inputs_}, Floats(inputs_))),
-      window_transform_(
-          compile(fmt::format("window transform {}", epilogue.dtype()),
-                  [&](llvm::Module& module) { return generate_window_transform(epilogue.dtype(), module); })),
-      patch_transform_(compile("patch transform " + epilogue.key(),
-                               [&](llvm::Module& module) { return generate_patch_transform(epilogue, module); })) {
-  // A bound on what the three transforms multiply a product by.
-  constexpr float kGain = 0x1p16;
-  const Tensor wide = in_f32(filter);
-  most_input_ =
-      FLT_MAX / kGain / std::max(largest_magnitude(floats_of(wide), wide.size()) * static_cast<float>(inputs_), 1.0F);
-  std::vector<float> transformed(gemm_.columns() * kWindowArea * inputs_);
-  parallel_for(outputs_, kMinChannels, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      transform_filter(floats_of(wide) + i * inputs_ * 9, inputs_, &transformed[i * kWindowArea * inputs_]);
-    }
-  });
-  const Ints rows = multiples(inputs_, 1), columns = multiples(gemm_.columns(), kWindowArea * inputs_);
-  parallel_for(kWindowArea, 1, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      gemm_.pack(&transformed[i * inputs_], rows, columns, floats_of(packed_) + i * inputs_ * gemm_.padded_columns());
-    }
-  });
+      gemm_(round_up(filter.shape()[0], float_lanes()), Epilogue::none()),
+      input_limit_(input_limit(filter.load())),
+      parameters_(pack_parameters(epilogue, filter.shape()[0])),
+      input_transform_(input_transform_microkernel(epilogue.dtype())),
+      output_transform_(output_transform_microkernel(epilogue)) {
+  const PanelLayout layout = {.matrices = kInputTileArea,
+                              .k = filter.shape()[1],
+                              .n = filter.shape()[0],
+                              .is_transposed = true,
+                              .nr = gemm_.nr()};
+  // The transform rounds, so it has no inverse.
+  packed_ = filter.packed({.format = fmt::format("winograd {}", layout.nr),
+                           .pack = [&](const Tensor& original) { return pack(transform_filter(original), layout); }});
 }
 
-Launch Winograd::prepare(const tensor::Window& window, Direct direct) const {
-  const Run run(*this, window, std::move(direct));
-  return {run, run.scratch_bytes()};
+Launch WinogradConv::prepare(const ConvShape& shape, Fallback fallback) const {
+  const Run run(*this, shape, std::move(fallback));
+  return {.run = run, .scratch_bytes = run.scratch_bytes()};
 }
 
 }  // namespace pirogue::jit

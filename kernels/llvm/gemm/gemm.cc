@@ -4,145 +4,92 @@
 #include "support/target.h"
 
 namespace pirogue::jit {
-namespace {
 
-/// Vector multiplications that are worth handing to another thread.
-constexpr int64_t kWorkPerThread = 1 << 14;
-/// Enough tasks for a thread to help one that is behind.
-constexpr int64_t kTasksPerThread = 8, kWorkPerTask = 1 << 17;
-/// A block of rows stays in the second cache while every panel passes by it.
-constexpr int64_t kBlockBytes = 192 << 10;
+Gemm::Gemm(int64_t n, Epilogue epilogue)
+    : epilogue_(std::move(epilogue)),
+      n_(n),
+      tile_(register_tile_for(n)),
+      nr_(tile_.vectors * float_lanes()),
+      parameters_(pack_parameters(epilogue_, n)),
+      microkernel_(gemm_microkernel(tile_, epilogue_)) {}
 
-int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
-/// The one that fits the registers and wastes the least, by columns that are padding or by loads.
-Tile tile_for(int64_t columns) {
-  struct Choice {
-    Tile tile;
-    int64_t percent;
-  };
-  const std::vector<Choice> choices =
-      cpu_isa() == Isa::Avx512 ? std::vector<Choice>{{{8, 3}, 100}, {{6, 4}, 100}, {{10, 2}, 106}, {{10, 1}, 130}}
-                               : std::vector<Choice>{{{6, 2}, 100}, {{4, 3}, 101}, {{10, 1}, 150}};
-  const auto cost = [&](const Choice& choice) {
-    return ceil_div(columns, choice.tile.vectors * float_lanes()) * choice.tile.vectors * choice.percent;
-  };
-  return std::ranges::min(choices, {}, cost).tile;
+int64_t Gemm::work(int64_t m, int64_t k) const {
+  // With few rows the time is that of loading B, and a store takes as long as several multiply-adds.
+  constexpr int64_t kMinRows = 4, kStepsPerStore = 12, kWorkPerVector = 8;
+  return std::max(m, kMinRows) * (k + kStepsPerStore) * (padded_n() / float_lanes()) * kWorkPerVector;
 }
 
-}  // namespace
-
-Ints multiples(int64_t count, int64_t step) {
-  Ints values(count);
-  for (int64_t i = 0; i < count; ++i) values[i] = i * step;
-  return values;
+int64_t Gemm::rows_in_l2(int64_t k) {
+  return std::min<int64_t>(cpu_target().l2_bytes * 3 / 16 / sizeof(float) / k, kMaxBlockRows);
 }
-
-Tensor pack_parameters(const Epilogue& epilogue, int64_t channels) {
-  const int64_t lanes = float_lanes();
-  Tensor packed(DType::F32, {ceil_div(channels, lanes), std::ssize(epilogue.parameters()), lanes});
-  float* to = floats_of(packed);
-  for (int64_t first = 0; first < channels; first += lanes) {
-    for (const Floats& parameter : epilogue.parameters()) {
-      for (int64_t lane = 0; lane < lanes; ++lane) {
-        *to++ = static_cast<float>(parameter[(first + lane) % parameter.size()]);
-      }
-    }
-  }
-  return packed;
-}
-
-Gemm::Gemm(int64_t columns, const Epilogue& epilogue)
-    : epilogue_(epilogue),
-      columns_(columns),
-      tile_(tile_for(columns)),
-      width_(tile_.vectors * float_lanes()),
-      parameters_(pack_parameters(epilogue, columns)),
-      code_(compile(fmt::format("product {} {} {}", tile_.rows, tile_.vectors, epilogue.key()),
-                    [&](llvm::Module& module) { return generate_product(tile_, epilogue, module); })) {}
 
 void Gemm::read_variables(const Call& call) {
   const int64_t lanes = float_lanes(), count = std::ssize(epilogue_.parameters());
   for (const auto& [parameter, input] : epilogue_.variables()) {
     const auto* from = static_cast<const float*>(call.inputs[input]);
-    for (int64_t first = 0; first < columns_; first += lanes) {
-      std::copy_n(from + first, std::min(lanes, columns_ - first),
+    for (int64_t first = 0; first < n_; first += lanes) {
+      std::copy_n(from + first, std::min(lanes, n_ - first),
                   floats_of(parameters_) + first * count + parameter * lanes);
     }
   }
 }
 
-void Gemm::pack(const float* from, const Ints& rows, const Ints& columns, float* to) const {
-  pack_panels(from, rows, columns, {0, panel_count()}, to);
-}
-
-void Gemm::pack_panels(const float* from, const Ints& rows, const Ints& columns, Range panels, float* to) const {
-  to += panels.begin * width_ * std::ssize(rows);
-  for (int64_t first = panels.begin * width_; first < panels.end * width_; first += width_) {
-    const int64_t count = std::min(width_, columns_ - first), *offsets = &columns[first];
-    for (const int64_t row : rows) {
-      for (int64_t i = 0; i < count; ++i) to[i] = from[row + offsets[i]];
-      to = std::fill_n(to + count, width_ - count, 0);
-    }
+void Gemm::multiply(const ABlock& a, const float* b, Range panels, const Epilogue::Target& c, int64_t ldc) const {
+  // The hardware prefetcher misses strided stores, so prefetch C: later rows, or with few rows the next panel.
+  constexpr int64_t kPrefetchRows = 24;
+  const int64_t distance = a.m < 2 * kPrefetchRows ? nr_ : kPrefetchRows * ldc;
+  for (int64_t column = panels.begin * nr_; column < panels.end * nr_; column += nr_) {
+    const float* parameters = floats_of(parameters_) + column * std::ssize(epilogue_.parameters());
+    microkernel_(GemmBuffers{.a = a.data,
+                             .a_rows = a.rows,
+                             .segments = a.segments,
+                             .c_rows = a.c_rows,
+                             .b = b,
+                             .c = {parameters, epilogue_.advanced(c, column)}},
+                 GemmSizes{.m = a.m,
+                           .n = std::min(nr_, n_ - column),
+                           .segment_count = a.segment_count,
+                           .segment_size = a.segment_size,
+                           .lda = a.lda,
+                           .ldc = ldc,
+                           .prefetch_distance = distance});
+    b += nr_ * a.segment_count * a.segment_size;
   }
 }
 
-Tensor Gemm::packed(const Tensor& from, const Ints& rows, const Ints& columns) const {
-  Tensor panels(DType::F32, {padded_columns(), std::ssize(rows)});
-  const Tensor wide = in_f32(from);
-  parallel_for(panel_count(), kWorkPerThread / (width_ * std::ssize(rows)) + 1, [&](int64_t begin, int64_t end) {
-    pack_panels(floats_of(wide), rows, columns, {begin, end}, floats_of(panels));
-  });
-  return panels;
+PackedGemm::PackedGemm(const Weight& b, PanelLayout layout, Epilogue epilogue, bool pads_n)
+    : Gemm(pads_n ? round_up(layout.n, float_lanes()) : layout.n, std::move(epilogue)), k_(layout.k) {
+  layout.nr = nr();
+  packed_ = pack_weight(b, layout);
 }
 
-void Gemm::multiply_by_part(const Rows& left, const float* packed, Range panels, const Epilogue::Target& target) const {
-  // The CPU does not foresee stores to a part of each row. With few rows, the next of them are in the next panel.
-  constexpr int64_t kRowsAhead = 24;
-  const int64_t ahead = left.count < 2 * kRowsAhead ? width_ : kRowsAhead * columns_;
-  for (int64_t column = panels.begin * width_; column < panels.end * width_; column += width_) {
-    const PanelProduct product = {left,
-                                  packed + (column - panels.begin * width_) * left.segment_count * left.depth,
-                                  floats_of(parameters_) + column * std::ssize(epilogue_.parameters()),
-                                  std::min(width_, columns_ - column),
-                                  epilogue_.advanced(target, column),
-                                  columns_,
-                                  ahead};
-    reinterpret_cast<ProductFunction>(code_->entry)(&product);
-  }
+Partition PackedGemm::partition(int64_t m) const {
+  // Each block reads all of its panels, so a very small one would wait for memory.
+  constexpr int64_t kMinBlockTiles = 8;
+  return Partition({.rows = m,
+                    .tile_rows = mr(),
+                    .max_block_rows = std::max(rows_in_l2(k_), kMinBlockTiles * mr()),
+                    .panels = panels().end,
+                    .work = work(m, k_),
+                    .prefers_splitting_panels = n() > 2 * m});
 }
 
-// Each thread reads all of the operand that is not divided, so the larger one is.
-GemmPartition::GemmPartition(const Gemm& gemm, int64_t rows, int64_t depth)
-    : rows_(rows), panels_(gemm.panel_count()), tile_rows_(gemm.tile_rows()), tiles_(ceil_div(rows, tile_rows_)) {
-  // Few rows take as long as fetching the weights does, and storing a sum as long as several products.
-  constexpr int64_t kMinRows = 4, kWorkOfEpilogue = 12;
-  const int64_t work = std::max(rows, kMinRows) * (depth + kWorkOfEpilogue) * gemm.padded_columns() / float_lanes();
-  const int64_t threads = workers_for(work, kWorkPerThread);
-  const auto idle = [&](int64_t parts) {
-    return static_cast<double>(ceil_div(parts, threads) * threads) / static_cast<double>(parts);
-  };
-  constexpr double kWorthOfLocality = 1.1;
-  const bool is_by_panels = gemm.columns() > 2 * rows ? idle(panels_) <= idle(tiles_) * kWorthOfLocality
-                                                      : idle(panels_) * kWorthOfLocality < idle(tiles_);
-  workers_ = std::min(threads, is_by_panels ? panels_ : tiles_);
-  const int64_t row_parts = is_by_panels ? 1 : workers_, panel_parts = workers_ / row_parts;
-  const int64_t most_tiles =
-      std::max<int64_t>(std::min<int64_t>(kBlockBytes / sizeof(float) / depth, kMaxBlockRows) / tile_rows_, 8);
-  blocks_ = ceil_div(tiles_, most_tiles * row_parts) * row_parts;
-  const int64_t wanted_tasks = workers_ == 1 ? 1 : std::min(work / kWorkPerTask, kTasksPerThread * workers_);
-  own_groups_ = std::clamp<int64_t>(wanted_tasks / (blocks_ * panel_parts), 1, panels_ / panel_parts);
-  groups_ = own_groups_ * panel_parts;
+ABlock PackedGemm::dense_block(const void* a, Range rows, void* scratch) const {
+  const DType dtype = epilogue().dtype();
+  auto* widened = static_cast<float*>(scratch);
+  if (is_half(dtype)) copy_to_floats(dtype, a, rows.begin * k_, rows.size() * k_, widened);
+  return {.data = is_half(dtype) ? widened : static_cast<const float*>(a) + rows.begin * k_,
+          .m = rows.size(),
+          .segment_size = k_,
+          .lda = k_};
 }
 
-std::pair<Range, Range> GemmPartition::task(int64_t index) const {
-  const int64_t block = index / own_groups_ % blocks_,
-                group = index / own_groups_ / blocks_ * own_groups_ + index % own_groups_;
-  const auto first_row = [&](int64_t number) {
-    return std::min(ceil_div(tiles_ * number, blocks_) * tile_rows_, rows_);
-  };
-  return {{first_row(block), first_row(block + 1)},
-          {ceil_div(panels_ * group, groups_), ceil_div(panels_ * (group + 1), groups_)}};
+size_t PackedGemm::dense_scratch_bytes(const Partition& partition) const {
+  return is_half(epilogue().dtype()) ? partition.block_rows() * k_ * sizeof(float) : 0;
+}
+
+void PackedGemm::operator()(const ABlock& a, Range panels, const Epilogue::Target& c, int64_t matrix) const {
+  multiply(a, floats_of(packed_) + (matrix * padded_n() + panels.begin * nr()) * k_, panels, c, n());
 }
 
 }  // namespace pirogue::jit

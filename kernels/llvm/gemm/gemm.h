@@ -1,93 +1,102 @@
 #pragma once
 
-#include <algorithm>
+#include <numeric>
 
-#include "kernels/llvm/gemm/microkernel.h"
-#include "support/halves.h"
-#include "support/threads.h"
+#include "kernels/llvm/gemm/gemm_microkernel.h"
+#include "kernels/llvm/gemm/packing.h"
+#include "kernels/partition.h"
 
+/// The driver of the GEMM microkernel. It takes its sizes at run time, where oneDNN spends as long on preparing a
+/// small layer for a new shape as on computing it.
 namespace pirogue::jit {
 
-/// 0, `step`, 2 * `step`, ...
-Ints multiples(int64_t count, int64_t step);
-/// For each vector of `channels`, that of each of the epilogue's parameters. Channels past their number begin again.
-Tensor pack_parameters(const Epilogue& epilogue, int64_t channels);
+/// The most rows of A in one call.
+inline constexpr int64_t kMaxBlockRows = 240;
 
-struct Range {
-  int64_t begin, end;
+inline constexpr auto kIota = [] {
+  std::array<int64_t, kMaxBlockRows> numbers{};
+  std::iota(numbers.begin(), numbers.end(), 0);
+  return numbers;
+}();
 
-  int64_t size() const { return end - begin; }
+/// Some rows of A, in the microkernel's terms. With the defaults they are those of a plain matrix.
+struct ABlock {
+  const float* data;
+  int64_t m, segment_size, lda;
+  const int64_t* rows = kIota.data();
+  const int64_t* segments = kIota.data();
+  int64_t segment_count = 1;
+  /// Which row of C each one makes.
+  const int64_t* c_rows = kIota.data();
 };
 
-/// Calls `body(number, part)` for each part of `rows` that lies in one run of `length`, such as a line or an image.
-template <class Body>
-void for_each_part(Range rows, int64_t length, const Body& body) {
-  for (int64_t number = rows.begin / length; number * length < rows.end; ++number) {
-    body(number, Range{std::max(rows.begin, number * length), std::min(rows.end, (number + 1) * length)});
-  }
-}
-
-/// Multiplies any rows by a matrix of so many columns, which is packed as panels, and applies an epilogue.
+/// C = epilogue(A · B), for any M and K and one N.
 class Gemm {
  public:
-  /// `epilogue` must outlive it.
-  Gemm(int64_t columns, const Epilogue& epilogue);
+  Gemm(int64_t n, Epilogue epilogue);
 
-  int64_t columns() const { return columns_; }
-  int64_t tile_rows() const { return tile_.rows; }
-  int64_t panel_width() const { return width_; }
-  int64_t panel_count() const { return (columns_ + width_ - 1) / width_; }
-  /// With the zeros that fill the last panel.
-  int64_t padded_columns() const { return panel_count() * width_; }
+  const Epilogue& epilogue() const { return epilogue_; }
+  int64_t n() const { return n_; }
+  int64_t mr() const { return tile_.mr; }
+  int64_t nr() const { return nr_; }
+  Range panels() const { return {0, divide_up(n_, nr_)}; }
+  int64_t padded_n() const { return round_up(n_, nr_); }
 
-  /// Packs the matrix whose element (k, n) is `from[rows[k] + columns[n]]`, into `padded_columns()` for each row.
-  void pack(const float* from, const Ints& rows, const Ints& columns, float* to) const;
-  Tensor packed(const Tensor& from, const Ints& rows, const Ints& columns) const;
+  /// For a `Workload`.
+  int64_t work(int64_t m, int64_t k) const;
+  /// The rows of A that stay in L2 while every panel passes by.
+  static int64_t rows_in_l2(int64_t k);
 
-  /// Takes those parameters of the epilogue that are not constants from the inputs of a call.
+  /// Takes the epilogue's parameters that are not constants from the inputs of a call.
   void read_variables(const Call& call);
-
-  void operator()(const Rows& left, const float* packed, Range panels, const Epilogue::Target& target) const {
-    multiply_by_part(left, packed + panels.begin * width_ * left.segment_count * left.depth, panels, target);
+  /// C, from so many elements into a call's result.
+  Epilogue::Target result(const Call& call, int64_t offset) const {
+    return epilogue_.advanced(epilogue_.target(call), offset);
   }
-  /// The same, where `packed` holds only those panels.
-  void multiply_by_part(const Rows& left, const float* packed, Range panels, const Epilogue::Target& target) const;
+
+  /// `b` points to the first of `panels`, and `c` to column 0.
+  void multiply(const ABlock& a, const float* b, Range panels, const Epilogue::Target& c, int64_t ldc) const;
 
  private:
-  void pack_panels(const float* from, const Ints& rows, const Ints& columns, Range panels, float* to) const;
-
-  const Epilogue& epilogue_;
-  int64_t columns_;
-  Tile tile_;
-  int64_t width_;
+  Epilogue epilogue_;
+  int64_t n_;
+  RegisterTile tile_;
+  int64_t nr_;
   Tensor parameters_;
-  std::shared_ptr<const Code> code_;
+  CompiledMicrokernel microkernel_;
 };
 
-/// How the threads share one product: as tasks of a block of rows by a group of panels.
-class GemmPartition {
+/// A GEMM whose B is a constant, which is packed once.
+class PackedGemm : public Gemm {
  public:
-  GemmPartition(const Gemm& gemm, int64_t rows, int64_t depth);
+  /// It chooses `layout.nr`. With `pads_n`, C has columns of zeros up to a whole vector.
+  PackedGemm(const Weight& b, PanelLayout layout, Epilogue epilogue, bool pads_n = false);
 
-  int64_t workers() const { return workers_; }
-  /// The most that a block has, in whole tiles.
-  int64_t block_rows() const { return (tiles_ + blocks_ - 1) / blocks_ * tile_rows_; }
+  int64_t k() const { return k_; }
+  Partition partition(int64_t m) const;
 
-  /// Calls `body(worker, rows, panels)` for each task.
-  template <class Body>
-  void for_each_block(const Body& body) const {
-    share_tasks(blocks_ * groups_, workers_, [&](int64_t worker, int64_t index) {
-      const auto [rows, panels] = task(index);
-      body(worker, rows, panels);
-    });
-  }
+  /// Some rows of a dense A in the epilogue's dtype. A half type is widened into `scratch`.
+  ABlock dense_block(const void* a, Range rows, void* scratch) const;
+  size_t dense_scratch_bytes(const Partition& partition) const;
+
+  /// By one of the layout's matrices, into a dense C.
+  void operator()(const ABlock& a, Range panels, const Epilogue::Target& c, int64_t matrix = 0) const;
 
  private:
-  std::pair<Range, Range> task(int64_t index) const;
-
-  int64_t rows_, panels_, tile_rows_, tiles_, workers_, blocks_, groups_;
-  /// Those of one thread, or all if the rows are what is divided.
-  int64_t own_groups_;
+  int64_t k_;
+  Tensor packed_;
 };
+
+/// Runs `body(call, task)` for each task, where the call's scratch memory is the thread's own.
+template <class Body>
+Launch launch_tasks(const Partition& partition, size_t scratch_bytes, Body body) {
+  const size_t stride = whole_cache_lines(scratch_bytes);
+  const auto run = [=](const Call& call) {
+    partition.for_each([&](int64_t worker, const Partition::Task& task) {
+      body(Call{call.inputs, call.outputs, static_cast<std::byte*>(call.scratch) + worker * stride}, task);
+    });
+  };
+  return {.run = run, .scratch_bytes = partition.workers() * stride};
+}
 
 }  // namespace pirogue::jit

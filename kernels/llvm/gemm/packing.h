@@ -1,23 +1,37 @@
 #pragma once
 
-#include <cstdint>
+#include "support/weight.h"
 
-/// Copies that bring a part of a matrix into the order in which a product reads it, on every call.
+/// A microkernel reads B[K×N] as panels: for each NR columns, their K rows in order, in f32. Zeros fill the last panel.
 namespace pirogue::jit {
 
-/// A part of a matrix of floats.
-struct Patch {
-  const float* first;
+/// A row-major block of floats.
+struct Matrix {
+  const float* data;
   int64_t rows, columns;
-  /// From one row to the next.
-  int64_t step;
+  int64_t stride;
 };
 
-void transpose(const Patch& from, float* to, int64_t to_step);
+void transpose(const Matrix& from, float* to, int64_t to_stride);
 
-/// Cuts it into panels of `width` columns, and fills the last with zeros. `width` is a multiple of 4.
-void pack_panels(const Patch& from, int64_t width, float* to);
-/// The same for its transpose.
-void pack_transposed_panels(const Patch& from, int64_t width, float* to);
+/// `stored` is B, or its transpose. `nr` is a multiple of 4.
+void pack_panels(const Matrix& stored, bool is_transposed, int64_t nr, float* to);
+
+/// How a tensor of any float type becomes panels.
+struct PanelLayout {
+  /// For a filter: the order to put its four axes in first.
+  Ints perm = {};
+  /// It is then so many dense matrices of K×N, or N×K if they are transposed.
+  int64_t matrices = 1, k = 0, n = 0;
+  bool is_transposed = false;
+  int64_t nr = 0;
+  /// The last panel holds the last NR columns, and so repeats some in the place of zeros. N is at least NR.
+  bool overlaps = false;
+};
+
+/// Gives [matrices, panels, K, NR].
+Tensor pack(const Tensor& tensor, const PanelLayout& layout);
+/// The same. The panels become the weight's only copy, from which it can be unpacked.
+Tensor pack_weight(const Weight& weight, const PanelLayout& layout);
 
 }  // namespace pirogue::jit

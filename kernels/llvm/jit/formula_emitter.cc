@@ -66,15 +66,18 @@ llvm::Value* FormulaEmitter::emit(const Block& formula, const Operands& argument
 }
 
 llvm::Value* FormulaEmitter::emit_op(const Operation& op, const Operands& x) {
-  const std::string_view name = op.def().short_name();
-  if (name == "constant") return emit_constant(op.attr(kValueAttr).load());
-  if (name == "select") return b_.CreateSelect(b_.CreateIsNotNull(x[0]), x[1], x[2]);
-  if (name == "cast") return emit_cast(x[0], op.operand(0)->dtype(), op.result()->dtype());
-  if (name == "bitcast") return b_.CreateBitCast(x[0], type(op.result()->dtype()));
-  if (name == "call") return emit_call(op.attr(kCalleeAttr), x);
-  if (name == "reduce") return emit_reduction(op, x[0]);
-  if (name == "splat") return b_.CreateVectorSplat(lanes_, x[0]);
-  if (name != "ramp") return emit_arithmetic(name, x, op.operand(0)->dtype());
+  const std::string& name = op.name();
+  if (name == expr::kConstantOp) return emit_constant(op.attr(kValueAttr).load());
+  if (name == expr::kSelectOp) return b_.CreateSelect(b_.CreateIsNotNull(x[0]), x[1], x[2]);
+  if (name == expr::kCastOp) return emit_cast(x[0], op.operand(0)->dtype(), op.result()->dtype());
+  if (name == expr::kBitcastOp) return b_.CreateBitCast(x[0], type(op.result()->dtype()));
+  if (name == expr::kCallOp) return emit_call(op.attr(kCalleeAttr), x);
+  if (name == expr::kReduceOp) return emit_reduction(op, x[0]);
+  if (name == expr::kSplatOp) return b_.CreateVectorSplat(lanes_, x[0]);
+  if (name == expr::kShuffleOp) {
+    return b_.CreateShuffleVector(x[0], std::vector<int>(op.attr(kPermAttr).begin(), op.attr(kPermAttr).end()));
+  }
+  if (name != expr::kRampOp) return emit_arithmetic(name, x, op.operand(0)->dtype());
   llvm::Value* steps = b_.CreateMul(b_.CreateStepVector(type(DType::I64)), b_.CreateVectorSplat(lanes_, x[1]));
   return b_.CreateAdd(b_.CreateVectorSplat(lanes_, x[0]), steps);
 }
@@ -91,8 +94,8 @@ llvm::Value* FormulaEmitter::emit_arithmetic(std::string_view name, const Operan
 }
 
 llvm::Value* FormulaEmitter::emit_reduction(const Operation& op, llvm::Value* x) {
-  const std::string& with = op.attr(kWithAttr);
-  if (op.result()->dtype() == DType::Bool && with == "maximum") {
+  const std::string with = "expr." + op.attr(kWithAttr);
+  if (op.result()->dtype() == DType::Bool && with == expr::kMaximumOp) {
     return as_bool(b_.CreateOrReduce(b_.CreateIsNotNull(x)));
   }
   for (auto half = static_cast<unsigned>(expr::lanes_of(op.operand(0))) / 2; half > 0; half /= 2) {
@@ -107,10 +110,10 @@ llvm::Value* FormulaEmitter::emit_reduction(const Operation& op, llvm::Value* x)
 // AVX-512's own conversion to bf16 is of no use, since it flushes denormals.
 llvm::Value* FormulaEmitter::emit_half_cast(llvm::Value* x, DType from, DType to) {
   llvm::Type* halves = x->getType()->getWithNewType(b_.getHalfTy());
-  if (cpu_isa() >= Isa::Avx2 && from == DType::F16) {
+  if (cpu_target().converts_f16 && from == DType::F16) {
     return emit_cast(b_.CreateFPExt(b_.CreateBitCast(x, halves), type(DType::F32)), DType::F32, to);
   }
-  if (cpu_isa() >= Isa::Avx2 && from == DType::F32 && to == DType::F16) {
+  if (cpu_target().converts_f16 && from == DType::F32 && to == DType::F16) {
     return b_.CreateBitCast(b_.CreateFPTrunc(x, halves), type(to));
   }
   return emit(half_conversion(from, to), {x});
@@ -133,53 +136,56 @@ llvm::Value* FormulaEmitter::emit_cast(llvm::Value* x, DType from, DType to) {
 
 llvm::Value* FormulaEmitter::emit_on_floats(std::string_view name, const Operands& x) {
   const auto intrinsic = [&](llvm::Intrinsic::ID id) { return b_.CreateIntrinsic(x[0]->getType(), id, x); };
-  if (name == "add") return b_.CreateFAdd(x[0], x[1]);
-  if (name == "sub") return b_.CreateFSub(x[0], x[1]);
-  if (name == "mul") return b_.CreateFMul(x[0], x[1]);
-  if (name == "div") return b_.CreateFDiv(x[0], x[1]);
-  if (name == "rem") return b_.CreateFRem(x[0], x[1]);
-  if (name == "neg") return b_.CreateFNeg(x[0]);
-  if (name == "min") return b_.CreateSelect(b_.CreateFCmpOLT(x[1], x[0]), x[1], x[0]);
-  if (name == "max") return b_.CreateSelect(b_.CreateFCmpOLT(x[0], x[1]), x[1], x[0]);
-  if (name == "minimum" || name == "maximum") {
-    return b_.CreateSelect(b_.CreateFCmpUNO(x[1], x[1]), x[1], emit_on_floats(name.substr(0, 3), x));
+  if (name == expr::kAddOp) return b_.CreateFAdd(x[0], x[1]);
+  if (name == expr::kSubOp) return b_.CreateFSub(x[0], x[1]);
+  if (name == expr::kMulOp) return b_.CreateFMul(x[0], x[1]);
+  if (name == expr::kDivOp) return b_.CreateFDiv(x[0], x[1]);
+  if (name == expr::kRemOp) return b_.CreateFRem(x[0], x[1]);
+  if (name == expr::kNegOp) return b_.CreateFNeg(x[0]);
+  if (name == expr::kMinOp) return b_.CreateSelect(b_.CreateFCmpOLT(x[1], x[0]), x[1], x[0]);
+  if (name == expr::kMaxOp) return b_.CreateSelect(b_.CreateFCmpOLT(x[0], x[1]), x[1], x[0]);
+  if (name == expr::kMinimumOp || name == expr::kMaximumOp) {
+    return b_.CreateSelect(b_.CreateFCmpUNO(x[1], x[1]), x[1],
+                           emit_on_floats(name == expr::kMinimumOp ? expr::kMinOp : expr::kMaxOp, x));
   }
-  if (name == "lt") return as_bool(b_.CreateFCmpOLT(x[0], x[1]));
-  if (name == "le") return as_bool(b_.CreateFCmpOLE(x[0], x[1]));
-  if (name == "eq") return as_bool(b_.CreateFCmpOEQ(x[0], x[1]));
-  if (name == "ne") return as_bool(b_.CreateFCmpUNE(x[0], x[1]));
-  if (name == "abs") return intrinsic(llvm::Intrinsic::fabs);
-  if (name == "fma") return intrinsic(llvm::Intrinsic::fmuladd);
-  if (name == "sqrt") return intrinsic(llvm::Intrinsic::sqrt);
-  if (name == "floor") return intrinsic(llvm::Intrinsic::floor);
-  if (name == "ceil") return intrinsic(llvm::Intrinsic::ceil);
-  if (name == "rint") return intrinsic(llvm::Intrinsic::rint);
-  fail("the llvm back end has no code for expr.{}", name);
+  if (name == expr::kLtOp) return as_bool(b_.CreateFCmpOLT(x[0], x[1]));
+  if (name == expr::kLeOp) return as_bool(b_.CreateFCmpOLE(x[0], x[1]));
+  if (name == expr::kEqOp) return as_bool(b_.CreateFCmpOEQ(x[0], x[1]));
+  if (name == expr::kNeOp) return as_bool(b_.CreateFCmpUNE(x[0], x[1]));
+  if (name == expr::kAbsOp) return intrinsic(llvm::Intrinsic::fabs);
+  if (name == expr::kFmaOp) return intrinsic(llvm::Intrinsic::fmuladd);
+  if (name == expr::kSqrtOp) return intrinsic(llvm::Intrinsic::sqrt);
+  if (name == expr::kFloorOp) return intrinsic(llvm::Intrinsic::floor);
+  if (name == expr::kCeilOp) return intrinsic(llvm::Intrinsic::ceil);
+  if (name == expr::kRintOp) return intrinsic(llvm::Intrinsic::rint);
+  fail("the llvm back end has no code for {}", name);
 }
 
 llvm::Value* FormulaEmitter::emit_on_integers(std::string_view name, const Operands& x, bool is_signed) {
   namespace id = llvm::Intrinsic;
   llvm::Value* zero = llvm::Constant::getNullValue(x[0]->getType());
   llvm::Value* last_bit = llvm::ConstantInt::get(x[0]->getType(), x[0]->getType()->getScalarSizeInBits() - 1);
-  if (name == "add") return b_.CreateAdd(x[0], x[1]);
-  if (name == "sub") return b_.CreateSub(x[0], x[1]);
-  if (name == "mul") return b_.CreateMul(x[0], x[1]);
-  if (name == "div" || name == "rem") return emit_division(name == "rem", x[0], x[1], is_signed);
-  if (name == "neg") return b_.CreateNeg(x[0]);
-  if (name == "abs") return is_signed ? b_.CreateBinaryIntrinsic(id::abs, x[0], b_.getFalse()) : x[0];
-  if (name.starts_with("min")) return b_.CreateBinaryIntrinsic(is_signed ? id::smin : id::umin, x[0], x[1]);
-  if (name.starts_with("max")) return b_.CreateBinaryIntrinsic(is_signed ? id::smax : id::umax, x[0], x[1]);
-  if (name == "lt") return as_bool(is_signed ? b_.CreateICmpSLT(x[0], x[1]) : b_.CreateICmpULT(x[0], x[1]));
-  if (name == "le") return as_bool(is_signed ? b_.CreateICmpSLE(x[0], x[1]) : b_.CreateICmpULE(x[0], x[1]));
-  if (name == "eq") return as_bool(b_.CreateICmpEQ(x[0], x[1]));
-  if (name == "ne") return as_bool(b_.CreateICmpNE(x[0], x[1]));
-  if (name == "and") return b_.CreateAnd(x[0], x[1]);
-  if (name == "or") return b_.CreateOr(x[0], x[1]);
-  if (name == "xor") return b_.CreateXor(x[0], x[1]);
-  if (name != "shl" && name != "shr") fail("the llvm back end has no code for expr.{}", name);
+  if (name == expr::kAddOp) return b_.CreateAdd(x[0], x[1]);
+  if (name == expr::kSubOp) return b_.CreateSub(x[0], x[1]);
+  if (name == expr::kMulOp) return b_.CreateMul(x[0], x[1]);
+  if (name == expr::kDivOp || name == expr::kRemOp) return emit_division(name == expr::kRemOp, x[0], x[1], is_signed);
+  if (name == expr::kNegOp) return b_.CreateNeg(x[0]);
+  if (name == expr::kAbsOp) return is_signed ? b_.CreateBinaryIntrinsic(id::abs, x[0], b_.getFalse()) : x[0];
+  if (name == expr::kMinOp || name == expr::kMinimumOp)
+    return b_.CreateBinaryIntrinsic(is_signed ? id::smin : id::umin, x[0], x[1]);
+  if (name == expr::kMaxOp || name == expr::kMaximumOp)
+    return b_.CreateBinaryIntrinsic(is_signed ? id::smax : id::umax, x[0], x[1]);
+  if (name == expr::kLtOp) return as_bool(is_signed ? b_.CreateICmpSLT(x[0], x[1]) : b_.CreateICmpULT(x[0], x[1]));
+  if (name == expr::kLeOp) return as_bool(is_signed ? b_.CreateICmpSLE(x[0], x[1]) : b_.CreateICmpULE(x[0], x[1]));
+  if (name == expr::kEqOp) return as_bool(b_.CreateICmpEQ(x[0], x[1]));
+  if (name == expr::kNeOp) return as_bool(b_.CreateICmpNE(x[0], x[1]));
+  if (name == expr::kAndOp) return b_.CreateAnd(x[0], x[1]);
+  if (name == expr::kOrOp) return b_.CreateOr(x[0], x[1]);
+  if (name == expr::kXorOp) return b_.CreateXor(x[0], x[1]);
+  if (name != expr::kShlOp && name != expr::kShrOp) fail("the llvm back end has no code for {}", name);
   llvm::Value* in_range = b_.CreateICmpULE(x[1], last_bit);
-  if (name == "shr" && is_signed) return b_.CreateAShr(x[0], b_.CreateSelect(in_range, x[1], last_bit));
-  return b_.CreateSelect(in_range, name == "shl" ? b_.CreateShl(x[0], x[1]) : b_.CreateLShr(x[0], x[1]), zero);
+  if (name == expr::kShrOp && is_signed) return b_.CreateAShr(x[0], b_.CreateSelect(in_range, x[1], last_bit));
+  return b_.CreateSelect(in_range, name == expr::kShlOp ? b_.CreateShl(x[0], x[1]) : b_.CreateLShr(x[0], x[1]), zero);
 }
 
 // The instruction traps on a divisor of 0, and on the lowest integer by -1.

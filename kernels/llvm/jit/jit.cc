@@ -35,7 +35,7 @@ T checked(llvm::Expected<T> result) {
 
 llvm::orc::JITTargetMachineBuilder target() {
   auto machine = checked(llvm::orc::JITTargetMachineBuilder::detectHost());
-  if (is_isa_limited()) machine.setCPU(cpu_isa() == Isa::Avx2 ? "x86-64-v3" : "x86-64").setFeatures("");
+  if (cpu_target().march) machine.setCPU(cpu_target().march).setFeatures("");
   return machine.setRelocationModel(llvm::Reloc::PIC_).setCodeModel(llvm::CodeModel::Small);
 }
 
@@ -77,9 +77,9 @@ class Jit {
     // A program that opens Pirogue with dlopen may not have the maths library among its global symbols.
     jit_->getProcessSymbolsJITDylib()->addGenerator(
         checked(llvm::orc::DynamicLibrarySearchGenerator::Load(LIBM_SO, jit_->getDataLayout().getGlobalPrefix())));
-    maker_ = fmt::format("Pirogue {} {} LLVM {} {} {}\n", build_id_at(reinterpret_cast<const void*>(&cpu_isa)),
-                         build_id_at(reinterpret_cast<const void*>(&finish)), LLVM_VERSION_STRING,
-                         machine_->getTargetCPU().str(), machine_->getTargetFeatureString().str());
+    key_prefix_ = fmt::format("Pirogue {} {} LLVM {} {} {}\n", build_id_at(reinterpret_cast<const void*>(&cpu_target)),
+                              build_id_at(reinterpret_cast<const void*>(&finish)), LLVM_VERSION_STRING,
+                              machine_->getTargetCPU().str(), machine_->getTargetFeatureString().str());
   }
 
   Unit generate_unit(const Generator& generate) const {
@@ -93,7 +93,7 @@ class Jit {
   std::shared_ptr<const Code> compile(const std::string& key, const std::function<Unit()>& make_unit) {
     return alive_.find_or(key, [&] {
       const std::scoped_lock lock(mutex_);
-      return load(disk_.find_or(maker_ + key, [&] { return object_of(*make_unit().module); }));
+      return load(disk_.find_or(key_prefix_ + key, [&] { return object_of(*make_unit().module); }));
     });
   }
 
@@ -117,7 +117,7 @@ class Jit {
   std::unique_ptr<llvm::orc::LLJIT> jit_;
   DiskCache disk_{DiskCache::folder_for("llvm")};
   /// All but a kernel's own key that decides its code, so that no build can take another's code for its own.
-  std::string maker_;
+  std::string key_prefix_;
   SharedByKey<Code> alive_;
 
   std::mutex mutex_;

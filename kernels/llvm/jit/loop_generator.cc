@@ -11,20 +11,34 @@ namespace {
 
 class LoopGenerator {
  public:
-  explicit LoopGenerator(llvm::Module& module)
-      : b_(module.getContext()),
-        function_(start_function(b_, module, b_.getVoidTy(), {b_.getPtrTy(), b_.getPtrTy()})) {}
+  LoopGenerator(llvm::Module& module, bool is_microkernel)
+      : is_microkernel_(is_microkernel),
+        b_(module.getContext()),
+        function_(start_function(b_, module, b_.getVoidTy(), {b_.getPtrTy(), b_.getPtrTy()})) {
+    b_.getFastMathFlags().setAllowContract(is_microkernel);
+  }
 
   llvm::Function* generate(Block& kernel) {
     for (const Value* input : kernel.arguments()) emitted_[input] = next_buffer();
     emit_block(kernel);
     b_.CreateRetVoid();
+    erase_unused();
     return function_;
   }
 
  private:
   llvm::Value* next_buffer() { return load_field(b_, b_.getPtrTy(), function_->getArg(0), buffers_++ * sizeof(void*)); }
   FormulaEmitter emitter_for(const Value* like) { return {b_, static_cast<unsigned>(expr::lanes_of(like))}; }
+
+  /// Such as the index vector of a dense access, for which loop strength reduction would keep a register.
+  void erase_unused() {
+    for (llvm::BasicBlock& block : *function_) {
+      for (llvm::Instruction& instruction : llvm::make_early_inc_range(llvm::reverse(block))) {
+        if (instruction.use_empty() && !instruction.isTerminator() && !instruction.mayHaveSideEffects())
+          instruction.eraseFromParent();
+      }
+    }
+  }
 
   Carried read(const Values& values) const {
     Carried emitted;
@@ -45,18 +59,21 @@ class LoopGenerator {
   }
 
   Carried emit_op(Operation& op) {
-    const std::string_view name = op.def().short_name();
     const Carried x = read(op.operands());
-    if (name == "for") return emit_loop(expr::Loop(op));
-    if (name == "if") return emit_branch(op, x[0]);
-    if (name == "load" || name == "store") return {emit_access(op, x, name == "store")};
-    if (name == "size") {
+    if (op.is(expr::kForOp)) return emit_loop(expr::Loop(op));
+    if (op.is(expr::kIfOp)) return emit_branch(op, x[0]);
+    if (op.is(expr::kLoadOp) || op.is(expr::kStoreOp)) return {emit_access(op, x, op.is(expr::kStoreOp))};
+    if (op.is(expr::kSizeOp)) {
       return {load_field(b_, b_.getInt64Ty(), function_->getArg(1), op.attr(kIndexAttr) * sizeof(int64_t))};
     }
-    if (name == "alloc") {
+    if (op.is(expr::kAllocOp)) {
       if (op.parent()) fail("the llvm back end takes only allocations whose size is known at the start");
-      return {next_buffer()};
+      if (!is_microkernel_) return {next_buffer()};
+      llvm::AllocaInst* stack = b_.CreateAlloca(FormulaEmitter(b_, 0).type(op.result()->dtype()), x[0]);
+      stack->setAlignment(llvm::Align(kCacheLine));
+      return {stack};
     }
+    if (op.is(expr::kPrefetchOp)) return {emit_prefetch(op.operand(0)->dtype(), x[0], x[1])};
     return {emitter_for(op.result()).emit_op(op, x)};
   }
 
@@ -75,6 +92,12 @@ class LoopGenerator {
         [&] { return emit_block(op.region(1)); });
   }
 
+  llvm::Value* emit_prefetch(DType dtype, llvm::Value* buffer, llvm::Value* index) {
+    llvm::Value *address = b_.CreateGEP(FormulaEmitter(b_, 0).type(dtype), buffer, index), *read = b_.getInt32(0),
+                *into_l1 = b_.getInt32(3), *data = b_.getInt32(1);
+    return b_.CreateIntrinsic(llvm::Intrinsic::prefetch, {b_.getPtrTy()}, {address, read, into_l1, data});
+  }
+
   llvm::Value* emit_access(const Operation& op, const Carried& x, bool stores) {
     const DType dtype = op.operand(0)->dtype();
     FormulaEmitter emitter = emitter_for(op.operand(1));
@@ -87,6 +110,7 @@ class LoopGenerator {
     return emitter.from_memory(emit_load(b_, emitter.type(dtype), address, mask), dtype);
   }
 
+  bool is_microkernel_;
   llvm::IRBuilder<> b_;
   llvm::Function* function_;
   size_t buffers_ = 0;
@@ -95,6 +119,12 @@ class LoopGenerator {
 
 }  // namespace
 
-llvm::Function* generate_loops(Block& kernel, llvm::Module& module) { return LoopGenerator(module).generate(kernel); }
+llvm::Function* generate_loops(Block& kernel, llvm::Module& module) {
+  return LoopGenerator(module, false).generate(kernel);
+}
+
+llvm::Function* generate_microkernel(Block& kernel, llvm::Module& module) {
+  return LoopGenerator(module, true).generate(kernel);
+}
 
 }  // namespace pirogue::jit

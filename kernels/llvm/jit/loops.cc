@@ -16,22 +16,8 @@ llvm::Function* start_function(llvm::IRBuilder<>& b, llvm::Module& module, llvm:
   return function;
 }
 
-void allow_fused_multiply_adds(llvm::IRBuilder<>& b) { b.getFastMathFlags().setAllowContract(); }
-
-void emit_prefetch(llvm::IRBuilder<>& b, llvm::Value* address) {
-  llvm::Value *read = b.getInt32(0), *nearest_cache = b.getInt32(3), *data = b.getInt32(1);
-  b.CreateIntrinsic(llvm::Intrinsic::prefetch, {b.getPtrTy()}, {address, read, nearest_cache, data});
-}
-
 llvm::Value* load_field(llvm::IRBuilder<>& b, llvm::Type* type, llvm::Value* base, size_t offset) {
   return b.CreateLoad(type, b.CreateConstGEP1_64(b.getInt8Ty(), base, offset));
-}
-
-llvm::Value* first_lanes(llvm::IRBuilder<>& b, unsigned lanes, llvm::Value* count) {
-  llvm::Value* few =
-      b.CreateTrunc(b.CreateBinaryIntrinsic(llvm::Intrinsic::umin, count, b.getInt64(lanes)), b.getInt32Ty());
-  return b.CreateICmpULT(b.CreateStepVector(llvm::FixedVectorType::get(b.getInt32Ty(), lanes)),
-                         b.CreateVectorSplat(lanes, few));
 }
 
 Carried emit_for(llvm::IRBuilder<>& b, llvm::Value* begin, llvm::Value* end, int64_t step, const Carried& initial,
@@ -98,7 +84,7 @@ namespace {
 llvm::Value* under_mask(llvm::IRBuilder<>& b, llvm::Type* type, llvm::Value* mask,
                         const std::function<llvm::Value*()>& whole, const std::function<llvm::Value*()>& masked) {
   if (!mask) return whole();
-  if (cpu_isa() == Isa::Avx512 || (cpu_isa() == Isa::Avx2 && type->getScalarSizeInBits() >= 32)) return masked();
+  if (type->getScalarSizeInBits() >= cpu_target().min_masked_bits) return masked();
   const auto side = [](const std::function<llvm::Value*()>& body) {
     return [&] {
       llvm::Value* value = body();

@@ -32,16 +32,7 @@ llvm::BasicBlock* new_block(llvm::IRBuilder<>& b);
 llvm::Function* start_function(llvm::IRBuilder<>& b, llvm::Module& module, llvm::Type* result,
                                llvm::ArrayRef<llvm::Type*> parameters);
 
-/// For a layer's code, whose sums are rounded in an order of its own anyway.
-void allow_fused_multiply_adds(llvm::IRBuilder<>& b);
-
-/// Asks for the cache line at `address`, which need not be valid.
-void emit_prefetch(llvm::IRBuilder<>& b, llvm::Value* address);
-
 /// The field at `offset` bytes of the struct that `base` points to.
 llvm::Value* load_field(llvm::IRBuilder<>& b, llvm::Type* type, llvm::Value* base, size_t offset);
-
-/// A mask of `lanes`, of which the first `count` are set. `count` is an i64 that is not negative.
-llvm::Value* first_lanes(llvm::IRBuilder<>& b, unsigned lanes, llvm::Value* count);
 
 }  // namespace pirogue::jit

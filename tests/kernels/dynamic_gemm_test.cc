@@ -9,7 +9,7 @@ namespace {
 
 constexpr Tolerance kLongSums = {1e-4, 2e-4};
 
-TEST(GeneratedVariableProduct, CoversAnySizesWithEitherOperandTransposed) {
+TEST(GeneratedDynamicGemm, CoversAnySizesWithEitherOperandTransposed) {
   for (const bool left : {false, true}) {
     for (const bool right : {false, true}) {
       const auto text_for = [&](int depth, int columns) {
@@ -44,12 +44,12 @@ void expect_epilogue(const std::string& ops, const std::string& kernel) {
                         kLongSums);
 }
 
-TEST(GeneratedVariableProduct, ReadsItsBiasAnewOnEachCall) {
+TEST(GeneratedDynamicGemm, ReadsItsBiasAnewOnEachCall) {
   expect_epilogue("%a = tensor.add %sums, %bias\n%b = tensor.add %a, %other\n%y = tensor.relu %b",
                   "llvm f32 matmul + add + add + relu");
 }
 
-TEST(GeneratedVariableProduct, TakesTheGradientOfARelu) {
+TEST(GeneratedDynamicGemm, TakesTheGradientOfARelu) {
   expect_epilogue("%is_on = tensor.less %zero, %other\n%y = tensor.select %is_on, %sums, %zero",
                   "llvm f32 matmul + less + select");
 }

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "dialects/tensor/matmul.h"
+#include "kernels/llvm/jit/microkernel.h"
+#include "kernels/registry.h"
+
+/// The ways in which this back end computes a layer: a convolution, a matmul, a pooling or attention, with its
+/// epilogue. `policy.cc` chooses among them.
+namespace pirogue::jit {
+
+struct Algorithm {
+  Kernel (*compile)(const Site&);
+  /// Those that `compile` or its launches use, for `--emit`.
+  Microkernels (*microkernels)(const Site&);
+  /// Whether it packs its constant operand 1, and never reads that in a call.
+  bool packs_weights = false;
+};
+
+/// A matmul by a constant matrix, or a 1x1 convolution.
+extern const Algorithm kPackedGemm;
+/// An f32 matmul whose right operand is packed on each call.
+extern const Algorithm kDynamicGemm;
+/// A GEMM whose rows of A are the windows of an image. The site may begin with a transpose to channels-last.
+extern const Algorithm kDirectConv;
+/// For each shape, Winograd's algorithm if that is faster and safe, or else the direct one.
+extern const Algorithm kWinogradOrDirectConv;
+extern const Algorithm kDepthwiseConv;
+/// A depthwise convolution and the 1x1 one after it.
+extern const Algorithm kSeparableConv;
+/// A transposed convolution whose windows tile its result.
+extern const Algorithm kTransposedConv;
+/// The same, where a whole window fits in a vector. It takes no epilogue.
+extern const Algorithm kNarrowTransposedConv;
+extern const Algorithm kPooling;
+extern const Algorithm kAttention;
+
+/// `kDynamicGemm` splits a longer K into blocks, and then takes no epilogue.
+inline constexpr int64_t kMaxUnsplitK = 1024;
+
+/// The shape of a matmul, with the batch folded into M where B is one matrix and the rows of A are contiguous.
+tensor::MatmulShape gemm_shape(const Operation& matmul, const Type& left, const Type& right);
+
+}  // namespace pirogue::jit

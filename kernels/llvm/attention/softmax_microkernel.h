@@ -1,0 +1,22 @@
+#pragma once
+
+#include "kernels/llvm/jit/microkernel.h"
+
+/// Replaces a row by `gain * softmax(scale * row + bias)`. If one result is NaN, all are.
+namespace pirogue::jit {
+
+struct SoftmaxBuffers {
+  float* row;
+  const float* bias;
+  /// The scale, the gain and its logarithm. The gain is a power of two; a large one keeps the least results from being
+  /// subnormal.
+  const float* factors;
+};
+
+struct SoftmaxSizes {
+  int64_t count;
+};
+
+Microkernel softmax_microkernel();
+
+}  // namespace pirogue::jit

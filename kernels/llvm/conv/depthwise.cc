@@ -1,0 +1,100 @@
+#include "kernels/llvm/conv/depthwise.h"
+
+#include "kernels/llvm/algorithms.h"
+#include "kernels/llvm/gemm/gemm.h"
+#include "support/halves.h"
+#include "support/target.h"
+
+namespace pirogue::jit {
+namespace {
+
+constexpr int64_t kRowsPerStrip = 6;
+
+Launch prepare(const DepthwiseConv& conv, const ConvShape& shape, size_t element_bytes) {
+  const Strips strips(shape);
+  const Partition partition(
+      {.rows = strips.count(), .work = strips.count() * strips.max_pixels() * conv.work_per_pixel()});
+  return launch_tasks(partition, 0, [=, &conv](const Call& call, const Partition::Task& task) {
+    const Strip strip = strips[task.rows.begin];
+    std::byte* to = static_cast<std::byte*>(call.outputs[0]) + strip.first * shape.output_channels * element_bytes;
+    conv.compute(shape, call.inputs[0], strip, to, shape.x.output);
+  });
+}
+
+Kernel compile(const Site& site) {
+  const Operation& op = site.root();
+  const DType dtype = op.result()->dtype();
+  const auto conv =
+      std::make_shared<DepthwiseConv>(*op.operand(1)->constant(), depthwise_config(op, dtype), Epilogue(site, op));
+  return [conv, &op, dtype](const Signature& s) { return prepare(*conv, conv_shape(op, s), size_of(dtype)); };
+}
+
+Microkernels microkernels(const Site& site) {
+  const Operation& op = site.root();
+  return {depthwise_microkernel(depthwise_config(op, op.result()->dtype()), Epilogue(site, op))};
+}
+
+}  // namespace
+
+Strips::Strips(const ConvShape& shape)
+    : shape_(shape),
+      across_(divide_up(shape.x.output, kDepthwiseTileWidth)),
+      down_(divide_up(shape.y.output, kRowsPerStrip)) {}
+
+int64_t Strips::max_pixels() const {
+  return divide_up(shape_.y.output, down_) * std::min(kDepthwiseTileWidth, shape_.x.output);
+}
+
+Strip Strips::operator[](int64_t index) const {
+  const int64_t height = shape_.y.output, width = shape_.x.output;
+  const int64_t image = index / across_ / down_, band = index / across_ % down_;
+  const int64_t row = height * band / down_, column = index % across_ * kDepthwiseTileWidth;
+  return {.first = (image * height + row) * width + column,
+          .image = image,
+          .row = row,
+          .column = column,
+          .rows = height * (band + 1) / down_ - row,
+          .columns = std::min(kDepthwiseTileWidth, width - column)};
+}
+
+DepthwiseConfig depthwise_config(const Operation& conv, DType result_dtype) {
+  const Shape& filter = conv.operand(1)->constant()->shape();
+  return {.result_dtype = result_dtype,
+          .kernel_width = filter[3],
+          .stride_x = conv.attr(kStridesAttr)[1],
+          .overlaps = filter[0] >= float_lanes()};
+}
+
+DepthwiseConv::DepthwiseConv(const Weight& filter, const DepthwiseConfig& config, const Epilogue& epilogue)
+    : element_bytes_(static_cast<int64_t>(size_of(filter.dtype()))),
+      filter_(pack_weight(filter, {.k = filter.size() / filter.shape()[0],
+                                   .n = filter.shape()[0],
+                                   .is_transposed = true,
+                                   .nr = float_lanes(),
+                                   .overlaps = config.overlaps})),
+      parameters_(pack_parameters(epilogue, filter.shape()[0], config.overlaps)),
+      microkernel_(depthwise_microkernel(config, epilogue)) {}
+
+void DepthwiseConv::compute(const ConvShape& shape, const void* images, const Strip& strip, void* to,
+                            int64_t row_pixels) const {
+  const int64_t image_bytes = shape.y.input * shape.x.input * shape.input_channels * element_bytes_;
+  microkernel_(DepthwiseBuffers{.image = static_cast<const std::byte*>(images) + strip.image * image_bytes,
+                                .filter = floats_of(filter_),
+                                .result = {floats_of(parameters_), {static_cast<std::byte*>(to)}}},
+               DepthwiseSizes{.channels = shape.input_channels,
+                              .image_height = shape.y.input,
+                              .image_width = shape.x.input,
+                              .kernel_height = shape.y.kernel,
+                              .stride_y = shape.y.stride,
+                              .y = strip.row * shape.y.stride,
+                              .x = strip.column * shape.x.stride,
+                              .pad_top = shape.y.pad,
+                              .pad_left = shape.x.pad,
+                              .rows = strip.rows,
+                              .columns = strip.columns,
+                              .row_stride = row_pixels * shape.input_channels});
+}
+
+const Algorithm kDepthwiseConv = {.compile = compile, .microkernels = microkernels, .packs_weights = true};
+
+}  // namespace pirogue::jit

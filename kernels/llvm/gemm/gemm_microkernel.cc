@@ -1,0 +1,127 @@
+#include "kernels/llvm/gemm/gemm_microkernel.h"
+
+#include "kernels/partition.h"
+#include "support/target.h"
+
+namespace pirogue::jit {
+namespace {
+
+/// A remainder of so few rows is faster one row at a time than as a tile.
+constexpr int64_t kMaxSingleRows = 2;
+/// How many rows ahead B is prefetched.
+constexpr int64_t kPrefetchRows = 16;
+
+class GemmBuilder {
+ public:
+  GemmBuilder(KernelBuilder& b, RegisterTile tile, const Epilogue& epilogue)
+      : b_(b), tile_(tile), epilogue_(b, epilogue, epilogue.dtype()) {}
+
+  // Sizes are read where they are needed, which leaves the registers to the loop over K.
+  void build() {
+    b_.loop(0, b_.size(&GemmSizes::m), tile_.mr, [&](Scalar first) {
+      const Scalar rows = at_most(b_.size(&GemmSizes::m) - first, tile_.mr);
+      b_.when(
+          rows > kMaxSingleRows, [&] { multiply(first, tile_.mr, b_.index(0)); },
+          [&] { b_.loop(0, rows, 1, [&](Scalar row) { multiply(first + row, 1, row * nr_); }); });
+      store(first, rows);
+    });
+  }
+
+ private:
+  /// Leaves the accumulators on the stack, so that the epilogue has all the registers and is not unrolled over MR.
+  void multiply(Scalar first, int64_t mr, Scalar stack_at) {
+    const Scalar last = b_.size(&GemmSizes::m) - 1, lda = b_.size(&GemmSizes::lda);
+    Scalars rows;
+    // A partial tile reads the last row again.
+    for (int64_t i = 0; i < mr; ++i) rows.push_back(b_.load(a_rows_, at_most(first + i, last)) * lda);
+    // The accumulators, then the index into B.
+    Scalars state(mr * tile_.vectors, b_.vector_of(0));
+    state.push_back(b_.index(0));
+    state = b_.fold(0, b_.size(&GemmSizes::segment_count), 1, state, [&](Scalar segment, const Scalars& before) {
+      const Scalar begin = b_.load(segments_, segment);
+      return b_.fold(begin, begin + b_.size(&GemmSizes::segment_size), 1, before,
+                     [&](Scalar k, Scalars current) { return add_outer_product(rows, k, std::move(current)); });
+    });
+    for (int64_t i = 0; i < mr * tile_.vectors; ++i) b_.store_vector(stack_, stack_at + i * b_.lanes(), state[i]);
+  }
+
+  Scalars add_outer_product(const Scalars& rows, Scalar k, Scalars state) {
+    Scalars weights;
+    for (int64_t i = 0; i < nr_; i += b_.lanes()) weights.push_back(b_.load_vector(panel_, state.back() + i));
+    state.back() = state.back() + nr_;
+    b_.prefetch(panel_, state.back() + kPrefetchRows * nr_, nr_);
+    auto accumulator = state.begin();
+    for (const Scalar& row : rows) {
+      const Scalar x = b_.splat(b_.load(a_, row + k));
+      for (const Scalar& weight : weights) {
+        *accumulator = fma(x, weight, *accumulator);
+        ++accumulator;
+      }
+    }
+    return state;
+  }
+
+  void store(Scalar first, Scalar rows) {
+    const Scalar n = b_.size(&GemmSizes::n), ldc = b_.size(&GemmSizes::ldc);
+    const auto for_each_row = [&](const std::function<void(Scalar stack_at, Scalar c_at)>& body) {
+      b_.loop(0, rows, 1, [&](Scalar row) { body(row * nr_, b_.load(c_rows_, first + row) * ldc); });
+    };
+    const auto store_vector = [&](Scalar stack_at, Scalar c_at, Scalar column, const ActiveLanes& active) {
+      const Scalars parameters = epilogue_.load_parameters(column);
+      epilogue_.store(b_.load_vector(stack_, stack_at + column), parameters, c_at + column, active);
+    };
+    const auto whole_panel = [&] {
+      const Scalar distance = b_.size(&GemmSizes::prefetch_distance);
+      for_each_row([&](Scalar stack_at, Scalar c_at) {
+        epilogue_.prefetch(c_at + distance, nr_);
+        for (int64_t column = 0; column < nr_; column += b_.lanes()) store_vector(stack_at, c_at, column, {});
+      });
+    };
+    const auto partial_panel = [&] {
+      b_.loop(0, n, b_.lanes(), [&](Scalar column) {
+        b_.whole_or_masked(n - column, [&](const ActiveLanes& active) {
+          for_each_row([&](Scalar stack_at, Scalar c_at) { store_vector(stack_at, c_at, column, active); });
+          return Scalars();
+        });
+      });
+    };
+    b_.when(n == nr_, whole_panel, partial_panel);
+  }
+
+  KernelBuilder& b_;
+  RegisterTile tile_;
+  int64_t nr_ = tile_.vectors * b_.lanes();
+  Value* a_ = b_.buffer("a", DType::F32);
+  Value* a_rows_ = b_.buffer("a_rows", DType::I64);
+  Value* segments_ = b_.buffer("segments", DType::I64);
+  Value* c_rows_ = b_.buffer("c_rows", DType::I64);
+  Value* panel_ = b_.buffer("b", DType::F32);
+  EpilogueWriter epilogue_;
+  Value* stack_ = b_.stack_vectors(tile_.mr * tile_.vectors);
+};
+
+}  // namespace
+
+RegisterTile register_tile_for(int64_t n) {
+  struct Choice {
+    RegisterTile tile;
+    /// The relative time for each column: a narrow tile does more loads for each multiply-add.
+    int64_t percent;
+  };
+  const std::vector<Choice> choices =
+      cpu_target().vector_registers >= 32
+          ? std::vector<Choice>{{{8, 3}, 100}, {{6, 4}, 100}, {{10, 2}, 106}, {{10, 1}, 130}}
+          : std::vector<Choice>{{{6, 2}, 100}, {{4, 3}, 101}, {{10, 1}, 150}};
+  const auto cost = [&](const Choice& choice) {
+    return round_up(n, choice.tile.vectors * float_lanes()) * choice.percent;
+  };
+  return std::ranges::min(choices, {}, cost).tile;
+}
+
+Microkernel gemm_microkernel(RegisterTile tile, const Epilogue& epilogue) {
+  return {.name = fmt::format("gemm_{}x{}", tile.mr, tile.vectors * float_lanes()),
+          .key = epilogue.key(),
+          .build = [=](KernelBuilder& b) { GemmBuilder(b, tile, epilogue).build(); }};
+}
+
+}  // namespace pirogue::jit

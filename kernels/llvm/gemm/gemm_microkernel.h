@@ -1,0 +1,38 @@
+#pragma once
+
+#include "kernels/llvm/gemm/epilogue_writer.h"
+#include "kernels/llvm/jit/microkernel.h"
+
+/// C[M×NR] = epilogue(A[M×K] · packed B[K×NR]), MR rows at a time.
+///
+/// A is read through tables of offsets, so that a row may be a window of an image. K is `segment_count` runs of
+/// `segment_size` elements, and element `i` of segment `s` of row `r` is `a[a_rows[r] * lda + segments[s] + i]`.
+namespace pirogue::jit {
+
+/// The accumulators: MR rows by NR / lanes vectors.
+struct RegisterTile {
+  int64_t mr, vectors;
+};
+
+struct GemmBuffers {
+  const float* a;
+  /// Row `r` of C begins at `c_rows[r] * ldc`.
+  const int64_t *a_rows, *segments, *c_rows;
+  const float* b;
+  EpilogueBuffers c;
+};
+
+struct GemmSizes {
+  /// Only the first `n` of the NR columns are stored.
+  int64_t m, n;
+  int64_t segment_count, segment_size;
+  int64_t lda, ldc;
+  /// From the elements of C that are stored to those that are prefetched.
+  int64_t prefetch_distance;
+};
+
+/// The tile that wastes the least on a B of `n` columns; for 0, the default one.
+RegisterTile register_tile_for(int64_t n);
+Microkernel gemm_microkernel(RegisterTile tile, const Epilogue& epilogue);
+
+}  // namespace pirogue::jit

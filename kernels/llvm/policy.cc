@@ -1,0 +1,268 @@
+// Which algorithm computes a layer. The rules follow from shapes, dtypes and the instruction set, and never from
+// timing.
+
+#include "kernels/llvm/policy.h"
+
+#include <algorithm>
+#include <set>
+
+#include "dialects/kernel/kernel.h"
+#include "dialects/kernel/ops.h"
+#include "dialects/tensor/channels.h"
+#include "dialects/tensor/ops.h"
+#include "dialects/tensor/window.h"
+#include "kernels/llvm/algorithms.h"
+#include "kernels/llvm/attention/head_views.h"
+#include "kernels/llvm/gemm/epilogue.h"
+#include "pir/walk.h"
+#include "support/target.h"
+
+namespace pirogue::jit {
+namespace {
+
+using tensor::kAttentionOp, tensor::kConvOp, tensor::kConvTransposeOp, tensor::kMatmulOp, tensor::kPoolOp;
+using Ops = std::vector<Operation*>;
+
+/// The depthwise microkernel is unrolled along the window.
+constexpr int64_t kMaxDepthwiseWidth = 11, kMaxDepthwiseStride = 2;
+/// Each block of a separable convolution reads all of the 1x1 filter.
+constexpr int64_t kMaxSeparableWeights = 1 << 18;
+/// With a longer K, a panel would not stay in an L2 of 1 MiB.
+constexpr int64_t kMaxPackedK = 3072;
+/// With fewer channels, Winograd's transforms cost more than it saves.
+constexpr int64_t kMinWinogradChannels = 16;
+/// The channels of a picture, whose transpose is slower than its first convolution.
+constexpr int64_t kMaxPlanes = 4;
+/// Packing B on each call is repaid if a side of it is as short as an attention head, or if A has so many rows.
+constexpr int64_t kMaxHeadSize = 128, kMinDynamicRows = 8;
+
+bool all_are(const Ints& values, int64_t wanted) { return std::ranges::count(values, wanted) == std::ssize(values); }
+
+const Shape& weights(const Operation& layer) { return layer.operand(1)->constant()->shape(); }
+
+bool has_weights(const Operation& layer, size_t rank) {
+  const Weight* weight = layer.operand(1)->constant();
+  return weight && weight->shape().size() == rank && weight->size() > 0;
+}
+
+bool has_faster_dtype(const Operation& layer) { return multiplies_faster(layer.result()->dtype()); }
+
+// Convolutions.
+
+bool is_depthwise(const Operation& conv) {
+  if (!has_weights(conv, 4)) return false;
+  const Shape& filter = weights(conv);
+  return filter[0] == conv.attr(kGroupsAttr) && filter[0] > 1 && filter[1] == 1 && filter[3] <= kMaxDepthwiseWidth &&
+         conv.attr(kStridesAttr)[1] <= kMaxDepthwiseStride && all_are(conv.attr(kDilationsAttr), 1);
+}
+
+/// 2-D, without groups, and by a constant filter whose panels stay in L2.
+bool is_dense(const Operation& conv) {
+  if (!has_weights(conv, 4) || conv.attr(kGroupsAttr) != 1) return false;
+  const Shape& filter = weights(conv);
+  return (conv.is(kConvOp) ? filter[1] * filter[2] * filter[3] : filter[0]) <= kMaxPackedK;
+}
+
+bool is_pointwise(const Operation& conv) { return is_dense(conv) && tensor::keeps_pixels_apart(conv); }
+
+/// Whether it alone reads a picture's transpose to channels-last, and so can read the planes instead.
+bool reads_planes(const Operation& conv) {
+  const Operation* transpose = conv.operand(0)->producer(tensor::kTransposeOp);
+  return is_dense(conv) && weights(conv)[1] <= kMaxPlanes && transpose && conv.operand(0)->sole_user() &&
+         &transpose->block() == &conv.block() && transpose->attr(kPermAttr) == Ints{0, 2, 3, 1};
+}
+
+bool suits_winograd(const Operation& conv) {
+  if (!is_dense(conv)) return false;
+  const Shape& filter = weights(conv);
+  return filter[2] == 3 && filter[3] == 3 && std::min(filter[0], filter[1]) >= kMinWinogradChannels &&
+         all_are(conv.attr(kStridesAttr), 1) && all_are(conv.attr(kDilationsAttr), 1);
+}
+
+/// Whether the windows of a transposed convolution tile its result.
+bool upsamples(const Operation& conv) {
+  return is_dense(conv) && conv.operands().size() == 2 && !conv.attr(kSamePaddingAttr) &&
+         conv.attr(kStridesAttr) == Ints{weights(conv)[2], weights(conv)[3]} && all_are(conv.attr(kPadsAttr), 0) &&
+         all_are(conv.attr(kOutputPaddingAttr), 0) && all_are(conv.attr(kDilationsAttr), 1);
+}
+
+bool upsamples_to_one_vector(const Operation& conv) {
+  return upsamples(conv) && conv.result()->dtype() == DType::F32 &&
+         element_count(weights(conv)) / weights(conv)[0] <= float_lanes();
+}
+
+// Matmuls.
+
+const Dim& k_of(const Operation& matmul) {
+  return matmul.operand(1)->type().dim(matmul.attr(kTransposeRightAttr) ? -1 : -2);
+}
+
+bool is_by_constant_matrix(const Operation& matmul) {
+  return has_weights(matmul, 2) && !matmul.attr(kTransposeLeftAttr) && k_of(matmul).value() <= kMaxPackedK;
+}
+
+bool is_by_f32_matrices(const Operation& matmul) {
+  const Type& right = matmul.operand(1)->type();
+  return right.dtype() == DType::F32 && right.has_rank() && right.rank() >= 2;
+}
+
+/// Only the dynamic GEMM splits K, without which so long a sum would drift.
+bool may_have_long_k(const Operation& matmul) {
+  return is_by_f32_matrices(matmul) && !provably_less(k_of(matmul), tensor::kMaxUnblockedDepth + 1);
+}
+
+bool repays_packing_each_call(const Operation& matmul) {
+  if (!is_by_f32_matrices(matmul) || matmul.operand(1)->constant()) return false;
+  const Type &left = matmul.operand(0)->type(), &right = matmul.operand(1)->type();
+  return provably_less(right.dim(-1), kMaxHeadSize + 1) || provably_less(right.dim(-2), kMaxHeadSize + 1) ||
+         (left.has_rank() && !provably_less(gemm_shape(matmul, left, right).rows, kMinDynamicRows));
+}
+
+// The ops that each algorithm computes with its layer.
+
+Ops alone(Operation& layer) { return {&layer}; }
+Ops with_epilogue(Operation& layer) { return Epilogue::claim(layer); }
+Ops with_epilogue_but_no_residual(Operation& layer) { return Epilogue::claim(layer, 0); }
+
+Ops with_transpose(Operation& conv) {
+  Ops ops = with_epilogue(conv);
+  ops.insert(ops.begin(), conv.operand(0)->producer());
+  return ops;
+}
+
+/// Empty unless a small 1x1 convolution alone reads the result.
+Ops with_pointwise(Operation& depthwise) {
+  Ops ops = with_epilogue_but_no_residual(depthwise);
+  const Value* between = ops.back()->result();
+  Operation* next = between->sole_user();
+  if (!next || !next->is(kConvOp) || next->operand(0) != between || &next->block() != &depthwise.block() ||
+      next->attr(kLayoutAttr) != tensor::kChannelsLast || !is_pointwise(*next) || has_faster_dtype(*next) ||
+      element_count(weights(*next)) > kMaxSeparableWeights) {
+    return {};
+  }
+  std::ranges::copy(with_epilogue(*next), std::back_inserter(ops));
+  return ops;
+}
+
+/// On less than half a vector, an epilogue would spend its time on lanes that are not stored.
+Ops with_epilogue_if_wide(Operation& conv) {
+  return weights(conv)[1] * weights(conv)[3] * 2 < float_lanes() ? alone(conv) : with_epilogue(conv);
+}
+
+Ops with_epilogue_if_k_is_whole(Operation& matmul) {
+  const bool fits =
+      provably_less(k_of(matmul), kMaxUnsplitK + 1) && !matmul.attr(kTransposeLeftAttr) && tensor::channels_of(matmul);
+  return fits ? Epilogue::claim(matmul, kMaxResiduals, true) : alone(matmul);
+}
+
+struct Rule {
+  OpName op;
+  bool (*when)(const Operation& layer);
+  /// Null to leave the layer to oneDNN.
+  const Algorithm* use = nullptr;
+  /// As `kernel.call` shows it.
+  std::string_view name = {};
+  /// If it gives no ops, the next rule is tried.
+  Ops (*claim)(Operation& layer) = with_epilogue;
+  /// How many of those ops are `op`.
+  int64_t layers = 1;
+};
+
+/// The first rule that fits is taken, and a layer that fits none is oneDNN's.
+// clang-format off
+constexpr Rule kPolicy[] = {
+    {.op = kConvOp, .when = is_depthwise, .use = &kSeparableConv, .name = "separable", .claim = with_pointwise,
+     .layers = 2},
+    {.op = kConvOp, .when = is_depthwise, .use = &kDepthwiseConv, .name = "depthwise",
+     .claim = with_epilogue_but_no_residual},
+    {.op = kConvOp, .when = has_faster_dtype},
+    {.op = kConvOp, .when = reads_planes, .use = &kDirectConv, .name = "direct", .claim = with_transpose},
+    {.op = kConvOp, .when = suits_winograd, .use = &kWinogradOrDirectConv, .name = "winograd or direct"},
+    {.op = kConvOp, .when = is_pointwise, .use = &kPackedGemm, .name = "pointwise"},
+    {.op = kConvOp, .when = is_dense, .use = &kDirectConv, .name = "direct"},
+
+    {.op = kConvTransposeOp, .when = has_faster_dtype},
+    {.op = kConvTransposeOp, .when = upsamples_to_one_vector, .use = &kNarrowTransposedConv,
+     .name = "narrow transposed", .claim = alone},
+    {.op = kConvTransposeOp, .when = upsamples, .use = &kTransposedConv, .name = "transposed",
+     .claim = with_epilogue_if_wide},
+
+    {.op = kMatmulOp, .when = has_faster_dtype},
+    {.op = kMatmulOp, .when = is_by_constant_matrix, .use = &kPackedGemm, .name = "gemm"},
+    {.op = kMatmulOp, .when = may_have_long_k, .use = &kDynamicGemm, .name = "dynamic gemm", .claim = alone},
+    {.op = kMatmulOp, .when = repays_packing_each_call, .use = &kDynamicGemm, .name = "dynamic gemm",
+     .claim = with_epilogue_if_k_is_whole},
+
+    {.op = kPoolOp, .when = [](const Operation& pool) { return pool.attr(kStridesAttr).size() <= 3; },
+     .use = &kPooling, .name = "pool", .claim = alone},
+    {.op = kAttentionOp, .when = [](const Operation& op) { return op.result()->type().has_rank(); },
+     .use = &kAttention, .name = "attention", .claim = claim_with_views},
+};
+// clang-format on
+
+Ops claim(Operation& layer) {
+  for (const Rule& rule : kPolicy) {
+    if (!layer.is(rule.op) || !rule.when(layer)) continue;
+    if (!rule.use) break;
+    if (Ops ops = rule.claim(layer); !ops.empty()) return ops;
+  }
+  return {};
+}
+
+/// The rule by which `ops` were claimed, or null.
+const Rule* find_rule(const std::vector<const Operation*>& ops) {
+  const Rule* found = std::ranges::find_if(kPolicy, [&](const Rule& rule) {
+    const auto is_layer = [&](const Operation* op) { return op->is(rule.op); };
+    return rule.use && std::ranges::count_if(ops, is_layer) == rule.layers &&
+           rule.when(**std::ranges::find_if(ops, is_layer));
+  });
+  return found == std::end(kPolicy) ? nullptr : found;
+}
+
+const Rule& rule_for(const std::vector<const Operation*>& ops) {
+  const Rule* rule = find_rule(ops);
+  if (!rule) fail("the llvm back end has no algorithm for {}", ops.front()->name());
+  return *rule;
+}
+
+bool packs(const Operation& op, size_t operand) {
+  const Rule* rule = operand == 1 ? find_rule({&op}) : nullptr;
+  return rule && rule->use->packs_weights;
+}
+
+}  // namespace
+
+std::vector<KernelDef> layer_kernels() {
+  std::vector<KernelDef> kernels;
+  for (const OpName op : {kConvOp, kConvTransposeOp, kPoolOp, kMatmulOp, kAttentionOp}) {
+    const bool is_attention = op == kAttentionOp, has_layout = op != kMatmulOp && !is_attention;
+    kernels.push_back(
+        {.op = op,
+         .dtypes = is_attention ? std::vector{DType::F32} : std::vector{DType::F32, DType::BF16, DType::F16},
+         .compile = [](const Site& site) { return rule_for(site.ops).use->compile(site); },
+         .layouts = {std::string(has_layout ? tensor::kChannelsLast : "")},
+         .claim = claim,
+         .is_specialist = !is_attention,
+         .packs = packs,
+         .algorithm = [](const Ops& ops) { return std::string(rule_for({ops.begin(), ops.end()}).name); }});
+  }
+  return kernels;
+}
+
+Microkernels microkernels_of(const Program& program) {
+  Microkernels all;
+  std::set<std::string> seen;
+  walk(program.body(), [&](const Operation& call) {
+    if (!call.is(kernel::kCallOp) || call.attr(kBackendAttr) != "llvm") return;
+    const Site site = site_of(call);
+    const Rule* rule = find_rule(site.ops);
+    for (Microkernel& microkernel : rule ? rule->use->microkernels(site) : Microkernels()) {
+      if (!seen.insert(microkernel.name + ' ' + microkernel.key).second) continue;
+      microkernel.name += fmt::format("_{}", all.size());
+      all.push_back(std::move(microkernel));
+    }
+  });
+  return all;
+}
+
+}  // namespace pirogue::jit

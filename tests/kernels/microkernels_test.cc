@@ -1,0 +1,131 @@
+// The microkernels as `--emit microkernels` prints them, run by the evaluator on buffers with nothing to spare. It
+// fails on any access outside them.
+
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "kernels/partition.h"
+#include "kernels/reference/loop_evaluator.h"
+#include "support/target.h"
+#include "tests/support/tensors.h"
+#include "tests/support/text_program.h"
+
+namespace pirogue::test {
+namespace {
+
+using reference::evaluate_loops;
+using testing::Pointwise;
+
+auto is_near(const Floats& expected) { return Pointwise(testing::DoubleNear(1e-4), expected); }
+
+/// The text of the first microkernel whose name begins with `name`, from that name on.
+std::string emitted(const std::string& inputs, const std::string& body, const std::string& name) {
+  const std::string all =
+      engine_with(kCpuBackends)
+          .registry()
+          .emitters()
+          .at("microkernels")(at_stage(program_text(inputs, body + "\ncf.return %y"), Stage::Kernel));
+  const size_t begin = all.find("// " + name);
+  return all.substr(begin, all.find("\n// ", begin) - begin);
+}
+
+Tensor zeros(int64_t count) { return f32({count}, Floats(count)); }
+
+TEST(GeneratedMicrokernel, GemmStaysInsideAPartialTile) {
+  constexpr int64_t kDepth = 3;
+  const std::string text = emitted(
+      "%x: f32[N, 3]", constant_line("w", random_tensor({kDepth, 96}, 1)) + "%y = tensor.matmul %x, %w", "gemm_");
+  const int64_t nr = std::stoi(text.substr(text.find('x') + 1));
+  const Program kernel = parse_text(text);
+  for (const auto& [m, n] : {std::pair<int64_t, int64_t>{1, nr}, {5, nr - 1}, {13, 3}}) {
+    const Tensor a = random_tensor({m, kDepth}, 2), b = random_tensor({kDepth, nr}, 3), c = zeros(m * n);
+    Ints rows(m);
+    for (int64_t i = 0; i < m; ++i) rows[i] = i;
+    evaluate_loops(kernel, {a, i64({m}, rows), i64({1}, {0}), i64({m}, rows), b, zeros(0), c},
+                   {m, n, 1, kDepth, kDepth, n, 1000});
+    const Floats left = a.floats(), right = b.floats();
+    Floats expected(m * n);
+    for (int64_t i = 0; i < m * n; ++i) {
+      for (int64_t k = 0; k < kDepth; ++k) expected[i] += left[i / n * kDepth + k] * right[k * nr + i % n];
+    }
+    EXPECT_THAT(c.floats(), is_near(expected));
+  }
+}
+
+/// The sum of each 3x3 window of a channels-last image with a padding of 1.
+Floats window_sums(const Tensor& image) {
+  const int64_t height = image.shape()[0], width = image.shape()[1], channels = image.shape()[2];
+  const Floats pixels = image.floats();
+  Floats sums(pixels.size());
+  for (int64_t i = 0; i < image.size(); ++i) {
+    for (int64_t tap = 0; tap < 9; ++tap) {
+      const int64_t y = i / channels / width + tap / 3 - 1, x = i / channels % width + tap % 3 - 1;
+      if (y >= 0 && y < height && x >= 0 && x < width) sums[i] += pixels[(y * width + x) * channels + i % channels];
+    }
+  }
+  return sums;
+}
+
+TEST(GeneratedMicrokernel, DepthwiseReadsNoPadding) {
+  for (const int64_t channels : {3, 19}) {
+    const Program kernel =
+        parse_text(emitted(fmt::format("%x: f32[N, {}, H, W]", channels),
+                           constant_line("w", random_tensor({channels, 1, 3, 3}, 1)) +
+                               fmt::format("%y = tensor.conv %x, %w {{strides = [1, 1], groups = {}}}", channels),
+                           "depthwise"));
+    const int64_t taps = 9 * round_up(channels, float_lanes());
+    const Tensor image = random_tensor({2, 5, channels}, 2), result = zeros(image.size());
+    evaluate_loops(kernel, {image, f32({taps}, Floats(taps, 1)), zeros(0), result},
+                   {channels, 2, 5, 3, 1, 0, 0, 1, 1, 2, 5, 5 * channels});
+    EXPECT_THAT(result.floats(), is_near(window_sums(image)));
+  }
+}
+
+TEST(GeneratedMicrokernel, WinogradTransformsATileAtTheEdge) {
+  constexpr int64_t kChannels = 17, kSide = 3;
+  const auto kernel = [](const std::string& name) {
+    return parse_text(emitted(
+        "%x: f32[N, 16, H, W]",
+        constant_line("w", random_tensor({16, 16, 3, 3}, 1)) + "%y = tensor.conv %x, %w {strides = [1, 1]}", name));
+  };
+  const int64_t stride = round_up(kChannels, float_lanes());
+  Ints offsets;
+  for (int64_t y = -1; y < 5; ++y) {
+    for (int64_t x = -1; x < 5; ++x) {
+      offsets.push_back(std::min(x, y) >= 0 && std::max(x, y) < kSide ? (y * kSide + x) * kChannels : -1);
+    }
+  }
+  for (const int64_t centre : {14, 15, 20, 21}) offsets.push_back(int64_t{offsets[centre]});
+  const Tensor image = random_tensor({kSide, kSide, kChannels}, 2), transformed = zeros(36 * stride),
+               is_safe = bools({1}, {0}), result = zeros(image.size());
+  evaluate_loops(kernel("winograd_input"), {image, i64({40}, offsets), f32({1}, {1}), transformed, is_safe},
+                 {kChannels, stride});
+  EXPECT_EQ(is_safe.ints(), Ints{1});
+
+  // The transform of three taps that are 1, at the points 0, ±p, ±q and infinity.
+  constexpr double kP = 0.625, kQ = 1.5;
+  const auto at = [](double t, double other) { return (1 + t + t * t) / (2 * t * t * (t * t - other * other)); };
+  const Floats ones = {1 / (kP * kP * kQ * kQ), at(kP, kQ), at(-kP, kQ), at(kQ, kP), at(-kQ, kP), 1};
+  Floats products = transformed.floats();
+  for (int64_t i = 0; i < 36 * stride; ++i) products[i] *= ones[i / stride / 6] * ones[i / stride % 6];
+  evaluate_loops(kernel("winograd_output"), {f32({36 * stride}, products), zeros(0), result},
+                 {kChannels, stride, kSide, kSide, kSide * kChannels});
+  EXPECT_THAT(result.floats(), is_near(window_sums(image)));
+}
+
+TEST(GeneratedMicrokernel, SoftmaxStaysInsideItsRow) {
+  const Program kernel = parse_text(emitted("%x: f32[N, 4, 8]", "%y = tensor.attention %x, %x, %x", "softmax"));
+  for (const int64_t count : {1, 16, 37}) {
+    const Tensor row = random_tensor({count}, 1), bias = random_tensor({count}, 2);
+    Floats expected = row.floats();
+    double sum = 0;
+    for (int64_t i = 0; i < count; ++i) sum += expected[i] = std::exp(3 * expected[i] + bias.floats()[i]);
+    for (double& x : expected) x *= 4 / sum;
+    evaluate_loops(kernel, {row, bias, f32({3}, {3, 4, std::log(4)})}, {count});
+    EXPECT_THAT(row.floats(), is_near(expected));
+  }
+}
+
+}  // namespace
+}  // namespace pirogue::test
