@@ -33,7 +33,7 @@ Scalar f16_bits(Scalar x) {
   const Scalar size = abs(x), half = x.constant(0.5);
   // Beside 0.5, the last bit of an f32 is worth that of a denormal f16, so the sum does the rounding.
   const Scalar denormal = (size + half).bitcast(U32) - half.bitcast(U32);
-  const Scalar normal = min(shift_rounding(size.bitcast(U32) - (kBiasGap << 23), 13), 0x7c00);
+  const Scalar normal = at_most(shift_rounding(size.bitcast(U32) - (kBiasGap << 23), 13), 0x7c00);
   return select(is_nan(x), 0x7e00, select(size < 0x1p-14, denormal, normal)) | ((x.bitcast(U32) >> 16) & 0x8000);
 }
 

@@ -155,7 +155,7 @@ std::vector<ElementwiseRow> elementwise_rows() {
       sensitive({kExpm1Op, 1, Floats, [](E e) { return tanh(e.x * 0.5) * (exp(e.x) + 1); },  // nothing cancels near zero
                  [](P p) { return Terms{p.times(exp(p.x))}; }}),
 
-      {kReluOp, 1, Numbers, [](E e) { return max(e.x, 0); }, [](P p) { return Terms{select(p.out > 0, p.d, 0)}; }},
+      {kReluOp, 1, Numbers, [](E e) { return at_least(e.x, 0); }, [](P p) { return Terms{select(p.out > 0, p.d, 0)}; }},
       {kPreluOp, 2, Floats, [](E e) { return select(e.x > 0, e.x, e.x * e.y); },
        [](P p) { return Terms{select(p.x > 0, p.d, p.d * p.y), select(p.x > 0, 0, p.d * p.x)}; }},
       {kSigmoidOp, 1, Floats, [](E e) { return sigmoid(e.x); }, [](P p) { return Terms{p.d * p.out * (1 - p.out)}; }},

@@ -139,7 +139,7 @@ class Scheduler {
       return loop.copy_trip(b, (number * static_cast<double>(loop.step())).value(), {});
     };
     if (has_barriers) {
-      trip(min(row, rows - 1));
+      trip(at_most(row, rows - 1));
     } else {
       expr::build_if(b, (row < rows).value(), [&] { return trip(row); }, [] { return Values{}; });
     }

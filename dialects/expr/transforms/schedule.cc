@@ -12,7 +12,7 @@ namespace {
 
 Scalar trips_of(Builder& b, const Loop& loop) {
   const auto step = static_cast<double>(loop.step());
-  return max(Scalar(b, loop.end()) - Scalar(b, loop.begin()) + (step - 1), 0) / step;
+  return at_least(Scalar(b, loop.end()) - Scalar(b, loop.begin()) + (step - 1), 0) / step;
 }
 
 Value* counter_at(Builder& b, const Loop& loop, Scalar trip) {
@@ -119,7 +119,7 @@ Loop split(const Loop& loop, int64_t factor) {
   const int64_t tile = loop.step() * factor;
   return replace(
       loop, build_for(b, loop.begin(), loop.end(), tile, loop.initial(), [&](Value* first, const Values& outer) {
-        Value* end = min(Scalar(b, first) + static_cast<double>(tile), Scalar(b, loop.end())).value();
+        Value* end = at_most(Scalar(b, first) + static_cast<double>(tile), Scalar(b, loop.end())).value();
         const auto trip = [&](Value* counter, const Values& carried) { return loop.copy_trip(b, counter, carried); };
         return build_for(b, first, end, loop.step(), outer, trip).op().results();
       }));
@@ -130,7 +130,7 @@ Loop sum_in_blocks(const Loop& loop, int64_t factor, DType totals) {
   const int64_t span = loop.step() * factor;
   const Scalar initial(b, loop.initial()[0]), zero = initial.constant(0);
   const auto add_block = [&](Value* first, const Values& total) {
-    Value* end = min(Scalar(b, first) + static_cast<double>(span), Scalar(b, loop.end())).value();
+    Value* end = at_most(Scalar(b, first) + static_cast<double>(span), Scalar(b, loop.end())).value();
     const auto trip = [&](Value* counter, const Values& sum) { return loop.copy_trip(b, counter, sum); };
     const Scalar sum(b, build_for(b, first, end, loop.step(), {zero.value()}, trip).op().result());
     return Values{(Scalar(b, total[0]) + sum.cast(totals)).value()};
@@ -152,7 +152,7 @@ std::vector<Loop> cut_at_branches(const Loop& loop) {
   Builder b(loop.op());
   Value* point = turning_point(b, loop, branch);
   if (!point) return {loop};
-  point = min(max(Scalar(b, point), Scalar(b, loop.begin())), Scalar(b, loop.end())).value();
+  point = at_most(at_least(Scalar(b, point), Scalar(b, loop.begin())), Scalar(b, loop.end())).value();
   std::vector<Loop> pieces = cut_at_branches(copy_with_one_way(b, loop, loop.begin(), point, branch.region(0)));
   std::ranges::copy(cut_at_branches(copy_with_one_way(b, loop, point, loop.end(), branch.region(1))),
                     std::back_inserter(pieces));
@@ -175,7 +175,7 @@ Loop reorder(const Loop& outer) {
 Loop interleave(const Loop& loop, Value* part, Value* parts) {
   Builder b(loop.op());
   const Scalar first(b, part), stride(b, parts);
-  Value *zero = index(b, 0), *count = (max(trips_of(b, loop) + stride - first - 1, 0) / stride).value();
+  Value *zero = index(b, 0), *count = (at_least(trips_of(b, loop) + stride - first - 1, 0) / stride).value();
   return replace(loop, build_for(b, zero, count, 1, loop.initial(), [&](Value* turn, const Values& carried) {
                    return loop.copy_trip(b, counter_at(b, loop, first + Scalar(b, turn) * stride), carried);
                  }));
@@ -209,7 +209,7 @@ void parallelize(const Loop& loop, Value* part, Value* parts, int64_t granule) {
   const auto start = [&](Scalar share) {
     return Scalar(b, counter_at(b, loop, granules * share / Scalar(b, parts) * size));
   };
-  const Scalar begin = start({b, part}), end = min(start(Scalar(b, part) + 1), {b, loop.end()});
+  const Scalar begin = start({b, part}), end = at_most(start(Scalar(b, part) + 1), {b, loop.end()});
   loop.op().set_operands({begin.value(), end.value()});
 }
 
