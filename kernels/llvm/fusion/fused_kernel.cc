@@ -6,6 +6,7 @@
 #include "kernels/fused/cpu_kernel.h"
 #include "kernels/fused/cpu_schedule.h"
 #include "kernels/llvm/jit/loop_generator.h"
+#include "kernels/llvm/policy.h"
 #include "pir/printer.h"
 #include "support/target.h"
 
@@ -20,6 +21,9 @@ std::string emit(const Program& program, Language language) {
                                   expr::legalize(kernel.program.body());
                                   generate_loops(kernel.program.body(), module)->setName(name);
                                 });
+    for (const Microkernel& microkernel : microkernels_of(program)) {
+      microkernel.generate(module)->setName(microkernel.name);
+    }
   });
 }
 
