@@ -86,8 +86,8 @@ Values approximate_erf(Builder& b, const Operation& op) {
   const Scalar x(b, op.operand(0));
   const Scalar size = abs(x), square = x * x;
   const Scalar t = 1 / fma(size, 0.3275911, 1);
-  const Scalar tail = t * polynomial(t, {0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429});
-  const Scalar far = 1 - tail * exp(-at_most(square, 64));
+  const Scalar factor = t * polynomial(t, {0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429});
+  const Scalar far = 1 - factor * exp(-at_most(square, 64));
   return {with_sign_of(select(size < 1, size * polynomial(square, taylor), far), x).value()};
 }
 

@@ -6,9 +6,11 @@ namespace pirogue::expr {
 
 /// Leaves only ops that a CPU has instructions for, and `expr.call`. In f32, exp, log, tanh and erf become their
 /// approximations, which stay in vector registers.
+///
+///     %y = expr.sin %x      ->      %y = expr.call %x {callee = "sinf"}
 void legalize(Block& block);
 
-/// The part of that which every target needs: powers of integers, and casts from floats to u64, become plainer ops.
+/// The part of that which every target needs: powers of integers, and casts from floats to u64, become simpler ops.
 void expand_integer_ops(Block& block);
 
 /// Turns each cast from or to a half type into arithmetic on its bits, but for those from and to `native`.

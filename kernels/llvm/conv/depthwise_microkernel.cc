@@ -44,8 +44,9 @@ class DepthwiseBuilder {
   /// Loads each pixel of a line once, and adds it to every window that holds it.
   void add_line(Scalar pixel, Scalar first_tap, bool meets_edge, Scalars& accumulators) {
     Scalars taps;
-    for (int64_t i = 0; i < config_.kernel_width; ++i)
+    for (int64_t i = 0; i < config_.kernel_width; ++i) {
       taps.push_back(b_.load_vector(filter_, first_tap + i * b_.lanes()));
+    }
     for (int64_t dx = 0; dx < span_; ++dx, pixel = pixel + channels_) {
       const Scalar value =
           meets_edge ? b_.load_vector_if((x_ + dx).cast(DType::U64) < width_.cast(DType::U64), image_, pixel, active_)
@@ -61,8 +62,9 @@ class DepthwiseBuilder {
     const Scalars parameters = epilogue_.load_parameters(packed_channel);
     const std::function<void(int64_t, Scalar)> store_from = [&](int64_t column, Scalar at) {
       epilogue_.store(accumulators[column], parameters, at, active_);
-      if (column + 1 < kDepthwiseTileWidth)
+      if (column + 1 < kDepthwiseTileWidth) {
         b_.when(columns_ > column + 1, [&] { store_from(column + 1, at + channels_); });
+      }
     };
     store_from(0, first);
   }

@@ -20,33 +20,32 @@ constexpr int64_t kTaps = 9, kFloatsPerLine = kCacheLine / sizeof(float);
 
 int64_t tiles_along(const ConvAxis& axis) { return divide_up(axis.output, kOutputTileSide); }
 
+/// G g Gᵀ for up to a cache line of 3x3 filters. Each of the 36 results is stored at once, since `stride` is often a
+/// power of two.
+void transform_filters(const float* g, int64_t count, float* to, int64_t stride) {
+  std::array<std::array<float, kFloatsPerLine>, kInputTileArea> lines;
+  for (int64_t i = 0; i < count; ++i, g += kTaps) {
+    const std::array rows = {transform_taps(g[0], g[1], g[2]), transform_taps(g[3], g[4], g[5]),
+                             transform_taps(g[6], g[7], g[8])};
+    for (int64_t x = 0; x < kInputTileSide; ++x) {
+      const auto column = transform_taps(rows[0][x], rows[1][x], rows[2][x]);
+      for (int64_t y = 0; y < kInputTileSide; ++y) lines[y * kInputTileSide + x][i] = static_cast<float>(column[y]);
+    }
+  }
+  for (int64_t i = 0; i < kInputTileArea; ++i) std::copy_n(lines[i].begin(), count, to + i * stride);
+}
+
 /// From [N, K, 3, 3] to 36 matrices of N×K.
 Tensor transform_filter(const Tensor& filter) {
   const Tensor wide = in_f32(filter);
   const int64_t count = filter.size() / kTaps;
   Tensor transformed(DType::F32, {kInputTileArea, count});
-  parallel_for(divide_up(count, kFloatsPerLine), grain_for(kFloatsPerLine * kInputTileArea * kTransformWork),
-               [&](int64_t begin, int64_t end) {
-                 // A cache line of each matrix at a time, since their stride is often a power of two.
-                 std::array<std::array<float, kFloatsPerLine>, kInputTileArea> lines;
-                 for_each_piece(
-                     {begin * kFloatsPerLine, std::min(end * kFloatsPerLine, count)}, kFloatsPerLine,
-                     [&](int64_t, Range piece) {
-                       for (int64_t i = 0; i < piece.size(); ++i) {
-                         const float* g = floats_of(wide) + (piece.begin + i) * kTaps;
-                         const std::array rows = {transform_taps(g[0], g[1], g[2]), transform_taps(g[3], g[4], g[5]),
-                                                  transform_taps(g[6], g[7], g[8])};
-                         for (int64_t x = 0; x < kInputTileSide; ++x) {
-                           const auto column = transform_taps(rows[0][x], rows[1][x], rows[2][x]);
-                           for (int64_t y = 0; y < kInputTileSide; ++y)
-                             lines[y * kInputTileSide + x][i] = static_cast<float>(column[y]);
-                         }
-                       }
-                       for (int64_t i = 0; i < kInputTileArea; ++i) {
-                         std::copy_n(lines[i].begin(), piece.size(), floats_of(transformed) + i * count + piece.begin);
-                       }
-                     });
-               });
+  parallel_for(count, grain_for(kInputTileArea * kTransformWork), [&](int64_t begin, int64_t end) {
+    for_each_piece({begin, end}, kFloatsPerLine, [&](int64_t, Range piece) {
+      transform_filters(floats_of(wide) + piece.begin * kTaps, piece.size(), floats_of(transformed) + piece.begin,
+                        count);
+    });
+  });
   return transformed;
 }
 

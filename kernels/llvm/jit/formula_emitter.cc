@@ -171,10 +171,12 @@ llvm::Value* FormulaEmitter::emit_on_integers(std::string_view name, const Opera
   if (name == expr::kDivOp || name == expr::kRemOp) return emit_division(name == expr::kRemOp, x[0], x[1], is_signed);
   if (name == expr::kNegOp) return b_.CreateNeg(x[0]);
   if (name == expr::kAbsOp) return is_signed ? b_.CreateBinaryIntrinsic(id::abs, x[0], b_.getFalse()) : x[0];
-  if (name == expr::kMinOp || name == expr::kMinimumOp)
+  if (name == expr::kMinOp || name == expr::kMinimumOp) {
     return b_.CreateBinaryIntrinsic(is_signed ? id::smin : id::umin, x[0], x[1]);
-  if (name == expr::kMaxOp || name == expr::kMaximumOp)
+  }
+  if (name == expr::kMaxOp || name == expr::kMaximumOp) {
     return b_.CreateBinaryIntrinsic(is_signed ? id::smax : id::umax, x[0], x[1]);
+  }
   if (name == expr::kLtOp) return as_bool(is_signed ? b_.CreateICmpSLT(x[0], x[1]) : b_.CreateICmpULT(x[0], x[1]));
   if (name == expr::kLeOp) return as_bool(is_signed ? b_.CreateICmpSLE(x[0], x[1]) : b_.CreateICmpULE(x[0], x[1]));
   if (name == expr::kEqOp) return as_bool(b_.CreateICmpEQ(x[0], x[1]));

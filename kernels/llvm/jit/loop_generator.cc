@@ -34,8 +34,9 @@ class LoopGenerator {
   void erase_unused() {
     for (llvm::BasicBlock& block : *function_) {
       for (llvm::Instruction& instruction : llvm::make_early_inc_range(llvm::reverse(block))) {
-        if (instruction.use_empty() && !instruction.isTerminator() && !instruction.mayHaveSideEffects())
+        if (instruction.use_empty() && !instruction.isTerminator() && !instruction.mayHaveSideEffects()) {
           instruction.eraseFromParent();
+        }
       }
     }
   }
