@@ -186,7 +186,7 @@ std::vector<ElementwiseRow> elementwise_rows() {
        .gradient = [](P p) { return Terms{p.times(exp(p.x))}; }, .is_sensitive = true,
        .summary = "`exp(x) - 1`, accurate near zero."},
 
-      {.name = kReluOp, .takes = Numbers, .formula = [](E e) { return max(e.x, 0); },
+      {.name = kReluOp, .takes = Numbers, .formula = [](E e) { return at_least(e.x, 0); },
        .gradient = [](P p) { return Terms{select(p.out > 0, p.d, 0)}; }, .summary = "`max(x, 0)`."},
       {.name = kPreluOp, .operands = 2, .formula = [](E e) { return select(e.x > 0, e.x, e.x * e.y); },
        .gradient = [](P p) { return Terms{select(p.x > 0, p.d, p.d * p.y), select(p.x > 0, 0, p.d * p.x)}; },
