@@ -31,6 +31,12 @@ float largest_magnitude(const float* elements, int64_t count) {
   return std::bit_cast<float>(largest_bits(elements, count));
 }
 
+double largest_magnitude(const double* elements, int64_t count) {
+  int64_t most = 0;
+  for (int64_t i = 0; i < count; ++i) most = std::max(most, std::bit_cast<int64_t>(elements[i]) & INT64_MAX);
+  return std::bit_cast<double>(most);
+}
+
 bool are_all_finite(DType dtype, const void* elements, int64_t count) {
   constexpr int64_t kGrain = 1 << 16;
   const int16_t half_infinity = dtype == DType::F16 ? 0x7c00 : 0x7f80;
