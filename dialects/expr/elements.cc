@@ -20,6 +20,12 @@ bool is_number(const Value* tensor) { return tensor->constant() && tensor->const
 
 }  // namespace
 
+Value* apply_formula(Builder& b, const Operation& op, const Values& elements, DType dtype) {
+  const auto build = [&] { return Scalar(b, op.def().formula(b, op, elements)).cast(dtype).value(); };
+  // A `kernel.call` has the location of its first op, which then has none of its own.
+  return op.origin().empty() ? build() : with_location([&] { return "fused with " + op.origin(); }, build);
+}
+
 Elements::Elements(const Fusion& fusion, const FormOf& form_of, LoopKernel& kernel)
     : fusion_(fusion),
       form_of_(form_of),
@@ -143,9 +149,9 @@ Value* Elements::compute(const Operation& op, const Place& place) {
   if (op.has(Trait::Reduces)) return read(op.operand(0), place);
   Values operands;
   for (const Value* operand : op.operands()) operands.push_back(read_broadcast(operand, place));
-  const Scalar element(b_, op.def().formula(b_, op, operands));
+  // Only a cast rounds to a half type.
   const DType dtype = op.result()->dtype();
-  return (is_free_to_repeat(op) ? element.cast(dtype).widened() : element.cast(wide(dtype))).value();
+  return Scalar(b_, apply_formula(b_, op, operands, is_free_to_repeat(op) ? dtype : wide(dtype))).widened().value();
 }
 
 }  // namespace pirogue::expr

@@ -6,6 +6,9 @@
 
 namespace pirogue::expr {
 
+/// The formula of `op` on scalar `elements`, cast to `dtype`. An error in it names `op`, whatever that is fused with.
+Value* apply_formula(Builder& b, const Operation& op, const Values& elements, DType dtype);
+
 /// Gives the elements of a fusion's tensors as scalars of a kernel, in their wide dtype, and computes each once.
 class Elements : public ElementReader {
  public:

@@ -4,7 +4,6 @@
 
 #include "pir/operation.h"
 
-/// What passes and back ends ask when they join a layer with the element-wise ops after it.
 namespace pirogue::tensor {
 
 struct Channels {
@@ -13,11 +12,11 @@ struct Channels {
 };
 
 /// The output channels of a convolution, or of a matmul by a matrix, if their number is known.
-std::optional<Channels> channels_of(const Operation& layer);
+std::optional<Channels> channels_of(const Operation& op);
 
-/// Whether `value` is a constant that has one number, or one for each channel, and leaves the shape of the
-/// layer's result as it is.
-bool is_per_channel_constant(const Value* value, const Operation& layer);
+/// Whether `value` is a constant with one element, or one for each output channel of `op`, that broadcasts to the
+/// result of `op` without changing its shape.
+bool is_per_channel_constant(const Value* value, const Operation& op);
 
 /// The operand of a binary op that is not `one`.
 Value* other_operand(const Operation& op, const Value* one);

@@ -3,47 +3,49 @@
 #include <algorithm>
 
 #include "dialects/tensor/channels.h"
+#include "dialects/tensor/epilogue.h"
 #include "dialects/tensor/ops.h"
 #include "kernels/cuda/kernels.h"
 
 namespace pirogue::cuda {
 namespace {
 
-bool is_bias(const Operation& op, const Operation& layer) {
-  if (!op.is(tensor::kAddOp) || std::ranges::count(op.operands(), layer.result()) != 1) return false;
-  const Value* bias = tensor::other_operand(op, layer.result());
-  return tensor::is_per_channel_constant(bias, layer) && bias->constant()->size() == tensor::channels_of(layer)->count;
-}
+/// What the libraries can apply, in the order in which they do.
+enum class Stage : uint8_t { None, Bias, Residual, Gelu };
 
-bool is_residual(const Operation& op) {
-  return op.is(tensor::kAddOp) && provably_same_shape(op.operand(0)->type(), op.operand(1)->type());
+Stage stage_of(const tensor::Epilogue& epilogue, const Operation& op) {
+  // The libraries read the bias where it is, and do not broadcast it.
+  const Value* bias = epilogue.bias_of(op);
+  if (bias && bias->constant()->size() == tensor::channels_of(epilogue.root()).value().count) return Stage::Bias;
+  if (op.is(tensor::kAddOp) && provably_same_shape(op.operand(0)->type(), op.operand(1)->type()))
+    return Stage::Residual;
+  return op.is(tensor::kGeluOp) && op.attr(kApproximateAttr) ? Stage::Gelu : Stage::None;
 }
-
-bool is_tanh_gelu(const Operation& op) { return op.is(tensor::kGeluOp) && op.attr(kApproximateAttr); }
 
 }  // namespace
 
-std::vector<Operation*> Epilogue::claim(Operation& layer, Abilities abilities) {
-  std::vector<Operation*> ops = {&layer};
-  const auto take_if = [&](const auto& fits) {
-    Operation* next = ops.back()->result()->sole_user();
-    if (!next || &next->block() != &layer.block() || !fits(*next)) return false;
-    ops.push_back(next);
+std::vector<Operation*> Epilogue::claim(Operation& root, Abilities abilities) {
+  Stage last = Stage::None;
+  const auto ops = tensor::Epilogue::match(root, [&](const tensor::Epilogue& so_far, const Operation& op) {
+    const Stage stage = stage_of(so_far, op);
+    if (!so_far.is_chained(op) || stage <= last || (stage == Stage::Gelu && !abilities.has_gelu)) return false;
+    if (abilities.needs_bias && last == Stage::None && stage != Stage::Bias) return false;
+    last = stage;
     return true;
-  };
-  if (!take_if([&](const Operation& op) { return is_bias(op, layer); }) && abilities.needs_bias) return ops;
-  take_if(is_residual);
-  if (abilities.has_gelu && take_if(is_tanh_gelu)) return ops;
-  return take_if([](const Operation& op) { return op.def().formula != nullptr; }) ? std::vector{&layer} : ops;
+  });
+  const Operation* next = ops.back()->result()->sole_user();
+  const bool fusion_follows = next && &next->block() == &root.block() && next->def().formula;
+  return fusion_follows && last != Stage::Gelu ? std::vector{&root} : ops;
 }
 
-Epilogue::Epilogue(const Site& site) : layer_result_(site.root().result()) {
+Epilogue::Epilogue(const Site& site) : root_result_(site.root().result()) {
+  const tensor::Epilogue epilogue(site.ops);
   for (size_t i = 1; i < site.ops.size(); ++i) {
-    const Operation& op = *site.ops[i];
-    has_gelu_ = is_tanh_gelu(op);
+    const Stage stage = stage_of(epilogue, *site.ops[i]);
+    has_gelu_ = stage == Stage::Gelu;
     if (has_gelu_) continue;
-    const Value* added = tensor::other_operand(op, site.ops[i - 1]->result());
-    (is_bias(op, site.root()) ? bias_ : residual_) = std::ranges::find(site.inputs, added) - site.inputs.begin();
+    const Value* added = tensor::other_operand(*site.ops[i], site.ops[i - 1]->result());
+    (stage == Stage::Bias ? bias_ : residual_) = std::ranges::find(site.inputs, added) - site.inputs.begin();
   }
   if (site.ops.size() == 1) return;
   Site rest = {{site.ops.begin() + 1, site.ops.end()}, site.inputs, site.outputs};
@@ -52,24 +54,24 @@ Epilogue::Epilogue(const Site& site) : layer_result_(site.root().result()) {
 }
 
 bool Epilogue::fits(const Signature& signature) const {
-  return !residual_ || signature.inputs[*residual_].type == signature.values.at(layer_result_).type;
+  return !residual_ || signature.inputs[*residual_].type == signature.values.at(root_result_).type;
 }
 
-Launch Epilogue::after(Launch layer, const Signature& signature) const {
-  if (is_empty() || !layer.run) return layer;
+Launch Epilogue::after(Launch root, const Signature& signature) const {
+  if (is_empty() || !root.run) return root;
   const Launch epilogue = generated_(signature);
   if (!epilogue.run) return {};
-  const Type& result = signature.values.at(layer_result_).type;
+  const Type& result = signature.values.at(root_result_).type;
   const size_t bytes = whole_blocks(checked_byte_size(result.dtype(), result.static_shape().value()));
-  layer.scratch_bytes = bytes + std::max(layer.scratch_bytes, epilogue.scratch_bytes);
-  layer.run = [bytes, run_layer = std::move(layer.run), run_epilogue = epilogue.run](const Call& call) {
+  root.scratch_bytes = bytes + std::max(root.scratch_bytes, epilogue.scratch_bytes);
+  root.run = [bytes, run_root = std::move(root.run), run_epilogue = epilogue.run](const Call& call) {
     void* rest = static_cast<std::byte*>(call.scratch) + bytes;
-    run_layer({call.inputs, {&call.scratch, 1}, rest});
+    run_root({call.inputs, {&call.scratch, 1}, rest});
     std::vector<const void*> inputs(call.inputs.begin(), call.inputs.end());
     inputs.push_back(call.scratch);
     run_epilogue({inputs, call.outputs, rest});
   };
-  return layer;
+  return root;
 }
 
 }  // namespace pirogue::cuda

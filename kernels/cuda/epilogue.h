@@ -6,8 +6,8 @@
 
 namespace pirogue::cuda {
 
-/// The ops after a convolution or a matmul that its library may apply on the way out: a bias, a residual and the
-/// tanh form of GELU, in that order, each if it is there. Not ReLU: neither library promises that a NaN survives it.
+/// A `tensor::Epilogue` that cuDNN or cuBLASLt applies: a bias, a residual and the tanh approximation of GELU, in that
+/// order, each optional. Not ReLU: neither library promises that it propagates NaN.
 class Epilogue {
  public:
   /// What a library's kernels can do.
@@ -15,31 +15,31 @@ class Epilogue {
     bool needs_bias = false, has_gelu = false;
   };
 
-  /// `layer` and its epilogue. Only `layer`, if more element-wise ops follow and the epilogue has no GELU: the kernel
-  /// for those takes it in at no cost.
-  static std::vector<Operation*> claim(Operation& layer, Abilities abilities);
+  /// `root` and its epilogue. Only `root`, if the epilogue has no GELU and more element-wise ops follow: their fusion
+  /// then applies it at no cost.
+  static std::vector<Operation*> claim(Operation& root, Abilities abilities);
 
   explicit Epilogue(const Site& site);
 
   bool is_empty() const { return !generated_; }
-  /// Places among the site's inputs.
+  /// Indices into the site's inputs.
   std::optional<size_t> bias() const { return bias_; }
   std::optional<size_t> residual() const { return residual_; }
   bool has_gelu() const { return has_gelu_; }
-  /// Whether the residual has the shape of the layer's result in this call too.
+  /// Whether the residual has the shape of the root's result in this call too.
   bool fits(const Signature& signature) const;
 
-  /// Applies the epilogue by a generated kernel, to what a launch of the bare layer gives.
-  Launch after(Launch layer, const Signature& signature) const;
+  /// Runs `root`, then the epilogue as a generated kernel, for shapes on which the library cannot fuse it.
+  Launch after(Launch root, const Signature& signature) const;
 
  private:
-  const Value* layer_result_;
+  const Value* root_result_;
   std::optional<size_t> bias_, residual_;
   bool has_gelu_ = false;
   Kernel generated_;
 };
 
-/// cuDNN and cuBLASLt want their memory aligned so.
+/// Rounds up to the alignment that cuDNN and cuBLASLt need.
 constexpr size_t whole_blocks(size_t bytes) { return (bytes + 255) / 256 * 256; }
 
 }  // namespace pirogue::cuda

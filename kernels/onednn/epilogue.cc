@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dialects/tensor/channels.h"
+#include "dialects/tensor/epilogue.h"
 #include "dialects/tensor/ops.h"
 #include "dialects/tensor/tensor.h"
 #include "support/halves.h"
@@ -15,15 +16,11 @@ using enum dnnl::algorithm;
 
 constexpr size_t kMaxEpilogueOps = 8;
 
-/// The number in an operand that is a constant of rank 0.
+/// The value of a constant of rank 0.
 std::optional<float> number_in(const Value* operand) {
   const auto number =
       operand->constant() && operand->type().rank() == 0 ? tensor::constant_number(operand) : std::nullopt;
   return number ? std::optional(static_cast<float>(*number)) : std::nullopt;
-}
-
-bool is_bias(const Operation& op, const Operation& layer) {
-  return op.is(tensor::kAddOp) && tensor::is_per_channel_constant(tensor::other_operand(op, layer.result()), layer);
 }
 
 std::optional<Step> arithmetic_step(const Operation& op, const Value* x) {
@@ -60,25 +57,19 @@ Tensor bias_for_each_channel(const Tensor& bias, int64_t channels) {
 
 }  // namespace
 
-std::vector<Operation*> Epilogue::claim(Operation& layer) {
-  std::vector<Operation*> ops = {&layer};
-  while (ops.size() <= kMaxEpilogueOps) {
-    Operation* next = ops.back()->result()->sole_user();
-    if (!next || &next->block() != &layer.block()) break;
-    const bool adds_bias = ops.size() == 1 && is_bias(*next, layer);
-    if (!adds_bias && !step_for(*next, ops.back()->result())) break;
-    ops.push_back(next);
-  }
-  return ops;
+std::vector<Operation*> Epilogue::claim(Operation& root) {
+  return tensor::Epilogue::match(root, [](const tensor::Epilogue& so_far, const Operation& op) {
+    return so_far.ops().size() < kMaxEpilogueOps && so_far.is_chained(op) &&
+           (so_far.bias_of(op) || step_for(op, so_far.result()));
+  });
 }
 
 Epilogue::Epilogue(const Site& site) {
-  const Operation& layer = site.root();
+  const tensor::Epilogue epilogue(site.ops);
   for (size_t i = 1; i < site.ops.size(); ++i) {
     const Operation& op = *site.ops[i];
-    if (i == 1 && is_bias(op, layer)) {
-      bias_ = bias_for_each_channel(tensor::other_operand(op, layer.result())->constant()->load(),
-                                    tensor::channels_of(layer).value().count);
+    if (const Value* bias = epilogue.bias_of(op)) {
+      bias_ = bias_for_each_channel(bias->constant()->load(), tensor::channels_of(site.root()).value().count);
       continue;
     }
     Step step = step_for(op, site.ops[i - 1]->result()).value();

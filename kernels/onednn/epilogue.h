@@ -6,12 +6,12 @@
 
 namespace pirogue::onednn {
 
-/// The element-wise ops after a convolution or a matmul that its primitive applies on the way out: a bias, then
-/// activations, scalar scales and shifts, and residual additions.
+/// A `tensor::Epilogue` as a primitive's bias and post-ops: activations, scalar scales and shifts, and residual
+/// additions.
 class Epilogue {
  public:
-  /// `layer`, and as many of the ops after it as can be applied so.
-  static std::vector<Operation*> claim(Operation& layer);
+  /// `root` and its epilogue.
+  static std::vector<Operation*> claim(Operation& root);
 
   explicit Epilogue(const Site& site);
 

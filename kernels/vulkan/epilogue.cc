@@ -11,51 +11,38 @@
 namespace pirogue::vulkan {
 namespace {
 
-/// With the layer. Each may need a binding.
-constexpr size_t kMaxOpCount = 9;
+using enum tensor::Epilogue::OperandKind;
 
-bool is_number(const Value* value) { return value->constant() && value->constant()->size() == 1; }
-
-bool continues(const Operation& op, const Value* last, const Operation& layer) {
-  const auto fits = [&](const Value* operand) {
-    return operand->dtype() == last->dtype() && (operand == last || tensor::is_per_channel_constant(operand, layer) ||
-                                                 provably_same_shape(operand->type(), last->type()));
-  };
-  return &op.block() == &layer.block() && op.def().formula && op.result()->dtype() == last->dtype() &&
-         std::ranges::all_of(op.operands(), fits);
-}
+/// Each may need a binding.
+constexpr size_t kMaxEpilogueOps = 8;
 
 }  // namespace
 
-std::vector<Operation*> Epilogue::claim(Operation& layer) {
-  std::vector<Operation*> ops = {&layer};
-  while (ops.size() < kMaxOpCount) {
-    Operation* next = ops.back()->result()->sole_user();
-    if (!next || !continues(*next, ops.back()->result(), layer)) break;
-    ops.push_back(next);
-  }
-  return ops;
+std::vector<Operation*> Epilogue::claim(Operation& root) {
+  return tensor::Epilogue::match(root, [&](const tensor::Epilogue& so_far, const Operation& op) {
+    const auto is_supported = [&](const Value* operand) {
+      const auto kind = so_far.kind_of(operand);
+      return kind == Internal || kind == Full || tensor::is_per_channel_constant(operand, root);
+    };
+    return so_far.ops().size() < kMaxEpilogueOps && so_far.is_chained(op) &&
+           std::ranges::all_of(op.operands(), is_supported);
+  });
 }
 
-// Numbers are read from buffers too, so that layers which differ only in those share a shader.
-Epilogue::Epilogue(const Site& site) : site_(site) {
-  for (size_t i = site.root().operands().size(); i < site.inputs.size(); ++i) {
-    const Value* input = site.inputs[i];
-    inputs_.push_back(i);
-    extents_.push_back(is_number(input)                                      ? Extent::All
-                       : tensor::is_per_channel_constant(input, site.root()) ? Extent::EachChannel
-                                                                             : Extent::EachElement);
+Epilogue::Epilogue(const Site& site) : epilogue_(site.ops) {
+  for (const Value* operand : epilogue_.operands()) {
+    inputs_.push_back(std::ranges::find(site.inputs, operand) - site.inputs.begin());
   }
 }
 
 bool Epilogue::fits(const Signature& signature) const {
-  const Shape result = signature.values.at(site_.root().result()).type.static_shape().value();
-  for (size_t i = 0; i < inputs_.size(); ++i) {
-    if (extents_[i] == Extent::EachElement && signature.input_shape(inputs_[i]) != result) return false;
-  }
-  return element_count(signature.output_shape()) == element_count(result);
+  const Type& result = signature.values.at(epilogue_.root().result()).type;
+  return std::ranges::all_of(epilogue_.operands(), [&](const Value* operand) {
+    return epilogue_.kind_of(operand) != Full || signature.values.at(operand).type == result;
+  });
 }
 
+// Scalars are read from buffers too, so that kernels which differ only in those share a shader.
 void Epilogue::add_to(Shader& shader) const {
   const auto context = fused::loop_context();
   Program loops(*context);
@@ -63,26 +50,20 @@ void Epilogue::add_to(Shader& shader) const {
   Value* y = loops.add_input("y", Type::scalar(DType::F32));
   Value *at = loops.add_input("at", Type::scalar(DType::I64)),
         *channel = loops.add_input("channel", Type::scalar(DType::I64));
-  const DType dtype = site_.outputs[0]->dtype();
+  const DType dtype = epilogue_.result()->dtype();
   const auto add_buffer = [&](const std::string& name, bool is_written) {
     shader.buffers.push_back({name, dtype, is_written});
     return loops.add_input(name, Type::unranked(dtype));
   };
-  size_t next = 0;
-  const auto read_next = [&] {
-    const Extent extent = extents_[next];
-    Value* buffer = add_buffer(fmt::format("epilogue{}", next++), false);
-    Value* index = extent == Extent::All ? expr::index(b, 0) : extent == Extent::EachChannel ? channel : at;
-    return expr::Scalar(b, b(expr::kLoadOp, {buffer, index})).widened().value();
-  };
-  for (size_t i = 1; i < site_.ops.size(); ++i) {
-    const Operation& op = *site_.ops[i];
-    Values operands;
-    const Value* before = site_.ops[i - 1]->result();
-    for (const Value* operand : op.operands()) operands.push_back(operand == before ? y : read_next());
-    y = expr::Scalar(b, op.def().formula(b, op, operands)).cast(DType::F32).value();
+  Values elements;
+  for (const Value* operand : epilogue_.operands()) {
+    const auto kind = epilogue_.kind_of(operand);
+    Value* buffer = add_buffer(fmt::format("epilogue{}", elements.size()), false);
+    Value* index = kind == Scalar ? expr::index(b, 0) : kind == PerChannel ? channel : at;
+    elements.push_back(expr::Scalar(b, b(expr::kLoadOp, {buffer, index})).widened().value());
   }
-  b.create(expr::kStoreOp, {add_buffer("result", true), at, expr::Scalar(b, y).cast(dtype).value()});
+  const expr::Scalar result(b, epilogue_.build_formula(b, y, elements));
+  b.create(expr::kStoreOp, {add_buffer("result", true), at, result.cast(dtype).value()});
   b.create(expr::kYieldOp, {});
   write_function(shader, "void finish(float y, int at, int channel)", {}, loops);
 }

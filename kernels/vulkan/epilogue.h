@@ -1,32 +1,29 @@
 #pragma once
 
+#include "dialects/tensor/epilogue.h"
 #include "kernels/kernel.h"
 #include "kernels/vulkan/shader.h"
 
 namespace pirogue::vulkan {
 
-/// The element-wise ops after a layer, which its shader applies to each result before it stores it.
+/// A `tensor::Epilogue` as a GLSL function, which a shader calls on each accumulator.
 class Epilogue {
  public:
-  /// `layer` and its epilogue.
-  static std::vector<Operation*> claim(Operation& layer);
+  /// `root` and its epilogue.
+  static std::vector<Operation*> claim(Operation& root);
 
   explicit Epilogue(const Site& site);
 
-  /// The places among the site's inputs of what it reads.
+  /// The indices of its operands in the site's inputs.
   const std::vector<size_t>& inputs() const { return inputs_; }
-  /// Whether they have the shapes in this call that their types promised.
+  /// Whether every full operand has the result's shape in this call too.
   bool fits(const Signature& signature) const;
   /// Gives `shader` a buffer for each of them, one for the result, and `void finish(float y, int at, int channel)`.
   void add_to(Shader& shader) const;
 
  private:
-  /// What an operand has an element for.
-  enum class Extent : uint8_t { All, EachChannel, EachElement };
-
-  const Site site_;
+  tensor::Epilogue epilogue_;
   std::vector<size_t> inputs_;
-  std::vector<Extent> extents_;
 };
 
 }  // namespace pirogue::vulkan

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "pir/parser.h"
 #include "tests/support/op_case.h"
 #include "tests/support/oracle.h"
 #include "tests/support/random_fusions.h"
@@ -176,6 +177,23 @@ TEST(Fusion, NamesAnIndexThatIsOutOfRange) {
   const Tensor x = f32({3, 1}, {0, 0, 0});
   EXPECT_THAT([&] { model.run({{"x", x}, {"at", i32({2}, {1, -4})}}); }, FailsWith("-4"));
   EXPECT_THAT(model.run({{"x", x}, {"at", i32({2}, {2, -3})}}), AreCloseTo({f32({2, 1}, {1, 1})}));
+}
+
+TEST(Fusion, NamesTheOpWhoseFormulaFails) {
+  Engine engine({.backends = Strings{"llvm"}});
+  OpDef broken = engine.context().op("tensor.tanh");
+  broken.name = "test.broken";
+  broken.formula = [](Builder&, const Operation&, const Values&) -> Value* { fail("it has no formula"); };
+  engine.context().add(Dialect{.name = "test", .ops = {broken}});
+  const std::string rest = "\n%b = test.broken %a\n%c = tensor.neg %b\ncf.return %c";
+  for (const std::string& first :
+       {std::string("%a = tensor.exp %x"), constant_line("w", counting({4, 4})) + "%a = tensor.matmul %x, %w"}) {
+    const auto run = [&] {
+      Executable(parse(engine.context(), program_text("%x: f32[N, 4]", first + rest)), engine.registry(), {})
+          .run({{"x", counting({2, 4})}});
+    };
+    EXPECT_THAT(run, FailsWith("test.broken -> b: it has no formula"));
+  }
 }
 
 TEST(Fusion, RandomProgramsMatchThePlainRun) {

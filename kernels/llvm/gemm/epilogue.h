@@ -9,21 +9,21 @@ namespace pirogue::jit {
 
 inline constexpr size_t kMaxResiduals = 2;
 
-/// The element-wise ops after a convolution or a matmul, as one formula that its kernel applies to each sum.
+/// A `tensor::Epilogue` as the formula that a microkernel applies to each accumulator.
 ///
-/// The formula's arguments are the sum, a number for each channel for each *parameter*, and an element of each
-/// *residual*, which is a tensor of the result's shape. Lone numbers are parameters too, so that layers which differ
-/// only in them share their code.
+/// The formula's arguments are the accumulator, then an element of each *parameter*, which is a scalar or per-channel
+/// operand, then one of each *residual*, which is a full operand. Scalars are not built into the formula, so that
+/// kernels which differ only in them share their code.
 class Epilogue {
  public:
-  /// `layer`, and as many ops after it as give one result and need no more residuals. With `takes_variables`, a
-  /// parameter may be a list that is not a constant.
-  static std::vector<Operation*> claim(Operation& layer, size_t most_residuals = kMaxResiduals,
+  /// `root` and its epilogue. With `takes_variables`, a parameter need not be a constant, and a select may bring its
+  /// comparison along.
+  static std::vector<Operation*> claim(Operation& root, size_t max_residuals = kMaxResiduals,
                                        bool takes_variables = false);
 
-  /// Of the ops of `site` after `layer`, up to any next layer.
-  Epilogue(const Site& site, const Operation& layer);
-  /// Leaves each sum as it is, in f32.
+  /// Of the ops of `site` after `root`, up to the next matmul or convolution.
+  Epilogue(const Site& site, const Operation& root);
+  /// The identity, in f32.
   static const Epilogue& none();
   /// Adds one residual, in f32.
   static const Epilogue& adding();
@@ -31,15 +31,16 @@ class Epilogue {
   /// Of the result and the residuals.
   DType dtype() const { return dtype_; }
   const Block& formula() const { return formula_->program.body(); }
-  /// Each has a number for each channel, or one for all.
+  /// Each has one element, or one for each channel.
   const std::vector<Floats>& parameters() const { return parameters_; }
-  /// The place among those, and among the site's inputs, of each that is not a constant. There it stands as a zero.
+  /// For each parameter that is not a constant: its index in `parameters`, which holds a zero, and in the site's
+  /// inputs.
   const std::vector<std::pair<int64_t, size_t>>& variables() const { return variables_; }
   size_t residual_count() const { return residuals_.size(); }
-  /// What decides its code.
+  /// Epilogues with equal keys generate the same code.
   const std::string& key() const { return formula_->key; }
 
-  /// Where a call's result and residuals are, from one element on.
+  /// Pointers to the same element of a call's result and residuals.
   struct Target {
     std::byte* result;
     std::array<const std::byte*, kMaxResiduals> residuals;
@@ -56,12 +57,12 @@ class Epilogue {
 
   explicit Epilogue(bool adds);
 
-  /// Shared by all epilogues that are alike, since it is long once it is legal.
+  /// Shared by epilogues with the same key, since a legalised formula is long.
   std::shared_ptr<const Formula> formula_;
   DType dtype_ = DType::F32;
   std::vector<Floats> parameters_;
   std::vector<std::pair<int64_t, size_t>> variables_;
-  /// Places among the site's inputs.
+  /// Indices into the site's inputs.
   std::vector<size_t> residuals_;
 };
 
