@@ -10,9 +10,9 @@ namespace {
 
 using Key = std::vector<const Value*>;
 
-Key key(const Value* tensor, const Place& place) {
+Key key(const Value* tensor, const Place& at) {
   Key key = {tensor};
-  for (const auto& [index, size] : place) key.insert(key.end(), {index, size});
+  for (const auto& [index, size] : at) key.insert(key.end(), {index, size});
   return key;
 }
 
@@ -26,9 +26,9 @@ Value* apply_formula(Builder& b, const Operation& op, const Values& elements, DT
   return op.origin().empty() ? build() : with_location([&] { return "fused with " + op.origin(); }, build);
 }
 
-Elements::Elements(const Fusion& fusion, const FormOf& form_of, LoopKernel& kernel)
+Elements::Elements(const Fusion& fusion, const SpecializationOf& specialization_of, LoopKernel& kernel)
     : fusion_(fusion),
-      form_of_(form_of),
+      specialization_of_(specialization_of),
       kernel_(kernel),
       b_(kernel.program.body()),
       zero_(index(b_, 0)),
@@ -45,7 +45,7 @@ Elements::Elements(const Fusion& fusion, const FormOf& form_of, LoopKernel& kern
 Value* Elements::size(const Value* tensor, int64_t axis) {
   Value*& size = sizes_[{tensor, axis}];
   if (size) return size;
-  if (const int64_t fixed = form_of_(tensor)[axis]; fixed != kOpen) {
+  if (const int64_t fixed = specialization_of_(tensor)[axis]; fixed != kDynamic) {
     Builder top(*zero_->producer());
     return size = fixed == 1 ? one_ : index(top, fixed);
   }
@@ -60,16 +60,16 @@ Value* Elements::offset(std::string meaning, std::function<int64_t(const KnownFa
   return add_size({std::move(meaning), std::move(compute)}, true);
 }
 
-Value* Elements::read(const Value* tensor, const Place& place) {
-  if (const auto found = known_.find(key(tensor, place)); found != known_.end()) return found->second;
-  return remember(tensor, place, is_computed(tensor) ? compute(*tensor->producer(), place) : fetch(tensor, place));
+Value* Elements::read(const Value* tensor, const Place& at) {
+  if (const auto found = known_.find(key(tensor, at)); found != known_.end()) return found->second;
+  return remember(tensor, at, is_computed(tensor) ? compute(*tensor->producer(), at) : fetch(tensor, at));
 }
 
-Value* Elements::read_broadcast(const Value* tensor, const Place& place) {
-  const Form form = form_of_(tensor);
-  Place own(place.end() - std::ssize(form), place.end());
-  for (size_t axis = 0; axis < form.size(); ++axis) {
-    if (form[axis] == 1) own[axis] = only_place();
+Value* Elements::read_broadcast(const Value* tensor, const Place& at) {
+  const Specialization fixed = specialization_of_(tensor);
+  Place own(at.end() - std::ssize(fixed), at.end());
+  for (size_t axis = 0; axis < fixed.size(); ++axis) {
+    if (fixed[axis] == 1) own[axis] = unit_coordinate();
   }
   return read(tensor, own);
 }
@@ -86,19 +86,19 @@ Value* Elements::checked(const Operation& op, Value* index, Value* size, bool ne
   if (kernel_.checks.empty()) fault_ = kernel_.program.add_input("fault", Type::unranked(DType::I64));
   kernel_.checks.push_back(&op);
   const Scalar given = Scalar(b_, index).cast(DType::I64), count(b_, size);
-  const Scalar place = negative_wraps ? select(given < 0, given + count, given) : given;
-  const Scalar is_outside = place.cast(DType::U64) >= count.cast(DType::U64);
+  const Scalar wrapped = negative_wraps ? select(given < 0, given + count, given) : given;
+  const Scalar is_outside = wrapped.cast(DType::U64) >= count.cast(DType::U64);
   const auto report = [&] {
     const Values fields = {given.value(), size, expr::index(b_, std::ssize(kernel_.checks) - 1)};
     for (int64_t i = 0; i < std::ssize(fields); ++i) b_.create(kStoreOp, {fault_, expr::index(b_, i), fields[i]});
     return Values{};
   };
   build_if(b_, is_outside.value(), report, [] { return Values{}; });
-  return select(is_outside, 0, place).value();
+  return select(is_outside, 0, wrapped).value();
 }
 
-Value* Elements::remember(const Value* tensor, const Place& place, Value* element) {
-  return known_[key(tensor, place)] = element;
+Value* Elements::remember(const Value* tensor, const Place& at, Value* element) {
+  return known_[key(tensor, at)] = element;
 }
 
 Values Elements::scoped(const std::function<Values()>& body) {
@@ -108,16 +108,16 @@ Values Elements::scoped(const std::function<Values()>& body) {
   return results;
 }
 
-Value* Elements::offset_of(const Place& place) {
+Value* Elements::offset_of(const Place& at) {
   Scalar offset(b_, zero_);
-  for (const auto& [index, size] : place) offset = offset * Scalar(b_, size) + Scalar(b_, index);
+  for (const auto& [index, size] : at) offset = offset * Scalar(b_, size) + Scalar(b_, index);
   return offset.value();
 }
 
-void Elements::store_if_output(const Value* tensor, const Place& place) {
+void Elements::store_if_output(const Value* tensor, const Place& at) {
   if (std::ranges::count(fusion_.outputs, tensor) == 0) return;
-  Value* element = Scalar(b_, read(tensor, place)).cast(tensor->dtype()).value();
-  b_.create(kStoreOp, {buffers_.at(tensor), offset_of(place), element});
+  Value* element = Scalar(b_, read(tensor, at)).cast(tensor->dtype()).value();
+  b_.create(kStoreOp, {buffers_.at(tensor), offset_of(at), element});
 }
 
 bool Elements::is_computed(const Value* tensor) const {
@@ -137,18 +137,18 @@ Value* Elements::add_size(LoopKernel::Size size, bool may_be_zero) {
                                      {{kIndexAttr, std::ssize(kernel_.sizes) - 1}, {kMayBeZeroAttr, may_be_zero}});
 }
 
-Value* Elements::fetch(const Value* tensor, const Place& place) {
+Value* Elements::fetch(const Value* tensor, const Place& at) {
   Value* element = is_number(tensor) ? constant(b_, tensor->constant()->load().reshaped({}))
-                                     : b_(kLoadOp, {buffers_.at(tensor), offset_of(place)});
+                                     : b_(kLoadOp, {buffers_.at(tensor), offset_of(at)});
   return Scalar(b_, element).widened().value();
 }
 
-Value* Elements::compute(const Operation& op, const Place& place) {
-  if (op.def().element) return op.def().element(*this, op, place);
-  // A reduction that has a row to run over is known by now.
-  if (op.has(Trait::Reduces)) return read(op.operand(0), place);
+Value* Elements::compute(const Operation& op, const Place& at) {
+  if (op.def().element) return op.def().element(*this, op, at);
+  // A reduction over more than one element was remembered by its pass.
+  if (op.has(Trait::Reduces)) return read(op.operand(0), at);
   Values operands;
-  for (const Value* operand : op.operands()) operands.push_back(read_broadcast(operand, place));
+  for (const Value* operand : op.operands()) operands.push_back(read_broadcast(operand, at));
   // Only a cast rounds to a half type.
   const DType dtype = op.result()->dtype();
   return Scalar(b_, apply_formula(b_, op, operands, is_free_to_repeat(op) ? dtype : wide(dtype))).widened().value();

@@ -11,8 +11,8 @@ namespace pirogue::expr {
 namespace {
 
 // These bound the time to compile one kernel, and the registers that it needs.
-constexpr size_t kMaxOpCount = 48, kMaxOperands = 8, kMaxPlaces = 4, kMaxCopies = 2 * kMaxOpCount;
-/// The readers of a value that has more are not searched for siblings, which would take time in their square.
+constexpr size_t kMaxOpCount = 48, kMaxOperands = 8, kMaxIndexMaps = 4, kMaxCopies = 2 * kMaxOpCount;
+/// A value with more users is not searched for siblings, since that is quadratic.
 constexpr size_t kMaxSiblings = 64;
 /// Moving so few elements is not worth generating code for.
 constexpr int64_t kFewElements = 16;
@@ -28,7 +28,7 @@ bool is_fusible_movement(const Operation& op) {
     return false;
   }
   for (size_t i = 0; i < op.operands().size(); ++i) {
-    // Of what is not an integer, a call shows nothing.
+    // A signature holds the elements of integer operands only.
     if (op.def().is_size_operand(i) && is_float(op.operand(i)->dtype()) && !op.operand(i)->constant()) return false;
     // Bounds that move with a loop's counter would make each trip a new shape.
     if (op.def().is_size_operand(i) ? op.def().shape_key && !is_known(op.operand(i))
@@ -39,23 +39,23 @@ bool is_fusible_movement(const Operation& op) {
   return true;
 }
 
-/// Where each op stands, or will stand once its fusion is made.
+/// The position of each op in its block, or that of its fusion once it has one.
 class Order {
  public:
   explicit Order(const std::vector<const Operation*>& ops) : block_(ops.front()->block()), end_(ops.size()) {
     for (const Operation* op : ops) {
       const size_t position = positions_.size();
       positions_.emplace(op, position);
-      for (const Value* value : taken_by(*op)) takers_[value].insert(position);
+      for (const Value* value : overwritten_by(*op)) writers_[value].insert(position);
     }
   }
 
-  /// The first position after `op` at which the memory of `value` may be taken over.
-  size_t of_next_taker(const Value* value, const Operation& op) const {
-    const auto takers = takers_.find(value);
-    if (takers == takers_.end()) return end_;
-    const auto next = takers->second.upper_bound(of_member(&op));
-    return next == takers->second.end() ? end_ : *next;
+  /// The first position after `op` at which the buffer of `value` may be written in place.
+  size_t of_next_overwrite(const Value* value, const Operation& op) const {
+    const auto writers = writers_.find(value);
+    if (writers == writers_.end()) return end_;
+    const auto next = writers->second.upper_bound(of_member(&op));
+    return next == writers->second.end() ? end_ : *next;
   }
 
   bool holds(const Operation* op) const { return positions_.contains(op); }
@@ -63,39 +63,39 @@ class Order {
   size_t of_member(const Operation* op) const { return holds(op) ? positions_.at(op) : end_; }
 
   void move(const Operation* op, size_t position) {
-    for (const Value* value : taken_by(*op)) {
-      takers_[value].erase(of_member(op));
-      takers_[value].insert(position);
+    for (const Value* value : overwritten_by(*op)) {
+      writers_[value].erase(of_member(op));
+      writers_[value].insert(position);
     }
     positions_[op] = position;
   }
 
  private:
-  /// The values whose memory `op`, or an op inside it, may take over.
-  static Values taken_by(const Operation& op) {
-    Values taken;
+  /// The values whose buffers `op`, or an op inside it, may write in place.
+  static Values overwritten_by(const Operation& op) {
+    Values overwritten;
     const auto note = [&](const Operation& each) {
       if (!each.has(Trait::InPlace | Trait::Loop)) return;
-      taken.insert(taken.end(), each.operands().begin(), each.operands().end());
+      overwritten.insert(overwritten.end(), each.operands().begin(), each.operands().end());
     };
     note(op);
     for (const auto& region : op.regions()) walk(*region, note);
-    return taken;
+    return overwritten;
   }
 
   const Block& block_;
   size_t end_;
   std::unordered_map<const Operation*, size_t> positions_;
-  std::unordered_map<const Value*, std::set<size_t>> takers_;
+  std::unordered_map<const Value*, std::set<size_t>> writers_;
 };
 
-/// Grows one fusion from its last op backwards, so that all the users of an op are settled before it is.
+/// Grows one fusion from its last op backwards, so that all the users of an op are decided before it is.
 class Grower {
  public:
-  Grower(const Operation& root, const FormOf& form_of, const MayFuse& may_fuse, const Order& order)
-      : form_of_(form_of), may_fuse_(may_fuse), order_(order), end_(order.of_member(&root)) {
+  Grower(const Operation& root, const SpecializationOf& specialization_of, const MayFuse& may_fuse, const Order& order)
+      : specialization_of_(specialization_of), may_fuse_(may_fuse), order_(order), end_(order.of_member(&root)) {
     fusion_.domain = fusion_.row = ones(root.result());
-    admit(root, {.places = {kAligned}, .is_output = true});
+    admit(root, {.maps = {kAligned}, .is_output = true});
   }
 
   Fusion grow() && {
@@ -109,28 +109,28 @@ class Grower {
   }
 
  private:
-  /// The place of the loops themselves. Each movement or broadcast leads from one place to another.
+  /// Index maps are numbered, and this is the identity. Each movement or broadcast composes one map into another.
   static constexpr int kAligned = 0;
 
   /// How the fusion reads an op's result.
   struct Reads {
-    std::set<int> places;
+    std::set<int> maps;
     bool repeats = false, is_output = false;
   };
 
-  Form ones(const Value* value) const { return ones_of(form_of_(value)); }
+  Specialization ones(const Value* value) const { return ones_of(specialization_of_(value)); }
   bool has_rows() const { return fusion_.row != fusion_.domain; }
   bool shrinks(const Operation& op) const { return op.has(Trait::Reduces) && ones(op.operand(0)) != ones(op.result()); }
 
-  int place_after(int place, const Operation* movement, size_t operand, const Form& form) {
-    return places_.try_emplace({place, movement, operand, form}, places_.size() + 1).first->second;
+  int compose(int map, const Operation* movement, size_t operand, const Specialization& ones) {
+    return index_maps_.try_emplace({map, movement, operand, ones}, index_maps_.size() + 1).first->second;
   }
 
-  /// Whether `value` is element-wise in a reduction of the domain.
+  /// Whether `value` is an element-wise function of a reduction over the domain.
   bool follows_reduction(const Value* value, int depth = 0) const {
-    constexpr int kLongestEpilogue = 6;
+    constexpr int kMaxDepth = 6;
     const Operation* op = value->producer();
-    if (!order_.holds(op) || !may_fuse_(*op) || depth > kLongestEpilogue) return false;
+    if (!order_.holds(op) || !may_fuse_(*op) || depth > kMaxDepth) return false;
     if (shrinks(*op)) return ones(op->operand(0)) == fusion_.domain;
     return op->def().formula && std::ranges::any_of(op->operands(), [&](const Value* operand) {
              return ones(operand) == ones(value) && follows_reduction(operand, depth + 1);
@@ -141,17 +141,17 @@ class Grower {
     const Operation& user = *use.user;
     const Reads& outer = members_.at(&user);
     const Value* value = user.operand(use.index);
-    const Form own = ones(value), whole = ones(user.result());
+    const Specialization own = ones(value), whole = ones(user.result());
     reads.repeats |= outer.repeats || user.has(Trait::Repeats);
-    for (const int place : outer.places) {
+    for (const int map : outer.maps) {
       if (user.def().element) {
-        reads.places.insert(place_after(place, &user, use.index, {}));
+        reads.maps.insert(compose(map, &user, use.index, {}));
       } else if (own == whole || shrinks(user) ||
-                 (place == kAligned && (has_rows() ? own == fusion_.row : follows_reduction(value)))) {
-        reads.places.insert(place);
+                 (map == kAligned && (has_rows() ? own == fusion_.row : follows_reduction(value)))) {
+        reads.maps.insert(map);
       } else {
-        reads.places.insert(place_after(place, nullptr, 0, own));
-        reads.repeats |= std::ranges::count(own, kOpen) < std::ranges::count(whole, kOpen);
+        reads.maps.insert(compose(map, nullptr, 0, own));
+        reads.repeats |= std::ranges::count(own, kDynamic) < std::ranges::count(whole, kDynamic);
       }
     }
   }
@@ -168,11 +168,11 @@ class Grower {
         reads.is_output = true;
       }
     }
-    if (reads.places.empty() && is_sibling(op)) reads.places = {kAligned};
+    if (reads.maps.empty() && is_sibling(op)) reads.maps = {kAligned};
     return reads;
   }
 
-  /// Whether `op` runs over a tensor that an element-wise member runs over too.
+  /// Whether `op` and an element-wise member share an operand of the whole iteration space.
   bool is_sibling(const Operation& op) const {
     const auto is_whole = [&](const Operation* user) {
       return user->def().formula && ones(user->result()) == fusion_.domain;
@@ -186,23 +186,23 @@ class Grower {
     return op.is_used() && is_whole(&op) && std::ranges::any_of(op.operands(), is_shared);
   }
 
-  /// A read that is put off past an op which takes over that memory would cost a copy.
-  bool is_overtaken(const Operation& op) const {
+  /// Do not sink a use past an in-place write of its buffer: it forces a copy.
+  bool is_operand_overwritten(const Operation& op) const {
     return std::ranges::any_of(op.operands(),
-                               [&](const Value* operand) { return order_.of_next_taker(operand, op) < end_; });
+                               [&](const Value* operand) { return order_.of_next_overwrite(operand, op) < end_; });
   }
 
   bool may_join(const Operation& op, const Reads& reads) const {
-    if (reads.places.empty() || copies_ + reads.places.size() > kMaxCopies || is_overtaken(op)) return false;
-    const bool is_aligned = reads.places == std::set{kAligned};
+    if (reads.maps.empty() || copies_ + reads.maps.size() > kMaxCopies || is_operand_overwritten(op)) return false;
+    const bool is_aligned = reads.maps == std::set{kAligned};
     if (reads.is_output && (!is_aligned || op.has(Trait::View))) return false;
     if (shrinks(op)) {
       const bool begins_rows = !has_rows() && ones(op.result()) == fusion_.domain;
       return is_aligned && (begins_rows || ones(op.operand(0)) == fusion_.domain);
     }
-    // A view costs nothing outside.
+    // An unfused view is free.
     if (op.has(Trait::View) && !is_candidate(op.operand(0)->producer())) return false;
-    return is_free_to_repeat(op) ? reads.places.size() <= kMaxPlaces : reads.places.size() == 1 && !reads.repeats;
+    return is_free_to_repeat(op) ? reads.maps.size() <= kMaxIndexMaps : reads.maps.size() == 1 && !reads.repeats;
   }
 
   bool is_candidate(const Operation* op) const {
@@ -210,13 +210,13 @@ class Grower {
   }
 
   void admit(const Operation& op, const Reads& reads) {
-    if (reads.places.contains(kAligned)) {
+    if (reads.maps.contains(kAligned)) {
       fusion_.aligned.insert(&op);
       if (ones(op.result()) != fusion_.domain) fusion_.row = ones(op.result());
       if (shrinks(op)) fusion_.domain = ones(op.operand(0));
     }
     members_[&op] = reads;
-    copies_ += reads.places.size();
+    copies_ += reads.maps.size();
     fusion_.ops.push_back(&op);
     if (reads.is_output) fusion_.outputs.push_back(op.result());
     const auto consider = [&](const Operation* other) {
@@ -232,20 +232,20 @@ class Grower {
     }
   }
 
-  const FormOf& form_of_;
+  const SpecializationOf& specialization_of_;
   const MayFuse& may_fuse_;
   const Order& order_;
   size_t end_;
   Fusion fusion_;
   std::unordered_map<const Operation*, Reads> members_;
   std::map<size_t, const Operation*> candidates_;
-  std::map<std::tuple<int, const Operation*, size_t, Form>, int> places_;
+  std::map<std::tuple<int, const Operation*, size_t, Specialization>, int> index_maps_;
   size_t copies_ = 0;
 };
 
 }  // namespace
 
-bool has_loop_form(const Operation& reduction) {
+bool can_lower_reduction(const Operation& reduction) {
   const Reduction kind = reduction.attr(kKindAttr);
   const DType dtype = reduction.result()->dtype();
   return is_float(dtype) || kind == Reduction::Min || kind == Reduction::Max ||
@@ -254,7 +254,7 @@ bool has_loop_form(const Operation& reduction) {
 
 bool is_fusible(const Operation& op) {
   return op.def().formula || (op.def().element && is_fusible_movement(op)) ||
-         (op.has(Trait::Reduces) && op.result()->type().has_rank() && has_loop_form(op));
+         (op.has(Trait::Reduces) && op.result()->type().has_rank() && can_lower_reduction(op));
 }
 
 bool is_free_to_repeat(const Operation& op) {
@@ -262,7 +262,7 @@ bool is_free_to_repeat(const Operation& op) {
   return op.def().element || is_cast;
 }
 
-std::vector<Fusion> find_fusions(const std::vector<const Operation*>& ops, const FormOf& form_of,
+std::vector<Fusion> find_fusions(const std::vector<const Operation*>& ops, const SpecializationOf& specialization_of,
                                  const MayFuse& may_fuse) {
   std::vector<Fusion> fusions;
   if (ops.empty()) return fusions;
@@ -272,7 +272,7 @@ std::vector<Fusion> find_fusions(const std::vector<const Operation*>& ops, const
     // A view needs no kernel, unless it lies inside one.
     const bool is_free = root.has(Trait::View) && !(root.parent() && root.parent()->has(Trait::Sealed));
     if (order.of_member(&root) != position || !may_fuse(root) || is_free) continue;
-    const Fusion& fusion = fusions.emplace_back(Grower(root, form_of, may_fuse, order).grow());
+    const Fusion& fusion = fusions.emplace_back(Grower(root, specialization_of, may_fuse, order).grow());
     for (const Operation* op : fusion.ops) order.move(op, position);
   }
   std::ranges::reverse(fusions);

@@ -2,21 +2,21 @@
 
 #include <unordered_set>
 
-#include "dialects/expr/form.h"
+#include "dialects/expr/specialization.h"
 
 namespace pirogue::expr {
 
-/// Tensor ops that one nest of loops computes.
+/// A fused subgraph: tensor ops that one loop nest computes.
 struct Fusion {
-  /// In program order. All can be put off until the last.
+  /// In program order. Each can be sunk to the position of the last.
   std::vector<const Operation*> ops;
   /// The results that other ops read.
   Values outputs;
-  /// The 1s of the shape that the loops run over.
-  Form domain;
-  /// Those of one row of it, where the axes that are reduced are 1 too. Without a reduction it is `domain`.
-  Form row;
-  /// The ops that are read at the loops' own place. The rest are read through an op that moves elements.
+  /// `ones_of` the iteration space.
+  Specialization domain;
+  /// The same, with the reduced axes 1 too, so one element for each row. Without a reduction it is `domain`.
+  Specialization row;
+  /// The ops that are read at the loops' own indices. The rest are read through a broadcast or a movement op.
   std::unordered_set<const Operation*> aligned;
 };
 
@@ -24,17 +24,17 @@ struct Fusion {
 bool is_fusible(const Operation& op);
 
 /// Whether loops can compute a reduction of this kind and dtype, once its rank is known.
-bool has_loop_form(const Operation& reduction);
+bool can_lower_reduction(const Operation& reduction);
 
-/// Holds only for ops that loops can compute.
+/// Must hold only for ops that `to_loops` can lower.
 using MayFuse = std::function<bool(const Operation&)>;
 
-/// Divides those of `ops`, which stand in one block, that may fuse into fusions, in program order. An op that is not
-/// among them is taken to come after them.
+/// Partitions those of `ops` that may fuse into fusions, in program order. `ops` are in one block, and any other op is
+/// assumed to come after them.
 ///
-/// In a fusion no arithmetic is done twice for one element, so only movements and casts stand under a broadcast.
-/// Sizes that are not known are taken to agree; with the forms of a real call, the answer is exact.
-std::vector<Fusion> find_fusions(const std::vector<const Operation*>& ops, const FormOf& form_of,
+/// A fusion never repeats arithmetic, so only movements and casts are fused under a broadcast. Unknown sizes are
+/// assumed to agree; with the specialisations of a real call, the answer is exact.
+std::vector<Fusion> find_fusions(const std::vector<const Operation*>& ops, const SpecializationOf& specialization_of,
                                  const MayFuse& may_fuse = is_fusible);
 
 /// Whether `op` only moves or converts elements, which is cheaper to do again than to keep.

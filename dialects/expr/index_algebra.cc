@@ -24,9 +24,9 @@ bool is_monotone(const Dim& dim) {
 }
 
 bool is_arithmetic(const Operation& op) {
-  constexpr std::array<std::string_view, 8> kNames = {"add", "sub", "mul", "neg", "div", "rem", "min", "max"};
-  return op.def().dialect() == "expr" && std::ranges::count(kNames, op.def().short_name()) > 0 &&
-         op.result()->type().is_scalar() && op.result()->dtype() == DType::I64;
+  constexpr std::array kNames = {kAddOp, kSubOp, kMulOp, kNegOp, kDivOp, kRemOp, kMinOp, kMaxOp};
+  return std::ranges::any_of(kNames, [&](OpName name) { return op.is(name); }) && op.result()->type().is_scalar() &&
+         op.result()->dtype() == DType::I64;
 }
 
 }  // namespace
@@ -61,22 +61,21 @@ IndexAlgebra::Index IndexAlgebra::describe(Value* value) {
 }
 
 IndexAlgebra::Index IndexAlgebra::combine(const Operation& op) {
-  const std::string_view name = op.def().short_name();
   const Index left = describe(op.operand(0)), right = describe(op.operands().back());
   const Dim &a = left.dim, &b = right.dim;
   const bool is_bounded = left.is_bounded && right.is_bounded;
-  if (name == "add") return {a + b, is_bounded};
-  if (name == "sub") return {a - b, is_bounded};
-  if (name == "mul") return {a * b, is_bounded};
-  if (name == "neg") return {a * -1, is_bounded};
-  if (is_bounded && (name == "min" || name == "max")) {
-    if ((b - highest(a)).is_nonnegative()) return {name == "min" ? a : b, true};
-    if ((a - highest(b)).is_nonnegative()) return {name == "min" ? b : a, true};
-    return {name == "min" ? min(a, b) : max(a, b), true};
+  if (op.is(kAddOp)) return {a + b, is_bounded};
+  if (op.is(kSubOp)) return {a - b, is_bounded};
+  if (op.is(kMulOp)) return {a * b, is_bounded};
+  if (op.is(kNegOp)) return {a * -1, is_bounded};
+  if (is_bounded && (op.is(kMinOp) || op.is(kMaxOp))) {
+    if ((b - upper_bound(a)).is_nonnegative()) return {op.is(kMinOp) ? a : b, true};
+    if ((a - upper_bound(b)).is_nonnegative()) return {op.is(kMinOp) ? b : a, true};
+    return {op.is(kMinOp) ? min(a, b) : max(a, b), true};
   }
   // Only here do truncating and flooring agree.
   if (!is_bounded || !a.is_nonnegative() || !is_positive(b)) return {Dim::unknown(), false};
-  return {name == "div" ? quotient(a, b) : a - quotient(a, b) * b, true};
+  return {op.is(kDivOp) ? quotient(a, b) : a - quotient(a, b) * b, true};
 }
 
 // A Dim gives up on long text, so the names are short.
@@ -96,8 +95,8 @@ bool IndexAlgebra::is_positive(const Dim& dim) const {
   return is_monotone(dim) && provably_less(0, dim.substitute(least));
 }
 
-/// What `dim` is at most, with each counter below its loop's end.
-Dim IndexAlgebra::highest(const Dim& dim) {
+/// An upper bound of `dim`, with each counter below its loop's end.
+Dim IndexAlgebra::upper_bound(const Dim& dim) {
   if (!is_monotone(dim)) return dim;
   return dim.substitute([&](const std::string& symbol) {
     const auto loop = loop_counted_by(value_of(symbol));
@@ -113,7 +112,7 @@ Dim IndexAlgebra::quotient(const Dim& a, const Dim& b) {
     if (provably_equal(term / b * b, term)) whole = whole + term / b;
   }
   const Dim rest = a - whole * b;
-  return rest == 0 || provably_less(highest(rest), b) ? whole : whole + rest / b;
+  return rest == 0 || provably_less(upper_bound(rest), b) ? whole : whole + rest / b;
 }
 
 }  // namespace pirogue::expr

@@ -9,16 +9,16 @@ namespace pirogue::expr {
 
 /// Reads a kernel's i64 scalars as polynomials, in the normal form that the sizes of tensors have.
 ///
-/// Sums and products are exact even where they wrap. Division, remainder, min and max are looked into only where
+/// Sums and products are exact even where they wrap. Division, remainder, min and max are analysed only where
 /// both sides are made of sizes and loop counters, which are not negative and do not overflow.
 class IndexAlgebra {
  public:
-  /// Whatever cannot be looked into is a symbol.
+  /// What cannot be analysed is a symbol.
   Dim of(Value* value) { return describe(value).dim; }
   Value* value_of(const std::string& symbol) const { return symbols_.at(symbol); }
-  /// Whether `value` is arithmetic that could be looked into.
+  /// Whether `value` is arithmetic that was analysed, and so is no symbol.
   bool is_transparent(Value* value);
-  /// `value`, with `to` in the place of each of `counters`.
+  /// `value`, with `to` substituted for `counters`.
   Dim with(Value* value, const Values& counters, const Dims& to);
   /// By how much `value` changes when `counter` goes up by one.
   Dim stride(Value* value, Value* counter) { return with(value, {counter}, {of(counter) + 1}) - of(value); }
@@ -33,7 +33,7 @@ class IndexAlgebra {
   Index combine(const Operation& op);
   Dim new_symbol(Value* value);
   bool is_positive(const Dim& dim) const;
-  Dim highest(const Dim& dim);
+  Dim upper_bound(const Dim& dim);
   Dim quotient(const Dim& a, const Dim& b);
 
   std::unordered_map<const Value*, Index> known_;

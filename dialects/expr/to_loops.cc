@@ -11,32 +11,32 @@
 namespace pirogue::expr {
 namespace {
 
-std::string_view combiner_of(const Operation& reduce) {
+OpName combiner_of(const Operation& reduce) {
   const Reduction kind = reduce.attr(kKindAttr);
-  return kind == Reduction::Min    ? "minimum"
-         : kind == Reduction::Max  ? "maximum"
-         : kind == Reduction::Prod ? "mul"
-                                   : "add";
+  return kind == Reduction::Min    ? kMinimumOp
+         : kind == Reduction::Max  ? kMaximumOp
+         : kind == Reduction::Prod ? kMulOp
+                                   : kAddOp;
 }
 
 /// Builds the loops over the rows, and within a row one pass for each reduction and for each output that none of
 /// those computes. Without a reduction a row is one element.
 class NestBuilder {
  public:
-  NestBuilder(const Fusion& fusion, const FormOf& form_of, Reuse reuse, LoopKernel& kernel)
+  NestBuilder(const Fusion& fusion, const SpecializationOf& specialization_of, Reuse reuse, LoopKernel& kernel)
       : fusion_(fusion),
         reuse_(reuse),
-        form_of_(form_of),
+        specialization_of_(specialization_of),
         kernel_(kernel),
-        elements_(fusion, form_of, kernel),
+        elements_(fusion, specialization_of, kernel),
         b_(elements_.builder()) {
     for (size_t i = fusion.ops.size(); i-- > 0;) assign_pass(*fusion.ops[i]);
   }
 
   void build() {
     const Value* last = fusion_.ops.back()->result();
-    Place place(fusion_.domain.size(), elements_.only_place());
-    loop_over(axes_where(true), last, place, {}, [&](const Values&) { return build_row(place); });
+    Place at(fusion_.domain.size(), elements_.unit_coordinate());
+    loop_over(axes_where(true), last, at, {}, [&](const Values&) { return build_row(at); });
     b_.create(kYieldOp, {});
     for (Block* block = &kernel_.program.body(); kernel_.nest.size() < axes_where(true).size();
          block = &kernel_.nest.back().body()) {
@@ -46,7 +46,7 @@ class NestBuilder {
 
  private:
   /// Whether `value` has more than one element in a row.
-  bool fills_row(const Value* value) const { return ones_of(form_of_(value)) != fusion_.row; }
+  bool fills_row(const Value* value) const { return ones_of(specialization_of_(value)) != fusion_.row; }
   bool runs_along_row(const Operation& op) const {
     return fills_row(op.has(Trait::Reduces) ? op.operand(0) : op.result());
   }
@@ -54,12 +54,12 @@ class NestBuilder {
   Ints axes_where(bool between_rows) const {
     Ints axes;
     for (int64_t axis = 0; axis < std::ssize(fusion_.domain); ++axis) {
-      if (fusion_.domain[axis] == kOpen && (fusion_.row[axis] == kOpen) == between_rows) axes.push_back(axis);
+      if (fusion_.domain[axis] == kDynamic && (fusion_.row[axis] == kDynamic) == between_rows) axes.push_back(axis);
     }
     return axes;
   }
 
-  /// The passes that read `op` at their own place.
+  /// The passes that read `op` at their own indices.
   std::vector<const Operation*> readers_of(const Operation& op) const {
     std::vector<const Operation*> passes;
     for (const Operation* user : fusion_.ops) {
@@ -71,22 +71,22 @@ class NestBuilder {
     return passes;
   }
 
-  // A pass goes by the name of its last op. An op belongs to the first that needs it.
+  // A pass is identified by its last op. An op belongs to the first pass that needs it.
   void assign_pass(const Operation& op) {
     if (!fusion_.aligned.contains(&op) || !runs_along_row(op)) return;
     const auto readers = fills_row(op.result()) ? readers_of(op) : std::vector<const Operation*>();
     pass_of_[&op] = readers.empty() ? &op : readers.front();
   }
 
-  /// Nests loops over `axes`, with the sizes of `like`. `place` follows them.
-  Values loop_over(std::span<const int64_t> axes, const Value* like, Place& place, const Values& initial,
+  /// Nests loops over `axes`, with the sizes of `like`. `at` tracks their counters.
+  Values loop_over(std::span<const int64_t> axes, const Value* like, Place& at, const Values& initial,
                    const std::function<Values(const Values&)>& body) {
     if (axes.empty()) return elements_.scoped([&] { return body(initial); });
     Value* size = elements_.size(like, axes[0]);
-    return build_for(b_, elements_.only_place().index, size, 1, initial,
+    return build_for(b_, elements_.unit_coordinate().index, size, 1, initial,
                      [&](Value* counter, const Values& carried) {
-                       place[axes[0]] = {counter, size};
-                       return loop_over(axes.subspan(1), like, place, carried, body);
+                       at[axes[0]] = {counter, size};
+                       return loop_over(axes.subspan(1), like, at, carried, body);
                      })
         .op()
         .results();
@@ -107,19 +107,19 @@ class NestBuilder {
     const bool reduces = !fills_row(last.result());
     const Value* like = reduces ? last.operand(0) : last.result();
     const Ints axes = axes_where(false);
-    Scalar count(b_, elements_.only_place().size);
+    Scalar count(b_, elements_.unit_coordinate().size);
     for (const int64_t axis : axes) count = count * Scalar(b_, elements_.size(like, axis));
     if (reuse_ == Reuse::KeptInBuffer) allocate_for(last, count);
 
     const DType dtype = wide(like->dtype());
-    const std::string_view combiner = reduces ? combiner_of(last) : "";
     Values totals;
-    if (reduces) totals = {constant(b_, identity_of(*meaning_named(b_.context(), combiner), dtype))};
-    Place place = row;
-    totals = loop_over(axes, like, place, totals, [&](const Values& carried) {
-      build_element(last, place, axes);
-      return reduces ? Values{b_(fmt::format("expr.{}", combiner), {carried[0], elements_.read(like, place)})}
-                     : Values{};
+    if (reduces) {
+      totals = {constant(b_, identity_of(*meaning_named(b_.context(), combiner_of(last).short_name()), dtype))};
+    }
+    Place at = row;
+    totals = loop_over(axes, like, at, totals, [&](const Values& carried) {
+      build_element(last, at, axes);
+      return reduces ? Values{b_(combiner_of(last), {carried[0], elements_.read(like, at)})} : Values{};
     });
     if (!reduces) return;
     const Scalar total(b_, totals[0]);
@@ -137,24 +137,24 @@ class NestBuilder {
     }
   }
 
-  void build_element(const Operation& pass, const Place& place, const Ints& axes) {
+  void build_element(const Operation& pass, const Place& at, const Ints& axes) {
     Place in_row;
-    for (const int64_t axis : axes) in_row.push_back(place[axis]);
+    for (const int64_t axis : axes) in_row.push_back(at[axis]);
     for (const Operation* op : fusion_.ops) {
       if (!pass_of_.contains(op) || !fills_row(op->result())) continue;
       if (pass_of_.at(op) == &pass) {
-        Value* element = elements_.read(op->result(), place);
+        Value* element = elements_.read(op->result(), at);
         if (kept_.contains(op)) b_.create(kStoreOp, {kept_.at(op), elements_.offset_of(in_row), element});
-        elements_.store_if_output(op->result(), place);
+        elements_.store_if_output(op->result(), at);
       } else if (kept_.contains(op) && std::ranges::count(readers_of(*op), &pass) > 0) {
-        elements_.remember(op->result(), place, b_(kLoadOp, {kept_.at(op), elements_.offset_of(in_row)}));
+        elements_.remember(op->result(), at, b_(kLoadOp, {kept_.at(op), elements_.offset_of(in_row)}));
       }
     }
   }
 
   const Fusion& fusion_;
   Reuse reuse_;
-  const FormOf& form_of_;
+  const SpecializationOf& specialization_of_;
   LoopKernel& kernel_;
   Elements elements_;
   Builder& b_;
@@ -164,9 +164,9 @@ class NestBuilder {
 
 }  // namespace
 
-LoopKernel to_loops(const Fusion& fusion, const FormOf& form_of, Context& context, Reuse reuse) {
+LoopKernel to_loops(const Fusion& fusion, const SpecializationOf& specialization_of, Context& context, Reuse reuse) {
   LoopKernel kernel = {Program(context)};
-  NestBuilder(fusion, form_of, reuse, kernel).build();
+  NestBuilder(fusion, specialization_of, reuse, kernel).build();
   simplify_loops(kernel.program.body());
   return kernel;
 }

@@ -10,7 +10,7 @@ namespace pirogue::expr {
 /// What a kernel reports when an index is out of range. It stays zero otherwise.
 struct Fault {
   int64_t index, size;
-  /// Of the op, in `LoopKernel::checks`.
+  /// The index of the op in `LoopKernel::checks`.
   int64_t number;
 };
 
@@ -22,21 +22,22 @@ struct LoopKernel {
   };
 
   Program program;
-  /// The tensor behind each of the program's inputs: those that it reads, then those that it writes. With any
+  /// The tensor of each of the program's inputs: those that it reads, then those that it writes. With any
   /// `checks`, one more input holds a `Fault`.
   std::vector<const Value*> tensors;
   std::vector<const Operation*> checks;
   std::vector<Size> sizes;
-  /// The loops over rows, outermost first. The last holds, beside statements, a loop over the row for each pass.
+  /// The loops over rows, outermost first. The last holds a loop along the row for each pass.
   std::vector<Loop> nest;
 };
 
-/// What becomes of an element that several passes over a row need.
+/// How a later pass over a row gets an element that an earlier one computed.
 enum class Reuse : uint8_t { KeptInBuffer, ComputedAgain };
 
-/// Builds in `context`, which needs no dialect but `expr`, and only reads the fusion's own.
+/// Builds in `context`, which needs only the `expr` dialect. The fusion's own context is only read.
 ///
 /// Half types are widened when loaded and narrowed when stored, so between them only a cast rounds.
-LoopKernel to_loops(const Fusion& fusion, const FormOf& form_of, Context& context, Reuse reuse = Reuse::KeptInBuffer);
+LoopKernel to_loops(const Fusion& fusion, const SpecializationOf& specialization_of, Context& context,
+                    Reuse reuse = Reuse::KeptInBuffer);
 
 }  // namespace pirogue::expr

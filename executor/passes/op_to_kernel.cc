@@ -120,7 +120,8 @@ class Chooser {
   void wrap_fusions(Block& block) const {
     const std::vector<Operation*> ops = block.snapshot();
     const auto may_fuse = [&](const Operation& op) { return expr::is_fusible(op) && is_offered(op); };
-    for (const expr::Fusion& fusion : expr::find_fusions({ops.begin(), ops.end()}, expr::stated_form, may_fuse)) {
+    for (const expr::Fusion& fusion :
+         expr::find_fusions({ops.begin(), ops.end()}, expr::stated_specialization, may_fuse)) {
       std::vector<Operation*> members;
       for (const Operation* op : fusion.ops) members.push_back(op->result()->producer());
       if (members.size() == 1 && has_fast_kernel(*members[0])) continue;

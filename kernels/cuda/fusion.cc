@@ -76,10 +76,11 @@ void for_each_source(const Program& program, const std::function<void(const std:
 }  // namespace
 
 Kernel compile_fusion(const Site& site) {
-  return fused::compile_fusion(site, [](const expr::Fusion& fusion, const expr::FormOf& form_of) -> fused::Piece {
-    const auto context = fused::loop_context();
-    return Generated(expr::to_loops(fusion, form_of, *context, kReuse));
-  });
+  return fused::compile_fusion(
+      site, [](const expr::Fusion& fusion, const expr::SpecializationOf& specialization_of) -> fused::Piece {
+        const auto context = fused::loop_context();
+        return Generated(expr::to_loops(fusion, specialization_of, *context, kReuse));
+      });
 }
 
 Kernels fusion_kernels() {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/fused/teams.h"
+#include "kernels/fused/thread_groups.h"
 
 namespace pirogue::cuda {
 namespace {
@@ -15,7 +15,7 @@ constexpr int64_t kMinTrips = 8;
 }  // namespace
 
 TeamGrid team_grid(Queue& queue, int64_t rows, int64_t length, bool is_dense_along_rows, bool may_split) {
-  const int64_t lanes = fused::team_lanes(rows, length, is_dense_along_rows, kBlockThreads);
+  const int64_t lanes = fused::thread_group_size(rows, length, is_dense_along_rows, kBlockThreads);
   TeamGrid result = {grid_for(rows * lanes), {lanes, is_dense_along_rows ? 1 : kBlockThreads / lanes}};
 
   const int64_t parts = std::min(kBusyBlocks / result.grid.x, length / (lanes * kMinTrips));

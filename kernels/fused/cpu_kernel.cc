@@ -19,14 +19,14 @@ namespace {
 constexpr int64_t kWorkPerThread = 1 << 17;
 /// A run is interrupted only between parts, so a long kernel has more of them than threads.
 constexpr int64_t kWorkPerPart = 1 << 29, kMaxPartsPerThread = 256;
-/// A loop with so many shares for each thread divides evenly enough.
-constexpr int64_t kSharesPerThread = 8;
+/// A loop with so many chunks for each thread divides evenly enough.
+constexpr int64_t kChunksPerThread = 8;
 
 /// What all fusions with the same loops share.
 struct Scheduled {
   /// The bytes of an element, and the count, of each local buffer.
   std::vector<std::pair<size_t, Count>> locals;
-  std::vector<Count> shares;
+  std::vector<Count> chunks;
   LoopFunction function;
 };
 
@@ -36,7 +36,7 @@ std::shared_ptr<const Scheduled> schedule(expr::LoopKernel& kernel, int64_t vect
                                       kernel.nest.size(), kernel.sizes.size(), print_structure(kernel.program.body()));
   return alive.find_or(key, [&] {
     auto scheduled = std::make_shared<Scheduled>();
-    scheduled->shares = schedule_for_cpu(kernel, vector_bytes);
+    scheduled->chunks = schedule_for_cpu(kernel, vector_bytes);
     for (const Operation& op : kernel.program.body()) {
       if (op.is(expr::kAllocOp)) scheduled->locals.emplace_back(size_of(op.result()->dtype()), count_of(op.operand(0)));
     }
@@ -45,24 +45,25 @@ std::shared_ptr<const Scheduled> schedule(expr::LoopKernel& kernel, int64_t vect
   });
 }
 
-/// One fusion, compiled for one set of forms.
+/// One fusion, compiled for one specialisation.
 struct Code {
   std::vector<const Value*> tensors;
   std::vector<const Operation*> checks;
   std::vector<expr::LoopKernel::Size> sizes;
-  /// A tensor that the loops run over, and the operations for each of its elements.
+  /// A tensor with the shape of the iteration space, and the operations for each of its elements.
   const Value* largest = nullptr;
   int64_t work = 0;
   std::shared_ptr<const Scheduled> loops;
 };
 
-Code compile_code(const expr::Fusion& fusion, const expr::FormOf& form_of, int64_t vector_bytes, LoopCompiler compile) {
+Code compile_code(const expr::Fusion& fusion, const expr::SpecializationOf& specialization_of, int64_t vector_bytes,
+                  LoopCompiler compile) {
   const auto context = loop_context();
-  expr::LoopKernel kernel = expr::to_loops(fusion, form_of, *context);
+  expr::LoopKernel kernel = expr::to_loops(fusion, specialization_of, *context);
   Code code = {kernel.tensors, kernel.checks, kernel.sizes};
   code.largest = fusion.ops.back()->result();
   for (const Operation* op : fusion.ops) {
-    if (op->has(Trait::Reduces) && expr::ones_of(form_of(op->operand(0))) == fusion.domain) {
+    if (op->has(Trait::Reduces) && expr::ones_of(specialization_of(op->operand(0))) == fusion.domain) {
       code.largest = op->operand(0);
     }
   }
@@ -77,7 +78,7 @@ Code compile_code(const expr::Fusion& fusion, const expr::FormOf& form_of, int64
   return code;
 }
 
-/// The calls of some code, for one set of shapes.
+/// The work partition of a kernel, for one set of shapes.
 class Parts {
  public:
   Parts(const Code& code, const KnownFacts& facts, Addresses& addresses) : code_(code) {
@@ -91,7 +92,7 @@ class Parts {
     }
     for (int64_t i = 0; i < count; ++i) {
       Part& part = parts_.emplace_back(Part{sizes});
-      for (size_t loop = 0; loop < code.loops->shares.size(); ++loop) {
+      for (size_t loop = 0; loop < code.loops->chunks.size(); ++loop) {
         part.sizes.insert(part.sizes.end(), {loop == shared_loop ? i : 0, loop == shared_loop ? count : 1});
       }
       for (const Value* tensor : code.tensors) part.addresses.push_back(addresses.of(tensor));
@@ -136,9 +137,9 @@ class Parts {
     const int64_t parts = threads * std::min(work / threads / kWorkPerPart + 1, kMaxPartsPerThread);
     size_t chosen = 0;
     int64_t most = 1;
-    for (size_t loop = 0; parts > 1 && loop < code_.loops->shares.size() && most < parts * kSharesPerThread; ++loop) {
-      if (const int64_t shares = code_.loops->shares[loop](sizes); shares > most) {
-        std::tie(chosen, most) = std::pair(loop, shares);
+    for (size_t loop = 0; parts > 1 && loop < code_.loops->chunks.size() && most < parts * kChunksPerThread; ++loop) {
+      if (const int64_t chunks = code_.loops->chunks[loop](sizes); chunks > most) {
+        std::tie(chosen, most) = std::pair(loop, chunks);
       }
     }
     return {chosen, std::min(parts, most)};
@@ -153,11 +154,13 @@ class Parts {
 }  // namespace
 
 Kernel compile_for_cpu(const Site& site, int64_t vector_bytes, LoopCompiler compile) {
-  return compile_fusion(site, [=](const expr::Fusion& fusion, const expr::FormOf& form_of) -> Piece {
-    return [code = compile_code(fusion, form_of, vector_bytes, compile)](const Signature& s, Addresses& addresses) {
-      return [parts = Parts(code, s.values, addresses)](const Call& call) mutable { parts.run(call); };
-    };
-  });
+  return compile_fusion(
+      site, [=](const expr::Fusion& fusion, const expr::SpecializationOf& specialization_of) -> Piece {
+        return [code = compile_code(fusion, specialization_of, vector_bytes, compile)](const Signature& s,
+                                                                                       Addresses& addresses) {
+          return [parts = Parts(code, s.values, addresses)](const Call& call) mutable { parts.run(call); };
+        };
+      });
 }
 
 }  // namespace pirogue::fused

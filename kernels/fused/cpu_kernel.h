@@ -4,7 +4,7 @@
 
 namespace pirogue::fused {
 
-/// The kernel for a site that is a fusion, whose work the threads share.
+/// The kernel for a fused subgraph, partitioned among the threads.
 Kernel compile_for_cpu(const Site& site, int64_t vector_bytes, LoopCompiler compile);
 
 }  // namespace pirogue::fused

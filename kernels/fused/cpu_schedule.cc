@@ -46,19 +46,19 @@ Loop with_sum_in_blocks(const Loop& pass, int64_t lanes) {
 }
 
 std::vector<Count> share_among_threads(expr::LoopKernel& kernel, int64_t granule_of_last) {
-  std::vector<Count> shares;
+  std::vector<Count> chunks;
   for (const Loop& loop : kernel.nest) {
     // The inside of a tile.
     if (!expr::constant_index(loop.begin())) continue;
     const int64_t granule = &loop == &kernel.nest.back() ? granule_of_last : 1, span = granule * loop.step();
-    const auto number = static_cast<int64_t>(kernel.sizes.size() + 2 * shares.size());
-    shares.emplace_back(
+    const auto number = static_cast<int64_t>(kernel.sizes.size() + 2 * chunks.size());
+    chunks.emplace_back(
         [end = count_of(loop.end()), span](const Ints& sizes) { return (end(sizes) + span - 1) / span; });
     Builder b(kernel.program.body().front());
     Value* part = b(expr::kSizeOp, {}, {{kIndexAttr, number}, {kMayBeZeroAttr, true}});
     expr::parallelize(loop, part, b(expr::kSizeOp, {}, {{kIndexAttr, number + 1}}), granule);
   }
-  return shares;
+  return chunks;
 }
 
 }  // namespace
@@ -75,9 +75,9 @@ std::vector<Count> schedule_for_cpu(expr::LoopKernel& kernel, int64_t vector_byt
   } else if (!has_passes) {
     tile_transposed(nest, lanes);
   }
-  // A reduction down columns comes to each cache line once, so it takes all of it.
+  // A column reduction visits each cache line once, so it must use the whole line.
   const int64_t width = has_passes ? lanes * std::max<int64_t>(kCacheLine / vector_bytes, 1) : lanes;
-  std::vector<Count> shares = share_among_threads(kernel, along_rows ? 1 : width);
+  std::vector<Count> chunks = share_among_threads(kernel, along_rows ? 1 : width);
   if (along_rows) {
     for (const Loop& pass : passes_of(kernel)) expr::vectorize(with_sum_in_blocks(pass, lanes), lanes);
   } else if (!nest.empty()) {
@@ -86,7 +86,7 @@ std::vector<Count> schedule_for_cpu(expr::LoopKernel& kernel, int64_t vector_byt
   }
   nest.clear();
   expr::simplify_loops(kernel.program.body());
-  return shares;
+  return chunks;
 }
 
 }  // namespace pirogue::fused

@@ -34,29 +34,32 @@ class FusedKernel {
  private:
   /// Null if a tensor is empty.
   std::shared_ptr<const Pieces> pieces_for(const KnownFacts& facts) {
-    const expr::FormOf form_of = [&](const Value* value) { return expr::form_of(facts.at(value).type); };
-    std::vector<expr::Form> forms;
+    const expr::SpecializationOf specialization_of = [&](const Value* value) {
+      return expr::specialize(facts.at(value).type);
+    };
+    std::vector<expr::Specialization> key;
     for (const Operation* op : site_.ops) {
       for (size_t i = 0; i <= op->operands().size(); ++i) {
         if (op->def().is_size_operand(i)) continue;
         const Value* value = i < op->operands().size() ? op->operand(i) : op->result();
         if (product(facts.at(value).type.dims()) == 0) return nullptr;
-        forms.push_back(form_of(value));
+        key.push_back(specialization_of(value));
       }
     }
     const std::scoped_lock lock(mutex_);
-    if (const auto found = compiled_.find(forms); found != compiled_.end()) return found->second;
+    if (const auto found = compiled_.find(key); found != compiled_.end()) return found->second;
     Pieces pieces;
-    for (const expr::Fusion& fusion : expr::find_fusions(site_.ops, form_of, [](const Operation&) { return true; })) {
-      pieces.push_back(compile_(fusion, form_of));
+    for (const expr::Fusion& fusion :
+         expr::find_fusions(site_.ops, specialization_of, [](const Operation&) { return true; })) {
+      pieces.push_back(compile_(fusion, specialization_of));
     }
-    return compiled_[forms] = std::make_shared<Pieces>(std::move(pieces));
+    return compiled_[key] = std::make_shared<Pieces>(std::move(pieces));
   }
 
   Site site_;
   PieceCompiler compile_;
   std::mutex mutex_;
-  std::map<std::vector<expr::Form>, std::shared_ptr<const Pieces>> compiled_;
+  std::map<std::vector<expr::Specialization>, std::shared_ptr<const Pieces>> compiled_;
 };
 
 }  // namespace
@@ -70,7 +73,7 @@ Kernel compile_fusion(const Site& site, PieceCompiler compile) {
 KernelDef for_unranked_reductions(KernelDef fusion) {
   fusion.op = tensor::kReduceOp;
   fusion.claim = [](Operation& op) {
-    return !expr::is_fusible(op) && expr::has_loop_form(op) ? std::vector{&op} : std::vector<Operation*>{};
+    return !expr::is_fusible(op) && expr::can_lower_reduction(op) ? std::vector{&op} : std::vector<Operation*>{};
   };
   return fusion;
 }
@@ -93,8 +96,8 @@ void for_each_loop_kernel(const Program& program, expr::Reuse reuse,
     if (!call.is(kernel::kCallOp) || call.attr(kOpAttr) != kFusion) return;
     const Site site = site_of(call);
     if (!std::ranges::all_of(site.ops, has_rank)) return;
-    for (const expr::Fusion& fusion : expr::find_fusions(site.ops, expr::stated_form)) {
-      expr::LoopKernel kernel = expr::to_loops(fusion, expr::stated_form, *context, reuse);
+    for (const expr::Fusion& fusion : expr::find_fusions(site.ops, expr::stated_specialization)) {
+      expr::LoopKernel kernel = expr::to_loops(fusion, expr::stated_specialization, *context, reuse);
       visit(fmt::format("kernel_{}", count++), call, kernel);
     }
   });

@@ -27,7 +27,7 @@ int64_t lanes_along(const Loop& loop, int64_t vector_bytes) {
   return std::max<int64_t>(lanes, 1);
 }
 
-/// What the indices of an access exceed the counter of `loop` by, if its lanes are neighbours and that is known before.
+/// The offset of a dense, unmasked access from the counter of `loop`, if that is loop-invariant.
 Value* offset_of(const Operation& access, const Loop& loop, Builder& before) {
   const Operation* ramp = access.operand(1)->producer(expr::kRampOp);
   const bool is_masked = access.operands().size() > (access.is(expr::kLoadOp) ? 2 : 3);
@@ -39,9 +39,9 @@ Value* offset_of(const Operation& access, const Loop& loop, Builder& before) {
   return source && loop.body().ancestor_of(*source) ? nullptr : sum->operand(0);
 }
 
-/// Leaves the trips of `vectors` to `leftovers` unless all its dense accesses are aligned. One test before them all
+/// Leaves the trips of `vectors` to `remainder` unless all its dense accesses are aligned. One test before them all
 /// lets its loads be in flight together.
-void take_only_aligned(const Loop& vectors, const Loop& leftovers) {
+void require_alignment(const Loop& vectors, const Loop& remainder) {
   Builder b(vectors.op());
   const Scalar begin(b, vectors.begin());
   Scalar starts = begin.constant(0);
@@ -53,7 +53,7 @@ void take_only_aligned(const Loop& vectors, const Loop& leftovers) {
   });
   Value* end = select((starts & static_cast<double>(vectors.step() - 1)) == 0, {b, vectors.end()}, begin).value();
   vectors.op().set_operand(1, end);
-  leftovers.op().set_operand(0, end);
+  remainder.op().set_operand(0, end);
 }
 
 class Scheduler {
@@ -93,10 +93,10 @@ class Scheduler {
     if (lanes > 1) nest.back() = expr::split(nest.back(), lanes);
     merge_nest(nest, body_, [](const Loop&) { return true; });
     if (lanes == 1) return nest[0];
-    const Loop leftovers = expr::loops_in(nest[0].body()).back();
-    expr::vectorize(leftovers, lanes, expr::Leftovers::OneByOne);
+    const Loop remainder = expr::loops_in(nest[0].body()).back();
+    expr::vectorize(remainder, lanes, expr::Remainder::ScalarLoop);
     expr::simplify_loops(body_);
-    take_only_aligned(expr::loops_in(nest[0].body()).front(), leftovers);
+    require_alignment(expr::loops_in(nest[0].body()).front(), remainder);
     return nest[0];
   }
 

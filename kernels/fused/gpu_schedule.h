@@ -7,9 +7,9 @@ namespace pirogue::fused {
 
 /// The sizes that a scheduled kernel takes after its own, which differ from thread to thread.
 enum ThreadSize : uint8_t {
-  /// The thread's row. Those past the last do nothing new.
+  /// The thread's row. A thread past the last row repeats it, or does nothing.
   kRow,
-  /// Its place among all the threads that share the row, and their number.
+  /// Its index among all the threads that share the row, and their number.
   kLane,
   kLanes,
   /// Zero for the one that stores the row's totals.
@@ -27,7 +27,7 @@ struct GpuSchedule {
   bool has_one_pass = false;
 };
 
-/// Leaves `kernel`, which has no local buffers, the work of one thread. Dense accesses become vectors of up to
+/// Reduces `kernel`, which has no local buffers, to the work of one thread. Dense accesses become vectors of up to
 /// `vector_bytes`, which may be 0, and each reduction ends in an `expr.all_reduce`.
 GpuSchedule schedule_for_gpu(expr::LoopKernel& kernel, int64_t vector_bytes);
 

@@ -3,17 +3,18 @@
 namespace pirogue::fused {
 namespace {
 
-std::string place_of(const Operation& op) {
+std::string location_of(const Operation& op) {
   const Operation* parent = op.parent();
   if (!parent) return op.describe();
-  if (!parent->has(Trait::Sealed)) return fmt::format("{}: {}", place_of(*parent), op.describe());
-  return op.origin().empty() ? place_of(*parent) : fmt::format("{}: fused with {}", place_of(*parent), op.origin());
+  if (!parent->has(Trait::Sealed)) return fmt::format("{}: {}", location_of(*parent), op.describe());
+  return op.origin().empty() ? location_of(*parent)
+                             : fmt::format("{}: fused with {}", location_of(*parent), op.origin());
 }
 
 }  // namespace
 
 LateError late_error(const Operation& op, const Error& error) {
-  return LateError{fmt::format("{}: {}", place_of(op), error.what())};
+  return LateError{fmt::format("{}: {}", location_of(op), error.what())};
 }
 
 }  // namespace pirogue::fused

@@ -4,7 +4,7 @@
 
 namespace pirogue::fused {
 
-/// `error`, with the place that the instructions around `op` would have given it, had they still been running.
+/// `error`, with the location that the instructions around `op` would have given it, had they still been running.
 LateError late_error(const Operation& op, const Error& error);
 
 }  // namespace pirogue::fused

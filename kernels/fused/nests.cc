@@ -75,16 +75,16 @@ bool is_float_sum(const Loop& loop) {
 
 Count count_of(Value* value) {
   expr::IndexAlgebra algebra;
-  std::map<std::string, int64_t> places;
+  std::map<std::string, int64_t> indices;
   const Dim dim = algebra.of(value);
   dim.substitute([&](const std::string& symbol) {
     const Operation* size = algebra.value_of(symbol)->producer(expr::kSizeOp);
     if (!size) fail("a count depends on more than sizes");
-    places[symbol] = size->attr(kIndexAttr);
+    indices[symbol] = size->attr(kIndexAttr);
     return 1;
   });
-  return [dim, places](const Ints& sizes) {
-    return dim.substitute([&](const std::string& symbol) { return sizes[places.at(symbol)]; }).value();
+  return [dim, indices](const Ints& sizes) {
+    return dim.substitute([&](const std::string& symbol) { return sizes[indices.at(symbol)]; }).value();
   };
 }
 

@@ -2,7 +2,7 @@
 
 #include "dialects/expr/to_loops.h"
 
-/// What the schedules of every target ask of a fusion's loops.
+/// Analyses of a fusion's loops, for the schedules of every target.
 namespace pirogue::fused {
 
 using expr::Loop;
@@ -10,7 +10,7 @@ using Nest = std::vector<Loop>;
 
 /// `outermost`, and the loops that are nested in it perfectly.
 Nest whole_nest(const Loop& outermost);
-/// Puts `loop` in the place of `nest[level]`, of a nest that is now `depth` deep.
+/// Replaces `nest[level]` by `loop`, in a nest that is now `depth` deep.
 void renew(Nest& nest, size_t level, const Loop& loop, size_t depth);
 /// The loops along a row, one for each pass.
 std::vector<Loop> passes_of(const expr::LoopKernel& kernel);
@@ -20,7 +20,7 @@ void merge_nest(Nest& nest, Block& kernel, bool (*should_merge)(const Loop&));
 /// Merges the loops over rows, and those of each pass, as far as that is free.
 void merge_loops(expr::LoopKernel& kernel);
 
-/// How the loads and stores of tensors move along a loop.
+/// How many of the loads and stores in a loop have unit stride, and how many another that is not zero.
 struct Steps {
   int dense = 0, scattered = 0;
 
@@ -32,14 +32,14 @@ bool prefers_rows(const expr::LoopKernel& kernel);
 /// The trips of a loop that is too short to fill a vector.
 std::optional<int64_t> few_trips(const Loop& loop);
 
-/// Terms of a sum that are added in a row. A longer sum is taken in blocks.
+/// Terms of a sum that are added in sequence. A longer sum is taken in blocks.
 inline constexpr int64_t kTermsInBlock = 256;
 /// Whether a loop of a pass carries a sum of floats.
 bool is_float_sum(const Loop& loop);
 
-/// A number that follows from a kernel's sizes.
+/// A function of a kernel's sizes.
 using Count = std::function<int64_t(const Ints& sizes)>;
-/// The count that a kernel's `value` is, which depends on nothing but sizes.
+/// `value` as such a function. It must depend on nothing but sizes.
 Count count_of(Value* value);
 
 }  // namespace pirogue::fused

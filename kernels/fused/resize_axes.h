@@ -11,7 +11,7 @@ class ResizeAxes {
  public:
   struct Axis {
     int64_t from, to;
-    /// Its place among the scales, if it is resized.
+    /// Its index among the scales, if it is resized.
     std::optional<int64_t> scale;
   };
   static constexpr float kNotResized = -1;

@@ -8,7 +8,7 @@
 #include "kernels/fused/fused_kernel.h"
 #include "kernels/fused/gpu_schedule.h"
 #include "kernels/fused/source_writer.h"
-#include "kernels/fused/teams.h"
+#include "kernels/fused/thread_groups.h"
 #include "kernels/vulkan/glsl_writer.h"
 #include "kernels/vulkan/kernels.h"
 #include "kernels/vulkan/launch.h"
@@ -104,7 +104,7 @@ class Generated {
   int64_t lanes_for(const Gpu& gpu, int64_t rows, const Ints& sizes) const {
     if (!schedule_.row_length) return 1;
     const int64_t length = schedule_.row_length(sizes);
-    int64_t lanes = fused::team_lanes(rows, length, schedule_.is_dense_along_rows, kGroupThreads);
+    int64_t lanes = fused::thread_group_size(rows, length, schedule_.is_dense_along_rows, kGroupThreads);
     while (lanes < kGroupThreads && length > lanes * kLongPass) lanes *= 2;
     if (rows * lanes > INT32_MAX / 2) throw Declined("a shader would have more than 2^30 threads");
     require_trips(gpu, (parts_of(length, lanes) + 1) * trips_per_element_);
@@ -142,10 +142,10 @@ class Generated {
 };
 
 Kernel compile_fusion(const Site& site) {
-  return within_abilities(
-      fused::compile_fusion(site, [](const expr::Fusion& fusion, const expr::FormOf& form_of) -> fused::Piece {
+  return within_abilities(fused::compile_fusion(
+      site, [](const expr::Fusion& fusion, const expr::SpecializationOf& specialization_of) -> fused::Piece {
         const auto context = fused::loop_context();
-        return Generated(fusion, expr::to_loops(fusion, form_of, *context, kReuse));
+        return Generated(fusion, expr::to_loops(fusion, specialization_of, *context, kReuse));
       }));
 }
 

@@ -43,8 +43,8 @@ Loop replace(const Loop& old, const Loop& loop) {
   return loop;
 }
 
-/// The value of the counter from which `branch` goes its second way, if there is one.
-Value* turning_point(Builder& b, const Loop& loop, const Operation& branch) {
+/// The value of the counter from which `branch` takes its else side, if there is one.
+Value* split_point(Builder& b, const Loop& loop, const Operation& branch) {
   const auto is_invariant = [&](const Value* value) { return value->block() != &loop.body(); };
   const Operation* test = branch.operand(0)->producer(kLtOp);
   if (!test || !is_invariant(test->operand(1))) return nullptr;
@@ -54,13 +54,13 @@ Value* turning_point(Builder& b, const Loop& loop, const Operation& branch) {
   return (Scalar(b, test->operand(1)) - Scalar(b, sum->operand(0))).value();
 }
 
-Loop copy_with_one_way(Builder& b, const Loop& loop, Value* begin, Value* end, const Block& way) {
+Loop copy_with_one_side(Builder& b, const Loop& loop, Value* begin, Value* end, const Block& side) {
   return build_for(b, begin, end, 1, {}, [&](Value* counter, const Values&) {
     ValueMap map;
     map.set(loop.counter(), counter);
     for (const Operation& op : loop.body()) {
-      if (&op == way.parent()) {
-        map.set(op.results(), b.clone_body(way, map));
+      if (&op == side.parent()) {
+        map.set(op.results(), b.clone_body(side, map));
       } else if (!op.has(Trait::Terminator)) {
         b.clone(op, map);
       }
@@ -102,14 +102,14 @@ bool is_free_to_merge(const Loop& outer) {
   IndexAlgebra algebra;
   const Values counters = {outer.counter(), inner->counter()};
   const Dim i = algebra.of(counters[0]), j = algebra.of(counters[1]), columns = algebra.of(inner->end());
-  const auto runs_on = [&](Value* value) {
+  const auto is_contiguous = [&](Value* value) {
     return value->type() != counters[0]->type() ||
            provably_equal(algebra.with(value, counters, {i + 1, j}), algebra.with(value, counters, {i, j + columns}));
   };
   bool is_free = true;
   walk(outer.body(), [&](const Operation& op) {
     if (op.results().size() == 1 && algebra.is_transparent(op.result())) return;
-    is_free = is_free && std::ranges::all_of(op.operands(), runs_on);
+    is_free = is_free && std::ranges::all_of(op.operands(), is_contiguous);
   });
   return is_free;
 }
@@ -150,11 +150,11 @@ std::vector<Loop> cut_at_branches(const Loop& loop) {
   }
   const Operation& branch = *std::find_if(loop.body().begin(), loop.body().end(), is_branch);
   Builder b(loop.op());
-  Value* point = turning_point(b, loop, branch);
+  Value* point = split_point(b, loop, branch);
   if (!point) return {loop};
   point = min(max(Scalar(b, point), Scalar(b, loop.begin())), Scalar(b, loop.end())).value();
-  std::vector<Loop> pieces = cut_at_branches(copy_with_one_way(b, loop, loop.begin(), point, branch.region(0)));
-  std::ranges::copy(cut_at_branches(copy_with_one_way(b, loop, point, loop.end(), branch.region(1))),
+  std::vector<Loop> pieces = cut_at_branches(copy_with_one_side(b, loop, loop.begin(), point, branch.region(0)));
+  std::ranges::copy(cut_at_branches(copy_with_one_side(b, loop, point, loop.end(), branch.region(1))),
                     std::back_inserter(pieces));
   loop.op().erase();
   return pieces;

@@ -16,7 +16,7 @@ using Kind = Dim::Parts::Kind;
 
 int depth_of(const Block& block) { return block.parent() ? 1 + depth_of(block.parent()->block()) : 0; }
 
-/// A scalar, and how many regions deep its deepest ingredient is.
+/// A scalar, and the nesting depth of its innermost operand.
 struct Built {
   Value* value;
   int depth;

@@ -136,7 +136,7 @@ class Vectorizer {
     define(op.results(), results);
   }
 
-  /// Skips the block when no lane wants it.
+  /// Skips the block when no lane is active.
   Values copy_under(Scalar wanted, Block& block) {
     Value* outer = std::exchange(mask_, mask_ ? (wanted & Scalar(b_, mask_)).value() : wanted.value());
     const auto zeros = [&] {
@@ -144,8 +144,8 @@ class Vectorizer {
       for (Value*& value : values) value = splat(b_, Scalar(b_, value).constant(0).value(), lanes_);
       return values;
     };
-    Values results =
-        build_if(b_, b_(kReduceOp, {mask_}, {{kWithAttr, "maximum"}}), [&] { return copy_block(block); }, zeros);
+    Values results = build_if(
+        b_, b_(kReduceOp, {mask_}, {{kWithAttr, kMaximumOp.short_name()}}), [&] { return copy_block(block); }, zeros);
     mask_ = outer;
     return results;
   }
@@ -157,7 +157,7 @@ class Vectorizer {
   std::unordered_map<const Value*, Value*> interleaved_;
 };
 
-/// The op by which each carry takes in one more value.
+/// The combining op of each carry.
 std::vector<const Operation*> reductions_of(const Loop& loop) {
   std::vector<const Operation*> ops;
   for (const Value* carried : loop.carried()) {
@@ -172,7 +172,7 @@ std::vector<const Operation*> reductions_of(const Loop& loop) {
 }
 
 /// No trip reads what another wrote, so a buffer that only the loop uses belongs to each trip.
-void take_in_private_buffers(const Loop& loop) {
+void privatize_buffers(const Loop& loop) {
   const auto is_inside = [&](const Use& use) { return loop.body().ancestor_of(*use.user) != nullptr; };
   walk(loop.body(), [&](const Operation& op) {
     Operation* alloc = op.is(kStoreOp) ? op.operand(0)->producer(kAllocOp) : nullptr;
@@ -184,9 +184,9 @@ void take_in_private_buffers(const Loop& loop) {
 
 }  // namespace
 
-void vectorize(const Loop& loop, int64_t lanes, Leftovers leftovers) {
+void vectorize(const Loop& loop, int64_t lanes, Remainder remainder) {
   const std::vector<const Operation*> reductions = reductions_of(loop);
-  take_in_private_buffers(loop);
+  privatize_buffers(loop);
   Builder b(loop.op());
   Values partial;
   for (const Operation* op : reductions) {
@@ -200,24 +200,24 @@ void vectorize(const Loop& loop, int64_t lanes, Leftovers leftovers) {
                 .op()
                 .results();
 
-  const auto last_trips = [&] {
+  const auto masked_remainder = [&] {
     // Narrow lanes, so that the mask costs one comparison.
     const Scalar left = (Scalar(b, loop.end()) - Scalar(b, whole)).cast(DType::I32);
-    const Scalar places(b, b(kRampOp, {index(b, 0), index(b, loop.step())}, {{kLanesAttr, lanes}}));
-    const Scalar mask = places.cast(DType::I32) < Scalar(b, splat(b, left.value(), lanes));
+    const Scalar lane_offsets(b, b(kRampOp, {index(b, 0), index(b, loop.step())}, {{kLanesAttr, lanes}}));
+    const Scalar mask = lane_offsets.cast(DType::I32) < Scalar(b, splat(b, left.value(), lanes));
     Values next = Vectorizer(b, lanes, mask.value()).copy_trips(loop, whole, partial);
     for (size_t i = 0; i < next.size(); ++i) next[i] = select(mask, {b, next[i]}, {b, partial[i]}).value();
     return next;
   };
-  Values totals = leftovers == Leftovers::Masked
-                      ? build_if(b, b(kLtOp, {whole, loop.end()}), last_trips, [&] { return partial; })
+  Values totals = remainder == Remainder::Masked
+                      ? build_if(b, b(kLtOp, {whole, loop.end()}), masked_remainder, [&] { return partial; })
                       : partial;
 
   for (size_t i = 0; i < totals.size(); ++i) {
     Value* total = b(kReduceOp, {totals[i]}, {{kWithAttr, reductions[i]->def().short_name()}});
     totals[i] = b(reductions[i]->name(), {loop.initial()[i], total});
   }
-  if (leftovers == Leftovers::OneByOne) {
+  if (remainder == Remainder::ScalarLoop) {
     totals.insert(totals.begin(), {whole, loop.end()});
     return loop.op().set_operands(totals);
   }

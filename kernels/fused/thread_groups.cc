@@ -1,4 +1,4 @@
-#include "kernels/fused/teams.h"
+#include "kernels/fused/thread_groups.h"
 
 #include <algorithm>
 #include <bit>
@@ -14,8 +14,8 @@ int64_t power_of_two_from(int64_t count, int64_t most) {
 
 }  // namespace
 
-int64_t team_lanes(int64_t rows, int64_t length, bool is_dense_along_rows, int64_t block_threads) {
-  // A warp's accesses must be neighbours: those of one row, or of as many rows.
+int64_t thread_group_size(int64_t rows, int64_t length, bool is_dense_along_rows, int64_t block_threads) {
+  // A warp's accesses must coalesce: those of one row, or of as many rows.
   const int64_t most = is_dense_along_rows ? block_threads : block_threads / power_of_two_from(rows, kWarpThreads);
   const int64_t least = is_dense_along_rows ? kWarpThreads : 1;
   int64_t lanes = power_of_two_from(length, most);
