@@ -53,10 +53,14 @@ inline constexpr OpName kAllReduceOp("expr.all_reduce");
 // Memory and control flow.
 inline constexpr OpName kSizeOp("expr.size");
 inline constexpr OpName kAllocOp("expr.alloc");
+inline constexpr OpName kAllocaOp("expr.alloca");
+inline constexpr OpName kPollOp("expr.poll");
 inline constexpr OpName kLoadOp("expr.load");
 inline constexpr OpName kStoreOp("expr.store");
 inline constexpr OpName kForOp("expr.for");
 inline constexpr OpName kIfOp("expr.if");
+inline constexpr OpName kWhileOp("expr.while");
+inline constexpr OpName kReturnOp("expr.return");
 inline constexpr OpName kYieldOp("expr.yield");
 
 }  // namespace pirogue::expr

@@ -30,6 +30,16 @@ void infer_alloc(Inference& c) {
   c.add_result(Type::unranked(c.attr(kDtypeAttr)));
 }
 
+void infer_alloca(Inference& c) {
+  if (c.attr(kCountAttr) < 1 || c.attr(kCountAttr) > kMaxLanes) fail("the count cannot be {}", c.attr(kCountAttr));
+  c.add_result(Type::unranked(c.attr(kDtypeAttr)));
+}
+
+void infer_poll(Inference& c) {
+  check_operand(c, 0, Type::unranked(DType::U8));
+  c.add_result(Type::scalar(DType::U8));
+}
+
 /// Checks a buffer, an index, and a mask if there is an operand `mask`. Gives the type of what is at the index.
 Type accessed_type(const Inference& c, size_t mask) {
   if (c.tensor(0).has_rank()) fail("operand 0 must be a buffer, found {}", c.tensor(0));
@@ -78,6 +88,14 @@ void infer_if(Inference& c) {
     fail("its sides yield different types");
   }
   for (const Value* value : then.terminator().operands()) c.add_result(value->type());
+}
+
+void infer_while(Inference& c) {
+  const Block& body = c.op().region();
+  const Values& yielded = body.terminator().operands();
+  if (!body.arguments().empty() || yielded.size() != 1 || yielded[0]->type() != Type::scalar(DType::Bool)) {
+    fail("its body must take no arguments, and yield one bool");
+  }
 }
 
 void fill(Builder& b, Block& region, const std::function<Values()>& body) {
@@ -133,6 +151,12 @@ Values build_if(Builder& b, Value* condition, const std::function<Values()>& the
   return Builder::finish(op).results();
 }
 
+void build_while(Builder& b, const std::function<Value*()>& body) {
+  Operation& op = b.start(kWhileOp, {});
+  fill(b, op.region(), [&] { return Values{body()}; });
+  Builder::finish(op);
+}
+
 void add_statements(Dialect& dialect) {
   // A promise that the lanes are neighbours, and that the first is at a multiple of their number.
   const AttrDef aligned = {kAlignedAttr, false};
@@ -142,6 +166,10 @@ void add_statements(Dialect& dialect) {
        {.name = kSizeOp, .attrs = {kIndexAttr, {kMayBeZeroAttr, false}}, .infer = infer_size},
        // A buffer of so many elements, unset, that lives until its block ends.
        {.name = kAllocOp, .operands = 1, .attrs = {kDtypeAttr}, .traits = Trait::Effect, .infer = infer_alloc},
+       // A small buffer on the stack, unset. It stays in registers if all its indices are constants.
+       {.name = kAllocaOp, .attrs = {kDtypeAttr, kCountAttr}, .traits = Trait::Effect, .infer = infer_alloca},
+       // A volatile load of a buffer's first byte, which another thread may set.
+       {.name = kPollOp, .operands = 1, .traits = Trait::Effect, .infer = infer_poll},
        // buffer, index, mask. A lane that is masked off touches no memory, and gives zero.
        {.name = kLoadOp,
         .operands = {2, 3},
@@ -164,6 +192,10 @@ void add_statements(Dialect& dialect) {
         .infer = infer_for,
         .simplify = simplify_for},
        {.name = kIfOp, .operands = 1, .regions = {"then", "else"}, .infer = infer_if},
+       // Runs its body, and again for as long as that yields true. A trip may read what an earlier one stored.
+       {.name = kWhileOp, .regions = {"do"}, .traits = Trait::Effect, .infer = infer_while},
+       // Leaves the kernel.
+       {.name = kReturnOp, .traits = Trait::Effect},
        {.name = kYieldOp, .operands = {0, Arity::kAny}, .traits = Trait::Terminator}});
 }
 

@@ -44,10 +44,12 @@ class Loop {
 /// The loops that stand directly in `block`.
 std::vector<Loop> loops_in(Block& block);
 
-/// While these two run a body, `b` adds to its region.
+/// While these three run a body, `b` adds to its region.
 Loop build_for(Builder& b, Value* begin, Value* end, int64_t step, const Values& initial,
                const std::function<Values(Value* counter, const Values& carried)>& body);
 Values build_if(Builder& b, Value* condition, const std::function<Values()>& then,
                 const std::function<Values()>& otherwise);
+/// `body` runs at least once, and gives whether to run again.
+void build_while(Builder& b, const std::function<Value*()>& body);
 
 }  // namespace pirogue::expr

@@ -20,7 +20,7 @@ class LoopEvaluator {
   /// Gives what the block yields.
   std::vector<Register> run(Block& block) {
     for (Operation& op : block) {
-      if (!op.has(Trait::Terminator)) run(op);
+      if (!op.has(Trait::Terminator) && !has_returned_) run(op);
     }
     return read(block.terminator().operands());
   }
@@ -50,6 +50,14 @@ class LoopEvaluator {
     if (name == "splat" || name == "ramp") return spread(op);
     if (name == "size") {
       integer(op.result()) = sizes_.at(op.attr(kIndexAttr));
+    } else if (op.is(expr::kWhileOp)) {
+      while (run(op.region())[0].integers[0] && !has_returned_) continue;
+    } else if (op.is(expr::kReturnOp)) {
+      has_returned_ = true;
+    } else if (op.is(expr::kPollOp)) {
+      at(op.result()).load(buffers_.at(op.operand(0)).data(), 1, 1);
+    } else if (op.is(expr::kAllocaOp)) {
+      buffers_[op.result()] = Tensor(op.result()->dtype(), {op.attr(kCountAttr)});
     } else if (name == "alloc") {
       buffers_[op.result()] = Tensor(op.result()->dtype(), {integer(op.operand(0))});
     } else {
@@ -106,6 +114,7 @@ class LoopEvaluator {
   }
 
   const Ints& sizes_;
+  bool has_returned_ = false;
   std::unordered_map<const Value*, Tensor> buffers_;
   std::unordered_map<const Value*, Register> registers_;
 };

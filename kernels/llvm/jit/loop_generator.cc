@@ -1,5 +1,8 @@
 #include "kernels/llvm/jit/loop_generator.h"
 
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/Transforms/Scalar.h>
+
 #include "dialects/expr/expr.h"
 #include "dialects/expr/ops.h"
 #include "dialects/expr/statements.h"
@@ -19,6 +22,11 @@ class LoopGenerator {
     for (const Value* input : kernel.arguments()) emitted_[input] = next_buffer();
     emit_block(kernel);
     b_.CreateRetVoid();
+    if (llvm::isa<llvm::AllocaInst>(function_->front().front())) {
+      llvm::legacy::FunctionPassManager passes(function_->getParent());
+      passes.add(llvm::createSROAPass());
+      passes.run(*function_);
+    }
     return function_;
   }
 
@@ -53,6 +61,14 @@ class LoopGenerator {
     if (name == "size") {
       return {load_field(b_, b_.getInt64Ty(), function_->getArg(1), op.attr(kIndexAttr) * sizeof(int64_t))};
     }
+    if (op.is(expr::kAllocaOp)) return {emit_alloca(op)};
+    if (op.is(expr::kPollOp)) return {b_.CreateLoad(b_.getInt8Ty(), x[0], /*isVolatile=*/true)};
+    if (op.is(expr::kWhileOp)) return emit_while(op);
+    if (op.is(expr::kReturnOp)) {
+      b_.CreateRetVoid();
+      b_.SetInsertPoint(new_block(b_));
+      return {};
+    }
     if (name == "alloc") {
       if (op.parent()) fail("the llvm back end takes only allocations whose size is known at the start");
       return {next_buffer()};
@@ -67,6 +83,24 @@ class LoopGenerator {
                       write(loop.carried(), carried);
                       return emit_block(loop.body());
                     });
+  }
+
+  llvm::Value* emit_alloca(const Operation& op) {
+    llvm::BasicBlock& entry = function_->getEntryBlock();
+    llvm::Type* element = FormulaEmitter(b_, 0).element_type(op.result()->dtype());
+    llvm::AllocaInst* memory =
+        llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(llvm::ArrayType::get(element, op.attr(kCountAttr)));
+    memory->setAlignment(llvm::Align(kCacheLine));
+    return memory;
+  }
+
+  Carried emit_while(const Operation& op) {
+    llvm::BasicBlock *body = new_block(b_), *after = new_block(b_);
+    b_.CreateBr(body);
+    b_.SetInsertPoint(body);
+    b_.CreateCondBr(b_.CreateIsNotNull(emit_block(op.region())[0]), body, after);
+    b_.SetInsertPoint(after);
+    return {};
   }
 
   Carried emit_branch(const Operation& op, llvm::Value* condition) {
