@@ -1,7 +1,9 @@
 #include "kernels/fused/cpu_schedule.h"
 
 #include <algorithm>
+#include <bit>
 
+#include "dialects/expr/index_algebra.h"
 #include "dialects/expr/ops.h"
 #include "dialects/expr/transforms/schedule.h"
 #include "dialects/expr/transforms/simplify.h"
@@ -87,6 +89,30 @@ std::vector<Count> schedule_for_cpu(expr::LoopKernel& kernel, int64_t vector_byt
   nest.clear();
   expr::simplify_loops(kernel.program.body());
   return chunks;
+}
+
+void schedule_small(expr::LoopKernel& kernel) {
+  merge_loops(kernel);
+  if (kernel.nest.empty() || (!passes_of(kernel).empty() && prefers_rows(kernel))) {
+    for (const Loop& pass : passes_of(kernel)) vectorize_whole(whole_nest(pass).back());
+  } else {
+    for (const Loop& piece : expr::cut_at_branches(kernel.nest.back())) vectorize_whole(piece);
+  }
+  kernel.nest.clear();
+  expr::tidy(kernel.program.body());
+}
+
+void vectorize_whole(const Loop& loop) {
+  expr::IndexAlgebra algebra;
+  const Dim trips = algebra.of(loop.end()) - algebra.of(loop.begin());
+  // `expr.reduce` takes a power of two, be it of a carry or of the mask of a branch.
+  bool reduces = !loop.carried().empty();
+  walk(loop.body(), [&](const Operation& op) { reduces = reduces || op.is(expr::kIfOp); });
+  for (int64_t left = trips.is_constant() ? trips.value() : 0; left > 1;) {
+    const auto lanes = reduces ? static_cast<int64_t>(std::bit_floor<uint64_t>(left)) : left;
+    expr::vectorize(loop, lanes, expr::Remainder::ScalarLoop);
+    left -= lanes;
+  }
 }
 
 }  // namespace pirogue::fused

@@ -55,7 +55,10 @@ Steps steps_along(const Loop& loop) {
   return steps;
 }
 
-std::optional<int64_t> few_trips(const Loop& loop) { return expr::constant_index(loop.end()); }
+std::optional<int64_t> few_trips(const Loop& loop) {
+  const auto trips = expr::constant_index(loop.end());
+  return trips && *trips <= expr::kMaxFixedSize ? trips : std::nullopt;
+}
 
 bool prefers_rows(const expr::LoopKernel& kernel) {
   if (kernel.nest.empty()) return true;

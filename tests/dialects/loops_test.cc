@@ -49,6 +49,43 @@ std::string simplified(const std::string& text) {
 
 expr::Loop outer_loop(const Program& kernel) { return expr::loops_in(kernel.body()).front(); }
 
+TEST(While, RunsUntilItYieldsFalseOrReturns) {
+  const std::string text = R"(pir 1
+    program(%y: i64[*], %flag: u8[*]) -> () {
+      %zero = expr.constant {value = dense<i64[], [0]>}
+      %one = expr.constant {value = dense<i64[], [1]>}
+      %count = expr.size {index = 0}
+      %i = expr.alloca {dtype = i64, count = 1}
+      expr.store %i, %zero, %zero
+      expr.while do {
+        %byte = expr.poll %flag
+        %stops = expr.cast %byte {to = bool}
+        expr.if %stops then {
+          expr.return
+          expr.yield
+        } else { expr.yield }
+        %old = expr.load %i, %zero
+        %new = expr.add %old, %one
+        expr.store %i, %zero, %new
+        %again = expr.lt %new, %count
+        expr.yield %again
+      }
+      %trips = expr.load %i, %zero
+      expr.store %y, %zero, %trips
+      expr.yield
+    })";
+  Program kernel = parse_text(text);
+  const LoopFunction generated = engine_with(kCpuBackends).registry().loop_compiler("llvm")(kernel);
+  for (const int64_t stops : {0, 1}) {
+    const Tensor evaluated = i64({1}, {-1}), compiled = i64({1}, {-1}), flag = Tensor::of_ints(DType::U8, {1}, {stops});
+    const Ints sizes = {5};
+    reference::evaluate_loops(kernel, {evaluated, flag}, sizes);
+    generated(std::array<void*, 2>{compiled.data(), flag.data()}.data(), sizes.data());
+    EXPECT_EQ(evaluated.ints(), Ints{stops ? -1 : 5});
+    EXPECT_EQ(compiled.ints(), evaluated.ints());
+  }
+}
+
 TEST(SimplifyLoops, GivesEqualPolynomialsOneForm) {
   EXPECT_EQ(simplified(copying(R"(
     %a = expr.add %columns, %j

@@ -83,6 +83,39 @@ std::vector<Body> bodies() {
       {"UpdateRange", "%x: f32[N, 300]",
        bounds +
            "%v = tensor.cast %i {to = f32}\n%next = tensor.update_slice %h, %v, %lo, %hi {axes = [1], steps = [3]}"},
+      {"BothTransposed", "%x: f32[5, 5], %w: f32[5, 5], %b: f32[N]",
+       "%next = tensor.matmul %h, %w {transpose_left = true, transpose_right = true}"},
+      {"LstmCell", "%x: f32[N, 16], %w: f32[16, 64], %b: f32[64], %all: f32[9, N, 64]", R"(
+        %input = tensor.gather %all, %i
+        %m = tensor.matmul %h, %w
+        %biased = tensor.add %m, %b
+        %gates = tensor.add %biased, %input
+        %gi, %gf, %gg, %go = tensor.split %gates {axis = 1, count = 4}
+        %si = tensor.sigmoid %gi
+        %sf = tensor.sigmoid %gf
+        %so = tensor.sigmoid %go
+        %tg = tensor.tanh %gg
+        %kept = tensor.mul %sf, %h
+        %added = tensor.mul %si, %tg
+        %c = tensor.add %kept, %added
+        %next = tensor.mul %so, %c)"},
+      {"InHalves", "%x: f32[N, 8], %w: bf16[8, 8]", R"(
+        %narrow = tensor.cast %h {to = bf16}
+        %m = tensor.matmul %narrow, %w
+        %next = tensor.cast %m {to = f32})"},
+      {"GatherMany", "%x: f32[N, 3]",
+       constant_line("order", i64({3}, {2, 0, -2})) + "%next = tensor.gather %h, %order {axis = 1}"},
+      {"Iota", "%x: f32[N]",
+       "%size = tensor.shape %h\n%k = tensor.iota %size\n%f = tensor.cast %k {to = f32}\n%next = tensor.add %h, %f"},
+      {"SwappedCarries", "%x: f32[N, 2]", R"(
+        %go = tensor.less %zero, %i
+        %e = tensor.exp %x
+        %last, %p, %q = cf.while %go, %zero, %h, %e do(%k: i64[], %a: f32[*], %b: f32[*]) {
+          %l = tensor.add %k, %one
+          %more = tensor.less %l, %i
+          cf.yield %more, %l, %b, %a
+        }
+        %next = tensor.sub %p, %q)"},
       {"Branch", "%x: f32[N]",
        "%odd = tensor.equal %i, %one\n%next = cf.if %odd then {\n%e = tensor.exp %h\ncf.yield %e\n} else { cf.yield %h "
        "}"},
@@ -103,6 +136,23 @@ TEST_P(CompiledLoop, MatchesReferenceAndInterpretsNothing) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Kernels, CompiledLoop, testing::ValuesIn(bodies()), ByName());
+
+TEST(CompiledRegions, PropagateNanThroughReductions) {
+  for (const char* reduction : {"reduce %h {kind = \"max\", axes = [1]}", "arg_reduce %h {kind = \"min\", axis = 1}"}) {
+    const std::string text =
+        loop("%x: f32[3, 3]",
+             fmt::format("%r = tensor.{}\n%f = tensor.cast %r {{to = f32}}\n%next = tensor.add %x, %f", reduction));
+    const NamedTensors inputs = {{"x", f32({3, 3}, {1, NAN, NAN, INFINITY, 2, 2, -INFINITY, 0, -INFINITY})},
+                                 {"n", i64({}, {2})}};
+    EXPECT_THAT(run_text(text, inputs), AreCloseTo(compile_plainly(text).run(inputs)));
+    EXPECT_EQ(interpreted(compile(text), inputs), 0);
+  }
+}
+
+TEST(CompiledRegions, LeaveEmptyTensorsToTheInterpreter) {
+  const std::string text = loop("%x: f32[N, 2]", "%next = tensor.tanh %h");
+  EXPECT_THAT(run_text(text, inputs_for(text, 0)), AreCloseTo({f32({0, 2}, {})}));
+}
 
 TEST(CompiledRegions, LeaveLargeAndGrowingTensorsToTheInterpreter) {
   for (const auto& [body, size] :
@@ -147,6 +197,34 @@ TEST(CompiledRegions, NameAnIndexOutOfRange) {
     EXPECT_THAT([&] { model.run(inputs_for(text, size, 9)); },
                 FailsWith(fmt::format("tensor.gather -> row: index {0} is out of range for a size of {0}", size)));
   }
+}
+
+TEST(CompiledRegions, StopAtTheFirstFailure) {
+  const std::string text = loop("%x: f32[N], %limit: i64[]", R"(
+    %holds = tensor.less %i, %limit
+    %checked = tensor.check %h, %holds {message = "too late"}
+    %at = tensor.unsqueeze %i {axes = [0]}
+    %v = tensor.cast %i {to = f32}
+    %next = tensor.update_slice %checked, %v, %at, %at {axes = [0], steps = [1], indexed = [0]})");
+  const Executable model = compile(text);
+  const auto inputs = [](int64_t limit, int64_t trips) {
+    return NamedTensors{{"x", counting({4})}, {"limit", i64({}, {limit})}, {"n", i64({}, {trips})}};
+  };
+  EXPECT_EQ(interpreted(model, inputs(4, 4)), 0);
+  EXPECT_THAT([&] { model.run(inputs(4, 9)); }, FailsWith("tensor.check -> checked: too late"));
+  EXPECT_THAT([&] { model.run(inputs(5, 9)); },
+              FailsWith("update_slice -> next: index 4 is out of range for a size of 4"));
+  EXPECT_THAT(model.run(inputs(4, 3)), AreCloseTo({f32({4}, {0, 1, 2, 4})}));
+}
+
+TEST(LoopLimits, NameAnInnerLoop) {
+  const std::string text = loop("%x: f32[N]", R"(
+    %next = cf.while %enter, %h do(%a: f32[*]) {
+      %b = tensor.sin %a
+      cf.yield %enter, %b
+    })");
+  EXPECT_THAT([&] { compile(text).run(inputs_for(text, 2), {}, {.max_trips = 5}); },
+              FailsWith("cf.while -> next: the loop did not end within the limit of 5 trips"));
 }
 
 TEST(LoopLimits, EndARunawayLoopByName) {

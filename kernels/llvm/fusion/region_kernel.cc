@@ -2,11 +2,15 @@
 
 #include <algorithm>
 
-#include "dialects/cf/ops.h"
 #include "dialects/expr/expr.h"
 #include "dialects/expr/transforms/legalize.h"
-#include "kernels/llvm/fusion/region_generator.h"
-#include "kernels/llvm/jit/jit.h"
+#include "dialects/expr/transforms/simplify.h"
+#include "dialects/kernel/ops.h"
+#include "dialects/tensor/tensor.h"
+#include "kernels/declined.h"
+#include "kernels/llvm/fusion/fused_kernel.h"
+#include "kernels/llvm/fusion/region_lowering.h"
+#include "kernels/llvm/fusion/region_ops.h"
 #include "pir/walk.h"
 
 namespace pirogue::jit {
@@ -14,61 +18,71 @@ namespace {
 
 /// About what the code of one region takes, with its pages rounded up.
 constexpr size_t kCodeBytes = size_t{32} << 10;
-
-void for_each_op_in(const Operation& op, const std::function<void(const Operation&)>& visit) {
-  for (const auto& region : op.regions()) walk(*region, visit);
-}
+/// These bound the time to lower a region, and to compile it.
+constexpr int64_t kMaxOps = 2048, kMaxInstructions = 4096;
 
 bool is_tensor(const Value* value) { return value->type().is_tensor(); }
 
 // A size that depends on data or on a trip would cost a compilation for each of its values.
-bool has_settled_shape(const Value* value) {
+bool has_stable_shape(const Value* value) {
   return value->type().is_none() ||
          (value->type().has_rank() && std::ranges::none_of(value->type().dims(), &Dim::is_unknown));
 }
 
 std::vector<Operation*> claim(Operation& op) {
-  bool fits = std::ranges::all_of(values_read(op), has_settled_shape) && std::ranges::all_of(op.results(), is_tensor);
-  for_each_op_in(op, [&](const Operation& inner) {
-    fits = fits && can_generate(inner) && std::ranges::all_of(inner.operands(), is_tensor);
-  });
+  bool fits = std::ranges::all_of(values_read(op), has_stable_shape) && std::ranges::all_of(op.results(), is_tensor);
+  int64_t count = 0;
+  for (const auto& region : op.regions()) {
+    walk(*region, [&](const Operation& inner) {
+      const bool is_structure =
+          inner.has(Trait::Constant | Trait::Terminator | Trait::Branch | Trait::Loop) || inner.is(kernel::kCallOp);
+      fits = fits && (is_structure || (has_lowering(inner) && ++count <= kMaxOps)) &&
+             std::ranges::all_of(inner.operands(), is_tensor);
+    });
+  }
   return fits ? std::vector{&op} : std::vector<Operation*>();
 }
 
-/// `origin` names `op` in errors. An op of an expansion has no parent to ask.
-void add_substitute(const Operation& op, const std::string& origin, Substitutes& substitutes) {
-  if (!op.def().expand && !op.def().formula) return;
-  Block& block = *(substitutes[&op] = std::make_unique<Block>(op.context()));
-  if (!op.def().expand) {
-    expr::build_formula_block(block, op);
-    return expr::legalize(block);
-  }
-  Builder b(block);
-  b.set_origin(origin);
-  b.create(cf::kYieldOp, op.def().expand(b, op));
-  walk(block, [&](const Operation& inner) { add_substitute(inner, origin, substitutes); });
+/// Of the arithmetic, for 64-byte registers whatever the CPU, so that every machine compiles the same regions.
+int64_t instruction_count(Block& kernel) {
+  int64_t count = 0;
+  walk(kernel, [&](const Operation& op) {
+    if (!expr::meaning_of(op)) return;
+    const int64_t lanes = std::max<int64_t>(expr::lanes_of(op.operand(0)), 1);
+    count += op.is(expr::kCallOp) ? lanes : (lanes * static_cast<int64_t>(size_of(op.operand(0)->dtype())) + 63) / 64;
+  });
+  return count;
 }
 
-Launch prepare(const Site& site, const Substitutes& substitutes, const Signature& signature) {
-  RegionData data;
-  const auto code =
-      compile([&](llvm::Module& module) { return generate_region(site, signature, substitutes, module, data); });
-  const auto run = [code, data](const Call& call) {
-    RegionCall arguments = {call.inputs.data(),     call.outputs.data(),    data.parameters.data(),
-                            call.limits->interrupt, call.limits->max_trips, call.trips_made};
-    if (const int64_t failure = reinterpret_cast<RegionFunction>(code->entry)(&arguments)) {
-      data.failures[failure - 1](arguments.detail, *call.limits);
-    }
+Launch prepare(const Site& site, const Signature& signature) {
+  // Other threads may be running the program, so its own context must not change.
+  Context context;
+  context.add(expr::dialect());
+  context.add(tensor::dialect());
+  Program kernel(context);
+  RegionData data = lower_region(site, signature, kernel);
+  expr::simplify_loops(kernel.body());
+  expr::legalize(kernel.body());
+  if (instruction_count(kernel.body()) > kMaxInstructions) return {};
+
+  auto run = [function = compile_loops(kernel), data, buffers = std::vector<void*>()](const Call& call) mutable {
+    RegionStatus status = {};
+    buffers.assign({&status, const_cast<std::atomic<bool>*>(call.limits->interrupt)});
+    for (const void* input : call.inputs) buffers.push_back(const_cast<void*>(input));
+    for (void* output : call.outputs) buffers.push_back(output);
+    for (const Tensor& constant : data.constants) buffers.push_back(constant.data());
+    data.sizes[0] = call.limits->max_trips;
+    data.sizes[1] = call.trips_made;
+    function(buffers.data(), data.sizes.data());
+    if (status.failure >= 0) data.failures[status.failure](status.fault, *call.limits);
   };
-  return {.run = run, .held_bytes = kCodeBytes, .output_shapes = data.output_shapes};
+  return {.run = std::move(run), .held_bytes = kCodeBytes, .output_shapes = data.output_shapes};
 }
 
 Kernel compile_region(const Site& site) {
-  const auto substitutes = std::make_shared<Substitutes>();
-  for_each_op_in(site.root(), [&](const Operation& op) { add_substitute(op, op.parent()->describe(), *substitutes); });
-  return [site, substitutes](const Signature& signature) -> Launch {
+  return [site](const Signature& signature) -> Launch {
     try {
-      return prepare(site, *substitutes, signature);
+      return prepare(site, signature);
     } catch (const Declined&) {
       return {};
     }

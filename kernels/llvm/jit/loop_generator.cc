@@ -1,6 +1,7 @@
 #include "kernels/llvm/jit/loop_generator.h"
 
 #include <llvm/IR/LegacyPassManager.h>
+#include <llvm/Pass.h>
 #include <llvm/Transforms/Scalar.h>
 
 #include "dialects/expr/expr.h"
