@@ -5,6 +5,7 @@
 #include "tests/support/matchers.h"
 #include "tests/support/op_case.h"
 #include "tests/support/oracle.h"
+#include "tests/support/random_fusions.h"
 #include "tests/support/run.h"
 #include "tests/support/tensors.h"
 #include "tests/support/text_program.h"
@@ -186,6 +187,25 @@ TEST(CompiledRegions, CompileABranchWhole) {
                                    [&](const Operation& op, auto...) { ran.push_back(op.name()); });
     EXPECT_THAT(outputs, AreCloseTo({p ? f32({2}, {2, 4}) : counting({2})}));
     EXPECT_EQ(ran, Strings{"cf.if"});
+  }
+}
+
+TEST(CompiledRegions, RandomFusionsInABranchMatchThePlainRun) {
+  for (uint64_t seed = 0; seed < 24; ++seed) {
+    std::string text = random_fusions(seed);
+    const size_t begin = text.find("{\n") + 2, end = text.rfind("cf.return"), count = text.rfind("\n}") - end;
+    const std::string side = text.substr(begin, end - begin) + text.substr(end, count).replace(0, 9, "cf.yield");
+    text.replace(begin, end + count - begin,
+                 fmt::format("%a, %b = cf.if %p then {{\n{0}\n}} else {{\n{0}\n}}\ncf.return %a, %b", side));
+    text.insert(text.find("%v0"), "%p: bool[], ");
+    const NamedTensors inputs = random_inputs(text, {{"N", std::array{2, 3, 5}[seed % 3]}});
+    Strings ran;
+    const auto outputs =
+        compile(text, kCpuBackends, {.optimize = false}).run(inputs, [&](const Operation& op, auto...) {
+          ran.push_back(op.name());
+        });
+    ASSERT_THAT(outputs, AreCloseTo(compile_plainly(text).run(inputs), {1e-4, 1e-5})) << text;
+    EXPECT_EQ(ran, Strings{"cf.if"}) << text;
   }
 }
 

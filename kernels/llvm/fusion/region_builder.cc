@@ -30,8 +30,9 @@ Scalar RegionBuilder::parameter(int64_t value) {
   return {*this, (*this)(expr::kSizeOp, {}, {{kIndexAttr, std::ssize(data_.sizes) - 1}, {kMayBeZeroAttr, true}})};
 }
 
-Scalar RegionBuilder::must_stop(Scalar trips) {
-  return (trips >= Scalar(*this, max_trips_)) | (Scalar(*this, (*this)(expr::kPollOp, {interrupt_})) != 0);
+void RegionBuilder::check_limits(Scalar trips, const RegionData::Failure& stop) {
+  fail_if(trips >= Scalar(*this, max_trips_), stop);
+  fail_if(Scalar(*this, (*this)(expr::kPollOp, {interrupt_})) != 0, stop);
 }
 
 Value* RegionBuilder::add_stack_buffer(DType dtype, int64_t count) {

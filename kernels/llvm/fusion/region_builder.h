@@ -13,7 +13,7 @@ namespace pirogue::jit {
 /// The most elements of a tensor that a region may compute. It is then one vector value, or a few, in registers.
 inline constexpr int64_t kMaxSmallElements = 256;
 
-/// Both throw `Declined` for a shape that is not static, and the first for an empty tensor too.
+/// Both throw `Declined` for an empty tensor, or a shape that is not static.
 Shape shape_of(const Value* tensor);
 bool is_small(const Value* tensor);
 
@@ -47,8 +47,8 @@ class RegionBuilder : public Builder {
   /// A size that is read at run time, so that the code serves its other values too.
   expr::Scalar parameter(int64_t value);
   expr::Scalar trips_made() { return {*this, trips_made_}; }
-  /// Whether a loop that has made `trips` must stop, at its limit or for an interrupt.
-  expr::Scalar must_stop(expr::Scalar trips);
+  /// Fails with `stop` if `trips` is at the limit, or the run is interrupted.
+  void check_limits(expr::Scalar trips, const RegionData::Failure& stop);
 
   Value* add_input(DType dtype) { return kernel_.add_input("buffer", Type::unranked(dtype)); }
   Value* add_stack_buffer(DType dtype, int64_t count);

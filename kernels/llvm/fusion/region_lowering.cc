@@ -136,7 +136,7 @@ class RegionLowering {
     b_.store(counter, b_.index(0), trips_made);
     expr::build_while(b_, [&] {
       const Scalar trips = b_.load(counter, b_.index(0));
-      b_.fail_if(b_.must_stop(trips), stop);
+      b_.check_limits(trips, stop);
       b_.store(counter, b_.index(0), trips + 1);
       const Values yields = lower_block(loop.region());
       Value* again = load_condition(yields[0]);

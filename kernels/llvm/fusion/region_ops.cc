@@ -144,7 +144,7 @@ Loop build_nest(RegionBuilder& b, const LoopNest& nest, Offsets offsets,
   return innermost.value_or(loop);
 }
 
-/// The sum of `a(k) * b(k)` for k below `count`, in several independent `accumulators`.
+/// Applies `add_product` for each k below `count`, to several independent `accumulators`, and sums those.
 Scalar sum_of_products(RegionBuilder& b, Scalar zero, int64_t count, int64_t accumulators,
                        const std::function<Scalar(Scalar k, Scalar sum)>& add_product) {
   const int64_t step = accumulators * std::min(kUnrollK, count / accumulators), end = count / step * step;
