@@ -55,7 +55,10 @@ Steps steps_along(const Loop& loop) {
   return steps;
 }
 
-std::optional<int64_t> few_trips(const Loop& loop) { return expr::constant_index(loop.end()); }
+std::optional<int64_t> few_trips(const Loop& loop) {
+  const auto trips = expr::constant_index(loop.end());
+  return trips && *trips <= expr::kMaxFixedSize ? trips : std::nullopt;
+}
 
 bool prefers_rows(const expr::LoopKernel& kernel) {
   if (kernel.nest.empty()) return true;
@@ -75,16 +78,16 @@ bool is_float_sum(const Loop& loop) {
 
 Count count_of(Value* value) {
   expr::IndexAlgebra algebra;
-  std::map<std::string, int64_t> places;
+  std::map<std::string, int64_t> indices;
   const Dim dim = algebra.of(value);
   dim.substitute([&](const std::string& symbol) {
     const Operation* size = algebra.value_of(symbol)->producer(expr::kSizeOp);
     if (!size) fail("a count depends on more than sizes");
-    places[symbol] = size->attr(kIndexAttr);
+    indices[symbol] = size->attr(kIndexAttr);
     return 1;
   });
-  return [dim, places](const Ints& sizes) {
-    return dim.substitute([&](const std::string& symbol) { return sizes[places.at(symbol)]; }).value();
+  return [dim, indices](const Ints& sizes) {
+    return dim.substitute([&](const std::string& symbol) { return sizes[indices.at(symbol)]; }).value();
   };
 }
 
