@@ -6,7 +6,6 @@
 #include "dialects/cf/lists.h"
 #include "dialects/cf/ops.h"
 #include "dialects/kernel/ops.h"
-#include "dialects/tensor/ops.h"
 #include "executor/analysis/dependency_graph.h"
 #include "executor/analysis/timeline.h"
 #include "executor/shape_compiler.h"
@@ -56,7 +55,7 @@ std::vector<size_t> size_inputs_of(const Site& site) {
   };
   for (const Operation* op : site.ops) {
     note(*op);
-    for (const auto& region : op->regions()) walk(*region, note);
+    walk(*op, note);
   }
   std::vector<size_t> indices;
   for (size_t i = 0; i < site.inputs.size(); ++i) {
@@ -193,7 +192,7 @@ class PlanEmitter {
       call.output_indices.push_back(site.inputs.size() + (std::ranges::find(computed, output) - computed.begin()));
     }
     // A fusion takes a slice's bounds in when it is prepared.
-    if (site.root().is(tensor::kSliceOp) && op.attr(kOpAttr) != kFusion) {
+    if (site.root().has(Trait::Slices) && op.attr(kOpAttr) != kFusion) {
       call.size_inputs = {1, 2};
       call.slice_axes = site.root().attr(kAxesAttr);
       call.slice_steps = site.root().attr(kStepsAttr);

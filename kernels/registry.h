@@ -38,8 +38,6 @@ struct KernelDef {
   /// chain that nothing else reads; and before it, any that only it reads. Empty to decline. A kernel without it takes
   /// every op with its key, alone.
   std::vector<Operation*> (*claim)(Operation& root) = nullptr;
-  /// It claims only what it does best, and so is asked before the other kernels of any back end.
-  bool is_specialist = false;
   /// For a kernel on a device: whether it reads this operand of one of its ops on the host, as it does sizes. Such are
   /// the constants that it packs when it is compiled.
   bool (*reads_on_host)(const Operation& op, size_t operand) = nullptr;

@@ -53,6 +53,9 @@ enum class Trait : uint16_t {
   Product = 1 << 12,
   /// Reads only the shapes of its operands, and none of their elements.
   Measures = 1 << 13,
+  /// Its operands 1 and 2 are starts and ends along its attributes `axes` and `steps`, which its kernels read on each
+  /// run. A kernel is prepared again only when the result's shape changes.
+  Slices = 1 << 14,
 };
 
 constexpr Trait operator|(Trait a, Trait b) { return Trait(static_cast<uint16_t>(a) | static_cast<uint16_t>(b)); }
@@ -105,9 +108,6 @@ struct OpDef {
   Value* (*element)(ElementReader&, const Operation&, const std::vector<Coordinate>& index) = nullptr;
   /// Whether its results need all the range or all the digits of f32, when the precision is lowered.
   bool (*is_sensitive)(const Operation&) = nullptr;
-  /// For an op whose kernels read its size operands on each run: given the shape of operand 0, replaces those
-  /// operands' elements by what its results' shapes depend on. A kernel is prepared anew only when that changes.
-  void (*shape_key)(const Operation&, std::span<const int64_t> shape, Ints& sizes) = nullptr;
   /// For a `Product` on real types: how many multiplications it stands for.
   Dim (*multiplications)(const Operation&, const Type& left, const Type& right, const Type& result) = nullptr;
   /// What else the dialect keeps about this op, such as its row in a table.

@@ -6,6 +6,7 @@ pirogue_layer(pirogue_test_support FOLDERS support PUBLIC pirogue pirogue_schema
 target_compile_options(pirogue_test_support PUBLIC -O0)
 target_compile_definitions(pirogue_test_support PUBLIC PIROGUE_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                                                        PIROGUE_CLI="$<TARGET_FILE:pirogue_cli>"
+                                                       PIROGUE_INCLUDE_DIR="${PIROGUE_INCLUDE_DIR}"
                                                        PIROGUE_CXX="${CMAKE_CXX_COMPILER}")
 # -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON turns this off, as clang-tidy needs.
 target_precompile_headers(pirogue_test_support PUBLIC <gmock/gmock.h> <gtest/gtest.h> <algorithm> <cmath> <filesystem>

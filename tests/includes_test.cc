@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <cstring>
 #include <fstream>
 #include <map>
 
@@ -41,11 +42,10 @@ const Strings kRuntimeMayInclude = {"executor/runtime/", "support/", "kernels/la
 
 /// The start of a vendor's header, and of the files that may include it.
 const std::map<std::string, std::string> kVendorHomes = {
-    {"cuda_", "kernels/cuda/"},      {"cudnn", "kernels/cuda/"},       {"cublas", "kernels/cuda/"},
-    {"nvrtc", "kernels/cuda/"},      {"oneapi/", "kernels/onednn/"},   {"dnnl", "kernels/onednn/"},
-    {"llvm/", "kernels/llvm/jit/"},  {"llvm-c/", "kernels/llvm/jit/"}, {"boost/", "executor/"},
-    {"mpi.h", "kernels/mpi/"},       {"nccl", "kernels/mpi/nccl/"},    {"vulkan/", "kernels/vulkan/"},
-    {"shaderc/", "kernels/vulkan/"},
+    {"cuda_", "kernels/cuda/"},     {"cudnn", "kernels/cuda/"},       {"cublas", "kernels/cuda/"},
+    {"nvrtc", "kernels/cuda/"},     {"oneapi/", "kernels/onednn/"},   {"dnnl", "kernels/onednn/"},
+    {"llvm/", "kernels/llvm/jit/"}, {"llvm-c/", "kernels/llvm/jit/"}, {"mpi.h", "kernels/mpi/"},
+    {"nccl", "kernels/mpi/nccl/"},  {"vulkan/", "kernels/vulkan/"},   {"shaderc/", "kernels/vulkan/"},
 };
 
 /// The starts of the headers of an operating system or an instruction set.
@@ -149,8 +149,12 @@ bool leaks_a_vendor(const Include& include) {
   });
 }
 
-bool puts_boost_in_a_header(const Include& include) {
-  return include.header.starts_with("boost/") && include.file.ends_with(".h");
+/// The installed headers include only each other, so a back end that passes this compiles against them alone.
+bool gives_a_back_end_a_private_header(const Include& include) {
+  const std::string own = include.file.substr(0, include.file.find('/', std::strlen("kernels/")) + 1);
+  const bool is_loadable = own.starts_with("kernels/") && own != "kernels/fused/" && own != "kernels/reference/";
+  return is_loadable && include.is_quoted && !include.header.starts_with(own) && !include.header.ends_with(".inc") &&
+         !is_file(Path(PIROGUE_INCLUDE_DIR) / "pirogue" / include.header);
 }
 
 /// Whether a line of the product has the whole name of a built-in op as a string, or builds one by its short name.
@@ -192,7 +196,10 @@ TEST(Includes, KeepTheSystemInSupport) { EXPECT_THAT(includes_where(leaks_the_sy
 TEST(Includes, AreSpeltFromTheRoot) { EXPECT_THAT(includes_where(hides_its_folder), IsEmpty()); }
 TEST(Includes, LeaveEachBackEndToItself) { EXPECT_THAT(includes_where(reaches_into_a_back_end), IsEmpty()); }
 TEST(Includes, KeepVendorsInTheirFolders) { EXPECT_THAT(includes_where(leaks_a_vendor), IsEmpty()); }
-TEST(Includes, KeepBoostOutOfHeaders) { EXPECT_THAT(includes_where(puts_boost_in_a_header), IsEmpty()); }
+TEST(Includes, GiveTheBackEndsOnlyInstalledHeaders) {
+  EXPECT_TRUE(gives_a_back_end_a_private_header({"kernels/llvm/backend.cc", "pir/scanner.h", true}));
+  EXPECT_THAT(includes_where(gives_a_back_end_a_private_header), IsEmpty());
+}
 
 TEST(OpNames, AreStringsOnlyInTheOpsHeaders) {
   EXPECT_TRUE(spells_an_op({"executor/passes/a.cc", R"(if (op.is("tensor.mul")) return;)"}));

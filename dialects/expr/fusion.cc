@@ -31,7 +31,7 @@ bool is_fusible_movement(const Operation& op) {
     // A signature holds the elements of integer operands only.
     if (op.def().is_size_operand(i) && is_float(op.operand(i)->dtype()) && !op.operand(i)->constant()) return false;
     // Bounds that move with a loop's counter would make each trip a new shape.
-    if (op.def().is_size_operand(i) ? op.def().shape_key && !is_known(op.operand(i))
+    if (op.def().is_size_operand(i) ? op.has(Trait::Slices) && !is_known(op.operand(i))
                                     : !op.operand(i)->type().has_rank()) {
       return false;
     }

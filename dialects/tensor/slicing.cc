@@ -72,20 +72,6 @@ Value* sliced_element(ElementReader& at, const Operation& op, const Place& targe
   return at.read(x, source);
 }
 
-// Bounds that move with a loop's counter mostly keep their distance.
-void slice_shape_key(const Operation& op, std::span<const int64_t> shape, Ints& sizes) {
-  const Ints &axes = op.attr(kAxesAttr), &steps = op.attr(kStepsAttr);
-  const int64_t rank = std::ssize(shape);
-  if (sizes.size() != 2 * axes.size() ||
-      std::ranges::any_of(axes, [&](int64_t axis) { return axis < -rank || axis >= rank; })) {
-    return;
-  }
-  for (size_t i = 0; i < axes.size(); ++i) {
-    sizes[i] = slice_range(shape[(axes[i] + rank) % rank], sizes[i], sizes[axes.size() + i], steps[i]).count.value();
-  }
-  sizes.resize(axes.size());
-}
-
 Values slice_gradient(const Backward& g) {
   return {zeros_like(g.x()).apply(kUpdateSliceOp, {g.dy(), g.x(1), g.x(2)}, g.op().attrs())};
 }
@@ -135,12 +121,11 @@ void add_slicing_ops(Dialect& dialect) {
                          .operands = 3,
                          .size_operands = {1, 2},
                          .attrs = {kAxesAttr, kStepsAttr},
-                         .traits = Trait::AlongAxes,
+                         .traits = Trait::AlongAxes | Trait::Slices,
                          .infer = infer_slice,
                          .simplify = simplify_slice,
                          .gradient = gradient_by<slice_gradient>,
                          .element = sliced_element,
-                         .shape_key = slice_shape_key,
                          .operand_names = {"x", "starts", "ends"},
                          .summary = "`x[starts:ends:steps]` on `axes`, as in Python."});
   dialect.ops.push_back(

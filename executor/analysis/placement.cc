@@ -49,12 +49,10 @@ kernel::Spread resident_values(const Program& program) {
 bool touches(const Operation& op, const kernel::Spread& resident) {
   const auto is_resident = [&](const Value* value) { return resident.has(value); };
   bool found = std::ranges::any_of(op.results(), is_resident);
-  for (const auto& region : op.regions()) {
-    walk(*region, [&](const Operation& inner) {
-      found = found || std::ranges::any_of(inner.operands(), is_resident) ||
-              std::ranges::any_of(inner.results(), is_resident);
-    });
-  }
+  walk(op, [&](const Operation& inner) {
+    found = found || std::ranges::any_of(inner.operands(), is_resident) ||
+            std::ranges::any_of(inner.results(), is_resident);
+  });
   return found || (is_flow(op) && std::ranges::any_of(op.operands(), is_resident));
 }
 
@@ -118,7 +116,7 @@ Placement::Placement(const Program& program, const KernelOf& kernel_of, bool dev
     if (op->has(Trait::Loop) ? !touches(*op, resident) : !resident.has(op->operand(0))) continue;
     const Interior interior(*op, kernel_of);
     if (!interior.is_closed()) continue;
-    for (const auto& region : op->regions()) walk(*region, [&](const Operation& inner) { sizing.insert(&inner); });
+    walk(*op, [&](const Operation& inner) { sizing.insert(&inner); });
     std::vector<const Operation*> work = interior.work();
     work.push_back(op);
     for (const Operation* each : work) {

@@ -53,12 +53,10 @@ bool outranks(const KernelRegistry& registry, const std::string& backend, const 
 std::string region_backend(const KernelRegistry& registry, Operation& op) {
   const auto claim = best_claim(registry, op, false);
   bool is_best = claim.has_value();
-  for (const auto& region : op.regions()) {
-    walk(*region, [&](const Operation& inner) {
-      is_best =
-          is_best && (!inner.is(kernel::kCallOp) || !outranks(registry, inner.attr(kBackendAttr), claim->key.backend));
-    });
-  }
+  walk(op, [&](const Operation& inner) {
+    is_best =
+        is_best && (!inner.is(kernel::kCallOp) || !outranks(registry, inner.attr(kBackendAttr), claim->key.backend));
+  });
   return is_best ? claim->key.backend : "";
 }
 

@@ -17,9 +17,12 @@ class CudaWriter : public fused::SourceWriter {
     if (op.is(expr::kAllReduceOp)) return write_all_reduce(op);
     if (op.is(expr::kCastOp) && is_half(op.operand(0)->dtype())) return convert(op, "widen", op.operand(0)->dtype());
     if (op.is(expr::kCastOp) && is_half(op.result()->dtype())) return convert(op, "narrow", op.result()->dtype());
-    // Unrolling a reduction keeps several loads in flight. Other loops are short or have large bodies.
-    if (op.is(expr::kForOp)) line(fmt::format("#pragma unroll {}", is_scalar_reduction(op) ? 4 : 1));
     SourceWriter::write_op(op);
+  }
+
+  // Unrolling a reduction keeps several loads in flight. Other loops are short or have large bodies.
+  void annotate_loop(const Operation& loop) override {
+    line(fmt::format("#pragma unroll {}", is_scalar_reduction(loop) ? 4 : 1));
   }
 
   static bool is_scalar_reduction(const Operation& loop) {

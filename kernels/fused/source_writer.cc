@@ -202,6 +202,7 @@ void SourceWriter::write_op(const Operation& op) {
 void SourceWriter::write_loop(const Operation& op) {
   const Values& arguments = op.region().arguments();
   for (const Value* result : op.results()) declare(result, name_of(op.operand(result->index() + 2)));
+  annotate_loop(op);
   open(fmt::format("for ({4} {0} = {1}; {0} < {2}; {0} += {3})", name_of(arguments[0]), name_of(op.operand(0)),
                    name_of(op.operand(1)), op.attr(kStepAttr), type_of(arguments[0])));
   for (const Value* result : op.results()) declare(arguments[result->index() + 1], name_of(result));

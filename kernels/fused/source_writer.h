@@ -35,6 +35,8 @@ class SourceWriter {
   virtual std::string type_of(const Value* value);
   /// What a variable for `value` holds before it is assigned.
   virtual std::string blank_of(const Value* /*value*/) { return "{}"; }
+  /// Called just before the head of a loop is written, which is where a pragma must stand.
+  virtual void annotate_loop(const Operation& /*loop*/) {}
   std::string name_of(const Value* value);
   std::string lane_of(const Value* value);
   void line(const std::string& code);

@@ -242,7 +242,6 @@ std::vector<KernelDef> layer_kernels() {
          .compile = [](const Site& site) { return rule_for(site.ops).use->compile(site); },
          .layouts = {std::string(has_layout ? tensor::kChannelsLast : "")},
          .claim = claim,
-         .is_specialist = !is_attention,
          .packs = packs,
          .algorithm = [](const Ops& ops) { return std::string(rule_for({ops.begin(), ops.end()}).name); }});
   }

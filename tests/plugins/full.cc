@@ -1,6 +1,6 @@
 // What the example leaves out: a type, an op that is only a formula, a reference kernel, and a device.
 
-#include <pirogue/plugin.h>
+#include <pirogue/backend.h>
 
 #include <cstring>
 

@@ -1,7 +1,7 @@
-#include "kernels/onednn/openmp_scope.h"
-
 #include <memory>
 #include <utility>
+
+#include "kernels/onednn/openmp_scope.h"
 
 namespace pirogue::onednn {
 namespace {
