@@ -11,7 +11,7 @@ target_compile_definitions(pirogue_test_support PUBLIC PIROGUE_SOURCE_DIR="${PRO
 target_precompile_headers(pirogue_test_support PUBLIC <gmock/gmock.h> <gtest/gtest.h> <algorithm> <cmath> <filesystem>
                                                       <fmt/core.h> <random>)
 
-# Tests run side by side, so idle OpenMP threads must not spin. Their generated code stays out of the user's cache.
+# Tests run side by side, so idle workers must not spin. Their generated code stays out of the user's cache.
 set(environment OMP_WAIT_POLICY=passive PIROGUE_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
 
 # A program of the tests in some folders.

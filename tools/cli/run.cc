@@ -130,6 +130,8 @@ void run(const Arguments& arguments) {
   // Input files may have ever new sizes.
   map_large_allocations();
   if (!arguments.data_parallel) return make_calls(arguments, nullptr);
+  // An engine picks this rank's GPU, which must come before a CUDA-aware MPI starts.
+  const Engine engine(engine_options(arguments));
   Ranks& ranks = join_ranks();
   with_location(fmt::format("rank {}", ranks.rank()), [&] { make_calls(for_rank(arguments, ranks), &ranks); });
 }
