@@ -6,8 +6,8 @@
 /// A child of `fork` has only the thread that forked, so a lock that another held would stay held for ever.
 namespace pirogue {
 
-/// `fork` waits while any other thread has one of these. All that compiles, or takes a lock of ours or of a library,
-/// does so under one. They nest. What is done under one must end by itself, so it may not wait for a `Turn`.
+/// `fork` waits while any other thread has one of these. Hold one to compile, or to take a lock of ours or of a
+/// library. They nest, and cover the holder's tasks too. The holder must not block indefinitely, as on a `Turn`.
 class ForkGuard {
  public:
   ForkGuard();

@@ -10,7 +10,7 @@ namespace pirogue {
 
 inline constexpr std::atomic<bool> kNeverSet = false;
 
-/// What ends a run before its time.
+/// What can end a run early.
 struct Limits {
   /// For each run of a loop.
   int64_t max_trips = std::numeric_limits<int64_t>::max();
@@ -25,7 +25,7 @@ struct Limits {
   [[noreturn]] void stop() const;
 };
 
-/// While this lives, the kernels that this thread calls stop by `limits`, which must outlive it.
+/// While this lives, the kernels that this thread calls poll `limits`, which must outlive it.
 class LimitScope {
  public:
   explicit LimitScope(const Limits& limits);
@@ -39,8 +39,8 @@ class LimitScope {
   const Limits* outer_;
 };
 
-/// Throws if the run is interrupted. A long kernel calls it between pieces of its work, but never from the body of a
-/// parallel loop: those poll by themselves.
+/// Throws if the run is interrupted. A long kernel calls it between pieces of its work. Parallel loops poll between
+/// their tasks, and a long task may poll too.
 void poll_limits();
 
 /// Polls once in many calls, for an inner loop.
@@ -54,7 +54,7 @@ class Poller {
   uint16_t calls_ = 0;
 };
 
-/// So many seconds from now. Fails unless that is zero or more.
+/// Fails if `seconds` is negative or NaN.
 std::chrono::steady_clock::time_point deadline_in(double seconds);
 
 }  // namespace pirogue

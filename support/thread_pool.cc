@@ -29,7 +29,7 @@ namespace {
 ///     Idle or Asleep --fork--> Offered --worker--> Running --worker--> Idle --worker--> Asleep
 ///                              Offered --join----> Idle
 ///                                                  Running --join----> Awaited --worker--> Idle
-enum class State : uint32_t { Idle, Asleep, Offered, Running, Awaited };
+enum class State : uint32_t { Idle, Asleep, Offered, Running, Awaited };  // NOLINT(performance-enum-size): a futex
 
 /// Longer than most gaps between the parallel loops of a call, and short enough not to matter on a busy machine.
 constexpr std::chrono::microseconds kSpinTime(100);

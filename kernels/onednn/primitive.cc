@@ -147,8 +147,9 @@ void BoundPrimitive::execute() const {
   const dnnl_status_t status =
       dnnl_primitive_execute(primitive_.get(), stream().get(), static_cast<int>(arguments_.size()), arguments_.data());
   if (status != dnnl_success) fail("oneDNN failed");
-  if (openmp.skipped_barrier)
+  if (openmp.skipped_barrier) {
     fail("this oneDNN has a barrier where Pirogue expects none; use one thread, or oneDNN 3.13");
+  }
 }
 
 void BoundPrimitive::run_on_rows(const Call& call, int64_t first, int64_t rows) const {
