@@ -101,6 +101,10 @@ class Vectorizer {
       at = interleaved(at);
     }
     if (op.is(kLoadOp) && at.is_uniform()) return define(op.results(), {b_(op.name(), {buffer, at.value})});
+    if (at.is_uniform() && spread_of(op.operand(2)).is_uniform()) {
+      b_.create(op.name(), {buffer, at.value, uniform(op.operand(2))});
+      return;
+    }
     Values operands = {buffer, as_vector(at)};
     if (op.is(kStoreOp)) operands.push_back(as_vector(spread_of(op.operand(2))));
     if (mask_) operands.push_back(mask_);
