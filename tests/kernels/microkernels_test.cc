@@ -36,14 +36,17 @@ TEST(GeneratedMicrokernel, GemmStaysInsideAPartialTile) {
   constexpr int64_t kDepth = 3;
   const std::string text = emitted(
       "%x: f32[N, 3]", constant_line("w", random_tensor({kDepth, 96}, 1)) + "%y = tensor.matmul %x, %w", "gemm_");
-  const int64_t nr = std::stoi(text.substr(text.find('x') + 1));
+  const int64_t mr = std::stoi(text.substr(text.find('_') + 1)), nr = std::stoi(text.substr(text.find('x') + 1));
   const Program kernel = parse_text(text);
   for (const auto& [m, n] : {std::pair<int64_t, int64_t>{1, nr}, {5, nr - 1}, {13, 3}}) {
     const Tensor a = random_tensor({m, kDepth}, 2), b = random_tensor({kDepth, nr}, 3), c = zeros(m * n);
-    Ints rows(m);
-    for (int64_t i = 0; i < m; ++i) rows[i] = i;
-    evaluate_loops(kernel, {a, i64({m}, rows), i64({1}, {0}), i64({m}, rows), b, zeros(0), c},
-                   {m, n, 1, kDepth, kDepth, n, 1000});
+    Ints a_rows(round_up(m, mr)), c_rows(m);
+    for (int64_t i = 0; i < m; ++i) {
+      a_rows[i] = i * kDepth;
+      c_rows[i] = i;
+    }
+    evaluate_loops(kernel, {a, i64({round_up(m, mr)}, a_rows), i64({1}, {0}), i64({m}, c_rows), b, zeros(0), c},
+                   {m, n, 1, kDepth, n, 1000});
     const Floats left = a.floats(), right = b.floats();
     Floats expected(m * n);
     for (int64_t i = 0; i < m * n; ++i) {

@@ -34,7 +34,7 @@ void build_softmax(KernelBuilder& b) {
     const auto step = [&](Scalar at, const ActiveLanes& active, const Scalars& total) {
       const Scalar x = map(b.load_vector(row, at, active), at, active);
       b.store_vector(row, at, x, active);
-      return Scalars{combine(total[0], active ? select(b.mask(*active), x, identity) : x)};
+      return Scalars{combine(total[0], active ? select(*active, x, identity) : x)};
     };
     const Scalars start = {b.vector_of(identity)};
     const int64_t block = kVectorsPerBlock * b.lanes();
@@ -43,7 +43,8 @@ void build_softmax(KernelBuilder& b) {
       return Scalars{combine(total[0], b.fold(first, at_most(first + block, whole), b.lanes(), start, trip)[0])};
     });
     Scalar total = b.branch(
-        whole == count, [&] { return Scalars(of_whole); }, [&] { return step(whole, count - whole, of_whole); })[0];
+        whole == count, [&] { return Scalars(of_whole); },
+        [&] { return step(whole, b.mask(count - whole), of_whole); })[0];
     for (int64_t distance = b.lanes() / 2; distance > 0; distance /= 2) {
       Ints partners(b.lanes());
       for (int64_t lane = 0; lane < b.lanes(); ++lane) partners[lane] = lane ^ distance;
@@ -67,7 +68,7 @@ void build_softmax(KernelBuilder& b) {
     b.store_vector(row, at, b.load_vector(row, at, active) * reciprocal, active);
   };
   b.loop(0, whole, b.lanes(), [&](Scalar at) { normalize(at, {}); });
-  b.when(whole < count, [&] { normalize(whole, count - whole); });
+  b.when(whole < count, [&] { normalize(whole, b.mask(count - whole)); });
 }
 
 }  // namespace

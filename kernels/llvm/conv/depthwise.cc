@@ -12,12 +12,15 @@ constexpr int64_t kRowsPerStrip = 6;
 
 Launch prepare(const DepthwiseConv& conv, const ConvShape& shape, size_t element_bytes) {
   const Strips strips(shape);
+  const int64_t work_per_strip = strips.max_pixels() * conv.work_per_pixel();
   const Partition partition(
-      {.rows = strips.count(), .work = strips.count() * strips.max_pixels() * conv.work_per_pixel()});
+      {.rows = strips.count(), .max_block_rows = grain_for(work_per_strip), .work = strips.count() * work_per_strip});
   return launch_tasks(partition, 0, [=, &conv](const Call& call, const Partition::Task& task) {
-    const Strip strip = strips[task.rows.begin];
-    std::byte* to = static_cast<std::byte*>(call.outputs[0]) + strip.first * shape.output_channels * element_bytes;
-    conv.compute(shape, call.inputs[0], strip, to, shape.x.output);
+    for (int64_t i = task.rows.begin; i < task.rows.end; ++i) {
+      const Strip strip = strips[i];
+      std::byte* to = static_cast<std::byte*>(call.outputs[0]) + strip.first * shape.output_channels * element_bytes;
+      conv.compute(shape, call.inputs[0], strip, to, shape.x.output);
+    }
   });
 }
 

@@ -17,11 +17,12 @@ class DepthwiseBuilder {
   // Rows are the inner loop, so that the lines which neighbouring windows share are still in L1.
   void build() {
     const Scalar is_interior = (x_ >= 0) & (x_ + span_ <= width_);
+    const Scalar top = b_.size(&Sizes::y) - b_.size(&Sizes::pad_top);
     b_.loop(0, channels_, b_.lanes(), [&](Scalar packed_channel) {
       const Scalar channel = config_.overlaps ? at_most(packed_channel, channels_ - b_.lanes()) : packed_channel;
       const Scalar taps = packed_channel * kernel_height_ * config_.kernel_width;
       b_.loop(0, b_.size(&Sizes::rows), 1, [&](Scalar row) {
-        const Scalar y = b_.size(&Sizes::y) - b_.size(&Sizes::pad_top) + row * b_.size(&Sizes::stride_y);
+        const Scalar y = top + row * b_.size(&Sizes::stride_y);
         const Scalars accumulators = b_.branch(
             is_interior, [&] { return accumulate(channel, taps, y, false); },
             [&] { return accumulate(channel, taps, y, true); });
@@ -80,7 +81,7 @@ class DepthwiseBuilder {
   Scalar kernel_height_ = b_.size(&Sizes::kernel_height);
   Scalar columns_ = b_.size(&Sizes::columns);
   Scalar x_ = b_.size(&Sizes::x) - b_.size(&Sizes::pad_left);
-  ActiveLanes active_ = config_.overlaps ? ActiveLanes() : ActiveLanes(channels_);
+  ActiveLanes active_ = config_.overlaps ? ActiveLanes() : ActiveLanes(b_.mask(channels_));
 };
 
 }  // namespace

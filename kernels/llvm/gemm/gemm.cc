@@ -38,10 +38,14 @@ void Gemm::multiply(const ABlock& a, const float* b, Range panels, const Epilogu
   // The hardware prefetcher misses strided stores, so prefetch C: later rows, or with few rows the next panel.
   constexpr int64_t kPrefetchRows = 24;
   const int64_t distance = a.m < 2 * kPrefetchRows ? nr_ : kPrefetchRows * ldc;
+  std::array<int64_t, kMaxBlockRows + kMaxMr> rows;
+  for (int64_t i = 0; i < a.m; ++i) rows[i] = a.rows[i] * a.lda;
+  // A partial tile reads the first row again.
+  std::fill_n(rows.begin() + a.m, kMaxMr, a.rows[0] * a.lda);
   for (int64_t column = panels.begin * nr_; column < panels.end * nr_; column += nr_) {
     const float* parameters = floats_of(parameters_) + column * std::ssize(epilogue_.parameters());
     microkernel_(GemmBuffers{.a = a.data,
-                             .a_rows = a.rows,
+                             .a_rows = rows.data(),
                              .segments = a.segments,
                              .c_rows = a.c_rows,
                              .b = b,
@@ -50,7 +54,6 @@ void Gemm::multiply(const ABlock& a, const float* b, Range panels, const Epilogu
                            .n = std::min(nr_, n_ - column),
                            .segment_count = a.segment_count,
                            .segment_size = a.segment_size,
-                           .lda = a.lda,
                            .ldc = ldc,
                            .prefetch_distance = distance});
     b += nr_ * a.segment_count * a.segment_size;

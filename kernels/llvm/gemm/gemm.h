@@ -19,7 +19,8 @@ inline constexpr auto kIota = [] {
   return numbers;
 }();
 
-/// Some rows of A, in the microkernel's terms. With the defaults they are those of a plain matrix.
+/// Some rows of A. Segment `s` of row `r` begins at `data[rows[r] * lda + segments[s]]`; the defaults give a plain
+/// matrix.
 struct ABlock {
   const float* data;
   int64_t m, segment_size, lda;

@@ -30,10 +30,8 @@ class GemmBuilder {
  private:
   /// Leaves the accumulators on the stack, so that the epilogue has all the registers and is not unrolled over MR.
   void multiply(Scalar first, int64_t mr, Scalar stack_at) {
-    const Scalar last = b_.size(&GemmSizes::m) - 1, lda = b_.size(&GemmSizes::lda);
     Scalars rows;
-    // A partial tile reads the last row again.
-    for (int64_t i = 0; i < mr; ++i) rows.push_back(b_.load(a_rows_, at_most(first + i, last)) * lda);
+    for (int64_t i = 0; i < mr; ++i) rows.push_back(b_.load(a_rows_, first + i));
     // The accumulators, then the index into B.
     Scalars state(mr * tile_.vectors, b_.vector_of(0));
     state.push_back(b_.index(0));

@@ -6,7 +6,7 @@
 /// C[M×NR] = epilogue(A[M×K] · packed B[K×NR]), MR rows at a time.
 ///
 /// A is read through tables of offsets, so that a row may be a window of an image. K is `segment_count` runs of
-/// `segment_size` elements, and element `i` of segment `s` of row `r` is `a[a_rows[r] * lda + segments[s] + i]`.
+/// `segment_size` elements, and element `i` of segment `s` of row `r` is `a[a_rows[r] + segments[s] + i]`.
 namespace pirogue::jit {
 
 /// The accumulators: MR rows by NR / lanes vectors.
@@ -14,10 +14,15 @@ struct RegisterTile {
   int64_t mr, vectors;
 };
 
+inline constexpr int64_t kMaxMr = 10;
+
 struct GemmBuffers {
   const float* a;
+  /// As many as fill whole tiles. Those past M are read, and not stored.
+  const int64_t* a_rows;
+  const int64_t* segments;
   /// Row `r` of C begins at `c_rows[r] * ldc`.
-  const int64_t *a_rows, *segments, *c_rows;
+  const int64_t* c_rows;
   const float* b;
   EpilogueBuffers c;
 };
@@ -26,7 +31,7 @@ struct GemmSizes {
   /// Only the first `n` of the NR columns are stored.
   int64_t m, n;
   int64_t segment_count, segment_size;
-  int64_t lda, ldc;
+  int64_t ldc;
   /// From the elements of C that are stored to those that are prefetched.
   int64_t prefetch_distance;
 };

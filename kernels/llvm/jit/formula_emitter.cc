@@ -51,6 +51,12 @@ llvm::Value* FormulaEmitter::from_memory(llvm::Value* x, DType dtype) {
   return dtype == DType::Bool ? as_bool(b_.CreateIsNotNull(x)) : x;
 }
 
+// No optimiser runs, so a comparison's result would otherwise go from a mask register to bytes and back.
+llvm::Value* FormulaEmitter::as_condition(llvm::Value* x) {
+  const auto* widened = llvm::dyn_cast<llvm::ZExtInst>(x);
+  return widened && widened->getSrcTy()->isIntOrIntVectorTy(1) ? widened->getOperand(0) : b_.CreateIsNotNull(x);
+}
+
 llvm::Value* FormulaEmitter::emit(const Block& formula, const Operands& arguments) {
   std::unordered_map<const Value*, llvm::Value*> emitted;
   for (const Value* argument : formula.arguments()) {
@@ -68,7 +74,7 @@ llvm::Value* FormulaEmitter::emit(const Block& formula, const Operands& argument
 llvm::Value* FormulaEmitter::emit_op(const Operation& op, const Operands& x) {
   const std::string& name = op.name();
   if (name == expr::kConstantOp) return emit_constant(op.attr(kValueAttr).load());
-  if (name == expr::kSelectOp) return b_.CreateSelect(b_.CreateIsNotNull(x[0]), x[1], x[2]);
+  if (name == expr::kSelectOp) return b_.CreateSelect(as_condition(x[0]), x[1], x[2]);
   if (name == expr::kCastOp) return emit_cast(x[0], op.operand(0)->dtype(), op.result()->dtype());
   if (name == expr::kBitcastOp) return b_.CreateBitCast(x[0], type(op.result()->dtype()));
   if (name == expr::kCallOp) return emit_call(op.attr(kCalleeAttr), x);

@@ -21,6 +21,8 @@ class FormulaEmitter {
 
   /// In memory, any byte but 0 is true.
   llvm::Value* from_memory(llvm::Value* x, DType dtype);
+  /// A bool as i1.
+  llvm::Value* as_condition(llvm::Value* x);
   /// A formula on scalars, for every lane. `arguments` may be as memory holds them.
   llvm::Value* emit(const Block& formula, const Operands& arguments);
   llvm::Value* emit_op(const Operation& op, const Operands& x);

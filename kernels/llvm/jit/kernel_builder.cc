@@ -80,22 +80,21 @@ void KernelBuilder::store(Value* buffer, Scalar at, Scalar value) {
   b_.create(expr::kStoreOp, {buffer, index(at).value(), value.value()});
 }
 
-// Each access builds its own mask: one that crossed basic blocks would do so as bytes, outside the mask registers.
 Scalar KernelBuilder::load_vector(Value* buffer, Scalar at, const ActiveLanes& active) {
   Values operands = {buffer, ramp(at).value()};
-  if (active) operands.push_back(mask(*active).value());
+  if (active) operands.push_back(active->value());
   return Scalar(b_, b_(expr::kLoadOp, operands)).widened();
 }
 
 void KernelBuilder::store_vector(Value* buffer, Scalar at, Scalar vector, const ActiveLanes& active) {
   Values operands = {buffer, ramp(at).value(), vector.cast(buffer->dtype()).value()};
-  if (active) operands.push_back(mask(*active).value());
+  if (active) operands.push_back(active->value());
   b_.create(expr::kStoreOp, operands);
 }
 
 Scalar KernelBuilder::load_vector_if(Scalar is_inside, Value* buffer, Scalar at, const ActiveLanes& active) {
-  return branch(
-      is_inside, [&] { return Scalars{load_vector(buffer, at, active)}; }, [&] { return Scalars{vector_of(0)}; })[0];
+  const Scalar uniform = splat(is_inside), lanes = active ? uniform & *active : uniform;
+  return Scalar(b_, b_(expr::kLoadOp, {buffer, ramp(at).value(), lanes.value()})).widened();
 }
 
 void KernelBuilder::prefetch(Value* buffer, Scalar at, int64_t count) {
@@ -137,7 +136,7 @@ void KernelBuilder::when(Scalar condition, const std::function<void()>& then, co
 }
 
 Scalars KernelBuilder::whole_or_masked(Scalar count, const std::function<Scalars(const ActiveLanes&)>& body) {
-  return branch(count >= lanes_, [&] { return body({}); }, [&] { return body(count); });
+  return branch(count >= lanes_, [&] { return body({}); }, [&] { return body(mask(count)); });
 }
 
 }  // namespace pirogue::jit

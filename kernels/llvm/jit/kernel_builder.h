@@ -10,7 +10,7 @@ namespace pirogue::jit {
 
 using expr::Scalar;
 using Scalars = std::vector<Scalar>;
-/// How many of a vector's first lanes are accessed; all of them, with no mask, if there is no value.
+/// The mask of an access, or no value for a whole vector.
 using ActiveLanes = std::optional<Scalar>;
 
 /// Writes a microkernel in `expr`, on vectors of the target's width. Ops stay where they are written, so the author

@@ -102,13 +102,33 @@ class LoopGenerator {
   llvm::Value* emit_access(const Operation& op, const Carried& x, bool stores) {
     const DType dtype = op.operand(0)->dtype();
     FormulaEmitter emitter = emitter_for(op.operand(1));
-    llvm::Value* mask = x.size() > (stores ? 3 : 2) ? b_.CreateIsNotNull(x.back()) : nullptr;
+    const Value* lanes = x.size() > (stores ? 3 : 2) ? op.operands().back() : nullptr;
     const Operation* ramp = op.operand(1)->producer(expr::kRampOp);
     const bool is_dense = ramp && expr::constant_index(ramp->operand(1)) == 1;
     llvm::Value* address =
         b_.CreateGEP(emitter.element_type(dtype), x[0], is_dense ? emitted_.at(ramp->operand(0)) : x[1]);
+    if (lanes && is_dense && !stores) {
+      // A mask that is the same in all lanes, as for padding, chooses between the address and that of zeros.
+      const Operation* both = lanes->producer(expr::kAndOp);
+      if (const Operation* uniform = (both ? both->operand(0) : lanes)->producer(expr::kSplatOp)) {
+        address = b_.CreateSelect(emitter.as_condition(emitted_.at(uniform->operand(0))), address, zeros());
+        lanes = both ? both->operand(1) : nullptr;
+      }
+    }
+    llvm::Value* mask = lanes ? emitter.as_condition(emitted_.at(lanes)) : nullptr;
     if (stores) return emit_store(b_, x[2], address, mask);
     return emitter.from_memory(emit_load(b_, emitter.type(dtype), address, mask), dtype);
+  }
+
+  /// Enough for any vector.
+  llvm::Value* zeros() {
+    llvm::Type* type = llvm::ArrayType::get(b_.getInt64Ty(), expr::kMaxLanes);
+    auto* global = llvm::cast<llvm::GlobalVariable>(function_->getParent()->getOrInsertGlobal("zeros", type));
+    global->setInitializer(llvm::Constant::getNullValue(type));
+    global->setConstant(true);
+    global->setLinkage(llvm::GlobalValue::PrivateLinkage);
+    global->setAlignment(llvm::Align(kCacheLine));
+    return global;
   }
 
   bool is_microkernel_;
