@@ -7,16 +7,14 @@
 #include "dialects/tensor/slice_range.h"
 #include "kernels/fused/cpu_schedule.h"
 #include "kernels/fused/fused_kernel.h"
+#include "kernels/partition.h"
 #include "pir/printer.h"
 #include "pir/walk.h"
 #include "support/shared_by_key.h"
-#include "support/threads.h"
 
 namespace pirogue::fused {
 namespace {
 
-/// Scalar operations that are worth handing to another thread.
-constexpr int64_t kWorkPerThread = 1 << 17;
 /// A run is interrupted only between parts, so a long kernel has more of them than threads.
 constexpr int64_t kWorkPerPart = 1 << 29, kMaxPartsPerThread = 256;
 /// A loop with so many shares for each thread divides evenly enough.
@@ -132,7 +130,7 @@ class Parts {
 
   /// Which loop is divided, and into how many parts: the outermost that is long enough, or else the longest.
   std::pair<size_t, int64_t> divide(const Ints& sizes, int64_t work) const {
-    const int64_t threads = workers_for(work, kWorkPerThread);
+    const int64_t threads = threads_for(work);
     const int64_t parts = threads * std::min(work / threads / kWorkPerPart + 1, kMaxPartsPerThread);
     size_t chosen = 0;
     int64_t most = 1;
