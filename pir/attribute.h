@@ -53,7 +53,7 @@ class Attribute {
   Attribute(Floats values);
   Attribute(Strings values);
   Attribute(Dims values);
-  Attribute(Tensor value) : Attribute(Weight(std::move(value))) {}
+  Attribute(const Tensor& value) : Attribute(Weight(value)) {}
   Attribute(Weight value);
   template <SpeltEnum E>
   Attribute(E value) : Attribute(name_of(value)) {}

@@ -52,8 +52,8 @@ CpuTarget describe_cpu() {
     target.min_masked_bits = 8;
     // AVX-512's bf16 dot product does twice the work of an f32 multiply-add, but on Intel's cores it takes up to four
     // times as long.
-    target.has_fast_bf16 =
-        __builtin_cpu_is("amd") ? __builtin_cpu_supports("avx512bf16") : __builtin_cpu_supports("amx-bf16");
+    target.has_amx = __builtin_cpu_supports("amx-bf16");
+    target.has_fast_bf16 = __builtin_cpu_is("amd") ? __builtin_cpu_supports("avx512bf16") : target.has_amx;
     target.has_fast_f16 = has_amx_for_f16();
   }
   return target;

@@ -24,6 +24,7 @@ struct CpuTarget {
   int64_t min_masked_bits = INT64_MAX;
   /// Whether its matrix or dot-product instructions for that type, which only oneDNN uses, beat f32 multiply-adds.
   bool has_fast_bf16 = false, has_fast_f16 = false;
+  bool has_amx = false;
   /// One core's data caches, which set block sizes and never a result. They are at least these defaults, for which
   /// the kernels were tuned.
   int64_t l1_bytes = 48 << 10, l2_bytes = 1 << 20;

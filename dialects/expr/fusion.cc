@@ -79,7 +79,7 @@ class Order {
       overwritten.insert(overwritten.end(), each.operands().begin(), each.operands().end());
     };
     note(op);
-    for (const auto& region : op.regions()) walk(*region, note);
+    walk(op, note);
     return overwritten;
   }
 

@@ -55,7 +55,7 @@ Desc channels_last(const Shape& sizes, DType dtype) {
 // An older oneDNN, or the operating system, may not enable instructions that the CPU has.
 DType primitive_dtype(DType stored) {
   using enum dnnl::cpu_isa;
-  const auto for_bf16 = __builtin_cpu_is("amd") ? avx512_core_bf16 : avx512_core_amx;
+  const auto for_bf16 = cpu_target().has_amx ? avx512_core_amx : avx512_core_bf16;
   const auto needed = static_cast<unsigned>(stored == DType::BF16 ? for_bf16 : avx512_core_amx_fp16);
   const bool is_allowed = (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & needed) == needed;
   return multiplies_faster(stored) && is_allowed ? stored : DType::F32;

@@ -169,9 +169,12 @@ NamedTensors Model::state() const { return compiled_->variants->state(); }
 void Model::set_state(const NamedTensors& values) const { compiled_->variants->set_state(values); }
 
 std::pair<Model, Model> Model::differentiate(const Strings& wrt) const {
+  // The halves may outlive this model, and its promise about the files.
+  Options options = compiled_->options;
+  options.files_stay = false;
   const auto compiled = [&](const Program& half, const char* location) {
     const auto read = [&](Context& context) { return model_of(clone_into(context, half)); };
-    return Model(Compiled::make(read, location, compiled_->options));
+    return Model(Compiled::make(read, location, options));
   };
   std::optional<std::pair<Model, Model>> both;
   compiled_->with_copy(Stage::Paddle, [&](Program& source) {
