@@ -9,7 +9,7 @@ namespace pirogue {
 ///
 ///   if (const auto matmul = MatmulOp::producer_of(value)) return matmul.transpose_right();
 template <class View>
-class OpView {
+class OpView {  // NOLINT(bugprone-crtp-constructor-accessibility): a view is an aggregate
  public:
   /// Null if `op` is null, or is another op.
   static View dyn_cast(const Operation* op) {

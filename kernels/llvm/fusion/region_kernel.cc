@@ -32,14 +32,12 @@ bool has_stable_shape(const Value* value) {
 std::vector<Operation*> claim(Operation& op) {
   bool fits = std::ranges::all_of(values_read(op), has_stable_shape) && std::ranges::all_of(op.results(), is_tensor);
   int64_t count = 0;
-  for (const auto& region : op.regions()) {
-    walk(*region, [&](const Operation& inner) {
-      const bool is_structure =
-          inner.has(Trait::Constant | Trait::Terminator | Trait::Branch | Trait::Loop) || inner.is(kernel::kCallOp);
-      fits = fits && (is_structure || (has_lowering(inner) && ++count <= kMaxOps)) &&
-             std::ranges::all_of(inner.operands(), is_tensor);
-    });
-  }
+  walk(op, [&](const Operation& inner) {
+    const bool is_structure =
+        inner.has(Trait::Constant | Trait::Terminator | Trait::Branch | Trait::Loop) || inner.is(kernel::kCallOp);
+    fits = fits && (is_structure || (has_lowering(inner) && ++count <= kMaxOps)) &&
+           std::ranges::all_of(inner.operands(), is_tensor);
+  });
   return fits ? std::vector{&op} : std::vector<Operation*>();
 }
 
