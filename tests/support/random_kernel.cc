@@ -10,6 +10,10 @@ namespace {
 
 using expr::Scalar;
 
+Scalar apply_op(std::string_view short_name, std::initializer_list<Scalar> operands) {
+  return Scalar::apply("expr." + std::string(short_name), operands);
+}
+
 class KernelMaker {
  public:
   KernelMaker(Program& kernel, uint64_t seed, DType dtype) : b_(kernel.body()), random_(seed), stored_(dtype) {
@@ -30,7 +34,7 @@ class KernelMaker {
         indices_.insert(indices_.end(), {row, column});
         const Scalar element = expression(dtype, 4);
         b_.create("expr.store", {buffers_[2], own_place().value(), element.cast(stored_).value()});
-        return reduces ? Values{Scalar::apply(reduction, {{b_, carried[0]}, element}).value()} : Values{};
+        return reduces ? Values{apply_op(reduction, {{b_, carried[0]}, element}).value()} : Values{};
       };
       const expr::Loop columns = expr::build_for(b_, zero, indices_[1], 1, initial, trip);
       if (reduces) b_.create("expr.store", {buffers_[3], row, Scalar(b_, columns.op().result()).cast(stored_).value()});
@@ -54,8 +58,7 @@ class KernelMaker {
   /// Arithmetic on sizes and counters, for the simplifier to work on.
   Scalar index(int depth) {
     if (depth > 0) {
-      return Scalar::apply(pick({"add", "sub", "mul", "div", "rem", "min", "max"}),
-                           {index(depth - 1), index(below(depth))});
+      return apply_op(pick({"add", "sub", "mul", "div", "rem", "min", "max"}), {index(depth - 1), index(below(depth))});
     }
     return below(4) == 0 ? number(DType::I64) : below(5) == 0 ? own_place() : Scalar(b_, indices_[below(4)]);
   }
@@ -74,7 +77,7 @@ class KernelMaker {
       case 0:
         return operand(any_dtype()).cast(dtype);
       case 1:
-        return Scalar::apply("select", {comparison(depth), operand(dtype), operand(dtype)});
+        return apply_op("select", {comparison(depth), operand(dtype), operand(dtype)});
       case 2: {
         const auto side = [&] { return Values{operand(dtype).value()}; };
         return {b_, expr::build_if(b_, comparison(depth).value(), side, side)[0]};
@@ -85,24 +88,22 @@ class KernelMaker {
         break;
     }
     if (dtype == DType::Bool) {
-      return Scalar::apply(pick({"and", "or", "xor", "ne"}), {comparison(depth), operand(dtype)});
+      return apply_op(pick({"and", "or", "xor", "ne"}), {comparison(depth), operand(dtype)});
     }
     if (below(5) == 0) {
-      return Scalar::apply(
-          is_float(dtype) ? pick({"neg", "abs", "sqrt", "floor", "ceil", "rint"}) : pick({"neg", "abs"}),
-          {operand(dtype)});
+      return apply_op(is_float(dtype) ? pick({"neg", "abs", "sqrt", "floor", "ceil", "rint"}) : pick({"neg", "abs"}),
+                      {operand(dtype)});
     }
     const std::string_view name =
         is_integer(dtype) && below(3) == 0
             ? pick({"and", "or", "xor", "shl", "shr"})
             : pick({"add", "add", "sub", "sub", "mul", "div", "rem", "min", "max", "minimum", "maximum"});
-    return Scalar::apply(name, {operand(dtype), operand(dtype)});
+    return apply_op(name, {operand(dtype), operand(dtype)});
   }
 
   Scalar comparison(int depth) {
     const DType dtype = wide(below(2) == 0 ? stored_ : any_dtype());
-    return Scalar::apply(pick({"lt", "lt", "le", "le", "eq", "ne"}),
-                         {expression(dtype, depth / 2), expression(dtype, 0)});
+    return apply_op(pick({"lt", "lt", "le", "le", "eq", "ne"}), {expression(dtype, depth / 2), expression(dtype, 0)});
   }
 
   // Only from integers, since the bits of a NaN are each consumer's own affair.
