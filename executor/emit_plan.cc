@@ -212,6 +212,7 @@ class PlanEmitter {
       is_on_device.push_back(buffers_.is_on_device(input));
     }
     call.size_inputs = size_inputs_of(site);
+    std::erase_if(call.size_inputs, [&](size_t i) { return call.inputs[i].slot == kNone; });
     kernels_.compile(thunk.id, site, def, std::move(is_on_device));
     return call;
   }

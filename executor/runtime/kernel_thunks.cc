@@ -142,7 +142,8 @@ void launch_kernel(const Prepared& prepared, Lane& lane) {
 
 bool try_region_kernel(const Thunk& thunk, Frame& frame, int64_t trips_made) {
   const KernelCall& call = *thunk.kernel;
-  if (std::ranges::any_of(call.inputs, [&](const ValueRef& input) { return !frame[input].data; })) return false;
+  const auto is_unset = [&](const ValueRef& input) { return input.slot != kNone && !frame[input].data; };
+  if (std::ranges::any_of(call.inputs, is_unset)) return false;
   const Launch& launch = find_or_prepare(thunk, frame).launch;
   if (!launch.run) return false;
 

@@ -90,8 +90,12 @@ Kernel compile_region(const Site& site) {
 }  // namespace
 
 KernelDef region_kernel(std::string op) {
-  return {
-      .op = std::move(op), .dtypes = {kAllDTypes.begin(), kAllDTypes.end()}, .compile = compile_region, .claim = claim};
+  return {.op = std::move(op),
+          .dtypes = {kAllDTypes.begin(), kAllDTypes.end()},
+          .compile = compile_region,
+          .claim = claim,
+          // It loads the constants once it knows that the region is small.
+          .packs = [](const Operation&, size_t) { return true; }};
 }
 
 }  // namespace pirogue::jit
