@@ -1,4 +1,4 @@
-"""Takes the figures of docs/reliability.md: memory over many shapes and loads, load time, and damaged models."""
+"""Takes the figures of docs/reliability.md: memory over many shapes and loads, many callers, load time, and damaged models."""
 
 import argparse
 import ctypes
@@ -10,6 +10,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,16 +18,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import onnx
+from numpy.typing import NDArray
 
 import pirogue
 
 Line = Sequence[str | Path]
 DETECTOR, CLASSIFIER = "ch_PP-OCRv4_det_infer", "ch_ppocr_mobile_v2_cls_infer"
+RECOGNISER = "ch_PP-OCRv4_rec_infer"
 FORMATS = ".pir", ".pdmodel", ".json", ".onnx"
 
 
 @dataclass(frozen=True)
-class Place:
+class Setup:
     command: Path
     packages: Path
     work: Path
@@ -77,12 +81,12 @@ def largest_first(sides: range, count: int) -> list[tuple[int, int]]:
     return [largest, *random.Random(0).sample(others, count - 1)]
 
 
-def detector_sizes(place: Place) -> str:
-    inputs, model = place.images(largest_first(range(256, 961, 32), 365)), place.ocr_model(DETECTOR)
-    place.peak_of_run(model, inputs)  # Fills the cache of generated code.
-    few, all_ = (place.peak_of_run(model, inputs[:count]) for count in (40, 365))
-    copy = place.packages / f"rapidocr_onnxruntime/models/{DETECTOR}.onnx"
-    peer = place.peak_of_run(copy, inputs, [sys.executable, "-m", "benchmarks.peer", "onnxruntime"])
+def detector_sizes(setup: Setup) -> str:
+    inputs, model = setup.images(largest_first(range(256, 961, 32), 365)), setup.ocr_model(DETECTOR)
+    setup.peak_of_run(model, inputs)  # Fills the cache of generated code.
+    few, all_ = (setup.peak_of_run(model, inputs[:count]) for count in (40, 365))
+    copy = setup.packages / f"rapidocr_onnxruntime/models/{DETECTOR}.onnx"
+    peer = setup.peak_of_run(copy, inputs, [sys.executable, "-m", "benchmarks.peer", "onnxruntime"])
     return f"{few:.0f} MB after 40 sizes, {all_:.0f} after 365; ONNX Runtime, {peer:.0f}"
 
 
@@ -96,21 +100,21 @@ def write_small_network(path: Path) -> Path:
     return path
 
 
-def small_network_shapes(place: Place) -> str:
-    inputs, model = place.images(largest_first(range(8, 108), 10_000)), write_small_network(place.work / "small.pir")
-    place.peak_of_run(model, inputs[:1000])
+def small_network_shapes(setup: Setup) -> str:
+    inputs, model = setup.images(largest_first(range(8, 108), 10_000)), write_small_network(setup.work / "small.pir")
+    setup.peak_of_run(model, inputs[:1000])
     # As many calls in each, since the names of the files take memory too.
-    peaks = {n: place.peak_of_run(model, inputs[:n] * (10_000 // n)) for n in (1000, 10_000)}
+    peaks = {n: setup.peak_of_run(model, inputs[:n] * (10_000 // n)) for n in (1000, 10_000)}
     return ", ".join(f"{peak:.1f} MB after {n} shapes" for n, peak in peaks.items())
 
 
-def more_pixels(place: Place) -> str:
-    small, large = (place.peak_of_run(place.ocr_model(DETECTOR), [x]) for x in place.images([(640, 640), (1600, 2560)]))
+def more_pixels(setup: Setup) -> str:
+    small, large = (setup.peak_of_run(setup.ocr_model(DETECTOR), [x]) for x in setup.images([(640, 640), (1600, 2560)]))
     return f"{small:.0f} MB at 640x640, {large:.0f} at 1600x2560"
 
 
-def trim(place: Place) -> str:
-    model = pirogue.load(place.ocr_model(DETECTOR))
+def trim(setup: Setup) -> str:
+    model = pirogue.load(setup.ocr_model(DETECTOR))
     model.run({"x": np.ones((1, 3, 32, 32), np.float32)})
     before = resident_mb()
     model.run({"x": np.ones((1, 3, 1600, 2560), np.float32)})
@@ -119,13 +123,60 @@ def trim(place: Place) -> str:
     return f"{before:.0f} MB before a call at 1600x2560, {after:.0f} after it, {resident_mb():.0f} after a trim"
 
 
-def loads(place: Place) -> str:
+def loads(setup: Setup) -> str:
     figures = []
     for count in range(1, 1001):
-        pirogue.load(place.ocr_model(CLASSIFIER)).run({"x": np.ones((1, 3, 48, 192), np.float32)})
+        pirogue.load(setup.ocr_model(CLASSIFIER)).run({"x": np.ones((1, 3, 48, 192), np.float32)})
         if count in (10, 100, 1000):
             figures.append(f"{resident_mb():.1f} MB ({allocated_mb():.2f} allocated) after {count} loads")
     return ", ".join(figures)
+
+
+def large_model(setup: Setup) -> str:
+    """2 GiB of weights in the layers of an MLP, beside the model as its exporters leave them."""
+    sizes, nodes, weights = [2048, 8192] * 16 + [2048], [], []
+    with (setup.work / "weights").open("wb") as file:
+        for i, shape in enumerate(itertools.pairwise(sizes)):
+            weight = onnx.TensorProto(
+                name=f"w{i}", data_type=onnx.TensorProto.FLOAT, dims=shape, data_location="EXTERNAL"
+            )
+            weight.external_data.add(key="location", value="weights")
+            weight.external_data.add(key="offset", value=str(file.tell()))
+            (np.random.default_rng(i).random(shape, np.float32) / shape[0]).tofile(file)
+            weights.append(weight)
+            nodes.append(onnx.helper.make_node("MatMul", [f"x{i}", f"w{i}"], [f"x{i + 1}"]))
+        megabytes = file.tell() / 2**20
+    x, y = (onnx.helper.make_tensor_value_info(f"x{i}", onnx.TensorProto.FLOAT, ["N", 2048]) for i in (0, len(nodes)))
+    onnx.save(onnx.helper.make_model(onnx.helper.make_graph(nodes, "mlp", [x], [y], weights)), setup.work / "mlp.onnx")
+    np.savez(setup.work / "x.npz", x0=np.ones((16, 2048), np.float32))
+    script = f"import numpy, pirogue; pirogue.load('{setup.work}/mlp.onnx').run(dict(numpy.load('{setup.work}/x.npz')))"
+    peaks = (
+        setup.peak_of_run(setup.work / "mlp.onnx", [setup.work / "x.npz"]),
+        measure([sys.executable, "-c", script])[2],
+    )
+    return f"{peaks[0] / megabytes:.2f} times the file's {megabytes:.0f} MB; from Python {peaks[1] / megabytes:.2f}"
+
+
+def calls_a_second(model: pirogue.Model, inputs: dict[str, NDArray[np.float32]], callers: int) -> float:
+    end = time.monotonic() + 1
+
+    def call_until_the_end(_: int) -> int:
+        count = 0
+        while time.monotonic() < end:
+            model.run(inputs)
+            count += 1
+        return count
+
+    with ThreadPoolExecutor(callers) as pool:
+        return sum(pool.map(call_until_the_end, range(callers))) / (time.monotonic() - end + 1)
+
+
+def crowd(setup: Setup) -> str:
+    cores, inputs = len(os.sched_getaffinity(0)), {"x": np.ones((1, 3, 48, 320), np.float32)}
+    shared, single = (pirogue.load(setup.ocr_model(RECOGNISER), threads=threads) for threads in (None, 1))
+    turns = [(calls_a_second(shared, inputs, 2 * cores), calls_a_second(single, inputs, cores)) for _ in range(5)]
+    crowded, ideal = map(max, zip(*turns, strict=True))
+    return f"{crowded:.0f} calls a second from {2 * cores} callers, {ideal:.0f} from {cores} with one thread each"
 
 
 # Five ops each, from %x@ to %next.
@@ -150,15 +201,15 @@ def long_program(link: str, ops: int) -> str:
     return "\n".join(["pir 1", f'program({inputs}) -> ("y") {{', *links, f"cf.return %x{ops // 5}", "}"])
 
 
-def load_time(place: Place) -> str:
-    inputs, row = place.work / "inputs.npz", np.ones((1, 16), np.float32)
+def load_time(setup: Setup) -> str:
+    inputs, row = setup.work / "inputs.npz", np.ones((1, 16), np.float32)
     np.savez(inputs, x0=row, w=row.T @ row, b=row[0], enter=True, one=1, n=3)
 
     def seconds(link: str, ops: int, suffix: str) -> str:
-        source, model = place.work / "source.pir", place.work / f"model{suffix}"
+        source, model = setup.work / "source.pir", setup.work / f"model{suffix}"
         source.write_text(long_program(link, ops))
         pirogue.translate(source, model)
-        line: Line = [place.command, "bench", model, inputs, "--json", "--seconds=0"]
+        line: Line = [setup.command, "bench", model, inputs, "--json", "--seconds=0"]
         report = json.loads(subprocess.run(line, stdout=subprocess.PIPE, check=True).stdout)
         return f"{report['load_ms'] / 1000:.2f} s"
 
@@ -178,8 +229,8 @@ def damaged(whole: bytes, seed: int) -> bytes:
     return bytes(changed)
 
 
-def mutants(place: Place) -> str:
-    (image,), model = place.images([(48, 192)]), place.ocr_model(CLASSIFIER)
+def mutants(setup: Setup) -> str:
+    (image,), model = setup.images([(48, 192)]), setup.ocr_model(CLASSIFIER)
     originals = {path.name: path.read_bytes() for path in sorted(model.glob("inference.pd*[ls]"))}
 
     def attempt(seed: int) -> tuple[int, float, float]:
@@ -187,7 +238,7 @@ def mutants(place: Place) -> str:
         with tempfile.TemporaryDirectory() as folder:
             for name, whole in originals.items():
                 Path(folder, name).write_bytes(damaged(whole, seed) if name == target else whole)
-            return measure(["timeout", "60", place.command, "run", folder, image, "--threads=1"])
+            return measure(["timeout", "60", setup.command, "run", folder, image, "--threads=1"])
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         statuses, seconds, peaks = zip(*pool.map(attempt, range(1000)), strict=True)
@@ -197,9 +248,9 @@ def mutants(place: Place) -> str:
     )
 
 
-ROWS: dict[str, Callable[[Place], str]] = {
+ROWS: dict[str, Callable[[Setup], str]] = {
     row.__name__.replace("_", "-"): row
-    for row in (detector_sizes, small_network_shapes, more_pixels, trim, loads, load_time, mutants)
+    for row in (detector_sizes, small_network_shapes, more_pixels, trim, loads, large_model, crowd, load_time, mutants)
 }
 
 
@@ -213,7 +264,7 @@ def main() -> None:
         parser.error(f"there is no row {', '.join(sorted(unknown))}")
     for name in options.rows or ROWS:
         with tempfile.TemporaryDirectory() as work:
-            print(f"{name:<22}{ROWS[name](Place(options.pirogue, options.packages, Path(work)))}", flush=True)
+            print(f"{name:<22}{ROWS[name](Setup(options.pirogue, options.packages, Path(work)))}", flush=True)
 
 
 if __name__ == "__main__":

@@ -31,17 +31,17 @@ std::vector<Band> bands_of(const Geometry& whole, int64_t work, bool is_transpos
   const int64_t reach = (whole.kernel[0] - 1) * (whole.gaps[0] + 1) + 1;
   // A band of nothing but padding would have no source.
   const bool cuts_images = !is_transposed && std::max(whole.pad_before[0], whole.pad_after[0]) < reach;
-  const int64_t most_lines =
+  const int64_t max_lines =
       std::max(kWorkPerPart / std::max<int64_t>(work / images / lines, 1), cuts_images ? 1 : lines);
-  const int64_t most_images = std::max<int64_t>(most_lines / lines, 1);
+  const int64_t max_images = std::max<int64_t>(max_lines / lines, 1);
   std::vector<Band> bands;
-  for (int64_t image = 0; image < images; image += most_images) {
-    for (int64_t line = 0; line < lines; line += most_lines) {
+  for (int64_t image = 0; image < images; image += max_images) {
+    for (int64_t line = 0; line < lines; line += max_lines) {
       Band& band = bands.emplace_back(Band{whole, image * height * source_line, (image * lines + line) * result_line});
       Geometry& g = band.geometry;
-      g.source[0] = g.result[0] = std::min(most_images, images - image);
-      if (most_lines >= lines) continue;
-      g.result[2] = std::min(most_lines, lines - line);
+      g.source[0] = g.result[0] = std::min(max_images, images - image);
+      if (max_lines >= lines) continue;
+      g.result[2] = std::min(max_lines, lines - line);
       const int64_t top = line * g.strides[0] - g.pad_before[0],
                     bottom = top + (g.result[2] - 1) * g.strides[0] + reach;
       g.pad_before[0] = std::max<int64_t>(-top, 0);

@@ -254,7 +254,7 @@ pirogue_status pirogue_call_set_input(pirogue_call* call, const pirogue_tensor* 
   return guarded([&] {
     const std::vector<Port>& ports = required(call, "call")->model.inputs();
     const std::string name = required(required(input, "input")->name, "input->name");
-    // An input cannot be taken back, so a wrong name would spoil every later run.
+    // An input cannot be taken back, so a wrong name would break every later run.
     const auto is_among = [&](const std::vector<Port>& some) {
       return std::ranges::count(some, name, &Port::name) > 0;
     };

@@ -29,10 +29,10 @@ Terms window_places(const Lowering& l, const Terms& sizes, const Terms& kernel, 
   Terms places;
   for (size_t i = 0; i < count; ++i) {
     const Term taps = sizes[i].like(kernel[i]);
-    const Term room = sizes[i] + (pads[i] + pads[pads.size() - count + i]) - (taps - 1) * dilations[i] - 1;
+    const Term slack = sizes[i] + (pads[i] + pads[pads.size() - count + i]) - (taps - 1) * dilations[i] - 1;
     // As in `tensor.pool`, a window may overhang the whole image by less than a stride.
-    const Term outputs = (round_up ? room + (strides[i] - 1) : max(room, 0)) / strides[i] + 1;
-    const Term starts = taps.iota(outputs).checked(room > -strides[i], "the window does not fit the image");
+    const Term outputs = (round_up ? slack + (strides[i] - 1) : max(slack, 0)) / strides[i] + 1;
+    const Term starts = taps.iota(outputs).checked(slack > -strides[i], "the window does not fit the image");
     places.push_back((taps.iota(taps) * dilations[i]).unsqueeze({1}) + (starts * strides[i] - pads[i]));
   }
   return places;
