@@ -1,4 +1,4 @@
-"""Takes the figures of docs/reliability.md: memory over many shapes and loads, many callers, load time, and damaged models."""
+"""Takes the figures of docs/reliability.md: memory, throughput under many callers, load time, and damaged models."""
 
 import argparse
 import ctypes

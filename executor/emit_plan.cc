@@ -192,7 +192,7 @@ class PlanEmitter {
       call.output_indices.push_back(site.inputs.size() + (std::ranges::find(computed, output) - computed.begin()));
     }
     // A fusion takes a slice's bounds in when it is prepared.
-    if (site.root().has(Trait::Slices) && op.attr(kOpAttr) != kFusion) {
+    if (site.ops.size() == 1 && site.root().has(Trait::Slices) && op.attr(kOpAttr) != kFusion) {
       call.size_inputs = {1, 2};
       call.slice_axes = site.root().attr(kAxesAttr);
       call.slice_steps = site.root().attr(kStepsAttr);
