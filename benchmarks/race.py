@@ -102,7 +102,7 @@ def race_itself(contrast: Contrast, rules: Rules) -> dict[str, float]:
         contestants = {}
         for name, run in contrast.runs.items():
             inputs = [saved(run.inputs, f"{folder}/{name}.npz")] * run.calls
-            flags = ["--precision", run.precision, "--threads", str(run.threads or rules.threads)]
+            flags = ["--precision", run.precision, "--threads", str(run.threads or rules.threads), *run.flags]
             contestants[name] = Contestant(
                 [str(rules.pirogue)], str(run.model or contrast.model), inputs, flags, rules.avx2
             )

@@ -144,9 +144,10 @@ def large_model(setup: Setup) -> str:
             weight.external_data.add(key="offset", value=str(file.tell()))
             (np.random.default_rng(i).random(shape, np.float32) / shape[0]).tofile(file)
             weights.append(weight)
-            nodes.append(onnx.helper.make_node("MatMul", [f"x{i}", f"w{i}"], [f"x{i + 1}"]))
+            nodes.append(onnx.helper.make_node("MatMul", [f"x{i}", f"w{i}"], [f"h{i}"]))
+            nodes.append(onnx.helper.make_node("Relu", [f"h{i}"], [f"x{i + 1}"]))
         megabytes = file.tell() / 2**20
-    x, y = (onnx.helper.make_tensor_value_info(f"x{i}", onnx.TensorProto.FLOAT, ["N", 2048]) for i in (0, len(nodes)))
+    x, y = (onnx.helper.make_tensor_value_info(f"x{i}", onnx.TensorProto.FLOAT, ["N", 2048]) for i in (0, len(weights)))
     onnx.save(onnx.helper.make_model(onnx.helper.make_graph(nodes, "mlp", [x], [y], weights)), setup.work / "mlp.onnx")
     np.savez(setup.work / "x.npz", x0=np.ones((16, 2048), np.float32))
     script = f"import numpy, pirogue; pirogue.load('{setup.work}/mlp.onnx').run(dict(numpy.load('{setup.work}/x.npz')))"

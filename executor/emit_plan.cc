@@ -186,8 +186,9 @@ class PlanEmitter {
     thunk.may_overlap = lane_of(op) > 0 || lane_of(*op.next()) > 0;
 
     Values computed;
-    for (const Operation* each : site.ops)
+    for (const Operation* each : site.ops) {
       computed.insert(computed.end(), each->results().begin(), each->results().end());
+    }
     for (const Value* output : site.outputs) {
       call.output_indices.push_back(site.inputs.size() + (std::ranges::find(computed, output) - computed.begin()));
     }
@@ -203,9 +204,10 @@ class PlanEmitter {
   runtime::KernelCall& link(Thunk& thunk, const Site& site, const std::optional<KernelKey>& key) {
     const KernelDef* def = key ? kernels_.registry().find(*key) : nullptr;
     runtime::KernelCall& call = thunk.kernel.emplace();
-    if (key)
+    if (key) {
       call.symbol =
           fmt::format("{} {} {}{}{}", key->backend, key->op, key->dtype, key->layout.empty() ? "" : " ", key->layout);
+    }
     std::vector<bool> is_on_device;
     for (const Value* input : site.inputs) {
       call.inputs.push_back(is_packed(input, site, def) ? ValueRef{kNone, kNone} : ref(input));

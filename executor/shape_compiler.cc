@@ -148,8 +148,9 @@ void compile_shape_function(const Site& site, runtime::KernelCall& call) {
       const int64_t a = code.register_of(left);
       code.emit(opcode, a, code.register_of(right));
     }
-    for (const Facts& input : signature.inputs)
+    for (const Facts& input : signature.inputs) {
       registers.push_back(registers_of(input, input.elements.has_value(), code));
+    }
     for (const Operation* op : site.ops) {
       for (const Value* result : op->results()) {
         registers.push_back(registers_of(signature.values.at(result), needs_elements(*result, site), code));

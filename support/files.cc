@@ -27,7 +27,7 @@ FileBytes::FileBytes(const Path& path) {
 
 FileBytes FileBytes::borrowing(std::string_view bytes) {
   FileBytes file;
-  file.data_.reset(bytes.data(), [](const char*) {});
+  file.data_ = {std::shared_ptr<void>(), std::to_address(bytes.begin())};
   file.size_ = bytes.size();
   return file;
 }

@@ -131,8 +131,9 @@ bool hides_its_folder(const Include& include) {
 }
 
 bool reaches_into_a_back_end(const Include& include) {
-  if (!include.header.starts_with("kernels/") || !starts_with_any(include.file, {"kernels/", "executor/"}))
+  if (!include.header.starts_with("kernels/") || !starts_with_any(include.file, {"kernels/", "executor/"})) {
     return false;
+  }
   // Empty for a header at the top of `kernels`.
   const std::string back_end = include.header.substr(0, include.header.find('/', include.header.find('/') + 1) + 1);
   // What turns a fusion into loops is no back end, and serves them all.

@@ -58,8 +58,9 @@ void set_on_every_path(const Value* value) {
     if (op->has(Trait::Loop)) sources.push_back(op);
     for (const auto& region : op->regions()) sources.push_back(&region->terminator());
     for (Operation* source : sources) {
-      if (source->operand(index)->producer(cf::kUnsetOp))
+      if (source->operand(index)->producer(cf::kUnsetOp)) {
         source->set_operand(index, blank(Builder(*source), value->type()));
+      }
     }
   }
 }

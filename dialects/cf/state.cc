@@ -65,8 +65,9 @@ void set_initial_state(Program& program, const NamedTensors& values) {
 void forget_initial_state(Program& program) {
   for (const auto& [name, variable] : state_variables(program)) {
     const Weight& value = variable->attr(kValueAttr);
-    if (value.size() > kLargestInlineTensor)
+    if (value.size() > kLargestInlineTensor) {
       variable->set_attr(kValueAttr, Tensor(value.dtype(), value.shape(), nullptr));
+    }
   }
 }
 

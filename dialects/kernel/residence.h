@@ -7,7 +7,7 @@
 
 namespace pirogue::kernel {
 
-/// Whether a call's kernel runs on a device, or a branch or a loop is steered by one.
+/// Whether a call's kernel runs on a device, or a branch or a loop is run by one.
 bool runs_on_device(const Operation& op);
 
 /// The ways by which a tensor is handed on unchanged: views, copies, lists, carries and the results of branches.

@@ -66,8 +66,9 @@ Value* Lowering::optional_sizes(Slots slots) {
     for (Value*& part : parts) {
       // Each part of a list has one element, even if its type does not show it.
       part = parts.size() > 1 ? reshape(part, {1}) : (*this)(tensor::kFlattenOp, {part});
-      if (part->dtype() != DType::I64)
+      if (part->dtype() != DType::I64) {
         part = (*this)(tensor::kCastOp, {part}, {{kToAttr, DType::I64}, {kOfSizesAttr, true}});
+      }
     }
     return (*this)(tensor::kConcatOp, parts);
   }

@@ -58,7 +58,7 @@ bool simplify_slice(Rewriter& b, Operation& op) {
 
 Value* sliced_element(ElementReader& at, const Operation& op, const Place& target) {
   const Value* x = op.operand(0);
-  const Ints axes = distinct_axes(x->type(), op.attr(kAxesAttr)), steps = op.attr(kStepsAttr);
+  const Ints axes = distinct_axes(x->type(), op.attr(kAxesAttr)), &steps = op.attr(kStepsAttr);
   Place source = target;
   for (size_t i = 0; i < axes.size(); ++i) {
     const auto first = [&op, i, axis = axes[i], step = steps[i]](const KnownFacts& facts) {

@@ -1,11 +1,13 @@
 #include "executor/analysis/buffer_assignment.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <utility>
 
 #include "dialects/cf/ops.h"
 #include "dialects/kernel/ops.h"
+#include "executor/analysis/buffer_pool.h"
 #include "executor/analysis/timeline.h"
 #include "pir/walk.h"
 
@@ -126,39 +128,31 @@ class LifetimeFinder {
   std::unordered_map<const Value*, size_t> lifetime_of_;
 };
 
-/// Free buffers, by the largest typical size that each has held.
-using FreeBuffers = std::multimap<double, size_t>;
-
-/// The smallest that is large enough, or else the largest; of equals, the last freed, which is still in cache.
-FreeBuffers::iterator best_fit(FreeBuffers& free, double bytes) {
-  const auto fit = free.lower_bound(bytes);
-  return std::prev(fit == free.end() ? fit : free.upper_bound(fit->first));
-}
-
 }  // namespace
 
 BufferAssignment::BufferAssignment(const Program& program) : on_device_(kernel::values_on_device(program.body())) {
-  std::map<bool, FreeBuffers> free_by_space;
-  std::multimap<size_t, std::pair<double, size_t>> busy_until;
+  struct MemorySpace {
+    BufferPool pool;
+    /// The program's number for each of the pool's buffers.
+    std::vector<size_t> numbers;
+    std::multimap<size_t, size_t> busy_until;
+  };
+  std::array<MemorySpace, 2> spaces;
   for (const Lifetime& lifetime : LifetimeFinder(program.body()).take()) {
-    for (; !busy_until.empty() && busy_until.begin()->first < lifetime.begin; busy_until.erase(busy_until.begin())) {
-      const auto& freed = busy_until.begin()->second;
-      free_by_space[is_on_device(freed.second)].insert(freed);
-    }
     const bool on_device = is_on_device(lifetime.values.front());
-    if (lifetime.values.front()->producer(cf::kStateOp)) {
-      for (const Value* value : lifetime.values) buffers_[value] = buffer_count();
-      is_on_device_.push_back(on_device);
-      continue;
+    size_t number = buffer_count();
+    if (!lifetime.values.front()->producer(cf::kStateOp)) {
+      auto& [pool, numbers, busy_until] = spaces[on_device];
+      while (!busy_until.empty() && busy_until.begin()->first < lifetime.begin) {
+        pool.give_back(busy_until.extract(busy_until.begin()).mapped());
+      }
+      const size_t buffer = pool.take(lifetime.typical_bytes);
+      busy_until.emplace(lifetime.end, buffer);
+      if (buffer == numbers.size()) numbers.push_back(number);
+      number = numbers[buffer];
     }
-    FreeBuffers& free = free_by_space[on_device];
-    if (free.empty()) {
-      free.emplace(0, buffer_count());
-      is_on_device_.push_back(on_device);
-    }
-    const auto chosen = free.extract(best_fit(free, lifetime.typical_bytes));
-    busy_until.emplace(lifetime.end, std::pair(std::max(chosen.key(), lifetime.typical_bytes), chosen.mapped()));
-    for (const Value* value : lifetime.values) buffers_[value] = chosen.mapped();
+    if (number == buffer_count()) is_on_device_.push_back(on_device);
+    for (const Value* value : lifetime.values) buffers_[value] = number;
   }
 }
 

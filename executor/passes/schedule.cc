@@ -8,6 +8,7 @@
 #include "dialects/kernel/ops.h"
 #include "dialects/kernel/residence.h"
 #include "dialects/tensor/ops.h"
+#include "executor/analysis/buffer_pool.h"
 #include "executor/analysis/dependency_graph.h"
 #include "executor/analysis/timeline.h"
 #include "executor/runtime/plan.h"
@@ -42,46 +43,55 @@ void reorder(const DependencyGraph& graph, const Order& order, size_t last) {
   for (const size_t node : order) graph.op(node).move_before(graph.op(last));
 }
 
-/// Follows the bytes that are live while the nodes of a segment run.
-class LiveBytes {
+/// Follows the values that are live while the nodes of a segment run.
+class Liveness {
  public:
-  LiveBytes(const DependencyGraph& graph, size_t first, size_t last) : first_(first), nodes_(last - first) {
+  Liveness(const DependencyGraph& graph, size_t first, size_t last) : first_(first), nodes_(last - first) {
     std::unordered_map<const Value*, size_t> indices;
+    const auto index_of = [&](const Value* value) {
+      const auto [entry, is_new] = indices.emplace(value, values_.size());
+      if (is_new) values_.push_back({typical_bytes(value->type()), is_used_from(*value, graph.op(last))});
+      return entry->second;
+    };
     for (size_t node = first; node < last; ++node) {
       const Operation& op = graph.op(node);
+      auto& [reads, writes] = nodes_[node - first];
       for (Value* read : direct_reads(op)) {
         const Value* owner = owner_of(read);
         if (!owner->producer() || owner->producer()->has(Trait::Constant)) continue;
-        const auto [entry, is_new] = indices.emplace(owner, values_.size());
-        if (is_new) values_.push_back({typical_bytes(owner->type()), is_used_from(*owner, graph.op(last))});
-        if (std::ranges::count(nodes_[node - first].reads, entry->second) > 0) continue;
-        nodes_[node - first].reads.push_back(entry->second);
-        ++values_[entry->second].readers;
+        if (const size_t index = index_of(owner); std::ranges::count(reads, index) == 0) {
+          ++values_[reads.emplace_back(index)].readers;
+        }
       }
-      for (const Value* result : op.has(Trait::View) ? Values() : op.results()) {
-        nodes_[node - first].allocates += typical_bytes(result->type());
-      }
+      for (const Value* result : op.has(Trait::View) ? Values() : op.results()) writes.push_back(index_of(result));
     }
   }
 
-  /// By how much running `node` now would change what is live after it.
+  /// By how much running `node` now would change the bytes that are live after it.
   double growth(size_t node) const {
-    double bytes = nodes_[node - first_].allocates;
-    for (const size_t read : nodes_[node - first_].reads) bytes -= values_[read].readers == 1 ? values_[read].bytes : 0;
+    const auto& [reads, writes] = nodes_[node - first_];
+    double bytes = 0;
+    for (const size_t write : writes) bytes += values_[write].bytes;
+    for (const size_t read : reads) bytes -= values_[read].readers == 1 ? values_[read].bytes : 0;
     return bytes;
   }
 
   void run(size_t node) {
-    peak_ = std::max(peak_, live_ + nodes_[node - first_].allocates);
-    live_ += growth(node);
-    for (const size_t read : nodes_[node - first_].reads) --values_[read].readers;
+    const auto& [reads, writes] = nodes_[node - first_];
+    for (const size_t write : writes) values_[write].buffer = pool_.take(values_[write].bytes);
+    for (const size_t read : reads) --values_[read].readers;
+    for (const std::vector<size_t>* touched : {&reads, &writes}) {
+      for (const size_t index : *touched) {
+        if (values_[index].readers == 0 && values_[index].buffer) pool_.give_back(*values_[index].buffer);
+      }
+    }
   }
 
-  /// Over what was live as the segment began.
-  double peak_of(const Order& order) const {
-    LiveBytes run = *this;
-    for (const size_t node : order) run.run(node);
-    return run.peak_;
+  /// What the buffers of the segment's values would add up to.
+  double footprint_of(const Order& order) const {
+    Liveness trial = *this;
+    for (const size_t node : order) trial.run(node);
+    return trial.pool_.total_bytes();
   }
 
  private:
@@ -89,10 +99,11 @@ class LiveBytes {
     double bytes;
     /// Those still to run. One that comes after the segment never does.
     int64_t readers;
+    /// None for a value from before the segment.
+    std::optional<size_t> buffer;
   };
   struct Node {
-    double allocates = 0;
-    std::vector<size_t> reads;
+    std::vector<size_t> reads, writes;
   };
 
   static bool is_used_from(const Value& value, const Operation& barrier) {
@@ -106,11 +117,11 @@ class LiveBytes {
   size_t first_;
   std::vector<Node> nodes_;
   std::vector<Tracked> values_;
-  double live_ = 0, peak_ = 0;
+  BufferPool pool_;
 };
 
 /// List scheduling: of the nodes that are ready, the one that frees the most goes next, or else the first.
-Order greedy_order(const DependencyGraph& graph, size_t first, size_t last, LiveBytes live) {
+Order greedy_order(const DependencyGraph& graph, size_t first, size_t last, Liveness live) {
   const auto is_inside = [&](const DependencyGraph::Edge& edge) { return edge.from >= first; };
   std::vector<int64_t> waiting;
   std::set<size_t> ready;
@@ -261,12 +272,14 @@ void schedule_for_memory(Program& program) {
     for_each_segment(graph, [&](size_t first, size_t last) {
       // The model's own order is good for the caches, so another must be clearly better.
       constexpr double kRequiredGain = 0.97;
-      const LiveBytes live(graph, first, last);
+      const Liveness live(graph, first, last);
       Order best(last - first);
       std::iota(best.begin(), best.end(), first);
-      double bound = live.peak_of(best) * kRequiredGain;
+      double bound = live.footprint_of(best) * kRequiredGain;
       for (const Order& order : {greedy_order(graph, first, last, live), depth_first_order(graph, first, last)}) {
-        if (const double peak = live.peak_of(order); peak < bound) std::tie(best, bound) = std::pair(order, peak);
+        if (const double bytes = live.footprint_of(order); bytes < bound) {
+          std::tie(best, bound) = std::pair(order, bytes);
+        }
       }
       if (!std::ranges::is_sorted(best)) reorder(graph, best, last);
     });

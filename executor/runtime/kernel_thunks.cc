@@ -45,8 +45,9 @@ void replace_bounds_by_counts(const KernelCall& call, const Shape& shape, size_t
 
 std::vector<Shaped> input_shapes(const KernelCall& call, const Frame& frame) {
   std::vector<Shaped> values;
-  for (const ValueRef& input : call.inputs)
+  for (const ValueRef& input : call.inputs) {
     values.push_back({input.slot == kNone ? Shape() : frame.slots[input.slot].shape});
+  }
   for (const size_t i : call.size_inputs) {
     append_elements(call.inputs[i], frame.slots[call.inputs[i].slot], values[i].elements.emplace());
   }
@@ -112,8 +113,9 @@ const Prepared& find_or_prepare(const Thunk& thunk, Frame& frame) {
 void set_inputs(const KernelCall& call, const Frame& frame, Lane& lane) {
   lane.inputs.clear();
   lane.outputs.clear();
-  for (const ValueRef& input : call.inputs)
+  for (const ValueRef& input : call.inputs) {
     lane.inputs.push_back(input.slot == kNone ? nullptr : frame.slots[input.slot].data);
+  }
 }
 
 }  // namespace

@@ -31,8 +31,9 @@ int64_t measure_parts(const Thunk& thunk, const TensorList& parts, Shape& joined
     const Shape& shape = parts.at(i).shape;
     bool fits = shape.size() == first.size();
     for (int64_t k = 0; fits && k < std::ssize(shape); ++k) fits = shape[k] == first[k] || (k == axis && !stacks);
-    if (!fits)
+    if (!fits) {
       fail("cannot join items of the shapes {} and {} along axis {}", bracketed(first), bracketed(shape), given);
+    }
     joined[axis] += sizes[i] = stacks ? 1 : shape[axis];
   }
   return axis;

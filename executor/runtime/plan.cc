@@ -46,8 +46,9 @@ std::string print(const Plan& plan) {
   std::string text;
   for (const Input& input : plan.inputs) text += fmt::format("input {} -> s{}\n", quote(input.name), input.value.slot);
   print_thunks(plan.thunks, "", text);
-  for (const Output& output : plan.outputs)
+  for (const Output& output : plan.outputs) {
     text += fmt::format("output {} = s{}\n", quote(output.name), output.value.slot);
+  }
   return text;
 }
 

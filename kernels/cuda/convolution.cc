@@ -108,8 +108,9 @@ class Convolution {
     if (!found.task) return {};
     const auto run = [=, this, &queue = Queue::of(s)](const Call& call) {
       Words words = words_of(call.inputs[0], call.inputs[1], call.outputs[0]);
-      if (with_epilogue)
+      if (with_epilogue) {
         append_words(words, epilogue_.residual() ? call.inputs[*epilogue_.residual()] : call.outputs[0]);
+      }
       if (with_epilogue) append_words(words, call.inputs[*epilogue_.bias()]);
       append_words(words, call.scratch);
       queue.add(found.task, std::move(words));

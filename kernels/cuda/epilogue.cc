@@ -17,8 +17,9 @@ Stage stage_of(const tensor::Epilogue& epilogue, const Operation& op) {
   // The libraries read the bias where it is, and do not broadcast it.
   const Value* bias = epilogue.bias_of(op);
   if (bias && bias->constant()->size() == tensor::channels_of(epilogue.root()).value().count) return Stage::Bias;
-  if (op.is(tensor::kAddOp) && provably_same_shape(op.operand(0)->type(), op.operand(1)->type()))
+  if (op.is(tensor::kAddOp) && provably_same_shape(op.operand(0)->type(), op.operand(1)->type())) {
     return Stage::Residual;
+  }
   return op.is(tensor::kGeluOp) && op.attr(kApproximateAttr) ? Stage::Gelu : Stage::None;
 }
 

@@ -74,8 +74,9 @@ class Scatter {
   void operator()(const Call& call) const {
     constexpr int64_t kMaxRoundedUpdates = 256;
     const bool may_drift = is_float(dtype_) && kind_ == Reduction::Sum && count_ > kMaxRoundedUpdates;
-    for (int64_t outer = 0; outer < x_.outer; ++outer)
+    for (int64_t outer = 0; outer < x_.outer; ++outer) {
       may_drift ? accumulate_wide(call, outer) : update_in_order(call, outer);
+    }
   }
 
  private:

@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "dialects/tensor/tensor.h"
 #include "tests/support/oracle.h"
 #include "tests/support/run.h"
 #include "tests/support/tensors.h"
@@ -97,6 +98,18 @@ Strings through_width(int64_t width) {
 TEST(CheapenLayers, JoinsTwoMatmulsUnlessTheyPassThroughABottleneck) {
   EXPECT_THAT(through_width(6), ElementsAre("tensor.matmul", "tensor.add"));
   EXPECT_THAT(through_width(2), ElementsAre("tensor.matmul", "tensor.add", "tensor.matmul"));
+}
+
+TEST(CheapenLayers, LeavesMatmulsWhoseWeightsWouldTakeSecondsToMultiply) {
+  Program program = parse_text(program_text("%x: f32[N, 1024]", "cf.return %x"));
+  Operation& end = program.body().terminator();
+  Builder b(end);
+  const auto times = [&](Value* x, const Shape& shape) {
+    return b("tensor.matmul", {x, tensor::constant(b, random_tensor(shape, 1))});
+  };
+  end.set_operand(0, times(times(program.inputs()[0], {1024, 1100}), {1100, 1024}));
+  program.context().pass("cheapen-layers").run(program);
+  EXPECT_TRUE(program.outputs()[0]->producer()->operand(1)->constant());
 }
 
 TEST(CheapenLayers, SumsInPlaceOfAMatmulByOneColumn) {

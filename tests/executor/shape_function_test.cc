@@ -87,8 +87,8 @@ const std::vector<Case> kCases = {
 
 // `compile` holds each result of a shape function to inference, and throws no `Error` if they differ.
 TEST(ShapeFunctions, AcceptOnlyWhatInferenceDoes) {
-  std::mt19937 random(1);
   for (const Case& each : kCases) {
+    std::mt19937 random(&each - kCases.data());
     Strings arguments, operands, results;
     const auto add = [&](const std::string& type) {
       operands.push_back(fmt::format("%x{}", operands.size()));

@@ -85,8 +85,9 @@ TEST(Runner, StartsTogetherOnlyTheThunksWithNoEdgeBetweenThem) {
                   {.threads = 2});
     // Each new shape begins a new trial, so a busy machine has many chances.
     for (int size = 1; size <= (are_independent ? 100 : 1) && !library.have_overlapped; ++size) {
-      for (int call = 0; call < 6; ++call)
+      for (int call = 0; call < 6; ++call) {
         EXPECT_EQ(runner.run(input(Floats(size, 3)))[0].floats(), Floats(2 * size, 3));
+      }
     }
     EXPECT_EQ(library.have_overlapped, are_independent);
   }

@@ -26,8 +26,9 @@ void copy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind, Stream&
   const MemorySpace target = check_operand(to, bytes, kind, cudaMemcpyHostToDevice);
   const MemorySpace source = check_operand(from, bytes, kind, cudaMemcpyDeviceToHost);
   require(!overlap(to, bytes, from, bytes), cudaErrorInvalidValue, "the two sides overlap");
-  if (source == MemorySpace::kPageable || target == MemorySpace::kPageable)
+  if (source == MemorySpace::kPageable || target == MemorySpace::kPageable) {
     stream.refuse_in_capture("pageable memory is copied");
+  }
   if ((source == MemorySpace::kDevice) != (target == MemorySpace::kDevice)) {
     log_call(fmt::format("{} {}", target == MemorySpace::kDevice ? "upload" : "download", bytes));
   }

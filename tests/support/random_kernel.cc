@@ -10,8 +10,8 @@ namespace {
 
 using expr::Scalar;
 
-Scalar apply_op(const std::string& short_name, std::initializer_list<Scalar> operands) {
-  return Scalar::apply("expr." + short_name, operands);
+Scalar apply_op(std::string_view short_name, std::initializer_list<Scalar> operands) {
+  return Scalar::apply(fmt::format("expr.{}", short_name), operands);
 }
 
 class KernelMaker {

@@ -64,7 +64,7 @@ Term Graph::input(std::string name, DType dtype, Dims sizes) {
   return {state_->builder, state_->program.add_input(std::move(name), Type::tensor(dtype, std::move(sizes)))};
 }
 
-Term Graph::constant(Tensor value) { return {state_->builder, tensor::constant(state_->builder, std::move(value))}; }
+Term Graph::constant(const Tensor& value) { return {state_->builder, tensor::constant(state_->builder, value)}; }
 Term Graph::scalar(DType dtype, double value) {
   return {state_->builder, tensor::scalar(state_->builder, dtype, value)};
 }
@@ -78,11 +78,11 @@ Terms Graph::op(std::string_view name, const Terms& operands, const Attributes& 
   });
 }
 
-Term Graph::state(std::string name, Tensor initial) {
+Term Graph::state(std::string name, const Tensor& initial) {
   state_->require_top("a variable cannot be added");
   if (name.empty()) fail("a variable needs a name");
   if (cf::state_variables(state_->program).contains(name)) fail("two variables are named {}", quote(name));
-  Value* variable = state_->builder(cf::kStateOp, {}, {{kNameAttr, name}, {kValueAttr, std::move(initial)}});
+  Value* variable = state_->builder(cf::kStateOp, {}, {{kNameAttr, name}, {kValueAttr, initial}});
   variable->set_name(std::move(name));
   return {state_->builder, variable};
 }

@@ -23,13 +23,13 @@ class Graph {
   /// A size is a number, -1 for any, or a `Dim::symbol`, on which all inputs that have it must agree.
   Term input(std::string name, DType dtype, Dims sizes);
   /// Shares the elements, which must not change from then on.
-  Term constant(Tensor value);
+  Term constant(const Tensor& value);
   Term scalar(DType dtype, double value);
   /// Any op that has no regions, by its whole name: `tensor.softmax`, `paddle.conv2d`, or a plug-in's.
   Terms op(std::string_view name, const Terms& operands, const Attributes& attributes = {});
 
   /// What a variable holds as a call begins. The first call finds a copy of `initial`.
-  Term state(std::string name, Tensor initial);
+  Term state(std::string name, const Tensor& initial);
   /// Has the variable hold `next` once a call has ended. Until then, `state` reads as it did.
   void update(const Term& state, const Term& next);
 

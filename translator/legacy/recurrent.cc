@@ -41,8 +41,9 @@ void translate_recurrent(Translator& t, const OpDesc& op) {
   Value* done = apply(step, tensor::kAddOp, {body.argument(0), one});
   Value* index =
       attr_or(op, "reverse", false).as_bool() ? apply(step, tensor::kSubOp, {length, done}) : body.argument(0);
-  for (size_t i = 0; i < inputs.size(); ++i)
+  for (size_t i = 0; i < inputs.size(); ++i) {
     give(step, inputs[i], apply(step, tensor::kGatherOp, {sequences[i], index}));
+  }
   for (size_t i = 0; i < before.size(); ++i) give(step, before[i], body.argument(1 + i));
   step.translate_ops();
 

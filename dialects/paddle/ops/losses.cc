@@ -54,8 +54,9 @@ Values softmax_with_cross_entropy(Lowering& l) {
   const int64_t axis = l.integer("axis");
   Term p = term(l, "Logits");
   // Paddle clamps each logit to within 64 of the largest, which bounds the loss.
-  if (l.flag("use_softmax"))
+  if (l.flag("use_softmax")) {
     p = max(p - p.reduce(Reduction::Max, {axis}), -64).apply(tensor::kSoftmaxOp, {}, {{kAxisAttr, axis}});
+  }
   return {p, cross_entropy_of(l, p, axis)};
 }
 

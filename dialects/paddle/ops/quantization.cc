@@ -26,8 +26,9 @@ double largest_level(const Lowering& l) {
 Term quantized(Lowering& l, Term x, Term scale) {
   const double top = largest_level(l);
   const Term factor = top * (1 / select(scale <= 1e-30, scale + 1e-6, scale));
-  if (l.integer("round_type") == 1)
+  if (l.integer("round_type") == 1) {
     return (factor * x.apply(tensor::kClampOp, {-scale, scale})).apply(tensor::kRoundOp);
+  }
   if (l.integer("round_type") != 0) l.refuse("round_type");
   const double bottom = states_levels(l) ? static_cast<double>(l.integer("qmin")) : -top - 1;
   return (factor * x).apply(tensor::kRoundOp, {}, {{kHalfToEvenAttr, true}}).apply(tensor::kClampOp, {bottom, top});

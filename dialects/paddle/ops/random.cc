@@ -56,8 +56,9 @@ Values truncated_gaussian(Lowering& l) {
   constexpr int kSteps = 8;
   const Term wanted = (2 * draw(l, Distribution::Uniform) - 1) * std::erf(std::numbers::sqrt2);
   Term x = wanted;
-  for (int i = 0; i < kSteps; ++i)
+  for (int i = 0; i < kSteps; ++i) {
     x = x - (x.apply(tensor::kErfOp) - wanted) * exp(x * x) * (0.5 / std::numbers::inv_sqrtpi);
+  }
   return finished(l, x * (std::numbers::sqrt2 * l.real("std")) + l.real("mean"));
 }
 

@@ -142,6 +142,9 @@ bool merge_matmuls(Rewriter& b, MatmulOp second) {
   if (!is_linear(first) || &first->block() != &second->block()) return false;
   const Weight &w1 = *first.right()->constant(), &w2 = *second.right()->constant();
   if (w1.shape()[0] * w2.shape()[1] >= w1.size() + w2.size()) return false;
+  // The weights are multiplied by `reference` as the model loads, and more than this would take seconds.
+  constexpr int64_t kMaxMultiplications = int64_t{1} << 30;
+  if (w1.size() > kMaxMultiplications / w2.shape()[1]) return false;
   if (bias && (!bias->constant() || bias->constant()->shape() != Shape{w2.shape()[0]})) return false;
   if (!is_moderate(w1) || !is_moderate(w2)) return false;
   Value* merged = b(kMatmulOp, {first.left(), b(kMatmulOp, {first.right(), second.right()})});

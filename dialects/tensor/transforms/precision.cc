@@ -154,8 +154,9 @@ class Caster {
     const bool is_indifferent =
         level != Level::Full && !op.has(Trait::Elementwise) && std::ranges::none_of(op.results(), holds_f32);
     if (is_indifferent || is_cast(op)) return;
-    for (size_t i = 0; i < op.operands().size(); ++i)
+    for (size_t i = 0; i < op.operands().size(); ++i) {
       cast_operand(op, i, op.def().is_size_operand(i) ? Level::Full : level);
+    }
   }
 
  private:

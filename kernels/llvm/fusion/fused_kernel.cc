@@ -1,7 +1,5 @@
 #include "kernels/llvm/fusion/fused_kernel.h"
 
-#include <llvm/IR/Function.h>
-
 #include "dialects/expr/transforms/legalize.h"
 #include "kernels/fused/cpu_kernel.h"
 #include "kernels/fused/cpu_schedule.h"
@@ -19,10 +17,10 @@ std::string emit(const Program& program, Language language) {
                                 [&](const std::string& name, const Operation&, expr::LoopKernel& kernel) {
                                   fused::schedule_for_cpu(kernel, vector_bytes());
                                   expr::legalize(kernel.program.body());
-                                  generate_loops(kernel.program.body(), module)->setName(name);
+                                  set_name(generate_loops(kernel.program.body(), module), name);
                                 });
     for (const Microkernel& microkernel : microkernels_of(program)) {
-      microkernel.generate(module)->setName(microkernel.name);
+      set_name(microkernel.generate(module), microkernel.name);
     }
   });
 }

@@ -39,12 +39,6 @@ llvm::orc::JITTargetMachineBuilder target() {
   return machine.setRelocationModel(llvm::Reloc::PIC_).setCodeModel(llvm::CodeModel::Small);
 }
 
-std::string text_of(const llvm::Module& module) {
-  std::string text;
-  llvm::raw_string_ostream(text) << module;
-  return text;
-}
-
 void finish(llvm::Module& module) {
   for (llvm::Function& function : module) {
     if (function.isDeclaration()) continue;
@@ -132,6 +126,8 @@ Jit& the_jit() {
 
 }  // namespace
 
+void set_name(llvm::Function* function, const std::string& name) { function->setName(name); }
+
 std::string show(Language language, const std::function<void(llvm::Module&)>& generate) {
   const Unit unit = the_jit().generate_unit([&](llvm::Module& module) {
     generate(module);
@@ -153,11 +149,6 @@ std::string show(Language language, const std::function<void(llvm::Module&)>& ge
 
 std::shared_ptr<const Code> compile(const std::string& key, const Generator& generate) {
   return the_jit().compile(key, [&] { return the_jit().generate_unit(generate); });
-}
-
-std::shared_ptr<const Code> compile(const Generator& generate) {
-  Unit unit = the_jit().generate_unit(generate);
-  return the_jit().compile(text_of(*unit.module), [&] { return std::move(unit); });
 }
 
 }  // namespace pirogue::jit

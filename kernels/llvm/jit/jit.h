@@ -23,12 +23,11 @@ using Generator = std::function<llvm::Function*(llvm::Module& module)>;
 
 /// Compiles what `generate` builds, unless code with the same `key` is still alive or was kept on disk.
 std::shared_ptr<const Code> compile(const std::string& key, const Generator& generate);
-/// The same, with the text of what it builds as the key.
-std::shared_ptr<const Code> compile(const Generator& generate);
 
 enum class Language : uint8_t { Ir, Assembly };
 
 /// The text of the functions that `generate` adds to a module.
 std::string show(Language language, const std::function<void(llvm::Module&)>& generate);
+void set_name(llvm::Function* function, const std::string& name);
 
 }  // namespace pirogue::jit

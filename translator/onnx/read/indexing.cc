@@ -60,8 +60,9 @@ Term scattered(const Call& c, const Term& rows, const Term& places) {
                  : rows.dtype() == DType::U64 ? rows
                                               : rows.cast(DType::I64);
   const Term updates = x.like(c[2]), counts = x.filled({x.shape()}, 1).scatter(Reduction::Sum, places, 1);
-  if (is_float(x.dtype()))
+  if (is_float(x.dtype())) {
     return rows.like((x / counts).scatter(Reduction::Sum, places, updates / counts.take(places)));
+  }
   // Quotients and remainders are summed separately, so that nothing overflows.
   const Term divisors = counts.take(places);
   return rows.like((x / counts).scatter(Reduction::Sum, places, updates / divisors) +

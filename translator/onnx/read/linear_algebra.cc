@@ -9,8 +9,9 @@ namespace pirogue::onnx::reading {
 namespace {
 
 const Value* past_idle_casts(const Value* x) {
-  while (x->producer(tensor::kCastOp) && x->producer()->operand(0)->dtype() == x->dtype())
+  while (x->producer(tensor::kCastOp) && x->producer()->operand(0)->dtype() == x->dtype()) {
     x = x->producer()->operand(0);
+  }
   return x;
 }
 

@@ -52,8 +52,9 @@ bool copy_message(Message type, std::string_view bytes, const FileBytes& file, i
         (!is_raw && nested == kNested.end())) {
       if (!WireFormatLite::SkipField(&in, tag)) return false;
       // The file may not state the offsets itself.
-      if (!is_tensor || field < TensorDesc::kRawOffsetFieldNumber)
+      if (!is_tensor || field < TensorDesc::kRawOffsetFieldNumber) {
         out += bytes.substr(start, in.CurrentPosition() - start);
+      }
       continue;
     }
 

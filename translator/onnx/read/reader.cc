@@ -211,8 +211,9 @@ SourceModel read(Context& context, const Path& path, const FileBytes& content, c
   model.program = reading::translate(context, file, options);
   // Up to IR version 3, every weight had to be listed as an input.
   if (file.ir_version > 3) model.with_defaults = reading::translate_with_defaults(context, file, options);
-  if (options.weights && !external.is_used())
+  if (options.weights && !external.is_used()) {
     fail("the model has no external data for {} to hold", options.weights->string());
+  }
   return model;
 }
 

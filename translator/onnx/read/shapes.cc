@@ -52,8 +52,9 @@ Terms flatten(Call& c) {
 
 Terms squeeze(Call& c) {
   const auto axes = c.integers("axes", 1);
-  if (!axes || (c.has("axes") && c.integers("axes").empty()))
+  if (!axes || (c.has("axes") && c.integers("axes").empty())) {
     return {c[0].apply(tensor::kSqueezeOp, {}, {{kOnlyOnesAttr, true}})};
+  }
   return {without_axes(c[0], *axes)};
 }
 

@@ -29,8 +29,9 @@ class Window {
     return (c_[1].size(axis + 2) - 1) * per_axis(kDilationsAttr, 1)[axis] + 1;
   }
   std::pair<Term, Term> pads(int64_t axis) const {
-    if (!is_same())
+    if (!is_same()) {
       return {x.integer(per_axis(kPadsAttr, 0)[2 * axis]), x.integer(per_axis(kPadsAttr, 0)[2 * axis + 1])};
+    }
     const Term size = x.size(axis + 2), total = max((size - 1) / stride(axis) * stride(axis) + reach(axis) - size, 0);
     return {total / 2, total - total / 2};
   }

@@ -110,10 +110,11 @@ Wires slice(const Writing& c) {
 Wires scatter(const Writing& c) {
   const Reduction kind = c.attr(kKindAttr);
   Attributes attributes = {{"axis", 1}};
-  if (kind != Reduction::Set)
+  if (kind != Reduction::Set) {
     attributes.push_back({"reduction", kind == Reduction::Sum    ? "add"
                                        : kind == Reduction::Prod ? "mul"
                                                                  : name_of(kind)});
+  }
   const Wire shape = c[0].shape(), sizes = joined({shape.part(0, 1), c[1].shape(), shape.part(2)});
   const Wire indices = expanded(c[1].cast(DType::I64).apply("Unsqueeze", {c.w.integers({1})}), sizes),
              updates = expanded(c[2], sizes);
