@@ -131,5 +131,22 @@ TEST(Graphs, GoOnAfterAnErrorAndAreOutlivedByTheirModels) {
   EXPECT_THAT(model.run({{"x", f32({}, {-2})}}), AreCloseTo({f32({}, {2})}));
 }
 
+TEST(Weights, AreNotReadFromTheFileOnceTheModelHasLoaded) {
+  for (const bool files_stay : {false, true}) {
+    const TempFolder folder;
+    LegacyModel source;
+    source.feed("x", DType::F32, {-1, 64}).weight("w", random_tensor({64, 64}, 1));
+    source.apply("matmul_v2", {"x", "w"}, "y");
+    const Path path = source.fetch("y").save(folder);
+    const NamedTensors inputs = {{"x", random_tensor({3, 64}, 2)}};
+    const std::vector<Tensor> expected = Model::load(path).run(inputs);
+
+    // oneDNN packs on the first call.
+    const Model model = Model::load(path, {.backends = Strings{"onednn"}, .files_stay = files_stay});
+    for (const std::string& name : folder.files()) std::filesystem::resize_file(folder / name, 0);
+    EXPECT_THAT(model.run(inputs), AreCloseTo(expected));
+  }
+}
+
 }  // namespace
 }  // namespace pirogue::test

@@ -104,7 +104,8 @@ Model::Compiled::Compiled(const Opener& open, const Path& location, const Option
       with_location(location.string(),
                     [&] { return executable_of(std::move(usual), engine, compile, options.data_parallel); }),
       std::move(rules), read_source, engine_options(options), compile);
-  if (!options.files_stay) detach_weights(weights_in(program().body()), weights_in(source->body()));
+  // Some kernels pack only when they first run, and no answer may depend on what the files hold by then.
+  detach_weights(weights_in(program().body()), source ? weights_in(source->body()) : std::vector<Weight>());
   for (const Value* input : program().inputs()) inputs.push_back(input_port(program(), input));
   for (size_t i = 0; i < program().outputs().size(); ++i) {
     outputs.push_back(port_of(program().output_names()[i], program().outputs()[i]->type()));
