@@ -27,15 +27,18 @@ bool is_barrier(Operation& op) {
   return op.has(Trait::Terminator | Trait::Branch | Trait::Loop) || in_place_update(op) || has_effect(op);
 }
 
-/// Calls `visit(first, last)` for each run of nodes between two barriers.
-void for_each_segment(const DependencyGraph& graph, const std::function<void(size_t, size_t)>& visit) {
-  for (size_t first = 0, last = 0; last < graph.size(); ++last) {
-    if (!is_barrier(graph.op(last))) continue;
-    if (last - first > 1) visit(first, last);
-    // After it, one kernel may write over what another reads.
-    if (graph.op(last).is(kernel::kCommitOp)) return;
-    first = last + 1;
-  }
+/// Calls `visit(graph, first, last)` for each run of nodes between two barriers, in each open block.
+void for_each_segment(Program& program, const std::function<void(const DependencyGraph&, size_t, size_t)>& visit) {
+  for_each_open_block(program.body(), [&](Block& block) {
+    const DependencyGraph graph(block, nullptr);
+    for (size_t first = 0, last = 0; last < graph.size(); ++last) {
+      if (!is_barrier(graph.op(last))) continue;
+      if (last - first > 1) visit(graph, first, last);
+      // After it, one kernel may write over what another reads.
+      if (graph.op(last).is(kernel::kCommitOp)) return;
+      first = last + 1;
+    }
+  });
 }
 
 /// Puts the ops in `order` before the barrier `last`. Constants stay behind, and so still come before their uses.
@@ -267,31 +270,26 @@ class WaveBuilder {
 }  // namespace
 
 void schedule_for_memory(Program& program) {
-  for_each_open_block(program.body(), [&](Block& block) {
-    const DependencyGraph graph(block, nullptr);
-    for_each_segment(graph, [&](size_t first, size_t last) {
-      // The model's own order is good for the caches, so another must be clearly better.
-      constexpr double kRequiredGain = 0.97;
-      const Liveness live(graph, first, last);
-      Order best(last - first);
-      std::iota(best.begin(), best.end(), first);
-      double bound = live.footprint_of(best) * kRequiredGain;
-      for (const Order& order : {greedy_order(graph, first, last, live), depth_first_order(graph, first, last)}) {
-        if (const double bytes = live.footprint_of(order); bytes < bound) {
-          std::tie(best, bound) = std::pair(order, bytes);
-        }
+  for_each_segment(program, [](const DependencyGraph& graph, size_t first, size_t last) {
+    // The model's own order is good for the caches, so another must be clearly better.
+    constexpr double kRequiredGain = 0.97;
+    const Liveness live(graph, first, last);
+    Order best(last - first);
+    std::iota(best.begin(), best.end(), first);
+    double bound = live.footprint_of(best) * kRequiredGain;
+    for (const Order& order : {greedy_order(graph, first, last, live), depth_first_order(graph, first, last)}) {
+      if (const double bytes = live.footprint_of(order); bytes < bound) {
+        best = order;
+        bound = bytes;
       }
-      if (!std::ranges::is_sorted(best)) reorder(graph, best, last);
-    });
+    }
+    if (!std::ranges::is_sorted(best)) reorder(graph, best, last);
   });
 }
 
 void group_side_by_side(Program& program, const KernelRegistry& registry) {
-  for_each_open_block(program.body(), [&](Block& block) {
-    const DependencyGraph graph(block, nullptr);
-    for_each_segment(graph, [&](size_t first, size_t last) {
-      reorder(graph, WaveBuilder(graph, first, last, registry.fallback()).build(), last);
-    });
+  for_each_segment(program, [&](const DependencyGraph& graph, size_t first, size_t last) {
+    reorder(graph, WaveBuilder(graph, first, last, registry.fallback()).build(), last);
   });
 }
 
