@@ -23,7 +23,7 @@ Facts facts_like(const Value& value, const Shaped& shaped) {
 std::vector<Facts> input_facts(const Site& site, const Thunk& thunk, const std::vector<Shaped>& values) {
   std::vector<Facts> inputs;
   for (size_t i = 0; i < site.inputs.size(); ++i) {
-    const bool is_packed = thunk.kernel->inputs[i].slot == runtime::kNone;
+    const bool is_packed = thunk.kernel->inputs[i].is_packed();
     inputs.push_back(is_packed ? Facts{site.inputs[i]->type()} : facts_like(*site.inputs[i], values[i]));
   }
   return inputs;
@@ -88,6 +88,7 @@ void CompiledKernels::infer(const Thunk& thunk, std::vector<Shaped>& values) con
 }
 
 Launch CompiledKernels::prepare(const Thunk& thunk, const std::vector<Shaped>& values, Stream* stream) const {
+  ++preparation_count_;
   const auto& [op, site, kernel, is_input_on_device] = entries_[thunk.id];
   if (thunk.kind != Thunk::Kind::Kernel) return kernel({input_facts(site, thunk, values)});
 

@@ -38,6 +38,8 @@ class CompiledKernels : public runtime::KernelLibrary {
   Work work_of(const runtime::Thunk& thunk, const std::vector<runtime::Shaped>& values) const;
   /// How often a shape took the general path.
   int64_t inference_count() const { return inference_count_; }
+  /// How often a kernel was prepared.
+  int64_t preparation_count() const { return preparation_count_; }
 
  private:
   struct Entry {
@@ -51,7 +53,7 @@ class CompiledKernels : public runtime::KernelLibrary {
   bool checks_shapes_;
   /// Kernels keep references to their sites.
   std::deque<Entry> entries_;
-  mutable std::atomic<int64_t> inference_count_ = 0;
+  mutable std::atomic<int64_t> inference_count_ = 0, preparation_count_ = 0;
 };
 
 }  // namespace pirogue

@@ -7,6 +7,7 @@
 #include "dialects/cf/ops.h"
 #include "dialects/kernel/ops.h"
 #include "executor/analysis/dependency_graph.h"
+#include "executor/analysis/growing_axes.h"
 #include "executor/analysis/timeline.h"
 #include "executor/shape_compiler.h"
 #include "pir/walk.h"
@@ -24,6 +25,8 @@ Kind kind_of(const Operation& op) {
   static const std::map<std::string_view, Kind> kKinds = {{kernel::kCopyOp, Kind::Copy},
                                                           {kernel::kToDeviceOp, Kind::ToDevice},
                                                           {kernel::kToHostOp, Kind::ToHost},
+                                                          {kernel::kAppendOp, Kind::Append},
+                                                          {kernel::kCompactOp, Kind::Compact},
                                                           {kernel::kCommitOp, Kind::Commit},
                                                           {cf::kIfOp, Kind::If},
                                                           {cf::kWhileOp, Kind::While},
@@ -43,6 +46,10 @@ Kind kind_of(const Operation& op) {
   const auto found = kKinds.find(op.name());
   if (found == kKinds.end()) fail("{} cannot be run", op.name());
   return found->second;
+}
+
+bool is_in_loop(const Operation& op) {
+  return op.parent() && (op.parent()->has(Trait::Loop) || is_in_loop(*op.parent()));
 }
 
 /// The inputs of `site` that its ops, or those inside them, take as size operands.
@@ -78,8 +85,9 @@ bool is_packed(const Value* input, const Site& site, const KernelDef* def) {
 
 class PlanEmitter {
  public:
-  PlanEmitter(const BufferAssignment& buffers, CompiledKernels& kernels, std::optional<uint64_t> shuffle_seed)
-      : buffers_(buffers), kernels_(kernels), shuffle_seed_(shuffle_seed) {}
+  PlanEmitter(const Program& program, const BufferAssignment& buffers, CompiledKernels& kernels,
+              std::optional<uint64_t> shuffle_seed)
+      : growing_(program), buffers_(buffers), kernels_(kernels), shuffle_seed_(shuffle_seed) {}
 
   runtime::Plan emit(const Program& program) && {
     emit_inputs(program);
@@ -123,6 +131,7 @@ class PlanEmitter {
       const Type& type = input->type();
       runtime::Input& port = plan_.inputs.emplace_back(runtime::Input{input->name(), ref(input), {}, type.str()});
       if (!type.has_rank()) continue;
+      port.growing_axis = growing_.axis_of(input);
       const auto& declared = program.declared_shape(input->index());
       port.declared_shape = declared ? bracketed(*declared) : bracketed(type.dims());
       port.sizes.emplace();
@@ -170,6 +179,11 @@ class PlanEmitter {
     if (thunk.kind == Kind::Fail) thunk.location = op.attr(kMessageAttr);
     if (thunk.kind == Kind::ListSlice) thunk.parameter = op.attr(kStepAttr);
     if (op.is(cf::kListConcatOp)) thunk.parameter = op.attr(kAxisAttr);
+    if (thunk.kind == Kind::Append) {
+      thunk.parameter = op.result()->type().axis(op.attr(kAxisAttr));
+      thunk.is_in_loop = is_in_loop(op);
+      plan_.has_appends = true;
+    }
     if (!op.regions().empty()) {
       thunk.path = outer_path + thunk.location;
       emit_control_flow(op, thunk);
@@ -199,6 +213,8 @@ class PlanEmitter {
       call.slice_steps = site.root().attr(kStepsAttr);
     }
     compile_shape_function(site, call);
+    call.gives_sizes = call.shape_function && site.ops.size() == 1 && site.root().has(Trait::Measures) &&
+                       !thunk.is_on_device && op.result()->dtype() == DType::I64;
   }
 
   runtime::KernelCall& link(Thunk& thunk, const Site& site, const std::optional<KernelKey>& key) {
@@ -214,7 +230,8 @@ class PlanEmitter {
       is_on_device.push_back(buffers_.is_on_device(input));
     }
     call.size_inputs = size_inputs_of(site);
-    std::erase_if(call.size_inputs, [&](size_t i) { return call.inputs[i].slot == kNone; });
+    std::erase_if(call.size_inputs, [&](size_t i) { return call.inputs[i].is_packed(); });
+    if (def && def->growing_axes) call.growing_axes = def->growing_axes(site);
     kernels_.compile(thunk.id, site, def, std::move(is_on_device));
     return call;
   }
@@ -259,6 +276,7 @@ class PlanEmitter {
     return handover;
   }
 
+  GrowingAxes growing_;
   const BufferAssignment& buffers_;
   CompiledKernels& kernels_;
   std::optional<uint64_t> shuffle_seed_;
@@ -270,7 +288,7 @@ class PlanEmitter {
 
 runtime::Plan emit_plan(const Program& program, const BufferAssignment& buffers, CompiledKernels& kernels,
                         std::optional<uint64_t> shuffle_seed) {
-  return PlanEmitter(buffers, kernels, shuffle_seed).emit(program);
+  return PlanEmitter(program, buffers, kernels, shuffle_seed).emit(program);
 }
 
 }  // namespace pirogue

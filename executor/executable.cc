@@ -52,16 +52,18 @@ const runtime::Plan& Executable::plan() const { return compiled_->runner.plan();
 const CompiledKernels& Executable::kernels() const { return compiled_->kernels; }
 NamedTensors Executable::state() const { return compiled_->runner.state(); }
 void Executable::set_state(const NamedTensors& values) const { compiled_->runner.set_state(values); }
+runtime::State Executable::copy_state() const { return compiled_->runner.copy_state(); }
 void Executable::trim() const { compiled_->runner.trim(); }
 
-std::vector<Tensor> Executable::run(const NamedTensors& inputs, const Observer& observer, const Limits& limits) const {
+std::vector<Tensor> Executable::run(const NamedTensors& inputs, const Observer& observer, const Limits& limits,
+                                    runtime::SessionCall* session) const {
   const auto observe_thunk = [&](const runtime::Thunk& thunk, Clock::time_point start, Clock::time_point end,
                                  const runtime::Prepared* prepared) {
     const bool has_run = prepared && prepared->launch.run;
     observer(kernels().op_of(thunk), start, end, has_run ? kernels().work_of(thunk, prepared->values) : Work());
   };
   return compiled_->runner.run(with_all_offsets(program(), inputs),
-                               observer ? runtime::Observer(observe_thunk) : nullptr, limits);
+                               observer ? runtime::Observer(observe_thunk) : nullptr, limits, session);
 }
 
 }  // namespace pirogue

@@ -5,6 +5,11 @@
 #include "executor/compiled_kernels.h"
 #include "executor/passes/pipeline.h"
 
+namespace pirogue::runtime {
+class State;
+struct SessionCall;
+}  // namespace pirogue::runtime
+
 namespace pirogue {
 
 using Clock = std::chrono::steady_clock;
@@ -27,9 +32,11 @@ class Executable {
   const runtime::Plan& plan() const;
   const CompiledKernels& kernels() const;
 
-  std::vector<Tensor> run(const NamedTensors& inputs, const Observer& observer = {}, const Limits& limits = {}) const;
+  std::vector<Tensor> run(const NamedTensors& inputs, const Observer& observer = {}, const Limits& limits = {},
+                          runtime::SessionCall* session = nullptr) const;
   NamedTensors state() const;
   void set_state(const NamedTensors& values) const;
+  runtime::State copy_state() const;
   void trim() const;
 
  private:

@@ -63,7 +63,7 @@ std::vector<Facts> symbolic_inputs(const Site& site, const runtime::KernelCall& 
   std::vector<Facts> inputs;
   for (size_t i = 0; i < site.inputs.size(); ++i) {
     const Type& stated = site.inputs[i]->type();
-    inputs.push_back({call.inputs[i].slot == runtime::kNone ? stated : arguments.type_like(stated)});
+    inputs.push_back({call.inputs[i].is_packed() ? stated : arguments.type_like(stated)});
   }
   // A reshape reads a size of 0 as something else.
   const bool reshapes = std::ranges::any_of(site.ops, [](const Operation* op) { return op->has(Trait::View); });

@@ -9,6 +9,11 @@
 
 namespace pirogue {
 
+/// An axis with room to grow: the tensor has `length` indices on it, and is laid out as if it had `capacity`.
+struct Extent {
+  int64_t length, capacity;
+};
+
 /// Dense row-major memory. An output never overlaps an input, but for an in-place op's first of each. For a
 /// kernel on a device it is the device's, but for the inputs that the kernel needs on the host.
 struct Call {
@@ -18,6 +23,8 @@ struct Call {
   /// For a branch or a loop that is compiled whole, which may take over after some trips.
   const Limits* limits = nullptr;
   int64_t trips_made = 0;
+  /// One for each input, if the kernel has `KernelDef::growing_axes`.
+  std::span<const Extent> extents = {};
 };
 
 /// A kernel made ready for one signature. One thread at a time uses it, so it may keep state between runs.

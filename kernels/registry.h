@@ -46,6 +46,10 @@ struct KernelDef {
   bool (*packs)(const Operation& op, size_t operand) = nullptr;
   /// For a kernel with several algorithms: the one that it will use for these ops, which `kernel.call` shows.
   std::string (*algorithm)(const std::vector<Operation*>& ops) = nullptr;
+  /// For a CPU kernel that reads a cache where it lies: for each input of the site, the axis whose length and capacity
+  /// it takes from `Call::extents`, or -1; or an empty list. A launch must then serve every length up to the next power
+  /// of two, and may not decline. No output's shape may depend on the length.
+  Ints (*growing_axes)(const Site& site) = nullptr;
 
   bool needs_on_host(const Operation& user, size_t operand) const {
     return user.def().is_size_operand(operand) || (reads_on_host && reads_on_host(user, operand));

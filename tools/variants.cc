@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dialects/cf/state.h"
+#include "executor/runtime/runner.h"
 
 namespace pirogue {
 namespace {
@@ -11,11 +12,11 @@ namespace {
 constexpr size_t kMaxVariants = 8;
 
 /// A variant may have more variables or fewer: a default can rule out the only branch that draws random numbers.
-void copy_state(NamedTensors state, const Executable& to) {
-  if (state.empty()) return;
-  const auto variables = cf::state_variables(to.program());
-  std::erase_if(state, [&](const auto& entry) { return !variables.contains(entry.first); });
-  to.set_state(state);
+NamedTensors variables_of(const Executable& executable, NamedTensors values) {
+  std::erase_if(values, [&](const auto& entry) {
+    return std::ranges::count(executable.plan().variables, entry.first, &runtime::Global::name) == 0;
+  });
+  return values;
 }
 
 }  // namespace
@@ -47,17 +48,27 @@ Variants::Variants(Executable usual, InputRules rules, Reader read, EngineOption
       budget_(BudgetScope::current()),
       shares_state_(!rules_.needs_no_specialisation() && !cf::state_variables(usual_.program()).empty()) {}
 
-std::vector<Tensor> Variants::run(const NamedTensors& inputs, const Observer& observer, const Limits& limits) const {
+std::vector<Tensor> Variants::run(const NamedTensors& inputs, const Observer& observer, const Limits& limits,
+                                  runtime::SessionCall* session) const {
   const Specialisation specialisation = rules_.specialisation_for(inputs);
-  const auto turn = take_turn();
-  if (specialisation == Specialisation()) return usual_.run(inputs, observer, limits);
+  const auto turn = session ? std::unique_lock<Turn>() : take_turn();
+  if (specialisation == Specialisation()) return usual_.run(inputs, observer, limits, session);
   std::vector<Tensor> outputs;
   rules_.about(specialisation, [&] {
-    const NamedTensors state = usual_.state();
+    const NamedTensors state = session ? session->state->read() : usual_.state();
     const auto variant = variant_for(specialisation, state);
-    copy_state(state, variant->executable);
-    outputs = variant->executable.run(inputs, observer, limits);
-    copy_state(variant->executable.state(), usual_);
+    const Executable& executable = variant->executable;
+    if (!session) {
+      executable.set_state(variables_of(executable, state));
+      outputs = executable.run(inputs, observer, limits);
+      return usual_.set_state(variables_of(usual_, executable.state()));
+    }
+    runtime::State own = executable.copy_state();
+    own.write(variables_of(executable, state));
+    runtime::SessionCall call = {&own, session->input_rooms, session->output_rooms};
+    outputs = executable.run(inputs, observer, limits, &call);
+    session->state->write(variables_of(usual_, own.read()));
+    session->output_rooms = std::move(call.output_rooms);
   });
   return outputs;
 }
@@ -70,6 +81,11 @@ NamedTensors Variants::state() const {
 void Variants::set_state(const NamedTensors& values) const {
   const auto turn = take_turn();
   usual_.set_state(values);
+}
+
+runtime::State Variants::copy_state() const {
+  const auto turn = take_turn();
+  return usual_.copy_state();
 }
 
 void Variants::trim() const {

@@ -24,9 +24,11 @@ class Variants {
   const Executable& usual() const { return usual_; }
 
   /// These are as `Executable`'s.
-  std::vector<Tensor> run(const NamedTensors& inputs, const Observer& observer = {}, const Limits& limits = {}) const;
+  std::vector<Tensor> run(const NamedTensors& inputs, const Observer& observer = {}, const Limits& limits = {},
+                          runtime::SessionCall* session = nullptr) const;
   NamedTensors state() const;
   void set_state(const NamedTensors& values) const;
+  runtime::State copy_state() const;
   void trim() const;
 
  private:

@@ -24,6 +24,8 @@ void infer_call(Inference& c) {
 
 void infer_copy(Inference& c) { c.add_result(c.operand(0).type, c.operand(0).elements); }
 
+void infer_append(Inference& c) { c.op().context().op(tensor::kConcatOp).infer(c); }
+
 void infer_constant(Inference& c) {
   const Facts facts = facts_of(c.attr(kValueAttr));
   c.add_result(facts.type, facts.elements);
@@ -41,10 +43,11 @@ void unwrap_in(Block& block) {
   for (Operation* op : block.snapshot()) {
     if (is_copy(*op) || op->is(kCommitOp)) {
       dissolve(*op, op->operands());
-    } else if (op->is(kDeviceConstantOp)) {
+    } else if (op->is(kDeviceConstantOp) || op->is(kAppendOp)) {
       Builder b(*op);
       b.set_origin(op->origin());
-      dissolve(*op, {b(tensor::kConstantOp, {}, op->attrs())});
+      dissolve(*op, {op->is(kAppendOp) ? b(tensor::kConcatOp, op->operands(), {{kAxisAttr, op->attr(kAxisAttr)}})
+                                       : b(tensor::kConstantOp, {}, op->attrs())});
     } else if (op->is(kCallOp)) {
       for (Operation* inner : op->region().snapshot()) {
         if (inner->has(Trait::Terminator)) continue;
@@ -138,6 +141,10 @@ Dialect dialect() {
               {.name = kCopyOp, .operands = 1, .attrs = {buffers}, .infer = infer_copy},
               {.name = kToDeviceOp, .operands = 1, .attrs = {buffers}, .infer = infer_copy},
               {.name = kToHostOp, .operands = 1, .attrs = {buffers}, .infer = infer_copy},
+              // A concat that may leave room on its axis, and writes into the room of operand 0 if there is some.
+              {.name = kAppendOp, .operands = {2, Arity::kAny}, .attrs = {kAxisAttr, buffers}, .infer = infer_append},
+              // The same value without room, for a reader of dense memory. It may be its operand's memory.
+              {.name = kCompactOp, .operands = 1, .attrs = {buffers}, .infer = infer_copy},
               // What comes after it changes the state, and is neither interrupted nor expected to fail.
               {.name = kCommitOp, .traits = Trait::Effect},
               {.name = kDeviceConstantOp, .attrs = {kValueAttr}, .traits = Trait::Constant, .infer = infer_constant}},

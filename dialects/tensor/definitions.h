@@ -17,6 +17,8 @@ void add_movement_ops(Dialect& dialect);
 void add_slicing_ops(Dialect& dialect);
 void add_indexing_ops(Dialect& dialect);
 void add_attention_ops(Dialect& dialect);
+void add_masked_attention_ops(Dialect& dialect);
+void add_rope_op(Dialect& dialect);
 void add_reduction_ops(Dialect& dialect);
 void add_ordering_ops(Dialect& dialect);
 void add_matmul_op(Dialect& dialect);

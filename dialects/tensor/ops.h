@@ -106,6 +106,8 @@ inline constexpr OpName kSuppressOp("tensor.suppress");
 // Composites.
 inline constexpr OpName kSoftmaxOp("tensor.softmax");
 inline constexpr OpName kLayerNormOp("tensor.layer_norm");
+inline constexpr OpName kRmsNormOp("tensor.rms_norm");
+inline constexpr OpName kRopeOp("tensor.rope");
 inline constexpr OpName kAttentionOp("tensor.attention");
 inline constexpr OpName kRecurrentOp("tensor.recurrent");
 

@@ -70,11 +70,12 @@ Values softmax_gradient(const Backward& g) {
   return {g.dy().like(y * (dy - (dy * y).reduce(Reduction::Sum, {g.attr(kAxisAttr)})))};
 }
 
-void infer_layer_norm(Inference& c) {
+/// A norm over the last axis, whose other operands have one element for each column.
+void infer_row_norm(Inference& c) {
   const Type& x = float_tensor(c, 0);
   const Dim width = x.has_rank() ? x.dim(-1) : Dim::unknown();
   const Type parameter = Type::tensor(wide(x.dtype()), {width});
-  for (size_t i = 1; i <= 2; ++i) {
+  for (size_t i = 1; i < c.operand_count(); ++i) {
     if (!compatible(c.tensor(i), parameter)) {
       fail("the scale and bias of {} must be {}, found {}", x, parameter, c.tensor(i));
     }
@@ -89,6 +90,12 @@ Values expand_layer_norm(Builder& b, const Operation& op) {
   Value* deviation = b(kSqrtOp, {b(kAddOp, {variance, scalar(b, x->dtype(), op.attr(kEpsilonAttr))})});
   Value* scaled = b(kMulOp, {b(kDivOp, {centred, deviation}), op.operand(1)});
   return {cast(b, b(kAddOp, {scaled, op.operand(2)}), op.result()->dtype())};
+}
+
+Values expand_rms_norm(Builder& b, const Operation& op) {
+  const Term given(b, op.operand(0)), x = given.widened();
+  const Term inverse_root = 1 / sqrt((x * x).reduce(Reduction::Mean, {-1}) + op.attr(kEpsilonAttr));
+  return {given.like(x * inverse_root * x.with(op.operand(1)))};
 }
 
 Values layer_norm_gradient(const Backward& g) {
@@ -136,12 +143,22 @@ void add_reduction_ops(Dialect& dialect) {
   dialect.ops.push_back({.name = kLayerNormOp,
                          .operands = 3,
                          .attrs = {{kEpsilonAttr, 1e-5}},
-                         .infer = infer_layer_norm,
+                         .infer = infer_row_norm,
                          .expand = expand_layer_norm,
                          .gradient = gradient_by<layer_norm_gradient>,
                          .is_sensitive = always,
                          .operand_names = {"x", "scale", "bias"},
                          .summary = "Normalises over the last axis. For a half type, the scale and bias are in f32."});
+  dialect.ops.push_back(
+      {.name = kRmsNormOp,
+       .operands = 2,
+       .attrs = {{kEpsilonAttr, 1e-5}},
+       .infer = infer_row_norm,
+       .expand = expand_rms_norm,
+       .is_sensitive = always,
+       .operand_names = {"x", "scale"},
+       .summary =
+           "`x / sqrt(mean(x * x) + epsilon) * scale` over the last axis. For a half type, the scale is in f32."});
 }
 
 }  // namespace pirogue::tensor

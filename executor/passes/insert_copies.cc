@@ -63,7 +63,8 @@ class Ownership {
 
  private:
   static bool is_own(const Value& value) {
-    return value.producer() ? !value.producer()->has(Trait::Constant) && !value.producer(cf::kStateOp)
+    return value.producer() ? !value.producer()->has(Trait::Constant) && !value.producer(cf::kStateOp) &&
+                                  !value.producer(kernel::kCompactOp)
                             : value.block()->parent() != nullptr;
   }
 

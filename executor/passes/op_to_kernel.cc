@@ -49,13 +49,13 @@ bool outranks(const KernelRegistry& registry, const std::string& backend, const 
   return std::ranges::find(registry.backends(), backend) < std::ranges::find(registry.backends(), other);
 }
 
-/// A back end may compile a region whole only if no better one has taken an op in it.
+/// A back end may compile a region whole only if no better one has taken an op in it, and nothing in it grows.
 std::string region_backend(const KernelRegistry& registry, Operation& op) {
   const auto claim = best_claim(registry, op, false);
   bool is_best = claim.has_value();
   walk(op, [&](const Operation& inner) {
-    is_best =
-        is_best && (!inner.is(kernel::kCallOp) || !outranks(registry, inner.attr(kBackendAttr), claim->key.backend));
+    is_best = is_best && !inner.is(kernel::kAppendOp) &&
+              (!inner.is(kernel::kCallOp) || !outranks(registry, inner.attr(kBackendAttr), claim->key.backend));
   });
   return is_best ? claim->key.backend : "";
 }

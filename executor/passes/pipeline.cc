@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "executor/analysis/buffer_assignment.h"
+#include "executor/passes/appends.h"
 #include "executor/passes/evaluate_loops.h"
 #include "executor/passes/fold_constants.h"
 #include "executor/passes/insert_copies.h"
@@ -55,6 +56,9 @@ void add_executor_passes(Context& context, const KernelRegistry& registry) {
                       with_registry(group_side_by_side)});
   context.add(
       PassDef{"assign-layouts", "Put channels last where the best kernel wants them", with_registry(assign_layouts)});
+  context.add(PassDef{"append-in-place", "Give room to the carried tensors that grow", with_registry(append_in_place)});
+  context.add(PassDef{"insert-compactions", "Make a tensor with room dense for the readers that need that",
+                      with_registry(insert_compactions)});
   context.add(PassDef{"op-to-kernel", "Choose a back end and a kernel for each op", with_registry(choose_kernels)});
   context.add(PassDef{"insert-transfers", "Copy each value that is read across the host and a device",
                       with_registry(insert_transfers)});
@@ -86,7 +90,9 @@ Strings passes_to(const Context& context, Stage stage, const CompileOptions& opt
       {Kernel,
        false,
        {"raise-attention", "assign-layouts", "sink-transposes", "fold-constants", "simplify", "cse", "dce"}},
-      {Kernel, true, {"refine-types", "sink-updates", "op-to-kernel", "insert-transfers"}},
+      {Kernel, true, {"refine-types", "sink-updates"}},
+      {Kernel, false, {"append-in-place"}},
+      {Kernel, true, {"op-to-kernel", "insert-transfers", "insert-compactions"}},
       {Plan, true, {"order-updates"}},
       {Plan, false, {"schedule", "side-by-side"}},
       {Plan, true, {"insert-copies", "plan-memory"}},

@@ -2,8 +2,8 @@
 
 #include <memory>
 
+#include "executor/runtime/append_buffer.h"
 #include "kernels/device.h"
-#include "support/tensor.h"
 
 namespace pirogue::runtime {
 
@@ -14,6 +14,8 @@ struct Slot {
   /// The elements, or the `TensorList`. Null while the value is unset.
   void* data = nullptr;
   Shape shape;
+  /// Set if the elements lie there, and so may have gaps.
+  Room room = nullptr;
 };
 
 /// Memory that grows as it must, and forgets its contents when it does.
@@ -25,7 +27,7 @@ class Buffer {
 
   Stream* stream() const { return stream_; }
   void* reserve(size_t bytes) {
-    if (!memory_ || bytes > capacity_ || (is_lent_ && !take_back())) grow(bytes);
+    if (!memory_ || bytes > capacity_ || is_lent_) make_room(bytes);
     return memory_.get();
   }
   /// Makes it the memory of a state variable, which is never lent or released.
@@ -33,20 +35,25 @@ class Buffer {
   void release() {
     if (!is_fixed_) *this = Buffer(stream_);
   }
-  /// Makes `copy` the same tensor as `original`, which is in the same memory space, in this memory.
+  /// Makes `copy` the same tensor as `original`, which is in the same memory space, in this memory. One with room is
+  /// shared instead.
   void hold_copy(const Slot& original, size_t element_size, Slot& copy);
   /// Shares the memory with the caller, if `bytes` at `data` fill most of it. It is used again once they let go.
   std::shared_ptr<std::byte> lend(const void* data, size_t bytes);
+  /// Reserves memory and lends it at once.
+  std::shared_ptr<std::byte> share(size_t bytes);
   /// For a value that is a list.
   TensorList& list();
 
  private:
-  bool take_back();
-  void grow(size_t bytes);
+  void make_room(size_t bytes);
 
   Stream* stream_ = nullptr;
   std::shared_ptr<std::byte> memory_;
   size_t capacity_ = 0;
+  /// What was lent before `memory_`. A caller who passes each output to the next call lets go of it one call later.
+  std::shared_ptr<std::byte> spare_;
+  size_t spare_capacity_ = 0;
   bool is_lent_ = false, is_fixed_ = false;
   std::shared_ptr<TensorList> list_;
 };

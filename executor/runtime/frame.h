@@ -21,6 +21,7 @@ using Observer =
 struct Lane {
   std::vector<const void*> inputs;
   std::vector<void*> outputs;
+  std::vector<Extent> extents;
   Buffer scratch;
 };
 
@@ -52,11 +53,12 @@ struct Frame {
   std::map<size_t, Trial> trials;
   const Observer* observer = nullptr;
   Limits limits;
+  bool is_in_session = false;
   /// Set once the call has begun to change the state, which no child process may find half changed.
   std::unique_ptr<ForkGuard> commit;
 
   // Working space, kept so that a warm thunk allocates nothing.
-  Ints key, registers;
+  Ints key, arguments, registers;
   std::array<Lane, kMaxLanes> lanes;
   Lane device_lane;
   std::vector<Slot> in_transit;

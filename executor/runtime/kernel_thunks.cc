@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "executor/runtime/thunks.h"
@@ -19,7 +20,7 @@ void append_elements(const ValueRef& input, const Slot& slot, Ints& to) {
 /// Appends the arguments of the shape function. Gives where the elements begin.
 size_t append_arguments(const KernelCall& call, const Frame& frame, Ints& to) {
   for (const ValueRef& input : call.inputs) {
-    if (input.slot == kNone) continue;
+    if (input.is_packed()) continue;
     const Shape& shape = frame.read(input).shape;
     to.push_back(std::ssize(shape));
     for (const int64_t size : shape) to.push_back(size);
@@ -43,10 +44,31 @@ void replace_bounds_by_counts(const KernelCall& call, const Shape& shape, size_t
   key.resize(first + count);
 }
 
+/// Where all the growing axes agree, only the power of two above their length matters.
+void replace_lengths_by_bounds(const KernelCall& call, Ints& key) {
+  const auto for_each_length = [&](const auto& visit) {
+    for (size_t i = 0, rank_at = 1; i < call.inputs.size(); ++i) {
+      if (call.inputs[i].is_packed()) continue;
+      // A length of 1 may be broadcast.
+      if (const int64_t axis = call.growing_axes[i]; axis >= 0 && key[rank_at + 1 + axis] != 1)
+        visit(key[rank_at + 1 + axis]);
+      rank_at += key[rank_at] + 1;
+    }
+  };
+  int64_t shortest = INT64_MAX, longest = 0;
+  for_each_length([&](int64_t length) {
+    shortest = std::min(shortest, length);
+    longest = std::max(longest, length);
+  });
+  if (shortest != longest || longest == 0) return;
+  for_each_length(
+      [](int64_t& length) { length = -static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(length))); });
+}
+
 std::vector<Shaped> input_shapes(const KernelCall& call, const Frame& frame) {
   std::vector<Shaped> values;
   for (const ValueRef& input : call.inputs) {
-    values.push_back({input.slot == kNone ? Shape() : frame.slots[input.slot].shape});
+    values.push_back({input.is_packed() ? Shape() : frame.slots[input.slot].shape});
   }
   for (const size_t i : call.size_inputs) {
     append_elements(call.inputs[i], frame.slots[call.inputs[i].slot], values[i].elements.emplace());
@@ -54,11 +76,16 @@ std::vector<Shaped> input_shapes(const KernelCall& call, const Frame& frame) {
   return values;
 }
 
+/// Into the frame's registers.
+bool evaluate_shapes(const KernelCall& call, Frame& frame) {
+  frame.arguments.clear();
+  append_arguments(call, frame, frame.arguments);
+  return call.shape_function && call.shape_function->evaluate(frame.arguments, frame.registers);
+}
+
 std::vector<Shaped> all_shapes(const Thunk& thunk, Frame& frame) {
   const KernelCall& call = *thunk.kernel;
-  Ints arguments;
-  append_arguments(call, frame, arguments);
-  if (!call.shape_function || !call.shape_function->evaluate(arguments, frame.registers)) {
+  if (!evaluate_shapes(call, frame)) {
     std::vector<Shaped> values = input_shapes(call, frame);
     frame.kernels->infer(thunk, values);
     return values;
@@ -93,6 +120,8 @@ const Prepared& find_or_prepare(const Thunk& thunk, Frame& frame) {
   key.assign(1, static_cast<int64_t>(thunk.id));
   const size_t first_element = append_arguments(call, frame, key);
   if (!call.slice_axes.empty()) replace_bounds_by_counts(call, frame[call.inputs[0]].shape, first_element, key);
+  // An observer is told the exact shapes.
+  if (!call.growing_axes.empty() && !frame.observer) replace_lengths_by_bounds(call, key);
 
   std::shared_ptr<Prepared>& last = frame.last_prepared[thunk.id];
   if (last && last->key == key) return *last;
@@ -114,7 +143,14 @@ void set_inputs(const KernelCall& call, const Frame& frame, Lane& lane) {
   lane.inputs.clear();
   lane.outputs.clear();
   for (const ValueRef& input : call.inputs) {
-    lane.inputs.push_back(input.slot == kNone ? nullptr : frame.slots[input.slot].data);
+    lane.inputs.push_back(input.is_packed() ? nullptr : frame.slots[input.slot].data);
+  }
+  lane.extents.assign(call.growing_axes.size(), {});
+  for (size_t i = 0; i < call.growing_axes.size(); ++i) {
+    if (call.growing_axes[i] < 0) continue;
+    const Slot& slot = frame.slots[call.inputs[i].slot];
+    const int64_t length = slot.shape[call.growing_axes[i]];
+    lane.extents[i] = {length, slot.room ? slot.room->capacity() : length};
   }
 }
 
@@ -139,13 +175,29 @@ void launch_kernel(const Prepared& prepared, Lane& lane) {
   // oneDNN generates some code only when it first runs.
   std::optional<ForkGuard> guard;
   if (!std::exchange(prepared.has_run, true)) guard.emplace();
-  prepared.launch.run({lane.inputs, lane.outputs, lane.scratch.reserve(prepared.launch.scratch_bytes)});
+  prepared.launch.run({.inputs = lane.inputs,
+                       .outputs = lane.outputs,
+                       .scratch = lane.scratch.reserve(prepared.launch.scratch_bytes),
+                       .extents = lane.extents});
+}
+
+bool try_sizes(const Thunk& thunk, Frame& frame) {
+  const KernelCall& call = *thunk.kernel;
+  if (!evaluate_shapes(call, frame)) return false;
+  const auto& [shape, elements] = call.registers[call.output_indices[0]];
+  Slot& slot = frame[call.outputs[0]];
+  slot.shape.assign(shape.size(), std::ssize(*elements));
+  slot.data = frame.buffer(call.outputs[0]).reserve(elements->size() * sizeof(int64_t));
+  std::ranges::transform(*elements, static_cast<int64_t*>(slot.data), [&](int64_t at) { return frame.registers[at]; });
+  return true;
 }
 
 bool try_region_kernel(const Thunk& thunk, Frame& frame, int64_t trips_made) {
   const KernelCall& call = *thunk.kernel;
-  const auto is_unset = [&](const ValueRef& input) { return input.slot != kNone && !frame[input].data; };
-  if (std::ranges::any_of(call.inputs, is_unset)) return false;
+  const auto is_unset_or_has_room = [&](const ValueRef& input) {
+    return !input.is_packed() && (!frame[input].data || frame[input].room);
+  };
+  if (std::ranges::any_of(call.inputs, is_unset_or_has_room)) return false;
   const Launch& launch = find_or_prepare(thunk, frame).launch;
   if (!launch.run) return false;
 
@@ -156,6 +208,7 @@ bool try_region_kernel(const Thunk& thunk, Frame& frame, int64_t trips_made) {
     Slot& slot = frame[output];
     if (thunk.kind == Thunk::Kind::If) {
       slot.shape = launch.output_shapes[i];
+      slot.room = nullptr;
       slot.data = frame.buffer(output).reserve(element_count(slot.shape) * output.element_size);
     }
     lane.outputs.push_back(slot.data);

@@ -11,7 +11,7 @@ namespace {
 using Kind = Thunk::Kind;
 
 int64_t integer(const ValueRef& value, const Frame& frame) {
-  const auto& [data, shape] = frame.read(value);
+  const auto& [data, shape, room] = frame.read(value);
   if (element_count(shape) != 1) fail("an index must be one integer, found the shape {}", bracketed(shape));
   int64_t number = 0;
   load_elements(value.dtype, data, 1, &number);

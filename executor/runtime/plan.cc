@@ -7,14 +7,14 @@
 namespace pirogue::runtime {
 namespace {
 
-constexpr std::array kKindNames = {"view",       "copy",        "to_device",   "to_host",   "if",
-                                   "while",      "fail",        "commit",      "set_state", "list_new",
-                                   "list_copy",  "list_length", "list_read",   "list_has",  "list_unset",
-                                   "list_write", "list_slice",  "list_concat", "list_stack"};
+constexpr std::array kKindNames = {"view",       "copy",        "to_device", "to_host",  "append",     "compact",
+                                   "if",         "while",       "fail",      "commit",   "set_state",  "list_new",
+                                   "list_copy",  "list_length", "list_read", "list_has", "list_unset", "list_write",
+                                   "list_slice", "list_concat", "list_stack"};
 
 std::string slots_of(const std::vector<ValueRef>& values, bool with_buffers = false) {
   return join(values, [&](const ValueRef& value) {
-    if (value.slot == kNone) return std::string("packed");
+    if (value.is_packed()) return std::string("packed");
     return with_buffers && value.buffer != kNone ? fmt::format("s{}@{}", value.slot, value.buffer)
                                                  : fmt::format("s{}", value.slot);
   });

@@ -20,6 +20,8 @@ struct ValueRef {
   /// Of a tensor, or of a list's items.
   DType dtype;
   size_t element_size;
+
+  bool is_packed() const { return slot == kNone; }
 };
 
 /// A kernel, and how to find the shapes that it is prepared for.
@@ -42,6 +44,10 @@ struct KernelCall {
 
   /// For a slice that reads its bounds on each run. It is prepared again only when their distance changes.
   Ints slice_axes, slice_steps;
+  /// For a kernel that reads a cache: `KernelDef::growing_axes`. It is prepared again only when the length doubles.
+  Ints growing_axes;
+  /// Its one output is sizes that the shape function computes, so it needs no launch.
+  bool gives_sizes = false;
 };
 
 /// Gives values to other slots, all at once, and their memory with them. No data moves.
@@ -66,6 +72,8 @@ struct Thunk {
     Copy,
     ToDevice,
     ToHost,
+    Append,
+    Compact,
     If,
     While,
     Fail,
@@ -95,7 +103,8 @@ struct Thunk {
   bool may_overlap = false;
   /// Its kernel, its control flow or its state variable is the device's.
   bool is_on_device = false;
-  /// The step of a slice of a list, or the axis that a list is joined along.
+  bool is_in_loop = false;
+  /// The step of a slice of a list, or the axis that a list or an append joins along.
   int64_t parameter = 0;
   /// For a branch or a loop: a kernel for all of it, which may decline.
   std::optional<KernelCall> kernel;
@@ -114,6 +123,8 @@ struct Input {
   std::optional<Ints> sizes;
   /// For errors.
   std::string type, declared_shape;
+  /// The axis on which it may come with room.
+  std::optional<size_t> growing_axis;
 };
 
 struct Output {
@@ -140,6 +151,8 @@ struct Plan {
 
   size_t slot_count = 0, thunk_count = 0;
   std::vector<bool> is_buffer_on_device;
+  /// Whether a thunk appends.
+  bool has_appends = false;
 };
 
 /// One line for each thunk, for people to read.

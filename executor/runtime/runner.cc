@@ -14,6 +14,12 @@ namespace {
 /// A smaller output is copied, which costs less than the buffer that its caller might keep.
 constexpr size_t kMinLentBytes = size_t{64} << 10;
 
+void write_state(const NamedTensors& values, State& state) {
+  if (values.empty()) return;
+  const ForkGuard guard;
+  state.write(values);
+}
+
 }  // namespace
 
 Runner::Runner(Plan plan, const KernelLibrary& kernels, const Device* device, const RunOptions& options)
@@ -25,26 +31,33 @@ Runner::Runner(Plan plan, const KernelLibrary& kernels, const Device* device, co
   }
 }
 
-std::vector<Tensor> Runner::run(NamedTensors inputs, const Observer& observer, const Limits& limits) {
+std::vector<Tensor> Runner::run(NamedTensors inputs, const Observer& observer, const Limits& limits,
+                                SessionCall* session) {
   const NamedTensors settings = take_settings(inputs);
   check_inputs(plan_, inputs);
   const Alarm alarm(limits);
-  const auto turn = take_turn();
+  const auto turn = session ? std::unique_lock<Turn>() : take_turn();
   const BudgetScope counted(budget_, [this] { trim(); });
-  write_state(settings);
+  State& state = session ? *session->state : state_;
+  state.check_not_corrupt();
+  write_state(settings, state);
   const ThreadLimit limit(options_.threads);
 
   // A frame that an error leaves half way is dropped.
   std::unique_ptr<Frame> frame = take_frame();
   frame->limits = alarm.limits();
   frame->observer = observer ? &observer : nullptr;
-  for (const Input& input : plan_.inputs) {
-    const Tensor& tensor = inputs.at(input.name);
-    (*frame)[input.value].data = tensor.data();
-    (*frame)[input.value].shape = tensor.shape();
+  frame->is_in_session = session != nullptr;
+  bind_inputs(inputs, session, *frame);
+  if (session) state.share_with(*frame);
+  run_body(*frame, state);
+  std::vector<Tensor> outputs = take_outputs(session, *frame);
+  // An idle frame keeps no caller's memory alive.
+  if (session) state_.share_with(*frame);
+  if (plan_.has_appends) {
+    for (Slot& slot : frame->slots) slot.room = nullptr;
+    for (Slot& slot : frame->in_transit) slot.room = nullptr;
   }
-  run_body(*frame);
-  std::vector<Tensor> outputs = take_outputs(*frame);
 
   const ForkGuard guard;
   const std::scoped_lock lock(mutex_);
@@ -59,7 +72,13 @@ NamedTensors Runner::state() {
 
 void Runner::set_state(const NamedTensors& values) {
   const auto turn = take_turn();
-  write_state(values);
+  write_state(values, state_);
+}
+
+State Runner::copy_state() {
+  const auto turn = take_turn();
+  const BudgetScope counted(budget_, [this] { trim(); });
+  return state_.copy();
 }
 
 void Runner::trim() {
@@ -84,16 +103,10 @@ NamedTensors Runner::take_settings(NamedTensors& inputs) const {
   return settings;
 }
 
-void Runner::write_state(const NamedTensors& values) {
-  if (values.empty()) return;
-  const ForkGuard guard;
-  state_.write(values);
-}
-
 std::unique_lock<Turn> Runner::take_turn() {
   if (state_.empty()) return {};
   std::unique_lock turn(turn_);
-  if (is_state_corrupt_) fail("an earlier call failed while it was changing the state; load the model again");
+  state_.check_not_corrupt();
   return turn;
 }
 
@@ -125,27 +138,49 @@ std::unique_ptr<Frame> Runner::make_frame() const {
   return frame;
 }
 
-void Runner::run_body(Frame& frame) {
+void Runner::bind_inputs(NamedTensors& inputs, const SessionCall* session, Frame& frame) const {
+  for (const Input& input : plan_.inputs) {
+    Tensor& tensor = inputs.at(input.name);
+    Slot& slot = frame[input.value];
+    if (session && session->input_rooms.contains(input.name)) {
+      const Room& room = session->input_rooms.at(input.name);
+      input.growing_axis == room->axis() ? void(slot.room = room) : void(tensor = dense_copy(tensor, room));
+    }
+    slot.data = tensor.data();
+    slot.shape = tensor.shape();
+  }
+}
+
+void Runner::run_body(Frame& frame, State& state) const {
   const LimitScope polled(frame.limits);
   try {
     if (frame.stream) frame.stream->begin(frame.limits);
     run_thunks(plan_.thunks, frame);
     if (frame.stream) frame.stream->finish();
   } catch (const LateError& error) {
-    if (frame.commit) is_state_corrupt_ = true;
+    if (frame.commit) state.mark_corrupt();
     throw Error(error.what());
   } catch (...) {
-    if (frame.commit) is_state_corrupt_ = true;
+    if (frame.commit) state.mark_corrupt();
     throw;
   }
   frame.commit.reset();
 }
 
-std::vector<Tensor> Runner::take_outputs(Frame& frame) const {
+std::vector<Tensor> Runner::take_outputs(SessionCall* session, Frame& frame) const {
   std::vector<Tensor> outputs;
   for (const auto& [name, value] : plan_.outputs) {
-    const auto& [data, shape] = frame[value];
+    const auto& [data, shape, room] = frame[value];
     if (!data) fail("output {} was never set", quote(name));
+    if (room) {
+      const Tensor tensor(value.dtype, shape, room->memory());
+      const bool keeps_room = session && session->output_rooms.contains(outputs.size());
+      if (keeps_room) session->output_rooms[outputs.size()] = room;
+      // A session may hold a shorter value in the same memory.
+      const bool is_given = keeps_room || (!session && room->is_dense(shape) && room->try_take(shape[room->axis()]));
+      outputs.push_back(is_given ? tensor : dense_copy(tensor, room));
+      continue;
+    }
     const size_t bytes = element_count(shape) * value.element_size;
     std::shared_ptr<std::byte> lent;
     for (size_t k = 0; bytes >= kMinLentBytes && !lent && k < frame.buffers.size(); ++k) {

@@ -14,6 +14,16 @@ struct RunOptions {
   size_t cache_bytes = size_t{64} << 20;
 };
 
+/// What a session adds to a call.
+struct SessionCall {
+  /// In place of the runner's own, from which it was copied. Calls with one need not take turns.
+  State* state;
+  /// The inputs that lie in an `AppendBuffer`, by name.
+  std::map<std::string, Room> input_rooms;
+  /// The outputs that may be left in one, by index. The call sets those that are.
+  std::map<size_t, Room> output_rooms;
+};
+
 /// Runs a plan, for any input shapes and on any number of threads at once; if it has state, they take turns.
 class Runner {
  public:
@@ -25,11 +35,13 @@ class Runner {
 
   /// Gives the outputs in the plan's order. Inputs are never changed, and after an error the next call works, and finds
   /// the state as it was. An input with the name of a state variable sets that first.
-  std::vector<Tensor> run(NamedTensors inputs, const Observer& observer = {}, const Limits& limits = {});
+  std::vector<Tensor> run(NamedTensors inputs, const Observer& observer = {}, const Limits& limits = {},
+                          SessionCall* session = nullptr);
 
   /// A copy of every state variable.
   NamedTensors state();
   void set_state(const NamedTensors& values);
+  State copy_state();
   /// Frees the buffers that ended calls have left for the next. One caller's prepared kernels stay.
   void trim();
 
@@ -38,12 +50,12 @@ class Runner {
   using IdleFrame = std::pair<int, std::unique_ptr<Frame>>;
 
   NamedTensors take_settings(NamedTensors& inputs) const;
-  void write_state(const NamedTensors& values);
   std::unique_lock<Turn> take_turn();
   std::unique_ptr<Frame> take_frame();
   std::unique_ptr<Frame> make_frame() const;
-  void run_body(Frame& frame);
-  std::vector<Tensor> take_outputs(Frame& frame) const;
+  void bind_inputs(NamedTensors& inputs, const SessionCall* session, Frame& frame) const;
+  void run_body(Frame& frame, State& state) const;
+  std::vector<Tensor> take_outputs(SessionCall* session, Frame& frame) const;
 
   Plan plan_;
   const KernelLibrary& kernels_;
@@ -54,7 +66,6 @@ class Runner {
   std::vector<std::shared_ptr<std::byte>> constants_;
   State state_;
   Turn turn_;
-  bool is_state_corrupt_ = false;
   std::mutex mutex_;
   std::vector<IdleFrame> idle_frames_;
 };

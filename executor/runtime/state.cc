@@ -15,6 +15,20 @@ State::State(const std::vector<Global>& variables, const Device* device) : devic
   }
 }
 
+State State::copy() const {
+  State other = *this;
+  for (auto& [name, elements] : read()) {
+    Variable& variable = other.variables_.at(name);
+    variable.tensor =
+        variable.is_on_device ? Tensor(elements.dtype(), elements.shape(), device_->upload(elements)) : elements;
+  }
+  return other;
+}
+
+void State::check_not_corrupt() const {
+  if (is_corrupt_) fail("an earlier call failed while it was changing the state; load the model again");
+}
+
 void State::share_with(Frame& frame) const {
   for (const auto& [name, variable] : variables_) {
     frame[variable.value] = {variable.tensor.data(), variable.tensor.shape()};

@@ -6,7 +6,7 @@
 
 namespace pirogue::runtime {
 
-/// The variables of a plan, in memory that all its frames share. It is for one thread at a time.
+/// The variables of a model or a session, in memory that every call shares. It is for one thread at a time.
 class State {
  public:
   /// `device` may be null.
@@ -14,8 +14,13 @@ class State {
 
   bool empty() const { return variables_.empty(); }
   bool has(const std::string& name) const { return variables_.contains(name); }
-  /// Points a new frame's slots and buffers at the variables.
+  /// With memory of its own.
+  State copy() const;
+  /// Points a frame's slots and buffers at the variables, which are those of its plan.
   void share_with(Frame& frame) const;
+  /// For a call that failed half way through changing it. It then cannot be read or run on.
+  void mark_corrupt() { is_corrupt_ = true; }
+  void check_not_corrupt() const;
 
   NamedTensors read() const;
   /// Checks all before it writes any.
@@ -34,6 +39,7 @@ class State {
 
   const Device* device_;
   std::map<std::string, Variable> variables_;
+  bool is_corrupt_ = false;
 };
 
 }  // namespace pirogue::runtime

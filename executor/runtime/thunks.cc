@@ -11,7 +11,7 @@ void hand_over(const Handover& handover, Frame& frame) {
   const auto& [moves, swaps] = handover;
   if (frame.in_transit.size() < moves.size()) frame.in_transit.resize(moves.size());
   for (size_t i = 0; i < moves.size(); ++i) frame.in_transit[i] = frame.slots[moves[i].first];
-  for (size_t i = 0; i < moves.size(); ++i) frame.slots[moves[i].second] = frame.in_transit[i];
+  for (size_t i = 0; i < moves.size(); ++i) std::swap(frame.slots[moves[i].second], frame.in_transit[i]);
   for (const auto& [a, b] : swaps) std::swap(frame.buffers[a], frame.buffers[b]);
 }
 
@@ -83,6 +83,7 @@ void dispatch(const Thunk& thunk, Frame& frame) {
   if (frame.limits.is_interrupted()) frame.limits.stop();
   switch (thunk.kind) {
     case Kind::Kernel: {
+      if (thunk.kernel->gives_sizes && try_sizes(thunk, frame)) return;
       Lane& lane = thunk.is_on_device ? frame.device_lane : frame.lanes[0];
       return launch_kernel(bind_kernel(thunk, frame, lane), lane);
     }
@@ -90,6 +91,10 @@ void dispatch(const Thunk& thunk, Frame& frame) {
     case Kind::ToDevice:
     case Kind::ToHost:
       return run_copy(thunk, frame);
+    case Kind::Append:
+      return run_append(thunk, frame);
+    case Kind::Compact:
+      return run_compact(thunk, frame);
     case Kind::If:
       return run_branch(thunk, frame);
     case Kind::While:

@@ -24,6 +24,11 @@ bool try_device_branch(const Thunk& thunk, Frame& frame);
 /// After a trip, the condition is known to hold.
 bool try_device_loop(const Thunk& thunk, Frame& frame, int64_t trips_made);
 
+/// Gives the output of a kernel that `gives_sizes`. False if its shape function fails.
+bool try_sizes(const Thunk& thunk, Frame& frame);
+
+void run_append(const Thunk& thunk, Frame& frame);
+void run_compact(const Thunk& thunk, Frame& frame);
 void run_list_thunk(const Thunk& thunk, Frame& frame);
 
 }  // namespace pirogue::runtime

@@ -195,7 +195,7 @@ constexpr Rule kPolicy[] = {
 
     {.op = kPoolOp, .when = [](const Operation& pool) { return pool.attr(kStridesAttr).size() <= 3; },
      .use = &kPooling, .name = "pool", .claim = alone},
-    {.op = kAttentionOp, .when = [](const Operation& op) { return op.result()->type().has_rank(); },
+    {.op = kAttentionOp, .when = [](const Operation& op) { return op.result()->type().has_rank() && op.attr(kGroupsAttr) == 1 && !op.attr(kSlicesBiasAttr) && op.operand(1)->dtype() == DType::F32 && op.operands().back()->dtype() == DType::F32; },
      .use = &kAttention, .name = "attention", .claim = claim_with_views},
 };
 // clang-format on
