@@ -107,9 +107,9 @@ Launch CompiledKernels::prepare(const Thunk& thunk, const std::vector<Shaped>& v
   return thunk.is_on_device ? through_host(std::move(launch), signature, is_input_on_device) : launch;
 }
 
-Work CompiledKernels::work_of(const Thunk& thunk, const std::vector<Shaped>& values) const {
+Work CompiledKernels::work_of(const Thunk& thunk, const runtime::Prepared& prepared) const {
   const Site& site = entries_[thunk.id].site;
-  const Signature signature = signature_from(site, thunk, values);
+  const Signature signature = signature_from(site, thunk, prepared.values);
   const auto type = [&](const Value* value) -> const Type& { return signature.values.at(value).type; };
   const auto count = [&](const Value* value) { return static_cast<double>(product(type(value).dims()).value()); };
   Work work;
@@ -122,10 +122,13 @@ Work CompiledKernels::work_of(const Thunk& thunk, const std::vector<Shaped>& val
     }
   }
   if (site.root().has(Trait::Measures)) return work;
+  work.bytes = static_cast<double>(prepared.launch.weight_bytes);
   for (const Values* group : {&site.inputs, &site.outputs}) {
     for (auto value = group->begin(); value != group->end(); ++value) {
       const bool is_first = std::find(group->begin(), value, *value) == value;
-      if (is_first) work.bytes += count(*value) * static_cast<double>(size_of((*value)->dtype()));
+      const bool is_counted = prepared.launch.weight_bytes > 0 && group == &site.inputs &&
+                              thunk.kernel->inputs[value - group->begin()].is_packed();
+      if (is_first && !is_counted) work.bytes += count(*value) * static_cast<double>(size_of((*value)->dtype()));
     }
   }
   return work;

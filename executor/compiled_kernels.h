@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "executor/runtime/kernel_library.h"
+#include "executor/runtime/launch_cache.h"
 #include "kernels/registry.h"
 
 namespace pirogue {
@@ -35,7 +36,7 @@ class CompiledKernels : public runtime::KernelLibrary {
                  Stream* stream) const override;
 
   const Operation& op_of(const runtime::Thunk& thunk) const { return *entries_[thunk.id].op; }
-  Work work_of(const runtime::Thunk& thunk, const std::vector<runtime::Shaped>& values) const;
+  Work work_of(const runtime::Thunk& thunk, const runtime::Prepared& prepared) const;
   /// How often a shape took the general path.
   int64_t inference_count() const { return inference_count_; }
   /// How often a kernel was prepared.

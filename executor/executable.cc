@@ -60,7 +60,7 @@ std::vector<Tensor> Executable::run(const NamedTensors& inputs, const Observer& 
   const auto observe_thunk = [&](const runtime::Thunk& thunk, Clock::time_point start, Clock::time_point end,
                                  const runtime::Prepared* prepared) {
     const bool has_run = prepared && prepared->launch.run;
-    observer(kernels().op_of(thunk), start, end, has_run ? kernels().work_of(thunk, prepared->values) : Work());
+    observer(kernels().op_of(thunk), start, end, has_run ? kernels().work_of(thunk, *prepared) : Work());
   };
   return compiled_->runner.run(with_all_offsets(program(), inputs),
                                observer ? runtime::Observer(observe_thunk) : nullptr, limits, session);

@@ -21,16 +21,15 @@ class Arguments {
   Type type_like(const Type& stated) {
     require_equal(code_.next_argument(), stated.rank());
     Dims dims;
-    for (const Dim& dim : stated.dims()) dims.push_back(next(dim, 0));
+    for (const Dim& dim : stated.dims()) dims.push_back(next(dim));
     return stated.with_dims(std::move(dims));
   }
 
-  /// Those that are not stated are at least `min`.
-  Dims elements_like(const Facts& stated, int64_t min) {
+  Dims elements_like(const Facts& stated) {
     const auto shape = stated.type.static_shape();
     if (!shape || shape->size() > 1 || element_count(*shape) > kMaxTrackedElements) fail("too many sizes");
     Dims elements = stated.elements.value_or(Dims(element_count(*shape), Dim::unknown()));
-    for (Dim& element : elements) element = next(element, min);
+    for (Dim& element : elements) element = next(element);
     return elements;
   }
 
@@ -39,19 +38,19 @@ class Arguments {
     code_.emit(Opcode::GuardEqual, argument, code_.register_of(dim));
   }
 
-  Dim next(const Dim& stated, int64_t min) {
+  Dim next(const Dim& stated) {
     const int64_t argument = code_.next_argument();
-    const std::string key = fmt::format("{} {}", min, stated);
+    const std::string key = stated.str();
     if (const auto seen = seen_.find(key); stated.is_constant() || (seen != seen_.end() && !stated.is_unknown())) {
       const Dim& dim = stated.is_constant() ? stated : seen->second;
       require_equal(argument, dim);
       return dim;
     }
     const Dim symbol = Dim::symbol(fmt::format("a{}", argument));
-    code_.emit(Opcode::GuardLessEqual, code_.register_of(min), argument);
+    code_.emit(Opcode::GuardLessEqual, code_.register_of(0), argument);
     code_.emit(Opcode::GuardLessEqual, argument, code_.register_of(kMaxSymbol));
-    code_.bind(symbol, min == 0 ? argument : code_.emit(Opcode::Add, argument, code_.register_of(-min)));
-    return seen_[key] = symbol + min;
+    code_.bind(symbol, argument);
+    return seen_[key] = symbol;
   }
 
   ShapeCompiler& code_;
@@ -65,11 +64,9 @@ std::vector<Facts> symbolic_inputs(const Site& site, const runtime::KernelCall& 
     const Type& stated = site.inputs[i]->type();
     inputs.push_back({call.inputs[i].is_packed() ? stated : arguments.type_like(stated)});
   }
-  // A reshape reads a size of 0 as something else.
-  const bool reshapes = std::ranges::any_of(site.ops, [](const Operation* op) { return op->has(Trait::View); });
   for (const size_t i : call.size_inputs) {
     if (site.inputs[i]->dtype() != DType::I32 && site.inputs[i]->dtype() != DType::I64) fail("these are no sizes");
-    inputs[i].elements = arguments.elements_like(site.inputs[i]->facts(), reshapes ? 1 : 0);
+    inputs[i].elements = arguments.elements_like(site.inputs[i]->facts());
   }
   return inputs;
 }

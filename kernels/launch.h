@@ -40,6 +40,8 @@ struct Launch {
   /// For a CPU kernel that is wrong on some values, such as NaN: asked after each run whether it met none. If it did,
   /// the fallback back end computes the call again.
   std::function<bool(const Call&)> is_right = nullptr;
+  /// For a profile: how much of its packed weights a run reads. Zero stands for the size of the originals.
+  size_t weight_bytes = 0;
 };
 
 }  // namespace pirogue

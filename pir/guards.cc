@@ -22,6 +22,12 @@ bool provably_different(const Dim& a, const Dim& b) {
   return a.is_constant() && b.is_constant() && a != b;
 }
 
+bool may_assume_positive(const Dim& size) {
+  if (!innermost || size.is_constant() || size.is_unknown()) return provably_less(0, size);
+  GuardScope::record(Guard::Relation::LessEqual, 1, size);
+  return true;
+}
+
 bool provably_exceeds(const Dim& size, const Dim& limit) {
   GuardScope::record(Guard::Relation::LessEqual, size, limit);
   return provably_less(limit, size);

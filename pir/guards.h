@@ -28,6 +28,9 @@ class GuardScope {
   GuardScope* outer_;
 };
 
+/// Whether `size` is provably above zero, or a guard now says that it is.
+bool may_assume_positive(const Dim& size);
+
 /// `provably_less(limit, size)`, for a check.
 bool provably_exceeds(const Dim& size, const Dim& limit);
 

@@ -3,7 +3,10 @@
 #include <immintrin.h>
 
 #include <algorithm>
+#include <array>
+#include <atomic>
 #include <bit>
+#include <cstring>
 #include <utility>
 
 #include "support/target.h"
@@ -88,6 +91,28 @@ void widen_halves(DType dtype, const void* from, int64_t count, float* to) {
 void narrow_floats(DType dtype, const float* from, int64_t count, void* to) {
   parallel_for(count, kGrain,
                [&](int64_t begin, int64_t end) { copy_from_floats(from + begin, end - begin, dtype, to, begin); });
+}
+
+DType narrowest_exact_dtype(const Tensor& tensor) {
+  constexpr int64_t kBlock = 1024;
+  const auto is_exact_in = [&](DType dtype) {
+    std::atomic<bool> is_exact = true;
+    parallel_for(tensor.size(), kGrain, [&](int64_t begin, int64_t end) {
+      std::array<uint16_t, kBlock> halves;
+      std::array<float, kBlock> again;
+      for (; begin < end && is_exact; begin += kBlock) {
+        const int64_t count = std::min(kBlock, end - begin);
+        narrow(dtype, floats_of(tensor) + begin, count, halves.data());
+        widen(dtype, halves.data(), count, again.data());
+        if (std::memcmp(again.data(), tensor.data() + begin * sizeof(float), count * sizeof(float)) != 0)
+          is_exact = false;
+      }
+    });
+    return is_exact.load();
+  };
+  if (tensor.dtype() != DType::F32) return tensor.dtype();
+  if (is_exact_in(DType::BF16)) return DType::BF16;
+  return is_exact_in(DType::F16) ? DType::F16 : DType::F32;
 }
 
 Tensor in_f32(const Tensor& tensor) {

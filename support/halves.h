@@ -13,6 +13,11 @@ void narrow_floats(DType dtype, const float* from, int64_t count, void* to);
 void copy_to_floats(DType dtype, const void* from, int64_t first, int64_t count, float* to);
 void copy_from_floats(const float* from, int64_t count, DType dtype, void* to, int64_t first);
 
+/// A smaller weight stays in the cache, and is not worth storing in a narrower type.
+inline constexpr size_t kMinNarrowedBytes = 64 << 10;
+/// bf16 or f16 if `tensor` is in f32 and that holds every element exactly, bit for bit. Otherwise its own dtype.
+DType narrowest_exact_dtype(const Tensor& tensor);
+
 /// `tensor` in f32, if it is of a half type.
 Tensor in_f32(const Tensor& tensor);
 inline float* floats_of(const Tensor& tensor) { return reinterpret_cast<float*>(tensor.data()); }

@@ -50,6 +50,11 @@ bool are_all_finite(DType dtype, const void* elements, int64_t count) {
   return are_finite;
 }
 
+void add_in_place(float* elements, const float* others, int64_t count) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) elements[i] += others[i];
+}
+
 void multiply_in_place(float* elements, int64_t count, float factor) {
 #pragma omp simd
   for (int64_t i = 0; i < count; ++i) elements[i] *= factor;

@@ -10,6 +10,7 @@
 #include "dialects/tensor/transforms/precision.h"
 #include "dialects/tensor/transforms/raise_activations.h"
 #include "dialects/tensor/transforms/raise_transformers.h"
+#include "dialects/tensor/transforms/tie_embeddings.h"
 #include "dialects/tensor/transforms/trip_count.h"
 #include "dialects/tensor/transforms/unroll_loops.h"
 
@@ -68,12 +69,17 @@ Dialect dialect() {
               {.name = "cheapen-layers",
                .summary = "Reassociate convolutions and matmuls where that is less work",
                .run = cheapen_layers},
+              {.name = "tie-embeddings",
+               .summary = "Multiply by an embedding's own table, where the weights are tied",
+               .run = tie_embeddings},
               {.name = "raise-activations",
                .summary = "Raise decomposed SiLU and hard swish",
                .run = raise_activations},
-              {.name = "raise-composites", .summary = "Raise decomposed GELU and layer norm", .run = raise_composites},
+              {.name = "raise-composites",
+               .summary = "Raise decomposed GELU, layer norm and RMS norm",
+               .run = raise_composites},
               {.name = "raise-attention",
-               .summary = "Raise attention, and fuse the projections that feed it",
+               .summary = "Raise attention and RoPE, and fuse the projections that feed them",
                .run = raise_attention},
               {.name = "sink-transposes", .summary = "Move transposes down until they cancel", .run = sink_transposes},
               {.name = "count-trips",

@@ -6,6 +6,7 @@
 #include "dialects/tensor/definitions.h"
 #include "dialects/tensor/ops.h"
 #include "pir/element_reader.h"
+#include "pir/guards.h"
 
 namespace pirogue::tensor {
 namespace {
@@ -64,7 +65,8 @@ Dims without_doubtful_sizes(const Inference& c, const Dims& sizes, const Dim& co
   Dims dims = sizes;
   for (int64_t axis = 0; axis < std::ssize(dims); ++axis) {
     Dim& size = dims[axis];
-    if (!size.is_constant() && (may_be_inferred(size) || may_be_copied(size, axis))) size = Dim::unknown();
+    const bool is_doubtful = !size.is_constant() && (may_be_inferred(size) || may_be_copied(size, axis));
+    if (is_doubtful && !may_assume_positive(size)) size = Dim::unknown();
   }
   return dims;
 }

@@ -116,14 +116,16 @@ class Chooser {
                              {kAlgorithmAttr, algorithm ? algorithm(claim.ops) : ""}});
   }
 
-  /// Wraps each op that could be fused, but has a kernel of its own in a better back end than would fuse it.
+  /// Wraps each op that could be fused, but has a kernel of its own in a better back end than would fuse it, or one
+  /// that packs its operand.
   void wrap_preferred(Block& block) const {
     for (Operation* op : block.snapshot()) {
       if (&op->block() != &block || !expr::is_fusible(*op) || !computes(*op) || !is_offered(*op)) continue;
       const auto claim = best_claim(registry_, *op, on_device_);
       if (!claim || claim->key.backend == registry_.fallback()) continue;
       const auto fusion = fusion_key(registry_, *op, on_device_);
-      if (!fusion || outranks(registry_, claim->key.backend, fusion->backend)) wrap(*claim);
+      const auto packs = registry_.find(claim->key)->packs;
+      if (!fusion || (packs && packs(*op, 0)) || outranks(registry_, claim->key.backend, fusion->backend)) wrap(*claim);
     }
   }
 

@@ -79,7 +79,7 @@ Strings passes_to(const Context& context, Stage stage, const CompileOptions& opt
   const std::vector<Step> steps = {
       // A file's choice of kernels was made for another machine, and its types are only claims.
       {Tensor, true, {"unwrap-kernels", "refine-types", "expand-gradients", "lower-paddle", "expand-plugin-ops"}},
-      {Tensor, false, {"fold-shapes", "fold-constants", "simplify", "raise-activations", "dce"}},
+      {Tensor, false, {"tie-embeddings", "fold-shapes", "fold-constants", "simplify", "raise-activations", "dce"}},
       {Tensor,
        false,
        {"evaluate-loops", "unroll-loops", "refine-types", "fold-shapes", "fold-constants", "simplify", "dce"}},
@@ -89,7 +89,7 @@ Strings passes_to(const Context& context, Stage stage, const CompileOptions& opt
       {Tensor, false, {"hoist-invariants", "cse", "count-trips"}},
       {Kernel,
        false,
-       {"raise-attention", "assign-layouts", "sink-transposes", "fold-constants", "simplify", "cse", "dce"}},
+       {"raise-attention", "cse", "assign-layouts", "sink-transposes", "fold-constants", "simplify", "cse", "dce"}},
       {Kernel, true, {"refine-types", "sink-updates"}},
       {Kernel, false, {"append-in-place"}},
       {Kernel, true, {"op-to-kernel", "insert-transfers", "insert-compactions"}},

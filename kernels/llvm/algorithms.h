@@ -12,8 +12,8 @@ struct Algorithm {
   Kernel (*compile)(const Site&);
   /// Those that `compile` or its launches use, for `--emit`.
   Microkernels (*microkernels)(const Site&);
-  /// Whether it packs its constant operand 1, and never reads that in a call.
-  bool packs_weights = false;
+  /// The constant operand that it packs, and never reads in a call.
+  std::optional<size_t> packed_operand;
 };
 
 /// A matmul by a constant matrix, or a 1x1 convolution.
@@ -33,6 +33,9 @@ extern const Algorithm kTransposedConv;
 extern const Algorithm kNarrowTransposedConv;
 extern const Algorithm kPooling;
 extern const Algorithm kAttention;
+extern const Algorithm kRope;
+/// Rows of a large constant table, which is stored as narrow as it can be, or as the panels of a tied matmul.
+extern const Algorithm kEmbedding;
 
 /// `kDynamicGemm` splits a longer K into blocks, and then takes no epilogue.
 inline constexpr int64_t kMaxUnsplitK = 1024;

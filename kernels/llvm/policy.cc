@@ -10,9 +10,11 @@
 #include "dialects/kernel/ops.h"
 #include "dialects/tensor/channels.h"
 #include "dialects/tensor/ops.h"
+#include "dialects/tensor/transforms/tie_embeddings.h"
 #include "dialects/tensor/window.h"
 #include "kernels/llvm/algorithms.h"
 #include "kernels/llvm/attention/head_views.h"
+#include "kernels/llvm/attention/heads.h"
 #include "kernels/llvm/gemm/epilogue.h"
 #include "pir/walk.h"
 #include "support/target.h"
@@ -20,7 +22,8 @@
 namespace pirogue::jit {
 namespace {
 
-using tensor::kAttentionOp, tensor::kConvOp, tensor::kConvTransposeOp, tensor::kMatmulOp, tensor::kPoolOp;
+using tensor::kAttentionOp, tensor::kConvOp, tensor::kConvTransposeOp, tensor::kGatherOp, tensor::kMatmulOp,
+    tensor::kPoolOp, tensor::kRopeOp;
 using Ops = std::vector<Operation*>;
 
 /// The depthwise microkernel is unrolled along the window.
@@ -29,6 +32,8 @@ constexpr int64_t kMaxDepthwiseWidth = 11, kMaxDepthwiseStride = 2;
 constexpr int64_t kMaxSeparableWeights = 1 << 18;
 /// With a longer K, a panel would not stay in an L2 of 1 MiB.
 constexpr int64_t kMaxPackedK = 3072;
+/// That does not matter to a GEMV, which reads each panel once.
+constexpr int64_t kMaxGemvK = 1 << 15;
 /// With fewer channels, Winograd's transforms cost more than it saves.
 constexpr int64_t kMinWinogradChannels = 16;
 /// The channels of a picture, whose transpose is slower than its first convolution.
@@ -44,6 +49,8 @@ bool has_weights(const Operation& layer, size_t rank) {
   const Weight* weight = layer.operand(1)->constant();
   return weight && weight->shape().size() == rank && weight->size() > 0;
 }
+
+bool has_rank(const Operation& layer) { return layer.result()->type().has_rank(); }
 
 bool has_faster_dtype(const Operation& layer) { return multiplies_faster(layer.result()->dtype()); }
 
@@ -97,8 +104,18 @@ const Dim& k_of(const Operation& matmul) {
   return matmul.operand(1)->type().dim(matmul.attr(kTransposeRightAttr) ? -1 : -2);
 }
 
+bool may_have_few_rows(const Operation& matmul) {
+  const Type& left = matmul.operand(0)->type();
+  return !left.has_rank() ||
+         provably_less(
+             gemm_shape(matmul, left, matmul.operand(1)->type()).rows.substitute([](const std::string&) { return 1; }),
+             kMinDynamicRows) ||
+         product(left.dims()).is_unknown();
+}
+
 bool is_by_constant_matrix(const Operation& matmul) {
-  return has_weights(matmul, 2) && !matmul.attr(kTransposeLeftAttr) && k_of(matmul).value() <= kMaxPackedK;
+  return has_weights(matmul, 2) && !matmul.attr(kTransposeLeftAttr) &&
+         k_of(matmul).value() <= (may_have_few_rows(matmul) ? kMaxGemvK : kMaxPackedK);
 }
 
 bool is_by_f32_matrices(const Operation& matmul) {
@@ -195,8 +212,9 @@ constexpr Rule kPolicy[] = {
 
     {.op = kPoolOp, .when = [](const Operation& pool) { return pool.attr(kStridesAttr).size() <= 3; },
      .use = &kPooling, .name = "pool", .claim = alone},
-    {.op = kAttentionOp, .when = [](const Operation& op) { return op.result()->type().has_rank() && op.attr(kGroupsAttr) == 1 && !op.attr(kSlicesBiasAttr) && op.operand(1)->dtype() == DType::F32 && op.operands().back()->dtype() == DType::F32; },
-     .use = &kAttention, .name = "attention", .claim = claim_with_views},
+    {.op = kAttentionOp, .when = has_rank, .use = &kAttention, .name = "attention", .claim = claim_with_views},
+    {.op = kRopeOp, .when = has_rank, .use = &kRope, .name = "rope", .claim = claim_with_views},
+    {.op = kGatherOp, .when = tensor::is_embedding, .use = &kEmbedding, .name = "embedding", .claim = alone},
 };
 // clang-format on
 
@@ -226,24 +244,26 @@ const Rule& rule_for(const std::vector<const Operation*>& ops) {
 }
 
 bool packs(const Operation& op, size_t operand) {
-  const Rule* rule = operand == 1 ? find_rule({&op}) : nullptr;
-  return rule && rule->use->packs_weights;
+  const Rule* rule = find_rule({&op});
+  return rule && rule->use->packed_operand == operand;
 }
 
 }  // namespace
 
 std::vector<KernelDef> layer_kernels() {
   std::vector<KernelDef> kernels;
-  for (const OpName op : {kConvOp, kConvTransposeOp, kPoolOp, kMatmulOp, kAttentionOp}) {
-    const bool is_attention = op == kAttentionOp, has_layout = op != kMatmulOp && !is_attention;
+  for (const OpName op : {kConvOp, kConvTransposeOp, kPoolOp, kMatmulOp, kAttentionOp, kRopeOp, kGatherOp}) {
+    const bool is_only_f32 = op == kAttentionOp || op == kGatherOp,
+               has_layout = op == kConvOp || op == kConvTransposeOp || op == kPoolOp;
     kernels.push_back(
         {.op = op,
-         .dtypes = is_attention ? std::vector{DType::F32} : std::vector{DType::F32, DType::BF16, DType::F16},
+         .dtypes = is_only_f32 ? std::vector{DType::F32} : std::vector{DType::F32, DType::BF16, DType::F16},
          .compile = [](const Site& site) { return rule_for(site.ops).use->compile(site); },
          .layouts = {std::string(has_layout ? tensor::kChannelsLast : "")},
          .claim = claim,
          .packs = packs,
-         .algorithm = [](const Ops& ops) { return std::string(rule_for({ops.begin(), ops.end()}).name); }});
+         .algorithm = [](const Ops& ops) { return std::string(rule_for({ops.begin(), ops.end()}).name); },
+         .growing_axes = op == kAttentionOp ? growing_axes_of_attention : nullptr});
   }
   return kernels;
 }

@@ -162,10 +162,17 @@ bool one_column_to_sum(Rewriter& b, MatmulOp matmul) {
   return b.replace(reduce(b, Reduction::Sum, b(kMulOp, {x, b(kFlattenOp, {matmul.right()})}), {-1}));
 }
 
+/// Whether a softmax follows, after a scale and a mask. Attention has a kernel of its own for one query.
+bool gives_attention_scores(const Operation& matmul) {
+  const Operation* user = matmul.result()->sole_user();
+  while (user && user->def().formula) user = user->result()->sole_user();
+  return user && user->is(kSoftmaxOp);
+}
+
 bool one_row_to_sum(Rewriter& b, MatmulOp matmul) {
   Value *row = matmul.left(), *right = matmul.right();
   if (!matmul.transpose_right() || right->constant() || right->dtype() != DType::F32 || !is_matrices(row) ||
-      !is_matrices(right)) {
+      !is_matrices(right) || (!matmul.transpose_left() && gives_attention_scores(*matmul))) {
     return false;
   }
   const bool is_column = matmul.transpose_left();

@@ -10,6 +10,7 @@
 #include "dialects/tensor/tensor.h"
 #include "pir/rewriter.h"
 #include "pir/walk.h"
+#include "support/halves.h"
 #include "support/magnitude.h"
 
 namespace pirogue::tensor {
@@ -19,7 +20,7 @@ namespace {
 /// `fold-constants`, whose general kernels would take a fifth of a model's time to load.
 ///
 /// Empty if a channel's weights would overflow, or lose digits to underflow; or if a scale is so large that the terms
-/// of a sum could overflow long before the sum does.
+/// of a sum could overflow long before the sum does; or if a matmul's weights would no longer fit a half type.
 template <class Float>
 std::optional<Tensor> scaled_weights(const Operation& root, const Floats& scales) {
   using Limits = std::numeric_limits<Float>;
@@ -52,6 +53,10 @@ std::optional<Tensor> scaled_weights(const Operation& root, const Floats& scales
     if (scale != 0 && (underflows || scale < Limits::min() || scale > kMaxScale)) return std::nullopt;
   }
   if (!std::isfinite(largest_magnitude(to - scaled.size(), scaled.size()))) return std::nullopt;
+  if (root.is(kMatmulOp) && is_half(narrowest_exact_dtype(weights)) && !is_half(narrowest_exact_dtype(scaled)) &&
+      weights.byte_size() >= kMinNarrowedBytes) {
+    return std::nullopt;
+  }
   return scaled;
 }
 

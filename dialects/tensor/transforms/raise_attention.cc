@@ -1,10 +1,10 @@
 #include <algorithm>
-#include <cmath>
 
+#include "dialects/tensor/attention.h"
 #include "dialects/tensor/op_views.h"
-#include "dialects/tensor/term.h"
 #include "dialects/tensor/transforms/raise_transformers.h"
 #include "dialects/tensor/transforms/scaled_product.h"
+#include "pir/cleanup.h"
 #include "pir/match.h"
 #include "pir/rewriter.h"
 #include "pir/walk.h"
@@ -21,30 +21,36 @@ bool is_plain(MatmulOp matmul) {
   return matmul && is_matrices(matmul.left()) && is_matrices(matmul.right()) && !matmul.transpose_left();
 }
 
-/// Strips the scalar factors off `value`, and multiplies `scale` by them. An extreme factor stays, since the matmul
-/// might overflow or underflow without it.
-Value* strip_scale(Value* value, double& scale) {
-  const ScaledProduct product(value);
-  const bool is_moderate = std::abs(product.coefficient) > 0x1p-16 && std::abs(product.coefficient) < 0x1p16;
-  if (!value->sole_user() || product.factors.size() != 1 || !is_moderate) return value;
-  scale *= product.coefficient;
-  return product.factors[0];
-}
-
 /// `x`, if `value` is `select(x != x, 0, x)` and nothing else uses `x`.
 Value* match_nan_to_zero(Value* value) {
   Value* x = nullptr;
   return one_use(op(kSelectOp, one_use(op(kNotEqualOp, capture(x), same(x))), is_zero, same(x)))(value) &&
-                 x->uses().size() == 3 && provably_same_shape(value->type(), x->type())
+                 x->uses().size() == 3 && is_matrices(x) && value->type().rank() == x->type().rank()
              ? x
              : nullptr;
 }
 
+/// The operand of `value`, if that is a cast between f32 and a half type with no other use.
+Value* strip_cast(Value* value) {
+  Value* x = nullptr;
+  return one_use(op(kCastOp, capture(x)))(value) && wide(x->dtype()) == DType::F32 ? x : value;
+}
+
+bool is_from_cache(const Value* values) {
+  const Operation* op = values->producer();
+  while (op && (op->has(Trait::View) || op->is(kBroadcastOp) || op->is(kTransposeOp))) op = op->operand(0)->producer();
+  return op && op->is(kConcatOp);
+}
+
 bool raise_matmul(Rewriter& b, MatmulOp root) {
-  if (root.result()->dtype() != DType::F32 || !is_plain(root) || root.transpose_right()) return false;
-  const Value* with_nan = match_nan_to_zero(root.left());
-  const auto softmax = SoftmaxOp::producer_of(with_nan ? with_nan : root.left());
-  if (!softmax || !root.left()->sole_user() || &softmax->block() != &root->block()) return false;
+  const DType dtype = root.result()->dtype();
+  if (!is_plain(root) || root.transpose_right()) return false;
+  if (dtype != DType::F32 && (!is_half(dtype) || !is_from_cache(root.right()))) return false;
+  // A half type's softmax is often taken in f32.
+  const auto strip_widening = [&](Value* value) { return is_half(dtype) ? strip_cast(value) : value; };
+  Value *weights = strip_widening(root.left()), *with_nan = match_nan_to_zero(weights);
+  const auto softmax = SoftmaxOp::producer_of(with_nan ? with_nan : weights);
+  if (!softmax || !weights->sole_user() || &softmax->block() != &root->block()) return false;
   if (const Type& type = softmax.result()->type(); type.axis(softmax.axis()) != type.rank() - 1) return false;
 
   MatmulOp qk;
@@ -52,78 +58,89 @@ bool raise_matmul(Rewriter& b, MatmulOp root) {
   const auto scores = [&](Value* value) {
     scale = 1;
     qk = MatmulOp::producer_of(strip_scale(value, scale));
-    return is_plain(qk) && qk.result()->sole_user() && &qk->block() == &root->block();
+    return is_plain(qk) && qk.result()->dtype() == dtype && qk.result()->sole_user() && &qk->block() == &root->block();
   };
   Value* bias = nullptr;
-  if (!either(scores, one_use(commutative(kAddOp, scores, capture(bias))))(softmax.input())) return false;
+  if (!either(scores, one_use(commutative(kAddOp, scores, capture(bias))))(strip_widening(softmax.input())))
+    return false;
 
   const Term queries(b, strip_scale(qk.left(), scale)), keys(b, strip_scale(qk.right(), scale));
-  Values operands = {queries, qk.transpose_right() ? keys : keys.move_axis(-1, -2), root.right()};
-  if (bias) operands.push_back(bias);
-  return b.replace(b(kAttentionOp, operands, {{kScaleAttr, scale}, {kDropsNanAttr, with_nan != nullptr}}));
+  const Attention attention = {.queries = queries,
+                               .keys = qk.transpose_right() ? keys : keys.move_axis(-1, -2),
+                               .values = keys.with(root.right()),
+                               .bias = bias ? std::optional(keys.with(bias)) : std::nullopt,
+                               .scale = scale,
+                               .drops_nan = with_nan != nullptr};
+  return b.replace(attention.build());
 }
 
-/// `x @ weights + bias`, with constant weights and bias.
-struct Projection {
-  MatmulOp matmul;
-  /// Null if there is none.
-  Value* bias;
-  Value* result;
-};
-
-/// Looks through the reshapes and transposes that split a projection into heads.
-std::optional<Projection> match_projection(Value* value) {
-  while (one_use(either(op(kTransposeOp, any), op(kReshapeOp, any, any)))(value)) value = value->producer()->operand(0);
-  Value *product = nullptr, *bias = nullptr;
-  const auto is_constant = [](const Value* x) { return x->constant() != nullptr; };
-  const bool has_bias = commutative(kAddOp, capture(bias, is_constant), capture(product))(value);
-  const auto matmul = MatmulOp::producer_of(has_bias ? product : value);
-  if (!is_plain(matmul) || matmul.transpose_right() || !matmul.result()->sole_user()) return std::nullopt;
-  const Weight* weights = matmul.right()->constant();
-  if (!weights || weights->shape().size() != 2) return std::nullopt;
-  if (has_bias && bias->constant()->shape() != Shape{weights->shape()[1]}) return std::nullopt;
-  return Projection{matmul, has_bias ? bias : nullptr, value};
+/// Whether `value` is `x[..., first::step]` with so many columns, by a slice or a split.
+bool is_columns(const Value* value, const Value* x, int64_t first, int64_t step, int64_t count) {
+  const Operation* op = value->producer();
+  if (!op || op->operands().empty() || op->operand(0) != x || !value->type().has_rank() ||
+      value->type().dim(-1) != count)
+    return false;
+  const int64_t last = x->type().rank() - 1;
+  if (op->is(kSplitOp)) {
+    return step == 1 && op->results().size() == 2 && x->type().axis(op->attr(kAxisAttr)) == last &&
+           static_cast<int64_t>(value->index()) * count == first;
+  }
+  return op->is(kSliceOp) && distinct_axes(x->type(), op->attr(kAxesAttr)) == Ints{last} &&
+         op->attr(kStepsAttr) == Ints{step} && known_elements(op->operand(1)) == Ints{first};
 }
 
-void fuse_projections(const Operation& attention) {
-  const auto of_values = match_projection(attention.operand(2));
-  if (!of_values) return;
-  std::vector<Projection> parts;
-  MatmulOp first = of_values->matmul;
-  for (size_t i = 0; i < 3; ++i) {
-    const auto part = match_projection(attention.operand(i));
-    if (!part || part->matmul.left() != first.left() || &part->matmul->block() != &first->block()) continue;
-    if (std::ranges::count(parts, part->result, &Projection::result) > 0) return;
-    parts.push_back(*part);
-    if (part->matmul->is_before(*first)) first = part->matmul;
-  }
-  if (parts.size() < 2) return;
+/// Whether `value` has (-b, a) for each pair (a, b) in the rows of `x`.
+bool is_rotation(Value* value, const Value* x, bool is_interleaved) {
+  const int64_t half = x->type().dim(-1).value() / 2;
+  const auto part = [&](int64_t i) {
+    return [=](const Value* each) {
+      return is_columns(each, x, is_interleaved ? i : i * half, is_interleaved ? 2 : 1, half);
+    };
+  };
+  const auto on_last_axis = [](const Value* each) {
+    const Operation& op = *each->producer();
+    const Ints axes = op.is(kConcatOp) ? Ints{op.attr(kAxisAttr)} : op.attr(kAxesAttr);
+    return distinct_axes(each->type(), axes) == Ints{each->type().rank() - 1};
+  };
+  if (!is_interleaved) return op(kConcatOp, op(kNegOp, part(1)), part(0))(value) && on_last_axis(value);
+  const Operation* merge = value->producer();
+  if (!merge || !merge->has(Trait::View) || !provably_same_shape(value->type(), x->type())) return false;
+  const Value* pairs = merge->operand(0);
+  return op(kConcatOp, op(kUnsqueezeOp, op(kNegOp, part(1))), op(kUnsqueezeOp, part(0)))(pairs) &&
+         on_last_axis(pairs) && std::ranges::all_of(pairs->producer()->operands(), on_last_axis);
+}
 
-  Builder b(*first.result()->producer());
-  Terms weights, biases;
-  for (const Projection& part : parts) {
-    // The constants are copied, since the originals may not dominate the fused matmul.
-    const Term& matrix = weights.emplace_back(b, constant(b, *part.matmul.right()->constant()));
-    biases.push_back(part.bias ? matrix.with(constant(b, *part.bias->constant())) : matrix.filled({matrix.size(1)}, 0));
+bool raise_rope(Rewriter& b, const Operation& add) {
+  Value *x = nullptr, *cos = nullptr, *sin = nullptr;
+  const Type& type = add.result()->type();
+  if (wide(type.dtype()) != DType::F32 || !type.has_rank() || type.rank() < 2) return false;
+  const Dim& width = type.dim(-1);
+  if (!width.is_constant() || width.value() % 2 != 0) return false;
+  const auto is_as_wide = [&](const Value* each) { return each->type().rank() > 0 && each->type().dim(-1) == width; };
+  for (const bool is_interleaved : {false, true}) {
+    const auto rotated = [&](Value* value) { return is_rotation(value, x, is_interleaved); };
+    // Matchers do not backtrack, so each order of the first product is tried by itself.
+    const auto is_rope = [&](const auto& first) {
+      return commutative(kAddOp, one_use(first),
+                         one_use(commutative(kMulOp, rotated, capture(sin, is_as_wide))))(add.result());
+    };
+    if (is_rope(op(kMulOp, capture(x, is_as_wide), capture(cos, is_as_wide))) ||
+        is_rope(op(kMulOp, capture(cos, is_as_wide), capture(x, is_as_wide)))) {
+      return b.replace(b(kRopeOp, {x, cos, sin}, {{kInterleavedAttr, is_interleaved}}));
+    }
   }
-  const Term fused = matmul(Term(b, first.left()), concat(weights, 1)) + concat(biases);
-  int64_t begin = 0;
-  for (const Projection& part : parts) {
-    const int64_t end = begin + part.result->type().dim(-1).value();
-    Value* slice = fused.slice(-1, begin, end);
-    slice->set_name(part.result->name());
-    part.result->replace_uses_with(slice);
-    begin = end;
-  }
+  return false;
 }
 
 }  // namespace
 
 void raise_attention(Program& program) {
-  apply_patterns(program.body(), {raise_matmul});
-  for (const Operation* each : all_ops(program.body())) {
-    if (each->is(kAttentionOp)) fuse_projections(*each);
-  }
+  apply_patterns(program.body(), {raise_matmul, {kAddOp, raise_rope}});
+  const std::vector<Operation*> ops = all_ops(program.body());
+  if (std::ranges::count(ops, kAttentionOp, &Operation::name) == 0) return;
+  absorb_attention_operands(program);
+  eliminate_dead_code(program.body());
+  fuse_projections(program);
 }
 
 }  // namespace pirogue::tensor

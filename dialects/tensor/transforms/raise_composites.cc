@@ -68,10 +68,27 @@ bool raise_layer_norm(Rewriter& b, const Operation& root) {
          b.replace(b(kLayerNormOp, {x, scale, bias}, {{kEpsilonAttr, *constant_number(epsilon)}}));
 }
 
+bool raise_rms_norm(Rewriter& b, const Operation& root) {
+  Value *x = nullptr, *squared = nullptr, *epsilon = nullptr, *scale = nullptr;
+  const auto mean_square = commutative(kAddOp, row_mean(monomial(1, capture(squared), 2)), capture(epsilon, is_number));
+  const auto is_minus_half = [](const Value* value) { return constant_number(value) == -0.5; };
+  const auto inverse_root =
+      either(op(kDivOp, is_one, op(kSqrtOp, mean_square)), op(kPowOp, mean_square, is_minus_half));
+  const auto normalized =
+      either(op(kDivOp, capture(x), op(kSqrtOp, mean_square)), commutative(kMulOp, capture(x), inverse_root));
+  if (!commutative(kMulOp, one_use(normalized), capture(scale))(root.result()) || x != squared ||
+      x->dtype() != DType::F32)
+    return false;
+  return provably_same_shape(scale->type(), Type::tensor(DType::F32, {x->type().dim(-1)})) &&
+         root.result()->type().rank() == x->type().rank() &&
+         b.replace(b(kRmsNormOp, {x, scale}, {{kEpsilonAttr, *constant_number(epsilon)}}));
+}
+
 }  // namespace
 
 void raise_composites(Program& program) {
-  apply_patterns(program.body(), {{kMulOp, raise_gelu}, {kDivOp, raise_gelu}, {kAddOp, raise_layer_norm}});
+  apply_patterns(program.body(),
+                 {{kMulOp, raise_gelu}, {kDivOp, raise_gelu}, {kAddOp, raise_layer_norm}, {kMulOp, raise_rms_norm}});
 }
 
 }  // namespace pirogue::tensor

@@ -43,4 +43,12 @@ void ScaledProduct::include(Value* value, bool is_root) {
   }
 }
 
+Value* strip_scale(Value* value, double& scale) {
+  const ScaledProduct product(value);
+  const bool is_moderate = std::abs(product.coefficient) > 0x1p-16 && std::abs(product.coefficient) < 0x1p16;
+  if (!value->sole_user() || product.factors.size() != 1 || !is_moderate) return value;
+  scale *= product.coefficient;
+  return product.factors[0];
+}
+
 }  // namespace pirogue::tensor

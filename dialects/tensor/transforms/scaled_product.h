@@ -21,4 +21,8 @@ struct ScaledProduct {
   size_t steps_ = 0;
 };
 
+/// Strips the scalar factors off `value`, and multiplies `scale` by them. An extreme factor stays, since the matmul
+/// might overflow or underflow without it.
+Value* strip_scale(Value* value, double& scale);
+
 }  // namespace pirogue::tensor

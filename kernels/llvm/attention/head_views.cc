@@ -34,6 +34,10 @@ bool keeps_rows_apart(const Operation& reshape) {
   return false;
 }
 
+size_t input_index(const Site& site, const Value* value) {
+  return std::ranges::find(site.inputs, value) - site.inputs.begin();
+}
+
 Ints permuted(const Ints& values, const Ints& perm) {
   Ints result;
   for (const int64_t axis : perm) result.push_back(values[axis]);
@@ -42,57 +46,86 @@ Ints permuted(const Ints& values, const Ints& perm) {
 
 }  // namespace
 
-std::vector<Operation*> claim_with_views(Operation& attention) {
-  std::vector<Operation*> ops = {&attention};
+std::vector<Operation*> claim_with_views(Operation& layer) {
+  std::vector<Operation*> ops = {&layer};
   const auto feeding = [&](const Value* value) {
     Operation* op = value->sole_user() ? value->producer() : nullptr;
-    return op && &op->block() == &attention.block() && !op->operands().empty() ? op : nullptr;
+    return op && &op->block() == &layer.block() && !op->operands().empty() ? op : nullptr;
   };
-  for (size_t i = 0; i < 3; ++i) {
-    Operation* op = feeding(attention.operand(i));
+  for (size_t i = 0; i < (layer.is(tensor::kRopeOp) ? 1 : 3); ++i) {
+    Operation* op = feeding(layer.operand(i));
     for (; op && keeps_last_axis(*op); op = feeding(op->operand(0))) ops.push_back(op);
     Operation* slice = op && op->is(tensor::kReshapeOp) ? feeding(op->operand(0)) : op;
     if (!slice || !first_column(*slice) || !keeps_rows_apart(*op)) continue;
     ops.push_back(slice);
     if (slice != op) ops.push_back(op);
   }
-  Operation* next = attention.result()->sole_user();
-  if (next && &next->block() == &attention.block() && keeps_last_axis(*next)) ops.push_back(next);
+  Operation* next = layer.result()->sole_user();
+  if (next && &next->block() == &layer.block() && keeps_last_axis(*next)) ops.push_back(next);
   std::ranges::sort(ops, [](const Operation* a, const Operation* b) { return a->is_before(*b); });
   return ops;
 }
 
-Ints View::strides_at(size_t rank) const {
-  Ints all(rank - shape.size(), 0);
-  for (size_t axis = 0; axis < shape.size(); ++axis) all.push_back(shape[axis] == 1 ? 0 : strides[axis]);
-  return all;
+View View::broadcast(size_t rank) const {
+  View wide = {input, offset, Shape(rank, 1), Ints(rank)};
+  for (size_t axis = 0, to = rank - shape.size(); axis < shape.size(); ++axis, ++to) {
+    if (shape[axis] == 1) continue;
+    wide.shape[to] = shape[axis];
+    wide.strides[to] = strides[axis];
+    wide.pitches[to] = pitches[axis];
+  }
+  return wide;
 }
 
-View view_of_operand(const Site& site, const Signature& s, const Value* operand) {
+int64_t View::offset_of(const Shape& batch, int64_t index, const Call& call) const {
+  int64_t sum = offset;
+  for (size_t axis = batch.size(); axis-- > 0; index /= batch[axis]) sum += index % batch[axis] * stride(axis, call);
+  return sum;
+}
+
+View view_of_operand(const Site& site, const Signature& s, const Value* operand, const Ints& growing_axes) {
   const Shape shape = s.values.at(operand).type.static_shape().value();
-  if (const auto input = std::ranges::find(site.inputs, operand); input != site.inputs.end()) {
-    return {static_cast<size_t>(input - site.inputs.begin()), 0, shape, dense_strides(shape)};
+  if (const size_t input = input_index(site, operand); input < site.inputs.size()) {
+    const int64_t growing = growing_axes.empty() ? -1 : growing_axes[input];
+    Shape unit = shape;
+    if (growing >= 0) unit[growing] = 1;
+    View view = {input, 0, shape, dense_strides(unit)};
+    for (int64_t axis = 0; axis < growing; ++axis) std::swap(view.strides[axis], view.pitches[axis]);
+    return view;
   }
   const Operation& op = *operand->producer();
-  View view = view_of_operand(site, s, op.operand(0));
+  View view = view_of_operand(site, s, op.operand(0), growing_axes);
   if (op.is(tensor::kTransposeOp)) {
     view.strides = permuted(view.strides, op.attr(kPermAttr));
+    view.pitches = permuted(view.pitches, op.attr(kPermAttr));
   } else if (op.is(tensor::kSliceOp)) {
     view.offset = first_column(op).value();
   } else {
     const int64_t width = view.shape.back(), step = view.shape.size() > 1 ? view.strides.rbegin()[1] : 0;
     view.strides = dense_strides(shape);
     for (int64_t& stride : view.strides) stride = stride < width ? stride : stride / width * step;
+    view.pitches.assign(shape.size(), 0);
   }
   view.shape = shape;
   return view;
 }
 
-View view_of_result(const Site& site, const Signature& s, const Operation& attention) {
+View view_of_result(const Site& site, const Signature& s, const Operation& layer) {
   View stored = {0, 0, s.output_shape(), dense_strides(s.output_shape())};
-  if (site.ops.back() == &attention) return stored;
+  if (site.ops.back() == &layer) return stored;
   const Ints back = tensor::inverse(site.ops.back()->attr(kPermAttr));
   return {0, 0, permuted(stored.shape, back), permuted(stored.strides, back)};
+}
+
+bool trace_axis(const Site& site, const Value* operand, int64_t axis, Ints& axes) {
+  if (!operand->type().has_rank() || operand->type().rank() < -axis) return false;
+  axis = operand->type().axis(axis);
+  for (; input_index(site, operand) == site.inputs.size(); operand = operand->producer()->operand(0)) {
+    if (!operand->producer(tensor::kTransposeOp)) return false;
+    axis = operand->producer()->attr(kPermAttr)[axis];
+  }
+  axes[input_index(site, operand)] = axis;
+  return operand->type().has_rank() && std::ranges::count(site.inputs, operand) == 1;
 }
 
 }  // namespace pirogue::jit

@@ -25,7 +25,8 @@ void build_scaled_exp(Block& formula) {
 void build_softmax(KernelBuilder& b) {
   Value *row = b.buffer("row", DType::F32), *bias = b.buffer("bias", DType::F32),
         *factors = b.buffer("factors", DType::F32);
-  const Scalar count = b.size(&SoftmaxSizes::count), whole = count & -b.lanes();
+  const Scalar count = b.size(&SoftmaxSizes::count), whole = count & -b.lanes(),
+               bias_step = b.size(&SoftmaxSizes::bias_step);
   const auto factor = [&](int64_t index) { return b.splat(b.load(factors, index)); };
 
   using Map = std::function<Scalar(Scalar x, Scalar at, const ActiveLanes&)>;
@@ -45,11 +46,7 @@ void build_softmax(KernelBuilder& b) {
     Scalar total = b.branch(
         whole == count, [&] { return Scalars(of_whole); },
         [&] { return step(whole, b.mask(count - whole), of_whole); })[0];
-    for (int64_t distance = b.lanes() / 2; distance > 0; distance /= 2) {
-      Ints partners(b.lanes());
-      for (int64_t lane = 0; lane < b.lanes(); ++lane) partners[lane] = lane ^ distance;
-      total = combine(total, b.shuffle(total, partners));
-    }
+    for (int64_t bit = b.lanes() / 2; bit > 0; bit /= 2) total = combine(total, b.exchange(total, bit));
     return total;
   };
 
@@ -57,9 +54,10 @@ void build_softmax(KernelBuilder& b) {
   build_scaled_exp(scaled_exp);
   const Scalar scale = factor(0), gain = factor(1), log_of_gain = factor(2);
   // The maximum ignores a NaN, which then makes the sum NaN.
-  const Scalar highest = map_reduce(
-      [&](Scalar x, Scalar at, const ActiveLanes& active) { return x * scale + b.load_vector(bias, at, active); },
-      -INFINITY, expr::at_least);
+  const Scalar highest =
+      map_reduce([&](Scalar x, Scalar at,
+                     const ActiveLanes& active) { return x * scale + b.load_vector(bias, at * bias_step, active); },
+                 -INFINITY, expr::at_least);
   const Scalar total = map_reduce(
       [&](Scalar x, Scalar, const ActiveLanes&) { return b.apply(scaled_exp, {x - highest, gain, log_of_gain}); }, 0,
       expr::operator+);

@@ -7,6 +7,7 @@ namespace pirogue::jit {
 
 struct SoftmaxBuffers {
   float* row;
+  /// A row, or one vector if `bias_step` is 0.
   const float* bias;
   /// The scale, the gain and its logarithm. The gain is a power of two; a large one keeps the least results from being
   /// subnormal.
@@ -14,7 +15,7 @@ struct SoftmaxBuffers {
 };
 
 struct SoftmaxSizes {
-  int64_t count;
+  int64_t count, bias_step;
 };
 
 Microkernel softmax_microkernel();

@@ -98,6 +98,6 @@ void DepthwiseConv::compute(const ConvShape& shape, const void* images, const St
                               .row_stride = row_pixels * shape.input_channels});
 }
 
-const Algorithm kDepthwiseConv = {.compile = compile, .microkernels = microkernels, .packs_weights = true};
+const Algorithm kDepthwiseConv = {.compile = compile, .microkernels = microkernels, .packed_operand = 1};
 
 }  // namespace pirogue::jit

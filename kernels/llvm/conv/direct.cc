@@ -141,6 +141,6 @@ Microkernels microkernels(const Site& site) {
 
 }  // namespace
 
-const Algorithm kDirectConv = {.compile = compile, .microkernels = microkernels, .packs_weights = true};
+const Algorithm kDirectConv = {.compile = compile, .microkernels = microkernels, .packed_operand = 1};
 
 }  // namespace pirogue::jit

@@ -31,10 +31,22 @@ struct ABlock {
   const int64_t* c_rows = kIota.data();
 };
 
+/// Some packed panels of B.
+struct Panels {
+  Panels(const float* floats) : data(floats) {}  // NOLINT(google-explicit-constructor): most are in f32
+  Panels(const void* data, DType dtype, float* widened) : data(data), dtype(dtype), widened(widened) {}
+
+  const void* data;
+  DType dtype = DType::F32;
+  /// If the microkernel reads f32 and these are narrower: memory for one panel.
+  float* widened = nullptr;
+};
+
 /// C = epilogue(A · B), for any M and K and one N.
 class Gemm {
  public:
-  Gemm(int64_t n, Epilogue epilogue);
+  Gemm(int64_t n, Epilogue epilogue, PanelStream b = {}) : Gemm(n, register_tile_for(n), std::move(epilogue), b) {}
+  Gemm(int64_t n, RegisterTile tile, Epilogue epilogue, PanelStream b = {});
 
   const Epilogue& epilogue() const { return epilogue_; }
   int64_t n() const { return n_; }
@@ -56,7 +68,7 @@ class Gemm {
   }
 
   /// `b` points to the first of `panels`, and `c` to column 0.
-  void multiply(const ABlock& a, const float* b, Range panels, const Epilogue::Target& c, int64_t ldc) const;
+  void multiply(const ABlock& a, const Panels& b, Range panels, const Epilogue::Target& c, int64_t ldc) const;
 
  private:
   Epilogue epilogue_;
@@ -71,7 +83,10 @@ class Gemm {
 class PackedGemm : public Gemm {
  public:
   /// It chooses `layout.nr`. With `pads_n`, C has columns of zeros up to a whole vector.
-  PackedGemm(const Weight& b, PanelLayout layout, Epilogue epilogue, bool pads_n = false);
+  PackedGemm(const Weight& b, const PanelLayout& layout, Epilogue epilogue, bool pads_n = false);
+  /// For panels that are packed for `register_tile_for(n)`. With `widens_panels`, a half type is widened once for each
+  /// block of rows, and not by each tile.
+  PackedGemm(Tensor panels, int64_t n, Epilogue epilogue, bool widens_panels);
 
   int64_t k() const { return k_; }
   Partition partition(int64_t m) const;
@@ -80,13 +95,22 @@ class PackedGemm : public Gemm {
   ABlock dense_block(const void* a, Range rows, void* scratch) const;
   size_t dense_scratch_bytes(const Partition& partition) const;
 
-  /// By one of the layout's matrices, into a dense C.
-  void operator()(const ABlock& a, Range panels, const Epilogue::Target& c, int64_t matrix = 0) const;
+  /// By one of the layout's matrices, into a dense C. With `widens_panels`, `scratch` is that of `dense_block`.
+  void operator()(const ABlock& a, Range panels, const Epilogue::Target& c, int64_t matrix = 0,
+                  void* scratch = nullptr) const;
 
  private:
   int64_t k_;
   Tensor packed_;
+  int64_t widened_floats_ = 0;
 };
+
+/// `layout`, with the NR of a GEMM for its N.
+PanelLayout with_nr(PanelLayout layout);
+/// How a GEMM reads a constant B of so many bytes in `dtype`.
+PanelStream stream_of(DType dtype, size_t bytes);
+/// Of operand 1 of a matmul or a 1x1 convolution.
+PanelLayout panel_layout_of(const Operation& layer);
 
 /// Runs `body(call, task)` for each task, where the call's scratch memory is the thread's own.
 template <class Body>
@@ -94,7 +118,9 @@ Launch launch_tasks(const Partition& partition, size_t scratch_bytes, Body body)
   const size_t stride = whole_cache_lines(scratch_bytes);
   const auto run = [=](const Call& call) {
     partition.for_each([&](int64_t worker, const Partition::Task& task) {
-      body(Call{call.inputs, call.outputs, static_cast<std::byte*>(call.scratch) + worker * stride}, task);
+      Call own = call;
+      own.scratch = static_cast<std::byte*>(call.scratch) + worker * stride;
+      body(own, task);
     });
   };
   return {.run = run, .scratch_bytes = partition.workers() * stride};

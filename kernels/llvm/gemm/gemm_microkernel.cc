@@ -8,13 +8,14 @@ namespace {
 
 /// A remainder of so few rows is faster one row at a time than as a tile.
 constexpr int64_t kMaxSingleRows = 2;
-/// How many rows ahead B is prefetched.
-constexpr int64_t kPrefetchRows = 16;
+/// How many rows ahead a tile prefetches B. A single row, as in a GEMV, waits for nothing but memory, and looks
+/// further.
+constexpr int64_t kPrefetchRows = 16, kGemvPrefetchBytes = 4 << 10;
 
 class GemmBuilder {
  public:
-  GemmBuilder(KernelBuilder& b, RegisterTile tile, const Epilogue& epilogue)
-      : b_(b), tile_(tile), epilogue_(b, epilogue, epilogue.dtype()) {}
+  GemmBuilder(KernelBuilder& b, RegisterTile tile, const Epilogue& epilogue, PanelStream stream)
+      : b_(b), tile_(tile), stream_(stream), epilogue_(b, epilogue, epilogue.dtype()) {}
 
   // Sizes are read where they are needed, which leaves the registers to the loop over K.
   void build() {
@@ -28,12 +29,15 @@ class GemmBuilder {
   }
 
  private:
+  bool prefetches_next(int64_t mr) const { return stream_.is_from_memory && mr > 1; }
+
   /// Leaves the accumulators on the stack, so that the epilogue has all the registers and is not unrolled over MR.
   void multiply(Scalar first, int64_t mr, Scalar stack_at) {
     Scalars rows;
     for (int64_t i = 0; i < mr; ++i) rows.push_back(b_.load(a_rows_, first + i));
-    // The accumulators, then the index into B.
+    // The accumulators, then the indices into the next panel and into this one.
     Scalars state(mr * tile_.vectors, b_.vector_of(0));
+    if (prefetches_next(mr)) state.push_back(first / mr * b_.size(&GemmSizes::segment_size) * next_b_step_);
     state.push_back(b_.index(0));
     state = b_.fold(0, b_.size(&GemmSizes::segment_count), 1, state, [&](Scalar segment, const Scalars& before) {
       const Scalar begin = b_.load(segments_, segment);
@@ -47,7 +51,13 @@ class GemmBuilder {
     Scalars weights;
     for (int64_t i = 0; i < nr_; i += b_.lanes()) weights.push_back(b_.load_vector(panel_, state.back() + i));
     state.back() = state.back() + nr_;
-    b_.prefetch(panel_, state.back() + kPrefetchRows * nr_, nr_);
+    const int64_t gemv_distance = kGemvPrefetchBytes / size_of(stream_.dtype);
+    b_.prefetch(panel_, state.back() + (rows.size() == 1 ? gemv_distance : kPrefetchRows * nr_), nr_);
+    if (prefetches_next(std::ssize(rows))) {
+      Scalar& next = state.rbegin()[1];
+      b_.prefetch(next_panel_, next, 1);
+      next = next + next_b_step_;
+    }
     auto accumulator = state.begin();
     for (const Scalar& row : rows) {
       const Scalar x = b_.splat(b_.load(a_, row + k));
@@ -88,14 +98,17 @@ class GemmBuilder {
 
   KernelBuilder& b_;
   RegisterTile tile_;
+  PanelStream stream_;
   int64_t nr_ = tile_.vectors * b_.lanes();
   Value* a_ = b_.buffer("a", DType::F32);
   Value* a_rows_ = b_.buffer("a_rows", DType::I64);
   Value* segments_ = b_.buffer("segments", DType::I64);
   Value* c_rows_ = b_.buffer("c_rows", DType::I64);
-  Value* panel_ = b_.buffer("b", DType::F32);
+  Value* panel_ = b_.buffer("b", stream_.dtype);
+  Value* next_panel_ = b_.buffer("next_b", DType::U8);
   EpilogueWriter epilogue_;
   Value* stack_ = b_.stack_vectors(tile_.mr * tile_.vectors);
+  Scalar next_b_step_ = b_.size(&GemmSizes::next_b_step);
 };
 
 }  // namespace
@@ -116,10 +129,11 @@ RegisterTile register_tile_for(int64_t n) {
   return std::ranges::min(choices, {}, cost).tile;
 }
 
-Microkernel gemm_microkernel(RegisterTile tile, const Epilogue& epilogue) {
-  return {.name = fmt::format("gemm_{}x{}", tile.mr, tile.vectors * float_lanes()),
-          .key = epilogue.key(),
-          .build = [=](KernelBuilder& b) { GemmBuilder(b, tile, epilogue).build(); }};
+Microkernel gemm_microkernel(RegisterTile tile, const Epilogue& epilogue, PanelStream b) {
+  return {.name = fmt::format("gemm_{}x{}{}", tile.mr, tile.vectors * float_lanes(),
+                              is_half(b.dtype) ? fmt::format("_{}", b.dtype) : ""),
+          .key = fmt::format("{} {}", b.is_from_memory, epilogue.key()),
+          .build = [=](KernelBuilder& builder) { GemmBuilder(builder, tile, epilogue, b).build(); }};
 }
 
 }  // namespace pirogue::jit

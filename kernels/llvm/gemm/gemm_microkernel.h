@@ -16,6 +16,14 @@ struct RegisterTile {
 
 inline constexpr int64_t kMaxMr = 10;
 
+/// How B is read.
+struct PanelStream {
+  /// A half type is widened in registers.
+  DType dtype = DType::F32;
+  /// It is too large for the cache, so each panel is prefetched while the one before it is multiplied.
+  bool is_from_memory = false;
+};
+
 struct GemmBuffers {
   const float* a;
   /// As many as fill whole tiles. Those past M are read, and not stored.
@@ -23,7 +31,9 @@ struct GemmBuffers {
   const int64_t* segments;
   /// Row `r` of C begins at `c_rows[r] * ldc`.
   const int64_t* c_rows;
-  const float* b;
+  const void* b;
+  /// The panel after it, which a microkernel that streams prefetches meanwhile.
+  const void* next_b;
   EpilogueBuffers c;
 };
 
@@ -34,10 +44,12 @@ struct GemmSizes {
   int64_t ldc;
   /// From the elements of C that are stored to those that are prefetched.
   int64_t prefetch_distance;
+  /// How many bytes of the next panel are prefetched for each step along K of each tile.
+  int64_t next_b_step;
 };
 
 /// The tile that wastes the least on a B of `n` columns; for 0, the default one.
 RegisterTile register_tile_for(int64_t n);
-Microkernel gemm_microkernel(RegisterTile tile, const Epilogue& epilogue);
+Microkernel gemm_microkernel(RegisterTile tile, const Epilogue& epilogue, PanelStream b = {});
 
 }  // namespace pirogue::jit

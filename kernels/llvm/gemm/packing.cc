@@ -6,6 +6,7 @@
 #include "kernels/loop_nest.h"
 #include "kernels/partition.h"
 #include "support/halves.h"
+#include "support/target.h"
 #include "support/text.h"
 
 namespace pirogue::jit {
@@ -80,18 +81,23 @@ struct Block {
   int64_t offset, rows, columns, stride;
 };
 
-/// Calls `body(block, panel, scratch)` for each panel. `scratch` has room for one.
+/// Calls `body(block, panel, scratch)` for each panel, which it reads or writes in f32. `scratch` has room for one.
 template <class Body>
-void for_each_panel(const PanelLayout& layout, const Tensor& packed, const Body& body) {
+void for_each_panel(const PanelLayout& layout, const Tensor& packed, bool writes, const Body& body) {
   const int64_t k = layout.k, n = layout.n, nr = layout.nr, panels = divide_up(n, nr);
   if (k == 0) return;
   const int64_t workers = threads_for(packed.size() * kWorkPerElement);
-  const Tensor scratch(DType::F32, {workers, k, nr});
+  const Tensor scratch(DType::F32, {workers, 2, k, nr});
+  const bool is_narrow = is_half(packed.dtype());
   share_tasks(layout.matrices * panels, workers, [&](int64_t worker, int64_t i) {
     const int64_t first = layout.overlaps ? std::min(i % panels * nr, n - nr) : i % panels * nr;
     const int64_t matrix = i / panels * k * n, count = std::min(nr, n - first);
-    body(layout.is_transposed ? Block{matrix + first * k, count, k, k} : Block{matrix + first, k, count, n},
-         floats_of(packed) + i * k * nr, floats_of(scratch) + worker * k * nr);
+    float *own = floats_of(scratch) + 2 * worker * k * nr,
+          *panel = is_narrow ? own + k * nr : floats_of(packed) + i * k * nr;
+    if (is_narrow && !writes) copy_to_floats(packed.dtype(), packed.data(), i * k * nr, k * nr, panel);
+    body(layout.is_transposed ? Block{matrix + first * k, count, k, k} : Block{matrix + first, k, count, n}, panel,
+         own);
+    if (is_narrow && writes) copy_from_floats(panel, k * nr, packed.dtype(), packed.data(), i * k * nr);
   });
 }
 
@@ -100,7 +106,7 @@ void unpack(const Tensor& packed, const PanelLayout& layout, const Tensor& origi
   const Tensor matrices = layout.perm.empty() ? original : Tensor(dtype, original.shape());
   // Overlapping panels would be written by two threads.
   const ThreadLimit limit(layout.overlaps ? 1 : ThreadLimit::current());
-  for_each_panel(layout, packed, [&](const Block& block, const float* panel, float* scratch) {
+  for_each_panel(layout, packed, false, [&](const Block& block, const float* panel, float* scratch) {
     if (layout.is_transposed) transpose({panel, layout.k, block.rows, layout.nr}, scratch, layout.k);
     for (int64_t row = 0; row < block.rows; ++row) {
       const float* from = layout.is_transposed ? scratch + row * layout.k : panel + row * layout.nr;
@@ -144,12 +150,18 @@ void pack_panels(const Matrix& stored, bool is_transposed, int64_t nr, float* to
   }
 }
 
+DType panel_dtype(const Tensor& tensor, const PanelLayout& layout) {
+  if (!layout.narrows || tensor.byte_size() < kMinNarrowedBytes) return DType::F32;
+  const DType dtype = narrowest_exact_dtype(tensor);
+  return dtype == DType::F16 && !cpu_target().converts_f16 ? DType::F32 : dtype;
+}
+
 Tensor pack(const Tensor& tensor, const PanelLayout& layout) {
   const DType dtype = tensor.dtype();
   const Tensor matrices = layout.perm.empty() ? tensor : Tensor(dtype, tensor.shape());
   if (!layout.perm.empty()) copy_permuted(tensor, layout.perm, matrices, false);
-  Tensor packed(DType::F32, {layout.matrices, divide_up(layout.n, layout.nr), layout.k, layout.nr});
-  for_each_panel(layout, packed, [&](const Block& block, float* panel, float* scratch) {
+  Tensor packed(panel_dtype(tensor, layout), {layout.matrices, divide_up(layout.n, layout.nr), layout.k, layout.nr});
+  for_each_panel(layout, packed, true, [&](const Block& block, float* panel, float* scratch) {
     const auto [offset, rows, columns, stride] = block;
     // A half type is widened one panel at a time.
     for (int64_t row = 0; is_half(dtype) && row < rows; ++row) {
@@ -165,8 +177,8 @@ Tensor pack(const Tensor& tensor, const PanelLayout& layout) {
 // Narrowing undoes widening, except that a signalling NaN of a half type comes back quiet.
 Tensor pack_weight(const Weight& weight, const PanelLayout& layout) {
   return weight.packed(
-      {.format = fmt::format("panels {} {} {} {} {} {} {}", bracketed(layout.perm), layout.matrices, layout.k, layout.n,
-                             layout.is_transposed, layout.nr, layout.overlaps),
+      {.format = fmt::format("panels {} {} {} {} {} {} {} {}", bracketed(layout.perm), layout.matrices, layout.k,
+                             layout.n, layout.is_transposed, layout.nr, layout.overlaps, layout.narrows),
        .pack = [&](const Tensor& original) { return pack(original, layout); },
        .unpack = [layout](const Tensor& packed, const Tensor& original) { unpack(packed, layout, original); }});
 }

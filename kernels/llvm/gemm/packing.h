@@ -2,7 +2,7 @@
 
 #include "support/weight.h"
 
-/// A microkernel reads B[K×N] as panels: for each NR columns, their K rows in order, in f32. Zeros fill the last panel.
+/// A microkernel reads B[K×N] as panels: for each NR columns, their K rows in order. Zeros fill the last panel.
 namespace pirogue::jit {
 
 /// A row-major block of floats.
@@ -27,8 +27,12 @@ struct PanelLayout {
   int64_t nr = 0;
   /// The last panel holds the last NR columns, and so repeats some in the place of zeros. N is at least NR.
   bool overlaps = false;
+  /// The panels of a large weight are in the narrowest type that holds it exactly. Otherwise they are in f32.
+  bool narrows = false;
 };
 
+/// What the panels of `tensor` are in.
+DType panel_dtype(const Tensor& tensor, const PanelLayout& layout);
 /// Gives [matrices, panels, K, NR].
 Tensor pack(const Tensor& tensor, const PanelLayout& layout);
 /// The same. The panels become the weight's only copy, from which it can be unpacked.

@@ -57,8 +57,12 @@ Scalar KernelBuilder::reduce(OpName with, Scalar vector) {
   return {b_, b_(expr::kReduceOp, {vector.value()}, {{kWithAttr, std::string(with.short_name())}})};
 }
 
-Scalar KernelBuilder::shuffle(Scalar vector, const Ints& perm) {
-  return {b_, b_(expr::kShuffleOp, {vector.value()}, {{kPermAttr, perm}})};
+Scalar KernelBuilder::lanes_without_bit(int64_t bit) { return (ramp(0).cast(DType::I32) & bit) == 0; }
+
+Scalar KernelBuilder::exchange(Scalar vector, int64_t bit) {
+  Ints partners(lanes_);
+  for (int64_t lane = 0; lane < lanes_; ++lane) partners[lane] = lane ^ bit;
+  return {b_, b_(expr::kShuffleOp, {vector.value()}, {{kPermAttr, partners}})};
 }
 
 Scalar KernelBuilder::apply(const Block& formula, const Scalars& arguments) {

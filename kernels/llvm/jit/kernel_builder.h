@@ -39,7 +39,10 @@ class KernelBuilder {
   /// True in the first `count` lanes.
   Scalar mask(Scalar count);
   Scalar reduce(OpName with, Scalar vector);
-  Scalar shuffle(Scalar vector, const Ints& perm);
+  /// True in the lanes whose number lacks that bit.
+  Scalar lanes_without_bit(int64_t bit);
+  /// Swaps the lanes whose numbers differ in that bit.
+  Scalar exchange(Scalar vector, int64_t bit);
   /// Inlines a formula on scalars, for each lane. It may belong to another context.
   Scalar apply(const Block& formula, const Scalars& arguments);
 

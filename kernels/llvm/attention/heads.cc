@@ -1,0 +1,128 @@
+#include "kernels/llvm/attention/heads.h"
+
+#include <bit>
+#include <cmath>
+
+#include "dialects/tensor/attention.h"
+#include "kernels/llvm/attention/softmax_microkernel.h"
+#include "support/magnitude.h"
+
+namespace pirogue::jit {
+namespace {
+
+/// Splits the last axis of the batch into heads and their groups. The keys and values have only the heads.
+void split_group(View& view, size_t axis, int64_t group, bool is_per_member) {
+  for (Ints* steps : {&view.strides, &view.pitches}) {
+    const int64_t step = (*steps)[axis];
+    steps->insert(steps->begin() + static_cast<ptrdiff_t>(axis) + 1, is_per_member ? step : 0);
+    if (is_per_member) (*steps)[axis] *= group;
+  }
+}
+
+}  // namespace
+
+Ints growing_axes_of_attention(const Site& site) {
+  const auto attention = std::ranges::find(site.ops, tensor::kAttentionOp, &Operation::name);
+  const Operation& op = **attention;
+  const Value* bias = tensor::attention_bias(op);
+  Ints axes(site.inputs.size(), -1);
+  const bool may_grow = trace_axis(site, op.operand(Heads::kKeys), -2, axes) &&
+                        trace_axis(site, op.operand(Heads::kValues), -2, axes) &&
+                        (!bias || trace_axis(site, bias, -1, axes));
+  return may_grow ? axes : Ints();
+}
+
+Heads::Heads(const Site& site, const Signature& s, const Operation& op)
+    : scale(static_cast<float>(op.attr(kScaleAttr))),
+      has_bias(tensor::attention_bias(op)),
+      has_ranges(tensor::attention_ranges(op)),
+      drops_nan(op.attr(kDropsNanAttr)),
+      group(op.attr(kGroupsAttr)) {
+  const Ints growing = growing_axes_of_attention(site);
+  const std::array<const Value*, kResult> operands = {op.operand(kQueries), op.operand(kKeys), op.operand(kValues),
+                                                      tensor::attention_bias(op), tensor::attention_ranges(op)};
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (operands[i]) views[i] = view_of_operand(site, s, operands[i], growing);
+  }
+  views[kResult] = view_of_result(site, s, op);
+  const size_t rank = std::max<size_t>(views[kResult].shape.size(), 3), head_axis = rank - 3;
+  for (View& view : views) view = view.broadcast(rank);
+
+  const Shape& result = views[kResult].shape;
+  batch.assign(result.begin(), result.end() - 2);
+  queries = result[rank - 2];
+  const int64_t length = views[kValues].shape[rank - 2];
+  max_keys =
+      growing.empty() || length == 0 ? length : static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(length)));
+  const auto rows_of = [&](Operand operand) {
+    return CacheRows{operands[operand]->dtype(), views[operand].shape.back(), views[operand].strides[rank - 2]};
+  };
+  keys = rows_of(kKeys);
+  values = rows_of(kValues);
+
+  // Multi-query attention is often written as a broadcast.
+  const auto is_shared = [&](Operand operand) { return views[operand].shape[head_axis] == 1; };
+  if (is_shared(kKeys) && is_shared(kValues) && is_shared(kRanges)) group = batch.back();
+  batch.back() /= std::max<int64_t>(group, 1);
+  for (size_t i = 0; i < views.size(); ++i) split_group(views[i], head_axis, group, i != kKeys && i != kValues);
+}
+
+Head::Head(const Heads& heads, const Call& call, int64_t index) : heads_(heads) {
+  const auto start = [&](Heads::Operand operand, size_t element_size) {
+    const View& view = heads.views[operand];
+    const size_t axis = heads.batch.size();
+    strides_[operand] = {view.stride(axis, call), view.stride(axis + 1, call)};
+    void* data = operand == Heads::kResult ? call.outputs[0] : const_cast<void*>(call.inputs[view.input]);
+    return static_cast<std::byte*>(data) + view.offset_of(heads.batch, index, call) * element_size;
+  };
+  queries_ = reinterpret_cast<const float*>(start(Heads::kQueries, sizeof(float)));
+  keys_ = start(Heads::kKeys, size_of(heads.keys.dtype));
+  values_ = start(Heads::kValues, size_of(heads.values.dtype));
+  bias_ = heads.has_bias ? reinterpret_cast<const float*>(start(Heads::kBias, sizeof(float))) : nullptr;
+  ranges_ = heads.has_ranges ? reinterpret_cast<const int64_t*>(start(Heads::kRanges, sizeof(int64_t))) : nullptr;
+  result_ = reinterpret_cast<float*>(start(Heads::kResult, sizeof(float)));
+  length_ = call.extents.empty() ? heads.max_keys : call.extents[heads.views[Heads::kValues].input].length;
+
+  seen_ = {ranges_ ? length_ : 0, ranges_ ? 0 : length_};
+  for (int64_t query = 0; ranges_ && query < heads.queries; ++query) {
+    const int64_t* range = ranges_ + at(Heads::kRanges, 0, query);
+    seen_ = {std::clamp<int64_t>(range[0], 0, seen_.begin), std::clamp(range[1], seen_.end, length_)};
+  }
+  seen_.end = std::max(seen_.begin, seen_.end);
+}
+
+Range Head::seen_by(int64_t query) const {
+  if (!ranges_) return seen_;
+  const int64_t* range = ranges_ + at(Heads::kRanges, 0, query);
+  const int64_t begin = std::clamp(range[0], seen_.begin, seen_.end);
+  return {begin, std::clamp(range[1], begin, seen_.end)};
+}
+
+const float* Head::bias(int64_t member, int64_t query) const {
+  return bias_ && heads_.views[Heads::kBias].shape.back() > 1 ? bias_ + at(Heads::kBias, member, query) : nullptr;
+}
+
+void Head::softmax(const CompiledMicrokernel& microkernel, int64_t member, int64_t query, float* row, Range span,
+                   Range kept, float gain) const {
+  if (kept.size() == 0) kept = {span.begin, span.begin};
+  float* weights = row + kept.begin - span.begin;
+  std::fill(row, weights, 0);
+  std::fill(weights + kept.size(), row + span.size(), 0);
+  if (kept.size() == 0) return;
+  const float* own = bias(member, query);
+  std::array<float, kCacheLine / sizeof(float)> uniform;
+  uniform.fill(bias_ ? bias_[at(Heads::kBias, member, query)] : 0);
+  static const float kLogOfGain = std::log(kGain);
+  const std::array factors = {heads_.scale, gain, gain == kGain ? kLogOfGain : 0};
+  microkernel(
+      SoftmaxBuffers{.row = weights, .bias = own ? own + kept.begin : uniform.data(), .factors = factors.data()},
+      SoftmaxSizes{.count = kept.size(), .bias_step = own != nullptr});
+  if (heads_.drops_nan && std::isnan(*weights)) std::fill_n(weights, kept.size(), 0);
+}
+
+void Head::finish(int64_t member, int64_t query, float gain) const {
+  const bool is_nan = !heads_.drops_nan && seen_by(query).size() == 0;
+  multiply_in_place(result(member, query), heads_.values.width, is_nan ? NAN : 1 / gain);
+}
+
+}  // namespace pirogue::jit

@@ -1,0 +1,92 @@
+#pragma once
+
+#include "kernels/llvm/attention/head_views.h"
+#include "kernels/llvm/gemm/packing.h"
+#include "kernels/llvm/jit/microkernel.h"
+#include "kernels/partition.h"
+
+/// What the two attention algorithms share. Here a *head* is one of the keys and values, in one item of the batch, and
+/// it serves a *group* of the queries' heads.
+namespace pirogue::jit {
+
+/// Subnormal weights would slow the multiply-adds that read them. So the weights are multiplied by this and the result
+/// is divided by it, unless the values are so large that this overflows.
+inline constexpr float kGain = 0x1p40;
+
+/// The rows of a head's keys or values.
+struct CacheRows {
+  DType dtype;
+  int64_t width, stride;
+
+  const std::byte* row(const std::byte* first, int64_t index) const { return first + index * stride * size_of(dtype); }
+};
+
+/// The shapes of an attention. They hold for every length of its cache up to `max_keys`.
+struct Heads {
+  enum Operand : uint8_t { kQueries, kKeys, kValues, kBias, kRanges, kResult, kOperands };
+
+  Heads(const Site& site, const Signature& s, const Operation& op);
+
+  int64_t count() const { return element_count(batch); }
+
+  float scale;
+  bool has_bias, has_ranges, drops_nan;
+  /// The last axis counts heads, and not groups.
+  Shape batch;
+  int64_t group, queries, max_keys;
+  CacheRows keys, values;
+  /// Each has the rank of `batch`, and then axes for the group, the rows and the columns.
+  std::array<View, kOperands> views;
+};
+
+/// One head of one call.
+class Head {
+ public:
+  Head(const Heads& heads, const Call& call, int64_t index);
+
+  /// From the first key that a query sees to the last. No other key or value may be read.
+  Range seen() const { return seen_; }
+  /// Those that `query` sees.
+  Range seen_by(int64_t query) const;
+
+  const std::byte* key(int64_t index) const { return heads_.keys.row(keys_, index); }
+  const std::byte* value(int64_t index) const { return heads_.values.row(values_, index); }
+  /// `member` counts the heads of the group.
+  const float* query(int64_t member, int64_t index) const { return queries_ + at(Heads::kQueries, member, index); }
+  float* result(int64_t member, int64_t query) const { return result_ + at(Heads::kResult, member, query); }
+  /// One element for each key. Null if there is no bias, or it is the same for all keys.
+  const float* bias(int64_t member, int64_t query) const;
+  int64_t row_stride(Heads::Operand operand) const { return strides_[operand][1]; }
+
+  /// Replaces the scores of the keys in `span`, which `row` begins with, by their weights times `gain`. Those outside
+  /// `kept` get zero.
+  void softmax(const CompiledMicrokernel& microkernel, int64_t member, int64_t query, float* row, Range span,
+               Range kept, float gain) const;
+  /// Completes a row of the result that holds a sum of weighted values.
+  void finish(int64_t member, int64_t query, float gain) const;
+
+ private:
+  int64_t at(Heads::Operand operand, int64_t member, int64_t row) const {
+    return member * strides_[operand][0] + row * strides_[operand][1];
+  }
+
+  const Heads& heads_;
+  int64_t length_;
+  const float *queries_, *bias_;
+  const std::byte *keys_, *values_;
+  const int64_t* ranges_;
+  float* result_;
+  /// Along the group and along the rows.
+  std::array<std::array<int64_t, 2>, Heads::kOperands> strides_;
+  Range seen_;
+};
+
+/// For `KernelDef::growing_axes`: those of the keys, the values and the bias.
+Ints growing_axes_of_attention(const Site& site);
+
+/// For many queries: packs each head's keys and values, and multiplies by the GEMM microkernel.
+Launch prepare_packed_attention(const Heads& heads);
+/// For a few: reads the keys and values where they lie, and splits them among the threads.
+Launch prepare_direct_attention(const Heads& heads);
+
+}  // namespace pirogue::jit
