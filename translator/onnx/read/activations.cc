@@ -1,10 +1,13 @@
 // Activations and the softmax family.
 
+#include "translator/onnx/read/activations.h"
+
 #include "dialects/tensor/elementary.h"
 #include "dialects/tensor/ops.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/softmax.h"
 #include "translator/onnx/read/table.h"
+#include "translator/onnx/read/translator.h"
 
 namespace pirogue::onnx::reading {
 namespace {
@@ -32,11 +35,15 @@ Term shrink(const Call& c, const Term& x) {
   return select(x < -reach, x + bias, select(x > reach, x - bias, 0));
 }
 
-Term swish(const Call& c, const Term& x) {
-  return c.real("alpha", 1) == 1 ? x.apply(tensor::kSiluOp) : x * sigmoid(x * c.real("alpha", 1));
-}
+Term swish_with(double alpha, const Term& x) { return alpha == 1 ? x.apply(tensor::kSiluOp) : x * sigmoid(x * alpha); }
+Term swish(const Call& c, const Term& x) { return swish_with(c.real("alpha", 1), x); }
+Term quick_gelu(const Call& c, const Term& x) { return swish_with(c.real("alpha", 1.702F), x); }
 Term gelu(const Call& c, const Term& x) {
   return x.apply(tensor::kGeluOp, {}, {{kApproximateAttr, c.choice("approximate", {"none", "tanh"}) == "tanh"}});
+}
+Term bias_gelu(const Call& c, const Term& x) { return gelu(c, x + x.like(c[1].with_rank(1))); }
+Term fast_gelu(const Call& c, const Term& x) {
+  return (c.has(1) ? x + x.like(c[1].with_rank(1)) : x).apply(tensor::kGeluOp, {}, {{kApproximateAttr, true}});
 }
 template <Term (*gate)(const Call&, const Term&)>
 Term gated(const Call& c, const Term& x) {
@@ -71,6 +78,12 @@ Terms over_axis(Call& c) {
 
 }  // namespace
 
+Term activated(const Call& c, const Term& x, std::string_view type, const Parameters& parameters) {
+  Node node{.op = {"", std::string(type), ""}};
+  for (const auto& [name, value] : parameters) node.attrs.push_back({.name = name, .kind = kReal, .reals = {value}});
+  return x.with(c.translator().apply_row(node, {x})[0]);
+}
+
 Rows activation_rows() {
   return {{"Elu", activation<elu>, 1, "alpha"},
           {"Celu", activation<celu>, 1, "alpha"},
@@ -82,6 +95,10 @@ Rows activation_rows() {
           {"Shrink", activation<shrink>, 1, "bias lambd"},
           {"Swish", activation<swish>, 1, "alpha"},
           {"Gelu", activation<gelu>, 1, "approximate"},
+          {"Gelu", activation<gelu>, 1, "", kMicrosoft},
+          {"BiasGelu", activation<bias_gelu>, 2, "", kMicrosoft},
+          {"FastGelu", activation<fast_gelu>, 2, "", kMicrosoft},
+          {"QuickGelu", activation<quick_gelu>, 1, "alpha", kMicrosoft},
           {"SwiGLU", activation<gated<swish>>, 2, "alpha"},
           {"GeGLU", activation<gated<gelu>>, 2, "approximate"},
           {"LeakyRelu", leaky_relu, 1, "alpha"},

@@ -1,93 +1,72 @@
-// Attention, linear attention and rotary embeddings.
+// The standard domain's attention and linear attention.
 
-#include <cmath>
+#include <algorithm>
 
-#include "dialects/attributes.h"
-#include "dialects/tensor/margins.h"
-#include "translator/onnx/read/known.h"
-#include "translator/onnx/read/softmax.h"
+#include "translator/onnx/read/dot_product_attention.h"
 #include "translator/onnx/read/table.h"
 
 namespace pirogue::onnx::reading {
 namespace {
 
-/// From [batch, step, heads * width] to [batch, step, heads, width].
-Term split_heads(const Term& x, int64_t heads) {
-  return x.with_rank(3).reshape({x.shape(0, 2), heads, x.size(2) / heads});
+enum Input : uint8_t { kQuery, kKey, kValue, kMask, kPastKey, kPastValue, kLengths };
+
+/// How many keys a query sees on one side of its own position, if that is limited.
+std::optional<Term> window_size(const Call& c, std::string_view name) {
+  constexpr int64_t kLargest = int64_t{1} << 62;  // so that adding a position cannot overflow
+  const int64_t size = c.integer(name, -1);
+  if (size < -1) c.refuse(name);
+  return size < 0 ? std::nullopt : std::optional(c[kQuery].integer(std::min(size, kLargest)));
 }
 
-/// Repeats each head until there are `count` on `axis`, for grouped-query attention.
-Term with_heads(const Term& x, int64_t axis, const Term& count) {
-  if (count.facts().elements && provably_equal(count.facts().elements->front(), x.type().dim(axis))) return x;
-  const Term repeats = (count / x.size(axis)).checked(count % x.size(axis) == 0, "the heads do not form groups");
-  return x.take(x.iota(count) / repeats, axis);
-}
-
-Term inverse_root(const Term& width, DType dtype) { return (1 / sqrt(width.cast(DType::F64))).cast(dtype); }
-
-/// The additive mask: minus infinity where a query may not attend to a key.
-std::optional<Term> attention_bias(const Call& c, const Term& query, const Term& key) {
-  const Term keys = key.places(2), zero = query.like(0);
-  std::optional<Term> bias, is_seen;
-  const auto only = [&](const Term& where) { is_seen = is_seen ? *is_seen & where : where; };
-  if (c.has(3)) {
-    bias = c[3].dtype() == DType::Bool ? select(c[3], zero, -kInfinity) : query.like(c[3]);
-    const Term none = c.list(Ints(bias->rank(), 0)), missing = max(key.size(2) - bias->size(-1), 0);
-    bias = pad_with(*bias, none, c[0].list({none.from(0, 1), missing}), query.like(-kInfinity));
+void add_masks(const Call& c, DotProductAttention& a) {
+  if (c.has(kMask)) {
+    const Term mask = c[kMask];
+    a.bias = padded_bias(
+        mask.dtype() == DType::Bool ? select(mask, a.queries.like(0), -kInfinity) : a.queries.like(mask), a.keys);
   }
-  Term position = query.places(2).unsqueeze({1});
-  if (c.has(4)) position = position + c[4].size(2);
-  if (c.has(6)) {
-    const Term lengths = c[6].cast(DType::I64).reshape({-1, 1, 1, 1});
-    position = position + lengths - query.size(2);
-    only(keys < lengths);
+  const auto end_by = [&](const Term& end) { a.end = a.end ? min(*a.end, end) : end; };
+  Term position = a.queries.places(2).unsqueeze({1});
+  if (c.has(kPastKey)) position = position + c[kPastKey].size(2);
+  if (c.has(kLengths)) {
+    const Term lengths = c[kLengths].cast(DType::I64).reshape({-1, 1, 1, 1});
+    position = position + lengths - a.queries.size(2);
+    end_by(lengths);
   }
-  if (c.flag("is_causal")) only(keys <= position);
-  for (const std::string_view side : {"left_window_size", "right_window_size"}) {
-    const int64_t reach = c.integer(side, -1);
-    if (reach < -1) c.refuse(side);
-    if (reach >= 0) only((side.starts_with("left") ? position - keys : keys - position) <= keys.integer(reach));
+  if (c.flag("is_causal")) end_by(position + 1);
+  if (const auto right = window_size(c, "right_window_size")) end_by(position + *right + 1);
+  const auto left = window_size(c, "left_window_size");
+  if (left) {
+    a.first = position - *left;
+    if (!a.end) a.end = a.keys.size(2);
   }
-  return is_seen ? select(*is_seen, bias.value_or(zero), -kInfinity) : bias;
-}
-
-/// For half types, scale Q and K by sqrt(scale) first, so that the product does not overflow.
-Term scaled_product(const Call& c, const Term& query, const Term& key) {
-  const Term scale =
-      c.has("scale") ? c.scalar(DType::F64, c.real("scale", 1)) : inverse_root(query.size(3), DType::F64);
-  if (!is_half(query.dtype()) || c.real("scale", 1) < 0) return matmul(query, key, true) * query.like(scale);
-  return matmul(query * query.like(sqrt(scale)), key * query.like(sqrt(scale)), true);
+  a.zeroes_masked_rows = c.has(kMask) || c.has(kLengths) || left.has_value();
 }
 
 Terms attention(Call& c) {
-  const bool is_packed = c[0].type().has_rank() ? c[0].rank() == 3 : c.has("q_num_heads");
-  const auto by_head = [&](size_t input, std::string_view heads) {
-    return is_packed ? split_heads(c[input], c.positive(heads)).transpose({0, 2, 1, 3}) : c[input].with_rank(4);
+  const bool is_packed = c[kQuery].type().has_rank() ? c[kQuery].rank() == 3 : c.has("q_num_heads");
+  const auto by_head = [&](Input input, std::string_view heads) {
+    return is_packed ? swap_heads(split_heads(c[input], c.positive(heads))) : c[input].with_rank(4);
   };
-  if (c.has(4) && c.has(6)) c.refuse_because("past_key and nonpad_kv_seqlen exclude each other");
-  const Term query = by_head(0, "q_num_heads");
-  Term key = by_head(1, "kv_num_heads"), value = by_head(2, "kv_num_heads");
-  if (c.has(4) || c.has(5)) {
-    key = concat({c[4], key}, 2);
-    value = concat({c[5], value}, 2);
+  if (c.has(kPastKey) && c.has(kLengths)) c.refuse_because("past_key and nonpad_kv_seqlen exclude each other");
+  DotProductAttention a{.queries = by_head(kQuery, "q_num_heads"),
+                        .keys = by_head(kKey, "kv_num_heads"),
+                        .values = by_head(kValue, "kv_num_heads"),
+                        .softcap = c.real("softcap", 0)};
+  if (c.has("scale")) a.scale = c.real("scale", 1);
+  if (c.dtype("softmax_precision", DType::F32) == DType::F64) a.queries = a.queries.cast(DType::F64);
+  if (c.has(kPastKey) || c.has(kPastValue)) {
+    a.keys = concat({c[kPastKey], a.keys}, 2);
+    a.values = concat({c[kPastValue], a.values}, 2);
   }
-  const double cap = c.real("softcap", 0);
-  const auto bias = attention_bias(c, query, key);
-  const Term raw = scaled_product(c, query, with_heads(key, 1, query.size(1)));
-  const Term capped = cap > 0 ? tanh(raw / cap) * cap : raw, biased = bias ? capped + *bias : capped;
-  // Keep the weights wide: rounding them to a half type would cost more than one ULP of the result.
-  Term weights = softmax(biased.cast(wide(c.dtype("softmax_precision", query.dtype()))), -1).cast(wide(value.dtype()));
-  Term y = matmul(weights, with_heads(value.widened(), 1, query.size(1)));
-  // A fully masked row gives zeros. Fix that up last, so that matmul, softmax and matmul stay adjacent.
-  if (c.has(3) || c.has(6) || c.integer("left_window_size", -1) >= 0) {
-    const Term is_blind = bias->reduce(Reduction::Max, {-1}) == -kInfinity;
-    weights = select(is_blind, 0, weights);
-    y = select(is_blind, 0, y);
-  }
-  const Terms stages = {raw, capped, biased, weights};
+  add_masks(c, a);
   const int64_t stage = c.integer("qk_matmul_output_mode", 0);
-  if (stage < 0 || stage >= std::ssize(stages)) c.refuse("qk_matmul_output_mode");
-  return {query.like(is_packed ? y.transpose({0, 2, 1, 3}).flatten(2) : y), key, value, query.like(stages[stage])};
+  if (stage < 0 || stage > 3) c.refuse("qk_matmul_output_mode");
+  Terms results = {c[kQuery].like(is_packed ? a.merged_output() : a.output()), a.keys, a.values};
+  if (c.wants(3)) {
+    results.push_back(
+        c[kQuery].like(Terms{a.scaled_scores(), a.capped_scores(), a.masked_scores(), a.weights()}[stage]));
+  }
+  return results;
 }
 
 Terms linear_attention(Call& c) {
@@ -124,34 +103,14 @@ Terms linear_attention(Call& c) {
   return results;
 }
 
-Terms rotary_embedding(Call& c) {
-  const bool is_packed = c[0].rank() == 3, is_interleaved = c.flag("interleaved");
-  const Term x = is_packed ? split_heads(c[0], c.positive("num_heads")) : c[0].with_rank(4);
-  const Term width =
-      c.integer("rotary_embedding_dim", 0) == 0 ? x.size(3) : x.integer(c.positive("rotary_embedding_dim"));
-  const Term half = width / 2;
-  const auto angles = [&](size_t input) {
-    return (c.has(3) ? c[input].take(c[3]) : c[input]).slice(-1, 0, half).unsqueeze({is_packed ? 2 : 1});
-  };
-  const int64_t axis = is_interleaved ? 4 : 3;
-  const Term pairs =
-      x.slice(3, 0, width).reshape({x.shape(0, 3), is_interleaved ? x.list({half, 2}) : x.list({2, half})});
-  const Term real = pairs.at(0, axis), imaginary = pairs.at(1, axis), cos = angles(1), sin = angles(2);
-  Term y =
-      concat({(cos * real - sin * imaginary).unsqueeze({axis}), (sin * real + cos * imaginary).unsqueeze({axis})}, axis)
-          .flatten(3);
-  if (c.integer("rotary_embedding_dim", 0) != 0) y = concat({y, x.from(3, width)}, 3);
-  return {y.reshape({c[0].shape()})};
-}
-
 }  // namespace
 
 Rows attention_rows() {
-  return {{"Attention", attention, 7,
-           "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision left_window_size "
-           "right_window_size"},
-          {"LinearAttention", linear_attention, 6, "chunk_size kv_num_heads q_num_heads v_num_heads scale update_rule"},
-          {"RotaryEmbedding", rotary_embedding, 4, "interleaved num_heads rotary_embedding_dim"}};
+  return {
+      {"Attention", attention, 7,
+       "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision left_window_size "
+       "right_window_size"},
+      {"LinearAttention", linear_attention, 6, "chunk_size kv_num_heads q_num_heads v_num_heads scale update_rule"}};
 }
 
 }  // namespace pirogue::onnx::reading

@@ -78,6 +78,12 @@ std::optional<Term> Call::integers(std::string_view name, size_t input) const {
   return (given.type().has_rank() && given.rank() == 1 ? given : given.flatten()).cast(DType::I64);
 }
 
+void Call::refuse_if_set(std::initializer_list<std::string_view> names) const {
+  for (const std::string_view name : names) {
+    if (flag(name)) refuse(name);
+  }
+}
+
 void Call::refuse(std::string_view name) const {
   if (!has(name)) refuse_because(fmt::format("the attribute {} is missing", name));
   const Attr& attr = *attrs_.find(name)->second;

@@ -36,6 +36,8 @@ class Call {
   Term any(size_t input) const;
   /// The inputs from `first` on, of either kind.
   Terms rest(size_t first = 0) const;
+  /// An input that may be left out.
+  std::optional<Term> optional(size_t input) const { return has(input) ? std::optional((*this)[input]) : std::nullopt; }
   size_t output_count() const { return node_.outputs.size(); }
   bool wants(size_t output) const { return output < output_count() && !node_.outputs[output].empty(); }
 
@@ -60,6 +62,8 @@ class Call {
   /// A list of i64 that is an attribute in older opsets, and an input in newer ones.
   std::optional<Term> integers(std::string_view name, size_t input) const;
 
+  /// Refuses each of these integer attributes unless it is 0 or absent.
+  void refuse_if_set(std::initializer_list<std::string_view> names) const;
   [[noreturn]] void refuse(std::string_view name) const;
   [[noreturn]] void refuse_because(std::string_view reason) const;
 

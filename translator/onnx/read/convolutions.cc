@@ -5,6 +5,7 @@
 #include "dialects/tensor/margins.h"
 #include "dialects/tensor/ops.h"
 #include "dialects/tensor/patches.h"
+#include "translator/onnx/read/activations.h"
 #include "translator/onnx/read/cases.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/table.h"
@@ -18,6 +19,25 @@ Term biased(const Call& c, size_t input, const Term& y) {
 }
 
 Terms conv(Call& c) { return {biased(c, 2, convolved(c, c[0], c[1]))}; }
+
+// The fourth input is added before the activation.
+Terms fused_conv(Call& c) {
+  const Term y = c.has(3) ? conv(c)[0] + c[3] : conv(c)[0];
+  if (!c.has("activation")) return {y};
+  const std::string_view type =
+      c.choice("activation", {"Relu", "Tanh", "Sigmoid", "HardSwish", "LeakyRelu", "HardSigmoid", "Clip"});
+  const Strings names = type == "Clip"          ? Strings{"min", "max"}
+                        : type == "HardSigmoid" ? Strings{"alpha", "beta"}
+                        : type == "LeakyRelu"   ? Strings{"alpha"}
+                                                : Strings();
+  Parameters parameters;
+  for (size_t i = 0; i < names.size(); ++i) {
+    const Floats& given = c.attr("activation_params", kReals).reals;
+    if (given.size() != names.size()) c.refuse("activation_params");
+    parameters.emplace_back(names[i], given[i]);
+  }
+  return {activated(c, y, type, parameters)};
+}
 
 Terms conv_transpose(Call& c) {
   const Term x = c[0];
@@ -53,9 +73,8 @@ Terms deform_conv(Call& c) {
   const Window window(c, kernel_of(c, c[1]));
   if (window.count() != 2) c.refuse_because("kernel_shape must have two axes");
   const Term x = c[0].with_rank(4).as_real();
-  const Term y =
-      deformed_conv(x, x.like(c[1]), window.places(x.sizes(2)), c[2], c.has(4) ? std::optional(c[4]) : std::nullopt,
-                    c.positive("offset_group", 1), c.positive("group", 1));
+  const Term y = deformed_conv(x, x.like(c[1]), window.places(x.sizes(2)), c[2], c.optional(4),
+                               c.positive("offset_group", 1), c.positive("group", 1));
   return {c[0].like(biased(c, 3, y))};
 }
 
@@ -88,6 +107,8 @@ Terms col2im(Call& c) {
 
 Rows convolution_rows() {
   return {{"Conv", conv, 3, "auto_pad dilations group kernel_shape pads strides"},
+          {"FusedConv", fused_conv, 4,
+           "auto_pad dilations group kernel_shape pads strides activation activation_params", kMicrosoft},
           {"ConvTranspose", conv_transpose, 3,
            "auto_pad dilations group kernel_shape pads strides output_padding output_shape"},
           {"DeformConv", deform_conv, 5, "dilations group kernel_shape offset_group pads strides"},

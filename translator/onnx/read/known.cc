@@ -36,6 +36,10 @@ std::optional<double> known_number(const Term& x) {
   return reals && reals->size() == 1 ? std::optional(reals->front()) : std::nullopt;
 }
 
+bool is_size_of(const Term& size, const Term& x, int64_t axis) {
+  return size.facts().elements && provably_equal(size.facts().elements->front(), x.type().dim(axis));
+}
+
 int64_t length_of(const Term& list, std::string_view what) {
   const auto shape = list.type().static_shape();
   if (!shape) fail("the number of {} must be known when the model is read, found {}", what, list.type());

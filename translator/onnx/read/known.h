@@ -10,6 +10,8 @@ std::optional<Floats> known_reals(const Term& x);
 std::optional<Ints> known_integers(const Term& x);
 std::optional<double> known_number(const Term& x);
 
+/// Whether `size` is provably that of an axis of `x`.
+bool is_size_of(const Term& size, const Term& x, int64_t axis);
 /// The number of elements of a list, which must be known. `what` names it in an error.
 int64_t length_of(const Term& list, std::string_view what);
 /// A tensor of one element, with rank 0.

@@ -2,6 +2,7 @@
 
 #include "dialects/tensor/einsum.h"
 #include "dialects/tensor/ops.h"
+#include "translator/onnx/read/activations.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/table.h"
 
@@ -42,6 +43,30 @@ Terms gemm(Call& c) {
   return {a.like(y)};
 }
 
+Terms fused_gemm(Call& c) {
+  if (!c.has("activation")) c.refuse("activation");
+  const std::string_view type = c.choice("activation", {"Celu", "Elu", "HardSigmoid", "LeakyRelu", "Relu", "Selu",
+                                                        "Sigmoid", "Softplus", "Softsign", "Tanh", "ThresholdedRelu"});
+  Parameters parameters;
+  for (const std::string name : {"alpha", "beta", "gamma"}) {
+    if (c.has("activation_" + name)) parameters.emplace_back(name, c.real("activation_" + name, 0));
+  }
+  return {activated(c, gemm(c)[0], type, parameters)};
+}
+
+// `transBatch` moves the first axis to just before the last. A vector is never transposed.
+Terms fused_matmul(Call& c) {
+  const auto batched = [&](const Term& x, std::string_view name) {
+    if (c.flag(name) && x.rank() < 3) fail("{} needs three axes or more, found {}", name, x.type());
+    return c.flag(name) ? x.move_axis(0, -2) : x;
+  };
+  const Term a = batched(c[0], "transBatchA"), b = batched(c[1], "transBatchB");
+  const Term y = a.apply(tensor::kMatmulOp, {b},
+                         {{kTransposeLeftAttr, c.flag("transA") && a.rank() > 1},
+                          {kTransposeRightAttr, c.flag("transB") && b.rank() > 1}});
+  return {c.real("alpha", 1) == 1 ? y : y * c.real("alpha", 1)};
+}
+
 Terms grouped_matmul(Call& c) {
   const Term rows = c[0].with_rank(2).unsqueeze({1, 2}), groups = c[2].with_rank(2);
   const Term y = matmul(rows, c[1].take(groups), c.flag("transB")).squeeze({2});
@@ -76,6 +101,10 @@ Terms determinant(Call& c) {
 Rows linear_algebra_rows() {
   return {{"MatMul", mat_mul, 2},
           {"Gemm", gemm, 3, "alpha beta transA transB"},
+          {"FusedGemm", fused_gemm, 3,
+           "alpha beta transA transB activation activation_alpha activation_beta activation_gamma", kMicrosoft},
+          {"FusedMatMul", fused_matmul, 2, "alpha transA transB transBatchA transBatchB", kMicrosoft},
+          {"TransposeMatMul", fused_matmul, 2, "alpha transA transB", kMicrosoft},
           {"GroupedMatMul", grouped_matmul, 4, "transB"},
           {"Einsum", einsum, kAny, "equation"},
           {"Det", determinant}};

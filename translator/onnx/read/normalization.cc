@@ -36,25 +36,60 @@ Terms batch_normalization(Call& c) {
   return {normalized(mean, variance), running(c[3], mean), running(c[4], variance)};
 }
 
-Term standardized_rows(const Call& c, const Term& rows) {
-  const Term width = rows.size(-1);
-  return rows.apply(tensor::kLayerNormOp, {rows.filled({width}, 1), rows.filled({width}, 0)},
-                    {{kEpsilonAttr, epsilon(c)}});
+bool is_row_of(const Term& parameter, const Term& x) {
+  if (!parameter.type().has_rank() || parameter.rank() != 1) return false;
+  const Dim& size = parameter.type().dim(0);
+  return (size.is_constant() && size != 1) || (x.type().has_rank() && provably_equal(size, x.type().dim(-1)));
 }
+
+/// A layer norm, or an RMS norm, which subtracts no mean and adds no bias.
+struct RowNorm {
+  bool is_centred = true;
+  double epsilon = 0;
+  Ints axes = {-1};
+
+  /// In the dtype of `x`, or in f32 for a half type.
+  Term operator()(const Term& x, const Term& given_scale, const std::optional<Term>& given_bias = std::nullopt) const {
+    const Term wide = x.widened(), scale = wide.like(given_scale);
+    const Term bias = given_bias ? wide.like(*given_bias) : scale.filled({scale.shape()}, 0);
+    if (axes.size() == 1 && is_row_of(scale, x) && is_row_of(bias, x)) return of_rows(x, scale, bias);
+    const Term y = standardized(wide.flatten(axes[0])).reshape({x.shape()}) * scale;
+    return is_centred ? y + bias : y;
+  }
+  Term standardized(const Term& rows) const {
+    return of_rows(rows, rows.filled({rows.size(-1)}, 1), rows.filled({rows.size(-1)}, 0));
+  }
+  Term mean(const Term& x) const {
+    const Term y = x.widened().reduce(Reduction::Mean, axes);
+    return is_centred ? y : y.filled({y.shape()}, 0);
+  }
+  Term inverse_deviation(const Term& x) const {
+    const Term centred = x.widened() - mean(x);
+    return 1 / sqrt((centred * centred).reduce(Reduction::Mean, axes) + epsilon);
+  }
+
+ private:
+  Term of_rows(const Term& x, const Term& scale, const Term& bias) const {
+    return is_centred ? x.apply(tensor::kLayerNormOp, {scale, bias}, {{kEpsilonAttr, epsilon}})
+                      : x.apply(tensor::kRmsNormOp, {scale}, {{kEpsilonAttr, epsilon}});
+  }
+};
+
+Term standardized_rows(const Call& c, const Term& rows) { return RowNorm{.epsilon = epsilon(c)}.standardized(rows); }
 
 Terms instance_normalization(Call& c) {
   const Term x = c[0].widened(), y = standardized_rows(c, x.flatten(2)).reshape({x.shape()});
   return {c[0].like(y * per_channel(c, 1, x) + per_channel(c, 2, x))};
 }
 
-/// The input, in the wider of its own dtype and `stash_type`.
-Term stashed(const Call& c) {
-  return c.dtype("stash_type", DType::F32) == DType::F64 ? c[0].cast(DType::F64) : c[0].widened();
-}
+DType stash_type(const Call& c) { return c.dtype("stash_type", DType::F32); }
+
+/// The input, in f64 if `stash_type` asks for that. Half types are computed in f32 anyway.
+Term stashed(const Call& c) { return stash_type(c) == DType::F64 ? c[0].cast(DType::F64) : c[0]; }
 
 // Before opset 21, the scale and the bias are per group.
 Terms group_normalization(Call& c) {
-  const Term x = stashed(c);
+  const Term x = stashed(c).widened();
   const int64_t groups = c.positive("num_groups");
   const Term rows = standardized_rows(c, x.reshape({x.size(0), groups, x.flatten(1).size(1) / groups}));
   const Term y = c.opset() < 21 ? rows : rows.reshape({x.shape()});
@@ -66,32 +101,47 @@ Ints normalized_axes(const Call& c) {
   return axis == -1 ? Ints{-1} : tensor::iota(c[0].type().axis(axis), c[0].rank());
 }
 
-bool is_row_of(const Term& parameter, const Term& x) {
-  if (!parameter.type().has_rank() || parameter.rank() != 1) return false;
-  const Dim& size = parameter.type().dim(0);
-  return (size.is_constant() && size != 1) || (x.type().has_rank() && provably_equal(size, x.type().dim(-1)));
-}
-
-Term layer_normalized(const Call& c, const Term& x) {
-  const Ints axes = normalized_axes(c);
-  const Term scale = x.like(c[1]), bias = c.has(2) ? x.like(c[2]) : scale.filled({scale.shape()}, 0);
-  if (axes.size() == 1 && is_row_of(scale, x) && is_row_of(bias, x)) {
-    return (is_half(c[0].dtype()) && x.dtype() == DType::F32 ? c[0] : x)
-        .apply(tensor::kLayerNormOp, {scale, bias}, {{kEpsilonAttr, epsilon(c)}});
-  }
-  return standardized_rows(c, x.flatten(axes[0])).reshape({x.shape()}) * scale + bias;
-}
-
 Terms layer_normalization(Call& c) {
-  const Term x = stashed(c), mean = x.reduce(Reduction::Mean, normalized_axes(c)), centred = x - mean;
-  const Term deviation = sqrt((centred * centred).reduce(Reduction::Mean, normalized_axes(c)) + epsilon(c));
-  const DType dtype = c.dtype("stash_type", DType::F32);
-  return {c[0].like(layer_normalized(c, x)), mean.cast(dtype), (1 / deviation).cast(dtype)};
+  const RowNorm norm{.epsilon = epsilon(c), .axes = normalized_axes(c)};
+  const Term x = stashed(c);
+  return {c[0].like(norm(x, c[1], c.optional(2))), norm.mean(x).cast(stash_type(c)),
+          norm.inverse_deviation(x).cast(stash_type(c))};
 }
 
+// The result has the scale's dtype. Only SimplifiedLayerNormalization has the second output.
 Terms rms_normalization(Call& c) {
-  const Term x = stashed(c);
-  return {c[1].like(x / sqrt((x * x).reduce(Reduction::Mean, normalized_axes(c)) + epsilon(c))) * c[1]};
+  const RowNorm norm{.is_centred = false, .epsilon = epsilon(c), .axes = normalized_axes(c)};
+  const Term x = c[0].dtype() == c[1].dtype() ? stashed(c) : stashed(c).widened();
+  return {c[1].like(norm(x, c[1])), norm.inverse_deviation(x).cast(stash_type(c))};
+}
+
+double microsoft_epsilon(const Call& c) { return c.real("epsilon", 1e-12F); }
+
+template <bool kIsCentred>
+Terms skip_layer_normalization(Call& c) {
+  const RowNorm norm{.is_centred = kIsCentred, .epsilon = microsoft_epsilon(c)};
+  const size_t bias = kIsCentred ? 4 : 3;
+  Term sum = c[0].widened() + c[1].widened();
+  if (c.has(bias)) sum = sum + c[bias].widened();
+  sum = sum.reshape({c[0].shape()});
+  return {c[0].like(norm(sum, c[2], kIsCentred ? c.optional(3) : std::nullopt)), norm.mean(sum).cast(DType::F32),
+          norm.inverse_deviation(sum).cast(DType::F32), c[0].like(sum)};
+}
+
+// The second output counts the ones in each row of the mask.
+Terms embed_layer_normalization(Call& c) {
+  enum Input : uint8_t { kIds, kSegmentIds, kWords, kPositions, kSegments, kScale, kBias, kMask, kPositionIds };
+  if (c.integer("mask_index_type", 0) != 1) c.refuse_if_set({"mask_index_type"});
+  const Term ids = c[kIds].with_rank(2);
+  const auto embedded = [&](Input table, const Term& indices) { return c[table].with_rank(2).take(indices).widened(); };
+  Term sum = embedded(kWords, ids) + embedded(kPositions, c.optional(kPositionIds).value_or(ids.places(1)));
+  if (c.has(kSegmentIds) || c.has(kSegments)) sum = sum + embedded(kSegments, c[kSegmentIds]);
+  sum = sum.reshape({ids.shape(), c[kWords].size(1)});
+  const Term lengths =
+      c.has(kMask) ? (c[kMask].with_rank(2) == 1).cast(DType::I32).reduce(Reduction::Sum, {1}).reshape({ids.size(0)})
+                   : c.scalar(DType::I32, 0).broadcast({ids.size(0)});
+  return {c[kWords].like(RowNorm{.epsilon = microsoft_epsilon(c)}(sum, c[kScale], c[kBias])), lengths,
+          c[kWords].like(sum)};
 }
 
 Terms lp_normalization(Call& c) {
@@ -126,6 +176,11 @@ Rows normalization_rows() {
           {"GroupNormalization", group_normalization, 3, "epsilon num_groups stash_type"},
           {"LayerNormalization", layer_normalization, 3, "axis epsilon stash_type"},
           {"RMSNormalization", rms_normalization, 2, "axis epsilon stash_type"},
+          // ONNX Runtime registers this one in the standard domain.
+          {"SimplifiedLayerNormalization", rms_normalization, 2, "axis epsilon stash_type"},
+          {"SkipLayerNormalization", skip_layer_normalization<true>, 5, "epsilon", kMicrosoft},
+          {"SkipSimplifiedLayerNormalization", skip_layer_normalization<false>, 4, "epsilon", kMicrosoft},
+          {"EmbedLayerNormalization", embed_layer_normalization, 9, "epsilon mask_index_type", kMicrosoft},
           {"LpNormalization", lp_normalization, 1, "axis p"},
           {"MeanVarianceNormalization", mean_variance_normalization, 1, "axes epsilon"},
           {"LRN", local_response_normalization, 1, "alpha beta bias size"}};

@@ -219,7 +219,9 @@ SourceModel read(Context& context, const Path& path, const FileBytes& content, c
 
 Strings readable_ops() {
   Strings names;
-  for (const auto& [name, row] : reading::table()) names.emplace_back(name);
+  for (const auto& [key, row] : reading::table()) {
+    names.push_back(fmt::format("{}{}{}", row.domain, row.domain.empty() ? "" : ".", row.type));
+  }
   return names;
 }
 

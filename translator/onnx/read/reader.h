@@ -8,7 +8,7 @@ bool looks_like_model(std::string_view bytes);
 
 SourceModel read(Context& context, const Path& path, const FileBytes& content, const LoadOptions& options);
 
-/// The ops of the standard domain that are read, in order.
+/// The ops that are read, in order. Those of other domains than the standard one come last, with the domain in front.
 Strings readable_ops();
 
 }  // namespace pirogue::onnx

@@ -7,6 +7,8 @@ namespace pirogue::onnx::reading {
 /// Newer opsets are refused, since they may change what an op means.
 inline constexpr int64_t kOldestOpset = 7, kNewestOpset = 29;
 inline constexpr size_t kAny = SIZE_MAX;
+/// ONNX Runtime's domain, which has one version. Its ops mean what its CPU provider computes.
+inline constexpr std::string_view kMicrosoft = "com.microsoft";
 
 struct Row {
   std::string_view type;
@@ -15,10 +17,14 @@ struct Row {
   size_t max_inputs = 1;
   /// The supported attributes, separated by spaces. Any other is refused.
   std::string_view attrs;
+  /// Empty for the standard domain.
+  std::string_view domain;
 };
 using Rows = std::vector<Row>;
 
-const std::map<std::string_view, Row>& table();
+/// The rows, by domain and type.
+using Table = std::map<std::pair<std::string_view, std::string_view>, Row>;
+const Table& table();
 const Row* find_row(const Node& node);
 
 Rows activation_rows();
@@ -29,8 +35,10 @@ Rows control_flow_rows();
 Rows convolution_rows();
 Rows creation_rows();
 Rows detection_rows();
+Rows group_query_attention_rows();
 Rows indexing_rows();
 Rows loss_rows();
+Rows multi_head_attention_rows();
 Rows normalization_rows();
 Rows pooling_rows();
 Rows linear_algebra_rows();
@@ -38,6 +46,7 @@ Rows quantization_rows();
 Rows recurrent_rows();
 Rows reduction_rows();
 Rows resizing_rows();
+Rows rotary_rows();
 Rows sampling_rows();
 Rows sequence_rows();
 Rows shape_rows();

@@ -119,7 +119,7 @@ void Translator::translate(const Node& node) {
 
 Values Translator::apply_row(const Node& node, Values inputs) {
   const Row& row = *find_row(node);
-  if (opset() < kOldestOpset || opset() > kNewestOpset) {
+  if (node.is_standard() && (opset() < kOldestOpset || opset() > kNewestOpset)) {
     refuse(fmt::format("opset {} is not supported; {} to {} are", opset(), kOldestOpset, kNewestOpset));
   }
   while (!inputs.empty() && !inputs.back()) inputs.pop_back();

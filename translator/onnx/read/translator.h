@@ -18,6 +18,8 @@ class Translator {
   void translate_main(Bindings inputs, const Strings& outputs);
   /// Adds the ops of a subgraph, which may read the names around it, and gives its outputs.
   Terms translate(const Graph& graph, const Terms& arguments);
+  /// Adds the ops of a node that has a row in the table.
+  Values apply_row(const Node& node, Values inputs);
 
   Builder& builder() { return builder_; }
   int64_t opset() const { return scope_.opset; }
@@ -52,7 +54,6 @@ class Translator {
 
   Values translate_body(const Graph& graph, const Strings& outputs);
   void translate(const Node& node);
-  Values apply_row(const Node& node, Values inputs);
   Terms apply_at_any_rank(const Node& node, const Values& inputs, const AttrMap& attrs, int max_unranked);
   Values apply_function(const Node& node, const Values& inputs);
   AttrMap attrs_of(const Node& node);
