@@ -22,24 +22,17 @@ using runtime::ValueRef;
 using Kind = Thunk::Kind;
 
 Kind kind_of(const Operation& op) {
-  static const std::map<std::string_view, Kind> kKinds = {{kernel::kCopyOp, Kind::Copy},
-                                                          {kernel::kToDeviceOp, Kind::ToDevice},
-                                                          {kernel::kToHostOp, Kind::ToHost},
-                                                          {kernel::kAppendOp, Kind::Append},
-                                                          {kernel::kCompactOp, Kind::Compact},
-                                                          {kernel::kCommitOp, Kind::Commit},
-                                                          {cf::kIfOp, Kind::If},
-                                                          {cf::kWhileOp, Kind::While},
-                                                          {cf::kFailOp, Kind::Fail},
-                                                          {cf::kSetStateOp, Kind::SetState},
-                                                          {cf::kListNewOp, Kind::ListNew},
-                                                          {cf::kListLengthOp, Kind::ListLength},
-                                                          {cf::kListReadOp, Kind::ListRead},
-                                                          {cf::kListHasOp, Kind::ListHas},
-                                                          {cf::kListUnsetOp, Kind::ListUnset},
-                                                          {cf::kListWriteOp, Kind::ListWrite},
-                                                          {cf::kListSliceOp, Kind::ListSlice},
-                                                          {cf::kListConcatOp, Kind::ListConcat}};
+  static const std::map<std::string_view, Kind> kKinds = {
+      {kernel::kCopyOp, Kind::Copy},         {kernel::kToDeviceOp, Kind::ToDevice},
+      {kernel::kToHostOp, Kind::ToHost},     {kernel::kAppendOp, Kind::Append},
+      {kernel::kCompactOp, Kind::Compact},   {kernel::kJournalOp, Kind::Journal},
+      {kernel::kCommitOp, Kind::Commit},     {cf::kIfOp, Kind::If},
+      {cf::kWhileOp, Kind::While},           {cf::kFailOp, Kind::Fail},
+      {cf::kSetStateOp, Kind::SetState},     {cf::kListNewOp, Kind::ListNew},
+      {cf::kListLengthOp, Kind::ListLength}, {cf::kListReadOp, Kind::ListRead},
+      {cf::kListHasOp, Kind::ListHas},       {cf::kListUnsetOp, Kind::ListUnset},
+      {cf::kListWriteOp, Kind::ListWrite},   {cf::kListSliceOp, Kind::ListSlice},
+      {cf::kListConcatOp, Kind::ListConcat}};
   if (op.is(kernel::kCallOp) || op.has(Trait::View)) return Kind::Kernel;
   if (op.is(kernel::kCopyOp) && cf::is_list(op.result()->type())) return Kind::ListCopy;
   if (op.is(cf::kListConcatOp) && op.attr(kStackAttr)) return Kind::ListStack;
@@ -178,7 +171,7 @@ class PlanEmitter {
     thunk.operands = refs(op.operands());
     if (thunk.kind == Kind::Fail) thunk.location = op.attr(kMessageAttr);
     if (thunk.kind == Kind::ListSlice) thunk.parameter = op.attr(kStepAttr);
-    if (op.is(cf::kListConcatOp)) thunk.parameter = op.attr(kAxisAttr);
+    if (op.is(cf::kListConcatOp) || op.is(kernel::kJournalOp)) thunk.parameter = op.attr(kAxisAttr);
     if (thunk.kind == Kind::Append) {
       thunk.parameter = op.result()->type().axis(op.attr(kAxisAttr));
       thunk.is_in_loop = is_in_loop(op);

@@ -68,7 +68,8 @@ Values expand_attention(Builder& b, const Operation& op) {
   const Term keys = per_head(kKeys);
   Term values = per_head(kValues), scores = matmul(queries, keys, true) * op.attr(kScaleAttr);
   if (Value* bias = attention_bias(op)) {
-    scores = scores + (op.attr(kSlicesBiasAttr) ? keys.with(bias).slice(-1, 0, keys.size(-2)) : keys.with(bias));
+    const Term added = op.attr(kSlicesBiasAttr) ? keys.with(bias).slice(-1, 0, keys.size(-2)) : keys.with(bias);
+    scores = op.attr(kBiasFillsAttr) ? select(added < 0, added, scores + added) : scores + added;
   }
   if (Value* ranges = attention_ranges(op)) {
     const Term first = keys.with(ranges).slice(-1, 0, 1), end = keys.with(ranges).slice(-1, 1, 2);
@@ -90,7 +91,7 @@ Term Attention::build() const {
   if (ranges) operands.push_back(*ranges);
   return queries.like(Term::build(
       kAttentionOp, operands,
-      {{kScaleAttr, scale}, {kGroupsAttr, groups}, {kDropsNanAttr, drops_nan}, {kSlicesBiasAttr, slices_bias}}));
+      {{kScaleAttr, scale}, {kGroupsAttr, groups}, {kDropsNanAttr, drops_nan}, {kBiasFillsAttr, bias_fills}}));
 }
 
 Term key_ranges(const Term& first, const Term& end) {
@@ -129,7 +130,11 @@ void add_attention_ops(Dialect& dialect) {
   dialect.ops.push_back(
       {.name = kAttentionOp,
        .operands = {3, 5},
-       .attrs = {{kScaleAttr, 1.0}, {kGroupsAttr, 1}, {kDropsNanAttr, false}, {kSlicesBiasAttr, false}},
+       .attrs = {{kScaleAttr, 1.0},
+                 {kGroupsAttr, 1},
+                 {kDropsNanAttr, false},
+                 {kSlicesBiasAttr, false},
+                 {kBiasFillsAttr, false}},
        .infer = infer_attention,
        .expand = expand_attention,
        .is_sensitive = always,
@@ -140,7 +145,8 @@ void add_attention_ops(Dialect& dialect) {
            "serves `groups` heads of the queries; under f32 queries they may be of a half type. `ranges`, with or "
            "without a bias, is i64[..., queries, 2]: the first key that a query sees, and the one after its last. That "
            "gives causal and sliding masks, and a cache's length; what lies before or after all ranges is not read. "
-           "With `slices_bias`, the bias may have more columns than there are keys. With `drops_nan`, a query whose "
+           "With `slices_bias`, the bias may have more columns than there are keys. With `bias_fills`, a negative bias "
+           "replaces the score. With `drops_nan`, a query whose "
            "weights are NaN, as when it is fully masked, gives zeros."});
 }
 

@@ -6,6 +6,8 @@
 
 namespace pirogue::tensor {
 
+inline constexpr AttrKey<bool> kBiasFillsAttr("bias_fills");
+
 /// Builds a `tensor.attention`. Heads are on axis -3, and positions on axis -2.
 struct Attention {
   Term queries, keys, values;
@@ -17,7 +19,8 @@ struct Attention {
   /// How many consecutive heads of the queries share one head of the keys and values.
   int64_t groups = 1;
   bool drops_nan = false;
-  bool slices_bias = false;
+  /// A negative bias replaces the score, as `masked_fill` does.
+  bool bias_fills = false;
 
   /// Half types are computed in f32, and the result is narrowed again. Keys and values stay as they are.
   Term build() const;

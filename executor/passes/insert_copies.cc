@@ -54,7 +54,8 @@ class Ownership {
   std::vector<Read> unsafe_takers() const {
     std::vector<Read> unsafe;
     for (const auto& [taker, owner] : takers_) {
-      if (!is_own(*owner) || is_in_later_loop(*owner, *taker.op) || is_read_again(*owner, taker)) {
+      const bool may_write = is_own(*owner) || taker.op->is(kernel::kJournalOp);
+      if (!may_write || is_in_later_loop(*owner, *taker.op) || is_read_again(*owner, taker)) {
         unsafe.push_back(taker);
       }
     }
@@ -80,7 +81,8 @@ class Ownership {
     const std::vector<Read>& reads = reads_.at(&value);
     for (size_t i = reads.size(); i-- > 0;) {
       if (reads[i].op == taker.op && reads[i].index == taker.index) return false;
-      if (!exclude_each_other(*taker.op, *reads[i].op)) return true;
+      const bool only_names_it = reads[i].op->is(cf::kSetStateOp) && reads[i].index == 0;
+      if (!only_names_it && !exclude_each_other(*taker.op, *reads[i].op)) return true;
     }
     return false;
   }

@@ -6,6 +6,7 @@
 #include "dialects/cf/ops.h"
 #include "dialects/kernel/kernel.h"
 #include "dialects/kernel/ops.h"
+#include "dialects/kernel/residence.h"
 #include "dialects/tensor/ops.h"
 #include "dialects/tensor/tensor.h"
 #include "executor/analysis/timeline.h"
@@ -36,6 +37,24 @@ void guard_operand(Operation& user, size_t index) {
   user.set_operand(index, owner_of(value)->producer(cf::kStateOp) && !is_kept ? b(kernel::kCopyOp, {value}) : value);
 }
 
+/// Lets a variable whose next value is a slice update of itself be updated in its own memory, before the commit.
+void journal_slice_update(const Operation& set) {
+  Operation* call = set.operand(1)->producer(kernel::kCallOp);
+  Operation* update = call && !kernel::runs_on_device(*call) && !kernel::runs_on_device(*set.operand(0)->producer())
+                          ? in_place_update(*call)
+                          : nullptr;
+  Value* variable = set.operand(0);
+  if (!update || !update->is(tensor::kUpdateSliceOp) || update->operand(0) != variable ||
+      kernel::ops_of(*call).size() > 1)
+    return;
+  const Ints &axes = update->attr(kAxesAttr), &steps = update->attr(kStepsAttr);
+  if (axes.empty() || steps.back() < 0) return;
+  const bool is_indexed = std::ranges::count(update->attr(kIndexedAttr), axes.back()) > 0;
+  Builder b(*call);
+  update->set_operand(0, b(kernel::kJournalOp, {variable, update->operand(2), update->operand(is_indexed ? 2 : 3)},
+                           {{kAxisAttr, variable->type().axis(axes.back())}}));
+}
+
 }  // namespace
 
 void sink_updates(Program& program) {
@@ -50,7 +69,10 @@ void order_updates(Program& program) {
   std::erase_if(sets, [](const Operation* op) { return !op->is(cf::kSetStateOp); });
   if (sets.empty()) return;
   Operation& end = body.terminator();
-  for (Operation* set : sets) guard_operand(*set, 1);
+  for (Operation* set : sets) {
+    guard_operand(*set, 1);
+    journal_slice_update(*set);
+  }
   for (size_t i = 0; i < end.operands().size(); ++i) guard_operand(end, i);
 
   std::unordered_set<const Operation*> late(sets.begin(), sets.end());

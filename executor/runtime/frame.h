@@ -3,7 +3,7 @@
 #include <array>
 #include <chrono>
 
-#include "executor/runtime/buffer.h"
+#include "executor/runtime/journal.h"
 #include "executor/runtime/kernel_library.h"
 #include "executor/runtime/launch_cache.h"
 #include "support/fork.h"
@@ -54,6 +54,7 @@ struct Frame {
   const Observer* observer = nullptr;
   Limits limits;
   bool is_in_session = false;
+  Journal journal;
   /// Set once the call has begun to change the state, which no child process may find half changed.
   std::unique_ptr<ForkGuard> commit;
 

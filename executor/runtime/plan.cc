@@ -7,10 +7,10 @@
 namespace pirogue::runtime {
 namespace {
 
-constexpr std::array kKindNames = {"view",       "copy",        "to_device", "to_host",  "append",     "compact",
-                                   "if",         "while",       "fail",      "commit",   "set_state",  "list_new",
-                                   "list_copy",  "list_length", "list_read", "list_has", "list_unset", "list_write",
-                                   "list_slice", "list_concat", "list_stack"};
+constexpr std::array kKindNames = {"view",       "copy",       "to_device",   "to_host",   "append",   "compact",
+                                   "if",         "while",      "fail",        "journal",   "commit",   "set_state",
+                                   "list_new",   "list_copy",  "list_length", "list_read", "list_has", "list_unset",
+                                   "list_write", "list_slice", "list_concat", "list_stack"};
 
 std::string slots_of(const std::vector<ValueRef>& values, bool with_buffers = false) {
   return join(values, [&](const ValueRef& value) {

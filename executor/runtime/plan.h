@@ -77,6 +77,7 @@ struct Thunk {
     If,
     While,
     Fail,
+    Journal,
     Commit,
     SetState,
     ListNew,
@@ -104,7 +105,7 @@ struct Thunk {
   /// Its kernel, its control flow or its state variable is the device's.
   bool is_on_device = false;
   bool is_in_loop = false;
-  /// The step of a slice of a list, or the axis that a list or an append joins along.
+  /// The step of a slice of a list, or the axis that a list, an append or a journal works along.
   int64_t parameter = 0;
   /// For a branch or a loop: a kernel for all of it, which may decline.
   std::optional<KernelCall> kernel;

@@ -153,18 +153,20 @@ void Runner::bind_inputs(NamedTensors& inputs, const SessionCall* session, Frame
 
 void Runner::run_body(Frame& frame, State& state) const {
   const LimitScope polled(frame.limits);
+  const auto abandon = [&] { frame.commit ? state.mark_corrupt() : frame.journal.roll_back(); };
   try {
     if (frame.stream) frame.stream->begin(frame.limits);
     run_thunks(plan_.thunks, frame);
     if (frame.stream) frame.stream->finish();
   } catch (const LateError& error) {
-    if (frame.commit) state.mark_corrupt();
+    abandon();
     throw Error(error.what());
   } catch (...) {
-    if (frame.commit) state.mark_corrupt();
+    abandon();
     throw;
   }
   frame.commit.reset();
+  frame.journal.clear();
 }
 
 std::vector<Tensor> Runner::take_outputs(SessionCall* session, Frame& frame) const {

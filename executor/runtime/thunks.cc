@@ -64,6 +64,24 @@ void run_copy(const Thunk& thunk, Frame& frame) {
                                : frame.stream->download(from.data, to.data, bytes);
 }
 
+// Bounds that the update will refuse save too little or too much, and no harm comes of either.
+void journal(const Thunk& thunk, Frame& frame) {
+  const Slot& variable = frame[thunk.results[0]] = frame.read(thunk.operands[0]);
+  const auto last_bound = [&](const ValueRef& bounds) {
+    const int64_t count = element_count(frame.read(bounds).shape);
+    int64_t bound = 0;
+    if (count > 0)
+      load_elements(bounds.dtype, static_cast<std::byte*>(frame[bounds].data) + (count - 1) * bounds.element_size, 1,
+                    &bound);
+    return bound;
+  };
+  const int64_t size = variable.shape[thunk.parameter];
+  const auto [first, count] = slice_indices(size, last_bound(thunk.operands[1]), last_bound(thunk.operands[2]), 1);
+  // An index has no end of its own.
+  frame.journal.save(variable, thunk.results[0].element_size, thunk.parameter, first,
+                     std::max<int64_t>(count, first < size));
+}
+
 /// From here on the call is not interrupted.
 void commit(Frame& frame) {
   // A device tells of a failure only when it is waited for.
@@ -99,6 +117,8 @@ void dispatch(const Thunk& thunk, Frame& frame) {
       return run_branch(thunk, frame);
     case Kind::While:
       return run_loop(thunk, frame);
+    case Kind::Journal:
+      return journal(thunk, frame);
     case Kind::Commit:
       return commit(frame);
     case Kind::SetState:

@@ -123,6 +123,8 @@ void add_reductions(std::vector<Case>& cases) {
       {
           plain("softmax", {{2, 3, 2}}, {{"axis", 1}}),
           plain("attention", {{2, 3, 2}, {2, 4, 2}, {2, 4, 2}, {3, 4}}, {{"scale", 0.5}}),
+          plain("rope", {{2, 3, 4}, {3, 4}, {3, 4}}),
+          {"rms_norm", {{2, 3, 4}, {4}}, [](X x) { return x[0].apply("rms_norm", {x[1].widened()}); }},
           {"masked_attention",
            {{2, 3, 2}, {2, 4, 2}, {2, 4, 2}, {}, {3, 4}},
            [](X x) { return Term::build("masked_attention", x, {{"causal", true}}); }},

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <random>
 
 #include "tests/support/matchers.h"
 #include "tests/support/oracle.h"
@@ -64,6 +65,130 @@ TEST(Attention, WeighsAKeyThatIsFarBelowTheBest) {
     const NamedTensors inputs = {
         {"q", f32({1, 1}, {1})}, {"k", f32({2, 1}, {0, -gap})}, {"v", f32({2, 1}, {0, value})}};
     EXPECT_THAT(run_text(text, inputs)[0], IsCloseTo(f32({1, 1}, {std::exp(-gap) * value}), {1e-4, 0}));
+  }
+}
+
+Tensor random_ranges(int64_t batch, int64_t queries, int64_t keys, uint64_t seed) {
+  std::mt19937_64 random(seed);
+  Ints bounds(batch * queries * 2);
+  for (int64_t& bound : bounds) bound = static_cast<int64_t>(random() % (keys + 6)) - 3;
+  return i64({batch, 1, queries, 2}, bounds);
+}
+
+TEST(Attention, TakesGroupsRangesAndHalfCaches) {
+  for (const char* dtype : {"f32", "bf16", "f16"}) {
+    const bool drops_nan = dtype[0] == 'b';
+    const std::string text = attention_of(
+        fmt::format(
+            "%q: f32[B, 6, M, D], %k: {0}[B, 2, N, D], %v: {0}[B, 2, N, W], %b: f32[B, 6, 1, N], %r: i64[B, 1, M, 2]",
+            dtype),
+        fmt::format(", %b, %r {{groups = 3, drops_nan = {}}}", drops_nan));
+    std::vector<NamedTensors> calls;
+    for (const auto& [b, m, n, d, w] : {std::array<int64_t, 5>{1, 1, 1, 8, 8},
+                                        {2, 1, 600, 64, 64},
+                                        {2, 1, 601, 64, 64},
+                                        {3, 2, 70, 19, 150},
+                                        {1, 50, 90, 19, 150},
+                                        {1, 50, 120, 19, 150},
+                                        {1, 7, 5000, 3, 5},
+                                        {1, 12, 9000, 3, 5},
+                                        {2, 3, 0, 8, 8}}) {
+      calls.push_back(random_inputs(text, {{"B", b}, {"M", m}, {"N", n}, {"D", d}, {"W", w}}));
+      calls.back().at("r") = random_ranges(b, m, n, calls.size());
+    }
+    expect_like_reference(text, "llvm f32 attention", calls, kTolerance);
+  }
+}
+
+Tensor with_row(const Tensor& matrix, int64_t row, double value) {
+  Floats elements = matrix.floats();
+  std::fill_n(elements.begin() + row * matrix.shape().back(), matrix.shape().back(), value);
+  return f32(matrix.shape(), elements);
+}
+
+TEST(Attention, DoesNotReadTheUnusedCapacityOfACache) {
+  const std::string text = attention_of("%q: f32[M, 8], %k: f32[40, 8], %v: f32[40, 8], %r: i64[1, 2]", ", %r");
+  for (const int64_t queries : {1, 30}) {
+    NamedTensors inputs = random_inputs(text, {{"M", queries}});
+    inputs.at("r") = i64({1, 2}, {1, 39});
+    const std::vector<Tensor> clean = run_text(text, inputs);
+    for (const char* name : {"k", "v"}) inputs.at(name) = with_row(with_row(inputs.at(name), 0, NAN), 39, INFINITY);
+    EXPECT_THAT(run_text(text, inputs), AreCloseTo(clean, {0, 0}));
+    EXPECT_THAT(compile_plainly(text).run(inputs), AreCloseTo(clean, kTolerance));
+  }
+}
+
+TEST(Attention, SkipsMaskedKeysOnlyWhereThatChangesNothing) {
+  constexpr int64_t kLength = 150;
+  for (const char* attributes : {"", " {bias_fills = true}"}) {
+    const std::string text =
+        attention_of("%q: f32[N, 8], %k: f32[N, 8], %v: f32[N, 8], %b: f32[N, N]", fmt::format(", %b{}", attributes));
+    std::vector<NamedTensors> calls;
+    for (const double masked : {-HUGE_VAL, -3e38, -1e4}) {
+      Floats window(kLength * kLength);
+      for (int64_t i = 0; i < std::ssize(window); ++i) {
+        const int64_t distance = i / kLength - i % kLength;
+        window[i] = distance < 0 || distance > 60 ? masked : 0;
+      }
+      NamedTensors inputs = random_inputs(text, {{"N", kLength}});
+      inputs.at("b") = with_row(f32({kLength, kLength}, window), 70, -HUGE_VAL);
+      calls.push_back(inputs);
+      for (const auto& [name, value] : {std::pair{"k", NAN}, {"v", NAN}, {"v", INFINITY}, {"q", NAN}}) {
+        calls.emplace_back(inputs).at(name) = with_row(inputs.at(name), kLength - 1, value);
+      }
+    }
+    expect_like_reference(text, "llvm f32 attention", calls, kTolerance);
+  }
+}
+
+TEST(Attention, RefusesMasksAndGroupsThatDoNotFit) {
+  const auto error_of = [](std::string_view masks, std::string_view rest) {
+    return [text = attention_of(fmt::format("%q: f32[6, 5, 4], %k: f32[2, 9, 4], %v: f32[2, 9, 4]{}", masks), rest)] {
+      parse_text(text);
+    };
+  };
+  EXPECT_THAT(error_of("", " {groups = 0}"), testing::ThrowsMessage<Error>(HasSubstr("groups of 0")));
+  EXPECT_THAT(error_of("", " {groups = 2}"), testing::ThrowsMessage<Error>(HasSubstr("broadcast")));
+  EXPECT_THAT(error_of(", %r: i64[5, 3]", ", %r {groups = 3}"), testing::ThrowsMessage<Error>(HasSubstr("pairs")));
+  EXPECT_THAT(error_of(", %r: i64[6, 5, 2]", ", %r {groups = 3}"), testing::ThrowsMessage<Error>(HasSubstr("share")));
+  EXPECT_THAT(error_of(", %b: f32[5, 8]", ", %b {groups = 3, slices_bias = true}"),
+              testing::ThrowsMessage<Error>(HasSubstr("broadcast")));
+}
+
+TEST(Attention, IsRaisedFromAMaskedFill) {
+  for (const char* selected : {"%fill, %s", "%s, %fill"}) {
+    const std::string text = program_text("%q: f32[2, M, 4], %k: f32[2, N, 4], %v: f32[2, N, 4], %m: bool[M, N]",
+                                          constant_line("fill", f32({}, {-1e9})) + fmt::format(R"(
+%s = tensor.matmul %q, %k {{transpose_right = true}}
+%masked = tensor.select %m, {}
+%weights = tensor.softmax %masked
+%y = tensor.matmul %weights, %v
+cf.return %y)",
+                                                                                               selected));
+    std::vector calls = {random_inputs(text, {{"M", 30}, {"N", 2}}), random_inputs(text, {{"M", 1}, {"N", 20}})};
+    calls.push_back(calls[0]);
+    calls.back().at("k") = with_row(calls[0].at("k"), 1, NAN);
+    expect_like_reference(text, "llvm f32 attention", calls, kTolerance);
+  }
+}
+
+TEST(Rope, IsLikeItsExpansion) {
+  for (const bool is_interleaved : {false, true}) {
+    for (const char* dtype : {"f32", "bf16"}) {
+      const std::string text =
+          program_text(fmt::format("%x: {0}[B, N, 3, D], %cos: {0}[N, D], %sin: {0}[B, 1, 1, D]", dtype),
+                       fmt::format(R"(
+%heads = tensor.transpose %x {{perm = [0, 2, 1, 3]}}
+%y = tensor.rope %heads, %cos, %sin {{interleaved = {}}}
+cf.return %y)",
+                                   is_interleaved));
+      std::vector<NamedTensors> calls;
+      for (const auto& [b, n, d] : {std::array<int64_t, 3>{1, 1, 2}, {2, 5, 64}, {2, 3, 38}, {1, 0, 4}}) {
+        calls.push_back(random_inputs(text, {{"B", b}, {"N", n}, {"D", d}}));
+      }
+      expect_like_reference(text, fmt::format("llvm {} transpose + rope", dtype), calls,
+                            dtype[0] == 'f' ? kTolerance : Tolerance{1e-2, 1e-3});
+    }
   }
 }
 

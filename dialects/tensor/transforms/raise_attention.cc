@@ -60,9 +60,17 @@ bool raise_matmul(Rewriter& b, MatmulOp root) {
     qk = MatmulOp::producer_of(strip_scale(value, scale));
     return is_plain(qk) && qk.result()->dtype() == dtype && qk.result()->sole_user() && &qk->block() == &root->block();
   };
-  Value* bias = nullptr;
-  if (!either(scores, one_use(commutative(kAddOp, scores, capture(bias))))(strip_widening(softmax.input())))
+  Value *bias = nullptr, *mask = nullptr, *fill = nullptr, *masked = strip_widening(softmax.input());
+  const auto filler = capture(fill, [](const Value* value) { return constant_number(value).value_or(0) < 0; });
+  if (one_use(either(op(kSelectOp, capture(mask), filler, scores), op(kSelectOp, capture(mask), scores, filler)))(
+          masked)) {
+    const Term condition(b, mask), number(b, fill);
+    bias = masked->producer()->operand(1) == fill ? select(condition, number, 0) : select(condition, 0, number);
+  } else if (scores(masked) || one_use(commutative(kAddOp, scores, capture(bias)))(masked)) {
+    fill = nullptr;
+  } else {
     return false;
+  }
 
   const Term queries(b, strip_scale(qk.left(), scale)), keys(b, strip_scale(qk.right(), scale));
   const Attention attention = {.queries = queries,
@@ -70,7 +78,8 @@ bool raise_matmul(Rewriter& b, MatmulOp root) {
                                .values = keys.with(root.right()),
                                .bias = bias ? std::optional(keys.with(bias)) : std::nullopt,
                                .scale = scale,
-                               .drops_nan = with_nan != nullptr};
+                               .drops_nan = with_nan != nullptr,
+                               .bias_fills = fill != nullptr};
   return b.replace(attention.build());
 }
 

@@ -15,6 +15,7 @@ void raise_composites(Program& program);
 /// Raises attention and RoPE, and then runs the two below. In a half type, only attention over a cache is raised.
 ///
 ///   softmax(q @ k * s + bias) @ v                    =>    attention(q, transpose(k), v, bias) {scale = s}
+///   softmax(select(mask, -inf, q @ k)) @ v           =>    attention(..., select(mask, -inf, 0)) {bias_fills}
 ///   x * cos + concat(-x[half:], x[:half]) * sin      =>    rope(x, cos, sin)
 void raise_attention(Program& program);
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "dialects/tensor/op_views.h"
+#include "dialects/tensor/tensor.h"
+#include "pir/rewriter.h"
 #include "pir/walk.h"
 
 namespace pirogue::tensor {
@@ -26,18 +28,16 @@ bool is_tied(const Use& use) {
   return matmul && use.index == 1 && matmul.transpose_right() && !matmul.transpose_left();
 }
 
-/// Bit for bit. `other` has the shape of `table`, or of its transpose.
-bool has_same_elements(const Weight& table, const Weight& other, bool is_transposed) {
+/// Whether `visit` holds for the bits of each element of `table` and of its counterpart in `transposed`.
+template <class Visit>
+bool all_transposed(const Tensor& table, const Tensor& transposed, const Visit& visit) {
   constexpr int64_t kStrip = 16;
-  const Tensor first = table.load(), second = other.load();
-  if (!is_transposed) return first.bytes() == second.bytes();
-  const auto *a = reinterpret_cast<const uint32_t*>(first.data()),
-             *b = reinterpret_cast<const uint32_t*>(second.data());
+  auto *a = reinterpret_cast<uint32_t*>(table.data()), *b = reinterpret_cast<uint32_t*>(transposed.data());
   const int64_t rows = table.shape()[0], columns = table.shape()[1];
   for (int64_t strip = 0; strip < rows; strip += kStrip) {
     for (int64_t column = 0; column < columns; ++column) {
       for (int64_t row = strip; row < std::min(strip + kStrip, rows); ++row) {
-        if (a[row * columns + column] != b[column * rows + row]) return false;
+        if (!visit(a[row * columns + column], b[column * rows + row])) return false;
       }
     }
   }
@@ -50,12 +50,30 @@ bool multiplies_by_transpose(MatmulOp matmul, const Value* table) {
   if (!is_table(matmul.right()) || matmul.right() == table) return false;
   const Weight &own = *table->constant(), &other = *matmul.right()->constant();
   const Shape wanted = matmul.transpose_right() ? own.shape() : Shape{own.shape()[1], own.shape()[0]};
-  return other.shape() == wanted && other.has_data() && has_same_elements(own, other, !matmul.transpose_right());
+  if (other.shape() != wanted || !other.has_data()) return false;
+  return matmul.transpose_right() ? own.load().bytes() == other.load().bytes()
+                                  : all_transposed(own.load(), other.load(), std::equal_to());
+}
+
+/// Where the matmul's weights are the constant and the table is their transpose, makes the table a constant too.
+bool store_as_table(Rewriter& b, TransposeOp transpose) {
+  if (!is_table(transpose.input()) || !transpose.input()->constant()->has_data() || transpose.perm() != Ints{1, 0} ||
+      std::ranges::none_of(transpose.result()->uses(), looks_up_rows)) {
+    return false;
+  }
+  const Tensor weights = transpose.input()->constant()->load(),
+               table(DType::F32, {weights.shape()[1], weights.shape()[0]});
+  all_transposed(table, weights, [](uint32_t& to, uint32_t from) {
+    to = from;
+    return true;
+  });
+  return b.replace(constant(b, table));
 }
 
 }  // namespace
 
 void tie_embeddings(Program& program) {
+  apply_patterns(program.body(), {store_as_table});
   Values tables;
   walk(program.body(), [&](Operation& op) {
     if (!op.has(Trait::Constant) || !is_table(op.result()) || !op.result()->constant()->has_data()) return;

@@ -37,6 +37,7 @@ Heads::Heads(const Site& site, const Signature& s, const Operation& op)
       has_bias(tensor::attention_bias(op)),
       has_ranges(tensor::attention_ranges(op)),
       drops_nan(op.attr(kDropsNanAttr)),
+      bias_fills(op.attr(tensor::kBiasFillsAttr)),
       group(op.attr(kGroupsAttr)) {
   const Ints growing = growing_axes_of_attention(site);
   const std::array<const Value*, kResult> operands = {op.operand(kQueries), op.operand(kKeys), op.operand(kValues),
@@ -113,7 +114,7 @@ void Head::softmax(const CompiledMicrokernel& microkernel, int64_t member, int64
   std::array<float, kCacheLine / sizeof(float)> uniform;
   uniform.fill(bias_ ? bias_[at(Heads::kBias, member, query)] : 0);
   static const float kLogOfGain = std::log(kGain);
-  const std::array factors = {heads_.scale, gain, gain == kGain ? kLogOfGain : 0};
+  const std::array factors = {heads_.scale, gain, gain == kGain ? kLogOfGain : 0, heads_.bias_fills ? 0 : -INFINITY};
   microkernel(
       SoftmaxBuffers{.row = weights, .bias = own ? own + kept.begin : uniform.data(), .factors = factors.data()},
       SoftmaxSizes{.count = kept.size(), .bias_step = own != nullptr});

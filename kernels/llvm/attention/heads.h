@@ -30,7 +30,7 @@ struct Heads {
   int64_t count() const { return element_count(batch); }
 
   float scale;
-  bool has_bias, has_ranges, drops_nan;
+  bool has_bias, has_ranges, drops_nan, bias_fills;
   /// The last axis counts heads, and not groups.
   Shape batch;
   int64_t group, queries, max_keys;

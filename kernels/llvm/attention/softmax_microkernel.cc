@@ -52,12 +52,14 @@ void build_softmax(KernelBuilder& b) {
 
   Block scaled_exp(b.builder().context());
   build_scaled_exp(scaled_exp);
-  const Scalar scale = factor(0), gain = factor(1), log_of_gain = factor(2);
+  const Scalar scale = factor(0), gain = factor(1), log_of_gain = factor(2), fill_limit = factor(3);
   // The maximum ignores a NaN, which then makes the sum NaN.
-  const Scalar highest =
-      map_reduce([&](Scalar x, Scalar at,
-                     const ActiveLanes& active) { return x * scale + b.load_vector(bias, at * bias_step, active); },
-                 -INFINITY, expr::at_least);
+  const Scalar highest = map_reduce(
+      [&](Scalar x, Scalar at, const ActiveLanes& active) {
+        const Scalar added = b.load_vector(bias, at * bias_step, active);
+        return select(added < fill_limit, added, x * scale + added);
+      },
+      -INFINITY, expr::at_least);
   const Scalar total = map_reduce(
       [&](Scalar x, Scalar, const ActiveLanes&) { return b.apply(scaled_exp, {x - highest, gain, log_of_gain}); }, 0,
       expr::operator+);

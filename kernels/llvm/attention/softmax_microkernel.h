@@ -9,8 +9,8 @@ struct SoftmaxBuffers {
   float* row;
   /// A row, or one vector if `bias_step` is 0.
   const float* bias;
-  /// The scale, the gain and its logarithm. The gain is a power of two; a large one keeps the least results from being
-  /// subnormal.
+  /// The scale, the gain, its logarithm, and a limit below which a bias replaces the score. The gain is a power of two;
+  /// a large one keeps the least results from being subnormal.
   const float* factors;
 };
 
