@@ -22,14 +22,28 @@ DType dtype_of(const Operation& op) {
   return DType::F32;
 }
 
+std::vector<DType> operand_dtypes(const Operation& op) {
+  std::vector<DType> dtypes;
+  for (const Value* operand : op.operands()) {
+    if (!operand->type().is_tensor()) break;
+    dtypes.push_back(operand->dtype());
+  }
+  return dtypes;
+}
+
 }  // namespace
 
 KernelKey key_of(const Operation& op, std::string backend) {
-  return {op.name(), std::move(backend), dtype_of(op), op.has_attr(kLayoutAttr) ? op.attr(kLayoutAttr) : ""};
+  return {op.name(), std::move(backend), dtype_of(op), op.has_attr(kLayoutAttr) ? op.attr(kLayoutAttr) : "",
+          operand_dtypes(op)};
 }
 
 KernelKey chosen_key(const Operation& call) {
-  return {call.attr(kOpAttr), call.attr(kBackendAttr), call.attr(kDtypeAttr), call.attr(kLayoutAttr)};
+  KernelKey key = {call.attr(kOpAttr), call.attr(kBackendAttr), call.attr(kDtypeAttr), call.attr(kLayoutAttr)};
+  for (const Operation& op : call.region()) {
+    if (op.name() == key.op && key.operands.empty()) key.operands = operand_dtypes(op);
+  }
+  return key;
 }
 
 void KernelRegistry::add(Backend backend) {
@@ -55,8 +69,10 @@ void KernelRegistry::add(const std::string& backend, const KernelDef& kernel) {
   if (!kernel.compile) fail("the kernel for {} in the back end {} has no `compile`", kernel.op, backend);
   for (const DType dtype : kernel.dtypes) {
     for (const std::string& layout : kernel.layouts) {
-      if (!kernels_.try_emplace({kernel.op, backend, dtype, layout}, kernel).second) {
-        fail("the back end {} has two kernels for {} on {}", backend, kernel.op, dtype);
+      for (const std::vector<DType>& operands : kernel.operand_dtypes) {
+        if (!kernels_.try_emplace({kernel.op, backend, dtype, layout, operands}, kernel).second) {
+          fail("the back end {} has two kernels for {} on {}", backend, kernel.op, dtype);
+        }
       }
     }
   }
@@ -74,8 +90,10 @@ const Device* KernelRegistry::device() const {
 }
 
 const KernelDef* KernelRegistry::find(const KernelKey& key) const {
-  const auto found = kernels_.find(key);
-  return found == kernels_.end() ? nullptr : &found->second;
+  for (KernelKey wider = key;; wider.operands.pop_back()) {
+    if (const auto found = kernels_.find(wider); found != kernels_.end()) return &found->second;
+    if (wider.operands.empty()) return nullptr;
+  }
 }
 
 }  // namespace pirogue

@@ -15,6 +15,8 @@ struct KernelKey {
   DType dtype;
   /// The op's attribute `layout`; empty for an op that has none.
   std::string layout;
+  /// The dtype of each operand. A kernel may be registered for the first few, or with none for any.
+  std::vector<DType> operands = {};
 
   auto operator<=>(const KernelKey&) const = default;
 };
@@ -50,6 +52,8 @@ struct KernelDef {
   /// it takes from `Call::extents`, or -1; or an empty list. A launch must then serve every length up to the next power
   /// of two, and may not decline. No output's shape may depend on the length.
   Ints (*growing_axes)(const Site& site) = nullptr;
+  /// For an op whose operands differ in dtype: each combination that it takes, from the first operand on.
+  std::vector<std::vector<DType>> operand_dtypes = {{}};
 
   bool needs_on_host(const Operation& user, size_t operand) const {
     return user.def().is_size_operand(operand) || (reads_on_host && reads_on_host(user, operand));
@@ -93,6 +97,7 @@ class KernelRegistry {
   void add(const std::string& backend, const KernelDef& kernel);
   void remove(const std::string& backend);
 
+  /// The one that names the most operands.
   const KernelDef* find(const KernelKey& key) const;
   /// Best first, so the fallback is last.
   const Strings& backends() const { return names_; }

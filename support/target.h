@@ -16,6 +16,8 @@ bool is_isa_limited();
 struct CpuTarget {
   /// The processor to compile for, as `-march` spells it. Null for the host's own.
   const char* march = nullptr;
+  /// What it has beside those of `march`, as LLVM spells it.
+  const char* features = "";
   int64_t vector_bytes = 16;
   int64_t vector_registers = 16;
   /// Whether it has instructions that convert between f16 and f32.
@@ -25,6 +27,8 @@ struct CpuTarget {
   /// Whether its matrix or dot-product instructions for that type, which only oneDNN uses, beat f32 multiply-adds.
   bool has_fast_bf16 = false, has_fast_f16 = false;
   bool has_amx = false;
+  /// Whether it has an instruction that adds four products of bytes to each lane.
+  bool has_vnni = false;
   /// One core's data caches, which set block sizes and never a result. They are at least these defaults, for which
   /// the kernels were tuned.
   int64_t l1_bytes = 48 << 10, l2_bytes = 1 << 20;

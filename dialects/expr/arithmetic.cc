@@ -92,6 +92,12 @@ void infer_shuffle(Inference& c) {
   c.add_result(type);
 }
 
+void infer_dot(Inference& c) {
+  const Type type = common_operand_type(c, 0);
+  if (type.dtype() != DType::I32 || type.is_scalar()) fail("takes vectors of i32, found {}", type);
+  c.add_result(type);
+}
+
 void infer_reduce(Inference& c) {
   const Type& type = lanes_operand(c, 0);
   const Meaning* meaning = meaning_of(c.op());
@@ -238,6 +244,9 @@ void add_arithmetic_ops(Dialect& dialect) {
                       {.name = kRampOp, .operands = 2, .attrs = {lanes}, .infer = infer_ramp},
                       // Lane `i` of the result is lane `perm[i]` of the operand.
                       {.name = kShuffleOp, .operands = 1, .attrs = {kPermAttr}, .infer = infer_shuffle},
+                      // sum, a, b: adds to each lane the products of its four bytes of `a`, unsigned, and of `b`,
+                      // signed. `pairs_fit` promises that the first two products, and the last two, add up to an i16.
+                      {.name = kDotOp, .operands = 3, .attrs = {{kPairsFitAttr, false}}, .infer = infer_dot},
                       // Folds a vector's upper half onto its lower until one lane is left.
                       {.name = kReduceOp, .operands = 1, .attrs = {kWithAttr}, .infer = infer_reduce}});
 }

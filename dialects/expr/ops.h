@@ -26,6 +26,7 @@ inline constexpr OpName kXorOp("expr.xor");
 inline constexpr OpName kShlOp("expr.shl");
 inline constexpr OpName kShrOp("expr.shr");
 inline constexpr OpName kFmaOp("expr.fma");
+inline constexpr OpName kDotOp("expr.dot");
 inline constexpr OpName kPowOp("expr.pow");
 inline constexpr OpName kSqrtOp("expr.sqrt");
 inline constexpr OpName kFloorOp("expr.floor");

@@ -6,8 +6,6 @@
 
 namespace pirogue::tensor {
 
-inline constexpr AttrKey<bool> kBiasFillsAttr("bias_fills");
-
 /// Builds a `tensor.attention`. Heads are on axis -3, and positions on axis -2.
 struct Attention {
   Term queries, keys, values;

@@ -101,7 +101,7 @@ Dialect dialect() {
         add_slicing_ops,      add_indexing_ops,         add_reduction_ops, add_ordering_ops,  add_matmul_op,
         add_attention_ops,    add_masked_attention_ops, add_rope_op,       add_window_ops,    add_max_pool_op,
         add_adaptive_pool_op, add_linear_algebra_ops,   add_detection_ops, add_recurrent_ops, add_sampling_ops,
-        add_random_op}) {
+        add_quantization_ops, add_quantized_layers,     add_random_op}) {
     add(dialect);
   }
   return dialect;

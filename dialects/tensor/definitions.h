@@ -29,6 +29,8 @@ void add_linear_algebra_ops(Dialect& dialect);
 void add_detection_ops(Dialect& dialect);
 void add_recurrent_ops(Dialect& dialect);
 void add_sampling_ops(Dialect& dialect);
+void add_quantization_ops(Dialect& dialect);
+void add_quantized_layers(Dialect& dialect);
 void add_random_op(Dialect& dialect);
 
 using Kind = Attribute::Kind;

@@ -15,11 +15,7 @@ void infer_matmul(Inference& c) {
   const Type &left = c.tensor(0), &right = c.tensor(1);
   if (dtype == DType::Bool) fail("does not take bool");
   if (!left.has_rank() || !right.has_rank()) return c.add_result(Type::unranked(dtype));
-  const MatmulShape shape = matmul_shape(c.op(), left, right);
-  Dims dims = shape.batch;
-  if (left.rank() > 1) dims.push_back(shape.rows);
-  if (right.rank() > 1) dims.push_back(shape.columns);
-  c.add_result(Type::tensor(dtype, std::move(dims)));
+  c.add_result(Type::tensor(dtype, matmul_shape(c.op(), left, right).result_dims(left, right)));
 }
 
 /// The operand of `value`, if that transposes the last two axes.
@@ -82,12 +78,19 @@ Dim count_multiplications(const Operation& op, const Type& left, const Type& rig
 
 }  // namespace
 
+Dims MatmulShape::result_dims(const Type& left, const Type& right) const {
+  Dims dims = batch;
+  if (left.rank() > 1) dims.push_back(rows);
+  if (right.rank() > 1) dims.push_back(columns);
+  return dims;
+}
+
 MatmulShape matmul_shape(const Operation& op, const Type& left, const Type& right) {
   if (left.rank() == 0 || right.rank() == 0) fail("cannot multiply {} by {}", left, right);
   MatmulShape shape{.left_batch = batch_of(left),
                     .right_batch = batch_of(right),
-                    .left_transposed = left.rank() > 1 && op.attr(kTransposeLeftAttr),
-                    .right_transposed = right.rank() > 1 && op.attr(kTransposeRightAttr)};
+                    .left_transposed = left.rank() > 1 && op.is(kMatmulOp) && op.attr(kTransposeLeftAttr),
+                    .right_transposed = right.rank() > 1 && op.is(kMatmulOp) && op.attr(kTransposeRightAttr)};
   shape.rows = left.rank() == 1 ? 1 : left.dim(shape.left_transposed ? -1 : -2);
   shape.columns = right.rank() == 1 ? 1 : right.dim(shape.right_transposed ? -2 : -1);
   shape.depth = right.dim(right.rank() == 1 || shape.right_transposed ? -1 : -2);

@@ -13,6 +13,9 @@ struct MatmulShape {
   Dim rows, depth, columns;
   /// Whether each matrix is stored transposed. A vector never is.
   bool left_transposed, right_transposed;
+
+  /// A vector has no axis for its one row or column.
+  Dims result_dims(const Type& left, const Type& right) const;
 };
 
 MatmulShape matmul_shape(const Operation& op, const Type& left, const Type& right);

@@ -95,6 +95,14 @@ inline constexpr OpName kPoolOp("tensor.pool");
 inline constexpr OpName kPoolGradientOp("tensor.pool_gradient");
 inline constexpr OpName kAdaptivePoolOp("tensor.adaptive_pool");
 
+// Quantisation.
+inline constexpr OpName kQuantizeOp("tensor.quantize");
+inline constexpr OpName kDequantizeOp("tensor.dequantize");
+inline constexpr OpName kUnpackNibblesOp("tensor.unpack_nibbles");
+inline constexpr OpName kIntegerMatmulOp("tensor.integer_matmul");
+inline constexpr OpName kIntegerConvOp("tensor.integer_conv");
+inline constexpr OpName kQuantizedMatmulOp("tensor.quantized_matmul");
+
 // Sampling and detection.
 inline constexpr OpName kResizeOp("tensor.resize");
 inline constexpr OpName kInterpolateOp("tensor.interpolate");

@@ -2,6 +2,7 @@
 
 #include "dialects/tensor/definitions.h"
 #include "dialects/tensor/ops.h"
+#include "dialects/tensor/quantization.h"
 #include "dialects/tensor/window.h"
 
 namespace pirogue::tensor {
@@ -12,7 +13,7 @@ Window checked_window(const Inference& c) {
     fail("layout is {}, not one of {}, {}", quote(layout), kChannelsFirst, kChannelsLast);
   }
   if (c.op().has_attr(kKindAttr)) check_kind(c, {Reduction::Max, Reduction::Mean});
-  float_tensor(c, 0);
+  if (!c.op().is(kPoolOp) || c.attr(kKindAttr) != Reduction::Max || !is_8_bits(c.tensor(0).dtype())) float_tensor(c, 0);
   same_dtype(c, 0, std::min<size_t>(c.operand_count(), 2));
   return window_of(c.op(), c.operands());
 }
@@ -139,7 +140,8 @@ void add_window_ops(Dialect& dialect) {
        .infer = infer_window,
        .gradient = gradient_by<pool_gradient>,
        .operand_names = {"x"},
-       .summary = "Max or mean pooling, with windows as for `conv`. A max propagates NaN. A mean divides by the number "
+       .summary = "Max or mean pooling, with windows as for `conv`. A max propagates NaN, and takes u8 and i8 too. A "
+                  "mean divides by the number "
                   "of elements under the window; with `count_pads`, padding counts among them. As in Paddle, the "
                   "padding that counts after an axis is as long as that before it."});
   dialect.ops.push_back(

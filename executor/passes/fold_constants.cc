@@ -1,5 +1,6 @@
 #include "executor/passes/fold_constants.h"
 
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/tensor.h"
 #include "kernels/evaluate.h"
 #include "pir/inference.h"
@@ -13,6 +14,8 @@ constexpr int64_t kMaxGrowth = 128 << 10;
 
 std::optional<std::vector<Weight>> try_to_fold(const Operation& op, const KernelRegistry& registry) {
   if (op.has(Trait::Constant | Trait::Effect | Trait::Terminator) || !op.is_used()) return std::nullopt;
+  // Weights stay quantised until it is known which kernels take them as they are.
+  if (op.is(tensor::kDequantizeOp)) return std::nullopt;
   int64_t budget = kMaxGrowth;
   for (const Value* operand : op.operands()) {
     if (!operand->constant()) return std::nullopt;

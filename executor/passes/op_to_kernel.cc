@@ -105,7 +105,7 @@ class Chooser {
   bool is_offered(const Operation& op) const { return !on_device_ || placement_.is_on_device(op); }
 
   void wrap(const Claim& claim) const {
-    const auto& [name, backend, dtype, layout] = claim.key;
+    const auto& [name, backend, dtype, layout, operands] = claim.key;
     const std::string device = on_device_ ? registry_.device()->name() : "";
     const auto algorithm = registry_.find(claim.key)->algorithm;
     kernel::wrap(claim.ops, {{kBackendAttr, backend},

@@ -47,6 +47,7 @@ class LoopEvaluator {
     if (op.is(expr::kLoadOp) || op.is(expr::kStoreOp)) return access(op, op.is(expr::kStoreOp));
     if (op.is(expr::kPrefetchOp)) return;
     if (op.is(expr::kShuffleOp)) return shuffle(op);
+    if (op.is(expr::kDotOp)) return dot(op);
     if (op.is(expr::kReduceOp)) return reduce(op);
     if (op.is(expr::kSplatOp) || op.is(expr::kRampOp)) return splat_or_ramp(op);
     if (op.is(expr::kSizeOp)) {
@@ -100,6 +101,17 @@ class LoopEvaluator {
     const Ints& perm = op.attr(kPermAttr);
     for (int64_t lane = 0; lane < std::ssize(perm); ++lane) {
       at(op.result()).set_lane(lane, at(op.operand(0)), perm[lane]);
+    }
+  }
+
+  void dot(const Operation& op) {
+    for (int64_t lane = 0; lane < count_of(op.result()); ++lane) {
+      int64_t sum = integer(op.operand(0), lane);
+      for (int shift = 0; shift < 32; shift += 8) {
+        sum += wrap_to(DType::U8, integer(op.operand(1), lane) >> shift) *
+               wrap_to(DType::I8, integer(op.operand(2), lane) >> shift);
+      }
+      integer(op.result(), lane) = wrap_to(DType::I32, sum);
     }
   }
 

@@ -123,6 +123,14 @@ void add_reductions(std::vector<Case>& cases) {
       {
           plain("softmax", {{2, 3, 2}}, {{"axis", 1}}),
           plain("attention", {{2, 3, 2}, {2, 4, 2}, {2, 4, 2}, {3, 4}}, {{"scale", 0.5}}),
+          {"dequantize", {{3, 1}, {}}, [](X x) { return x[0].integers({1, -2, 7}).apply("dequantize", {x[0], x[1]}); }},
+          {"quantized_matmul",
+           {{3, 14}},
+           [](X x) {
+             const Term weights = x[0].integers(tensor::iota(100, 132)).cast(DType::U8).reshape({2, 1, 16});
+             const Term scales = x[0].constant({2, 1}, {0.5, -0.25}).cast(DType::F32);
+             return x[0].like(x[0].cast(DType::F32).apply("quantized_matmul", {weights, scales}, {{"bits", 8}}));
+           }},
           plain("rope", {{2, 3, 4}, {3, 4}, {3, 4}}),
           {"rms_norm", {{2, 3, 4}, {4}}, [](X x) { return x[0].apply("rms_norm", {x[1].widened()}); }},
           {"masked_attention",
@@ -330,7 +338,8 @@ TEST(GradientRules, EveryOpHasACaseOrNeedsNone) {
   EXPECT_THAT(unchecked, testing::UnorderedElementsAre(
                              "and", "or", "xor", "not", "less", "less_equal", "equal", "not_equal", "constant", "shape",
                              "sizes", "iota", "one_hot", "nonzero", "arg_reduce", "order_rows", "search_sorted",
-                             "random", "ravel_indices", "suppress", "pool_gradient", "box_pool_gradient"));
+                             "random", "quantize", "unpack_nibbles", "integer_matmul", "integer_conv", "ravel_indices",
+                             "suppress", "pool_gradient", "box_pool_gradient"));
 }
 
 Tensor gradient_at(const Floats& x, const std::function<Term(const Term&)>& function) {

@@ -23,7 +23,7 @@ std::string decoding_loop(std::string_view body) {
                                                                                     constant_line("one", i64({}, {1})) +
                                                                                     fmt::format(R"(
 %starts = tensor.less %zero, %n
-%count, %last, %all_keys, %all_values = cf.while %starts, %zero, %x, %past, %past do(%i, %q, %k, %v) {{
+%count, %last, %all_keys, %all_values = cf.while %starts, %zero, %x, %past, %past do(%i: i64[], %q: f32[?, 4, 1, 8], %k: f32[?, 2, ?, 8], %v: f32[?, 2, ?, 8]) {{
   %new_key, %new_value = tensor.split %q {{axis = 1, count = 2}}
   {}
   %next = tensor.add %i, %one

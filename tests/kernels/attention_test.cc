@@ -172,6 +172,27 @@ cf.return %y)",
   }
 }
 
+TEST(Attention, ChecksSizesThatAnExporterTookFromAnotherInput) {
+  std::string body =
+      "%wide = tensor.sizes %q, %v {values = dims<B, 2, 3, M, 4>}\n%merged = tensor.sizes %q, %v {values = dims<B, 6, "
+      "M, 4>}\n";
+  for (const char side : {'k', 'v'}) {
+    body += fmt::format(
+        "%{0}1 = tensor.unsqueeze %{0} {{axes = [2]}}\n%{0}2 = tensor.broadcast %{0}1, %wide\n%{0}3 = tensor.reshape "
+        "%{0}2, %merged\n",
+        side);
+  }
+  const std::string text = program_text("%q: f32[B, 6, 1, 4], %k: f32[C, 2, N, 4], %v: f32[D, 2, M, 4]",
+                                        body + "%y = tensor.attention %q, %k3, %v3\ncf.return %y");
+  const Executable fast = compile(text), plain = compile_plainly(text);
+  EXPECT_THAT(text_of(fast.program()), HasSubstr("groups = 3"));
+  for (const auto& [batch, keys] : {std::pair{2, 70}, {1, 70}, {2, 1}}) {
+    const NamedTensors inputs = random_inputs(text, {{"B", 2}, {"C", batch}, {"D", 2}, {"N", keys}, {"M", 70}});
+    EXPECT_THAT(fast.run(inputs), AreCloseTo(plain.run(inputs), kTolerance));
+  }
+  EXPECT_THROW(fast.run(random_inputs(text, {{"B", 2}, {"C", 2}, {"D", 2}, {"N", 69}, {"M", 70}})), Error);
+}
+
 TEST(Rope, IsLikeItsExpansion) {
   for (const bool is_interleaved : {false, true}) {
     for (const char* dtype : {"f32", "bf16"}) {

@@ -41,7 +41,7 @@ cf.return %y)"),
                                optimizes ? kCpuBackends : kReference);
   value_named(program, "table")->producer()->set_attr(kValueAttr, table);
   value_named(program, "weights")->producer()->set_attr(kValueAttr, weights);
-  return {std::move(program), engine(optimizes ? kCpuBackends : kReference).registry(), {.optimize = optimizes}};
+  return {std::move(program), engine_with(optimizes ? kCpuBackends : kReference).registry(), {.optimize = optimizes}};
 }
 
 TEST(NarrowWeights, OnlyAnExactTypeIsChosen) {

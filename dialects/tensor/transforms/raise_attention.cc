@@ -4,7 +4,6 @@
 #include "dialects/tensor/op_views.h"
 #include "dialects/tensor/transforms/raise_transformers.h"
 #include "dialects/tensor/transforms/scaled_product.h"
-#include "pir/cleanup.h"
 #include "pir/match.h"
 #include "pir/rewriter.h"
 #include "pir/walk.h"
@@ -106,17 +105,19 @@ bool is_rotation(Value* value, const Value* x, bool is_interleaved) {
       return is_columns(each, x, is_interleaved ? i : i * half, is_interleaved ? 2 : 1, half);
     };
   };
+  const auto is_minus_one = [](const Value* each) { return constant_number(each) == -1; };
+  const auto negated = either(op(kNegOp, part(1)), commutative(kMulOp, part(1), is_minus_one));
   const auto on_last_axis = [](const Value* each) {
     const Operation& op = *each->producer();
     const Ints axes = op.is(kConcatOp) ? Ints{op.attr(kAxisAttr)} : op.attr(kAxesAttr);
     return distinct_axes(each->type(), axes) == Ints{each->type().rank() - 1};
   };
-  if (!is_interleaved) return op(kConcatOp, op(kNegOp, part(1)), part(0))(value) && on_last_axis(value);
+  if (!is_interleaved) return op(kConcatOp, negated, part(0))(value) && on_last_axis(value);
   const Operation* merge = value->producer();
   if (!merge || !merge->has(Trait::View) || !provably_same_shape(value->type(), x->type())) return false;
   const Value* pairs = merge->operand(0);
-  return op(kConcatOp, op(kUnsqueezeOp, op(kNegOp, part(1))), op(kUnsqueezeOp, part(0)))(pairs) &&
-         on_last_axis(pairs) && std::ranges::all_of(pairs->producer()->operands(), on_last_axis);
+  return op(kConcatOp, op(kUnsqueezeOp, negated), op(kUnsqueezeOp, part(0)))(pairs) && on_last_axis(pairs) &&
+         std::ranges::all_of(pairs->producer()->operands(), on_last_axis);
 }
 
 bool raise_rope(Rewriter& b, const Operation& add) {
@@ -148,7 +149,6 @@ void raise_attention(Program& program) {
   const std::vector<Operation*> ops = all_ops(program.body());
   if (std::ranges::count(ops, kAttentionOp, &Operation::name) == 0) return;
   absorb_attention_operands(program);
-  eliminate_dead_code(program.body());
   fuse_projections(program);
 }
 

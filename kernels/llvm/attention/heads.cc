@@ -37,7 +37,7 @@ Heads::Heads(const Site& site, const Signature& s, const Operation& op)
       has_bias(tensor::attention_bias(op)),
       has_ranges(tensor::attention_ranges(op)),
       drops_nan(op.attr(kDropsNanAttr)),
-      bias_fills(op.attr(tensor::kBiasFillsAttr)),
+      bias_fills(op.attr(kBiasFillsAttr)),
       group(op.attr(kGroupsAttr)) {
   const Ints growing = growing_axes_of_attention(site);
   const std::array<const Value*, kResult> operands = {op.operand(kQueries), op.operand(kKeys), op.operand(kValues),
