@@ -36,7 +36,27 @@ Attributes window_attributes(Raising& r, Attributes own) {
   return own;
 }
 
+/// Paddle has no convolution over one axis, so this adds an axis of size 1 in front of it.
+Term convolution_in_two_axes(Raising& r) {
+  const auto with_front = [](Ints front, const Ints& own) {
+    front.insert(front.end(), own.begin(), own.end());
+    return own.empty() ? own : front;
+  };
+  const int64_t axis = r.attr(kLayoutAttr) == tensor::kChannelsLast ? 1 : 2;
+  const Attributes attributes = {{kGroupsAttr, r.attr(kGroupsAttr)},
+                                 {kDilationsAttr, with_front({1}, r.attr(kDilationsAttr))},
+                                 {kStridesAttr, with_front({1}, r.attr(kStridesAttr))},
+                                 {kPadsAttr, with_front({0, 0}, r.attr(kPadsAttr))},
+                                 {kSamePaddingAttr, r.attr(kSamePaddingAttr)},
+                                 {kLayoutAttr, r.attr(kLayoutAttr)}};
+  return r.operand()
+      .unsqueeze({axis})
+      .apply(tensor::kConvOp, {r.operand(1).unsqueeze({2})}, attributes)
+      .squeeze({axis});
+}
+
 Terms convolution(Raising& r) {
+  if (spatial_rank(r) == 1 && r.op().is(tensor::kConvOp)) return {convolution_in_two_axes(r)};
   Raising::Slots operands = {{"Input", r.op().operand(0)}, {"Filter", r.op().operand(1)}};
   Attributes attributes = window_attributes(r, {{"groups", r.attr(kGroupsAttr)}});
   const Ints& dilations = r.attr(kDilationsAttr);

@@ -3,6 +3,7 @@
 #include "dialects/cf/cf.h"
 #include "dialects/paddle/export/raising.h"
 #include "dialects/tensor/ops.h"
+#include "dialects/tensor/transforms/fold_shapes.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -175,6 +176,7 @@ RaisingRules shape_rules() {
           {tensor::kSqueezeOp, squeeze},
           {tensor::kTransposeOp,
            [](Raising& r) { return Terms{r.paddle("transpose2", r.operand(), {{"axis", r.attr(kPermAttr)}})}; }},
+          {tensor::kSizesOp, [](Raising& r) { return Terms{Term(r, tensor::unfolded_sizes(r, r.op()))}; }},
           {tensor::kShapeOp,
            [](Raising& r) { return Terms{r.paddle("shape", {{"Input", r.op().operand(0)}}).cast(DType::I64)}; }}};
 }

@@ -14,4 +14,7 @@ void fold_shapes(Program& program);
 /// The same for one value. Null if the sizes of the inputs do not determine its elements.
 Value* from_input_sizes(Builder& b, const Program& program, const Value& value);
 
+/// What a `tensor.sizes` gives, as arithmetic on the shapes of its operands, which names no symbol.
+Value* unfolded_sizes(Builder& b, const Operation& op);
+
 }  // namespace pirogue::tensor
