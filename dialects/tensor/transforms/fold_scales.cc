@@ -108,6 +108,9 @@ void fold_into(Operation& root, const std::vector<Step>& steps) {
   b.set_origin(root.describe());
   Values operands = root.operands();
   if (const Floats scales = scales_of(root, steps); !scales.empty()) {
+    // The scaled copy of a large weight that has other users would be held beside it.
+    constexpr size_t kMaxCopiedBytes = size_t{256} << 10;
+    if (!operands[1]->sole_user() && operands[1]->constant()->byte_size() > kMaxCopiedBytes) return;
     const auto weights =
         (operands[1]->dtype() == DType::F32 ? scaled_weights<float> : scaled_weights<double>)(root, scales);
     if (!weights) return;
