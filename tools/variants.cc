@@ -4,6 +4,7 @@
 
 #include "dialects/cf/state.h"
 #include "executor/runtime/runner.h"
+#include "support/threads.h"
 
 namespace pirogue {
 namespace {
@@ -45,6 +46,7 @@ Variants::Variants(Executable usual, InputRules rules, Reader read, EngineOption
       read_(std::move(read)),
       engine_(std::move(engine)),
       compile_(std::move(compile)),
+      threads_(compile_.threads > 0 ? compile_.threads : default_threads()),
       budget_(BudgetScope::current()),
       shares_state_(!rules_.needs_no_specialisation() && !cf::state_variables(usual_.program()).empty()) {}
 
@@ -67,7 +69,9 @@ std::vector<Tensor> Variants::run(const NamedTensors& inputs, const Observer& ob
     own.write(variables_of(executable, state));
     runtime::SessionCall call = {&own, session->input_rooms, session->output_rooms};
     outputs = executable.run(inputs, observer, limits, &call);
-    session->state->write(variables_of(usual_, own.read()));
+    const NamedTensors next = variables_of(usual_, own.read());
+    const ForkGuard guard;
+    session->state->write(next);
     session->output_rooms = std::move(call.output_rooms);
   });
   return outputs;

@@ -22,6 +22,8 @@ class Variants {
   Variants(Executable usual, InputRules rules, Reader read, EngineOptions engine, CompileOptions compile);
 
   const Executable& usual() const { return usual_; }
+  /// For each call.
+  int threads() const { return threads_; }
 
   /// These are as `Executable`'s.
   std::vector<Tensor> run(const NamedTensors& inputs, const Observer& observer = {}, const Limits& limits = {},
@@ -42,6 +44,7 @@ class Variants {
   Reader read_;
   EngineOptions engine_;
   CompileOptions compile_;
+  int threads_;
   std::shared_ptr<MemoryBudget> budget_;
   bool shares_state_;
   mutable Turn turn_;

@@ -13,12 +13,6 @@ namespace {
 
 bool is_default(const Use& use) { return use.user->is(kDefaultOp); }
 
-/// Null if it has none.
-const Operation* default_of(const Value* input) {
-  const auto found = std::ranges::find_if(input->uses(), is_default);
-  return found == input->uses().end() ? nullptr : found->user;
-}
-
 Type with_sizes(const Type& type, const std::map<std::string, Dim>& sizes) {
   if (!type.has_rank()) return type;
   Dims dims = type.dims();
@@ -43,6 +37,11 @@ void infer_default(Inference& c) {
 void add_default_op(Dialect& dialect) {
   dialect.ops.push_back(
       {.name = kDefaultOp, .operands = 1, .attrs = {kValueAttr}, .traits = Trait::Effect, .infer = infer_default});
+}
+
+const Operation* default_of(const Value* input) {
+  const auto found = std::ranges::find_if(input->uses(), is_default);
+  return found == input->uses().end() ? nullptr : found->user;
 }
 
 bool has_default(const Value* input) { return default_of(input) != nullptr; }

@@ -11,6 +11,8 @@ namespace pirogue::cf {
 
 void add_default_op(Dialect& dialect);
 
+/// Its `cf.default`, or null.
+const Operation* default_of(const Value* input);
 bool has_default(const Value* input);
 bool has_defaults(const Program& program);
 /// A copy with no defaults. Those inputs that are not `fed` have become constants of the same names.

@@ -87,3 +87,34 @@ def test_the_graph_goes_on_after_an_error(graph, x):
         bool(x > 0)
     assert "cf.while" not in graph.compile({"y": x}).ir()
     assert value_of(-x).tolist() == [-1, 2, -3]
+
+
+@pytest.mark.parametrize(
+    "key",
+    [-1, np.int32(1), np.s_[:, -1], np.s_[1:, None, :-1], np.s_[::-1, 0, 3:0:-2], np.s_[None, 5:], np.s_[:, ::2, -9:9]],
+    ids=str,
+)
+def test_indexing_is_numpys(graph, key):
+    array = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
+    assert_array_equal(value_of(graph.input("x", "float32", [None] * 3)[key], array), array[key], strict=True)
+
+
+def test_sizes_and_indices_may_be_terms(x):
+    best = x.argmax(0)
+    assert_array_equal(value_of(best), [2], strict=True)
+    assert_array_equal(value_of(x[x.size(-1) - 2 :]), [-2, 3])
+    assert value_of(x[best[0].astype("int32")]) == 3
+    for key in (True, 1.0, ..., [0], x, best, np.s_[0.5:]):
+        with pytest.raises(TypeError, match="an index is"):
+            x[key]
+    with pytest.raises(TypeError, match="cannot be unpacked"):
+        _, _ = x
+
+
+@pytest.mark.parametrize("suffix", [".pdmodel", ".json"])
+@pytest.mark.parametrize("window", [{}, {"pads": [2, 1], "dilations": [2]}, {"same_padding": True, "layout": "nhwc"}])
+def test_a_convolution_over_one_axis_is_saved_for_paddle(graph, window, suffix, tmp_path):
+    x, filters = (np.random.default_rng(0).random(shape, np.float32) for shape in ((2, 6, 6), (4, 3, 3)))
+    y = graph.op("tensor.conv", graph.input("x", "float32", x.shape), filters, groups=2, strides=[2], **window)
+    graph.compile({"y": y}).save(tmp_path / f"conv{suffix}")
+    assert_allclose(pirogue.load(tmp_path / f"conv{suffix}").run({"x": x})[0], value_of(y, x), rtol=1e-5, strict=True)

@@ -7,6 +7,7 @@
 #include "support/text.h"
 #include "tools/api/model.h"
 #include "tools/api/pirogue.h"
+#include "tools/api/session.h"
 
 using namespace pirogue;
 
@@ -19,8 +20,20 @@ struct pirogue_model {
   std::vector<pirogue_tensor> inputs, optional_inputs, outputs;
 };
 
+struct pirogue_session {
+  Session session;
+  std::vector<pirogue_tensor> inputs, outputs;
+  /// What was last asked for, and the views of it.
+  NamedTensors state;
+  std::vector<pirogue_tensor> state_views;
+};
+
 struct pirogue_call {
+  const std::vector<Port>& input_ports() const { return session ? session->inputs() : model.inputs(); }
+  const std::vector<Port>& output_ports() const { return session ? session->outputs() : model.outputs(); }
+
   Model model;
+  std::optional<Session> session;
   NamedTensors inputs;
   /// The caller's, with null for an output that has none.
   std::vector<std::span<std::byte>> buffers;
@@ -74,6 +87,11 @@ T* required(T* pointer, std::string_view name) {
   return pointer;
 }
 
+template <class T>
+std::span<const T> items_at(const T* first, size_t count, std::string_view name) {
+  return {count > 0 ? required(first, name) : first, count};
+}
+
 std::string_view bytes_at(const void* data, size_t size, std::string_view name) {
   return {static_cast<const char*>(size > 0 ? required(data, name) : data), size};
 }
@@ -113,14 +131,19 @@ void set_option(Options& options, std::string_view name, const std::string& valu
   }
 }
 
-pirogue_tensor view_of(const Port& port, const Shape* shape, const void* data) {
-  return {port.name.c_str(), pirogue_dtype(port.dtype), shape ? static_cast<int32_t>(shape->size()) : -1,
+pirogue_tensor view_of(const std::string& name, DType dtype, const Shape* shape, const void* data) {
+  return {name.c_str(), pirogue_dtype(dtype), shape ? static_cast<int32_t>(shape->size()) : -1,
           shape ? shape->data() : nullptr, data};
+}
+
+pirogue_tensor view_of(const std::string& name, const Tensor& tensor) {
+  return view_of(name, tensor.dtype(), &tensor.shape(), tensor.data());
 }
 
 std::vector<pirogue_tensor> descriptions_of(const std::vector<Port>& ports) {
   std::vector<pirogue_tensor> all;
-  for (const Port& port : ports) all.push_back(view_of(port, port.shape ? &*port.shape : nullptr, nullptr));
+  for (const auto& [name, dtype, shape] : ports)
+    all.push_back(view_of(name, dtype, shape ? &*shape : nullptr, nullptr));
   return all;
 }
 
@@ -132,6 +155,15 @@ pirogue_status load_model(const pirogue_options* options, pirogue_model** model,
     *model = new pirogue_model{loaded, descriptions_of(loaded.inputs()), descriptions_of(loaded.optional_inputs()),
                                descriptions_of(loaded.outputs())};
   });
+}
+
+pirogue_session* handle_of(const Session& session) {
+  return new pirogue_session{session, descriptions_of(session.inputs()), descriptions_of(session.outputs())};
+}
+
+pirogue_call* call_of(const Model& model, const std::optional<Session>& session) {
+  const size_t outputs = (session ? session->outputs() : model.outputs()).size();
+  return new pirogue_call{.model = model, .session = session, .buffers = std::vector<std::span<std::byte>>(outputs)};
 }
 
 void give(const std::vector<pirogue_tensor>& tensors, const pirogue_tensor** first, size_t* count) {
@@ -164,7 +196,7 @@ void run(pirogue_call& call) {
   Limits limits = {.interrupt = &call.is_interrupted};
   if (call.timeout > 0) limits.deadline = deadline_in(call.timeout);
   try {
-    call.results = call.model.run(call.inputs, limits);
+    call.results = call.session ? call.session->run(call.inputs, limits) : call.model.run(call.inputs, limits);
   } catch (const Error& error) {
     if (call.is_interrupted.exchange(false)) throw Refusal(PIROGUE_INTERRUPTED, error.what());
     if (limits.is_late()) throw Refusal(PIROGUE_TIMED_OUT, error.what());
@@ -176,7 +208,7 @@ void run(pirogue_call& call) {
 void deliver(pirogue_call& call) {
   std::vector<pirogue_tensor>& outputs = call.outputs.emplace();
   for (size_t i = 0; i < call.results.size(); ++i) {
-    outputs.push_back(view_of(call.model.outputs()[i], &call.results[i].shape(), call.results[i].data()));
+    outputs.push_back(view_of(call.output_ports()[i].name, call.results[i]));
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
     const size_t needed = call.results[i].byte_size(), capacity = call.buffers[i].size();
@@ -245,20 +277,22 @@ void pirogue_model_free(pirogue_model* model) { delete model; }
 pirogue_status pirogue_call_create(const pirogue_model* model, pirogue_call** call) {
   return guarded([&] {
     *required(call, "call") = nullptr;
-    const size_t outputs = required(model, "model")->outputs.size();
-    *call = new pirogue_call{.model = model->model, .buffers = std::vector<std::span<std::byte>>(outputs)};
+    *call = call_of(required(model, "model")->model, std::nullopt);
   });
 }
 
 pirogue_status pirogue_call_set_input(pirogue_call* call, const pirogue_tensor* input) {
   return guarded([&] {
-    const std::vector<Port>& ports = required(call, "call")->model.inputs();
+    const std::vector<Port>& ports = required(call, "call")->input_ports();
     const std::string name = required(required(input, "input")->name, "input->name");
     // An input cannot be taken back, so a wrong name would break every later run.
     const auto is_among = [&](const std::vector<Port>& some) {
       return std::ranges::count(some, name, &Port::name) > 0;
     };
-    if (!is_among(ports) && !is_among(call->model.optional_inputs())) {
+    if (call->session && std::ranges::count(call->session->carries(), name, &Carry::input) > 0) {
+      fail("input {} is carried; pirogue_session_set_state sets it", quote(name));
+    }
+    if (!is_among(call->model.inputs()) && !is_among(call->model.optional_inputs())) {
       fail("there is no input {}; the model takes {}", quote(name),
            join(ports, [](const Port& port) { return quote(port.name); }));
     }
@@ -301,3 +335,72 @@ void pirogue_call_interrupt(pirogue_call* call) {
 }
 
 void pirogue_call_free(pirogue_call* call) { delete call; }
+
+pirogue_status pirogue_session_create(const pirogue_model* model, const pirogue_carry* carries, size_t count,
+                                      pirogue_session** session) {
+  return guarded([&] {
+    *required(session, "session") = nullptr;
+    std::vector<Carry> all;
+    for (const auto& [output, input] : items_at(carries, count, "carries")) {
+      const std::string from = required(output, "a carry's output"), to = required(input, "a carry's input");
+      all.push_back({from, to});
+    }
+    *session = handle_of(Session(required(model, "model")->model, all));
+  });
+}
+
+pirogue_status pirogue_session_fork(const pirogue_session* session, pirogue_session** fork) {
+  return guarded([&] {
+    *required(fork, "fork") = nullptr;
+    *fork = handle_of(required(session, "session")->session.fork());
+  });
+}
+
+pirogue_status pirogue_session_inputs(const pirogue_session* session, const pirogue_tensor** inputs, size_t* count) {
+  return guarded([&] { give(required(session, "session")->inputs, inputs, count); });
+}
+
+pirogue_status pirogue_session_outputs(const pirogue_session* session, const pirogue_tensor** outputs, size_t* count) {
+  return guarded([&] { give(required(session, "session")->outputs, outputs, count); });
+}
+
+pirogue_status pirogue_session_call_create(const pirogue_session* session, pirogue_call** call) {
+  return guarded([&] {
+    *required(call, "call") = nullptr;
+    const Session& steps = required(session, "session")->session;
+    *call = call_of(steps.model(), steps);
+  });
+}
+
+pirogue_status pirogue_session_state(pirogue_session* session, const pirogue_tensor** values, size_t* count) {
+  return guarded([&] {
+    required(session, "session")->state_views.clear();
+    session->state = session->session.state();
+    for (const auto& [name, tensor] : session->state) session->state_views.push_back(view_of(name, tensor));
+    give(session->state_views, values, count);
+  });
+}
+
+pirogue_status pirogue_session_set_state(pirogue_session* session, const pirogue_tensor* values, size_t count) {
+  return guarded([&] {
+    NamedTensors tensors;
+    for (const pirogue_tensor& value : items_at(values, count, "values")) {
+      const std::string name = required(value.name, "a value's name");
+      tensors.insert_or_assign(name, with_location(quote(name), [&] { return borrowed(value); }));
+    }
+    required(session, "session")->session.set_state(tensors);
+  });
+}
+
+pirogue_status pirogue_session_reorder(pirogue_session* session, const int64_t* rows, size_t count) {
+  return guarded([&] {
+    const auto all = items_at(rows, count, "rows");
+    required(session, "session")->session.reorder({all.begin(), all.end()});
+  });
+}
+
+pirogue_status pirogue_session_reset(pirogue_session* session) {
+  return guarded([&] { required(session, "session")->session.reset(); });
+}
+
+void pirogue_session_free(pirogue_session* session) { delete session; }

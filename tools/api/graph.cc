@@ -10,6 +10,7 @@
 #include "pir/verifier.h"
 #include "support/text.h"
 #include "tools/api/compiled.h"
+#include "tools/api/inline_call.h"
 #include "translator/load.h"
 
 namespace pirogue {
@@ -37,10 +38,22 @@ struct Graph::State {
     if (&builder.block() != &program.body()) fail("{} inside a branch or a loop", what);
   }
 
+  /// It is read once, so that all calls have the same handles, also to weights that are read from files.
+  const Program& source_of(const std::shared_ptr<const Model::Compiled>& model) {
+    if (const auto found = callees.find(model); found != callees.end()) return found->second;
+    const NamedTensors variables = model->variants->state();
+    const ForkGuard guard;
+    Program source = model->read_source(engine.context());
+    cf::set_initial_state(source, variables);
+    prepare_callee(source);
+    return callees.emplace(model, std::move(source)).first->second;
+  }
+
   Options options;
   Engine engine;
   Program program;
   Builder builder;
+  std::map<std::weak_ptr<const Model::Compiled>, Program, std::owner_less<>> callees;
 };
 
 Graph::Graph(Options options) : state_(std::make_unique<State>(std::move(options))) {}
@@ -75,6 +88,15 @@ Terms Graph::op(std::string_view name, const Terms& operands, const Attributes& 
   return with_location(name, [&] {
     if (!def.regions.empty() || def.has(Trait::Terminator)) fail("regions are built by cond and while_loop");
     return tensor::terms_of(b, b.create(name, state_->values_of(operands), attributes).results());
+  });
+}
+
+Terms Graph::call(const Model& model, const std::map<std::string, Term>& inputs) {
+  Builder& b = state_->builder;
+  return with_location("call", [&] {
+    std::map<std::string, Value*> arguments;
+    for (const auto& [name, term] : inputs) arguments[name] = state_->value_of(term);
+    return tensor::terms_of(b, inline_call(b.block(), state_->source_of(model.compiled_), arguments));
   });
 }
 
@@ -134,6 +156,7 @@ Model Graph::compile(const std::vector<std::pair<std::string, Term>>& outputs) {
     Program copy = clone_into(context, program);
     // The model keeps its source, and the graph may hold much that these outputs do not need.
     if (state_->options.optimize) eliminate_dead_code(copy.body());
+    if (!state_->callees.empty()) share_weights(copy);
     return model_of(std::move(copy));
   };
   return Model(Model::Compiled::make(read, "the graph", state_->options));

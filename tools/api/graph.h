@@ -28,6 +28,14 @@ class Graph {
   /// Any op that has no regions, by its whole name: `tensor.softmax`, `paddle.conv2d`, or a plug-in's.
   Terms op(std::string_view name, const Terms& operands, const Attributes& attributes = {});
 
+  /// Inlines the source program of `model`, here or in a branch or a loop, and gives its outputs in order. The graph
+  /// shares the model's weights, and compiles them under its own options.
+  ///
+  /// An optional input that is left out has its default. A state variable is given like an input, and its next value
+  /// follows the outputs, in the order of the names. One that the model only reads may be left out, and is then a
+  /// constant.
+  Terms call(const Model& model, const std::map<std::string, Term>& inputs);
+
   /// What a variable holds as a call begins. The first call finds a copy of `initial`.
   Term state(std::string name, const Tensor& initial);
   /// Has the variable hold `next` once a call has ended. Until then, `state` reads as it did.

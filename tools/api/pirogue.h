@@ -52,6 +52,15 @@ typedef struct pirogue_options pirogue_options;
 typedef struct pirogue_model pirogue_model;
 /* The inputs and outputs of a run. It may be run again and again, by one thread at a time. */
 typedef struct pirogue_call pirogue_call;
+/* A sequence of runs that carries some outputs to the next run's inputs, and has its own copy of the model's state
+ * variables. Any number share a model and run at once. One thread at a time may use each. */
+typedef struct pirogue_session pirogue_session;
+
+/* The names of an output, and of the input that it becomes. */
+typedef struct pirogue_carry {
+  const char* output;
+  const char* input;
+} pirogue_carry;
 
 /* NOLINTEND(modernize-use-using,performance-enum-size) */
 
@@ -63,7 +72,7 @@ pirogue_status pirogue_options_create(pirogue_options** options);
 /* The names are device, precision, threads, weights and memory_limit (in bytes); optimize, tf32 and data_parallel ("0"
  * or "1"); and backend, plugin and fetch, each of which adds to a list. They mean what the command line's flags do. */
 pirogue_status pirogue_options_set(pirogue_options* options, const char* name, const char* value);
-/* Each of the three that free takes null too, and handles may be freed in any order. */
+/* Each function that frees takes null too, and handles may be freed in any order. */
 void pirogue_options_free(pirogue_options* options);
 
 /* `path` is a file, a folder, or a file without its suffix. `options` may be null. On failure, `*model` is null. */
@@ -93,6 +102,28 @@ pirogue_status pirogue_call_outputs(const pirogue_call* call, const pirogue_tens
 /* Ends the run in progress, or else the next. It may be called from any thread or signal handler. */
 void pirogue_call_interrupt(pirogue_call* call);
 void pirogue_call_free(pirogue_call* call);
+
+/* Beside `carries`, each output present.X is carried to the input past_key_values.X, if there is one. A carried input
+ * starts as zeros, with the batch size of the first input, and size 0 on its other open axes. */
+pirogue_status pirogue_session_create(const pirogue_model* model, const pirogue_carry* carries, size_t count,
+                                      pirogue_session** session);
+/* A session that goes on from here by itself. */
+pirogue_status pirogue_session_fork(const pirogue_session* session, pirogue_session** fork);
+/* Descriptions of those that the session does not carry or set, in order. They last as long as `session`. */
+pirogue_status pirogue_session_inputs(const pirogue_session* session, const pirogue_tensor** inputs, size_t* count);
+pirogue_status pirogue_session_outputs(const pirogue_session* session, const pirogue_tensor** outputs, size_t* count);
+/* A call with those inputs and outputs, each run of which is a step of the session. One that fails leaves the session
+ * as it was, but one that gives PIROGUE_BUFFER_TOO_SMALL has made its step. */
+pirogue_status pirogue_session_call_create(const pirogue_session* session, pirogue_call** call);
+/* Copies of the inputs and state variables that it holds, by name. They last until this is next called on `session`. */
+pirogue_status pirogue_session_state(pirogue_session* session, const pirogue_tensor** values, size_t* count);
+/* Copies all of these in, or none. An input that is not carried is held for every later run. */
+pirogue_status pirogue_session_set_state(pirogue_session* session, const pirogue_tensor* values, size_t count);
+/* For beam search: row i of the batch becomes the old row `rows[i]`. Rows may repeat or be left out. */
+pirogue_status pirogue_session_reorder(pirogue_session* session, const int64_t* rows, size_t count);
+/* Makes it like a new session. */
+pirogue_status pirogue_session_reset(pirogue_session* session);
+void pirogue_session_free(pirogue_session* session);
 
 #ifdef __cplusplus
 }

@@ -16,9 +16,10 @@ constexpr size_t kMinWarmCalls = 3;
 constexpr size_t kMaxProfiledCalls = 50;
 
 /// Zeros in the shapes that the model declares, with a batch of one.
-NamedTensors default_inputs(const Program& program) {
+NamedTensors default_inputs(const Program& program, const std::vector<Port>& needed) {
   NamedTensors inputs;
   for (const Value* input : program.inputs()) {
+    if (std::ranges::count(needed, input->name(), &Port::name) == 0) continue;
     std::optional<Shape> shape =
         input->type().static_shape() ? input->type().static_shape() : program.declared_shape(input->index());
     if (shape && !shape->empty() && shape->front() < 0) shape->front() = 1;
@@ -35,18 +36,20 @@ NamedTensors default_inputs(const Program& program) {
 class Benchmark {
  public:
   Benchmark(const Model& model, const Calls& calls, const Arguments& arguments)
-      : model_(model), calls_(calls), arguments_(arguments) {}
+      : model_(model), session_(session_for(model, arguments)), calls_(calls), arguments_(arguments) {}
 
   void measure() {
     const bool is_profiled = arguments_.profile || !arguments_.trace.empty();
-    NamedTensors inputs =
-        arguments_.inputs.empty() ? default_inputs(model_.compiled().program()) : calls_.read(0, all_inputs(model_));
+    const std::vector<Port>& needed = session_ ? session_->inputs() : model_.inputs();
+    NamedTensors inputs = arguments_.inputs.empty() ? default_inputs(model_.compiled().program(), needed)
+                                                    : calls_.read(0, all_inputs(model_));
     first_ms_ = time_call(0, inputs, false);
     for (size_t call = 1; call < calls_.size(); ++call) {
       inputs = calls_.read(call, all_inputs(model_));
       times_.push_back(time_call(call, inputs, is_profiled));
     }
     if (calls_.size() > 1) return;
+    if (session_) drop_carried(inputs, *session_);
     const auto start = Clock::now();
     while (times_.size() < kMinWarmCalls || milliseconds(Clock::now() - start) < arguments_.seconds * 1e3) {
       times_.push_back(time_call(0, inputs, false));
@@ -75,6 +78,7 @@ class Benchmark {
     calls_.about(call, [&] {
       const auto start = Clock::now();
       is_profiled ? model_.compiled().variants->run(inputs, observer, arguments_.limits)
+      : session_  ? session_->run(inputs, arguments_.limits)
                   : model_.run(inputs, arguments_.limits);
       time = Clock::now() - start;
     });
@@ -82,6 +86,7 @@ class Benchmark {
   }
 
   const Model& model_;
+  std::optional<Session> session_;
   const Calls& calls_;
   const Arguments& arguments_;
   double first_ms_ = 0;

@@ -60,6 +60,19 @@ void Calls::about(size_t index, const std::function<void()>& body) const {
   calls_[index].empty() ? body() : with_location(join(calls_[index]), body);
 }
 
+std::optional<Session> session_for(const Model& model, const Arguments& arguments) {
+  if (!arguments.in_session) return std::nullopt;
+  return with_location(arguments.model, [&] {
+    Session session(model, arguments.carries);
+    if (session.carries().empty()) fail("no output present.X has an input past_key_values.X; name a pair with --carry");
+    return session;
+  });
+}
+
+void drop_carried(NamedTensors& inputs, const Session& session) {
+  for (const Carry& carry : session.carries()) inputs.erase(carry.input);
+}
+
 std::vector<Port> all_inputs(const Model& model) {
   std::vector<Port> ports = model.inputs();
   ports.insert(ports.end(), model.optional_inputs().begin(), model.optional_inputs().end());

@@ -20,6 +20,11 @@ class Calls {
   std::vector<Strings> calls_;
 };
 
+/// Absent unless the arguments ask for one.
+std::optional<Session> session_for(const Model& model, const Arguments& arguments);
+/// For a call that is made again. What it gave for a carried input was only the first value.
+void drop_carried(NamedTensors& inputs, const Session& session);
+
 /// Its inputs, and its optional inputs.
 std::vector<Port> all_inputs(const Model& model);
 

@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "tools/api/options.h"
+#include "tools/api/session.h"
 #include "tools/compare/difference.h"
 
 /// The commands of the `pirogue` program. Each prints its results to standard output.
@@ -23,6 +24,10 @@ struct Arguments : Options {
 
   std::string saved_state;
   size_t save_every = 0, epochs = 1;
+
+  /// Whether the calls are the steps of one session.
+  bool in_session = false;
+  std::vector<Carry> carries;
 
   Strings inputs;
   std::string output;

@@ -141,6 +141,26 @@ void add_inputs(CLI::App& sub, Arguments& arguments) {
       ->type_name("N");
 }
 
+/// The flags exclude those in `others`.
+void add_session(CLI::App& sub, Arguments& arguments, const std::vector<CLI::Option*>& others = {}) {
+  const auto add_carries = [&](const Strings& pairs) {
+    for (const std::string& pair : pairs) {
+      const size_t equals = pair.find('=');
+      if (equals == std::string::npos) throw UsageError(fmt::format("--carry takes OUTPUT=INPUT; found {}", pair));
+      arguments.carries.push_back({pair.substr(0, equals), pair.substr(equals + 1)});
+    }
+    arguments.in_session = true;
+  };
+  CLI::Option* carry = sub.add_option_function<Strings>(
+                              "--carry", add_carries,
+                              "Give this output to the next call as that input; may be repeated; implies --session")
+                           ->type_name("OUTPUT=INPUT")
+                           ->allow_extra_args(false);
+  CLI::Option* session = sub.add_flag("--session", arguments.in_session,
+                                      "Carry each output present.X to the next call's input past_key_values.X");
+  for (CLI::Option* other : others) other->excludes(carry, session);
+}
+
 CLI::Option* add_stage(CLI::App& sub, Arguments& arguments) {
   const auto set_stage = [&](const std::string& name) {
     arguments.stage = Stage(std::ranges::find(kStageNames, name) - kStageNames.begin());
@@ -162,6 +182,7 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   CLI::App& run_command =
       add_command(app, "run", "Run a model, and print a summary of each output or save them", arguments, run);
   add_inputs(run_command, arguments);
+  add_session(run_command, arguments);
   run_command
       .add_option("-o,--output", arguments.output, "A .npz file for one call, or a folder/ that gets 0.npz, 1.npz, ...")
       ->type_name("PATH");
@@ -184,6 +205,7 @@ void add_commands(CLI::App& app, Arguments& arguments) {
       "Average the gradients over the ranks that mpirun starts; in INPUT and -o, {rank} is each one's own");
   run_command.footer(
       "Examples:\n  pirogue run inference.pdmodel x=image.npy -o result.npz\n"
+      "  pirogue run silero_vad.onnx chunks/*.npz --carry stateN=state -o scores/\n"
       "  pirogue run train.pdmodel batches/*.npz --startup startup.pdmodel --fetch loss --save-state trained.npz");
 
   CLI::App& translate_command = add_command(
@@ -224,8 +246,11 @@ void add_commands(CLI::App& app, Arguments& arguments) {
       ->check(CLI::NonNegativeNumber)
       ->capture_default_str();
   bench_command.add_flag("--json", arguments.json, "Print one JSON object");
-  bench_command.add_flag("--profile", arguments.profile, "List the time of each instruction, with its kernel");
-  bench_command.add_option("--trace", arguments.trace, "Write a trace that Perfetto opens")->type_name("FILE");
+  CLI::Option* profile =
+      bench_command.add_flag("--profile", arguments.profile, "List the time of each instruction, with its kernel");
+  CLI::Option* trace =
+      bench_command.add_option("--trace", arguments.trace, "Write a trace that Perfetto opens")->type_name("FILE");
+  add_session(bench_command, arguments, {profile, trace});
   bench_command.footer(
       "With one input, the time of a call is the median of warm calls. With several, it is the mean over one pass\n"
       "of the second to the last, so that each shape is new. With none, inputs are zeros in their declared shapes.");

@@ -27,13 +27,26 @@ std::string summary_of(const Tensor& tensor) {
 }
 
 /// Without the sequence offsets that `Model::run` leaves empty, since they do not describe their tensor.
-arrays::NamedArrays named(const Model& model, const std::vector<Tensor>& outputs) {
+arrays::NamedArrays named(const std::vector<Port>& ports, const std::vector<Tensor>& outputs) {
   arrays::NamedArrays kept;
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const std::string& name = model.outputs()[i].name;
+    const std::string& name = ports[i].name;
     if (!name.ends_with(kOffsetsSuffix) || outputs[i].size() > 0) kept.emplace_back(name, outputs[i]);
   }
   return kept;
+}
+
+/// A step's outputs with those that `--carry` names, in the model's order. The caches that the session paired by itself
+/// are left out, since each holds all the steps before it.
+arrays::NamedArrays named(const Session& session, const std::vector<Carry>& carries, const std::vector<Tensor>& step) {
+  const arrays::NamedArrays given = named(session.outputs(), step);
+  NamedTensors all(given.begin(), given.end());
+  for (const auto& [output, input] : carries) all.emplace(output, session.state({input}).at(input));
+  arrays::NamedArrays ordered;
+  for (const Port& port : session.model().outputs()) {
+    if (all.contains(port.name)) ordered.emplace_back(port.name, all.at(port.name));
+  }
+  return ordered;
 }
 
 bool names_folder(const std::string& output) {
@@ -62,8 +75,7 @@ void check_destinations(const Arguments& arguments, size_t call_count) {
   const AtomicFile trial(arguments.saved_state);
 }
 
-void save_state(const Model& model, const std::string& path) {
-  const NamedTensors state = model.state();
+void save_state(const NamedTensors& state, const std::string& path) {
   arrays::write_npz(path, {state.begin(), state.end()});
 }
 
@@ -101,21 +113,26 @@ void make_calls(const Arguments& arguments, Ranks* ranks) {
   const Model model = Model::load(arguments.model, arguments);
   // The files of a call count against the model's memory limit.
   const BudgetScope counted(model.compiled().budget);
+  const std::optional<Session> session = session_for(model, arguments);
   const std::vector<Port> ports = all_inputs(model);
   const bool prints = !ranks || ranks->rank() == 0;
   Progress progress(count);
   for (size_t call = 0; call < count; ++call) {
-    const NamedTensors inputs = calls.read(call % calls.size(), ports);
+    NamedTensors inputs = calls.read(call % calls.size(), ports);
+    if (session && call >= calls.size()) drop_carried(inputs, *session);
     arrays::NamedArrays outputs;
     calls.about(call % calls.size(), [&] {
       const InterruptCatcher catcher;
       Limits limits = {arguments.limits.max_trips, &InterruptCatcher::flag()};
       if (arguments.timeout) limits.deadline = deadline_in(*arguments.timeout);
-      outputs = named(model, model.run(inputs, limits));
+      outputs = session ? named(*session, arguments.carries, session->run(inputs, limits))
+                        : named(model.outputs(), model.run(inputs, limits));
     });
     end_if_interrupted();
     const bool is_due = call + 1 == count || (arguments.save_every > 0 && (call + 1) % arguments.save_every == 0);
-    if (is_due && !arguments.saved_state.empty()) save_state(model, arguments.saved_state);
+    if (is_due && !arguments.saved_state.empty()) {
+      save_state(session ? session->state() : model.state(), arguments.saved_state);
+    }
     if (prints) progress.end_call(outputs);
     if (!arguments.output.empty()) arrays::write_npz(file_for_call(arguments.output, call), outputs);
     if (!arguments.output.empty() || !prints) continue;

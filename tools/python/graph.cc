@@ -55,6 +55,7 @@ void bind_graph(nb::module_& module) {
       .def("input", input)
       .def("constant", &Graph::constant)
       .def("op", op)
+      .def("call", &Graph::call)
       .def("state", &Graph::state)
       .def("update", &Graph::update)
       .def("gradient", &Graph::gradient)

@@ -2,6 +2,7 @@
 
 #include "support/host_openmp.h"
 #include "support/signals.h"
+#include "tools/api/session.h"
 #include "tools/python/bindings.h"
 
 namespace pirogue::python {
@@ -16,8 +17,9 @@ struct Interrupt {
 /// On the main thread only, so that a server's other callers hold no threads of their own.
 bool shares_threads_with_torch() { return PyDict_GetItemString(PyImport_GetModuleDict(), "torch") && is_main_thread(); }
 
-/// Nothing if Ctrl-C ended the run.
-std::optional<std::vector<Tensor>> try_to_run(const Model& model, const NamedTensors& inputs, Limits limits,
+/// Nothing if Ctrl-C ended the run. A `Callable` is a model or a session.
+template <class Callable>
+std::optional<std::vector<Tensor>> try_to_run(const Callable& callable, const NamedTensors& inputs, Limits limits,
                                               Interrupt& interrupt) {
   limits.interrupt = &interrupt.flag;
   // Python runs a handler only between its own instructions.
@@ -26,14 +28,15 @@ std::optional<std::vector<Tensor>> try_to_run(const Model& model, const NamedTen
   if (shares_threads_with_torch()) host_threads.emplace();
   try {
     const nb::gil_scoped_release released;
-    return model.run(inputs, limits);
+    return callable.run(inputs, limits);
   } catch (const Error&) {
     if (!watch.saw_signal()) throw;
     return std::nullopt;
   }
 }
 
-nb::list run(const Model& model, const NamedTensors& inputs, std::optional<int64_t> max_trips,
+template <class Callable>
+nb::list run(const Callable& callable, const NamedTensors& inputs, std::optional<int64_t> max_trips,
              std::optional<double> timeout, Interrupt* interrupt) {
   Limits limits;
   if (max_trips) limits.max_trips = *max_trips;
@@ -43,22 +46,25 @@ nb::list run(const Model& model, const NamedTensors& inputs, std::optional<int64
     // A handler that raises nothing wants the program to go on, so the run begins again.
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
     Interrupt own;
-    outputs = try_to_run(model, inputs, limits, interrupt ? *interrupt : own);
+    outputs = try_to_run(callable, inputs, limits, interrupt ? *interrupt : own);
   }
   nb::list arrays;
   for (Tensor& output : *outputs) arrays.append(to_numpy(std::move(output)));
   return arrays;
 }
 
-nb::dict state_of(const Model& model) {
+template <class Callable, class... Names>
+nb::dict state_of(const Callable& callable, const Names&... names) {
   NamedTensors state = [&] {
     const nb::gil_scoped_release released;
-    return model.state();
+    return callable.state(names...);
   }();
   nb::dict arrays;
   for (auto& [name, tensor] : state) arrays[nb::cast(name)] = to_numpy(std::move(tensor));
   return arrays;
 }
+
+Session session_of(const Model& model, const std::vector<Carry>& carries) { return Session(model, carries); }
 
 Model load_bytes(const nb::bytes& program, const nb::bytes& weights, const Options& options) {
   const std::string_view program_view(program.c_str(), program.size()), weights_view(weights.c_str(), weights.size());
@@ -108,16 +114,34 @@ void bind_model(nb::module_& module) {
       .def("inputs", &Model::inputs)
       .def("optional_inputs", &Model::optional_inputs)
       .def("outputs", &Model::outputs)
-      .def("run", run, nb::arg("inputs"), nb::arg("max_trips").none(), nb::arg("timeout").none(),
+      .def("run", run<Model>, nb::arg("inputs"), nb::arg("max_trips").none(), nb::arg("timeout").none(),
            nb::arg("interrupt").none())
+      .def("session", session_of, WithoutGil())
       .def("trim", &Model::trim, WithoutGil())
-      .def("state", state_of)
+      .def("state", state_of<Model>)
       .def("set_state", &Model::set_state, WithoutGil())
       .def("differentiate", &Model::differentiate, WithoutGil())
       .def("ir", &Model::ir)
       .def("plan", &Model::plan)
       .def("save", &Model::save, WithoutGil())
       .def("to_bytes", bytes_of);
+
+  nb::class_<Carry>(module, "Carry")
+      .def(nb::init<std::string, std::string>())
+      .def_ro("output", &Carry::output)
+      .def_ro("input", &Carry::input);
+
+  nb::class_<Session>(module, "Session")
+      .def("carries", &Session::carries)
+      .def("inputs", &Session::inputs)
+      .def("outputs", &Session::outputs)
+      .def("run", run<Session>, nb::arg("inputs"), nb::arg("max_trips").none(), nb::arg("timeout").none(),
+           nb::arg("interrupt").none())
+      .def("state", state_of<Session, std::vector<std::string>>)
+      .def("set_state", &Session::set_state, WithoutGil())
+      .def("reset", &Session::reset, WithoutGil())
+      .def("fork", &Session::fork, WithoutGil())
+      .def("reorder", &Session::reorder, WithoutGil());
 
   module.def("load", Model::load, WithoutGil());
   module.def("load_bytes", load_bytes);

@@ -3,7 +3,7 @@
 from ._core import Error, Interrupt
 from ._core import version as __version__
 from ._graph import Graph, Term
-from ._model import Differentiable, Model, Port, load, load_bytes, translate
+from ._model import Differentiable, Model, Port, Session, load, load_bytes, translate
 from ._options import Options
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "Model",
     "Options",
     "Port",
+    "Session",
     "Term",
     "__version__",
     "load",

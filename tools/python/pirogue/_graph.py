@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, overload
 
@@ -12,13 +13,14 @@ from numpy.typing import ArrayLike, DTypeLike
 from . import _core
 from ._arrays import NAMES, as_tensor, dtype_named
 from ._core import DType, Error
-from ._model import Model, open_shape
+from ._model import Model, by_name, open_shape
 from ._options import Options, core_options
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 FLOATS = DType.f16, DType.bf16, DType.f32, DType.f64
+LARGEST = 2**63 - 1
 
 
 def binary(name: str, *, swapped: bool = False) -> Callable[[Term, Term | ArrayLike], Term]:
@@ -77,6 +79,23 @@ class Term:
     def __bool__(self) -> NoReturn:
         raise TypeError("a term has no value until the model runs: use Graph.cond or Graph.while_loop")
 
+    def __iter__(self) -> NoReturn:
+        raise TypeError("a term cannot be unpacked or iterated over: index it")
+
+    def __getitem__(self, key: Index | tuple[Index, ...]) -> Term:
+        """NumPy's basic indexing, but for `...`. An integer, or a bound of a slice, may be a term of rank 0."""
+        term, axis = self, 0
+        for index in key if isinstance(key, tuple) else (key,):
+            if index is None:
+                term = self.graph.op("tensor.unsqueeze", term, axes=[axis])
+            elif isinstance(index, slice):
+                term = term if index.start is index.stop is index.step is None else term._slice(axis, index)
+            else:
+                term = self.graph.op("tensor.gather", term, self._integer(index), axis=axis)
+                continue
+            axis += 1
+        return term
+
     def __repr__(self) -> str:
         return f"<pirogue.Term {self._type}>"
 
@@ -91,6 +110,30 @@ class Term:
         reduced = self.graph.op("tensor.reduce", self, kind=kind, axes=list(axes or []))
         return reduced if axes else reduced.reshape()
 
+    def argmax(self, axis: int) -> Term:
+        """The first index of the largest element, in int64. The axis stays, with size 1."""
+        return self.graph.op("tensor.arg_reduce", self, kind="max", axis=axis)
+
+    def size(self, axis: int) -> Term:
+        """The size of an axis when the model runs, in int64 of rank 0."""
+        return self.graph.op("tensor.shape", self)[axis]
+
+    def _integer(self, index: object) -> Term:
+        if isinstance(index, Term) and index.shape == () and index._dtype in (DType.i32, DType.i64):
+            return index if index._dtype is DType.i64 else index.astype("int64")
+        if isinstance(index, bool) or not isinstance(index, int | np.integer):
+            raise TypeError(f"an index is an integer, a slice, None or an integer term of rank 0, not {index!r}")
+        return self.graph.constant(index, "int64")
+
+    def _slice(self, axis: int, index: slice) -> Term:
+        step = 1 if index.step is None else operator.index(index.step)
+        whole = (0, LARGEST) if step > 0 else (-1, -LARGEST)
+        start, stop = (
+            self._integer(default if bound is None else bound).reshape(1)
+            for bound, default in zip((index.start, index.stop), whole, strict=True)
+        )
+        return self.graph.op("tensor.slice", self, start, stop, axes=[axis], steps=[step])
+
     def _divide(self, left: Term | ArrayLike, right: Term | ArrayLike) -> Term:
         if self._dtype not in FLOATS:
             raise Error(f"/ takes floats, found {self._type}: use // or astype")
@@ -98,6 +141,7 @@ class Term:
 
 
 Terms = Term | Sequence[Term]
+Index = int | slice | Term | None
 
 
 def literal(value: Any) -> object:  # noqa: ANN401
@@ -140,6 +184,23 @@ class Graph:
         dtypes = [None, *(operand._dtype for operand in operands if isinstance(operand, Term))]
         terms = [self._term(each, dtypes[-1] if isinstance(each, int | float) else None)._term for each in operands]
         return self._wrap(self._graph.op(name, terms, {key: literal(value) for key, value in attributes.items()}))
+
+    def call(self, model: Model, inputs: Mapping[str, object] | None = None) -> tuple[Term, ...]:
+        """Inlines the source program of `model`, here or in a branch or a loop, and gives its outputs in order.
+
+        An input is a term, or what `Model.run` takes. An optional one that is left out has its default. The graph
+        shares the model's weights, and compiles them under its own options.
+
+        A state variable is given like an input, and its next value follows the outputs, in the order of the names.
+        One that the model only reads may be left out, and is then a constant.
+        """
+        if not isinstance(model, Model):
+            raise TypeError(f"call takes a Model, not {type(model).__name__}")
+        given = by_name(inputs, model.inputs)
+        terms = {name: self._term(value)._term for name, value in given.items() if isinstance(value, Term)}
+        arrays = model._tensors({name: value for name, value in given.items() if name not in terms})
+        terms |= {name: self._graph.constant(tensor.copy()) for name, tensor in arrays.items()}
+        return self._wrap(self._graph.call(model._compiled, terms))
 
     @overload
     def cond(self, condition: Term, then: Callable[[], Term], otherwise: Callable[[], Term]) -> Term: ...

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -40,6 +41,13 @@ def ports_of(ports: list[_core.Port]) -> tuple[Port, ...]:
     return tuple(Port(port.name, NAMES[port.dtype], open_shape(port.shape)) for port in ports)
 
 
+def by_name(inputs: Mapping[str, object] | None, ports: Iterable[Port]) -> Mapping[str, object]:
+    if not isinstance(inputs, Mapping | None):
+        keys = [port.name for port in ports]
+        raise TypeError(f"expected a dict with the keys {keys}, not {type(inputs).__name__}")
+    return inputs or {}
+
+
 class Model:
     """What `load` and `Graph.compile` give. It serves any input shapes, and any number of threads at once."""
 
@@ -65,10 +73,17 @@ class Model:
         only if it is not dense. A loop that makes more than `max_trips` trips is an error, and so is a run that is
         still going after `timeout` seconds, or when `interrupt` is set. Ctrl-C sets that too.
         """
-        if not isinstance(inputs, Mapping | None):
-            keys = [port.name for port in self.inputs]
-            raise TypeError(f"run takes a dict with the keys {keys}, not {type(inputs).__name__}")
-        return self._compiled.run(self._tensors(inputs or {}), max_trips, timeout, interrupt)
+        return self._compiled.run(self._tensors(by_name(inputs, self.inputs)), max_trips, timeout, interrupt)
+
+    def session(self, carry: Mapping[str, str] | None = None) -> Session:
+        """Begins a sequence of calls, in which each output that `carry` names becomes that input of the next call.
+
+        So does each output `present.X`, if there is an input `past_key_values.X`.
+        """
+        pairs = (carry or {}).items() if isinstance(carry, Mapping | None) else None
+        if pairs is None or not all(isinstance(name, str) for pair in pairs for name in pair):
+            raise TypeError(f"carry is a dict from the names of outputs to those of inputs, not {carry!r}")
+        return Session(self, self._compiled.session([_core.Carry(*pair) for pair in pairs]))
 
     def state(self) -> dict[str, NDArray[Any]]:
         """A copy of each variable that lasts from call to call, such as the parameters of a program that is trained."""
@@ -117,6 +132,73 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<pirogue.Model from {[port.name for port in self.inputs]} to {[port.name for port in self.outputs]}>"
+
+
+class Session:
+    """What `Model.session` gives. It keeps the carried outputs, and has its own copy of the model's state variables.
+
+    Any number of sessions share a model and run at once. The calls of one take turns.
+    """
+
+    def __init__(self, model: Model, session: _core.Session) -> None:
+        self.model, self._session = model, session
+        self.carries = {carry.output: carry.input for carry in session.carries()}
+        self.inputs = ports_of(session.inputs())
+        """Those of the model that the session does not carry or set."""
+        self.outputs = ports_of(session.outputs())
+        """Those of the model that are not carried."""
+
+    def run(
+        self,
+        inputs: Mapping[str, object] | None = None,
+        *,
+        max_trips: int | None = None,
+        timeout: float | None = None,
+        interrupt: Interrupt | None = None,
+    ) -> list[NDArray[Any]]:
+        """As `Model.run`, and gives `outputs`. A call that fails or is interrupted leaves the session as it was.
+
+        An input that is given takes the place of what the session holds for it. A carried input that is neither held
+        nor given is zeros, with the batch size of the first input, and size 0 on its other open axes.
+        """
+        return self._session.run(self.model._tensors(by_name(inputs, self.inputs)), max_trips, timeout, interrupt)
+
+    def state(self, names: str | Iterable[str] = ()) -> dict[str, NDArray[Any]]:
+        """A copy of these inputs and state variables; with no names, of all that it holds."""
+        return self._session.state(listed(names))
+
+    def set_state(self, values: Mapping[str, object]) -> None:
+        """Copies these in. An input that is not carried is held for every later call, as an encoder's output may be."""
+        self._session.set_state(self.model._tensors(values))
+
+    def reset(self) -> None:
+        """Makes it like a new session."""
+        self._session.reset()
+
+    def fork(self) -> Session:
+        """A session that goes on from here by itself. The two share their caches until both have appended to them."""
+        other = Session.__new__(Session)
+        vars(other).update(vars(self), _session=self._session.fork())
+        return other
+
+    def reorder(self, rows: Iterable[int]) -> None:
+        """For beam search: row `i` of the batch becomes the old row `rows[i]`. Rows may repeat or be left out."""
+        self._session.reorder([operator.index(row) for row in rows])
+
+    def __copy__(self) -> Session:
+        return self.fork()
+
+    def __deepcopy__(self, memo: object) -> Session:
+        """Like a fork, it shares the model, which a session never changes."""
+        return self.fork()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A pickle holds the model, and all that the session holds."""
+        return restore_session, (self.model, self.carries, self.state())
+
+    def __repr__(self) -> str:
+        inputs, outputs = ([port.name for port in ports] for ports in (self.inputs, self.outputs))
+        return f"<pirogue.Session from {inputs} to {outputs}, carrying {len(self.carries)}>"
 
 
 @dataclass(frozen=True)
@@ -168,3 +250,10 @@ def translate(source: StrPath, target: StrPath, **options: Unpack[Options]) -> N
 def restore(program: bytes, weights: bytes, options: Options) -> Model:
     """Stored pickles call this, by this name and in this module."""
     return load_bytes(program, weights, **options)
+
+
+def restore_session(model: Model, carry: Mapping[str, str], state: Mapping[str, object]) -> Session:
+    """As `restore`."""
+    session = model.session(carry)
+    session.set_state(state)
+    return session
