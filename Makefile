@@ -1,6 +1,6 @@
 # `make` installs what is missing and builds build/bin/pirogue.
-# Also: make demo, make test, make test-torch, make test-paddle, make wheel, make bench, make reliability, make lint,
-# make sanitize, make fuzz, make gpu-bundle.
+# Also: make demo, make test, make test-torch, make test-paddle, make test-decoders, make wheel, make bench,
+# make reliability, make lint, make sanitize, make fuzz, make gpu-bundle.
 
 BUILD ?= build
 CORPUS ?= ../shared/corpus
@@ -14,7 +14,7 @@ PACKAGES := g++ cmake ninja-build ccache pkg-config patchelf python3-venv python
 # With the compiler under one name, the wheel finds in ccache what the build has compiled.
 export CXX
 
-.PHONY: all packages demo test test-torch test-paddle wheel bench reliability lint sanitize fuzz gpu-bundle clean
+.PHONY: all packages demo test test-torch test-paddle test-decoders wheel bench reliability lint sanitize fuzz gpu-bundle clean
 
 all: $(BUILD)/build.ninja
 	cmake --build $(BUILD) --target pirogue_cli --parallel $$(nproc)
@@ -37,15 +37,22 @@ test-paddle: all $(DEPS)/demo.installed $(BUILD)/cases/2.6.2.exported $(BUILD)/c
 	PYTHONPATH=$(DEPS)/paddle-2.6.2 $(PYTHON) -m tests.conformance.run_in_paddle --pirogue $(BUILD)/bin/pirogue $(BUILD)/cases
 	PYTHONPATH=$(DEPS)/paddle-3.3.1 $(PYTHON) -m tests.conformance.run_in_paddle --pirogue $(BUILD)/bin/pirogue $(BUILD)/cases
 
+# Runs the examples of SmolLM2 and Whisper, and holds their tokens to Transformers'. It downloads both models.
+test-decoders: $(BUILD)/build.ninja $(DEPS)/test.installed $(DEPS)/decoders.installed
+	scripts/install-system-packages espeak-ng
+	cmake --build $(BUILD) --target pirogue_python --parallel $$(nproc)
+	PYTHONPATH=$(BUILD)/python $(PYTHON) -m pytest -q tests/examples
+
 wheel: $(DEPS)/wheel.installed $(DEPS)/onednn.installed
 	CMAKE_PREFIX_PATH="$(abspath $(DEPS)/onednn)" CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_BUILD_PARALLEL_LEVEL=$$(nproc) \
 	  $(PYTHON) scripts/make_wheel.py $(BUILD)/wheel dist
 
 bench: all $(DEPS)/bench.installed $(PUBLISHED) $(DEPS)/resnet50 $(DEPS)/minilm
+	scripts/install-system-packages espeak-ng
 	cmake --build $(BUILD) --target pirogue_python --parallel $$(nproc)
 	PYTHONPATH=$(BUILD)/python $(PYTHON) -m benchmarks --pirogue $(BUILD)/bin/pirogue --packages $(DEPS) $(BENCH)
 
-reliability: all $(DEPS)/onnx.installed $(PUBLISHED)
+reliability: all $(DEPS)/decoders.installed $(PUBLISHED)
 	scripts/install-system-packages time
 	cmake --build $(BUILD) --target pirogue_python --parallel $$(nproc)
 	PYTHONPATH=$(BUILD)/python $(PYTHON) -m benchmarks.reliability --pirogue $(BUILD)/bin/pirogue --packages $(DEPS) $(BENCH)

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import training
+from benchmarks import decoders, training
 from benchmarks.workloads import Arrays
 
 Model = Callable[[Arrays], Iterable[Any]]
@@ -92,11 +92,22 @@ def load_torch(model: str, threads: int, _shapes: Shapes, *, backend: str | None
     ]
 
 
+def load_whisper(folder: str, threads: int, _shapes: Shapes, *, load: Callable[[str, int, Shapes], Model]) -> Model:
+    return decoders.greedy_whisper(Path(folder), lambda model: load(model, threads, {}))
+
+
+def load_ctranslate2(folder: str, threads: int, _shapes: Shapes) -> Model:
+    return decoders.ctranslate2_whisper(Path(folder), threads)
+
+
 # Each peer's package, whose import is not timed, and its loader.
 PEERS: dict[str, tuple[str, Callable[[str, int, Shapes], Model]]] = {
     "xla": ("jax", load_xla),
     "onnxruntime": ("onnxruntime", load_onnxruntime),
     "openvino": ("openvino", load_openvino),
+    "onnxruntime-whisper": ("onnxruntime", partial(load_whisper, load=load_onnxruntime)),
+    "openvino-whisper": ("openvino", partial(load_whisper, load=load_openvino)),
+    "ctranslate2": ("ctranslate2", load_ctranslate2),
     "eager": ("torch", partial(load_torch, backend=None)),
     "inductor": ("torch", partial(load_torch, backend="inductor")),
     "pirogue": ("torch", partial(load_torch, backend="pirogue")),

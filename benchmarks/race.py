@@ -63,6 +63,8 @@ def numbers(array: NDArray[Any]) -> NDArray[np.float64]:
 
 
 def agree(ours: NDArray[Any], theirs: NDArray[Any]) -> bool:
+    if theirs.dtype.kind == "i":
+        return np.array_equal(ours, theirs)
     allowed = (HALF_TOLERANCE if theirs.itemsize == 2 else TOLERANCE) * np.linalg.norm(numbers(theirs))
     return ours.shape == theirs.shape and bool(np.linalg.norm(numbers(ours) - numbers(theirs)) <= allowed)
 

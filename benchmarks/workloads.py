@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks import training
+from benchmarks import decoders, training
 
 Arrays = dict[str, NDArray[Any]]
 PROGRAMS = Path(__file__).parent / "programs"
@@ -138,6 +138,24 @@ def through_torch(step: Workload) -> Workload:
     return replace(step, name=f"{step.name}-torch", model=Path(step.peers["eager"]), write=None, through_torch=True)
 
 
+def text_step(name: str, packages: Path, past: int, new: int) -> Workload:
+    """A plain call, which is given the cache and gives back a longer one."""
+    model = packages / "smollm/model.onnx"
+
+    def calls() -> list[Arrays]:
+        return [decoders.text_inputs(past, new) | decoders.text_cache(model, past)]
+
+    peers = dict.fromkeys(["onnxruntime", "openvino"], str(model))
+    return Workload(name, model, peers, calls, write=decoders.write_smollm)
+
+
+def transcription(packages: Path) -> Workload:
+    folder = packages / "whisper"
+    peers = dict.fromkeys(["onnxruntime-whisper", "openvino-whisper", "ctranslate2"], str(folder))
+    calls = partial(decoders.speech_features, folder)
+    return Workload("whisper", folder / "loop.pir", peers, calls, write=decoders.write_whisper)
+
+
 def long_training(network: str, packages: Path) -> Contrast:
     step = training_step(network, packages)
     runs = {f"{count} steps": Run(training.batch(network), calls=count) for count in (1000, 10)}
@@ -197,6 +215,9 @@ def all_workloads(packages: Path) -> list[Workload]:
         replace(table, peers={**table.peers, "openvino": str(table.model / "inference.pdmodel")}),
         network("resnet50", "resnet50", "resnet50.onnx", images(224, [224])),
         network("minilm", "minilm/onnx/model.onnx", "minilm/onnx/model.onnx", lambda: sentence(128)),
+        text_step("smollm-token", packages, past=512, new=1),
+        text_step("smollm-prompt", packages, past=0, new=128),
+        transcription(packages),
         replace(one_width, name="ocr-rec-ready", figures=READY),
         replace(one_width, name="ocr-rec-no-cache", figures=READY, keeps_cache=False),
         replace(all_widths, name="ocr-rec-memory", figures=MEMORY),
