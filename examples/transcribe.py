@@ -63,7 +63,7 @@ def transcriber(folder: Path, language: str | None, threads: int | None) -> piro
     tokens, first = step(graph.constant([[rules["decoder_start_token_id"]]]), empty, has_cache=False)
 
     def goes_on(tokens: pirogue.Term, *_: pirogue.Term) -> pirogue.Term:
-        return (tokens.size(1) < rules["max_length"]) & (tokens[0, -1] != rules["eos_token_id"])
+        return (tokens[0, -1] != int(rules["eos_token_id"])) & (tokens.size(1) < int(rules["max_length"]))
 
     def trip(tokens: pirogue.Term, *caches: pirogue.Term) -> tuple[pirogue.Term, ...]:
         tokens, after = step(tokens, first | dict(zip(growing, caches, strict=True)), has_cache=True)
