@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import pirogue
 from tests.python.decoders import Config, decoder
 
+# Set the variable for a longer search.
 SEEDS = range(int(os.environ.get("PIROGUE_DECODERS", "12")))
 LONGEST = 80
 

@@ -142,8 +142,9 @@ pirogue_tensor view_of(const std::string& name, const Tensor& tensor) {
 
 std::vector<pirogue_tensor> descriptions_of(const std::vector<Port>& ports) {
   std::vector<pirogue_tensor> all;
-  for (const auto& [name, dtype, shape] : ports)
+  for (const auto& [name, dtype, shape] : ports) {
     all.push_back(view_of(name, dtype, shape ? &*shape : nullptr, nullptr));
+  }
   return all;
 }
 
