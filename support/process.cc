@@ -2,12 +2,15 @@
 
 #include <malloc.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cstdlib>
 #include <fstream>
 #include <memory>
 #include <string>
+
+#include "support/tensor.h"
 
 namespace pirogue {
 namespace {
@@ -49,6 +52,15 @@ size_t peak_resident_bytes() {
 }
 
 void trim_heap() { malloc_trim(0); }
+
+std::shared_ptr<std::byte> allocate_growing_bytes(size_t bytes) {
+  const std::shared_ptr<std::byte> block = allocate_bytes(bytes);
+  return {block.get(), [block, bytes](void* first) {
+            const size_t page = sysconf(_SC_PAGESIZE);
+            size_t size = bytes;
+            if (std::align(page, page, first, size)) madvise(first, size / page * page, MADV_DONTNEED);
+          }};
+}
 
 // Unless it is set, glibc raises the threshold to the size of each mapped block that is freed.
 void map_large_allocations() { mallopt(M_MMAP_THRESHOLD, 1 << 20); }

@@ -2,6 +2,7 @@
 
 #include <bitset>
 #include <cstddef>
+#include <memory>
 
 /// What Pirogue asks of the operating system about its own process.
 namespace pirogue {
@@ -17,6 +18,9 @@ bool is_main_thread();
 size_t peak_resident_bytes();
 /// Gives the heap's free pages back to the system.
 void trim_heap();
+/// As `allocate_bytes`, for a block that a larger one will replace. Nothing will fit the hole that it leaves in the
+/// heap, so its pages go back to the system.
+std::shared_ptr<std::byte> allocate_growing_bytes(size_t bytes);
 /// Has every large block mapped on its own, so that blocks of ever new sizes cannot fragment the heap. It affects the
 /// whole process, so a library must not call it.
 void map_large_allocations();

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "support/process.h"
 #include "support/threads.h"
 
 namespace pirogue::runtime {
@@ -19,7 +20,7 @@ int64_t inner_count(const Shape& shape, size_t axis) { return element_count(std:
 AppendBuffer::AppendBuffer(const Shape& shape, size_t axis, size_t element_size) : axis_(axis), length_(shape[axis]) {
   const int64_t index_bytes = outer_count(shape, axis) * inner_count(shape, axis) * static_cast<int64_t>(element_size);
   capacity_ = shape[axis] + std::max(shape[axis] / 2, std::min(kMinRoom, kMaxMinRoomBytes / (index_bytes + 1)));
-  memory_ = allocate_bytes(capacity_ * index_bytes);
+  memory_ = allocate_growing_bytes(capacity_ * index_bytes);
 }
 
 AppendBuffer::AppendBuffer(const Shape& shape, size_t axis, std::shared_ptr<std::byte> memory)

@@ -6,6 +6,7 @@
 
 #include "executor/runtime/tensor_list.h"
 #include "kernels/device.h"
+#include "support/process.h"
 
 namespace pirogue::runtime {
 namespace {
@@ -47,7 +48,7 @@ void Buffer::make_room(size_t bytes) {
   if (memory_ && bytes <= capacity_) return;
   // The old memory goes first, so that the two are never held together.
   memory_.reset();
-  memory_ = stream_ ? stream_->allocate(wanted) : allocate_bytes(wanted);
+  memory_ = stream_ ? stream_->allocate(wanted) : creeps ? allocate_growing_bytes(wanted) : allocate_bytes(wanted);
   capacity_ = wanted;
 }
 
