@@ -25,6 +25,13 @@ namespace {
   return most;
 }
 
+[[gnu::target_clones("avx2", "default")]] uint32_t add_bytes(const uint8_t* bytes, int64_t count) {
+  uint32_t sum = 0;
+#pragma omp simd reduction(+ : sum)
+  for (int64_t i = 0; i < count; ++i) sum += bytes[i];
+  return sum;
+}
+
 }  // namespace
 
 float largest_magnitude(const float* elements, int64_t count) {
@@ -49,6 +56,8 @@ bool are_all_finite(DType dtype, const void* elements, int64_t count) {
   });
   return are_finite;
 }
+
+uint32_t sum_of_bytes(const uint8_t* bytes, int64_t count) { return add_bytes(bytes, count); }
 
 void add_in_place(float* elements, const float* others, int64_t count) {
 #pragma omp simd

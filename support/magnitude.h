@@ -14,6 +14,8 @@ double largest_magnitude(const double* elements, int64_t count);
 /// For f32 and the half types. It shares a long array among the threads.
 bool are_all_finite(DType dtype, const void* elements, int64_t count);
 
+/// It wraps around.
+uint32_t sum_of_bytes(const uint8_t* bytes, int64_t count);
 void add_in_place(float* elements, const float* others, int64_t count);
 void multiply_in_place(float* elements, int64_t count, float factor);
 

@@ -27,13 +27,32 @@ bool has_amx_for_f16() {
          (features & kAmxF16);
 }
 
-Isa allowed_isa() {
-  constexpr std::array<std::string_view, 3> kNames = {"baseline", "avx2", "avx512"};
-  const char* limit = std::getenv("PIROGUE_MAX_ISA");
-  if (!limit || !*limit) return Isa::Avx512;
-  const auto* found = std::ranges::find(kNames, std::string_view(limit));
-  if (found == kNames.end()) fail("PIROGUE_MAX_ISA is {}, not one of {}", quote(limit), join(kNames));
-  return static_cast<Isa>(found - kNames.begin());
+// GCC 12 has no name for it either.
+bool has_avx_vnni() {
+  constexpr unsigned kFeatureLeaf = 7, kAvxVnni = 1U << 4;
+  unsigned features = 0, other = 0;
+  return __get_cpuid_count(kFeatureLeaf, 1, &features, &other, &other, &other) && (features & kAvxVnni);
+}
+
+struct IsaLimit {
+  std::string_view name;
+  Isa isa;
+  bool allows_vnni;
+};
+
+IsaLimit isa_limit() {
+  constexpr std::array<IsaLimit, 5> kLimits = {{{"baseline", Isa::Baseline, false},
+                                                {"avx2", Isa::Avx2, false},
+                                                {"avx2_vnni", Isa::Avx2, true},
+                                                {"avx512_core", Isa::Avx512, false},
+                                                {"avx512", Isa::Avx512, true}}};
+  const char* name = std::getenv("PIROGUE_MAX_ISA");
+  if (!name || !*name) return kLimits.back();
+  const auto* found = std::ranges::find(kLimits, std::string_view(name), &IsaLimit::name);
+  if (found == kLimits.end())
+    fail("PIROGUE_MAX_ISA is {}, not one of {}", quote(name),
+         join(kLimits, [](const IsaLimit& limit) { return limit.name; }));
+  return *found;
 }
 
 CpuTarget describe_cpu() {
@@ -41,6 +60,12 @@ CpuTarget describe_cpu() {
   target.l1_bytes = std::max<int64_t>(target.l1_bytes, sysconf(_SC_LEVEL1_DCACHE_SIZE));
   target.l2_bytes = std::max<int64_t>(target.l2_bytes, sysconf(_SC_LEVEL2_CACHE_SIZE));
   if (is_isa_limited()) target.march = cpu_isa() == Isa::Avx2 ? "x86-64-v3" : "x86-64";
+  const bool is_vnni_there =
+      cpu_isa() == Isa::Avx512 ? __builtin_cpu_supports("avx512vnni") : cpu_isa() == Isa::Avx2 && has_avx_vnni();
+  target.has_vnni = is_vnni_there && isa_limit().allows_vnni;
+  if (target.has_vnni && target.march) target.features = "+avxvnni";
+  if (is_vnni_there && !target.has_vnni && !target.march)
+    target.march = cpu_isa() == Isa::Avx2 ? "x86-64-v3" : "x86-64-v4";
   if (cpu_isa() >= Isa::Avx2) {
     target.vector_bytes = 32;
     target.converts_f16 = true;
@@ -62,7 +87,7 @@ CpuTarget describe_cpu() {
 }  // namespace
 
 Isa cpu_isa() {
-  static const Isa isa = std::min(host_isa(), allowed_isa());
+  static const Isa isa = std::min(host_isa(), isa_limit().isa);
   return isa;
 }
 

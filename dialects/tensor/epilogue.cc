@@ -5,6 +5,7 @@
 #include "dialects/expr/elements.h"
 #include "dialects/tensor/channels.h"
 #include "dialects/tensor/ops.h"
+#include "dialects/tensor/quantization.h"
 
 namespace pirogue::tensor {
 namespace {
@@ -31,10 +32,18 @@ bool has_single_result(const Ops& ops) {
   });
 }
 
-/// If `op` is a select, as in the gradient of a ReLU: the comparison after `last` that only it uses.
-Operation* private_condition(const Operation& op, const Operation& last) {
-  Operation* test = op.is(kSelectOp) && op.operand(0)->sole_user() ? op.operand(0)->producer() : nullptr;
-  return test && &test->block() == &last.block() && last.is_before(*test) ? test : nullptr;
+bool is_integer_layer(const Operation& op) { return op.is(kIntegerMatmulOp) || op.is(kIntegerConvOp); }
+
+/// An op after the last of `ops` that only `op` uses, and that comes along with it: the comparison of a select, as in
+/// the gradient of a ReLU, or the dequantisation of a residual.
+Operation* private_operand(const Operation& op, const Ops& ops) {
+  for (const Value* operand : op.operands()) {
+    Operation* side = operand->sole_user() ? operand->producer() : nullptr;
+    if (!side || &side->block() != &ops.back()->block() || !ops.back()->is_before(*side)) continue;
+    if (op.is(kSelectOp) ? operand == op.operand(0) : side->is(kDequantizeOp) && is_integer_layer(*ops.front()))
+      return side;
+  }
+  return nullptr;
 }
 
 }  // namespace
@@ -50,9 +59,9 @@ Ops Epilogue::match(Operation& root, const Predicate& accepts) {
     return true;
   };
   while (Operation* next = next_user(ops)) {
-    Operation* condition = private_condition(*next, *ops.back());
-    if ((condition && !try_append(*condition)) || !try_append(*next)) break;
-    if (next->result()->dtype() != root.result()->dtype()) break;
+    Operation* side = private_operand(*next, ops);
+    if ((side && !try_append(*side)) || !try_append(*next)) break;
+    if (next->result()->dtype() != root.result()->dtype() && (!next->is(kQuantizeOp) || !is_integer_layer(root))) break;
     if (has_single_result(ops)) matched = ops;
   }
   return matched;
@@ -77,6 +86,10 @@ std::vector<const Value*> Epilogue::operands() const {
 std::optional<Epilogue::OperandKind> Epilogue::kind_of(const Value* value) const {
   if (value->producer() == root_ || std::ranges::count(ops_, value->producer()) > 0) return OperandKind::Internal;
   const Type &type = value->type(), &result = root_->result()->type();
+  if (is_integer_layer(*root_)) {
+    if (is_8_bits(type.dtype()) && provably_same_shape(type, result)) return OperandKind::Full;
+    if (type == Type::tensor(DType::F32, {})) return OperandKind::Scalar;
+  }
   if (type.dtype() != result.dtype()) return std::nullopt;
   if (is_per_channel_constant(value, *root_)) {
     return value->constant()->size() == 1 ? OperandKind::Scalar : OperandKind::PerChannel;

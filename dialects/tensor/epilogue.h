@@ -10,7 +10,8 @@
 namespace pirogue::tensor {
 
 /// The element-wise ops after a matmul or a convolution, its *root*, that can be applied to each accumulator before it
-/// is stored. They keep the root's shape and dtype, and only the last one's result is read elsewhere.
+/// is stored. They keep the root's shape and, but for quantising, its dtype; and only the last one's result is read
+/// elsewhere.
 ///
 ///     %acc = tensor.matmul %x, %w : f32[M, 64]     // the root
 ///     %a = tensor.add %acc, %bias                  // %bias: f32[64] is per-channel
@@ -23,7 +24,7 @@ class Epilogue {
   enum class OperandKind : uint8_t {
     /// Computed by the root or by an op of the epilogue.
     Internal,
-    /// A constant with one element.
+    /// A constant with one element, or after an integer layer any tensor of rank 0.
     Scalar,
     /// One element for each output channel.
     PerChannel,
@@ -34,7 +35,8 @@ class Epilogue {
   /// Whether `op` may follow the ops so far. It is asked once for each op, in order, until it refuses one.
   using Predicate = std::function<bool(const Epilogue& so_far, const Operation& op)>;
 
-  /// `root`, then the longest epilogue that `accepts` allows.
+  /// `root`, then the longest epilogue that `accepts` allows. That of an integer layer may quantise its result, and
+  /// dequantise a residual.
   static std::vector<Operation*> match(Operation& root, const Predicate& accepts);
 
   /// `ops` begin with the root. The epilogue ends before the next op that is not element-wise.

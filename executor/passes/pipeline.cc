@@ -6,6 +6,7 @@
 #include "executor/passes/appends.h"
 #include "executor/passes/evaluate_loops.h"
 #include "executor/passes/fold_constants.h"
+#include "executor/passes/fuse_quantized.h"
 #include "executor/passes/insert_copies.h"
 #include "executor/passes/insert_transfers.h"
 #include "executor/passes/op_to_kernel.h"
@@ -59,6 +60,9 @@ void add_executor_passes(Context& context, const KernelRegistry& registry) {
   context.add(PassDef{"append-in-place", "Give room to the carried tensors that grow", with_registry(append_in_place)});
   context.add(PassDef{"insert-compactions", "Make a tensor with room dense for the readers that need that",
                       with_registry(insert_compactions)});
+  context.add(PassDef{"fuse-quantized", "Have layers read quantised weights and activations as they are",
+                      with_registry(fuse_quantized)});
+  context.add(PassDef{"sink-dequantizes", "Dequantise an activation where it is read", sink_dequantizes});
   context.add(PassDef{"op-to-kernel", "Choose a back end and a kernel for each op", with_registry(choose_kernels)});
   context.add(PassDef{"insert-transfers", "Copy each value that is read across the host and a device",
                       with_registry(insert_transfers)});
@@ -89,9 +93,10 @@ Strings passes_to(const Context& context, Stage stage, const CompileOptions& opt
       {Tensor, false, {"hoist-invariants", "cse", "count-trips"}},
       {Kernel,
        false,
-       {"raise-attention", "cse", "assign-layouts", "sink-transposes", "fold-constants", "simplify", "cse", "dce"}},
+       {"fuse-quantized", "raise-attention", "cse", "assign-layouts", "sink-transposes", "fold-constants", "simplify",
+        "cse", "dce"}},
       {Kernel, true, {"refine-types", "sink-updates"}},
-      {Kernel, false, {"append-in-place"}},
+      {Kernel, false, {"sink-dequantizes", "append-in-place"}},
       {Kernel, true, {"op-to-kernel", "insert-transfers", "insert-compactions"}},
       {Plan, true, {"order-updates"}},
       {Plan, false, {"schedule", "side-by-side"}},

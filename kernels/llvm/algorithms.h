@@ -12,8 +12,8 @@ struct Algorithm {
   Kernel (*compile)(const Site&);
   /// Those that `compile` or its launches use, for `--emit`.
   Microkernels (*microkernels)(const Site&);
-  /// The constant operand that it packs, and never reads in a call.
-  std::optional<size_t> packed_operand;
+  /// The constant operands that it packs, and never reads in a call.
+  std::vector<size_t> packed_operands;
 };
 
 /// A matmul by a constant matrix, or a 1x1 convolution.
@@ -24,6 +24,7 @@ extern const Algorithm kDynamicGemm;
 extern const Algorithm kDirectConv;
 /// For each shape, Winograd's algorithm if that is faster and safe, or else the direct one.
 extern const Algorithm kWinogradOrDirectConv;
+/// It takes an integer convolution too, whose sums it makes exactly in f32.
 extern const Algorithm kDepthwiseConv;
 /// A depthwise convolution and the 1x1 one after it.
 extern const Algorithm kSeparableConv;
@@ -31,6 +32,10 @@ extern const Algorithm kSeparableConv;
 extern const Algorithm kTransposedConv;
 /// The same, where a whole window fits in a vector. It takes no epilogue.
 extern const Algorithm kNarrowTransposedConv;
+/// An integer matmul by a constant matrix, or an integer convolution without groups.
+extern const Algorithm kIntegerGemm;
+/// A matmul by weights that are quantised in blocks.
+extern const Algorithm kBlockGemm;
 extern const Algorithm kPooling;
 extern const Algorithm kAttention;
 extern const Algorithm kRope;

@@ -10,6 +10,7 @@
 #include "dialects/kernel/ops.h"
 #include "dialects/tensor/channels.h"
 #include "dialects/tensor/ops.h"
+#include "dialects/tensor/quantization.h"
 #include "dialects/tensor/transforms/tie_embeddings.h"
 #include "dialects/tensor/window.h"
 #include "kernels/llvm/algorithms.h"
@@ -24,10 +25,13 @@ namespace {
 
 using tensor::kAttentionOp, tensor::kConvOp, tensor::kConvTransposeOp, tensor::kGatherOp, tensor::kMatmulOp,
     tensor::kPoolOp, tensor::kRopeOp;
+using tensor::kIntegerConvOp, tensor::kIntegerMatmulOp, tensor::kQuantizedMatmulOp;
 using Ops = std::vector<Operation*>;
 
 /// The depthwise microkernel is unrolled along the window.
 constexpr int64_t kMaxDepthwiseWidth = 11, kMaxDepthwiseStride = 2;
+/// So many products of 8-bit differences add up exactly in f32.
+constexpr int64_t kMaxExactTaps = 256;
 /// Each block of a separable convolution reads all of the 1x1 filter.
 constexpr int64_t kMaxSeparableWeights = 1 << 18;
 /// With a longer K, a panel would not stay in an L2 of 1 MiB.
@@ -57,10 +61,11 @@ bool has_faster_dtype(const Operation& layer) { return multiplies_faster(layer.r
 // Convolutions.
 
 bool is_depthwise(const Operation& conv) {
-  if (!has_weights(conv, 4)) return false;
+  if (!has_weights(conv, 4) && (!conv.is(kIntegerConvOp) || !has_weights(conv, 3))) return false;
   const Shape& filter = weights(conv);
-  return filter[0] == conv.attr(kGroupsAttr) && filter[0] > 1 && filter[1] == 1 && filter[3] <= kMaxDepthwiseWidth &&
-         conv.attr(kStridesAttr)[1] <= kMaxDepthwiseStride && all_are(conv.attr(kDilationsAttr), 1);
+  return filter[0] == conv.attr(kGroupsAttr) && filter[0] > 1 && filter[1] == 1 &&
+         filter.back() <= kMaxDepthwiseWidth && conv.attr(kStridesAttr).back() <= kMaxDepthwiseStride &&
+         all_are(conv.attr(kDilationsAttr), 1);
 }
 
 /// 2-D, without groups, and by a constant filter whose panels stay in L2.
@@ -135,11 +140,54 @@ bool repays_packing_each_call(const Operation& matmul) {
          (left.has_rank() && !provably_less(gemm_shape(matmul, left, right).rows, kMinDynamicRows));
 }
 
+// Quantised layers.
+
+bool are_constants(const Operation& layer, size_t first) {
+  return std::ranges::all_of(std::span(layer.operands()).subspan(first),
+                             [](const Value* operand) { return operand->constant(); });
+}
+
+bool has_byte_dot() { return cpu_isa() >= Isa::Avx2; }
+
+/// Its zero point is the level of its padding.
+bool has_u8_zero(const Operation& conv) {
+  const Value* zero = conv.operand(tensor::kActivationZero);
+  const auto number = tensor::constant_number(zero);
+  return number ? *number >= 0 && *number <= UINT8_MAX
+                : zero->producer(tensor::kCastOp) && zero->producer()->operand(0)->dtype() == DType::U8;
+}
+
+bool is_dense_integer_conv(const Operation& conv) {
+  return has_byte_dot() && (has_weights(conv, 3) || has_weights(conv, 4)) && conv.attr(kGroupsAttr) == 1 &&
+         are_constants(conv, tensor::kWeightZero) && has_u8_zero(conv);
+}
+
+bool is_exact_depthwise(const Operation& conv) {
+  if (!is_depthwise(conv) || conv.operands().size() > tensor::kIntegerBias || conv.result()->dtype() != DType::F32)
+    return false;
+  return are_constants(conv, tensor::kWeightZero) && has_u8_zero(conv) &&
+         element_count(weights(conv)) / weights(conv)[0] <= kMaxExactTaps;
+}
+
+bool is_by_constant_levels(const Operation& matmul) {
+  const Type &left = matmul.operand(0)->type(), &zero = matmul.operand(tensor::kActivationZero)->type();
+  if (!has_byte_dot() || !has_weights(matmul, 2) || !are_constants(matmul, tensor::kWeightZero) || !zero.has_rank() ||
+      !left.has_rank())
+    return false;
+  return product(zero.dims()) == 1 || provably_equal(product(zero.dims()) * left.dim(-1), product(left.dims()));
+}
+
+bool is_by_constant_blocks(const Operation& matmul) {
+  return has_byte_dot() && has_weights(matmul, 3) && are_constants(matmul, 2);
+}
+
 // The ops that each algorithm computes with its layer.
 
 Ops alone(Operation& layer) { return {&layer}; }
 Ops with_epilogue(Operation& layer) { return Epilogue::claim(layer); }
 Ops with_epilogue_but_no_residual(Operation& layer) { return Epilogue::claim(layer, 0); }
+
+Ops with_epilogue_of_variables(Operation& layer) { return Epilogue::claim(layer, kMaxResiduals, true); }
 
 Ops with_transpose(Operation& conv) {
   Ops ops = with_epilogue(conv);
@@ -210,6 +258,14 @@ constexpr Rule kPolicy[] = {
     {.op = kMatmulOp, .when = repays_packing_each_call, .use = &kDynamicGemm, .name = "dynamic gemm",
      .claim = with_epilogue_if_k_is_whole},
 
+    {.op = kIntegerConvOp, .when = is_exact_depthwise, .use = &kDepthwiseConv, .name = "depthwise",
+     .claim = with_epilogue_but_no_residual},
+    {.op = kIntegerConvOp, .when = is_dense_integer_conv, .use = &kIntegerGemm, .name = "integer gemm",
+     .claim = with_epilogue_of_variables},
+    {.op = kIntegerMatmulOp, .when = is_by_constant_levels, .use = &kIntegerGemm, .name = "integer gemm",
+     .claim = with_epilogue_of_variables},
+    {.op = kQuantizedMatmulOp, .when = is_by_constant_blocks, .use = &kBlockGemm, .name = "block gemm"},
+
     {.op = kPoolOp, .when = [](const Operation& pool) { return pool.attr(kStridesAttr).size() <= 3; },
      .use = &kPooling, .name = "pool", .claim = alone},
     {.op = kAttentionOp, .when = has_rank, .use = &kAttention, .name = "attention", .claim = claim_with_views},
@@ -245,25 +301,31 @@ const Rule& rule_for(const std::vector<const Operation*>& ops) {
 
 bool packs(const Operation& op, size_t operand) {
   const Rule* rule = find_rule({&op});
-  return rule && rule->use->packed_operand == operand;
+  return rule && std::ranges::count(rule->use->packed_operands, operand) > 0;
 }
 
 }  // namespace
 
 std::vector<KernelDef> layer_kernels() {
-  std::vector<KernelDef> kernels;
-  for (const OpName op : {kConvOp, kConvTransposeOp, kPoolOp, kMatmulOp, kAttentionOp, kRopeOp, kGatherOp}) {
-    const bool is_only_f32 = op == kAttentionOp || op == kGatherOp,
-               has_layout = op == kConvOp || op == kConvTransposeOp || op == kPoolOp;
-    kernels.push_back(
-        {.op = op,
-         .dtypes = is_only_f32 ? std::vector{DType::F32} : std::vector{DType::F32, DType::BF16, DType::F16},
-         .compile = [](const Site& site) { return rule_for(site.ops).use->compile(site); },
-         .layouts = {std::string(has_layout ? tensor::kChannelsLast : "")},
-         .claim = claim,
-         .packs = packs,
-         .algorithm = [](const Ops& ops) { return std::string(rule_for({ops.begin(), ops.end()}).name); },
-         .growing_axes = op == kAttentionOp ? growing_axes_of_attention : nullptr});
+  using enum DType;
+  const Strings channels_last = {std::string(tensor::kChannelsLast)};
+  const std::vector<std::vector<DType>> unsigned_by_bytes = {{U8, I8}, {U8, U8}};
+  std::vector<KernelDef> kernels = {
+      {.op = kConvOp, .dtypes = {F32, BF16, F16}, .layouts = channels_last},
+      {.op = kConvTransposeOp, .dtypes = {F32, BF16, F16}, .layouts = channels_last},
+      {.op = kPoolOp, .dtypes = {F32, BF16, F16, U8}, .layouts = channels_last},
+      {.op = kMatmulOp, .dtypes = {F32, BF16, F16}},
+      {.op = kIntegerConvOp, .dtypes = {F32, U8}, .layouts = channels_last, .operand_dtypes = unsigned_by_bytes},
+      {.op = kIntegerMatmulOp, .dtypes = {F32, U8}, .operand_dtypes = unsigned_by_bytes},
+      {.op = kQuantizedMatmulOp, .dtypes = {F32}},
+      {.op = kAttentionOp, .dtypes = {F32}, .growing_axes = growing_axes_of_attention},
+      {.op = kRopeOp, .dtypes = {F32, BF16, F16}},
+      {.op = kGatherOp, .dtypes = {F32}}};
+  for (KernelDef& kernel : kernels) {
+    kernel.compile = [](const Site& site) { return rule_for(site.ops).use->compile(site); };
+    kernel.claim = claim;
+    kernel.packs = packs;
+    kernel.algorithm = [](const Ops& ops) { return std::string(rule_for({ops.begin(), ops.end()}).name); };
   }
   return kernels;
 }

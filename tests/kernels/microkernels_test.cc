@@ -45,8 +45,10 @@ TEST(GeneratedMicrokernel, GemmStaysInsideAPartialTile) {
       a_rows[i] = i * kDepth;
       c_rows[i] = i;
     }
-    evaluate_loops(kernel, {a, i64({round_up(m, mr)}, a_rows), i64({1}, {0}), i64({m}, c_rows), b, zeros(0), c},
-                   {m, n, 1, kDepth, n, 1000});
+    evaluate_loops(kernel,
+                   {a, i64({round_up(m, mr)}, a_rows), i64({1}, {0}), i64({m}, c_rows), b, zeros(0), zeros(0), zeros(0),
+                    zeros(0), c},
+                   {m, n, 1, kDepth, n, 1000, 0, kDepth});
     const Floats left = a.floats(), right = b.floats();
     Floats expected(m * n);
     for (int64_t i = 0; i < m * n; ++i) {

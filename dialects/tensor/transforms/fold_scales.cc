@@ -132,7 +132,7 @@ void fold_scales(Program& program) {
     for (Operation& op : block) {
       if (!channels_of(op) || !op.operand(1)->constant()) continue;
       // Half types would round the weights a second time.
-      if (const DType dtype = op.result()->dtype(); is_float(dtype) && !is_half(dtype)) roots.push_back(&op);
+      if (const DType dtype = op.operand(1)->dtype(); is_float(dtype) && !is_half(dtype)) roots.push_back(&op);
     }
   });
   for (Operation* root : roots) {

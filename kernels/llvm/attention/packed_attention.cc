@@ -154,7 +154,7 @@ class PackedAttention {
 
   /// C is also the residual, for a GEMM that accumulates.
   static void multiply(const Gemm& gemm, const Matrix& a, const float* b, Range panels, float* c, int64_t ldc) {
-    gemm.multiply({.data = a.data, .m = a.rows, .segment_size = a.columns, .lda = a.stride}, b, panels,
+    gemm.multiply({.data = a.data, .m = a.rows, .segment_size = a.columns, .lda = a.stride}, {b}, panels,
                   {reinterpret_cast<std::byte*>(c), {reinterpret_cast<std::byte*>(c)}}, ldc);
   }
 

@@ -43,11 +43,10 @@ void build_softmax(KernelBuilder& b) {
       const auto trip = [&](Scalar at, const Scalars& partial) { return step(at, {}, partial); };
       return Scalars{combine(total[0], b.fold(first, at_most(first + block, whole), b.lanes(), start, trip)[0])};
     });
-    Scalar total = b.branch(
+    const Scalar total = b.branch(
         whole == count, [&] { return Scalars(of_whole); },
         [&] { return step(whole, b.mask(count - whole), of_whole); })[0];
-    for (int64_t bit = b.lanes() / 2; bit > 0; bit /= 2) total = combine(total, b.exchange(total, bit));
-    return total;
+    return b.all_reduce(total, combine);
   };
 
   Block scaled_exp(b.builder().context());

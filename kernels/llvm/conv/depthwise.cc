@@ -1,5 +1,6 @@
 #include "kernels/llvm/conv/depthwise.h"
 
+#include "dialects/tensor/quantization.h"
 #include "kernels/llvm/algorithms.h"
 #include "kernels/llvm/gemm/gemm.h"
 #include "support/halves.h"
@@ -10,7 +11,7 @@ namespace {
 
 constexpr int64_t kRowsPerStrip = 6;
 
-Launch prepare(const DepthwiseConv& conv, const ConvShape& shape, size_t element_bytes) {
+Launch prepare(const DepthwiseConv& conv, const ConvShape& shape, size_t element_bytes, bool has_zero_point) {
   const Strips strips(shape);
   const int64_t work_per_strip = strips.max_pixels() * conv.work_per_pixel();
   const Partition partition(
@@ -19,22 +20,35 @@ Launch prepare(const DepthwiseConv& conv, const ConvShape& shape, size_t element
     for (int64_t i = task.rows.begin; i < task.rows.end; ++i) {
       const Strip strip = strips[i];
       std::byte* to = static_cast<std::byte*>(call.outputs[0]) + strip.first * shape.output_channels * element_bytes;
-      conv.compute(shape, call.inputs[0], strip, to, shape.x.output);
+      conv.compute(shape, call.inputs[0], strip, to, shape.x.output,
+                   has_zero_point ? *static_cast<const int32_t*>(call.inputs[tensor::kActivationZero]) : 0);
     }
   });
 }
 
+/// The levels of an integer convolution's filter, less their zero points.
+Weight centred_filter(const Operation& conv) {
+  const Weight& filter = *conv.operand(tensor::kWeights)->constant();
+  const Floats zeros = conv.operand(tensor::kWeightZero)->constant()->floats();
+  Floats levels = filter.floats();
+  for (size_t i = 0; i < levels.size(); ++i) levels[i] -= zeros[i / (levels.size() / zeros.size())];
+  return Tensor::of_floats(DType::F32, filter.shape(), levels);
+}
+
 Kernel compile(const Site& site) {
   const Operation& op = site.root();
-  const DType dtype = op.result()->dtype();
-  const auto conv =
-      std::make_shared<DepthwiseConv>(*op.operand(1)->constant(), depthwise_config(op, dtype), Epilogue(site, op));
-  return [conv, &op, dtype](const Signature& s) { return prepare(*conv, conv_shape(op, s), size_of(dtype)); };
+  const Epilogue epilogue(site, op);
+  const DType dtype = epilogue.result_dtype();
+  const bool is_integer = op.is(tensor::kIntegerConvOp);
+  const auto conv = std::make_shared<DepthwiseConv>(is_integer ? centred_filter(op) : *op.operand(1)->constant(),
+                                                    depthwise_config(op, dtype), epilogue);
+  return [=, &op](const Signature& s) { return prepare(*conv, conv_shape(op, s), size_of(dtype), is_integer); };
 }
 
 Microkernels microkernels(const Site& site) {
   const Operation& op = site.root();
-  return {depthwise_microkernel(depthwise_config(op, op.result()->dtype()), Epilogue(site, op))};
+  const Epilogue epilogue(site, op);
+  return {depthwise_microkernel(depthwise_config(op, epilogue.result_dtype()), epilogue)};
 }
 
 }  // namespace
@@ -62,14 +76,15 @@ Strip Strips::operator[](int64_t index) const {
 
 DepthwiseConfig depthwise_config(const Operation& conv, DType result_dtype) {
   const Shape& filter = conv.operand(1)->constant()->shape();
-  return {.result_dtype = result_dtype,
-          .kernel_width = filter[3],
-          .stride_x = conv.attr(kStridesAttr)[1],
+  return {.image_dtype = conv.operand(0)->dtype(),
+          .result_dtype = result_dtype,
+          .kernel_width = filter.back(),
+          .stride_x = conv.attr(kStridesAttr).back(),
           .overlaps = filter[0] >= float_lanes()};
 }
 
 DepthwiseConv::DepthwiseConv(const Weight& filter, const DepthwiseConfig& config, const Epilogue& epilogue)
-    : element_bytes_(static_cast<int64_t>(size_of(filter.dtype()))),
+    : element_bytes_(static_cast<int64_t>(size_of(config.image_dtype))),
       filter_(pack_weight(filter, {.k = filter.size() / filter.shape()[0],
                                    .n = filter.shape()[0],
                                    .is_transposed = true,
@@ -79,7 +94,7 @@ DepthwiseConv::DepthwiseConv(const Weight& filter, const DepthwiseConfig& config
       microkernel_(depthwise_microkernel(config, epilogue)) {}
 
 void DepthwiseConv::compute(const ConvShape& shape, const void* images, const Strip& strip, void* to,
-                            int64_t row_pixels) const {
+                            int64_t row_pixels, int64_t zero_point) const {
   const int64_t image_bytes = shape.y.input * shape.x.input * shape.input_channels * element_bytes_;
   microkernel_(DepthwiseBuffers{.image = static_cast<const std::byte*>(images) + strip.image * image_bytes,
                                 .filter = floats_of(filter_),
@@ -95,9 +110,10 @@ void DepthwiseConv::compute(const ConvShape& shape, const void* images, const St
                               .pad_left = shape.x.pad,
                               .rows = strip.rows,
                               .columns = strip.columns,
-                              .row_stride = row_pixels * shape.input_channels});
+                              .row_stride = row_pixels * shape.input_channels,
+                              .zero_point = zero_point});
 }
 
-const Algorithm kDepthwiseConv = {.compile = compile, .microkernels = microkernels, .packed_operand = 1};
+const Algorithm kDepthwiseConv = {.compile = compile, .microkernels = microkernels, .packed_operands = {1}};
 
 }  // namespace pirogue::jit

@@ -35,7 +35,8 @@ class DepthwiseConv {
 
   int64_t work_per_pixel() const { return filter_.size() + parameters_.size(); }
   /// Stores the strip's first pixel at `to`, and its rows `row_pixels` apart.
-  void compute(const ConvShape& shape, const void* images, const Strip& strip, void* to, int64_t row_pixels) const;
+  void compute(const ConvShape& shape, const void* images, const Strip& strip, void* to, int64_t row_pixels,
+               int64_t zero_point = 0) const;
 
  private:
   int64_t element_bytes_;

@@ -10,7 +10,7 @@ class DepthwiseBuilder {
   DepthwiseBuilder(KernelBuilder& b, const DepthwiseConfig& config, const Epilogue& epilogue)
       : b_(b),
         config_(config),
-        image_(b.buffer("image", epilogue.dtype())),
+        image_(b.buffer("image", config.image_dtype)),
         filter_(b.buffer("filter", DType::F32)),
         epilogue_(b, epilogue, config.result_dtype) {}
 
@@ -49,14 +49,22 @@ class DepthwiseBuilder {
       taps.push_back(b_.load_vector(filter_, first_tap + i * b_.lanes()));
     }
     for (int64_t dx = 0; dx < span_; ++dx, pixel = pixel + channels_) {
-      const Scalar value =
-          meets_edge ? b_.load_vector_if((x_ + dx).cast(DType::U64) < width_.cast(DType::U64), image_, pixel, active_)
-                     : b_.load_vector(image_, pixel, active_);
+      const Scalar value = load_pixel(
+          pixel, meets_edge ? std::optional((x_ + dx).cast(DType::U64) < width_.cast(DType::U64)) : std::nullopt);
       for (int64_t column = 0; column < kDepthwiseTileWidth; ++column) {
         const int64_t tap = dx - column * config_.stride_x;
         if (tap >= 0 && tap < config_.kernel_width) accumulators[column] = fma(value, taps[tap], accumulators[column]);
       }
     }
+  }
+
+  /// Padding gives zeros.
+  Scalar load_pixel(Scalar at, const std::optional<Scalar>& is_inside) {
+    const Scalar stored =
+        is_inside ? b_.load_vector_if(*is_inside, image_, at, active_) : b_.load_vector(image_, at, active_);
+    if (!zero_point_) return stored;
+    const Scalar centred = (stored.cast(DType::I32) - *zero_point_).cast(DType::F32);
+    return is_inside ? centred * b_.splat(is_inside->cast(DType::I32).cast(DType::F32)) : centred;
   }
 
   void store(const Scalars& accumulators, Scalar packed_channel, Scalar first) {
@@ -81,6 +89,9 @@ class DepthwiseBuilder {
   Scalar kernel_height_ = b_.size(&Sizes::kernel_height);
   Scalar columns_ = b_.size(&Sizes::columns);
   Scalar x_ = b_.size(&Sizes::x) - b_.size(&Sizes::pad_left);
+  std::optional<Scalar> zero_point_ = is_float(config_.image_dtype)
+                                          ? std::nullopt
+                                          : std::optional(b_.splat(b_.size(&Sizes::zero_point).cast(DType::I32)));
   ActiveLanes active_ = config_.overlaps ? ActiveLanes() : ActiveLanes(b_.mask(channels_));
 };
 
@@ -88,7 +99,7 @@ class DepthwiseBuilder {
 
 Microkernel depthwise_microkernel(const DepthwiseConfig& config, const Epilogue& epilogue) {
   return {.name = fmt::format("depthwise_{}_stride_{}", config.kernel_width, config.stride_x),
-          .key = fmt::format("{} {} {}", config.result_dtype, config.overlaps, epilogue.key()),
+          .key = fmt::format("{} {} {} {}", config.image_dtype, config.result_dtype, config.overlaps, epilogue.key()),
           .build = [=](KernelBuilder& b) { DepthwiseBuilder(b, config, epilogue).build(); }};
 }
 

@@ -24,17 +24,18 @@ struct DepthwiseSizes {
   int64_t pad_top, pad_left;
   /// Of the strip; and from one of its rows to the next in the result, in elements.
   int64_t rows, columns, row_stride;
+  /// Of an image in u8.
+  int64_t zero_point;
 };
 
 /// What the code is specialised for.
 struct DepthwiseConfig {
-  DType result_dtype;
+  DType image_dtype, result_dtype;
   int64_t kernel_width, stride_x;
   /// The last vector of channels overlaps the one before, and so needs no mask. False if there is less than one.
   bool overlaps;
 };
 
-/// The image has the epilogue's dtype.
 Microkernel depthwise_microkernel(const DepthwiseConfig& config, const Epilogue& epilogue);
 
 }  // namespace pirogue::jit

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "kernels/llvm/conv/conv_shape.h"
-#include "kernels/llvm/gemm/gemm.h"
+#include "kernels/llvm/conv/windows.h"
 
 namespace pirogue::jit {
 
@@ -9,15 +8,13 @@ namespace pirogue::jit {
 class DirectConv {
  public:
   /// With `is_planar`, the input has its channels first.
-  DirectConv(const Weight& filter, Epilogue epilogue, bool is_planar);
+  DirectConv(const Weight& filter, const Epilogue& epilogue, bool is_planar);
 
   Launch prepare(const ConvShape& shape) const;
   /// Computes only some pixels, which are numbered through the batch. It allocates its own scratch memory.
   void compute(const Call& call, const ConvShape& shape, const std::vector<Range>& pixels) const;
 
  private:
-  class Windows;
-
   void compute_block(const Call& call, const Windows& windows, Range pixels, Range panels) const;
 
   PackedGemm gemm_;

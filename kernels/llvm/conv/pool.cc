@@ -42,7 +42,8 @@ Scalar fold_window(KernelBuilder& b, const PoolConfig& config, Value* image, Sca
       });
     });
   };
-  const Tensor identity = Tensor::of_floats(config.accumulator_dtype, {}, {config.is_max ? -INFINITY : 0});
+  const Tensor identity =
+      Tensor::of_floats(config.accumulator_dtype, {}, {config.is_max && is_float(config.dtype) ? -INFINITY : 0});
   const Scalars start = {Scalar(b.builder(), expr::constant(b.builder(), identity))};
   return (config.has_planes ? b.fold(0, b.size(&PoolSizes::planes), 1, start, fold_plane)
                             : fold_plane(b.index(0), start))[0];
@@ -62,7 +63,8 @@ void build_pool(KernelBuilder& b, const PoolConfig& config) {
       const Scalar pooled = config.is_max ? total : (total / area.cast(total.dtype())).cast(DType::F32);
       b.store(result, x * channels + channel, pooled.cast(config.dtype));
     });
-    expr::vectorize(expr::loops_in(b.builder().block()).front(), b.lanes());
+    expr::vectorize(expr::loops_in(b.builder().block()).front(),
+                    b.lanes() * (is_float(config.dtype) ? 1 : sizeof(float)));
   });
 }
 
@@ -71,7 +73,7 @@ Microkernel pool_microkernel(const Operation& op) {
   // A long sum in f32 would drift.
   const bool is_long_sum = !is_max && element_count(op.attr(kKernelAttr)) > fused::kTermsInBlock;
   const PoolConfig config = {.dtype = op.result()->dtype(),
-                             .accumulator_dtype = is_long_sum ? DType::F64 : DType::F32,
+                             .accumulator_dtype = is_long_sum ? DType::F64 : wide(op.result()->dtype()),
                              .is_max = is_max,
                              .counts_pads = op.attr(kCountPadsAttr),
                              .has_planes = op.attr(kKernelAttr).size() == 3};

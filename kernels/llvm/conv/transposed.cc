@@ -76,8 +76,8 @@ Microkernels microkernels(const Site& site) {
 
 }  // namespace
 
-const Algorithm kTransposedConv = {.compile = compile_by_lines, .microkernels = microkernels, .packed_operand = 1};
+const Algorithm kTransposedConv = {.compile = compile_by_lines, .microkernels = microkernels, .packed_operands = {1}};
 const Algorithm kNarrowTransposedConv = {
-    .compile = compile_by_windows, .microkernels = microkernels, .packed_operand = 1};
+    .compile = compile_by_windows, .microkernels = microkernels, .packed_operands = {1}};
 
 }  // namespace pirogue::jit

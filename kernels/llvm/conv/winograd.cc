@@ -150,7 +150,7 @@ class WinogradConv::Run {
     for_each(tiles.size(), [&](int64_t i) { transform_input(call, tiles.begin + i, inputs + i * lda_); });
     for_each(kInputTileArea, [&](int64_t i) {
       gemm.multiply({.data = inputs + i * input_stride_, .m = tiles.size(), .segment_size = k, .lda = lda_},
-                    floats_of(conv_.packed_) + i * k * gemm.padded_n(), gemm.panels(),
+                    {floats_of(conv_.packed_) + i * k * gemm.padded_n()}, gemm.panels(),
                     {reinterpret_cast<std::byte*>(outputs + i * output_stride_)}, gemm.n());
     });
     for_each(tiles.size(), [&](int64_t i) { transform_output(call, tiles.begin + i, outputs + i * gemm.n()); });

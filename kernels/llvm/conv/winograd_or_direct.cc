@@ -66,6 +66,6 @@ Microkernels microkernels(const Site& site) {
 
 }  // namespace
 
-const Algorithm kWinogradOrDirectConv = {.compile = compile, .microkernels = microkernels, .packed_operand = 1};
+const Algorithm kWinogradOrDirectConv = {.compile = compile, .microkernels = microkernels, .packed_operands = {1}};
 
 }  // namespace pirogue::jit

@@ -93,7 +93,7 @@ class DynamicGemm {
       for (int64_t first = task.panels.begin; first < task.panels.end; first += packed_panels_) {
         const Range panels = {first, std::min(first + packed_panels_, task.panels.end)};
         pack_panels(b_block(matrix(call, 1, task.item), k, panels), s_.is_b_transposed, gemm_.nr(), scratch);
-        (block == 0 ? gemm_ : *accumulating_).multiply(a, scratch, panels, c, s_.n);
+        (block == 0 ? gemm_ : *accumulating_).multiply(a, {scratch}, panels, c, s_.n);
       }
     });
   }

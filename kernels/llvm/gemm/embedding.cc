@@ -67,6 +67,6 @@ Kernel compile(const Site& site) {
 }  // namespace
 
 const Algorithm kEmbedding = {
-    .compile = compile, .microkernels = [](const Site&) { return Microkernels(); }, .packed_operand = 0};
+    .compile = compile, .microkernels = [](const Site&) { return Microkernels(); }, .packed_operands = {0}};
 
 }  // namespace pirogue::jit

@@ -6,6 +6,7 @@
 #include "dialects/expr/transforms/legalize.h"
 #include "dialects/tensor/channels.h"
 #include "dialects/tensor/epilogue.h"
+#include "dialects/tensor/quantization.h"
 #include "pir/printer.h"
 #include "support/shared_by_key.h"
 
@@ -20,6 +21,7 @@ constexpr size_t kMaxEpilogueOps = 14;
 }  // namespace
 
 std::vector<Operation*> Epilogue::claim(Operation& root, size_t max_residuals, bool takes_variables) {
+  if (!is_float(root.result()->dtype())) return {&root};
   size_t residuals = 0;
   return tensor::Epilogue::match(root, [&](const tensor::Epilogue& so_far, const Operation& op) {
     const auto is_supported = [&](const Value* operand) {
@@ -28,7 +30,7 @@ std::vector<Operation*> Epilogue::claim(Operation& root, size_t max_residuals, b
       return kind == Internal || (tensor::channels_of(root) && (operand->constant() || takes_variables));
     };
     return so_far.ops().size() < kMaxEpilogueOps &&
-           (takes_variables || op.result()->dtype() == root.result()->dtype()) &&
+           (takes_variables || op.result()->dtype() == root.result()->dtype() || op.is(tensor::kQuantizeOp)) &&
            std::ranges::all_of(op.operands(), is_supported);
   });
 }
@@ -56,23 +58,26 @@ Epilogue::Epilogue(bool adds) : residuals_(adds) {
 
 Epilogue::Epilogue(const Site& site, const Operation& root) : dtype_(root.result()->dtype()) {
   const tensor::Epilogue epilogue({std::ranges::find(site.ops, &root), site.ops.end()});
+  result_dtype_ = epilogue.result()->dtype();
   auto formula = std::make_shared<Formula>();
   Block& body = formula->program.body();
   Value* accumulator = body.add_argument(Type::scalar(DType::F32));
   Values elements;
   for (const Value* operand : epilogue.operands()) {
-    elements.push_back(body.add_argument(Type::scalar(DType::F32)));
+    elements.push_back(body.add_argument(Type::scalar(wide(operand->dtype()))));
     const size_t input = std::ranges::find(site.inputs, operand) - site.inputs.begin();
     if (epilogue.kind_of(operand) == Full) {
-      residuals_.push_back(input);
+      residuals_.push_back({input, operand->dtype()});
       continue;
     }
-    if (!operand->constant()) variables_.emplace_back(parameters_.size(), input);
+    if (!operand->constant())
+      variables_.push_back(
+          {std::ssize(parameters_), input, epilogue.kind_of(operand) == tensor::Epilogue::OperandKind::Scalar});
     parameters_.push_back(operand->constant() ? operand->constant()->floats() : Floats{0});
   }
   Builder b(body);
   b.create(expr::kYieldOp, {epilogue.build_formula(b, accumulator, elements)});
-  formula->key = fmt::format("{} {} {}", dtype_, residuals_.size(), print_structure(body));
+  formula->key = fmt::format("{} {} {} {}", dtype_, result_dtype_, residuals_.size(), print_structure(body));
   static SharedByKey<Formula> alive;
   formula_ = alive.find_or(formula->key, [&] {
     expr::legalize(body);
@@ -83,15 +88,15 @@ Epilogue::Epilogue(const Site& site, const Operation& root) : dtype_(root.result
 Epilogue::Target Epilogue::target(const Call& call) const {
   Target target = {static_cast<std::byte*>(call.outputs[0])};
   for (size_t i = 0; i < residuals_.size(); ++i) {
-    target.residuals[i] = static_cast<const std::byte*>(call.inputs[residuals_[i]]);
+    target.residuals[i] = static_cast<const std::byte*>(call.inputs[residuals_[i].input]);
   }
   return target;
 }
 
 Epilogue::Target Epilogue::advanced(Target target, int64_t elements) const {
-  const int64_t bytes = elements * (is_half(dtype_) ? 2 : 4);
-  target.result += bytes;
-  for (size_t i = 0; i < residuals_.size(); ++i) target.residuals[i] += bytes;
+  const auto bytes = [&](DType dtype) { return elements * (tensor::is_8_bits(dtype) ? 1 : is_half(dtype) ? 2 : 4); };
+  target.result += bytes(result_dtype_);
+  for (size_t i = 0; i < residuals_.size(); ++i) target.residuals[i] += bytes(residuals_[i].dtype);
   return target;
 }
 

@@ -28,14 +28,20 @@ class Epilogue {
   /// Adds one residual, in f32.
   static const Epilogue& adding();
 
-  /// Of the result and the residuals.
+  /// Of the root's result.
   DType dtype() const { return dtype_; }
+  DType result_dtype() const { return result_dtype_; }
+  DType residual_dtype(size_t index) const { return residuals_[index].dtype; }
   const Block& formula() const { return formula_->program.body(); }
   /// Each has one element, or one for each channel.
   const std::vector<Floats>& parameters() const { return parameters_; }
-  /// For each parameter that is not a constant: its index in `parameters`, which holds a zero, and in the site's
-  /// inputs.
-  const std::vector<std::pair<int64_t, size_t>>& variables() const { return variables_; }
+  /// A parameter that is not a constant. Its place in `parameters` holds a zero.
+  struct Variable {
+    int64_t parameter;
+    size_t input;
+    bool is_scalar;
+  };
+  const std::vector<Variable>& variables() const { return variables_; }
   size_t residual_count() const { return residuals_.size(); }
   /// Epilogues with equal keys generate the same code.
   const std::string& key() const { return formula_->key; }
@@ -55,15 +61,20 @@ class Epilogue {
     std::string key;
   };
 
+  struct Residual {
+    /// An index into the site's inputs.
+    size_t input = 0;
+    DType dtype = DType::F32;
+  };
+
   explicit Epilogue(bool adds);
 
   /// Shared by epilogues with the same key, since a legalised formula is long.
   std::shared_ptr<const Formula> formula_;
-  DType dtype_ = DType::F32;
+  DType dtype_ = DType::F32, result_dtype_ = DType::F32;
   std::vector<Floats> parameters_;
-  std::vector<std::pair<int64_t, size_t>> variables_;
-  /// Indices into the site's inputs.
-  std::vector<size_t> residuals_;
+  std::vector<Variable> variables_;
+  std::vector<Residual> residuals_;
 };
 
 }  // namespace pirogue::jit

@@ -22,7 +22,7 @@ EpilogueWriter::EpilogueWriter(KernelBuilder& b, const Epilogue& epilogue, DType
       parameters_(b.buffer("parameters", DType::F32)),
       result_(b.buffer("result", result_dtype)) {
   for (size_t i = 0; i < epilogue.residual_count(); ++i) {
-    residuals_.push_back(b.buffer(fmt::format("residual_{}", i), epilogue.dtype()));
+    residuals_.push_back(b.buffer(fmt::format("residual_{}", i), epilogue.residual_dtype(i)));
   }
 }
 

@@ -7,13 +7,13 @@
 
 namespace pirogue::jit {
 
-Gemm::Gemm(int64_t n, RegisterTile tile, Epilogue epilogue, PanelStream b)
+Gemm::Gemm(int64_t n, RegisterTile tile, Epilogue epilogue, const Microkernel& microkernel)
     : epilogue_(std::move(epilogue)),
       n_(n),
       tile_(tile),
       nr_(tile_.vectors * float_lanes()),
       parameters_(pack_parameters(epilogue_, n)),
-      microkernel_(gemm_microkernel(tile_, epilogue_, b)) {}
+      microkernel_(microkernel) {}
 
 int64_t Gemm::work(int64_t m, int64_t k) const {
   // With few rows the time is that of loading B, and a store takes as long as several multiply-adds.
@@ -27,11 +27,14 @@ int64_t Gemm::rows_in_l2(int64_t k) {
 
 void Gemm::read_variables(const Call& call) {
   const int64_t lanes = float_lanes(), count = std::ssize(epilogue_.parameters());
-  for (const auto& [parameter, input] : epilogue_.variables()) {
+  if (!epilogue_.variables().empty() && parameters_.shared_data().use_count() > 1) {
+    parameters_ = Tensor::copy_of(DType::F32, parameters_.shape(), parameters_.data());
+  }
+  for (const auto& [parameter, input, is_scalar] : epilogue_.variables()) {
     const auto* from = static_cast<const float*>(call.inputs[input]);
     for (int64_t first = 0; first < n_; first += lanes) {
-      std::copy_n(from + first, std::min(lanes, n_ - first),
-                  floats_of(parameters_) + first * count + parameter * lanes);
+      float* to = floats_of(parameters_) + first * count + parameter * lanes;
+      is_scalar ? std::fill_n(to, lanes, *from) : std::copy_n(from + first, std::min(lanes, n_ - first), to);
     }
   }
 }
@@ -44,18 +47,21 @@ void Gemm::multiply(const ABlock& a, const Panels& b, Range panels, const Epilog
   for (int64_t i = 0; i < a.m; ++i) rows[i] = a.rows[i] * a.lda;
   // A partial tile reads the first row again.
   std::fill_n(rows.begin() + a.m, kMaxMr, a.rows[0] * a.lda);
-  const int64_t count = nr_ * a.segment_count * a.segment_size, element_size = is_half(b.dtype) ? 2 : 4;
-  const int64_t next_b_step = divide_up(nr_ * element_size, divide_up(a.m, tile_.mr));
-  const auto* panel = static_cast<const std::byte*>(b.data);
-  for (int64_t column = panels.begin * nr_; column < panels.end * nr_; column += nr_, panel += count * element_size) {
-    if (b.widened) copy_to_floats(b.dtype, panel, 0, count, b.widened);
+  const int64_t k = a.segment_count * a.segment_size, panel_bytes = (b.rows > 0 ? b.rows : k) * nr_ * b.element_size;
+  const int64_t rows_read = b.widen || b.rows == 0 ? k : b.rows;
+  const int64_t next_b_step = divide_up(panel_bytes, std::max<int64_t>(rows_read * divide_up(a.m, tile_.mr), 1));
+  const std::byte *panel = static_cast<const std::byte*>(b.data), *terms = b.column_terms;
+  for (int64_t column = panels.begin * nr_; column < panels.end * nr_;
+       column += nr_, panel += panel_bytes, terms += b.terms_bytes) {
     const float* parameters = floats_of(parameters_) + column * std::ssize(epilogue_.parameters());
     microkernel_(GemmBuffers{.a = a.data,
                              .a_rows = rows.data(),
                              .segments = a.segments,
                              .c_rows = a.c_rows,
-                             .b = b.widened ? static_cast<const void*>(b.widened) : panel,
-                             .next_b = panel + count * element_size,
+                             .b = b.widen ? static_cast<const void*>(b.widen(panel, terms)) : panel,
+                             .next_b = panel + panel_bytes,
+                             .row_terms = a.row_terms,
+                             .column_terms = terms,
                              .c = {parameters, epilogue_.advanced(c, column)}},
                  GemmSizes{.m = a.m,
                            .n = std::min(nr_, n_ - column),
@@ -63,7 +69,8 @@ void Gemm::multiply(const ABlock& a, const Panels& b, Range panels, const Epilog
                            .segment_size = a.segment_size,
                            .ldc = ldc,
                            .prefetch_distance = distance,
-                           .next_b_step = next_b_step});
+                           .next_b_step = next_b_step,
+                           .panel_rows = rows_read});
   }
 }
 
@@ -74,25 +81,25 @@ PanelLayout with_nr(PanelLayout layout) {
 
 PanelStream stream_of(DType dtype, size_t bytes) { return {dtype, std::cmp_greater(bytes, cpu_target().l2_bytes / 2)}; }
 
-PackedGemm::PackedGemm(const Weight& b, const PanelLayout& layout, Epilogue epilogue, bool pads_n)
-    : Gemm(pads_n ? round_up(layout.n, float_lanes()) : layout.n, register_tile_for(layout.n), std::move(epilogue)),
+PackedGemm::PackedGemm(const Weight& b, const PanelLayout& layout, const Epilogue& epilogue, bool pads_n)
+    : Gemm(pads_n ? round_up(layout.n, float_lanes()) : layout.n, register_tile_for(layout.n), epilogue),
       k_(layout.k),
       packed_(pack_weight(b, with_nr(layout))) {}
 
-PackedGemm::PackedGemm(Tensor panels, int64_t n, Epilogue epilogue, bool widens_panels)
-    : Gemm(n, std::move(epilogue), stream_of(widens_panels ? DType::F32 : panels.dtype(), panels.byte_size())),
+PackedGemm::PackedGemm(Tensor panels, int64_t n, const Epilogue& epilogue, bool widens_panels)
+    : Gemm(n, epilogue, stream_of(widens_panels ? DType::F32 : panels.dtype(), panels.byte_size())),
       k_(panels.shape()[2]),
       packed_(std::move(panels)),
       widened_floats_(widens_panels ? k_ * nr() : 0) {}
 
-Partition PackedGemm::partition(int64_t m) const {
+Partition Gemm::partition(int64_t m, int64_t k) const {
   // Each block reads all of its panels, so a very small one would wait for memory.
   constexpr int64_t kMinBlockTiles = 8;
   return Partition({.rows = m,
                     .tile_rows = mr(),
-                    .max_block_rows = std::max(rows_in_l2(k_), kMinBlockTiles * mr()),
+                    .max_block_rows = std::max(rows_in_l2(k), kMinBlockTiles * mr()),
                     .panels = panels().end,
-                    .work = work(m, k_),
+                    .work = work(m, k),
                     .prefers_splitting_panels = n() > 2 * m});
 }
 
@@ -113,7 +120,14 @@ size_t PackedGemm::dense_scratch_bytes(const Partition& partition) const {
 void PackedGemm::operator()(const ABlock& a, Range panels, const Epilogue::Target& c, int64_t matrix,
                             void* scratch) const {
   const std::byte* first = packed_.data() + (matrix * padded_n() + panels.begin * nr()) * k_ * size_of(packed_.dtype());
-  multiply(a, {first, packed_.dtype(), widened_floats_ > 0 ? static_cast<float*>(scratch) : nullptr}, panels, c, n());
+  Panels b = {.data = first, .element_size = static_cast<int64_t>(size_of(packed_.dtype()))};
+  if (widened_floats_ > 0) {
+    b.widen = [this, widened = static_cast<float*>(scratch)](const std::byte* panel, const std::byte* /*terms*/) {
+      copy_to_floats(packed_.dtype(), panel, 0, widened_floats_, widened);
+      return widened;
+    };
+  }
+  multiply(a, b, panels, c, n());
 }
 
 }  // namespace pirogue::jit

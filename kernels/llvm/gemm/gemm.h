@@ -20,33 +20,37 @@ inline constexpr auto kIota = [] {
 }();
 
 /// Some rows of A. Segment `s` of row `r` begins at `data[rows[r] * lda + segments[s]]`; the defaults give a plain
-/// matrix.
+/// matrix. An element is an f32, or a word of four bytes.
 struct ABlock {
-  const float* data;
+  const void* data;
   int64_t m, segment_size, lda;
   const int64_t* rows = kIota.data();
   const int64_t* segments = kIota.data();
   int64_t segment_count = 1;
   /// Which row of C each one makes.
   const int64_t* c_rows = kIota.data();
+  const void* row_terms = nullptr;
 };
 
 /// Some packed panels of B.
 struct Panels {
-  Panels(const float* floats) : data(floats) {}  // NOLINT(google-explicit-constructor): most are in f32
-  Panels(const void* data, DType dtype, float* widened) : data(data), dtype(dtype), widened(widened) {}
-
   const void* data;
-  DType dtype = DType::F32;
-  /// If the microkernel reads f32 and these are narrower: memory for one panel.
-  float* widened = nullptr;
+  /// Of one panel. Zero stands for those of f32, with a row for each element of a row of A.
+  int64_t rows = 0, element_size = sizeof(float);
+  /// Those of the first panel, and the bytes from each panel's to the next.
+  const std::byte* column_terms = nullptr;
+  int64_t terms_bytes = 0;
+  /// If the microkernel reads f32 and these are narrower: gives a panel in f32.
+  std::function<const float*(const std::byte* panel, const std::byte* terms)> widen = nullptr;
 };
 
 /// C = epilogue(A · B), for any M and K and one N.
 class Gemm {
  public:
-  Gemm(int64_t n, Epilogue epilogue, PanelStream b = {}) : Gemm(n, register_tile_for(n), std::move(epilogue), b) {}
-  Gemm(int64_t n, RegisterTile tile, Epilogue epilogue, PanelStream b = {});
+  Gemm(int64_t n, const Epilogue& epilogue, PanelStream b = {}) : Gemm(n, register_tile_for(n), epilogue, b) {}
+  Gemm(int64_t n, RegisterTile tile, const Epilogue& epilogue, PanelStream b = {})
+      : Gemm(n, tile, epilogue, gemm_microkernel(tile, epilogue, b)) {}
+  Gemm(int64_t n, RegisterTile tile, Epilogue epilogue, const Microkernel& microkernel);
 
   const Epilogue& epilogue() const { return epilogue_; }
   int64_t n() const { return n_; }
@@ -60,7 +64,10 @@ class Gemm {
   /// The rows of A that stay in L2 while every panel passes by.
   static int64_t rows_in_l2(int64_t k);
 
-  /// Takes the epilogue's parameters that are not constants from the inputs of a call.
+  /// For a B of `k` rows that is packed ahead of time.
+  Partition partition(int64_t m, int64_t k) const;
+
+  /// Takes the epilogue's parameters that are not constants from the inputs of a call. A copy has its own from then on.
   void read_variables(const Call& call);
   /// C, from so many elements into a call's result.
   Epilogue::Target result(const Call& call, int64_t offset) const {
@@ -83,13 +90,13 @@ class Gemm {
 class PackedGemm : public Gemm {
  public:
   /// It chooses `layout.nr`. With `pads_n`, C has columns of zeros up to a whole vector.
-  PackedGemm(const Weight& b, const PanelLayout& layout, Epilogue epilogue, bool pads_n = false);
+  PackedGemm(const Weight& b, const PanelLayout& layout, const Epilogue& epilogue, bool pads_n = false);
   /// For panels that are packed for `register_tile_for(n)`. With `widens_panels`, a half type is widened once for each
   /// block of rows, and not by each tile.
-  PackedGemm(Tensor panels, int64_t n, Epilogue epilogue, bool widens_panels);
+  PackedGemm(Tensor panels, int64_t n, const Epilogue& epilogue, bool widens_panels);
 
   int64_t k() const { return k_; }
-  Partition partition(int64_t m) const;
+  Partition partition(int64_t m) const { return Gemm::partition(m, k_); }
 
   /// Some rows of a dense A in the epilogue's dtype. A half type is widened into `scratch`.
   ABlock dense_block(const void* a, Range rows, void* scratch) const;

@@ -25,7 +25,7 @@ struct PanelStream {
 };
 
 struct GemmBuffers {
-  const float* a;
+  const void* a;
   /// As many as fill whole tiles. Those past M are read, and not stored.
   const int64_t* a_rows;
   const int64_t* segments;
@@ -34,6 +34,8 @@ struct GemmBuffers {
   const void* b;
   /// The panel after it, which a microkernel that streams prefetches meanwhile.
   const void* next_b;
+  /// For a quantised GEMM: what it needs to know of each row of A, and of the panel's columns.
+  const void *row_terms, *column_terms;
   EpilogueBuffers c;
 };
 
@@ -44,8 +46,9 @@ struct GemmSizes {
   int64_t ldc;
   /// From the elements of C that are stored to those that are prefetched.
   int64_t prefetch_distance;
-  /// How many bytes of the next panel are prefetched for each step along K of each tile.
+  /// How many bytes of the next panel are prefetched with each row of this one, in each tile.
   int64_t next_b_step;
+  int64_t panel_rows;
 };
 
 /// The tile that wastes the least on a B of `n` columns; for 0, the default one.

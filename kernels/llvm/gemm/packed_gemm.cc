@@ -50,6 +50,6 @@ PanelLayout panel_layout_of(const Operation& layer) {
       {.k = shape[is_transposed], .n = shape[!is_transposed], .is_transposed = is_transposed, .narrows = is_matmul});
 }
 
-const Algorithm kPackedGemm = {.compile = compile, .microkernels = microkernels, .packed_operand = 1};
+const Algorithm kPackedGemm = {.compile = compile, .microkernels = microkernels, .packed_operands = {1}};
 
 }  // namespace pirogue::jit

@@ -174,6 +174,16 @@ Tensor pack(const Tensor& tensor, const PanelLayout& layout) {
   return packed;
 }
 
+Tensor pack_words(const Weight& weight, const PanelLayout& layout) {
+  const auto as_words = [](const Tensor& bytes) {
+    return Tensor(DType::F32, {bytes.size() / kQuad}, bytes.shared_data());
+  };
+  return weight.packed(
+      {.format = fmt::format("words {} {} {}", layout.k, layout.n, layout.nr),
+       .pack = [&](const Tensor& original) { return pack(as_words(original), layout); },
+       .unpack = [=](const Tensor& packed, const Tensor& original) { unpack(packed, layout, as_words(original)); }});
+}
+
 // Narrowing undoes widening, except that a signalling NaN of a half type comes back quiet.
 Tensor pack_weight(const Weight& weight, const PanelLayout& layout) {
   return weight.packed(

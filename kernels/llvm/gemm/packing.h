@@ -35,7 +35,9 @@ struct PanelLayout {
 DType panel_dtype(const Tensor& tensor, const PanelLayout& layout);
 /// Gives [matrices, panels, K, NR].
 Tensor pack(const Tensor& tensor, const PanelLayout& layout);
-/// The same. The panels become the weight's only copy, from which it can be unpacked.
+/// The same for a tensor of bytes, whose rows are taken as words of four.
+Tensor pack_words(const Weight& weight, const PanelLayout& layout);
+/// As `pack`. The panels become the weight's only copy, from which it can be unpacked.
 Tensor pack_weight(const Weight& weight, const PanelLayout& layout);
 
 }  // namespace pirogue::jit

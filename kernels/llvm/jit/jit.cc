@@ -35,7 +35,7 @@ T checked(llvm::Expected<T> result) {
 
 llvm::orc::JITTargetMachineBuilder target() {
   auto machine = checked(llvm::orc::JITTargetMachineBuilder::detectHost());
-  if (cpu_target().march) machine.setCPU(cpu_target().march).setFeatures("");
+  if (cpu_target().march) machine.setCPU(cpu_target().march).setFeatures(cpu_target().features);
   return machine.setRelocationModel(llvm::Reloc::PIC_).setCodeModel(llvm::CodeModel::Small);
 }
 

@@ -62,7 +62,21 @@ Scalar KernelBuilder::lanes_without_bit(int64_t bit) { return (ramp(0).cast(DTyp
 Scalar KernelBuilder::exchange(Scalar vector, int64_t bit) {
   Ints partners(lanes_);
   for (int64_t lane = 0; lane < lanes_; ++lane) partners[lane] = lane ^ bit;
-  return {b_, b_(expr::kShuffleOp, {vector.value()}, {{kPermAttr, partners}})};
+  return shuffle(vector, partners);
+}
+
+Scalar KernelBuilder::shuffle(Scalar vector, const Ints& perm) {
+  return {b_, b_(expr::kShuffleOp, {vector.value()}, {{kPermAttr, perm}})};
+}
+
+Scalar KernelBuilder::all_reduce(Scalar vector, Scalar (*combine)(Scalar, Scalar)) {
+  for (int64_t bit = lanes_ / 2; bit > 0; bit /= 2) vector = combine(vector, exchange(vector, bit));
+  return vector;
+}
+
+Scalar KernelBuilder::dot(Scalar sum, Scalar unsigned_bytes, Scalar signed_bytes, bool pairs_fit) {
+  return {b_,
+          b_(expr::kDotOp, {sum.value(), unsigned_bytes.value(), signed_bytes.value()}, {{kPairsFitAttr, pairs_fit}})};
 }
 
 Scalar KernelBuilder::apply(const Block& formula, const Scalars& arguments) {

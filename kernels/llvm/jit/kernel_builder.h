@@ -39,6 +39,11 @@ class KernelBuilder {
   /// True in the first `count` lanes.
   Scalar mask(Scalar count);
   Scalar reduce(OpName with, Scalar vector);
+  /// See `expr.dot`.
+  Scalar dot(Scalar sum, Scalar unsigned_bytes, Scalar signed_bytes, bool pairs_fit);
+  Scalar shuffle(Scalar vector, const Ints& perm);
+  /// Every lane of the result has the reduction of all.
+  Scalar all_reduce(Scalar vector, Scalar (*combine)(Scalar, Scalar));
   /// True in the lanes whose number lacks that bit.
   Scalar lanes_without_bit(int64_t bit);
   /// Swaps the lanes whose numbers differ in that bit.

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "kernels/llvm/gemm/gemm_microkernel.h"
+
+namespace pirogue::jit {
+
+/// What all GEMM microkernels share: the loop over tiles of rows, the streaming of B, and the epilogue.
+class GemmBuilder {
+ public:
+  GemmBuilder(const GemmBuilder&) = delete;
+  GemmBuilder& operator=(const GemmBuilder&) = delete;
+  virtual ~GemmBuilder() = default;
+
+  void build();
+
+ protected:
+  GemmBuilder(KernelBuilder& b, RegisterTile tile, const Epilogue& epilogue, DType a_dtype, PanelStream stream);
+
+  /// Computes `mr` rows from `first` on, and leaves them in f32 on the stack, so that the epilogue has all the
+  /// registers and is not unrolled over MR.
+  virtual void multiply(Scalar first, int64_t mr, Scalar stack_at) = 0;
+
+  /// Where each of those rows of A begins.
+  Scalars row_offsets(Scalar first, int64_t mr) const;
+  /// The state of a loop over K is the accumulators and then the place in B. This appends the start of that.
+  Scalars with_panel_start(Scalars accumulators, Scalar first, int64_t mr) const;
+  /// Loads the next row of the panel, and prefetches.
+  Scalars next_panel_row(Scalars& state, int64_t mr) const;
+  /// Calls `step(k, state)` for each index of K, segment by segment.
+  Scalars fold_over_k(const Scalars& state, const std::function<void(Scalar k, Scalars& state)>& step) const;
+
+  KernelBuilder& b_;
+  RegisterTile tile_;
+  PanelStream stream_;
+  int64_t nr_ = tile_.vectors * b_.lanes();
+  Value *a_, *a_rows_, *segments_, *c_rows_, *panel_, *next_panel_;
+  /// Both are 32-bit words.
+  Value *row_terms_, *column_terms_;
+  EpilogueWriter epilogue_;
+  Value* stack_ = b_.stack_vectors(tile_.mr * tile_.vectors);
+
+ private:
+  bool prefetches_next(int64_t mr) const { return stream_.is_from_memory && mr > 1; }
+  void store(Scalar first, Scalar rows);
+
+  Scalar next_b_step_ = b_.size(&GemmSizes::next_b_step);
+};
+
+}  // namespace pirogue::jit
