@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dialects/paddle/lowering.h"
+#include "dialects/paddle/ops/quantization.h"
 #include "pir/inference.h"
 #include "pir/program.h"
 #include "pir/rewriter.h"
@@ -36,6 +37,7 @@ void infer_by_lowering(Inference& c) {
 ///     %y = paddle.scale %x {scale = 2.0, bias = 1.0}    =>    %t = tensor.mul %x, %two
 ///                                                             %y = tensor.add %t, %one
 void lower_paddle(Program& program) {
+  narrow_quantized_weights(program.body());
   rewrite(program.body(), [](Rewriter& b, const Operation& op) { return row_of(op) && b.replace(expand(b, op)); });
 }
 

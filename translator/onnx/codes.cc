@@ -17,6 +17,11 @@ std::optional<DType> dtype_of_code(int64_t code) {
   return found == std::end(kCodes) ? std::nullopt : std::optional(found->second);
 }
 
+std::optional<DType> dtype_of_4_bit_code(int64_t code) {
+  if (code != kUint4Code && code != kInt4Code) return std::nullopt;
+  return code == kInt4Code ? DType::I8 : DType::U8;
+}
+
 int code_of_dtype(DType dtype) { return std::ranges::find(kCodes, dtype, &Code::second)->first; }
 
 }  // namespace pirogue::onnx

@@ -20,6 +20,10 @@ enum AttrKind : uint8_t {
   kType = 13
 };
 
+inline constexpr int64_t kUint4Code = 21, kInt4Code = 22;
+/// The dtype that holds the values of a 4-bit integer type, or nothing for any other code.
+std::optional<DType> dtype_of_4_bit_code(int64_t code);
+
 /// Nothing for a dtype that Pirogue lacks.
 std::optional<DType> dtype_of_code(int64_t code);
 int code_of_dtype(DType dtype);

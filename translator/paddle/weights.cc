@@ -25,7 +25,7 @@ Weight read_record(const FileBytes& file, ByteReader& in, const Type& declared) 
   legacy::TensorDesc desc;
   if (!desc.ParseFromString(std::string(header))) fail("the tensor's header is damaged");
   const DType dtype = paddle::dtype_of_code(desc.dtype());
-  const Shape shape(desc.dims().begin(), desc.dims().end());
+  Shape shape(desc.dims().begin(), desc.dims().end());
   const size_t bytes = checked_byte_size(dtype, shape);
   const Type found = Type::of_shape(dtype, shape);
   // A variable that was never given elements is saved as f32.
@@ -34,7 +34,10 @@ Weight read_record(const FileBytes& file, ByteReader& in, const Type& declared) 
   }
   // Eras differ on whether a scalar has the shape [1].
   const bool is_scalar = element_count(shape) == 1 && product(declared.dims()) == 1 && dtype == declared.dtype();
-  if (!is_scalar && !compatible(found, declared)) {
+  // Post-training quantisation saves int8 for weights that it declares as floats, and a list of scales as one row.
+  const bool is_quantized = dtype == DType::I8 && is_float(declared.dtype());
+  if (is_float(dtype) && shape.size() == 2 && shape[0] == 1 && declared.rank() == 1) shape.erase(shape.begin());
+  if (!is_scalar && !compatible(Type::of_shape(is_quantized ? declared.dtype() : dtype, shape), declared)) {
     fail("the program declares {}, but the file holds {}", declared, found);
   }
   return {dtype, shape, file, in.take(bytes)};

@@ -1,9 +1,15 @@
-// Quantisation, with integers held in floats. A scale is the largest magnitude, not the step size.
+// Quantisation. A scale is the largest magnitude, not the step size. Paddle holds the levels in floats, which here are
+// a `tensor.dequantize` by 1.
+
+#include "dialects/paddle/ops/quantization.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "dialects/paddle/terms.h"
 #include "dialects/tensor/ops.h"
+#include "dialects/tensor/quantization.h"
+#include "pir/walk.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -22,22 +28,50 @@ double largest_level(const Lowering& l) {
   return static_cast<double>(l.integer("qmax"));
 }
 
+Term held_in(DType dtype, const Term& levels) {
+  return tensor::dequantize(levels, levels.with(tensor::scalar(levels.builder(), dtype, 1)), 0);
+}
+
+/// The integers that `x` holds, if they are known, or else `x`.
+Term levels_of(const Term& x) {
+  const Operation* op = static_cast<Value*>(x)->producer(tensor::kDequantizeOp);
+  const bool is_held = op && tensor::constant_number(op->operand(1)) == 1 &&
+                       tensor::constant_number(op->operand(2)) == 0 && op->operand(1)->type().rank() == 0;
+  return is_held ? x.with(op->operand(0)) : x;
+}
+
+/// `x * scale / top`.
+Term dequantized(const Term& x, const Term& scale, double top) {
+  const Term levels = levels_of(x);
+  if (is_float(levels.dtype())) return levels * scale / top;
+  // The step size may be too small for a half type.
+  return scale.like(tensor::dequantize(levels, scale.widened() / top, 0));
+}
+
 // Multiplies in Paddle's order, so that near-ties round the same way.
 Term quantized(Lowering& l, Term x, Term scale) {
   const double top = largest_level(l);
-  const Term factor = top * (1 / select(scale <= 1e-30, scale + 1e-6, scale));
-  if (l.integer("round_type") == 1) {
-    return (factor * x.apply(tensor::kClampOp, {-scale, scale})).apply(tensor::kRoundOp);
+  if (l.integer("round_type") != 0 && l.integer("round_type") != 1) l.refuse("round_type");
+  const bool to_even = l.integer("round_type") == 0;
+  const double bottom = !to_even ? -top : states_levels(l) ? static_cast<double>(l.integer("qmin")) : -top - 1;
+  const Term is_tiny = scale <= 1e-30;
+  Term factor = top * (1 / select(is_tiny, scale + 1e-6, scale));
+  // To round away from zero, Paddle first clamps `x` to the scale.
+  if (!to_even) factor = select(is_tiny, 0, factor);
+  const Ints range = {truncate(bottom), truncate(top)};
+  for (const DType dtype : {DType::I8, DType::U8, DType::I16}) {
+    if (wrap_to(dtype, range[0]) != range[0] || wrap_to(dtype, range[1]) != range[1]) continue;
+    return held_in(x.dtype(),
+                   tensor::quantize(x, factor, 0, dtype,
+                                    {{kRangeAttr, range}, {kHalfToEvenAttr, to_even}, {kMultipliesAttr, true}}));
   }
-  if (l.integer("round_type") != 0) l.refuse("round_type");
-  const double bottom = states_levels(l) ? static_cast<double>(l.integer("qmin")) : -top - 1;
-  return (factor * x).apply(tensor::kRoundOp, {}, {{kHalfToEvenAttr, true}}).apply(tensor::kClampOp, {bottom, top});
+  return (factor * x).apply(tensor::kRoundOp, {}, {{kHalfToEvenAttr, to_even}}).apply(tensor::kClampOp, {bottom, top});
 }
 
 /// Quantises, and dequantises again if the row is a round trip.
 Term faked(Lowering& l, Term x, Term scale) {
   const Term levels = quantized(l, x, scale);
-  return l.row().target == "round_trip" ? levels * scale / largest_level(l) : levels;
+  return l.row().target == "round_trip" ? dequantized(levels, scale, largest_level(l)) : levels;
 }
 
 /// The straight-through estimator.
@@ -45,7 +79,7 @@ Values straight_through(Builder&, const Operation&, const Values& gradients) { r
 
 /// One scale for all of `x` if `axis` is negative, and otherwise one per index along it.
 Term scales_for(Term x, Value* scales, int64_t axis) {
-  const Term list = x.with(scales).cast(x.dtype()).flatten();
+  const Term list = x.with(scales).cast(is_float(x.dtype()) ? x.dtype() : scales->dtype()).flatten();
   if (axis < 0) return list.at(0);
   return x.with(tensor::along_axis(x.builder(), list, x.type().axis(axis), x.rank()));
 }
@@ -86,7 +120,7 @@ Values observe(Lowering& l) {
 
 Values dequantize_by_range(Lowering& l) {
   const Term x = term(l, "X");
-  return {x * scales_for(x, l.input("Scale"), -1) / l.real("max_range")};
+  return {dequantized(x, scales_for(x, l.input("Scale"), -1), l.real("max_range"))};
 }
 
 // One scale is a weight's. Two are a weight's and an input's, applied to their product.
@@ -95,14 +129,11 @@ Values dequantize_channels(Lowering& l) {
   const Ints& bits = l.ints("quant_bits");
   if (scales.empty() || scales.size() > 2) fail("the input Scales takes one or two tensors, found {}", scales.size());
   if (bits.size() < scales.size()) l.refuse("quant_bits");
-  Term x = term(l, "X");
-  double range = largest_of_width(l, "quant_bits", bits[0]);
-  x = x * scales_for(x, scales[0], l.integer(scales.size() == 1 ? "quant_axis" : "x_num_col_dims"));
-  if (scales.size() == 2) {
-    x = x * scales_for(x, scales[1], -1);
-    range *= largest_of_width(l, "quant_bits", bits[1]);
-  }
-  return {x / range};
+  const Term x = term(l, "X");
+  const double range = largest_of_width(l, "quant_bits", bits[0]);
+  if (scales.size() == 1) return {dequantized(x, scales_for(x, scales[0], l.integer("quant_axis")), range)};
+  return {x * scales_for(x, scales[0], l.integer("x_num_col_dims")) * scales_for(x, scales[1], -1) /
+          (range * largest_of_width(l, "quant_bits", bits[1]))};
 }
 
 // Paddle ignores the zero point, here and when it dequantises.
@@ -116,11 +147,46 @@ Values quantize_linear(Lowering& l) {
 
 Values dequantize_linear(Lowering& l) {
   if (l.flag("only_observer")) return {l.input("X")};
-  const Term x = term(l, "X").cast(l.input("Scale")->dtype());
-  return {x * scales_for(x, l.input("Scale"), l.integer("quant_axis")) / largest_level(l)};
+  const Term given = term(l, "X"), x = is_float(given.dtype()) ? given.cast(l.input("Scale")->dtype()) : given;
+  return {dequantized(x, scales_for(x, l.input("Scale"), l.integer("quant_axis")), largest_level(l))};
+}
+
+bool dequantizes(const Operation& op) {
+  const Row* row = row_of(op);
+  if (row && row->lower == dequantize_linear) return !op.attr("only_observer").as_bool();
+  return row && (row->lower == dequantize_by_range || row->lower == dequantize_channels);
+}
+
+void narrow_if_whole(Value* x) {
+  const Weight* weight = x->constant();
+  const auto is_paddles = [](const Use& use) { return row_of(*use.user) != nullptr; };
+  // A gradient may be asked for by another kind of op.
+  if (!weight || !weight->has_data() || !is_float(x->dtype()) || !std::ranges::all_of(x->uses(), is_paddles)) return;
+  const Floats elements = weight->floats();
+  const auto fits = [](double each) { return each >= INT8_MIN && each <= INT8_MAX && each == std::floor(each); };
+  if (!std::ranges::all_of(elements, fits)) return;
+  Builder b(*x->producer());
+  Value* levels = tensor::constant(b, Tensor::of_floats(DType::I8, weight->shape(), elements));
+  levels->set_name(x->name());
+  x->replace_uses_with(held_in(x->dtype(), {b, levels}));
 }
 
 }  // namespace
+
+void narrow_quantized_weights(Block& body) {
+  for (const Operation* op : all_ops(body)) {
+    if (!dequantizes(*op)) continue;
+    Value* x = operands_in(*op, "X").at(0);
+    const Operation* layer = x->producer();
+    if (!layer || !row_of(*layer)) {
+      narrow_if_whole(x);
+      continue;
+    }
+    for (const std::string_view slot : {"Filter", "Y"}) {
+      for (Value* weights : operands_in(*layer, slot)) narrow_if_whole(weights);
+    }
+  }
+}
 
 Rows quantization_rows() {
   const AttrDef bits = {"bit_length", 8}, away = {"round_type", 1}, axis = {"quant_axis", 0}, test = {"is_test", false};

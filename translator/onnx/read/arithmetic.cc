@@ -8,6 +8,7 @@
 #include "dialects/tensor/ops.h"
 #include "dialects/tensor/wrapping.h"
 #include "translator/onnx/divisor.h"
+#include "translator/onnx/read/four_bits.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/table.h"
 
@@ -128,6 +129,7 @@ Term converted(const Term& x, DType dtype) {
 }
 
 Terms cast(Call& c) {
+  if (const auto dtype = dtype_of_4_bit_code(c.integer("to"))) return {cast_to_4_bits(c[0], *dtype)};
   const Term y = converted(c[0], c.dtype("to"));
   const auto known =
       is_integer(y.dtype()) && !c[0].facts().elements && !is_integer(c[0].dtype()) ? known_reals(y) : std::nullopt;
@@ -135,7 +137,10 @@ Terms cast(Call& c) {
   return {known && shape ? c.constant(Tensor::of_floats(y.dtype(), *shape, *known)) : y};
 }
 
-Terms cast_like(Call& c) { return {c[0].cast(c[1].dtype())}; }
+Terms cast_like(Call& c) {
+  if (has_4_bits(c[1])) return {cast_to_4_bits(c[0], c[1].dtype())};
+  return {has_4_bits(c[0]) ? converted(c[0], c[1].dtype()) : c[0].cast(c[1].dtype())};
+}
 
 Terms bit_cast(Call& c) {
   const DType from = c[0].dtype(), to = c.dtype("to");

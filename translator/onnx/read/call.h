@@ -38,6 +38,8 @@ class Call {
   Terms rest(size_t first = 0) const;
   /// An input that may be left out.
   std::optional<Term> optional(size_t input) const { return has(input) ? std::optional((*this)[input]) : std::nullopt; }
+  /// The same node and attributes, on other inputs.
+  Call with_inputs(const Terms& inputs) const { return {translator_, node_, tensor::values_of(inputs), attrs_}; }
   size_t output_count() const { return node_.outputs.size(); }
   bool wants(size_t output) const { return output < output_count() && !node_.outputs[output].empty(); }
 

@@ -4,6 +4,7 @@
 
 #include "dialects/tensor/ops.h"
 #include "pir/inference.h"
+#include "translator/onnx/read/four_bits.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/table.h"
 #include "translator/onnx/read/translator.h"
@@ -11,28 +12,30 @@
 namespace pirogue::onnx::reading {
 namespace {
 
-Weight stored(const Call& c, std::string_view name, AttrKind kind) {
+Term stored(const Call& c, std::string_view name, AttrKind kind) {
   try {
-    return c.attr(name, kind).tensor.load();
+    return constant_of(c.translator().builder(), c.attr(name, kind).tensor);
   } catch (const Error& error) {
     c.refuse_because(fmt::format("{}: {}", name, error.what()));
   }
 }
 
 Terms constant(Call& c) {
-  if (c.has("sparse_value")) return {c.constant(stored(c, "sparse_value", kSparse))};
+  if (c.has("sparse_value")) return {stored(c, "sparse_value", kSparse)};
   if (c.has("value_int")) return {c.constant(Tensor::of_ints(DType::I64, {}, {c.integer("value_int")}))};
   if (c.has("value_ints")) return {c.list(c.integers("value_ints"))};
   if (c.has("value_float")) return {c.scalar(DType::F32, c.real("value_float", 0))};
-  if (!c.has("value_floats")) return {c.constant(stored(c, "value", kTensor))};
+  if (!c.has("value_floats")) return {stored(c, "value", kTensor)};
   const Floats& reals = c.attr("value_floats", kReals).reals;
   return {c.constant(Tensor::of_floats(DType::F32, {std::ssize(reals)}, reals))};
 }
 
 Terms constant_of_shape(Call& c) {
-  const Weight value = c.has("value") ? stored(c, "value", kTensor) : Tensor::of_floats(DType::F32, {}, {0});
-  if (value.size() != 1) c.refuse_because("value must have one element");
-  return {c.constant(value.reshaped({})).apply(tensor::kBroadcastOp, {c[0]})};
+  const Weight* value =
+      static_cast<Value*>(c.has("value") ? stored(c, "value", kTensor) : c.scalar(DType::F32, 0))->constant();
+  if (!value) c.refuse_because("a value of int4 or uint4 is not supported");
+  if (value->size() != 1) c.refuse_because("value must have one element");
+  return {c.constant(value->reshaped({})).apply(tensor::kBroadcastOp, {c[0]})};
 }
 
 Terms eye_like(Call& c) {

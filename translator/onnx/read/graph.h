@@ -14,6 +14,8 @@ namespace pirogue::onnx::reading {
 struct Stored {
   std::function<Weight()> load;
   size_t bytes = 0;
+  /// For a 4-bit type, the dtype that holds its values, and its shape. `load` then gives the packed bytes, as a list.
+  std::optional<std::pair<DType, Shape>> unpacked;
 };
 
 /// A type as the file states it.

@@ -1,8 +1,9 @@
-// ONNX Runtime's MultiHeadAttention, and its Attention, which projects the input first.
+// ONNX Runtime's MultiHeadAttention, and its Attention and QAttention, which project the input first.
 
 #include <limits>
 
 #include "translator/onnx/read/dot_product_attention.h"
+#include "translator/onnx/read/quantization.h"
 #include "translator/onnx/read/table.h"
 
 namespace pirogue::onnx::reading {
@@ -74,29 +75,41 @@ Terms split_projection(const Call& c, const Term& all) {
   return {x.slice(2, 0, width), x.slice(2, width, width * 2), x.from(2, width * 2)};
 }
 
-Terms projected_attention(Call& c) {
-  enum Input : uint8_t { kInput, kWeights, kBias, kMask, kPast, kAttentionBias };
+/// The inputs that Attention and QAttention have at different positions.
+struct AttentionInputs {
+  std::optional<Term> mask, past, bias;
+};
+
+Terms attend_to_projection(const Call& c, const Term& projected, AttentionInputs inputs) {
+  constexpr size_t kBias = 2;
+  auto& [mask, past, bias] = inputs;
   c.refuse_if_set({"do_rotary", "past_present_share_buffer"});
-  const Term projected = matmul(c[kInput].with_rank(3), c[kWeights].with_rank(2));
   Terms parts = split_projection(c, c.has(kBias) ? projected + c[kBias].with_rank(1) : projected);
   for (Term& part : parts) part = swap_heads(split_heads(part, c.positive("num_heads")));
-  DotProductAttention a{.queries = parts[0],
-                        .keys = parts[1],
-                        .values = parts[2],
-                        .scale = nonzero_scale(c),
-                        .bias = c.optional(kAttentionBias)};
-  if (c.has(kPast)) {
-    const Term past = c[kPast].checked(c[kPast].size(0) == 2, "past must hold keys and values");
-    a.keys = concat({past.at(0), a.keys}, 2);
-    a.values = concat({past.at(1), a.values}, 2);
+  DotProductAttention a{
+      .queries = parts[0], .keys = parts[1], .values = parts[2], .scale = nonzero_scale(c), .bias = bias};
+  if (past) {
+    const Term both = past->checked(past->size(0) == 2, "past must hold keys and values");
+    a.keys = concat({both.at(0), a.keys}, 2);
+    a.values = concat({both.at(1), a.values}, 2);
   }
   // A matrix with one column masks nothing.
-  auto mask = c.optional(kMask);
   if (mask && mask->rank() == 2) mask = select(mask->size(1) == 1, 1, *mask);
-  add_masks(c, mask, c.has(kPast) ? c[kPast].size(3) : Term(0), a);
+  add_masks(c, mask, past ? past->size(3) : Term(0), a);
   Terms results = {a.merged_output()};
   if (c.wants(1)) results.push_back(concat({a.keys.unsqueeze({0}), a.values.unsqueeze({0})}));
   return results;
+}
+
+Terms projected_attention(Call& c) {
+  return attend_to_projection(c, matmul(c[0].with_rank(3), c[1].with_rank(2)),
+                              {.mask = c.optional(3), .past = c.optional(4), .bias = c.optional(5)});
+}
+
+Terms quantized_attention(Call& c) {
+  const Term projected = dequantized_matmul({c[0].with_rank(3), parameter(c[3]), zero_point(c, 6)},
+                                            {c[1].with_rank(2), parameter(c[4]), zero_point(c, 7)});
+  return attend_to_projection(c, c[2].like(projected), {.mask = c.optional(5), .past = c.optional(8)});
 }
 
 }  // namespace
@@ -107,7 +120,9 @@ Rows multi_head_attention_rows() {
       {"Attention", projected_attention, 6,
        "do_rotary mask_filter_value num_heads past_present_share_buffer qkv_hidden_sizes rotary_embedding_dim scale "
        "unidirectional",
-       kMicrosoft}};
+       kMicrosoft},
+      {"QAttention", quantized_attention, 9,
+       "do_rotary mask_filter_value num_heads past_present_share_buffer scale unidirectional", kMicrosoft}};
 }
 
 }  // namespace pirogue::onnx::reading

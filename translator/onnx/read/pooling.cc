@@ -5,6 +5,7 @@
 #include "dialects/tensor/margins.h"
 #include "dialects/tensor/ops.h"
 #include "dialects/tensor/patches.h"
+#include "dialects/tensor/quantization.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/table.h"
 #include "translator/onnx/read/windows.h"
@@ -77,7 +78,11 @@ Term places_of_maxima(const Call& c, const Term& x, const Window& window, const 
 
 Terms max_pool(Call& c) {
   const Window window(c);
-  const Term image = c[0].with_rank(window.count() + 2), x = is_float(image.dtype()) ? image : image.as_real();
+  const Term image = c[0].with_rank(window.count() + 2);
+  if (tensor::is_8_bits(image.dtype()) && is_plain(window, false) && !c.wants(1)) {
+    return {plain_pool(image, window, Reduction::Max, false)};
+  }
+  const Term x = is_float(image.dtype()) ? image : image.as_real();
   const Term highest = is_plain(window, false)
                            ? plain_pool(x, window, Reduction::Max, false)
                            : patches(x, table_of(x, window), -kInfinity).reduce(Reduction::Max, {2}).squeeze({2});

@@ -1,91 +1,58 @@
-// Quantisation, integer matmul and convolution, and bit packing.
+// Conversions to and from quantised tensors, and bit packing.
+
+#include "translator/onnx/read/quantization.h"
 
 #include <bit>
 
 #include "dialects/tensor/ops.h"
+#include "dialects/tensor/quantization.h"
+#include "translator/onnx/read/four_bits.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/table.h"
-#include "translator/onnx/read/windows.h"
 
 namespace pirogue::onnx::reading {
 namespace {
 
-/// A scale or a zero point, shaped to broadcast against `x`.
-Term parameter(const Call& c, const Term& given, const Term& x) {
-  if (const auto shape = given.type().static_shape(); shape && element_count(*shape) == 1) return as_scalar(given);
-  const int64_t axis = c.integer("axis", 1), block = c.integer("block_size", 0);
-  if (block < 0) c.refuse("block_size");
-  if (block > 0) return given.take(x.places(axis) / x.integer(block), axis);
-  if (!c.has("axis") && x.rank() < 2) return as_scalar(given);
-  return given.with_rank(1).unsqueeze(tensor::iota(1, x.rank() - x.type().axis(axis)));
-}
+using Conversion = std::function<Term(const Term& x, const Term& scale, const Term& zero)>;
 
-/// `steps` is in units of the scale. Rounds half to even.
-Term quantized(const Call& c, const Term& steps, const Term& zero) {
-  if (!is_integer(zero.dtype()) || size_of(zero.dtype()) > 2) {
-    c.refuse_because(fmt::format("cannot quantise to {}", zero.dtype()));
-  }
-  const double count = 1 << (8 * size_of(zero.dtype())), lowest = is_signed(zero.dtype()) ? -count / 2 : 0;
-  const Term whole = steps.as_real().apply(tensor::kRoundOp, {}, {{kHalfToEvenAttr, true}});
-  return zero.like((whole + whole.like(zero)).apply(tensor::kClampOp, {lowest, lowest + count - 1}));
+/// Shapes the scale and the zero point to broadcast against `x`: per tensor, per axis or per block.
+Term converted(const Call& c, const Term& x, const Conversion& convert) {
+  const int64_t axis = c.integer("axis", 1), block = c.integer("block_size", 0) == 0 ? 0 : c.positive("block_size");
+  const auto shaped = [&](size_t input) {
+    const Term given = c.has(input) ? parameter(c[input]) : c.scalar(DType::F32, 0);
+    if (given.type().has_rank() && given.rank() == 0) return given;
+    if (block > 0) return given.with_rank(x.rank()).unsqueeze({x.type().axis(axis) + 1});
+    if (!c.has("axis") && x.rank() < 2) return as_scalar(given);
+    return given.with_rank(1).unsqueeze(tensor::iota(1, x.rank() - x.type().axis(axis)));
+  };
+  const Term scale = shaped(1), zero = shaped(2);
+  if (block == 0 || (scale.rank() == 0 && zero.rank() == 0)) return convert(x, scale, zero);
+  return in_blocks(x, axis, block, [&](const Term& blocks) { return convert(blocks, scale, zero); });
 }
 
 Terms quantize(Call& c) {
-  const Term x = c[0].cast(c.dtype("precision", is_float(c[1].dtype()) ? c[1].dtype() : DType::F32));
-  const Term zero = c.has(2) ? parameter(c, c[2], x) : c.scalar(c.dtype("output_dtype", DType::U8), 0);
-  return {quantized(c, x / x.like(parameter(c, c[1], x)), zero)};
+  const auto narrow = dtype_of_4_bit_code(c.integer("output_dtype", 0));
+  const DType to = c.has(2) ? c[2].dtype() : narrow ? *narrow : c.dtype("output_dtype", DType::U8);
+  if (!is_integer(to) || size_of(to) > 2) c.refuse_because(fmt::format("cannot quantise to {}", to));
+  const Attributes range = (c.has(2) ? has_4_bits(c[2]) : narrow.has_value()) ? range_of_4_bits(to) : Attributes();
+  const DType precision = c.dtype("precision", is_float(c[1].dtype()) ? c[1].dtype() : DType::F32);
+  return {converted(c, c[0].cast(precision), [&](const Term& x, const Term& scale, const Term& zero) {
+    // A half type cannot hold every 16-bit zero point.
+    if (is_half(precision) && size_of(to) == 2) return tensor::quantize((x / x.like(scale)).widened(), 1, zero, to);
+    return tensor::quantize(x, scale, zero, to, range);
+  })};
 }
 
 Terms dequantize(Call& c) {
-  const DType dtype = c.dtype("output_dtype", c[1].dtype());
-  Term x = c[0].cast(DType::F32);
-  if (c.has(2)) x = x - x.like(parameter(c, c[2], x));
-  return {(x * x.like(parameter(c, c[1], x))).cast(dtype)};
+  const Term real = converted(c, c[0], [](const Term& x, const Term& scale, const Term& zero) {
+    return tensor::dequantize(x, scale.cast(DType::F32), zero);
+  });
+  return {real.cast(c.dtype("output_dtype", c[1].dtype()))};
 }
 
 Terms dynamic_quantize(Call& c) {
-  const Term x = c[0], low = min(x.total(Reduction::Min), 0), span = max(x.total(Reduction::Max), 0) - low;
-  const Term scale = select(span == 0, 1, span / 255), zero = quantized(c, -low / scale, c.scalar(DType::U8, 0));
-  return {quantized(c, x / scale, zero), scale, zero};
-}
-
-/// A float dtype that accumulates `k` products of 8-bit differences exactly.
-DType exact_for(const Dim& k) {
-  return k.is_constant() && k.value() <= (1 << 24) / (255 * 255) ? DType::F32 : DType::F64;
-}
-
-/// Reshapes per-row parameters to a column.
-Term per_row(const Term& given) { return given.rank() == 1 && given.type().dim(0) != 1 ? given.unsqueeze({1}) : given; }
-Term per_column(const Term& given) { return given.rank() == 1 && given.type().dim(0) == 1 ? as_scalar(given) : given; }
-
-/// The arguments are input indices.
-Term integer_matmul(const Call& c, size_t left, size_t left_zero, size_t right, size_t right_zero) {
-  const DType dtype = exact_for(c[left].type().has_rank() ? c[left].type().dim(-1) : Dim::unknown());
-  if (!is_integer(c[left].dtype())) fail("takes integers, found {}", c[left].type());
-  Term a = c[left].cast(dtype), b = c[right].cast(dtype);
-  if (c.has(left_zero)) a = a - a.like(per_column(per_row(c[left_zero])));
-  if (c.has(right_zero)) b = b - b.like(per_column(c[right_zero]));
-  return matmul(a, b).cast(DType::I64).cast(DType::I32);
-}
-
-// In f64, since an f32 convolution may use an inexact algorithm such as Winograd.
-Term integer_conv(const Call& c, size_t image, size_t image_zero, size_t filter, size_t filter_zero) {
-  Term x = c[image].cast(DType::F64), w = c[filter].cast(DType::F64);
-  if (c.has(image_zero)) x = x - x.like(as_scalar(c[image_zero]));
-  if (c.has(filter_zero)) w = w - w.like(c[filter_zero]).flatten().unsqueeze(tensor::iota(1, w.rank()));
-  return convolved(c, x, w).cast(DType::I64).cast(DType::I32);
-}
-
-Terms linear_matmul(Call& c) {
-  const Term scale = per_column(per_row(c[1])).as_real() * per_column(c[4]).as_real() / per_column(c[6]).as_real();
-  return {quantized(c, scale.like(integer_matmul(c, 0, 2, 3, 5)) * scale, per_column(c[7]))};
-}
-
-Terms linear_conv(Call& c) {
-  Term acc = integer_conv(c, 0, 2, 3, 5);
-  if (c.has(8)) acc = acc + along_channels(c[8], acc);
-  const Term scale = as_scalar(c[1]) * along_channels(c[4].flatten(), acc) / as_scalar(c[6]);
-  return {quantized(c, scale.like(acc) * scale, as_scalar(c[7]))};
+  const auto [levels, scale, zero] = quantized_dynamically(c[0]);
+  return {levels, scale, zero};
 }
 
 /// Each group packs `digits` codes in base `radix` into `bits` bits.
@@ -110,7 +77,7 @@ Packing packing_of(const Call& c) {
 Term powers(const Term& x, int64_t base, int64_t count) {
   Ints all = {1};
   while (std::ssize(all) < count) all.push_back(all.back() * base);
-  return x.integers(all);
+  return x.like(x.integers(all));
 }
 
 /// Along the last axis, each element becomes `count` digits, the lowest first.
@@ -144,15 +111,56 @@ Terms unpack(Call& c) {
 
 }  // namespace
 
+Term parameter(const Term& given) {
+  const auto shape = given.type().static_shape();
+  return shape && element_count(*shape) == 1 ? as_scalar(given) : given;
+}
+
+Term zero_point(const Call& c, size_t input) {
+  if (!c.has(input)) return c.scalar(DType::I32, 0);
+  if (!tensor::is_8_bits(c[input].dtype())) fail("a zero point must be u8 or i8, found {}", c[input].type());
+  return parameter(c[input]).cast(DType::I32);
+}
+
+Term in_blocks(const Term& x, int64_t axis, int64_t size, const std::function<Term(const Term&)>& function) {
+  axis = x.type().axis(axis);
+  const Term length = x.size(axis), blocks = (length + (size - 1)) / size;
+  const auto with_axis = [&](const Terms& own) {
+    Terms sizes = x.sizes();
+    sizes.insert(sizes.erase(sizes.begin() + axis), own.begin(), own.end());
+    return sizes;
+  };
+  const Dim& known = x.type().dim(axis);
+  const bool is_whole = known.is_constant() && known.value() % size == 0;
+  const Term padded = is_whole ? x : concat({x, x.filled(with_axis({blocks * size - length}), 0)}, axis);
+  const Term y = function(padded.reshape(with_axis({blocks, size}))).reshape({padded.shape()});
+  return is_whole ? y : y.slice(axis, 0, length);
+}
+
+Term unpacked(const Term& bytes, int64_t bits) {
+  if (bytes.dtype() != DType::U8) fail("packed codes must be u8, found {}", bytes.type());
+  if (bits == 4) return bytes.apply(tensor::kUnpackNibblesOp, {}, {{kToAttr, DType::U8}});
+  return bits == 8 ? bytes : to_digits(bytes, int64_t{1} << bits, 8 / bits);
+}
+
+Quantized quantized_dynamically(const Term& x) {
+  const Term low = min(x.total(Reduction::Min), 0), span = max(x.total(Reduction::Max), 0) - low;
+  const Term scale = select(span == 0, 1, span / 255), zero = tensor::quantize(-low, scale, 0, DType::U8);
+  return {tensor::quantize(x, scale, zero, DType::U8), scale, zero};
+}
+
+Term dequantized_matmul(const Quantized& left, const Quantized& right) {
+  const Term acc = left.levels.apply(tensor::kIntegerMatmulOp,
+                                     {right.levels, left.zero.cast(DType::I32), right.zero.cast(DType::I32)});
+  return acc.cast(DType::F32) * (left.scale.cast(DType::F32) * right.scale.cast(DType::F32));
+}
+
 Rows quantization_rows() {
-  constexpr std::string_view kWindow = "auto_pad dilations group kernel_shape pads strides";
   return {{"QuantizeLinear", quantize, 3, "axis block_size output_dtype precision saturate"},
+          {"QuantizeLinear", quantize, 3, "axis", kMicrosoft},
           {"DequantizeLinear", dequantize, 3, "axis block_size output_dtype"},
+          {"DequantizeLinear", dequantize, 3, "axis", kMicrosoft},
           {"DynamicQuantizeLinear", dynamic_quantize},
-          {"MatMulInteger", [](Call& c) { return Terms{integer_matmul(c, 0, 2, 1, 3)}; }, 4},
-          {"ConvInteger", [](Call& c) { return Terms{integer_conv(c, 0, 2, 1, 3)}; }, 4, kWindow},
-          {"QLinearMatMul", linear_matmul, 8},
-          {"QLinearConv", linear_conv, 9, kWindow},
           {"Pack", pack, 1, "axis bits radix group_size output_type"},
           {"Unpack", unpack, 2, "axis bits radix group_size"}};
 }

@@ -1,4 +1,4 @@
-// RNN, GRU and LSTM.
+// RNN, GRU and LSTM, and ONNX Runtime's DynamicQuantizeLSTM.
 
 #include "dialects/tensor/recurrent.h"
 
@@ -7,12 +7,18 @@
 #include "dialects/tensor/elementary.h"
 #include "dialects/tensor/ops.h"
 #include "translator/onnx/read/known.h"
+#include "translator/onnx/read/quantization.h"
 #include "translator/onnx/read/table.h"
 
 namespace pirogue::onnx::reading {
 namespace {
 
-enum Input : uint8_t { kX, kW, kR, kB, kLengths, kFirstH, kFirstC, kPeepholes };
+enum Input : uint8_t { kX, kW, kR, kB, kLengths, kFirstH, kFirstC, kPeepholes, kWScale, kWZero, kRScale, kRZero };
+
+bool is_quantized(const Call& c) { return c.type() == "DynamicQuantizeLSTM"; }
+bool is_lstm(const Call& c) { return c.type() == "LSTM" || is_quantized(c); }
+/// Quantised weights are transposed.
+Term hidden_size(const Call& c) { return c[kR].size(is_quantized(c) ? 1 : 2); }
 
 struct Activation {
   std::string name;
@@ -76,10 +82,10 @@ class Layer {
         x_(x),
         direction_(direction),
         activations_(std::move(activations)),
-        gates_(c.type() == "LSTM"  ? 4
+        gates_(is_lstm(c)          ? 4
                : c.type() == "GRU" ? 3
                                    : 1),
-        width_(c[kR].size(2)),
+        width_(hidden_size(c)),
         biases_((c.has(kB) ? own(kB) : x.filled({2 * gates_ * width_}, 0)).split(0, 2)) {}
 
   /// Each step's output, and the last states.
@@ -87,8 +93,7 @@ class Layer {
     const auto lengths = c_.has(kLengths) ? std::optional(c_[kLengths].cast(DType::I64)) : std::nullopt;
     const auto cell = plain_cell();
     if (!cell) {
-      const Term projected = matmul(x_, own(kW), true) + biases_[0];
-      return run_cell(projected, states, lengths, reverse, 1,
+      return run_cell(projected(x_, kW) + biases_[0], states, lengths, reverse, 1,
                       [&](const Term& input, const Terms& before) { return step(input, before); });
     }
     states.insert(states.begin(),
@@ -100,11 +105,18 @@ class Layer {
  private:
   Term own(Input input) const { return x_.like(c_[input].at(direction_)); }
 
+  Term projected(const Term& x, Input weights) const {
+    if (!is_quantized(c_)) return matmul(x, own(weights), true);
+    const size_t scale = weights == kW ? kWScale : kRScale;
+    return dequantized_matmul(quantized_dynamically(x),
+                              {c_[weights].at(direction_), c_[scale].at(direction_), c_[scale + 1].at(direction_)});
+  }
+
   /// The equivalent cell of `tensor.recurrent`, if any.
   std::optional<CellKind> plain_cell() const {
     std::string names;
     for (const Activation& activation : activations_) names += activation.name;
-    if (c_.has("clip") || c_.has(kPeepholes) || c_.flag("input_forget")) return std::nullopt;
+    if (is_quantized(c_) || c_.has("clip") || c_.has(kPeepholes) || c_.flag("input_forget")) return std::nullopt;
     if (names == "SigmoidTanhTanh") return CellKind::Lstm;
     if (names == "SigmoidTanh" && c_.flag("linear_before_reset")) return CellKind::Gru;
     if (names == "Tanh" || names == "Relu") return names == "Tanh" ? CellKind::Tanh : CellKind::Relu;
@@ -124,7 +136,7 @@ class Layer {
   }
 
   Terms step(const Term& input, const Terms& states) const {
-    const Term from_state = matmul(states[0], own(kR), true) + biases_[1];
+    const Term from_state = projected(states[0], kR) + biases_[1];
     if (gates_ == 1) return {activated(0, input + from_state)};
     if (gates_ == 4) return lstm_step((input + from_state).split(1, 4), states[1]);
     const Terms x = input.split(1, 3), h = from_state.split(1, 3);
@@ -154,20 +166,20 @@ class Layer {
 };
 
 Terms recurrent(Call& c) {
-  const bool is_lstm = c.type() == "LSTM", is_batch_first = c.flag("layout");
-  const Strings usual = is_lstm             ? Strings{"Sigmoid", "Tanh", "Tanh"}
+  const bool is_batch_first = c.flag("layout");
+  const Strings usual = is_lstm(c)          ? Strings{"Sigmoid", "Tanh", "Tanh"}
                         : c.type() == "GRU" ? Strings{"Sigmoid", "Tanh"}
                                             : Strings{"Tanh"};
   const std::string_view way = c.choice("direction", {"forward", "reverse", "bidirectional"});
   const int64_t directions = way == "bidirectional" ? 2 : 1;
   const Activations activations = activations_of(c, usual, directions);
   const Term x = (is_batch_first ? c[kX].transpose({1, 0, 2}) : c[kX].with_rank(3)).widened();
-  std::vector<Terms> parts(is_lstm ? 3 : 2);
+  std::vector<Terms> parts(is_lstm(c) ? 3 : 2);
   for (int64_t direction = 0; direction < directions; ++direction) {
     Terms states;
-    for (size_t input = kFirstH; input <= (is_lstm ? kFirstC : kFirstH); ++input) {
+    for (size_t input = kFirstH; input <= (is_lstm(c) ? kFirstC : kFirstH); ++input) {
       states.push_back(c.has(input) ? x.like(c[input].at(direction, is_batch_first))
-                                    : x.filled({x.size(1), c[kR].size(2)}, 0));
+                                    : x.filled({x.size(1), hidden_size(c)}, 0));
     }
     const auto first = activations.begin() + direction * std::ssize(usual);
     const Terms own =
@@ -194,7 +206,9 @@ Rows recurrent_rows() {
           {"GRU", recurrent, 6,
            "activation_alpha activation_beta activations clip direction hidden_size layout linear_before_reset"},
           {"LSTM", recurrent, 8,
-           "activation_alpha activation_beta activations clip direction hidden_size layout input_forget"}};
+           "activation_alpha activation_beta activations clip direction hidden_size layout input_forget"},
+          {"DynamicQuantizeLSTM", recurrent, 12,
+           "activation_alpha activation_beta activations clip direction hidden_size input_forget", kMicrosoft}};
 }
 
 }  // namespace pirogue::onnx::reading

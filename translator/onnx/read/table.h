@@ -43,6 +43,8 @@ Rows normalization_rows();
 Rows pooling_rows();
 Rows linear_algebra_rows();
 Rows quantization_rows();
+Rows quantized_block_rows();
+Rows quantized_layer_rows();
 Rows recurrent_rows();
 Rows reduction_rows();
 Rows resizing_rows();

@@ -8,6 +8,7 @@
 #include "support/text.h"
 #include "translator/model.h"
 #include "translator/onnx/read/cases.h"
+#include "translator/onnx/read/four_bits.h"
 #include "translator/onnx/read/order.h"
 #include "translator/onnx/read/table.h"
 
@@ -34,6 +35,8 @@ Strings names_of(const std::vector<Port>& ports) {
   for (const Port& port : ports) names.push_back(port.name);
   return names;
 }
+
+std::string_view name_of_4_bits(const Value* x) { return is_signed(x->dtype()) ? "int4" : "uint4"; }
 
 bool has_word(std::string_view words, std::string_view word) {
   return fmt::format(" {} ", words).find(fmt::format(" {} ", word)) != std::string::npos;
@@ -88,9 +91,10 @@ Values Translator::translate_body(const Graph& graph, const Strings& outputs) {
   if (scope_.depth > kMaxNesting / 2) refuse(fmt::format("graphs and functions nest deeper than {}", kMaxNesting / 2));
   const bool had_refused = std::exchange(has_refused_, true);
   const Needs needs = needs_of(graph, outputs, [&](const std::string& name) { return scope_with(name) != nullptr; });
-  for (const auto& [name, stored] : graph.initializers) {
+  for (const auto& entry : graph.initializers) {
+    const std::string& name = entry.first;
     if (scope_.names.contains(name) || !needs.names.contains(name)) continue;
-    bind(name, tensor::constant(builder_, with_location("the tensor " + quote(name), stored.load)));
+    bind(name, with_location("the tensor " + quote(name), [&] { return constant_of(builder_, entry.second); }));
   }
   has_refused_ = had_refused;
   for (const Node* node : needs.nodes) {
@@ -100,6 +104,10 @@ Values Translator::translate_body(const Graph& graph, const Strings& outputs) {
   for (const std::string& name : outputs) {
     results.push_back(lookup(name));
     if (!results.back()) refuse(fmt::format("the output {} is an input that is left out", quote(name)));
+    if (!scope_.function && has_4_bits(results.back())) {
+      refuse(fmt::format("the output {}: the element type {} is not supported here", quote(name),
+                         name_of_4_bits(results.back())));
+    }
   }
   return results;
 }
@@ -124,6 +132,9 @@ Values Translator::apply_row(const Node& node, Values inputs) {
   }
   while (!inputs.empty() && !inputs.back()) inputs.pop_back();
   if (inputs.size() > row.max_inputs) refuse(fmt::format("input {} is not supported", inputs.size() - 1));
+  if (const auto narrow = std::ranges::find_if(inputs, has_4_bits); narrow != inputs.end() && !takes_4_bits(row.type)) {
+    refuse(fmt::format("the element type {} is not supported here", name_of_4_bits(*narrow)));
+  }
   const AttrMap attrs = attrs_of(node);
   for (const auto& [name, attr] : attrs) {
     // ONNX reserves names that begin with two underscores for tools' annotations.

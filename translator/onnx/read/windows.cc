@@ -72,7 +72,8 @@ Terms Window::places(const Terms& sizes) const {
   return all;
 }
 
-Term convolved(const Call& c, const Term& x, const Term& filter) {
+Term convolved(const Call& c, const Term& x, const Term& filter, Terms integer_operands) {
+  const bool is_integer_conv = !integer_operands.empty();
   const Window window(c, kernel_of(c, filter));
   Term image = x;
   if (window.auto_pad == "SAME_LOWER") {
@@ -82,9 +83,11 @@ Term convolved(const Call& c, const Term& x, const Term& filter) {
       before.push_back(first);
       after.push_back(last);
     }
-    image = pad_with(x.with_rank(window.count() + 2), x.list(before), x.list(after), x.like(0));
+    image = pad_with(x.with_rank(window.count() + 2), x.list(before), x.list(after),
+                     x.like(is_integer_conv ? integer_operands[0] : 0));
   }
-  return image.apply(tensor::kConvOp, {filter},
+  integer_operands.insert(integer_operands.begin(), filter);
+  return image.apply(is_integer_conv ? tensor::kIntegerConvOp : tensor::kConvOp, std::move(integer_operands),
                      {{kGroupsAttr, c.positive("group", 1)},
                       {kStridesAttr, window.strides},
                       {kDilationsAttr, window.dilations},

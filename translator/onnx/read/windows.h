@@ -35,8 +35,8 @@ Ints per_axis(const Call& c, std::string_view name, size_t count, int64_t least)
 /// The sizes of a filter's spatial axes.
 Terms kernel_of(const Call& c, const Term& filter);
 
-/// Without its bias.
-Term convolved(const Call& c, const Term& x, const Term& filter);
+/// A `tensor.conv`, or with the zero points and the bias that it takes, a `tensor.integer_conv`.
+Term convolved(const Call& c, const Term& x, const Term& filter, Terms integer_operands = {});
 /// A list, shaped to broadcast along the channels of `image`.
 Term along_channels(const Term& list, const Term& image);
 

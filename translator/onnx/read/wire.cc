@@ -113,7 +113,7 @@ size_t stated_bytes(const SparseDesc& desc) { return stated_bytes(desc.values())
 
 /// Takes the contents of `desc`, and lets go of them once they are decoded.
 template <class Desc>
-Stored store(Desc& desc, const Sources& sources) {
+Stored deferred(Desc& desc, const Sources& sources) {
   struct State {
     std::unique_ptr<Desc> desc = std::make_unique<Desc>();
     Weight decoded;
@@ -126,6 +126,21 @@ Stored store(Desc& desc, const Sources& sources) {
     return state->decoded;
   };
   return {load, stated_bytes(*state->desc)};
+}
+
+Stored store(SparseDesc& desc, const Sources& sources) { return deferred(desc, sources); }
+
+Stored store(TensorDesc& desc, const Sources& sources) {
+  const auto dtype = dtype_of_4_bit_code(desc.dtype());
+  if (!dtype) return deferred(desc, sources);
+  const Shape shape(desc.dims().begin(), desc.dims().end());
+  desc.set_dtype(code_of_dtype(DType::U8));
+  const auto count = static_cast<int64_t>(stated_bytes(desc));
+  desc.clear_dims();
+  desc.add_dims(count - count / 2);
+  Stored stored = deferred(desc, sources);
+  stored.unpacked.emplace(*dtype, shape);
+  return stored;
 }
 
 Declared declared_of(const TypeDesc& desc) {
