@@ -20,7 +20,7 @@ enum AttrKind : uint8_t {
   kType = 13
 };
 
-inline constexpr int64_t kUint4Code = 21, kInt4Code = 22;
+inline constexpr int kUint4Code = 21, kInt4Code = 22;
 /// The dtype that holds the values of a 4-bit integer type, or nothing for any other code.
 std::optional<DType> dtype_of_4_bit_code(int64_t code);
 

@@ -56,6 +56,7 @@ using RaisingRules = std::map<std::string, Terms (*)(Raising&), std::less<>>;
 RaisingRules elementwise_rules();
 RaisingRules indexing_rules();
 RaisingRules layer_rules();
+RaisingRules quantization_rules();
 RaisingRules shape_rules();
 
 }  // namespace pirogue::paddle

@@ -30,7 +30,9 @@ Terms matmul_n_bits(Call& c) {
   const int64_t k = c.positive("K"), n = c.positive("N"), bits = bits_of(c), size = block_size_of(c);
   const int64_t blocks = (k + size - 1) / size;
   Term x = c[kX].widened();
-  if (!x.type().has_rank() || x.type().dim(-1) != k) x = x.checked(x.size(-1) == k, "the input must have K columns");
+  if (!x.type().has_rank() || x.type().dim(-1) != k) {
+    x = x.checked(x.size(-1) == k, "the input must have K columns").reshape({x.shape().slice(0, 0, -1), k});
+  }
   const Term weights = c[kWeights].reshape({n, blocks, size * bits / 8}),
              scales = x.like(c[kScales].reshape({n, blocks}));
   const bool has_real_zeros = c.has(kZeros) && is_float(c[kZeros].dtype());

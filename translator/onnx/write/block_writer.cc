@@ -9,6 +9,7 @@
 #include "pir/cleanup.h"
 #include "pir/clone.h"
 #include "pir/rewriter.h"
+#include "translator/onnx/write/qdq_convolutions.h"
 #include "translator/onnx/write/rules.h"
 
 namespace pirogue::onnx {
@@ -22,13 +23,14 @@ Table merged(std::initializer_list<Table (*)()> families) {
 }
 
 const Rules& rules() {
-  static const auto all = merged({elementwise_rules, layer_rules, list_rules, movement_rules, reduction_rules});
+  static const auto all =
+      merged({elementwise_rules, layer_rules, list_rules, movement_rules, quantization_rules, reduction_rules});
   return all;
 }
 
 bool legalize_op(Rewriter& b, const Operation& op, int64_t opset) {
   static const auto legalizations = merged({detection_legalizations, indexing_legalizations, ordering_legalizations,
-                                            resizing_legalizations, window_legalizations});
+                                            quantization_legalizations, resizing_legalizations, window_legalizations});
   Values values;
   if (const auto legalization = legalizations.find(op.name()); legalization != legalizations.end()) {
     values = values_of(legalization->second({b, op, opset}));
@@ -120,6 +122,7 @@ Program legalize(const Program& program, int64_t opset) {
   Program legal = clone(program);
   kernel::unwrap_all(legal.body());
   autodiff::expand_gradients(legal);
+  arrange_qdq_convolutions(legal.body());
   rewrite(legal.body(), [&](Rewriter& b, const Operation& op) { return legalize_op(b, op, opset); });
   eliminate_common_subexpressions(legal.body());
   eliminate_dead_code(legal.body());

@@ -96,6 +96,10 @@ void GraphWriter::require_opset(int64_t least) const {
 
 NodeDesc& GraphWriter::add_node(std::string_view type, const Wires& inputs, const Wires& outputs) {
   NodeDesc& node = *graph_->add_nodes();
+  if (const size_t dot = type.rfind('.'); dot != std::string_view::npos) {
+    node.set_domain(*domains_.emplace(type.substr(0, dot)).first);
+    type.remove_prefix(dot + 1);
+  }
   node.set_type(std::string(type));
   node.set_name(outputs.at(0).name);
   for (const Wire& input : inputs) node.add_inputs(*read_.insert(input.name).first);
@@ -119,14 +123,22 @@ Wire GraphWriter::constant(const Tensor& value) {
   std::string& name =
       value.size() > kLargestInlineTensor ? unshared : small_constants_[Type::of(value).str().append(value.bytes())];
   if (name.empty()) {
-    constants_.emplace_back(name = names_.like(value.size() > kLargestInlineTensor ? hint_ : "constant"), value);
+    name = names_.like(value.size() > kLargestInlineTensor ? hint_ : "constant");
+    constants_.push_back({name, code_of_dtype(value.dtype()), value.shape(), value});
   }
   return {this, name, value.dtype()};
 }
 
-std::vector<std::pair<std::string, Tensor>> GraphWriter::constants() const {
+Wire GraphWriter::packed_constant(const Tensor& bytes, DType dtype, const Shape& shape) {
+  if (!bytes.has_data()) fail("the weights are missing");
+  Wire wire = fresh(dtype);
+  constants_.push_back({wire.name, is_signed(dtype) ? kInt4Code : kUint4Code, shape, bytes});
+  return wire;
+}
+
+std::vector<Initializer> GraphWriter::constants() const {
   auto used = constants_;
-  std::erase_if(used, [&](const auto& entry) { return !read_.contains(entry.first); });
+  std::erase_if(used, [&](const Initializer& each) { return !read_.contains(each.name); });
   return used;
 }
 

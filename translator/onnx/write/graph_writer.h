@@ -46,6 +46,14 @@ inline Wire operator==(const Wire& a, const Wire& b) { return a.compare("Equal",
 Wire where(const Wire& condition, const Wire& a, const Wire& b);
 Wire joined(const Wires& lists);
 
+struct Initializer {
+  std::string name;
+  /// ONNX's code for the element type.
+  int dtype_code;
+  Shape shape;
+  Tensor data;
+};
+
 /// Appends nodes to a graph; inside the callbacks of `branch` and `loop`, to their subgraphs.
 class GraphWriter {
  public:
@@ -58,11 +66,13 @@ class GraphWriter {
   /// Sets the name prefix of the next values.
   void set_hint(std::string hint) { hint_ = std::move(hint); }
 
-  /// An attribute that is a dtype is written as its code.
+  /// An attribute that is a dtype is written as its code. A type of another domain has that domain in front.
   Wires node(std::string_view type, const Wires& inputs, const Attributes& attributes,
              const std::vector<DType>& results);
   /// Adds an initializer to the outermost graph. Equal small constants are shared.
   Wire constant(const Tensor& value);
+  /// An initializer of int4 or uint4, for a `dtype` of i8 or u8. Only a Cast or a DequantizeLinear may read it.
+  Wire packed_constant(const Tensor& bytes, DType dtype, const Shape& shape);
   Wire integers(const Ints& values) { return constant(Tensor::of_ints(DType::I64, {std::ssize(values)}, values)); }
   Wire empty_list(DType dtype);
   /// Binds `name`, which is already reserved, to `value` with an Identity.
@@ -73,7 +83,9 @@ class GraphWriter {
   Wires loop(const Wire& condition, const Wires& carries, const std::function<Wires(const Wires&)>& trip);
 
   /// The constants that some node reads.
-  std::vector<std::pair<std::string, Tensor>> constants() const;
+  std::vector<Initializer> constants() const;
+  /// The domains of the nodes, other than the standard one.
+  const std::set<std::string>& domains() const { return domains_; }
 
  private:
   Wire fresh(DType dtype, bool is_list = false) { return {this, names_.like(hint_), dtype, is_list}; }
@@ -84,9 +96,9 @@ class GraphWriter {
   int64_t opset_;
   FreshNames names_;
   std::string hint_;
-  std::vector<std::pair<std::string, Tensor>> constants_;
+  std::vector<Initializer> constants_;
   std::map<std::string, std::string> small_constants_;
-  std::set<std::string> read_;
+  std::set<std::string> read_, domains_;
 };
 
 }  // namespace pirogue::onnx

@@ -2,6 +2,7 @@
 
 #include "dialects/tensor/channels.h"
 #include "dialects/tensor/ops.h"
+#include "dialects/tensor/quantization.h"
 #include "dialects/tensor/recurrent.h"
 #include "dialects/tensor/window.h"
 #include "translator/onnx/write/rules.h"
@@ -48,26 +49,17 @@ Attributes sliding(const Writing& c) {
 }
 
 Wires convolution(const Writing& c) {
-  const size_t count = c.attr(kStridesAttr).size();
-  Attributes attributes = sliding(c);
-  attributes.insert(attributes.end(),
-                    {{"group", c.attr(kGroupsAttr)}, {"dilations", tensor::per_axis(c.op, kDilationsAttr, count, 1)}});
-  if (const auto shape = c.type(1).static_shape()) {
-    attributes.push_back({"kernel_shape", Ints(shape->begin() + 2, shape->end())});
-  }
-  if (tensor::is_transposed(c.op)) {
-    attributes.push_back({"output_padding", tensor::per_axis(c.op, kOutputPaddingAttr, count, 0)});
-  }
   Wires parameters = {c[1]};
   if (const Weight* bias = bias_after(c.op)) {
     parameters.push_back(c.w.constant(bias->load().reshaped({bias->size()})));
   }
-  return {c[0].compute(tensor::is_transposed(c.op) ? "ConvTranspose" : "Conv", parameters, attributes)};
+  return {c[0].compute(tensor::is_transposed(c.op) ? "ConvTranspose" : "Conv", parameters, convolution_attributes(c))};
 }
 
 Wires pool(const Writing& c) {
   Attributes attributes = sliding(c);
   attributes.push_back({"kernel_shape", tensor::per_axis(c.op, kKernelAttr, c.attr(kStridesAttr).size(), 1)});
+  if (tensor::is_8_bits(c[0].dtype)) return {c[0].apply("MaxPool", {}, attributes)};
   if (c.attr(kKindAttr) == Reduction::Max) return {c[0].compute("MaxPool", {}, attributes)};
   attributes.push_back({"count_include_pad", c.attr(kCountPadsAttr)});
   return {c[0].compute("AveragePool", {}, attributes)};
@@ -140,6 +132,20 @@ Wires recurrent(const Writing& c) {
 }
 
 }  // namespace
+
+Attributes convolution_attributes(const Writing& c) {
+  const size_t count = c.attr(kStridesAttr).size();
+  Attributes attributes = sliding(c);
+  attributes.insert(attributes.end(),
+                    {{"group", c.attr(kGroupsAttr)}, {"dilations", tensor::per_axis(c.op, kDilationsAttr, count, 1)}});
+  if (const auto shape = c.type(1).static_shape()) {
+    attributes.push_back({"kernel_shape", Ints(shape->begin() + 2, shape->end())});
+  }
+  if (tensor::is_transposed(c.op)) {
+    attributes.push_back({"output_padding", tensor::per_axis(c.op, kOutputPaddingAttr, count, 0)});
+  }
+  return attributes;
+}
 
 const Weight* bias_after(const Operation& op) {
   const Operation* sum = op.is(tensor::kConvOp) || op.is(tensor::kConvTransposeOp) ? op.result()->sole_user() : nullptr;

@@ -99,7 +99,8 @@ Terms transposed_convolution(const Legalizing& c, const Window& window) {
 /// Pads explicitly, so that the padding may have any length.
 Term pool_of_padded(const Legalizing& c, const Window& window) {
   const bool is_max = c.attr(kKindAttr) == Reduction::Max, counts_pads = c.attr(kCountPadsAttr);
-  Term x = window.x, counted = x.filled(Terms(window.count + 2, x.integer(1)), 1);
+  Term x = is_float(window.x.dtype()) ? window.x : window.x.as_real(),
+       counted = x.filled(Terms(window.count + 2, x.integer(1)), 1);
   for (int64_t axis = 0; axis < window.count; ++axis) {
     const auto [before, stated] = window.pads(axis);
     const Term after = max(stated + (c.attr(kRoundUpAttr) ? window.stride(axis) - 1 : 0),
@@ -112,7 +113,7 @@ Term pool_of_padded(const Legalizing& c, const Window& window) {
     x = padded(x, axis + 2, before, after, is_max ? std::numeric_limits<float>::lowest() : 0);
   }
   const auto pooled = [&](const Term& each) { return window.unpadded({each}, {{kRoundUpAttr, false}}); };
-  return is_max ? pooled(x) : pooled(x) / pooled(counted);
+  return is_max ? window.x.like(pooled(x)) : pooled(x) / pooled(counted);
 }
 
 // Rounding up is the same as padding by stride - 1.

@@ -28,9 +28,12 @@ Rules elementwise_rules();
 Rules layer_rules();
 Rules list_rules();
 Rules movement_rules();
+Rules quantization_rules();
 Rules reduction_rules();
 /// The bias that is added to a convolution, and is written as its input; or null.
 const Weight* bias_after(const Operation& op);
+/// The attributes of a Conv, a ConvInteger or a ConvTranspose.
+Attributes convolution_attributes(const Writing& c);
 /// For any op that has a formula.
 Wires write_formula(const Writing& c);
 
@@ -52,6 +55,7 @@ using Legalizations = std::map<std::string, tensor::Terms (*)(const Legalizing&)
 Legalizations detection_legalizations();
 Legalizations indexing_legalizations();
 Legalizations ordering_legalizations();
+Legalizations quantization_legalizations();
 Legalizations resizing_legalizations();
 Legalizations window_legalizations();
 

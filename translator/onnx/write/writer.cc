@@ -127,15 +127,21 @@ void write(const Program& program, const Path& path, int64_t opset, size_t max_i
   GraphWriter w(graph, opset);
   with_location(fmt::format("cannot write {} as ONNX", path.string()), [&] { write_graph(program, w, graph); });
 
+  for (const std::string& domain : w.domains()) {
+    Opset& other = *model.add_opsets();
+    other.set_domain(domain);
+    other.set_version(1);
+  }
+
   size_t bytes = 0;
-  for (const auto& [name, tensor] : w.constants()) bytes += tensor.byte_size();
+  for (const Initializer& each : w.constants()) bytes += each.data.byte_size();
   std::optional<DataFile> data;
   if (bytes > max_inline_bytes) data.emplace(path);
-  for (const auto& [name, tensor] : w.constants()) {
+  for (const auto& [name, dtype_code, shape, tensor] : w.constants()) {
     TensorDesc& desc = *graph.add_initializers();
     desc.set_name(name);
-    desc.set_dtype(code_of_dtype(tensor.dtype()));
-    desc.mutable_dims()->Add(tensor.shape().begin(), tensor.shape().end());
+    desc.set_dtype(dtype_code);
+    desc.mutable_dims()->Add(shape.begin(), shape.end());
     data&& tensor.size() > int64_t{kMaxRank} ? data->add(desc, tensor) : desc.set_raw(std::string(tensor.bytes()));
   }
   if (model.ByteSizeLong() > INT32_MAX) fail("cannot write {}: the graph itself is over 2 GB", path.string());
