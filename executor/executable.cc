@@ -14,7 +14,7 @@ runtime::Plan compile(Program& program, CompiledKernels& kernels, const CompileO
   Strings passes = passes_to(program.context(), Stage::Plan, options);
   // That pass would assign the buffers only to show them.
   std::erase(passes, "plan-memory");
-  PassManager(program.context(), passes).run(program);
+  configured(program.context(), passes, options).run(program);
   const BufferAssignment buffers(program);
   buffers.annotate(program);
 

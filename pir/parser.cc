@@ -14,7 +14,7 @@ namespace pirogue {
 namespace {
 
 struct Header {
-  DType precision = DType::F32;
+  Precision precision;
   std::string weights_id;
 };
 
@@ -27,9 +27,15 @@ Header parse_header(Scanner& in) {
   }
   Header header;
   if (in.accept("precision")) {
-    header.precision = dtype_named(in.word()).value_or(DType::F32);
-    if (!is_half(header.precision)) fail("the precision must be bf16 or f16");
+    const DType dtype = header.precision.dtype = dtype_named(in.word()).value_or(DType::F32);
+    if (!is_half(dtype) && dtype != DType::I8) fail("the precision must be bf16, f16 or i8");
   }
+  if (in.accept("weight_bits")) {
+    const int64_t bits = in.integer();
+    if (bits != 4 && bits != 8) fail("weight_bits must be 4 or 8");
+    header.precision.weight_bits = static_cast<int>(bits);
+  }
+  while (in.accept("keep_float")) header.precision.keep_float.push_back(in.string());
   if (in.accept("weights")) header.weights_id = in.string();
   return header;
 }
@@ -180,7 +186,7 @@ std::string weights_id_of(std::string_view text) {
   return parse_header(in).weights_id;
 }
 
-DType precision_of(std::string_view text) {
+Precision precision_of(std::string_view text) {
   Scanner in(text);
   return parse_header(in).precision;
 }

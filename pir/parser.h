@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "pir/literal_parser.h"
+#include "pir/precision.h"
 #include "pir/program.h"
 
 namespace pirogue {
@@ -13,8 +14,8 @@ bool looks_like_program_text(std::string_view text);
 /// The id of the weights file that was written with `text`, or nothing if it was printed alone.
 std::string weights_id_of(std::string_view text);
 
-/// The precision that `text` asks to be run in, or f32.
-DType precision_of(std::string_view text);
+/// The precision that `text` asks to be run in.
+Precision precision_of(std::string_view text);
 
 /// A weight with no elements: a program that holds one can be transformed and printed, but not run.
 Weight absent_weight(const std::string& key, const Type& type);

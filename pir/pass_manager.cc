@@ -7,13 +7,20 @@
 namespace pirogue {
 
 PassManager::PassManager(const Context& context, const Strings& names) {
-  for (const std::string& name : names) passes_.push_back(&context.pass(name));
+  for (const std::string& name : names) passes_.push_back(context.pass(name));
+}
+
+PassManager& PassManager::configure(std::string_view name, const std::function<void(Program&)>& configured) {
+  for (PassDef& pass : passes_) {
+    if (pass.name == name) pass.run = configured;
+  }
+  return *this;
 }
 
 void PassManager::run(Program& program) const {
-  for (const PassDef* pass : passes_) {
-    pass->run(program);
-    if (verify_each_) with_location("after the pass " + pass->name, [&] { verify(program); });
+  for (const PassDef& pass : passes_) {
+    pass.run(program);
+    if (verify_each_) with_location("after the pass " + pass.name, [&] { verify(program); });
   }
 }
 

@@ -16,10 +16,12 @@ class PassManager {
     verify_each_ = true;
     return *this;
   }
+  /// Runs `configured` wherever the pass `name` is listed, which is how a pass is given options.
+  PassManager& configure(std::string_view name, const std::function<void(Program&)>& configured);
   void run(Program& program) const;
 
  private:
-  std::vector<const PassDef*> passes_;
+  std::vector<PassDef> passes_;
   bool verify_each_ = false;
 };
 

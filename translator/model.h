@@ -5,6 +5,7 @@
 #include <string>
 
 #include "pir/op_limit.h"
+#include "pir/precision.h"
 #include "pir/program.h"
 #include "support/files.h"
 
@@ -40,10 +41,7 @@ struct SourceModel {
   /// Set if some inputs have defaults: the variant that takes them as inputs. In `program` they are constants.
   std::optional<Program> with_defaults;
   /// The precision that the model was saved with.
-  DType precision = DType::F32;
-
-  /// Asking for f32 keeps the saved precision.
-  DType precision_under(DType asked) const { return asked == DType::F32 ? precision : asked; }
+  Precision precision;
 };
 
 struct LoadOptions {

@@ -8,6 +8,7 @@
 #include "dialects/tensor/transforms/fold_shapes.h"
 #include "dialects/tensor/transforms/layouts.h"
 #include "dialects/tensor/transforms/precision.h"
+#include "dialects/tensor/transforms/quantize_layers.h"
 #include "dialects/tensor/transforms/raise_activations.h"
 #include "dialects/tensor/transforms/raise_transformers.h"
 #include "dialects/tensor/transforms/tie_embeddings.h"
@@ -88,6 +89,9 @@ Dialect dialect() {
               {.name = "unroll-loops",
                .summary = "Replace very short loops by copies of their bodies",
                .run = [](Program& program) { unroll_loops(program.body()); }},
+              {.name = "quantize-layers",
+               .summary = "Quantise matmuls and 1x1 convolutions by a constant; by default, to int8",
+               .run = [](Program& program) { quantize_layers(program, {.dtype = DType::I8}); }},
               {.name = "lower-to-bf16",
                .summary = "Keep weights and activations in bf16",
                .run = [](Program& program) { lower_precision(program, DType::BF16); }},

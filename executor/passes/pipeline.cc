@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dialects/tensor/transforms/quantize_layers.h"
 #include "executor/analysis/buffer_assignment.h"
 #include "executor/passes/appends.h"
 #include "executor/passes/evaluate_loops.h"
@@ -42,6 +43,13 @@ void append(const std::string& pass, Followers& waiting, Strings& passes) {
   }
 }
 
+void check(const Precision& precision) {
+  const auto& [dtype, bits, keep_float] = precision;
+  if (dtype != DType::F32 && dtype != DType::I8 && !is_half(dtype)) fail("the precision cannot be {}", dtype);
+  if (bits != 0 && bits != 4 && bits != 8) fail("weights are quantised to 4 or 8 bits, not {}", bits);
+  if (!keep_float.empty() && !precision.quantizes()) fail("layers are to be kept in float, but nothing is quantised");
+}
+
 }  // namespace
 
 void add_executor_passes(Context& context, const KernelRegistry& registry) {
@@ -74,8 +82,8 @@ void add_executor_passes(Context& context, const KernelRegistry& registry) {
 
 Strings passes_to(const Context& context, Stage stage, const CompileOptions& options) {
   using enum Stage;
-  const DType precision = options.precision;
-  if (precision != DType::F32 && !is_half(precision)) fail("the precision cannot be {}", precision);
+  check(options.precision);
+  const DType precision = options.precision.dtype;
   const std::vector<Step> steps = {
       // A file's choice of kernels was made for another machine, and its types are only claims.
       {Tensor, true, {"unwrap-kernels", "refine-types", "expand-gradients", "lower-paddle", "expand-plugin-ops"}},
@@ -85,6 +93,7 @@ Strings passes_to(const Context& context, Stage stage, const CompileOptions& opt
        {"evaluate-loops", "unroll-loops", "refine-types", "fold-shapes", "fold-constants", "simplify", "dce"}},
       {Tensor, false, {"refine-types", "fold-scales", "fold-constants", "simplify", "cse", "dce", "raise-composites"}},
       {Tensor, false, {"cheapen-layers", "fold-constants", "cheapen-layers", "fold-scales", "fold-constants", "dce"}},
+      {Tensor, true, options.precision.quantizes() ? Strings{"quantize-layers"} : Strings{}},
       {Tensor, true, is_half(precision) ? Strings{fmt::format("lower-to-{}", precision)} : Strings{}},
       {Tensor, false, {"hoist-invariants", "cse", "count-trips"}},
       {Kernel,
@@ -111,6 +120,14 @@ Strings passes_to(const Context& context, Stage stage, const CompileOptions& opt
     }
   }
   return passes;
+}
+
+PassManager configured(const Context& context, const Strings& passes, const CompileOptions& options) {
+  PassManager manager(context, passes);
+  if (!options.precision.quantizes()) return manager;
+  return manager.configure("quantize-layers", [precision = options.precision](Program& program) {
+    tensor::quantize_layers(program, precision);
+  });
 }
 
 }  // namespace pirogue

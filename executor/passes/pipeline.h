@@ -5,7 +5,8 @@
 #include <string_view>
 
 #include "kernels/registry.h"
-#include "pir/context.h"
+#include "pir/pass_manager.h"
+#include "pir/precision.h"
 
 namespace pirogue {
 
@@ -21,8 +22,8 @@ struct CompileOptions {
   int threads = 0;
   /// Without it, only the passes run that a program cannot do without.
   bool optimize = true;
-  /// bf16 or f16 to keep weights and activations in that type. Inputs and outputs keep theirs.
-  DType precision = DType::F32;
+  /// Inputs and outputs keep their dtypes.
+  Precision precision;
   /// Optimisations to leave out, by the names of their passes.
   Strings disabled_passes;
   /// What each concurrent caller may keep of kernels prepared for shapes that it has met.
@@ -36,5 +37,7 @@ struct CompileOptions {
 /// The passes that take a program to `stage`, with those of `context` that ask to join them. Fails if one that is
 /// needed is disabled.
 Strings passes_to(const Context& context, Stage stage, const CompileOptions& options = {});
+/// `passes`, each with what it takes from `options`.
+PassManager configured(const Context& context, const Strings& passes, const CompileOptions& options);
 
 }  // namespace pirogue

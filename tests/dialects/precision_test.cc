@@ -41,7 +41,7 @@ NamedTensors inputs_for(const std::string& text, int64_t trips) {
 /// In f16, once it has been seen to answer in both half types about as it does in f32.
 Program lowered(const std::string& text) {
   for (const DType half : {BF16, F16}) {
-    const Executable model = compile(text, kCpuBackends, {.precision = half});
+    const Executable model = compile(text, kCpuBackends, {.precision = {half}});
     const double slack = 16 * last_bit_of(half).relative;
     for (const int64_t trips : {2, 0}) {
       const NamedTensors inputs = inputs_for(text, trips);
@@ -142,7 +142,7 @@ TEST(Precision, GivesAListOneType) {
 TEST(Precision, TheHundredthCallEqualsTheFirst) {
   const std::string text = loop("%m = tensor.matmul %h, %w\n%s = tensor.softmax %m\n%next = tensor.sub %s, %h");
   for (const DType half : {BF16, F16}) {
-    const Executable model = compile(text, kCpuBackends, {.precision = half});
+    const Executable model = compile(text, kCpuBackends, {.precision = {half}});
     for (const int64_t rows : {2, 300}) {
       NamedTensors inputs = inputs_for(text, 20);
       inputs["x"] = random_tensor({rows, 16}, 1);

@@ -53,7 +53,7 @@ TEST_F(Api, SaysWhatIsWrong) {
   EXPECT_THAT([&] { Model::load_bytes(source.program_bytes(), ""); }, FailsWith("weights"));
   EXPECT_THAT([&] { Model::load(path, {.threads = -1}); }, FailsWith("threads must be"));
   EXPECT_THAT([&] { Model::load(path, {.device = "abacus"}); }, FailsWith("abacus"));
-  EXPECT_THAT([&] { Model::load(path, {.precision = DType::I8}); }, FailsWith("precision"));
+  EXPECT_THAT([&] { Model::load(path, {.precision = DType::I32}); }, FailsWith("precision"));
   const Model model = Model::load(path);
   EXPECT_THAT([&] { model.run({{"x", counting({2, 3})}}); }, FailsWith("matmul"));
   EXPECT_THAT(model.run(inputs), AreCloseTo(answer));

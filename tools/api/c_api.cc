@@ -6,6 +6,7 @@
 
 #include "support/text.h"
 #include "tools/api/model.h"
+#include "tools/api/options.h"
 #include "tools/api/pirogue.h"
 #include "tools/api/session.h"
 
@@ -108,8 +109,11 @@ void set_option(Options& options, std::string_view name, const std::string& valu
   if (name == "device") {
     options.device = value;
   } else if (name == "precision") {
-    if (value != "f32" && value != "bf16" && value != "f16") fail("{} is not f32, bf16 or f16", quote(value));
-    options.precision = dtype_named(value).value();
+    options.precision = precision_named(value);
+  } else if (name == "weight_bits") {
+    options.weight_bits = integer_of(value);
+  } else if (name == "keep_float") {
+    options.keep_float.push_back(value);
   } else if (name == "threads") {
     options.threads = integer_of(value);
   } else if (name == "memory_limit") {

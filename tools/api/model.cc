@@ -83,7 +83,7 @@ std::shared_ptr<const Model::Compiled> Model::Compiled::make(const Opener& open,
 Model::Compiled::Compiled(const Opener& open, const Path& location, const Options& given, Variants::Reader read_again)
     : options(with_absolute_paths(given)), engine(engine_options(given)), read_source(std::move(read_again)) {
   SourceModel model = open(engine.context());
-  options.precision = model.precision_under(options.precision);
+  inherit(options, model.precision);
   if (model.weights_path) weights_path = std::filesystem::absolute(*model.weights_path);
   Program usual = take_program(model, location);
 
@@ -122,7 +122,8 @@ void Model::Compiled::with_copy(Stage stage, const std::function<void(Program&)>
   if (stage != Stage::Paddle) {
     copy = cf::fold_defaults(copy);
     const ThreadLimit limit(options.threads > 0 ? options.threads : default_threads());
-    PassManager(own.context(), passes_to(own.context(), stage, compile_options(options))).run(copy);
+    const CompileOptions compile = compile_options(options);
+    configured(own.context(), passes_to(own.context(), stage, compile), compile).run(copy);
   }
   use(copy);
 }
@@ -173,15 +174,16 @@ std::pair<Model, Model> Model::differentiate(const Strings& wrt) const {
   // The halves may outlive this model, and its promise about the files.
   Options options = compiled_->options;
   options.files_stay = false;
-  const auto compiled = [&](const Program& half, const char* location) {
+  const auto compiled = [](const Program& half, const char* location, const Options& own) {
     const auto read = [&](Context& context) { return model_of(clone_into(context, half)); };
-    return Model(Compiled::make(read, location, options));
+    return Model(Compiled::make(read, location, own));
   };
   std::optional<std::pair<Model, Model>> both;
   compiled_->with_copy(Stage::Paddle, [&](Program& source) {
     PassManager(source.context(), passes_before_gradients(source.context())).run(source);
     const autodiff::Halves halves = autodiff::split_gradients(source, wrt, {"lower-paddle"});
-    both = {compiled(halves.forward, "the forward half"), compiled(halves.backward, "the backward half")};
+    both = {compiled(halves.forward, "the forward half", options),
+            compiled(halves.backward, "the backward half", unquantized(options))};
   });
   return both.value();
 }
@@ -198,7 +200,7 @@ void Model::save(const Path& path) const {
   const Options& options = compiled_->options;
   if (path.extension() == ".pir") {
     return compiled_->with_copy(Stage::Paddle,
-                                [&](const Program& source) { pir_file::write(source, path, options.precision); });
+                                [&](const Program& source) { pir_file::write(source, path, precision_of(options)); });
   }
   compiled_->with_copy(Stage::Tensor, [&](const Program& program) {
     pirogue::save(program, path, compiled_->weights_path, path.extension() == ".onnx" ? options.opset : std::nullopt);
@@ -208,7 +210,7 @@ void Model::save(const Path& path) const {
 ModelBytes Model::bytes() const {
   ModelBytes bytes;
   compiled_->with_copy(Stage::Paddle, [&](const Program& source) {
-    std::tie(bytes.program, bytes.weights) = pir_file::bytes_of(source, compiled_->options.precision);
+    std::tie(bytes.program, bytes.weights) = pir_file::bytes_of(source, precision_of(compiled_->options));
   });
   return bytes;
 }

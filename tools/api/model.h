@@ -12,7 +12,8 @@ namespace pirogue {
 /// Each is the command line's flag of that name. Later releases may add members at the end.
 struct Options {
   std::string device = "cpu";
-  /// bf16 or f16 to keep weights and activations in that type. Inputs and outputs keep theirs.
+  /// bf16 or f16 to keep weights and activations in that type, or i8 to quantise matmuls and 1x1 convolutions. Inputs
+  /// and outputs keep their dtypes.
   DType precision = DType::F32;
   /// For each call. Zero means `OMP_NUM_THREADS`, or else what the CPU quota and affinity allow.
   int threads = 0;
@@ -45,6 +46,10 @@ struct Options {
   bool files_stay = false;
   /// Optimisations to leave out, by the names of their passes.
   std::vector<std::string> disabled_passes;
+  /// 8 or 4 to quantise the weights of matmuls and embeddings, as `--weights int8` and `--weights int4` do.
+  int weight_bits = 0;
+  /// Layers not to quantise, by the names that `pirogue compare` prints.
+  std::vector<std::string> keep_float;
 };
 
 /// An input or an output.

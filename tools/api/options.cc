@@ -1,6 +1,7 @@
 #include "tools/api/options.h"
 
 #include "executor/executable.h"
+#include "support/text.h"
 #include "support/threads.h"
 #include "translator/load.h"
 
@@ -34,13 +35,36 @@ EngineOptions without_backends(const Options& options) {
   return {.backends = Strings{}, .plugins = options.plugins, .data_parallel = options.data_parallel};
 }
 
+DType precision_named(std::string_view name) {
+  if (name == "int8") return DType::I8;
+  if (name != "f32" && name != "bf16" && name != "f16") fail("{} is not f32, bf16, f16 or int8", quote(name));
+  return dtype_named(name).value();
+}
+
+Precision precision_of(const Options& options) {
+  return {.dtype = options.precision, .weight_bits = options.weight_bits, .keep_float = options.keep_float};
+}
+
+void inherit(Options& options, const Precision& saved) {
+  if (options.precision == DType::F32) options.precision = saved.dtype;
+  if (options.weight_bits == 0) options.weight_bits = saved.weight_bits;
+  if (options.keep_float.empty() && precision_of(options).quantizes()) options.keep_float = saved.keep_float;
+}
+
+Options unquantized(Options options) {
+  if (options.precision == DType::I8) options.precision = DType::F32;
+  options.weight_bits = 0;
+  options.keep_float.clear();
+  return options;
+}
+
 CompileOptions compile_options(const Options& options) {
   if (options.threads < 0 || options.threads > kMaxThreads) {
     fail("threads must be from 1 to {}, or 0 for all that are allowed; found {}", kMaxThreads, options.threads);
   }
   return {.threads = options.threads,
           .optimize = options.optimize,
-          .precision = options.precision,
+          .precision = precision_of(options),
           .disabled_passes = options.disabled_passes};
 }
 

@@ -69,8 +69,9 @@ const char* pirogue_version(void);
 const char* pirogue_message(void);
 
 pirogue_status pirogue_options_create(pirogue_options** options);
-/* The names are device, precision, threads, weights and memory_limit (in bytes); optimize, tf32 and data_parallel ("0"
- * or "1"); and backend, plugin and fetch, each of which adds to a list. They mean what the command line's flags do. */
+/* The names are device, precision, weight_bits, threads, weights and memory_limit (in bytes); optimize, tf32 and
+ * data_parallel ("0" or "1"); and backend, plugin, fetch and keep_float, each of which adds to a list. They mean what
+ * the command line's flags do: weights is --params, and weight_bits "4" is --weights int4. */
 pirogue_status pirogue_options_set(pirogue_options* options, const char* name, const char* value);
 /* Each function that frees takes null too, and handles may be freed in any order. */
 void pirogue_options_free(pirogue_options* options);

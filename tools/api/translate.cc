@@ -10,20 +10,20 @@
 
 namespace pirogue {
 
-Program lowered(SourceModel& model, const Path& path, const Options& options, Stage stage, const Strings& passes) {
-  CompileOptions compile = compile_options(options);
-  compile.precision = model.precision_under(options.precision);
-  if (is_half(compile.precision) || options.wrt) stage = std::max(stage, Stage::Tensor);
+Program lowered(SourceModel& model, const Path& path, Options options, Stage stage, const Strings& passes) {
+  inherit(options, model.precision);
+  const CompileOptions compile = compile_options(options);
+  if (compile.precision != Precision() || options.wrt) stage = std::max(stage, Stage::Tensor);
   Program program = take_program(model, path);
   const Strings to_stage = passes_to(program.context(), stage, compile);
   const ThreadLimit limit(options.threads > 0 ? options.threads : default_threads());
-  PassManager(program.context(), passes.empty() ? to_stage : passes).verify_each().run(program);
+  configured(program.context(), passes.empty() ? to_stage : passes, compile).verify_each().run(program);
   return program;
 }
 
 Strings translate_at(Stage stage, Engine& engine, const Path& source, const Path& target, const Options& options) {
   SourceModel model = open_model(engine.context(), source, load_options(options));
-  const bool is_as_read = stage == Stage::Paddle && compile_options(options).precision == DType::F32 && !options.wrt;
+  const bool is_as_read = stage == Stage::Paddle && compile_options(options).precision == Precision() && !options.wrt;
   // Only .pir can hold the source program, with its defaults and open ranks.
   if (is_as_read && target.extension() == ".pir" && !options.opset) {
     pir_file::write(take_source(model, source), target, model.precision);

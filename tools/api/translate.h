@@ -7,7 +7,7 @@ namespace pirogue {
 
 /// Takes the program of `model` to `stage`, or to `tensor` if the precision or the gradients of `options` need that.
 /// With `passes`, it runs only those. The program is verified after each.
-Program lowered(SourceModel& model, const Path& path, const Options& options, Stage stage, const Strings& passes = {});
+Program lowered(SourceModel& model, const Path& path, Options options, Stage stage, const Strings& passes = {});
 
 /// Gives a line for each run-time check that the file lacks.
 Strings translate_at(Stage stage, Engine& engine, const Path& source, const Path& target, const Options& options);

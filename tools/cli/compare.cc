@@ -21,7 +21,7 @@ class Candidate {
         usual_(take_program(model_, arguments.model)),
         rules_(source()),
         program_(clone(usual_)) {
-    arguments_.precision = model_.precision_under(arguments.precision);
+    inherit(arguments_, model_.precision);
   }
 
   std::vector<Port> inputs() const {
@@ -141,10 +141,12 @@ Arguments baseline_for(const Arguments& arguments) {
   baseline.threads = 0;
   baseline.device = Options().device;
   baseline.precision = Options().precision;
+  baseline.weight_bits = 0;
+  baseline.keep_float.clear();
   baseline.tf32 = false;
   const bool has_flags = arguments.backends || !arguments.optimize || !arguments.disabled_passes.empty() ||
                          arguments.threads != 0 || arguments.device != baseline.device ||
-                         arguments.precision != baseline.precision;
+                         precision_of(arguments) != Precision();
   if (has_flags) return baseline;
   baseline.backends = Strings{};
   baseline.optimize = false;

@@ -100,9 +100,17 @@ void add_compile_flags(CLI::App& sub, Arguments& arguments) {
       ->type_name("A,B")
       ->allow_extra_args(false);
   sub.add_option_function<std::string>(
-         "--precision", [&](const std::string& name) { arguments.precision = dtype_named(name).value(); },
-         "Keep f32 weights and activations in this type; inputs and outputs keep theirs")
-      ->check(CLI::IsMember({"f32", "bf16", "f16"}));
+         "--precision", [&](const std::string& name) { arguments.precision = precision_named(name); },
+         "Keep weights and activations in a half type, or multiply them in int8; inputs and outputs keep their dtypes")
+      ->check(CLI::IsMember({"f32", "bf16", "f16", "int8"}));
+  sub.add_option_function<std::string>(
+         "--weights", [&](const std::string& name) { arguments.weight_bits = name == "int4" ? 4 : 8; },
+         "Quantise the weights of matmuls and embeddings; a file of weights is named by --params")
+      ->check(CLI::IsMember({"int8", "int4"}));
+  sub.add_option("--keep-float", arguments.keep_float,
+                 "Do not quantise this layer, as compare names it; may be repeated")
+      ->type_name("LAYER")
+      ->allow_extra_args(false);
   sub.add_option("--threads", arguments.threads, "Default: OMP_NUM_THREADS, or what the CPU quota and affinity allow")
       ->check(CLI::Range(1, kMaxThreads));
   sub.add_option("--fetch", arguments.fetch, "Use this variable as an output; may be repeated")

@@ -84,6 +84,8 @@ void bind_model(nb::module_& module) {
       .def(nb::init())
       .def_rw("device", &Options::device)
       .def_rw("precision", &Options::precision)
+      .def_rw("weight_bits", &Options::weight_bits)
+      .def_rw("keep_float", &Options::keep_float)
       .def_rw("threads", &Options::threads)
       .def_rw("backends", &Options::backends)
       .def_rw("plugins", &Options::plugins)

@@ -98,10 +98,12 @@ WeightsFile weights_of(const Program& program) {
   return file;
 }
 
-std::string text_of(const Program& program, const WeightsFile& weights, DType precision) {
-  std::string text = print(program, weights.id).text;
-  if (is_half(precision)) text.insert(text.find('\n') + 1, fmt::format("precision {}\n", precision));
-  return text;
+std::string text_of(const Program& program, const WeightsFile& weights, const Precision& precision) {
+  std::string header, text = print(program, weights.id).text;
+  if (precision.dtype != DType::F32) header += fmt::format("precision {}\n", precision.dtype);
+  if (precision.weight_bits != 0) header += fmt::format("weight_bits {}\n", precision.weight_bits);
+  for (const std::string& layer : precision.keep_float) header += fmt::format("keep_float {}\n", quote(layer));
+  return text.insert(text.find('\n') + 1, header);
 }
 
 // model.safetensors is a common name.
@@ -130,7 +132,7 @@ SourceModel read(Context& context, const Path& path, std::string_view text, cons
   return {.summary = summarize(program), .program = std::move(program), .precision = precision_of(text)};
 }
 
-void write(const Program& program, const Path& path, DType precision) {
+void write(const Program& program, const Path& path, const Precision& precision) {
   const WeightsFile weights = weights_of(program);
   AtomicFile text_file(path);
   text_file.write(text_of(program, weights, precision));
@@ -144,7 +146,7 @@ void write(const Program& program, const Path& path, DType precision) {
   text_file.commit();
 }
 
-std::pair<std::string, std::string> bytes_of(const Program& program, DType precision) {
+std::pair<std::string, std::string> bytes_of(const Program& program, const Precision& precision) {
   const WeightsFile weights = weights_of(program);
   std::string bytes;
   write_safetensors(weights, [&](std::string_view piece) { bytes += piece; });

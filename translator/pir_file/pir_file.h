@@ -6,9 +6,9 @@
 namespace pirogue::pir_file {
 
 SourceModel read(Context& context, const Path& path, std::string_view text, const LoadOptions& options);
-/// A half `precision` is one that the program is yet to be lowered to.
-void write(const Program& program, const Path& path, DType precision = DType::F32);
+/// The program is yet to be lowered to `precision`.
+void write(const Program& program, const Path& path, const Precision& precision = {});
 /// What `write` would put in the two files.
-std::pair<std::string, std::string> bytes_of(const Program& program, DType precision = DType::F32);
+std::pair<std::string, std::string> bytes_of(const Program& program, const Precision& precision = {});
 
 }  // namespace pirogue::pir_file

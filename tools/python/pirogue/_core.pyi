@@ -32,6 +32,8 @@ class Tensor:
 class Options:
     device: str
     precision: DType
+    weight_bits: int
+    keep_float: list[str]
     threads: int
     backends: list[str] | None
     plugins: list[Path]

@@ -20,7 +20,12 @@ class Options(TypedDict, total=False):
     device: str | None
     """By default, "cpu"."""
     precision: DTypeLike | None
-    """"bf16" or "f16" to keep weights and activations in that type. Inputs and outputs keep theirs."""
+    """"bf16" or "f16" to keep weights and activations in that type, or "int8" to quantise matmuls and 1x1
+    convolutions. Inputs and outputs keep their dtypes."""
+    weight_bits: int | None
+    """8 or 4 to quantise the weights of matmuls and embeddings, as `--weights int8` and `--weights int4` do."""
+    keep_float: Iterable[str] | None
+    """Layers not to quantise, by the names that `pirogue compare` prints."""
     threads: int | None
     """For each call. By default, `OMP_NUM_THREADS`, or else what the CPU quota and affinity allow."""
     backends: Iterable[str] | None
@@ -56,6 +61,8 @@ def listed(items: Any) -> list[Any]:  # noqa: ANN401
 READERS: dict[str, Callable[[Any], object]] = {
     "device": str,
     "precision": dtype_named,
+    "weight_bits": operator.index,
+    "keep_float": listed,
     "threads": operator.index,
     "backends": listed,
     "plugins": lambda paths: [Path(path).absolute() for path in listed(paths)],
