@@ -5,6 +5,7 @@
 #include "tools/cli/calls.h"
 #include "tools/cli/commands.h"
 #include "tools/compare/counterparts.h"
+#include "tools/compare/layer_errors.h"
 #include "tools/specialisation.h"
 #include "translator/load.h"
 
@@ -50,6 +51,15 @@ class Candidate {
       return Executable(std::move(cut), engine_.registry(), compile_options(arguments_))
           .run(inputs, {}, arguments_.limits);
     });
+  }
+
+  void print_layer_errors(const NamedTensors& inputs) {
+    fmt::print("the relative error that each layer adds to the outputs, when it alone is quantised:\n");
+    std::fflush(stdout);
+    const auto rank = [&] {
+      return rank_layers(clone(program_), engine_.registry(), compile_options(arguments_), inputs, arguments_.limits);
+    };
+    for (const auto& [layer, error] : with_location(arguments_.model, rank)) fmt::print("  {:.2e}  {}\n", error, layer);
   }
 
  private:
@@ -112,24 +122,26 @@ std::vector<Counterparts> paired_outputs(const Program& first, const Program& se
   return pairs;
 }
 
-/// Prints what it finds, and says whether the outputs agree.
-bool compare_call(const Comparison& comparison, const Tolerance& tolerance) {
-  const Program &first = comparison.first.program(), &second = comparison.second.program();
-  const std::vector<Counterparts> outputs = paired_outputs(first, second);
+/// Prints how each output differs, and gives the first that does.
+std::optional<Counterparts> compare_outputs(const Comparison& comparison, const Tolerance& tolerance) {
+  const Program& first = comparison.first.program();
+  const std::vector<Counterparts> outputs = paired_outputs(first, comparison.second.program());
   const Differences differences = comparison.of(outputs, tolerance);
   std::optional<Counterparts> differing;
   for (size_t i = 0; i < outputs.size(); ++i) {
     fmt::print("output {}: {}\n", first.output_names()[i], differences[i].value_or("agrees"));
     if (differences[i] && !differing) differing = outputs[i];
   }
-  if (!differing) return true;
-  std::vector<Counterparts> pairs =
-      counterparts(first, second, comparison.first.format() == comparison.second.format());
-  pairs.push_back(*differing);
+  return differing;
+}
+
+void print_first_difference(const Comparison& comparison, const Counterparts& output, const Tolerance& tolerance) {
+  std::vector<Counterparts> pairs = counterparts(comparison.first.program(), comparison.second.program(),
+                                                 comparison.first.format() == comparison.second.format());
+  pairs.push_back(output);
   const auto [index, how] = comparison.first_difference(pairs, tolerance);
   const Value* value = pairs[index].first;
   fmt::print("first op that differs: {}: {}\n", value->producer() ? value->producer()->describe() : value->name(), how);
-  return false;
 }
 
 /// What one model is held to: its run without the flags, or if there are none, its plain run.
@@ -166,13 +178,20 @@ void compare(const Arguments& arguments) {
   }
   const Calls calls(inputs);
   Candidate first(arguments), second(other);
+  // The first op to differ would only be the first that is quantised.
+  const bool ranks_layers = precision_of(arguments).quantizes() && !precision_of(other).quantizes();
   bool agree = true;
   for (size_t call = 0; call < calls.size(); ++call) {
     if (calls.size() > 1) fmt::print("call {}\n", call);
     const NamedTensors given = calls.read(call, first.inputs());
     calls.about(call, [&] {
       for (Candidate* candidate : {&first, &second}) candidate->fit(given);
-      agree &= compare_call({first, second, given}, arguments.tolerance);
+      const Comparison comparison = {first, second, given};
+      const std::optional<Counterparts> differing = compare_outputs(comparison, arguments.tolerance);
+      if (!differing) return;
+      if (!ranks_layers) print_first_difference(comparison, *differing, arguments.tolerance);
+      if (ranks_layers && agree) first.print_layer_errors(given);
+      agree = false;
     });
   }
   std::fflush(stdout);

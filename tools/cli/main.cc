@@ -275,7 +275,8 @@ void add_commands(CLI::App& app, Arguments& arguments) {
       ->capture_default_str();
   compare_command.footer(
       "A second model may come before the inputs; then both run under the flags. One model runs under the flags\n"
-      "and without them, or with no flags, against the plain run on reference.\n\n"
+      "and without them, or with no flags, against the plain run on reference. If the flags quantise it, its layers\n"
+      "are ranked by the error that each adds, in the first call that differs.\n\n"
       "Examples:\n  pirogue compare old.pdmodel new.json x=image.npy\n  pirogue compare model.json x=image.npy "
       "--backends reference");
 

@@ -43,4 +43,15 @@ std::optional<std::string> difference(const Tensor& found, const Tensor& expecte
                      a[worst], b[worst]);
 }
 
+double relative_error(const Tensor& found, const Tensor& expected) {
+  if (found.shape() != expected.shape()) return INFINITY;
+  const Floats a = found.floats(), b = expected.floats();
+  double error = 0, norm = 0;
+  for (size_t i = 0; i < a.size(); ++i) {
+    error += std::pow(gap(a[i], b[i]), 2);
+    if (std::isfinite(b[i])) norm += b[i] * b[i];
+  }
+  return error == 0 ? 0 : std::sqrt(error / norm);
+}
+
 }  // namespace pirogue
