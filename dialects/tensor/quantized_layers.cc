@@ -54,7 +54,7 @@ void infer_integer_matmul(Inference& c) {
 
 void infer_integer_conv(Inference& c) {
   const DType to = checked_result_dtype(c);
-  const Window window = window_of(c.op(), c.operands().first(kWeights + 1));
+  const Window window = window_of(c.op(), c.operands());
   check_broadcasts_to(c, kActivationZero, {});
   for (const size_t operand : {kWeightZero, kIntegerBias}) check_broadcasts_to(c, operand, {window.output_channels});
   c.add_result(Type::tensor(to, window.output_dims()));

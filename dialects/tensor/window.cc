@@ -158,7 +158,8 @@ Window window_of(const Operation& op, std::span<const Facts> operands) {
   if (op.has_attr(kTransposedAttr)) return forward_window(op, operands, count);
   const Type x = with_rank(operands[image_operand_count(op) - 1].type, count + 2);
   if (op.has_attr(kGroupsAttr)) {
-    const Dims wanted = operands.size() > 2 ? exactly_sizes(Inference(op, operands), 2, count) : Dims{};
+    const Dims wanted =
+        op.is(kConvTransposeOp) && operands.size() > 2 ? exactly_sizes(Inference(op, operands), 2, count) : Dims{};
     return convolution_window(op, x, with_rank(operands[1].type, count + 2), wanted);
   }
   const Ints kernel = per_axis(op, kKernelAttr, count, 1);
