@@ -42,6 +42,12 @@ Scalar series_from_square(Scalar r) { return polynomial(r, {1. / 2, 1. / 6, 1. /
 
 }  // namespace
 
+Scalar scaled_exp(Scalar x, int bits) {
+  constexpr double kUnderflow = -104;
+  const auto [n, r] = split_exponent(at_least(x, kUnderflow));
+  return select(x < kUnderflow, 0, fma(fma(series_from_square(r), r, 1), r, 1) * power_of_two(n + bits));
+}
+
 // exp(x) = 2^n exp(r).
 Values approximate_exp(Builder& b, const Operation& op) {
   const auto [n, r] = split_exponent(clamp(Scalar(b, op.operand(0)), -104, 89));

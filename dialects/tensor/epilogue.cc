@@ -34,12 +34,13 @@ bool has_single_result(const Ops& ops) {
 
 bool is_integer_layer(const Operation& op) { return op.is(kIntegerMatmulOp) || op.is(kIntegerConvOp); }
 
-/// An op after the last of `ops` that only `op` uses, and that comes along with it: the comparison of a select, as in
+/// An op after the root that only `op` uses, and that comes along with it: the comparison of a select, as in
 /// the gradient of a ReLU, or the dequantisation of a residual.
 Operation* private_operand(const Operation& op, const Ops& ops) {
   for (const Value* operand : op.operands()) {
     Operation* side = operand->sole_user() ? operand->producer() : nullptr;
-    if (!side || &side->block() != &ops.back()->block() || !ops.back()->is_before(*side)) continue;
+    if (!side || &side->block() != &ops.back()->block() || contains(ops, side)) continue;
+    if (!(op.is(kSelectOp) ? ops.back() : ops.front())->is_before(*side)) continue;
     if (op.is(kSelectOp) ? operand == op.operand(0) : side->is(kDequantizeOp) && is_integer_layer(*ops.front()))
       return side;
   }

@@ -122,13 +122,12 @@ TEST(GeneratedMicrokernel, WinogradTransformsATileAtTheEdge) {
 TEST(GeneratedMicrokernel, SoftmaxStaysInsideItsRow) {
   const Program kernel = parse_text(emitted("%x: f32[N, 4, 8]", "%y = tensor.attention %x, %x, %x", "softmax"));
   for (const int64_t count : {1, 16, 37}) {
-    const Tensor row = random_tensor({count}, 1), bias = random_tensor({count}, 2);
+    const Tensor row = random_tensor({count}, 1), total = zeros(1);
     Floats expected = row.floats();
     double sum = 0;
-    for (int64_t i = 0; i < count; ++i) sum += expected[i] = std::exp(3 * expected[i] + bias.floats()[i]);
-    for (double& x : expected) x *= 4 / sum;
-    evaluate_loops(kernel, {row, bias, f32({3}, {3, 4, std::log(4)})}, {count});
-    EXPECT_THAT(row.floats(), is_near(expected));
+    for (double& x : expected) sum += x = std::exp(3 * x);
+    evaluate_loops(kernel, {row, zeros(0), i64({3}, {0, 0, count}), f32({1}, {3}), total}, {1});
+    for (int64_t i = 0; i < count; ++i) EXPECT_NEAR(row.floats()[i] / total.floats()[0], expected[i] / sum, 1e-6);
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include "dialects/autodiff/ops.h"
 #include "dialects/cf/state.h"
+#include "dialects/expr/approximations.h"
 #include "dialects/expr/expr.h"
 #include "dialects/expr/halves.h"
 #include "dialects/expr/transforms/legalize.h"

@@ -169,9 +169,14 @@ bool gives_attention_scores(const Operation& matmul) {
   return user && user->is(kSoftmaxOp);
 }
 
+bool is_weight(const Value* value) {
+  const Operation* op = value->producer();
+  return value->constant() || (op && (op->is(kDequantizeOp) || op->has(Trait::View)) && op->operand(0)->constant());
+}
+
 bool one_row_to_sum(Rewriter& b, MatmulOp matmul) {
   Value *row = matmul.left(), *right = matmul.right();
-  if (!matmul.transpose_right() || right->constant() || right->dtype() != DType::F32 || !is_matrices(row) ||
+  if (!matmul.transpose_right() || is_weight(right) || right->dtype() != DType::F32 || !is_matrices(row) ||
       !is_matrices(right) || (!matmul.transpose_left() && gives_attention_scores(*matmul))) {
     return false;
   }

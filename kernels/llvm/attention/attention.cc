@@ -1,7 +1,7 @@
-#include "dialects/tensor/ops.h"
+#include "dialects/tensor/attention.h"
+
 #include "kernels/llvm/algorithms.h"
 #include "kernels/llvm/attention/cache_microkernels.h"
-#include "kernels/llvm/attention/softmax_microkernel.h"
 #include "kernels/llvm/gemm/gemm.h"
 
 namespace pirogue::jit {
@@ -30,9 +30,12 @@ Kernel compile(const Site& site) {
 }
 
 Microkernels microkernels(const Site& site) {
-  Microkernels all = {gemm_microkernel(register_tile_for(0), Epilogue::none()), softmax_microkernel()};
+  const Operation& op = attention_in(site);
+  const SoftmaxConfig softmax = {tensor::attention_bias(op) ? SoftmaxConfig::Bias::PerKey : SoftmaxConfig::Bias::None,
+                                 op.attr(kBiasFillsAttr)};
+  Microkernels all = {gemm_microkernel(register_tile_for(0), Epilogue::none()), softmax_microkernel(softmax)};
   for (const Heads::Operand operand : {Heads::kKeys, Heads::kValues}) {
-    const Type& type = attention_in(site).operand(operand)->type();
+    const Type& type = op.operand(operand)->type();
     if (!type.dim(-1).is_constant()) continue;
     const CacheRows rows = {type.dtype(), type.dim(-1).value(), type.dim(-1).value()};
     all.push_back(operand == Heads::kKeys ? scores_microkernel(rows) : weighted_sum_microkernel(rows));

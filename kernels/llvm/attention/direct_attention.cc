@@ -2,7 +2,6 @@
 // the threads share: first for the scores, and after the softmax for the weighted sums of the values.
 
 #include "kernels/llvm/attention/cache_microkernels.h"
-#include "kernels/llvm/attention/softmax_microkernel.h"
 #include "support/magnitude.h"
 
 namespace pirogue::jit {
@@ -26,8 +25,8 @@ class DirectAttention {
     longest_ = 0;
     for (int64_t i = 0; i < heads_.count(); ++i)
       longest_ = std::max(longest_, each_.emplace_back(heads_, call, i).seen().size());
-    attend(kGain);
-    if (!are_all_finite(DType::F32, call.outputs[0], heads_.count() * rows_ * heads_.values.width)) attend(1);
+    attend(false);
+    if (!are_all_finite(DType::F32, call.outputs[0], heads_.count() * rows_ * heads_.values.width)) attend(true);
   }
 
  private:
@@ -68,7 +67,8 @@ class DirectAttention {
     });
   }
 
-  void attend(float gain) const {
+  /// Only normalised weights are safe with huge values, but the least of them are slow.
+  void attend(bool normalizes) {
     const int64_t queries = heads_.queries, width = heads_.values.width;
     for_each_chunk(heads_.keys, &Head::key,
                    [&](int64_t i, int64_t row, int64_t chunk, const std::byte* keys, const CacheSizes& sizes) {
@@ -78,8 +78,10 @@ class DirectAttention {
                    });
     for_each_row(longest_ * kWorkPerWeight, [&](int64_t i, int64_t row) {
       const Head& head = each_[i];
-      head.softmax(softmax_, row / queries, row % queries, scores(i, row), head.seen(), head.seen_by(row % queries),
-                   gain);
+      const int64_t query = row % queries;
+      const Range kept = head.seen_by(query);
+      head.softmax(softmax_, row / queries, {query, query + 1}, {scores(i, row), 0, head.seen(), &kept}, normalizes,
+                   &factors_[i * rows_ + row]);
     });
     for_each_chunk(heads_.values, &Head::value,
                    [&](int64_t i, int64_t row, int64_t chunk, const std::byte* values, const CacheSizes& sizes) {
@@ -93,18 +95,19 @@ class DirectAttention {
       for (int64_t chunk = 0; chunk * kKeysPerChunk < each_[i].seen().size(); ++chunk) {
         add_in_place(result, partial_sum(i, row, chunk), width);
       }
-      each_[i].finish(row / queries, row % queries, gain);
+      multiply_in_place(result, width, factors_[i * rows_ + row]);
     });
   }
 
   Heads heads_;
   /// The queries that one head serves.
   int64_t rows_, max_chunks_;
-  CompiledMicrokernel scores_{scores_microkernel(heads_.keys)}, softmax_{softmax_microkernel()},
+  CompiledMicrokernel scores_{scores_microkernel(heads_.keys)}, softmax_{softmax_microkernel(heads_.softmax)},
       weighted_sum_{weighted_sum_microkernel(heads_.values)};
 
   // Of the present call.
   std::vector<Head> each_;
+  std::vector<float> factors_ = std::vector<float>(heads_.count() * rows_);
   int64_t longest_ = 0;
   float* scratch_ = nullptr;
 };

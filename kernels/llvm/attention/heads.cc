@@ -2,9 +2,9 @@
 
 #include <bit>
 #include <cmath>
+#include <utility>
 
 #include "dialects/tensor/attention.h"
-#include "kernels/llvm/attention/softmax_microkernel.h"
 #include "support/magnitude.h"
 
 namespace pirogue::jit {
@@ -37,7 +37,6 @@ Heads::Heads(const Site& site, const Signature& s, const Operation& op)
       has_bias(tensor::attention_bias(op)),
       has_ranges(tensor::attention_ranges(op)),
       drops_nan(op.attr(kDropsNanAttr)),
-      bias_fills(op.attr(kBiasFillsAttr)),
       group(op.attr(kGroupsAttr)) {
   const Ints growing = growing_axes_of_attention(site);
   const std::array<const Value*, kResult> operands = {op.operand(kQueries), op.operand(kKeys), op.operand(kValues),
@@ -60,6 +59,9 @@ Heads::Heads(const Site& site, const Signature& s, const Operation& op)
   };
   keys = rows_of(kKeys);
   values = rows_of(kValues);
+
+  using enum SoftmaxConfig::Bias;
+  softmax = {!has_bias ? None : views[kBias].shape.back() == 1 ? Uniform : PerKey, op.attr(kBiasFillsAttr)};
 
   // Multi-query attention is often written as a broadcast.
   const auto is_shared = [&](Operand operand) { return views[operand].shape[head_axis] == 1; };
@@ -100,30 +102,35 @@ Range Head::seen_by(int64_t query) const {
 }
 
 const float* Head::bias(int64_t member, int64_t query) const {
-  return bias_ && heads_.views[Heads::kBias].shape.back() > 1 ? bias_ + at(Heads::kBias, member, query) : nullptr;
+  return heads_.softmax.bias == SoftmaxConfig::Bias::PerKey ? bias_ + at(Heads::kBias, member, query) : nullptr;
 }
 
-void Head::softmax(const CompiledMicrokernel& microkernel, int64_t member, int64_t query, float* row, Range span,
-                   Range kept, float gain) const {
-  if (kept.size() == 0) kept = {span.begin, span.begin};
-  float* weights = row + kept.begin - span.begin;
-  std::fill(row, weights, 0);
-  std::fill(weights + kept.size(), row + span.size(), 0);
-  if (kept.size() == 0) return;
-  const float* own = bias(member, query);
-  std::array<float, kCacheLine / sizeof(float)> uniform;
-  uniform.fill(bias_ ? bias_[at(Heads::kBias, member, query)] : 0);
-  static const float kLogOfGain = std::log(kGain);
-  const std::array factors = {heads_.scale, gain, gain == kGain ? kLogOfGain : 0, heads_.bias_fills ? 0 : -INFINITY};
-  microkernel(
-      SoftmaxBuffers{.row = weights, .bias = own ? own + kept.begin : uniform.data(), .factors = factors.data()},
-      SoftmaxSizes{.count = kept.size(), .bias_step = own != nullptr});
-  if (heads_.drops_nan && std::isnan(*weights)) std::fill_n(weights, kept.size(), 0);
-}
-
-void Head::finish(int64_t member, int64_t query, float gain) const {
-  const bool is_nan = !heads_.drops_nan && seen_by(query).size() == 0;
-  multiply_in_place(result(member, query), heads_.values.width, is_nan ? NAN : 1 / gain);
+void Head::softmax(const CompiledMicrokernel& microkernel, int64_t member, Range queries, const Scores& scores,
+                   bool normalizes, float* factors) const {
+  const bool is_per_key = heads_.softmax.bias == SoftmaxConfig::Bias::PerKey;
+  std::array<SoftmaxRow, kMaxQueryBlock> rows;
+  for (int64_t i = 0; i < queries.size(); ++i) {
+    const Range kept = scores.kept[i];
+    const int64_t skipped = kept.size() > 0 ? kept.begin - scores.span.begin : 0;
+    float* row = scores.data + i * scores.ld;
+    std::fill_n(row, skipped, 0);
+    std::fill(row + skipped + kept.size(), row + scores.span.size(), 0);
+    rows[i] = {.scores = i * scores.ld + skipped,
+               .bias = bias_ ? at(Heads::kBias, member, queries.begin + i) + (is_per_key ? kept.begin : 0) : 0,
+               .count = kept.size()};
+  }
+  microkernel(SoftmaxBuffers{scores.data, bias_, rows.data(), &heads_.scale, factors}, SoftmaxSizes{queries.size()});
+  for (int64_t i = 0; i < queries.size(); ++i) {
+    float* weights = scores.data + rows[i].scores;
+    // The sum is NaN if a weight is, and 0 if there is none.
+    factors[i] = factors[i] > 0 ? 1 / factors[i] : NAN;
+    if (std::isnan(factors[i]) && heads_.drops_nan) {
+      std::fill_n(weights, rows[i].count, 0);
+      factors[i] = 1;
+    } else if (normalizes && !std::isnan(factors[i])) {
+      multiply_in_place(weights, rows[i].count, std::exchange(factors[i], 1));
+    }
+  }
 }
 
 }  // namespace pirogue::jit

@@ -1,17 +1,16 @@
 #pragma once
 
 #include "kernels/llvm/attention/head_views.h"
+#include "kernels/llvm/attention/softmax_microkernel.h"
 #include "kernels/llvm/gemm/packing.h"
-#include "kernels/llvm/jit/microkernel.h"
 #include "kernels/partition.h"
 
 /// What the two attention algorithms share. Here a *head* is one of the keys and values, in one item of the batch, and
 /// it serves a *group* of the queries' heads.
 namespace pirogue::jit {
 
-/// Subnormal weights would slow the multiply-adds that read them. So the weights are multiplied by this and the result
-/// is divided by it, unless the values are so large that this overflows.
-inline constexpr float kGain = 0x1p40;
+/// The most queries in one call of `Head::softmax`.
+inline constexpr int64_t kMaxQueryBlock = 96;
 
 /// The rows of a head's keys or values.
 struct CacheRows {
@@ -30,7 +29,8 @@ struct Heads {
   int64_t count() const { return element_count(batch); }
 
   float scale;
-  bool has_bias, has_ranges, drops_nan, bias_fills;
+  bool has_bias, has_ranges, drops_nan;
+  SoftmaxConfig softmax;
   /// The last axis counts heads, and not groups.
   Shape batch;
   int64_t group, queries, max_keys;
@@ -58,12 +58,17 @@ class Head {
   const float* bias(int64_t member, int64_t query) const;
   int64_t row_stride(Heads::Operand operand) const { return strides_[operand][1]; }
 
-  /// Replaces the scores of the keys in `span`, which `row` begins with, by their weights times `gain`. Those outside
-  /// `kept` get zero.
-  void softmax(const CompiledMicrokernel& microkernel, int64_t member, int64_t query, float* row, Range span,
-               Range kept, float gain) const;
-  /// Completes a row of the result that holds a sum of weighted values.
-  void finish(int64_t member, int64_t query, float gain) const;
+  /// For the rows of some consecutive queries, `ld` apart, which begin with the scores of the keys in `span`: replaces
+  /// those by weights, with zeros outside each row's `kept`. Gives in `factors` what each weighted sum must then be
+  /// multiplied by. With `normalizes`, that is 1, and no sum can overflow before the result does.
+  struct Scores {
+    float* data;
+    int64_t ld;
+    Range span;
+    const Range* kept;
+  };
+  void softmax(const CompiledMicrokernel& microkernel, int64_t member, Range queries, const Scores& scores,
+               bool normalizes, float* factors) const;
 
  private:
   int64_t at(Heads::Operand operand, int64_t member, int64_t row) const {

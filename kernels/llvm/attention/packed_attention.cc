@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "kernels/llvm/attention/heads.h"
-#include "kernels/llvm/attention/softmax_microkernel.h"
 #include "kernels/llvm/gemm/gemm.h"
 #include "support/halves.h"
 #include "support/magnitude.h"
@@ -14,12 +13,13 @@ namespace pirogue::jit {
 namespace {
 
 /// A block has a multiple of so many queries, which most values of MR divide.
-constexpr int64_t kBlockStep = 24, kMaxBlockSteps = 4;
+constexpr int64_t kBlockStep = 24, kMaxBlockSteps = kMaxQueryBlock / kBlockStep;
 /// A run is interrupted only between tasks.
 constexpr int64_t kMaxWorkPerTask = int64_t{1} << 31;
 /// The weighted sum of the values is split into blocks of so many keys, which limits rounding.
 constexpr int64_t kKeysPerBlock = 4096;
-constexpr float kMaxValueWithGain = 0x1p80;
+/// Larger values could overflow a sum whose weights are not normalised.
+constexpr float kMaxUnnormalizedValue = 0x1p56;
 /// A key with a bias of at most `kMasked` has a weight of exactly 0 beside one with more than `kUnmasked`, as long as
 /// no score exceeds `kMaxScore`.
 constexpr float kMasked = -1e30F, kUnmasked = -1e29F, kMaxScore = 1e25F;
@@ -84,7 +84,7 @@ class PackedAttention {
   struct Packed {
     float *keys, *values, *scores;
     int64_t padded_count;
-    float gain;
+    bool normalizes;
     /// A weight of zero passes on a value that is not finite, so no key can be skipped then.
     bool are_values_finite;
     /// No score exceeds this times its query's largest element. Only for a bias.
@@ -110,7 +110,7 @@ class PackedAttention {
             .values = values,
             .scores = scores,
             .padded_count = padded_count,
-            .gain = largest_value <= kMaxValueWithGain ? kGain : 1,
+            .normalizes = largest_value > kMaxUnnormalizedValue,
             .are_values_finite = std::isfinite(largest_value),
             .score_bound = largest_key * static_cast<float>(width) * std::max(std::abs(heads_.scale), 1.0F)};
   }
@@ -127,7 +127,7 @@ class PackedAttention {
 
   void attend(const Head& head, const Packed& packed, int64_t member, Range queries) const {
     const Range seen = head.seen();
-    std::array<Range, kBlockStep * kMaxBlockSteps> kept;
+    std::array<Range, kMaxQueryBlock> kept;
     Range span = packed.are_values_finite ? Range{seen.end, seen.begin} : seen;
     for (int64_t i = 0; i < queries.size(); ++i) {
       kept[i] = keys_for(head, packed, member, queries.begin + i);
@@ -138,9 +138,9 @@ class PackedAttention {
     const Range panels = {own.begin / qk_.nr(), divide_up(own.end, qk_.nr())};
     multiply(qk_, {head.query(member, queries.begin), m, width, head.row_stride(Heads::kQueries)},
              packed.keys + panels.begin * qk_.nr() * width, panels, packed.scores, ld);
-    for (int64_t i = 0; i < m; ++i) {
-      head.softmax(softmax_, member, queries.begin + i, packed.scores + i * ld + own.begin, span, kept[i], packed.gain);
-    }
+    std::array<float, kMaxQueryBlock> factors;
+    head.softmax(softmax_, member, queries, {packed.scores + own.begin, ld, span, kept.data()}, packed.normalizes,
+                 factors.data());
     for (int64_t first = own.begin; first == own.begin || first < own.end; first += kKeysPerBlock) {
       const Matrix weights = {packed.scores + first, m, std::min(kKeysPerBlock, own.end - first), ld};
       for (int64_t panel = 0; panel < pv_.panels().end; ++panel) {
@@ -149,7 +149,7 @@ class PackedAttention {
                  head.result(member, queries.begin), head.row_stride(Heads::kResult));
       }
     }
-    for (int64_t query = queries.begin; query < queries.end; ++query) head.finish(member, query, packed.gain);
+    for (int64_t i = 0; i < m; ++i) multiply_in_place(head.result(member, queries.begin + i), pv_.n(), factors[i]);
   }
 
   /// C is also the residual, for a GEMM that accumulates.
@@ -162,7 +162,7 @@ class PackedAttention {
   /// Of the cache when this was prepared. It sets block sizes, and never a result.
   int64_t length_;
   int64_t block_;
-  CompiledMicrokernel softmax_{softmax_microkernel()};
+  CompiledMicrokernel softmax_{softmax_microkernel(heads_.softmax)};
   /// Q · Kᵀ, and its softmax P times V.
   Gemm qk_, pv_;
   /// For each block of keys after the first.

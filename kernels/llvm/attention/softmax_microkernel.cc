@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "dialects/expr/transforms/legalize.h"
+#include "dialects/expr/approximations.h"
 #include "kernels/llvm/jit/kernel_builder.h"
 
 namespace pirogue::jit {
@@ -11,67 +11,80 @@ namespace {
 /// A long row is summed in blocks of so many vectors, which limits rounding.
 constexpr int64_t kVectorsPerBlock = 512;
 
-/// gain * exp(x), with no subnormal on the way. Only a small result takes the gain in its exponent, which rounds.
-void build_scaled_exp(Block& formula) {
-  constexpr double kSmall = -60, kUnderflow = -104;
-  Builder b(formula);
-  const auto argument = [&] { return Scalar(b, formula.add_argument(Type::scalar(DType::F32))); };
-  const Scalar x = argument(), gain = argument(), log_of_gain = argument(), is_small = x < kSmall;
-  const Scalar power = exp(select(is_small, at_least(x, kUnderflow) + log_of_gain, x));
-  b.create(expr::kYieldOp, {select(x < kUnderflow, 0, select(is_small, power, power * gain)).value()});
-  expr::legalize(formula);
-}
+class SoftmaxBuilder {
+ public:
+  SoftmaxBuilder(KernelBuilder& b, const SoftmaxConfig& config) : b_(b), config_(config) {}
 
-void build_softmax(KernelBuilder& b) {
-  Value *row = b.buffer("row", DType::F32), *bias = b.buffer("bias", DType::F32),
-        *factors = b.buffer("factors", DType::F32);
-  const Scalar count = b.size(&SoftmaxSizes::count), whole = count & -b.lanes(),
-               bias_step = b.size(&SoftmaxSizes::bias_step);
-  const auto factor = [&](int64_t index) { return b.splat(b.load(factors, index)); };
+  // Each pass goes over all rows, so that the latency of one row's reduction overlaps the work on the next.
+  void build() {
+    b_.loop(0, b_.size(&SoftmaxSizes::rows), 1, [&](Scalar row) {
+      // The maximum ignores a NaN, which then makes the sum NaN.
+      const Scalar highest =
+          reduce(row, -INFINITY, expr::at_least, [](Scalar x, Scalar, const ActiveLanes&) { return x; });
+      b_.store(totals_, row, b_.reduce(expr::kMaximumOp, highest));
+    });
+    b_.loop(0, b_.size(&SoftmaxSizes::rows), 1, [&](Scalar row) {
+      const Scalar highest = b_.splat(b_.load(totals_, row));
+      const Scalar total = reduce(row, 0, expr::operator+, [&](Scalar x, Scalar at, const ActiveLanes& active) {
+        const Scalar weight = expr::scaled_exp(x - highest, kGainBits);
+        b_.store_vector(scores_, at, weight, active);
+        return weight;
+      });
+      b_.store(totals_, row, b_.reduce(expr::kAddOp, total));
+    });
+  }
 
+ private:
+  /// Of a vector of biased scores, and where they are.
   using Map = std::function<Scalar(Scalar x, Scalar at, const ActiveLanes&)>;
-  // Maps the row in place, and gives the reduction of the new values in every lane.
-  const auto map_reduce = [&](const Map& map, double identity, Scalar (*combine)(Scalar, Scalar)) {
-    const auto step = [&](Scalar at, const ActiveLanes& active, const Scalars& total) {
-      const Scalar x = map(b.load_vector(row, at, active), at, active);
-      b.store_vector(row, at, x, active);
+
+  Scalar biased(Scalar score, Scalar bias_at, Scalar column, const ActiveLanes& active) const {
+    using enum SoftmaxConfig::Bias;
+    if (config_.bias == None) return score * scale_;
+    const Scalar bias =
+        config_.bias == PerKey ? b_.load_vector(bias_, bias_at + column, active) : b_.splat(b_.load(bias_, bias_at));
+    return config_.bias_fills ? select(bias < 0, bias, score * scale_ + bias) : score * scale_ + bias;
+  }
+
+  /// Lane by lane.
+  Scalar reduce(Scalar row, double identity, Scalar (*combine)(Scalar, Scalar), const Map& map) const {
+    const auto field = [&](size_t offset) {
+      return b_.load(rows_, row * (sizeof(SoftmaxRow) / sizeof(int64_t)) + offset / sizeof(int64_t));
+    };
+    const Scalar first = field(offsetof(SoftmaxRow, scores)), bias_at = field(offsetof(SoftmaxRow, bias)),
+                 count = field(offsetof(SoftmaxRow, count));
+    const auto step = [&](Scalar column, const ActiveLanes& active, const Scalars& total) {
+      const Scalar at = first + column,
+                   x = map(biased(b_.load_vector(scores_, at, active), bias_at, column, active), at, active);
       return Scalars{combine(total[0], active ? select(*active, x, identity) : x)};
     };
-    const Scalars start = {b.vector_of(identity)};
-    const int64_t block = kVectorsPerBlock * b.lanes();
-    const Scalars of_whole = b.fold(0, whole, block, start, [&](Scalar first, const Scalars& total) {
-      const auto trip = [&](Scalar at, const Scalars& partial) { return step(at, {}, partial); };
-      return Scalars{combine(total[0], b.fold(first, at_most(first + block, whole), b.lanes(), start, trip)[0])};
+    const Scalars start = {b_.vector_of(identity)};
+    const Scalar whole = count & -b_.lanes();
+    const int64_t block = kVectorsPerBlock * b_.lanes();
+    const Scalars of_whole = b_.fold(0, whole, block, start, [&](Scalar begin, const Scalars& total) {
+      const auto trip = [&](Scalar column, const Scalars& partial) { return step(column, {}, partial); };
+      return Scalars{combine(total[0], b_.fold(begin, at_most(begin + block, whole), b_.lanes(), start, trip)[0])};
     });
-    const Scalar total = b.branch(
+    return b_.branch(
         whole == count, [&] { return Scalars(of_whole); },
-        [&] { return step(whole, b.mask(count - whole), of_whole); })[0];
-    return b.all_reduce(total, combine);
-  };
+        [&] { return step(whole, b_.mask(count - whole), of_whole); })[0];
+  }
 
-  Block scaled_exp(b.builder().context());
-  build_scaled_exp(scaled_exp);
-  const Scalar scale = factor(0), gain = factor(1), log_of_gain = factor(2), fill_limit = factor(3);
-  // The maximum ignores a NaN, which then makes the sum NaN.
-  const Scalar highest = map_reduce(
-      [&](Scalar x, Scalar at, const ActiveLanes& active) {
-        const Scalar added = b.load_vector(bias, at * bias_step, active);
-        return select(added < fill_limit, added, x * scale + added);
-      },
-      -INFINITY, expr::at_least);
-  const Scalar total = map_reduce(
-      [&](Scalar x, Scalar, const ActiveLanes&) { return b.apply(scaled_exp, {x - highest, gain, log_of_gain}); }, 0,
-      expr::operator+);
-  const Scalar reciprocal = gain / total;
-  const auto normalize = [&](Scalar at, const ActiveLanes& active) {
-    b.store_vector(row, at, b.load_vector(row, at, active) * reciprocal, active);
-  };
-  b.loop(0, whole, b.lanes(), [&](Scalar at) { normalize(at, {}); });
-  b.when(whole < count, [&] { normalize(whole, b.mask(count - whole)); });
-}
+  KernelBuilder& b_;
+  SoftmaxConfig config_;
+  Value* scores_ = b_.buffer("scores", DType::F32);
+  Value* bias_ = b_.buffer("bias", DType::F32);
+  Value* rows_ = b_.buffer("rows", DType::I64);
+  Scalar scale_ = b_.splat(b_.load(b_.buffer("scale", DType::F32), 0));
+  Value* totals_ = b_.buffer("totals", DType::F32);
+};
 
 }  // namespace
 
-Microkernel softmax_microkernel() { return {.name = "softmax", .build = build_softmax}; }
+Microkernel softmax_microkernel(const SoftmaxConfig& config) {
+  return {.name = "softmax",
+          .key = fmt::format("{} {}", static_cast<int>(config.bias), config.bias_fills),
+          .build = [=](KernelBuilder& b) { SoftmaxBuilder(b, config).build(); }};
+}
 
 }  // namespace pirogue::jit

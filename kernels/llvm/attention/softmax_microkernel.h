@@ -2,22 +2,35 @@
 
 #include "kernels/llvm/jit/microkernel.h"
 
-/// Replaces a row by `gain * softmax(scale * row + bias)`. If one result is NaN, all are.
+/// Replaces some scores in each row by `exp(x - max(x)) * 2^kGainBits`, where `x` is the scaled and biased score, and
+/// gives their sum. The gain keeps the least from being subnormal, which would slow the multiply-adds that read them.
 namespace pirogue::jit {
 
+inline constexpr int kGainBits = 40;
+
+struct SoftmaxConfig {
+  /// A bias may be the same for all keys.
+  enum class Bias : uint8_t { None, Uniform, PerKey } bias;
+  bool bias_fills;
+};
+
+struct SoftmaxRow {
+  /// Where its first score and the bias of that are, and how many there are.
+  int64_t scores, bias, count;
+};
+
 struct SoftmaxBuffers {
-  float* row;
-  /// A row, or one vector if `bias_step` is 0.
+  float* scores;
   const float* bias;
-  /// The scale, the gain, its logarithm, and a limit below which a bias replaces the score. The gain is a power of two;
-  /// a large one keeps the least results from being subnormal.
-  const float* factors;
+  const SoftmaxRow* rows;
+  const float* scale;
+  float* totals;
 };
 
 struct SoftmaxSizes {
-  int64_t count, bias_step;
+  int64_t rows;
 };
 
-Microkernel softmax_microkernel();
+Microkernel softmax_microkernel(const SoftmaxConfig& config);
 
 }  // namespace pirogue::jit

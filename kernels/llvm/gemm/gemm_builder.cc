@@ -24,7 +24,7 @@ GemmBuilder::GemmBuilder(KernelBuilder& b, RegisterTile tile, const Epilogue& ep
       next_panel_(b.buffer("next_b", DType::U8)),
       row_terms_(b.buffer("row_terms", DType::I32)),
       column_terms_(b.buffer("column_terms", DType::I32)),
-      epilogue_(b, epilogue, is_float(epilogue.dtype()) ? epilogue.result_dtype() : DType::F32) {}
+      epilogue_(b, epilogue, is_float(epilogue.dtype()) ? epilogue.result_dtype() : DType::F32), requantizes_(size_of(epilogue.result_dtype()) == 1) {}
 
 // Sizes are read where they are needed, which leaves the registers to the loop over K.
 void GemmBuilder::build() {
@@ -78,26 +78,27 @@ void GemmBuilder::store(Scalar first, Scalar rows) {
   const auto for_each_row = [&](const std::function<void(Scalar stack_at, Scalar c_at)>& body) {
     b_.loop(0, rows, 1, [&](Scalar row) { body(row * nr_, b_.load(c_rows_, first + row) * ldc); });
   };
-  const auto store_vector = [&](Scalar stack_at, Scalar c_at, Scalar column, const ActiveLanes& active) {
-    const Scalars parameters = epilogue_.load_parameters(column);
+  const auto store_vector = [&](Scalar stack_at, Scalar c_at, Scalar column, const Scalars& parameters, const ActiveLanes& active) {
     epilogue_.store(b_.load_vector(stack_, stack_at + column), parameters, c_at + column, active);
   };
-  const auto whole_panel = [&] {
+  const auto by_rows = [&] {
     const Scalar distance = b_.size(&GemmSizes::prefetch_distance);
     for_each_row([&](Scalar stack_at, Scalar c_at) {
       epilogue_.prefetch(c_at + distance, nr_);
-      for (int64_t column = 0; column < nr_; column += b_.lanes()) store_vector(stack_at, c_at, column, {});
+      for (int64_t column = 0; column < nr_; column += b_.lanes()) { store_vector(stack_at, c_at, column, epilogue_.load_parameters(column), {}); }
     });
   };
-  const auto partial_panel = [&] {
+  const auto by_columns = [&] {
     b_.loop(0, n, b_.lanes(), [&](Scalar column) {
+      const Scalars parameters = epilogue_.load_parameters(column);
       b_.whole_or_masked(n - column, [&](const ActiveLanes& active) {
-        for_each_row([&](Scalar stack_at, Scalar c_at) { store_vector(stack_at, c_at, column, active); });
+        for_each_row([&](Scalar stack_at, Scalar c_at) { store_vector(stack_at, c_at, column, parameters, active); });
         return Scalars();
       });
     });
   };
-  b_.when(n == nr_, whole_panel, partial_panel);
+  // Requantising takes many parameters, which then stay in registers.
+  requantizes_ ? by_columns() : b_.when(n == nr_, by_rows, by_columns);
 }
 
 }  // namespace pirogue::jit

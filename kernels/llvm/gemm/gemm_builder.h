@@ -43,6 +43,7 @@ class GemmBuilder {
   bool prefetches_next(int64_t mr) const { return stream_.is_from_memory && mr > 1; }
   void store(Scalar first, Scalar rows);
 
+  bool requantizes_;
   Scalar next_b_step_ = b_.size(&GemmSizes::next_b_step);
 };
 
