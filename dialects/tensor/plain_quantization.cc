@@ -34,8 +34,9 @@ std::optional<Granularity> granularity_of(const Operation& op) {
   return Granularity{.kind = Granularity::kPerBlock, .axis = shared[0], .shape = shape};
 }
 
-Value* inverse_scale(const Operation& quantize) {
+const Weight* step_size(const Operation& quantize) {
   const Weight* factors = quantize.operand(1)->constant();
+  if (!quantize.attr(kMultipliesAttr)) return factors;
   const auto are_inverses = [](double a, double b) {
     return std::abs(a * b - 1) < 2 * std::numeric_limits<float>::epsilon();
   };
@@ -43,7 +44,7 @@ Value* inverse_scale(const Operation& quantize) {
     const Weight* scales = user->is(kDequantizeOp) && index == 0 ? user->operand(1)->constant() : nullptr;
     if (factors && scales && Type::of(*scales) == Type::of(*factors) &&
         std::ranges::equal(factors->floats(), scales->floats(), are_inverses)) {
-      return user->operand(1);
+      return scales;
     }
   }
   return nullptr;

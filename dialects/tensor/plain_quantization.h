@@ -18,8 +18,8 @@ struct Granularity {
 };
 std::optional<Granularity> granularity_of(const Operation& op);
 
-/// The scale of a `dequantize` that undoes a `quantize` which multiplies by a constant, or null.
-Value* inverse_scale(const Operation& quantize);
+/// The constant scale that a `quantize` divides by, or null. If it multiplies, that of a `dequantize` which undoes it.
+const Weight* step_size(const Operation& quantize);
 
 /// The same results by element-wise arithmetic and casts.
 Term quantize_by_arithmetic(Builder& b, const Operation& quantize);

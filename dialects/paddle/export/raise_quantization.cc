@@ -14,15 +14,15 @@ namespace {
 constexpr double kLargestLevel = 127;
 
 /// Builds `quantize_linear` or `dequantize_linear` for 8 bits with the step sizes `steps`, if it can express the op.
-std::optional<Term> linear(Raising& r, std::string_view type, const Term& x, const Value* steps) {
+std::optional<Term> linear(Raising& r, std::string_view type, const Term& x, const Weight* steps) {
   const auto granularity = tensor::granularity_of(r.op());
   const Weight* zeros = r.op().operand(2)->constant();
   if (r.era() != Era::Paddle2 || !granularity || granularity->kind == tensor::Granularity::kPerBlock ||
-      granularity->axis > 1 || !steps || !steps->constant() || steps->dtype() != DType::F32 || !zeros ||
+      granularity->axis > 1 || !steps || steps->dtype() != DType::F32 || !zeros ||
       std::ranges::any_of(zeros->floats(), std::identity())) {
     return std::nullopt;
   }
-  Floats scales = steps->constant()->floats();
+  Floats scales = steps->floats();
   for (double& scale : scales) scale *= kLargestLevel;
   if (!std::ranges::all_of(scales, [](double scale) { return scale > 1e-30 && scale < 1e30; })) return std::nullopt;
   const Shape shape = {std::ssize(scales)};
@@ -38,7 +38,7 @@ Terms quantize(Raising& r) {
   const auto is_dequantize = [](const Use& use) { return use.user->is(tensor::kDequantizeOp); };
   if (r.attr(kHalfToEvenAttr) && tensor::level_range(r.op()) == std::pair<int64_t, int64_t>(INT8_MIN, INT8_MAX) &&
       std::ranges::all_of(r.op().result()->uses(), is_dequantize)) {
-    const Value* steps = r.attr(kMultipliesAttr) ? tensor::inverse_scale(r.op()) : r.op().operand(1);
+    const Weight* steps = tensor::step_size(r.op());
     if (const auto levels = linear(r, "quantize_linear", r.operand(), steps)) return {levels->cast(r.attr(kToAttr))};
   }
   return {tensor::quantize_by_arithmetic(r, r.op())};
@@ -53,7 +53,8 @@ Term uncast(const Term& x) {
 
 Terms dequantize(Raising& r) {
   if (r.operand().dtype() == DType::I8) {
-    if (const auto real = linear(r, "dequantize_linear", uncast(r.operand()), r.op().operand(1))) return {*real};
+    if (const auto real = linear(r, "dequantize_linear", uncast(r.operand()), r.op().operand(1)->constant()))
+      return {*real};
   }
   return {tensor::dequantize_by_arithmetic(r, r.op())};
 }

@@ -67,14 +67,19 @@ void fold_factor(Operation& conv, Operation& product) {
 
 /// With one positive scale, quantising before the ReLU as well changes nothing.
 void quantize_before(Operation& relu, const Operation& quantize) {
-  Value* scale = quantize.attr(kMultipliesAttr) ? tensor::inverse_scale(quantize) : quantize.operand(1);
+  const Weight* scale = tensor::step_size(quantize);
+  if (!scale || !scale->shape().empty() || scale->floats()[0] <= 0 || quantize.operand(2)->type() != Type::of(*scale))
+    return;
   const auto zero = tensor::constant_number(quantize.operand(2));
   const auto [low, high] = tensor::level_range(quantize);
   // Runtimes drop a ReLU if the zero point is the lowest level.
-  if (!scale || tensor::constant_number(scale).value_or(0) <= 0 || !zero || *zero <= low || *zero > high) return;
+  if (!quantize.attr(kHalfToEvenAttr) || !zero || *zero <= static_cast<double>(low) ||
+      *zero > static_cast<double>(high))
+    return;
   Builder b(relu);
-  Value* levels = b(tensor::kQuantizeOp, {relu.operand(0), quantize.operand(1), quantize.operand(2)}, quantize.attrs());
-  relu.set_operand(0, b(tensor::kDequantizeOp, {levels, scale, quantize.operand(2)}));
+  const tensor::Term step(b, tensor::constant(b, *scale));
+  const tensor::Term levels = tensor::quantize({b, relu.operand(0)}, step, *zero, quantize.attr(kToAttr));
+  relu.set_operand(0, tensor::dequantize(levels, step, *zero));
 }
 
 bool is_qdq_convolution(const Operation& op) {

@@ -97,7 +97,9 @@ Terms legalize_quantize(const Legalizing& c) {
   if (!c.attr(kMultipliesAttr)) return {};
   // Runtimes recognise a pair by its one scale. Dividing by it may round a near-tie the other way.
   const Attributes range = {{kRangeAttr, c.attr(kRangeAttr)}};
-  if (Value* scale = tensor::inverse_scale(c.op)) return {tensor::quantize(c[0], {c.b, scale}, c[2], to, range)};
+  if (const Weight* scale = tensor::step_size(c.op)) {
+    return {tensor::quantize(c[0], {c.b, tensor::constant(c.b, *scale)}, c[2], to, range)};
+  }
   return {tensor::quantize(c[0] * c[1], 1, c[2], to, range)};
 }
 
