@@ -128,6 +128,7 @@ void legalize(Program& program, Era era) {
     return row_of(op) && (is_mishandled(op, era) || !signature_for(op, era)) && b.replace(op.def().expand(b, op));
   });
   fill_unset_values(body);
+  fold_quantization_parameters(body);
   raise_ops(body, era, rules);
   work_around_faults(body, era);
   raise_ops(body, era, rules);

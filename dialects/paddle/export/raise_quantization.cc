@@ -7,6 +7,7 @@
 #include "dialects/tensor/ops.h"
 #include "dialects/tensor/plain_quantization.h"
 #include "dialects/tensor/quantization.h"
+#include "pir/walk.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -66,7 +67,33 @@ Terms unpack(Raising& r) {
   return {(is_signed(r.attr(kToAttr)) ? (nibbles + 8) % 16 - 8 : nibbles).cast(r.attr(kToAttr))};
 }
 
+std::optional<Weight> folded(const Value* x) {
+  if (x->constant()) return *x->constant();
+  const Operation* op = x->producer();
+  const auto shape = x->type().static_shape();
+  if (!op || !shape || (!op->has(Trait::View) && !op->is(tensor::kCastOp))) return std::nullopt;
+  const auto source = folded(op->operand(0));
+  if (!source) return std::nullopt;
+  if (source->dtype() == x->dtype()) return source->reshaped(*shape);
+  // Per block there are many, which are smaller as they are.
+  const bool is_list = std::ranges::count(*shape, 1) + 1 >= std::ssize(*shape);
+  return is_list && is_float(x->dtype())
+             ? std::optional<Weight>(Tensor::of_floats(x->dtype(), *shape, source->floats()))
+             : std::nullopt;
+}
+
 }  // namespace
+
+void fold_quantization_parameters(Block& body) {
+  for (Operation* op : all_ops(body)) {
+    if (!op->is(tensor::kQuantizeOp) && !op->is(tensor::kDequantizeOp)) continue;
+    Builder b(*op);
+    for (const size_t index : {1, 2}) {
+      if (op->operand(index)->constant()) continue;
+      if (const auto value = folded(op->operand(index))) op->set_operand(index, tensor::constant(b, *value));
+    }
+  }
+}
 
 RaisingRules quantization_rules() {
   return {{tensor::kQuantizeOp, quantize}, {tensor::kDequantizeOp, dequantize}, {tensor::kUnpackNibblesOp, unpack}};

@@ -59,4 +59,7 @@ RaisingRules layer_rules();
 RaisingRules quantization_rules();
 RaisingRules shape_rules();
 
+/// Folds the casts and views of constant scales and zero points, so that Paddle's quantising ops can take them.
+void fold_quantization_parameters(Block& body);
+
 }  // namespace pirogue::paddle

@@ -65,21 +65,21 @@ void fold_factor(Operation& conv, Operation& product) {
   Rewriter(product).replace(conv.result());
 }
 
-/// With one positive scale, quantising before the ReLU as well changes nothing.
-void quantize_before(Operation& relu, const Operation& quantize) {
-  const Weight* scale = tensor::step_size(quantize);
-  if (!scale || !scale->shape().empty() || scale->floats()[0] <= 0 || quantize.operand(2)->type() != Type::of(*scale))
-    return;
-  const auto zero = tensor::constant_number(quantize.operand(2));
+/// Runtimes absorb a ReLU only if the zero point is the lowest level, which 0 is in u8.
+void make_unsigned(Operation& quantize) {
   const auto [low, high] = tensor::level_range(quantize);
-  // Runtimes drop a ReLU if the zero point is the lowest level.
-  if (!quantize.attr(kHalfToEvenAttr) || !zero || *zero <= static_cast<double>(low) ||
-      *zero > static_cast<double>(high))
+  const std::vector<Use> uses = quantize.result()->uses();
+  const auto is_symmetric = [](const Use& use) {
+    return use.user->is(tensor::kDequantizeOp) && tensor::constant_number(use.user->operand(2)) == 0;
+  };
+  if (quantize.attr(kToAttr) != DType::I8 || low > 0 || high < 0 || tensor::constant_number(quantize.operand(2)) != 0 ||
+      tensor::constant_number(quantize.operand(1)).value_or(0) <= 0 || !std::ranges::all_of(uses, is_symmetric)) {
     return;
-  Builder b(relu);
-  const tensor::Term step(b, tensor::constant(b, *scale));
-  const tensor::Term levels = tensor::quantize({b, relu.operand(0)}, step, *zero, quantize.attr(kToAttr));
-  relu.set_operand(0, tensor::dequantize(levels, step, *zero));
+  }
+  Attributes attributes = quantize.attrs();
+  attributes.insert(attributes.end(), {{kToAttr, DType::U8}, {kRangeAttr, Ints{0, high}}});
+  Value* levels = Builder(quantize)(tensor::kQuantizeOp, quantize.operands(), attributes);
+  for (const Use& use : uses) use.user->set_operand(use.index, levels);
 }
 
 bool is_qdq_convolution(const Operation& op) {
@@ -96,10 +96,9 @@ void arrange_qdq_convolutions(Block& body) {
     if (Operation* product = followed_by(conv->result(), tensor::kMulOp)) fold_factor(*conv, *product);
     Operation* sum = followed_by(conv->result(), tensor::kAddOp);
     if (sum) fold_integer_bias(*sum);
-    if (sum && !tensor::is_per_channel_constant(sum->operand(1), *conv)) continue;
-    Operation* relu = followed_by((sum ? sum : conv)->result(), tensor::kReluOp);
-    if (const Operation* quantize = relu ? followed_by(relu->result(), tensor::kQuantizeOp) : nullptr)
-      quantize_before(*relu, *quantize);
+    const Operation* relu = followed_by((sum ? sum : conv)->result(), tensor::kReluOp);
+    if (Operation* quantize = relu ? followed_by(relu->result(), tensor::kQuantizeOp) : nullptr)
+      make_unsigned(*quantize);
   }
 }
 

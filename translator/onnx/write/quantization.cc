@@ -114,8 +114,16 @@ Wires quantize(const Writing& c) {
   return {x.apply("Clip", {x.number(static_cast<double>(low)), x.number(static_cast<double>(high))}).cast(to)};
 }
 
+/// ONNX Runtime would fuse such weights with their matmul, and round its float activations to 8 bits.
+bool is_only_quantized_operand(const Use& use) {
+  return use.user->is(tensor::kMatmulOp) && use.index == 1 &&
+         !under_views(use.user->operand(0))->producer(tensor::kDequantizeOp);
+}
+
 Terms legalize_dequantize(const Legalizing& c) {
-  if (!has_linear_parameters(c.op, c[0].dtype(), c.opset)) return {tensor::dequantize_by_arithmetic(c.b, c.op)};
+  if (!has_linear_parameters(c.op, c[0].dtype(), c.opset) ||
+      std::ranges::any_of(c.op.result()->uses(), is_only_quantized_operand))
+    return {tensor::dequantize_by_arithmetic(c.b, c.op)};
   // Reshape the packed constant instead, since runtimes cannot reshape 4 bits.
   const Operation* unpack = under_views(c[0])->producer(tensor::kUnpackNibblesOp);
   auto shape = c[0].type().static_shape();
