@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "dialects/tensor/transforms/quantize_layers.h"
 #include "executor/analysis/buffer_assignment.h"
 #include "executor/passes/appends.h"
 #include "executor/passes/evaluate_loops.h"
 #include "executor/passes/fold_constants.h"
+#include "executor/passes/fuse_quantized.h"
 #include "executor/passes/insert_copies.h"
 #include "executor/passes/insert_transfers.h"
 #include "executor/passes/op_to_kernel.h"
@@ -42,6 +44,13 @@ void append(const std::string& pass, Followers& waiting, Strings& passes) {
   }
 }
 
+void check(const Precision& precision) {
+  const auto& [dtype, bits, keep_float] = precision;
+  if (dtype != DType::F32 && dtype != DType::I8 && !is_half(dtype)) fail("the precision cannot be {}", dtype);
+  if (bits != 0 && bits != 4 && bits != 8) fail("weights are quantised to 4 or 8 bits, not {}", bits);
+  if (!keep_float.empty() && !precision.quantizes()) fail("layers are to be kept in float, but nothing is quantised");
+}
+
 }  // namespace
 
 void add_executor_passes(Context& context, const KernelRegistry& registry) {
@@ -59,6 +68,9 @@ void add_executor_passes(Context& context, const KernelRegistry& registry) {
   context.add(PassDef{"append-in-place", "Give room to the carried tensors that grow", with_registry(append_in_place)});
   context.add(PassDef{"insert-compactions", "Make a tensor with room dense for the readers that need that",
                       with_registry(insert_compactions)});
+  context.add(PassDef{"fuse-quantized", "Have layers read quantised weights and activations as they are",
+                      with_registry(fuse_quantized)});
+  context.add(PassDef{"sink-dequantizes", "Dequantise an activation where it is read", sink_dequantizes});
   context.add(PassDef{"op-to-kernel", "Choose a back end and a kernel for each op", with_registry(choose_kernels)});
   context.add(PassDef{"insert-transfers", "Copy each value that is read across the host and a device",
                       with_registry(insert_transfers)});
@@ -74,8 +86,8 @@ void add_executor_passes(Context& context, const KernelRegistry& registry) {
 
 Strings passes_to(const Context& context, Stage stage, const CompileOptions& options) {
   using enum Stage;
-  const DType precision = options.precision;
-  if (precision != DType::F32 && !is_half(precision)) fail("the precision cannot be {}", precision);
+  check(options.precision);
+  const DType precision = options.precision.dtype;
   const std::vector<Step> steps = {
       // A file's choice of kernels was made for another machine, and its types are only claims.
       {Tensor, true, {"unwrap-kernels", "refine-types", "expand-gradients", "lower-paddle", "expand-plugin-ops"}},
@@ -85,13 +97,15 @@ Strings passes_to(const Context& context, Stage stage, const CompileOptions& opt
        {"evaluate-loops", "unroll-loops", "refine-types", "fold-shapes", "fold-constants", "simplify", "dce"}},
       {Tensor, false, {"refine-types", "fold-scales", "fold-constants", "simplify", "cse", "dce", "raise-composites"}},
       {Tensor, false, {"cheapen-layers", "fold-constants", "cheapen-layers", "fold-scales", "fold-constants", "dce"}},
+      {Tensor, true, options.precision.quantizes() ? Strings{"quantize-layers"} : Strings{}},
       {Tensor, true, is_half(precision) ? Strings{fmt::format("lower-to-{}", precision)} : Strings{}},
       {Tensor, false, {"hoist-invariants", "cse", "count-trips"}},
       {Kernel,
        false,
-       {"raise-attention", "cse", "assign-layouts", "sink-transposes", "fold-constants", "simplify", "cse", "dce"}},
+       {"fuse-quantized", "raise-attention", "cse", "assign-layouts", "sink-transposes", "fold-constants", "simplify",
+        "cse", "dce"}},
       {Kernel, true, {"refine-types", "sink-updates"}},
-      {Kernel, false, {"append-in-place"}},
+      {Kernel, false, {"sink-dequantizes", "append-in-place"}},
       {Kernel, true, {"op-to-kernel", "insert-transfers", "insert-compactions"}},
       {Plan, true, {"order-updates"}},
       {Plan, false, {"schedule", "side-by-side"}},
@@ -111,6 +125,14 @@ Strings passes_to(const Context& context, Stage stage, const CompileOptions& opt
     }
   }
   return passes;
+}
+
+PassManager configured(const Context& context, const Strings& passes, const CompileOptions& options) {
+  PassManager manager(context, passes);
+  if (!options.precision.quantizes()) return manager;
+  return manager.configure("quantize-layers", [precision = options.precision](Program& program) {
+    tensor::quantize_layers(program, precision);
+  });
 }
 
 }  // namespace pirogue
