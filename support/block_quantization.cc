@@ -5,6 +5,7 @@
 #include <bit>
 #include <cfloat>
 #include <cmath>
+#include <span>
 
 #include "support/halves.h"
 #include "support/threads.h"

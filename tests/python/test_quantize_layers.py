@@ -1,6 +1,7 @@
 """Float models that are quantised as they load."""
 
 import pickle
+import re
 import subprocess
 
 import numpy as np
@@ -110,7 +111,12 @@ def test_weights_that_are_not_finite_stay(bad):
 
 @pytest.mark.parametrize(
     ("options", "k", "n", "count"),
-    [(INT8, 64, 64, 1), (INT8, 63, 512, 0), (INT8, 512, 63, 0), (INT8, 0, 64, 0), (W8, 128, 127, 0), (W4, 128, 128, 1)],
+    [
+        *[(INT8, k, n, 1) for k, n in [(32, 128), (96, 48), (64, 64)]],
+        *[(INT8, k, n, 0) for k, n in [(31, 512), (512, 47), (64, 63), (0, 64)]],
+        (W8, 128, 127, 0),
+        (W4, 128, 128, 1),
+    ],
 )
 def test_small_matrices_stay(options, k, n, count):
     assert quantised(load(MATMUL, options, w=normal(k, n))) == count
@@ -142,6 +148,7 @@ def test_pointwise_convolutions_need_no_transposes_between_them(sizes):
     model = agrees(graph, INT8, 0.03, {"x": normal(2, 96, *sizes)}, depthwise=depthwise, **weights)
     assert quantised(model) == 2
     assert model.plan().count("= tensor.transpose") == 2
+    assert re.search(r"tensor.quantized_matmul %.*\n.*tensor.add .*\n.*tensor.relu .*\n *kernel.yield", model.plan())
 
 
 @MODES
@@ -169,6 +176,13 @@ def test_a_tied_table_is_kept_once_in_8_bits(options):
     with pytest.raises(pirogue.Error, match="2048"):
         model.run({"ids": np.array([[2048]])})
     assert "u8[" not in load(graph, options | {"keep_float": "y"}, table=normal(2048, 130)).ir()
+
+
+@pytest.mark.parametrize(("n", "count"), [(1000, 1), (128, 2)])
+def test_a_layer_that_is_wider_than_all_others_keeps_8_bits(n, count):
+    model = load(TWO_LAYERS, W4, w=normal(128, 128), v=normal(128, n, seed=1))
+    assert (quantised(model), model.ir().count("bits = 4")) == (2, count)
+    assert "u8[128, 4, 16]" in model.ir()
 
 
 def test_a_table_that_is_only_looked_up_is_narrowed_with_the_weights():
@@ -212,7 +226,7 @@ def test_bad_options_are_refused(options, message):
 
 @pytest.mark.parametrize("header", ["weight_bits 3", "precision i32", "keep_float y"])
 def test_a_bad_header_is_refused(header):
-    with pytest.raises(pirogue.Error, match="must be|expected"):
+    with pytest.raises(pirogue.Error, match=r"must be|expected"):
         pirogue.load_bytes(f'pir 1\n{header}\nprogram(%x: f32[1]) -> ("y") {{ cf.return %x }}'.encode())
 
 

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <set>
 #include <tuple>
+#include <utility>
 
 #include "dialects/tensor/op_views.h"
 #include "dialects/tensor/quantization.h"
@@ -18,8 +20,8 @@
 namespace pirogue::tensor {
 namespace {
 
-/// With a smaller K or N, rounding the activations costs more than the integer GEMM saves.
-constexpr int64_t kMinK = 64, kMinN = 64;
+/// With a smaller matrix, rounding the activations costs about as much as the integer GEMM saves.
+constexpr int64_t kMinK = 32, kMinN = 48, kMinWeights = 4096;
 
 /// A constant matrix, and the ops that multiply by it or look up its rows.
 struct Layer {
@@ -27,12 +29,14 @@ struct Layer {
   /// Whether it is [N, K], and not [K, N].
   bool transposed;
   std::vector<Operation*> ops;
+  int bits = 8;
 
   int64_t n() const { return matrix.shape()[transposed ? 0 : 1]; }
   int64_t k() const { return matrix.shape()[transposed ? 1 : 0]; }
   size_t count(OpName name) const {
     return std::ranges::count_if(ops, [&](const Operation* op) { return op->is(name); });
   }
+  bool multiplies() const { return count(kGatherOp) < ops.size(); }
 };
 
 /// The variable in an origin such as `paddle.conv2d -> y` or `MatMul "y"`.
@@ -89,17 +93,30 @@ std::vector<Layer> layers_in(const Program& program) {
 }
 
 bool is_worth_quantizing(const Layer& layer, const Precision& precision) {
-  if (layer.k() < kMinK || layer.n() < kMinN) return false;
-  if (precision.dtype == DType::I8 && layer.count(kGatherOp) < layer.ops.size()) return true;
+  if (layer.k() < kMinK || layer.n() < kMinN || layer.matrix.size() < kMinWeights) return false;
+  if (precision.dtype == DType::I8 && layer.multiplies()) return true;
   // Narrow weights alone save only memory and its traffic, which a convolution is not bound by.
   return precision.weight_bits != 0 && layer.count(kConvOp) == 0 && layer.matrix.byte_size() >= kMinNarrowedBytes;
+}
+
+/// Embeddings keep 8 bits, and so does a layer that is wider than all others, as the projection onto a vocabulary is.
+void choose_4_bit_layers(std::vector<Layer>& layers) {
+  Ints widths;
+  for (const Layer& layer : layers) {
+    if (layer.multiplies()) widths.push_back(layer.n());
+  }
+  std::ranges::sort(widths, std::greater());
+  for (Layer& layer : layers) {
+    if (layer.count(kGatherOp) == 0 && (widths.size() == 1 || layer.n() <= widths[1])) layer.bits = 4;
+  }
 }
 
 std::vector<Layer> chosen_layers(const Program& program, const Precision& precision) {
   const std::set<std::string> kept(precision.keep_float.begin(), precision.keep_float.end());
   std::set<std::string> unknown = kept;
-  std::vector<Layer> chosen;
-  for (Layer& layer : layers_in(program)) {
+  std::vector<Layer> layers = layers_in(program), chosen;
+  if (precision.weight_bits == 4) choose_4_bit_layers(layers);
+  for (Layer& layer : layers) {
     for (const Operation* op : layer.ops) unknown.erase(name_of(op));
     const bool is_kept =
         std::ranges::any_of(layer.ops, [&](const Operation* op) { return kept.contains(name_of(op)); });
@@ -110,10 +127,10 @@ std::vector<Layer> chosen_layers(const Program& program, const Precision& precis
   return chosen;
 }
 
-/// A block costs a kernel about as much as 16 more weights, and the last one is padded.
-int64_t block_size_for(int64_t k, int bits) {
-  if (bits == 4) return 32;
-  return std::ranges::min({32, 64, 128}, {}, [&](int64_t size) { return (k + size - 1) / size * (size + 16); });
+/// 4 bits need short blocks. Otherwise the fastest: a block costs as much as 16 more weights, and the last is padded.
+int64_t block_size_for(const Layer& layer) {
+  if (layer.bits == 4) return 32;
+  return std::ranges::min({32, 64, 128}, {}, [&](int64_t size) { return (layer.k() + size - 1) / size * (size + 16); });
 }
 
 /// `weights` are the levels, the scales, and any zero points.
@@ -138,13 +155,12 @@ Term look_up(const Operation& gather, const Term& ids, const Terms& weights, int
 void quantize_layer(Program& program, const Layer& layer, const Precision& precision) {
   const Tensor matrix = layer.matrix.load();
   if (!are_all_finite(matrix.dtype(), matrix.data(), matrix.size())) return;
-  const int bits = precision.weight_bits == 4 && layer.count(kGatherOp) == 0 ? 4 : 8;
-  const auto [levels, scales, zeros] = quantize_blocks(matrix, layer.transposed, bits, block_size_for(layer.k(), bits));
+  const auto [levels, scales, zeros] = quantize_blocks(matrix, layer.transposed, layer.bits, block_size_for(layer));
   Builder top(program.body().front());
   top.set_origin(layer.ops[0]->describe());
   Values constants = {constant(top, levels), constant(top, scales)};
   if (zeros.has_data()) constants.push_back(constant(top, zeros));
-  const Attributes attributes = {{kBitsAttr, bits}, {kInt8ActivationsAttr, precision.dtype == DType::I8}};
+  const Attributes attributes = {{kBitsAttr, layer.bits}, {kInt8ActivationsAttr, precision.dtype == DType::I8}};
   for (Operation* op : layer.ops) {
     Rewriter b(*op);
     const Terms weights = terms_of(b, constants);
