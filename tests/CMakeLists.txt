@@ -72,7 +72,11 @@ endif()
 # What generates code or picks an instruction set, once more as an older CPU would run it.
 foreach(isa avx2 baseline)
   add_test(NAME Kernels.${isa} COMMAND pirogue_tests --gtest_brief=1
-                                       --gtest_filter=*Halves*:*Functions*:Fus*:Depthwise*:Separable*:*Generated*:Winograd*)
+                                       --gtest_filter=*Halves*:*Functions*:Fus*:Depthwise*:Separable*:*Generated*:Winograd*:Attention*:Rope*:Narrow*:Integer*:Quantize*)
+  set_tests_properties(Kernels.${isa} PROPERTIES TIMEOUT 240 ENVIRONMENT "${environment};PIROGUE_MAX_ISA=${isa}")
+endforeach()
+foreach(isa avx2_vnni avx512_core)
+  add_test(NAME Kernels.${isa} COMMAND pirogue_tests --gtest_brief=1 --gtest_filter=Integer*:Quantize*)
   set_tests_properties(Kernels.${isa} PROPERTIES TIMEOUT 240 ENVIRONMENT "${environment};PIROGUE_MAX_ISA=${isa}")
 endforeach()
 

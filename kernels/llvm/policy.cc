@@ -283,9 +283,13 @@ Ops claim(Operation& layer) {
   return {};
 }
 
-/// The rule by which `ops` were claimed, or null.
+/// The rule that claims `ops`, or null.
 const Rule* find_rule(const std::vector<const Operation*>& ops) {
+  // Once they are in a call, their operands' producers are hidden in calls too, and the choice is on record.
+  const Operation* call = ops.front()->parent();
+  const bool is_chosen = call && call->is(kernel::kCallOp);
   const Rule* found = std::ranges::find_if(kPolicy, [&](const Rule& rule) {
+    if (is_chosen) return rule.op == call->attr(kOpAttr) && rule.use && rule.name == call->attr(kAlgorithmAttr);
     const auto is_layer = [&](const Operation* op) { return op->is(rule.op); };
     return rule.use && std::ranges::count_if(ops, is_layer) == rule.layers &&
            rule.when(**std::ranges::find_if(ops, is_layer));
@@ -301,7 +305,7 @@ const Rule& rule_for(const std::vector<const Operation*>& ops) {
 
 bool packs(const Operation& op, size_t operand) {
   const Rule* rule = find_rule({&op});
-  return rule && std::ranges::count(rule->use->packed_operands, operand) > 0;
+  return rule && op.is(rule->op) && std::ranges::count(rule->use->packed_operands, operand) > 0;
 }
 
 }  // namespace

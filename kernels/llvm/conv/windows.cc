@@ -67,15 +67,18 @@ void Windows::copy_lines(const void* images, int64_t image, Range lines, uint8_t
 void Windows::copy_pixels(const void* images, int64_t first, uint8_t fill, float* to) const {
   if (is_float(dtype_)) return copy_to_floats(dtype_, images, first, x_.input * channels_, to);
   const uint8_t* from = static_cast<const uint8_t*>(images) + first;
-  auto* bytes = reinterpret_cast<uint8_t*>(to);
   if (channels_ % kBytesPerWord == 0) return void(std::memcpy(to, from, x_.input * channels_));
-  std::memset(to, fill, x_.input * pixel_ * kBytesPerWord);
-  for (int64_t x = 0; x < x_.input; ++x, from += channels_, bytes += pixel_ * kBytesPerWord) {
-    // A picture's pixel is too short for a call of `memcpy`.
-    for (int64_t channel = 0; channel < std::min<int64_t>(channels_, kBytesPerWord); ++channel)
-      bytes[channel] = from[channel];
-    if (channels_ > kBytesPerWord) std::memcpy(bytes, from, channels_);
+  int64_t x = 0;
+  // A picture's pixel is read as a whole word, which the last few would reach past the line with.
+  const uint32_t spare = channels_ < kBytesPerWord ? UINT32_MAX << 8 * channels_ : 0, filled = fill * 0x01010101U & spare;
+  for (; spare != 0 && x + kBytesPerWord <= x_.input; ++x) {
+    uint32_t word = 0;
+    std::memcpy(&word, from + x * channels_, sizeof word);
+    word = (word & ~spare) | filled;
+    std::memcpy(to + x, &word, sizeof word);
   }
+  std::memset(to + x * pixel_, fill, (x_.input - x) * pixel_ * kBytesPerWord);
+  for (; x < x_.input; ++x) std::memcpy(to + x * pixel_, from + x * channels_, channels_);
 }
 
 }  // namespace pirogue::jit
