@@ -138,14 +138,14 @@ def test_other_convolutions_stay(options, attributes, shape):
     assert quantised(load(graph, options, w=normal(*shape))) == 0
 
 
-@pytest.mark.parametrize("sizes", [(7,), (5, 6)])
-def test_pointwise_convolutions_need_no_transposes_between_them(sizes):
+@pytest.mark.parametrize(("options", "sizes"), [(INT8, (7,)), (INT8, (5, 6)), (INT8 | W4, (5, 6))])
+def test_pointwise_convolutions_get_8_bits_and_no_transposes_between_them(options, sizes):
     axes, ones = ", ".join("HW"[: len(sizes)]), [1] * len(sizes)
     graph = f"""g (float[B, 96, {axes}] x) => (float[B, 96, {axes}] y) {{
         a = Conv(x, w, b) r = Relu(a) d = Conv<group = 128, auto_pad = "SAME_UPPER">(r, depthwise) y = Conv(d, v) }}"""
     weights = {"w": normal(128, 96, *ones), "b": normal(128), "v": normal(96, 128, *ones)}
     depthwise = normal(128, 1, *[3] * len(sizes))
-    model = agrees(graph, INT8, 0.03, {"x": normal(2, 96, *sizes)}, depthwise=depthwise, **weights)
+    model = agrees(graph, options, 0.03, {"x": normal(2, 96, *sizes)}, depthwise=depthwise, **weights)
     assert quantised(model) == 2
     assert model.plan().count("= tensor.transpose") == 2
     assert re.search(r"tensor.quantized_matmul %.*\n.*tensor.add .*\n.*tensor.relu .*\n *kernel.yield", model.plan())

@@ -99,7 +99,8 @@ bool is_worth_quantizing(const Layer& layer, const Precision& precision) {
   return precision.weight_bits != 0 && layer.count(kConvOp) == 0 && layer.matrix.byte_size() >= kMinNarrowedBytes;
 }
 
-/// Embeddings keep 8 bits, and so does a layer that is wider than all others, as the projection onto a vocabulary is.
+/// Embeddings and convolutions keep 8 bits, and so does a layer that is wider than all others, as the projection onto a
+/// vocabulary is.
 void choose_4_bit_layers(std::vector<Layer>& layers) {
   Ints widths;
   for (const Layer& layer : layers) {
@@ -107,7 +108,8 @@ void choose_4_bit_layers(std::vector<Layer>& layers) {
   }
   std::ranges::sort(widths, std::greater());
   for (Layer& layer : layers) {
-    if (layer.count(kGatherOp) == 0 && (widths.size() == 1 || layer.n() <= widths[1])) layer.bits = 4;
+    if (layer.count(kMatmulOp) < layer.ops.size()) continue;
+    if (widths.size() == 1 || layer.n() <= widths[1]) layer.bits = 4;
   }
 }
 
