@@ -142,6 +142,24 @@ TEST_F(CApi, AnswersMisuseWithAStatus) {
   EXPECT_EQ(pirogue_call_run(call), PIROGUE_OK);
 }
 
+TEST_F(CApi, TakesTheOptionsThatQuantise) {
+  const TempFolder folder;
+  const Path path = folder.write("model.pir", kProgram);
+  pirogue_options* options = nullptr;
+  ASSERT_EQ(pirogue_options_create(&options), PIROGUE_OK);
+  EXPECT_EQ(pirogue_options_set(options, "precision", "int4"), PIROGUE_FAILED);
+  const auto load_with = [&](const char* name, const char* value) {
+    EXPECT_EQ(pirogue_options_set(options, name, value), PIROGUE_OK);
+    pirogue_model_free(model);
+    return pirogue_model_load(path.c_str(), options, &model) == PIROGUE_OK ? std::string() : pirogue_message();
+  };
+  EXPECT_EQ(load_with("precision", "int8"), "");
+  EXPECT_THAT(load_with("weight_bits", "5"), HasSubstr("4 or 8 bits"));
+  EXPECT_EQ(load_with("weight_bits", "4"), "");
+  EXPECT_THAT(load_with("keep_float", "absent"), HasSubstr("no layer \"absent\""));
+  pirogue_options_free(options);
+}
+
 TEST_F(CApi, LoadsFromAUtf8PathWithOptions) {
   const TempFolder folder;
   const Path path = folder.write("模型 é/model.pir", kProgram);
