@@ -102,8 +102,9 @@ void load_tile(const Tensor& matrix, bool transposed, int64_t first_n, int64_t f
                 k = std::min<int64_t>(matrix.shape()[transposed ? 1 : 0] - first_k, std::ssize(tile));
   if (n < kChannels || k < std::ssize(tile)) std::ranges::fill(tile, Lanes{});
   if (!transposed) {
-    for (int64_t i = 0; i < k; ++i)
+    for (int64_t i = 0; i < k; ++i) {
       copy_to_floats(matrix.dtype(), matrix.data(), (first_k + i) * stride + first_n, n, tile[i].data());
+    }
     return;
   }
   std::vector<float> channel(k);

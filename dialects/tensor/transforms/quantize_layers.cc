@@ -43,8 +43,9 @@ struct Layer {
 std::string name_of(const Operation* op) {
   constexpr std::string_view kArrow = " -> ";
   std::string origin = op->describe();
-  if (const size_t quote = origin.find('"'); origin.ends_with('"'))
+  if (const size_t quote = origin.find('"'); origin.ends_with('"')) {
     return origin.substr(quote + 1, origin.size() - quote - 2);
+  }
   const size_t arrow = origin.find(kArrow);
   return arrow == std::string::npos ? origin : origin.substr(arrow + kArrow.size());
 }
@@ -124,8 +125,9 @@ std::vector<Layer> chosen_layers(const Program& program, const Precision& precis
         std::ranges::any_of(layer.ops, [&](const Operation* op) { return kept.contains(name_of(op)); });
     if (!is_kept && is_worth_quantizing(layer, precision)) chosen.push_back(std::move(layer));
   }
-  if (!unknown.empty())
+  if (!unknown.empty()) {
     fail("there is no layer {} to keep in float; compare lists the layers", quote(*unknown.begin()));
+  }
   return chosen;
 }
 
