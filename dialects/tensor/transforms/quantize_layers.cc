@@ -43,8 +43,9 @@ struct Layer {
 std::string name_of(const Operation* op) {
   constexpr std::string_view kArrow = " -> ";
   std::string origin = op->describe();
-  if (const size_t quote = origin.find('"'); origin.ends_with('"'))
+  if (const size_t quote = origin.find('"'); origin.ends_with('"')) {
     return origin.substr(quote + 1, origin.size() - quote - 2);
+  }
   const size_t arrow = origin.find(kArrow);
   return arrow == std::string::npos ? origin : origin.substr(arrow + kArrow.size());
 }
@@ -99,7 +100,8 @@ bool is_worth_quantizing(const Layer& layer, const Precision& precision) {
   return precision.weight_bits != 0 && layer.count(kConvOp) == 0 && layer.matrix.byte_size() >= kMinNarrowedBytes;
 }
 
-/// Embeddings keep 8 bits, and so does a layer that is wider than all others, as the projection onto a vocabulary is.
+/// Embeddings and convolutions keep 8 bits, and so does a layer that is wider than all others, as the projection onto a
+/// vocabulary is.
 void choose_4_bit_layers(std::vector<Layer>& layers) {
   Ints widths;
   for (const Layer& layer : layers) {
@@ -107,7 +109,8 @@ void choose_4_bit_layers(std::vector<Layer>& layers) {
   }
   std::ranges::sort(widths, std::greater());
   for (Layer& layer : layers) {
-    if (layer.count(kGatherOp) == 0 && (widths.size() == 1 || layer.n() <= widths[1])) layer.bits = 4;
+    if (layer.count(kMatmulOp) < layer.ops.size()) continue;
+    if (widths.size() == 1 || layer.n() <= widths[1]) layer.bits = 4;
   }
 }
 
@@ -122,8 +125,9 @@ std::vector<Layer> chosen_layers(const Program& program, const Precision& precis
         std::ranges::any_of(layer.ops, [&](const Operation* op) { return kept.contains(name_of(op)); });
     if (!is_kept && is_worth_quantizing(layer, precision)) chosen.push_back(std::move(layer));
   }
-  if (!unknown.empty())
+  if (!unknown.empty()) {
     fail("there is no layer {} to keep in float; compare lists the layers", quote(*unknown.begin()));
+  }
   return chosen;
 }
 
