@@ -222,46 +222,90 @@ CASES = {
     "conv-extremes": reference(
         "ConvInteger", extremes(u8, 1, 40, 5, 5), extremes(u8, 3, 40, 3, 3), u8(255), u8(0), pads=[1, 0, 2, 1]
     ),
-    "conv-channel-zeros": reference("ConvInteger", levels(u8, 1, 2, 4, 4), levels(u8, 3, 2, 2, 2), u8(7), levels(u8, 3)),
+    "conv-channel-zeros": reference(
+        "ConvInteger", levels(u8, 1, 2, 4, 4), levels(u8, 3, 2, 2, 2), u8(7), levels(u8, 3)
+    ),
     "conv-same-lower": case("ConvInteger", levels(u8, 1, 2, 5), levels(u8, 3, 2, 2), u8(7), auto_pad="SAME_LOWER"),
     "conv-groups": case("ConvInteger", levels(u8, 2, 4, 7, 6), levels(u8, 4, 1, 3, 2), group=4, dilations=[2, 1]),
-    "linear-matmul": case("QLinearMatMul", *quantised(u8, 2, 5, 9), weights(9, 7), scales(7), np.zeros(7, i8), *output(u8, 0.5)),
+    "linear-matmul": case(
+        "QLinearMatMul", *quantised(u8, 2, 5, 9), weights(9, 7), scales(7), np.zeros(7, i8), *output(u8, 0.5)
+    ),
     "linear-matmul-i8": reference("QLinearMatMul", *quantised(i8, 5, 9), *quantised(i8, 9, 7), *output(i8, 0.5)),
     "linear-conv": case(
-        "QLinearConv", *quantised(u8, 2, 4, 6, 5), *FILTER, *output(u8, 0.5), i32([900, -50, 0, 7]), group=2, pads=[1] * 4
+        "QLinearConv",
+        *quantised(u8, 2, 4, 6, 5),
+        *FILTER,
+        *output(u8, 0.5),
+        i32([900, -50, 0, 7]),
+        group=2,
+        pads=[1] * 4,
     ),
-    "linear-conv-last": microsoft("QLinearConv", *quantised(u8, 2, 6, 5, 2), *FILTER, *output(u8, 0.5), channels_last=1),
+    "linear-conv-last": microsoft(
+        "QLinearConv", *quantised(u8, 2, 6, 5, 2), *FILTER, *output(u8, 0.5), channels_last=1
+    ),
     "max-pool": case("MaxPool", levels(i8, 1, 2, 7, 7), kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4),
     "max-pool-ceil": case("MaxPool", levels(u8, 1, 2, 7, 6), kernel_shape=[2, 2], strides=[2, 2], ceil_mode=1),
     "gemm": microsoft(
-        "QGemm", *quantised(u8, 9, 5), weights(7, 9), scales(7), np.zeros(7, i8), i32(levels(i8, 7)), *output(u8, 0.5),
-        transA=1, transB=1, alpha=0.7,
+        "QGemm",
+        *quantised(u8, 9, 5),
+        weights(7, 9),
+        scales(7),
+        np.zeros(7, i8),
+        i32(levels(i8, 7)),
+        *output(u8, 0.5),
+        transA=1,
+        transB=1,
+        alpha=0.7,
     ),
     "gemm-to-float": microsoft("QGemm", *quantised(u8, 5, 9), *quantised(u8, 9, 7), i32(levels(i8, 5, 1))),
     "add": microsoft("QLinearAdd", *quantised(u8, 9, 40), *quantised(u8, 40), *output(u8), tolerance=1),
     "mul": microsoft("QLinearMul", *quantised(i8, 9, 40), *quantised(i8, 9, 1), *output(i8), tolerance=1),
-    "add-no-output-zero": microsoft("QLinearAdd", levels(u8, 99), scales(), u8(9), levels(u8, 99), scales(), u8(99), scales()),
+    "add-no-output-zero": microsoft(
+        "QLinearAdd", levels(u8, 99), scales(), u8(9), levels(u8, 99), scales(), u8(99), scales()
+    ),
     "sigmoid": microsoft("QLinearSigmoid", *quantised(u8, 200), f32(1 / 256), u8(0), tolerance=1),
     "leaky-relu": microsoft("QLinearLeakyRelu", *quantised(i8, 200), *output(i8), alpha=0.2),
     "where": microsoft("QLinearWhere", floats(9, 9) > 0, *quantised(u8, 9, 9), *quantised(u8, 9), *output(u8)),
     "concat": microsoft("QLinearConcat", *output(i8), *quantised(i8, 3, 4), *quantised(i8, 3, 9), axis=-1, fed=(2,)),
     "softmax": microsoft("QLinearSoftmax", *quantised(u8, 9, 5, 6), f32(1 / 256), u8(0), axis=1, opset=13, tolerance=1),
-    "softmax-flat": microsoft("QLinearSoftmax", *quantised(i8, 30, 2, 3), f32(0.0071), i8(-99), axis=1, opset=11, tolerance=1),
+    "softmax-flat": microsoft(
+        "QLinearSoftmax", *quantised(i8, 30, 2, 3), f32(0.0071), i8(-99), axis=1, opset=11, tolerance=1
+    ),
     "average-pool": microsoft(
         "QLinearAveragePool", *quantised(u8, 2, 3, 7, 7), *output(u8), kernel_shape=[3, 3], pads=[1] * 4, tolerance=1
     ),
     "average-pool-last": microsoft(
-        "QLinearAveragePool", *quantised(i8, 2, 8, 8, 3), *output(i8), kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4,
-        channels_last=1, count_include_pad=1, tolerance=1,
+        "QLinearAveragePool",
+        *quantised(i8, 2, 8, 8, 3),
+        *output(i8),
+        kernel_shape=[3, 3],
+        strides=[2, 2],
+        pads=[1] * 4,
+        channels_last=1,
+        count_include_pad=1,
+        tolerance=1,
     ),
     "global-pool": microsoft("QLinearGlobalAveragePool", *quantised(u8, 2, 30, 3, 3), *output(u8), channels_last=0),
-    "global-pool-last": microsoft("QLinearGlobalAveragePool", *quantised(i8, 2, 3, 3, 30), *output(i8), channels_last=1),
-    "dynamic-matmul": microsoft("DynamicQuantizeMatMul", floats(2, 3, 9), weights(9, 4), scales(4), weights(4), floats(4)),
+    "global-pool-last": microsoft(
+        "QLinearGlobalAveragePool", *quantised(i8, 2, 3, 3, 30), *output(i8), channels_last=1
+    ),
+    "dynamic-matmul": microsoft(
+        "DynamicQuantizeMatMul", floats(2, 3, 9), weights(9, 4), scales(4), weights(4), floats(4)
+    ),
     "matmul-to-float": microsoft(
-        "MatMulIntegerToFloat", levels(u8, 2, 3, 9), levels(u8, 9, 4), scales(1), scales(4), u8([3]), levels(u8, 4), floats(4)
+        "MatMulIntegerToFloat",
+        levels(u8, 2, 3, 9),
+        levels(u8, 9, 4),
+        scales(1),
+        scales(4),
+        u8([3]),
+        levels(u8, 4),
+        floats(4),
     ),
     "attention": attention(i32([3, 2]), u8(120), i8(3)),
-    "attention-past": attention(None, u8(120), weights(24), floats(2, 2, 2, 5, 4), per_column=True, unidirectional=1, outputs=2),
+    "attention-past": attention(
+        None, u8(120), weights(24), floats(2, 2, 2, 5, 4), per_column=True, unidirectional=1, outputs=2
+    ),
     "lstm": lstm(1),
     "lstm-both-ways": lstm(2, per_column=True, direction="bidirectional"),
     "lstm-lengths": lstm(1, lengths=i32([4, 2])),
@@ -282,7 +326,7 @@ CASES = {
     "look-up-packed": look_up(levels(u8, 5, 24), scales(5, 3), levels(u8, 5, 2)),
     "look-up-packed-no-zeros": look_up(levels(u8, 5, 16), scales(5, 2)),
     "look-up-bytes": look_up(levels(u8, 5, 32), scales(5, 2), levels(u8, 5, 2), bits=8),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", CASES)
