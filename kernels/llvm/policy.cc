@@ -151,6 +151,8 @@ bool has_byte_dot() { return cpu_isa() >= Isa::Avx2; }
 
 /// Its zero point is the level of its padding.
 bool has_u8_zero(const Operation& conv) {
+  // It was checked when the kernel was claimed, and the cast is outside the kernel.
+  if (conv.parent() && conv.parent()->is(kernel::kCallOp)) return true;
   const Value* zero = conv.operand(tensor::kActivationZero);
   const auto number = tensor::constant_number(zero);
   return number ? *number >= 0 && *number <= UINT8_MAX
