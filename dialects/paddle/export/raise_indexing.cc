@@ -32,7 +32,10 @@ struct ForwardSlice {
 Terms slice(Raising& r) {
   const ForwardSlice part(r, r.operand(1), r.operand(2));
   Raising::Slots operands = {{"Input", part.flip(r, r.operand())}};
-  Attributes attributes = {{"axes", part.axes}};
+  // Paddle ignores a negative axis.
+  Ints axes = part.axes;
+  for (int64_t& axis : axes) axis = axis < 0 && r.operand().type().has_rank() ? r.operand().type().axis(axis) : axis;
+  Attributes attributes = {{"axes", axes}};
   const bool is_strided = std::ranges::any_of(part.steps, [](int64_t step) { return step > 1; });
   r.give(part.starts, "starts", "StartsTensor", operands, attributes);
   r.give(is_strided ? min(part.ends, INT32_MAX) : part.ends, "ends", "EndsTensor", operands, attributes);
@@ -76,7 +79,9 @@ Terms gather(Raising& r) {
     return {r.paddle("slice", {{"Input", x}},
                      {{"axes", Ints{axis}}, {"starts", *index}, {"ends", end}, {"decrease_axis", Ints{axis}}})};
   }
-  const Term taken = r.paddle("gather", {{"X", x}, {"Index", flat_indices(r, axis)}}, {{"axis", axis}});
+  // Paddle 2 gathers u8, but not i8.
+  const Term table = r.era() == Era::Paddle2 && x.dtype() == DType::I8 ? x.cast(DType::U8) : x;
+  const Term taken = x.like(r.paddle("gather", {{"X", table}, {"Index", flat_indices(r, axis)}}, {{"axis", axis}}));
   if (indices.rank() <= 1) return {indices.rank() == 1 ? taken : taken.squeeze({axis})};
   Terms sizes = x.sizes();
   sizes[axis] = indices.shape();

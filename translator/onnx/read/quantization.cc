@@ -77,7 +77,7 @@ Packing packing_of(const Call& c) {
 Term powers(const Term& x, int64_t base, int64_t count) {
   Ints all = {1};
   while (std::ssize(all) < count) all.push_back(all.back() * base);
-  return x.like(x.integers(all));
+  return x.integers(all);
 }
 
 /// Along the last axis, each element becomes `count` digits, the lowest first.
@@ -140,7 +140,7 @@ Term in_blocks(const Term& x, int64_t axis, int64_t size, const std::function<Te
 Term unpacked(const Term& bytes, int64_t bits) {
   if (bytes.dtype() != DType::U8) fail("packed codes must be u8, found {}", bytes.type());
   if (bits == 4) return bytes.apply(tensor::kUnpackNibblesOp, {}, {{kToAttr, DType::U8}});
-  return bits == 8 ? bytes : to_digits(bytes, int64_t{1} << bits, 8 / bits);
+  return bits == 8 ? bytes : bytes.like(to_digits(bytes.cast(DType::I64), int64_t{1} << bits, 8 / bits));
 }
 
 Quantized quantized_dynamically(const Term& x) {
