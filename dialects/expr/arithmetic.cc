@@ -232,23 +232,25 @@ void add_arithmetic_ops(Dialect& dialect) {
   // clang-format on
 
   const AttrDef to = kToAttr, lanes = kLanesAttr;
-  dialect.ops.insert(dialect.ops.end(),
-                     {{.name = kConstantOp, .attrs = {kValueAttr}, .traits = Trait::Constant, .infer = infer_constant},
-                      {.name = kSelectOp, .operands = 3, .infer = infer_select},
-                      {.name = kCastOp, .operands = 1, .attrs = {to}, .infer = infer_cast, .simplify = simplify_cast},
-                      {.name = kBitcastOp, .operands = 1, .attrs = {to}, .infer = infer_bitcast},
-                      // A function of C's maths library, called for each lane.
-                      {.name = kCallOp, .operands = {1, 2}, .attrs = {kCalleeAttr}, .infer = infer_call},
-                      {.name = kSplatOp, .operands = 1, .attrs = {lanes}, .infer = infer_splat},
-                      // base, stride: base + lane * stride.
-                      {.name = kRampOp, .operands = 2, .attrs = {lanes}, .infer = infer_ramp},
-                      // Lane `i` of the result is lane `perm[i]` of the operand.
-                      {.name = kShuffleOp, .operands = 1, .attrs = {kPermAttr}, .infer = infer_shuffle},
-                      // sum, a, b: adds to each lane the products of its four bytes of `a`, unsigned, and of `b`,
-                      // signed. `pairs_fit` promises that the first two products, and the last two, add up to an i16.
-                      {.name = kDotOp, .operands = 3, .attrs = {{kPairsFitAttr, false}}, .infer = infer_dot},
-                      // Folds a vector's upper half onto its lower until one lane is left.
-                      {.name = kReduceOp, .operands = 1, .attrs = {kWithAttr}, .infer = infer_reduce}});
+  dialect.ops.insert(
+      dialect.ops.end(),
+      {{.name = kConstantOp, .attrs = {kValueAttr}, .traits = Trait::Constant, .infer = infer_constant},
+       {.name = kSelectOp, .operands = 3, .infer = infer_select},
+       {.name = kCastOp, .operands = 1, .attrs = {to}, .infer = infer_cast, .simplify = simplify_cast},
+       {.name = kBitcastOp, .operands = 1, .attrs = {to}, .infer = infer_bitcast},
+       // A function of C's maths library, called for each lane.
+       {.name = kCallOp, .operands = {1, 2}, .attrs = {kCalleeAttr}, .infer = infer_call},
+       {.name = kSplatOp, .operands = 1, .attrs = {lanes}, .infer = infer_splat},
+       // base, stride: base + lane * stride.
+       {.name = kRampOp, .operands = 2, .attrs = {lanes}, .infer = infer_ramp},
+       // Lane `i` of the result is lane `perm[i]` of the operand.
+       {.name = kShuffleOp, .operands = 1, .attrs = {kPermAttr}, .infer = infer_shuffle},
+       // sum, a, b: adds to each lane the products of its four bytes of `a`, unsigned, and of `b`,
+       // signed. `pairs_fit` promises that the first two products, and the last two, add up to an i16.
+       // With `partial` as well, those two are added to the halves of the lane, each of which wraps.
+       {.name = kDotOp, .operands = 3, .attrs = {{kPairsFitAttr, false}, {kPartialAttr, false}}, .infer = infer_dot},
+       // Folds a vector's upper half onto its lower until one lane is left.
+       {.name = kReduceOp, .operands = 1, .attrs = {kWithAttr}, .infer = infer_reduce}});
 }
 
 }  // namespace pirogue::expr

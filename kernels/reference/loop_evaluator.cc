@@ -106,12 +106,13 @@ class LoopEvaluator {
 
   void dot(const Operation& op) {
     for (int64_t lane = 0; lane < count_of(op.result()); ++lane) {
-      int64_t sum = integer(op.operand(0), lane);
-      for (int shift = 0; shift < 32; shift += 8) {
-        sum += wrap_to(DType::U8, integer(op.operand(1), lane) >> shift) *
-               wrap_to(DType::I8, integer(op.operand(2), lane) >> shift);
-      }
-      integer(op.result(), lane) = wrap_to(DType::I32, sum);
+      const auto product = [&](int byte) {
+        return wrap_to(DType::U8, integer(op.operand(1), lane) >> 8 * byte) *
+               wrap_to(DType::I8, integer(op.operand(2), lane) >> 8 * byte);
+      };
+      const int64_t sum = integer(op.operand(0), lane), low = product(0) + product(1), high = product(2) + product(3);
+      const int64_t halves = wrap_to(DType::U16, sum + low) + ((sum >> 16) + high) * (1 << 16);
+      integer(op.result(), lane) = wrap_to(DType::I32, op.attr(kPartialAttr) ? halves : sum + low + high);
     }
   }
 

@@ -53,7 +53,7 @@ class BlockGemmBuilder : public GemmBuilder {
     b_.fold(0, b_.size(&GemmSizes::segment_count), 1, with_panel_start({}, first, mr),
             [&](Scalar block, const Scalars& place) {
               b_.prefetch(column_terms_, columns_.at(block + kPrefetchBlocks, 0, 0), config_.terms_per_block() * nr_);
-              Scalars state = initial_sums(rows, block);
+              Scalars state = sums_in_halves_ ? Scalars(count, b_.vector_of(0, DType::I32)) : initial_sums(rows, block);
               state.insert(state.end(), place.begin(), place.end());
               const auto add_words = [&](Scalar word, Scalars current) {
                 for (int64_t i = 0; i < unroll; ++i) {
@@ -65,6 +65,9 @@ class BlockGemmBuilder : public GemmBuilder {
               state = unroll == config_.words_per_block()
                           ? add_words(begin, state)
                           : b_.fold(begin, begin + config_.words_per_block(), unroll, state, add_words);
+              const Scalars offsets = sums_in_halves_ ? initial_sums(rows, block) : Scalars();
+              for (size_t i = 0; i < offsets.size(); ++i)
+                state[i] = (state[i] << 16 >> 16) + (state[i] >> 16) + offsets[i];
               add_scaled(rows, block, state, stack_at);
               return Scalars(state.begin() + count, state.end());
             });
@@ -97,7 +100,7 @@ class BlockGemmBuilder : public GemmBuilder {
       for (const Scalar& row : rows) {
         const Scalar x = b_.splat(b_.load(a_, row + first_word * parts + (index * parts + part)));
         for (const Scalar& level : levels) {
-          *accumulator = b_.dot(*accumulator, level, x, config_.bits == 4);
+          *accumulator = b_.dot(*accumulator, level, x, config_.bits == 4, sums_in_halves_);
           ++accumulator;
         }
       }
@@ -132,6 +135,8 @@ class BlockGemmBuilder : public GemmBuilder {
 
   BlockConfig config_;
   bool is_int8_;
+  /// Without VNNI that saves a third of the instructions. So many products of 4 bits by 8 cannot overflow an i16.
+  bool sums_in_halves_ = is_int8_ && !cpu_target().has_vnni && config_.bits == 4 && config_.block_size <= 32;
   ColumnTerms columns_;
 };
 

@@ -40,7 +40,7 @@ class KernelBuilder {
   Scalar mask(Scalar count);
   Scalar reduce(OpName with, Scalar vector);
   /// See `expr.dot`.
-  Scalar dot(Scalar sum, Scalar unsigned_bytes, Scalar signed_bytes, bool pairs_fit);
+  Scalar dot(Scalar sum, Scalar unsigned_bytes, Scalar signed_bytes, bool pairs_fit, bool is_partial = false);
   Scalar shuffle(Scalar vector, const Ints& perm);
   /// Every lane of the result has the reduction of all.
   Scalar all_reduce(Scalar vector, Scalar (*combine)(Scalar, Scalar));
