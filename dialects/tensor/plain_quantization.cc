@@ -28,8 +28,9 @@ std::optional<Granularity> granularity_of(const Operation& op) {
       return std::nullopt;
     }
   }
-  if (varying.size() == 1)
+  if (varying.size() == 1) {
     return Granularity{.kind = Granularity::kPerAxis, .axis = varying[0], .shape = {shape[varying[0]]}};
+  }
   if (shared.size() != 1 || !x.dim(shared[0]).is_constant() || x.dim(shared[0]) == 0) return std::nullopt;
   return Granularity{.kind = Granularity::kPerBlock, .axis = shared[0], .shape = shape};
 }

@@ -19,8 +19,9 @@ namespace {
 
 RaisingRules all_rules() {
   RaisingRules rules;
-  for (const auto family : {elementwise_rules, indexing_rules, layer_rules, quantization_rules, shape_rules})
+  for (const auto family : {elementwise_rules, indexing_rules, layer_rules, quantization_rules, shape_rules}) {
     rules.merge(family());
+  }
   return rules;
 }
 

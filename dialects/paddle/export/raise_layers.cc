@@ -71,8 +71,9 @@ Terms convolution(Raising& r) {
 const char* pooling_type(const Raising& r) { return r.attr(kKindAttr) == Reduction::Max ? "max" : "avg"; }
 
 Terms pool(Raising& r) {
-  if (!is_float(r.operand().dtype()))
+  if (!is_float(r.operand().dtype())) {
     return {r.operand().like(r.operand().as_real().apply(tensor::kPoolOp, {}, r.op().attrs()))};
+  }
   const Attributes own = {{"pooling_type", pooling_type(r)},
                           {"ksize", r.attr(kKernelAttr)},
                           {"ceil_mode", r.attr(kRoundUpAttr)},

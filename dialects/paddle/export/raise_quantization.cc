@@ -54,8 +54,9 @@ Term uncast(const Term& x) {
 
 Terms dequantize(Raising& r) {
   if (r.operand().dtype() == DType::I8) {
-    if (const auto real = linear(r, "dequantize_linear", uncast(r.operand()), r.op().operand(1)->constant()))
+    if (const auto real = linear(r, "dequantize_linear", uncast(r.operand()), r.op().operand(1)->constant())) {
       return {*real};
+    }
   }
   return {tensor::dequantize_by_arithmetic(r, r.op())};
 }

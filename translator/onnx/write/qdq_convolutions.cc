@@ -97,8 +97,9 @@ void arrange_qdq_convolutions(Block& body) {
     Operation* sum = followed_by(conv->result(), tensor::kAddOp);
     if (sum) fold_integer_bias(*sum);
     const Operation* relu = followed_by((sum ? sum : conv)->result(), tensor::kReluOp);
-    if (Operation* quantize = relu ? followed_by(relu->result(), tensor::kQuantizeOp) : nullptr)
+    if (Operation* quantize = relu ? followed_by(relu->result(), tensor::kQuantizeOp) : nullptr) {
       make_unsigned(*quantize);
+    }
   }
 }
 

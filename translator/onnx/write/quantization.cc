@@ -34,8 +34,9 @@ bool is_constant_within(const Value* x, double low, double high) {
 bool fits_in(DType dtype, const Value* zero) {
   zero = under_views(zero);
   if (zero->dtype() == dtype) return true;
-  if (const Operation* cast = zero->producer(tensor::kCastOp))
+  if (const Operation* cast = zero->producer(tensor::kCastOp)) {
     return size_of(zero->dtype()) >= sizeof(float) && fits_in(dtype, cast->operand(0));
+  }
   const double count = std::ldexp(1, 8 * static_cast<int>(size_of(dtype))), low = is_signed(dtype) ? -count / 2 : 0;
   return is_constant_within(zero, low, low + count - 1);
 }
@@ -65,8 +66,9 @@ bool stays_packed(const Operation& unpack, int64_t opset) {
 Tensor packed_rows(const Ints& values, int64_t rows) {
   const int64_t length = rows == 0 ? 0 : std::ssize(values) / rows, width = (length + 1) / 2;
   Ints bytes(rows * width);
-  for (int64_t i = 0; i < std::ssize(values); ++i)
-    bytes[i / length * width + i % length / 2] |= (values[i] & 15) << (i % length % 2 * 4);
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t i = 0; i < length; ++i) bytes[row * width + i / 2] |= (values[row * length + i] & 15) << (i % 2 * 4);
+  }
   return Tensor::of_ints(DType::U8, {rows, width}, bytes);
 }
 
@@ -92,8 +94,9 @@ Attributes attributes_for(const Writing& c, const Granularity& granularity) {
 
 Terms legalize_quantize(const Legalizing& c) {
   const DType to = c.attr(kToAttr);
-  if (!c.attr(kHalfToEvenAttr) || !has_linear_parameters(c.op, to, c.opset))
+  if (!c.attr(kHalfToEvenAttr) || !has_linear_parameters(c.op, to, c.opset)) {
     return {tensor::quantize_by_arithmetic(c.b, c.op)};
+  }
   if (!c.attr(kMultipliesAttr)) return {};
   // Runtimes recognise a pair by its one scale. Dividing by it may round a near-tie the other way.
   const Attributes range = {{kRangeAttr, c.attr(kRangeAttr)}};
@@ -122,8 +125,9 @@ bool is_only_quantized_operand(const Use& use) {
 
 Terms legalize_dequantize(const Legalizing& c) {
   if (!has_linear_parameters(c.op, c[0].dtype(), c.opset) ||
-      std::ranges::any_of(c.op.result()->uses(), is_only_quantized_operand))
+      std::ranges::any_of(c.op.result()->uses(), is_only_quantized_operand)) {
     return {tensor::dequantize_by_arithmetic(c.b, c.op)};
+  }
   // Reshape the packed constant instead, since runtimes cannot reshape 4 bits.
   const Operation* unpack = under_views(c[0])->producer(tensor::kUnpackNibblesOp);
   auto shape = c[0].type().static_shape();
@@ -210,8 +214,9 @@ Wires integer_conv(const Writing& c) {
   };
   const Wire& filter = c[kWeights];
   const Value* filter_zero = c.op.operand(kWeightZero);
-  if (has_one_element(filter_zero))
+  if (has_one_element(filter_zero)) {
     return finished(c, convolved(filter, parameter(c, kWeightZero, filter.dtype, {})), axes);
+  }
   const Wire acc = convolved(filter, filter.number(0));
   if (is_constant_within(filter_zero, 0, 0)) return finished(c, acc, axes);
   // ONNX Runtime takes no zero point per channel, so subtract each one times the sum of the window.
@@ -229,8 +234,9 @@ std::optional<Tensor> packed_zeros(const Operation& matmul) {
     return bits == 8 ? zeros->constant()->load() : packed_rows(zeros->constant()->ints(), n);
   }
   const Operation* slice = zeros->producer(tensor::kSliceOp);
-  if (slice && tensor::known_elements(slice->operand(1)) == Ints{0} && slice->attr(kStepsAttr) == Ints{1})
+  if (slice && tensor::known_elements(slice->operand(1)) == Ints{0} && slice->attr(kStepsAttr) == Ints{1}) {
     zeros = slice->operand(0);
+  }
   const Operation* unpack = zeros->producer(tensor::kUnpackNibblesOp);
   const Weight* bytes = unpack && bits == 4 ? unpack->operand(0)->constant() : nullptr;
   return bytes && bytes->shape() == Shape{n, (blocks + 1) / 2} ? std::optional(bytes->load()) : std::nullopt;
