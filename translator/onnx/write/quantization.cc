@@ -81,7 +81,7 @@ Tensor filled_from(const Weight& given, DType dtype, const Shape& shape) {
 /// The same, for an operand that need not be a constant.
 Wire parameter(const Writing& c, size_t index, DType dtype, const Shape& shape) {
   if (const Weight* given = c.op.operand(index)->constant()) return c.w.constant(filled_from(*given, dtype, shape));
-  const Wire x = c[index].cast(dtype);
+  Wire x = c[index].cast(dtype);
   if (c.type(index).static_shape() == shape) return x;
   return has_one_element(c.op.operand(index)) ? x.reshape({}).apply("Expand", {c.w.integers(shape)}) : x.reshape(shape);
 }
