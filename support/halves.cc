@@ -104,8 +104,9 @@ DType narrowest_exact_dtype(const Tensor& tensor) {
         const int64_t count = std::min(kBlock, end - begin);
         narrow(dtype, floats_of(tensor) + begin, count, halves.data());
         widen(dtype, halves.data(), count, again.data());
-        if (std::memcmp(again.data(), tensor.data() + begin * sizeof(float), count * sizeof(float)) != 0)
+        if (std::memcmp(again.data(), tensor.data() + begin * sizeof(float), count * sizeof(float)) != 0) {
           is_exact = false;
+        }
       }
     });
     return is_exact.load();

@@ -49,9 +49,10 @@ IsaLimit isa_limit() {
   const char* name = std::getenv("PIROGUE_MAX_ISA");
   if (!name || !*name) return kLimits.back();
   const auto* found = std::ranges::find(kLimits, std::string_view(name), &IsaLimit::name);
-  if (found == kLimits.end())
+  if (found == kLimits.end()) {
     fail("PIROGUE_MAX_ISA is {}, not one of {}", quote(name),
          join(kLimits, [](const IsaLimit& limit) { return limit.name; }));
+  }
   return *found;
 }
 
@@ -64,8 +65,9 @@ CpuTarget describe_cpu() {
       cpu_isa() == Isa::Avx512 ? __builtin_cpu_supports("avx512vnni") : cpu_isa() == Isa::Avx2 && has_avx_vnni();
   target.has_vnni = is_vnni_there && isa_limit().allows_vnni;
   if (target.has_vnni && target.march) target.features = "+avxvnni";
-  if (is_vnni_there && !target.has_vnni && !target.march)
+  if (is_vnni_there && !target.has_vnni && !target.march) {
     target.march = cpu_isa() == Isa::Avx2 ? "x86-64-v3" : "x86-64-v4";
+  }
   if (cpu_isa() >= Isa::Avx2) {
     target.vector_bytes = 32;
     target.converts_f16 = true;

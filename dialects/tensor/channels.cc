@@ -8,8 +8,9 @@ namespace pirogue::tensor {
 std::optional<Channels> channels_of(const Operation& op) {
   const bool is_convolution = op.is(kConvOp) || op.is(kConvTransposeOp) || op.is(kIntegerConvOp);
   const bool is_matmul = op.is(kMatmulOp) || op.is(kIntegerMatmulOp);
-  if ((!is_convolution && !is_matmul && !op.is(kQuantizedMatmulOp)) || !op.result()->type().has_rank())
+  if ((!is_convolution && !is_matmul && !op.is(kQuantizedMatmulOp)) || !op.result()->type().has_rank()) {
     return std::nullopt;
+  }
   if (is_matmul && op.operand(1)->type().rank() != 2) return std::nullopt;
   const Type& result = op.result()->type();
   const int64_t axis = is_convolution && op.attr(kLayoutAttr) == kChannelsFirst ? 1 - result.rank() : -1;

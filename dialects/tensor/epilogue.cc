@@ -41,8 +41,9 @@ Operation* private_operand(const Operation& op, const Ops& ops) {
     Operation* side = operand->sole_user() ? operand->producer() : nullptr;
     if (!side || &side->block() != &ops.back()->block() || contains(ops, side)) continue;
     if (!(op.is(kSelectOp) ? ops.back() : ops.front())->is_before(*side)) continue;
-    if (op.is(kSelectOp) ? operand == op.operand(0) : side->is(kDequantizeOp) && is_integer_layer(*ops.front()))
+    if (op.is(kSelectOp) ? operand == op.operand(0) : side->is(kDequantizeOp) && is_integer_layer(*ops.front())) {
       return side;
+    }
   }
   return nullptr;
 }

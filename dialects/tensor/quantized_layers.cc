@@ -16,8 +16,9 @@ constexpr int64_t kMaxExactTerms = (1 << 24) / (255 * 255);
 DType checked_result_dtype(const Inference& c) {
   for (size_t i = 0; i < c.operand_count(); ++i) {
     const DType dtype = c.tensor(i).dtype();
-    if (i <= kWeights ? !is_8_bits(dtype) : dtype != DType::I32)
+    if (i <= kWeights ? !is_8_bits(dtype) : dtype != DType::I32) {
       fail("operand {} must be {}, found {}", i, i <= kWeights ? "u8 or i8" : "i32", c.tensor(i));
+    }
   }
   const DType to = c.attr(kToAttr);
   if (to != DType::I32 && to != DType::F32) fail("cannot give {}", to);
@@ -118,8 +119,9 @@ void infer_quantized_matmul(Inference& c) {
   }
   if (x.dtype() != DType::F32) fail("takes f32, found {}", x);
   if (!x.has_rank()) return c.add_result(x);
-  if (provably_different(ceil_div(x.dim(-1), block_size), blocks))
+  if (provably_different(ceil_div(x.dim(-1), block_size), blocks)) {
     fail("cannot multiply {} by {} blocks of {}", x, blocks, block_size);
+  }
   Dims dims = x.dims();
   dims.back() = n;
   c.add_result(x.with_dims(std::move(dims)));

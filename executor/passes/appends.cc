@@ -109,8 +109,9 @@ void append_in_place(Program& program, const KernelRegistry& registry) {
   if (registry.device()) return;
   ValueSet carried_in;
   add_reached(program.inputs(), carried_in);
-  for (const Operation* loop : ops_with(Trait::Loop, program.body()))
+  for (const Operation* loop : ops_with(Trait::Loop, program.body())) {
     add_reached(loop->region().arguments(), carried_in);
+  }
   std::vector<Operation*> concats = all_ops(program.body());
   std::erase_if(concats, [&](const Operation* op) {
     return !op->is(tensor::kConcatOp) || !carried_in.contains(op->operand(0)) || !has_open_axis(*op) ||

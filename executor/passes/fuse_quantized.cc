@@ -77,9 +77,10 @@ class Fuser {
   static Value* zero_of(Builder& b, const Operation& dequantize) {
     Value* zero = dequantize.operand(2);
     const auto number = constant_number(zero);
-    if (number)
+    if (number) {
       return *number == std::floor(*number) && *number >= 0 && *number <= UINT8_MAX ? scalar(b, DType::I32, *number)
                                                                                     : nullptr;
+    }
     const Operation* widening = zero->producer(kCastOp);
     return widening && widening->operand(0)->dtype() == DType::U8 ? cast(b, widening->operand(0), DType::I32) : nullptr;
   }

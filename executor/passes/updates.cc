@@ -45,8 +45,9 @@ void journal_slice_update(const Operation& set) {
                           : nullptr;
   Value* variable = set.operand(0);
   if (!update || !update->is(tensor::kUpdateSliceOp) || update->operand(0) != variable ||
-      kernel::ops_of(*call).size() > 1)
+      kernel::ops_of(*call).size() > 1) {
     return;
+  }
   const Ints &axes = update->attr(kAxesAttr), &steps = update->attr(kStepsAttr);
   if (axes.empty() || steps.back() < 0) return;
   const bool is_indexed = std::ranges::count(update->attr(kIndexedAttr), axes.back()) > 0;

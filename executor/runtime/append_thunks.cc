@@ -16,8 +16,9 @@ Shape joined_shape(const Thunk& thunk, const Frame& frame) {
     const Shape& shape = frame.read(part).shape;
     bool fits = shape.size() == past.size();
     for (size_t i = 0; fits && i < shape.size(); ++i) fits = i == axis || shape[i] == past[i];
-    if (!fits)
+    if (!fits) {
       fail("cannot join {0}{1} and {0}{2} along axis {3}", part.dtype, bracketed(past), bracketed(shape), axis);
+    }
     joined[axis] += shape[axis];
   }
   return joined;
@@ -66,8 +67,9 @@ void run_compact(const Thunk& thunk, Frame& frame) {
   const Slot& from = frame[thunk.operands[0]];
   Slot& to = frame[result];
   // A value in a buffer is copied, since the buffer may be reused once its own readers are done.
-  if (!from.room && thunk.operands[0].buffer != kNone)
+  if (!from.room && thunk.operands[0].buffer != kNone) {
     return frame.buffer(result).hold_copy(from, result.element_size, to);
+  }
   to.shape = from.shape;
   to.data = from.data;
   if (!from.room || from.room->is_dense(from.shape)) return;

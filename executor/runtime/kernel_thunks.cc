@@ -50,8 +50,9 @@ void replace_lengths_by_bounds(const KernelCall& call, Ints& key) {
     for (size_t i = 0, rank_at = 1; i < call.inputs.size(); ++i) {
       if (call.inputs[i].is_packed()) continue;
       // A length of 1 may be broadcast.
-      if (const int64_t axis = call.growing_axes[i]; axis >= 0 && key[rank_at + 1 + axis] != 1)
+      if (const int64_t axis = call.growing_axes[i]; axis >= 0 && key[rank_at + 1 + axis] != 1) {
         visit(key[rank_at + 1 + axis]);
+      }
       rank_at += key[rank_at] + 1;
     }
   };

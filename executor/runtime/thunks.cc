@@ -70,9 +70,10 @@ void journal(const Thunk& thunk, Frame& frame) {
   const auto last_bound = [&](const ValueRef& bounds) {
     const int64_t count = element_count(frame.read(bounds).shape);
     int64_t bound = 0;
-    if (count > 0)
+    if (count > 0) {
       load_elements(bounds.dtype, static_cast<std::byte*>(frame[bounds].data) + (count - 1) * bounds.element_size, 1,
                     &bound);
+    }
     return bound;
   };
   const int64_t size = variable.shape[thunk.parameter];

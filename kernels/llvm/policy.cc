@@ -165,8 +165,9 @@ bool is_dense_integer_conv(const Operation& conv) {
 }
 
 bool is_exact_depthwise(const Operation& conv) {
-  if (!is_depthwise(conv) || conv.operands().size() > tensor::kIntegerBias || conv.result()->dtype() != DType::F32)
+  if (!is_depthwise(conv) || conv.operands().size() > tensor::kIntegerBias || conv.result()->dtype() != DType::F32) {
     return false;
+  }
   return are_constants(conv, tensor::kWeightZero) && has_u8_zero(conv) &&
          element_count(weights(conv)) / weights(conv)[0] <= kMaxExactTaps;
 }
@@ -174,8 +175,9 @@ bool is_exact_depthwise(const Operation& conv) {
 bool is_by_constant_levels(const Operation& matmul) {
   const Type &left = matmul.operand(0)->type(), &zero = matmul.operand(tensor::kActivationZero)->type();
   if (!has_byte_dot() || !has_weights(matmul, 2) || !are_constants(matmul, tensor::kWeightZero) || !zero.has_rank() ||
-      !left.has_rank())
+      !left.has_rank()) {
     return false;
+  }
   return product(zero.dims()) == 1 || provably_equal(product(zero.dims()) * left.dim(-1), product(left.dims()));
 }
 

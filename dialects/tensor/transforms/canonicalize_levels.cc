@@ -96,8 +96,9 @@ bool make_unsigned(Rewriter& b, const Operation& op) {
   Values operands = op.operands();
   if (operands[0]->dtype() != DType::I8 || operands[0]->constant() || is_half(operands[2]->dtype())) return false;
   if (op.is(kDequantizeOp) &&
-      (!operands[0]->producer(kQuantizeOp) || is_half(operands[0]->producer()->operand(0)->dtype())))
+      (!operands[0]->producer(kQuantizeOp) || is_half(operands[0]->producer()->operand(0)->dtype()))) {
     return false;
+  }
   operands[0] = as_unsigned(b, operands[0]);
   operands[2] = Term(b, operands[2]) + kSignBit;
   return b.replace(b(op.name(), operands, op.attrs()));
@@ -117,13 +118,15 @@ bool give_floats(Rewriter& b, const Operation& op) {
 
 // The kernel of a depthwise layer takes its bias in the epilogue.
 bool split_off_bias(Rewriter& b, const Operation& conv) {
-  if (conv.operands().size() <= kIntegerBias || conv.attr(kGroupsAttr) == 1 || conv.attr(kToAttr) != DType::F32)
+  if (conv.operands().size() <= kIntegerBias || conv.attr(kGroupsAttr) == 1 || conv.attr(kToAttr) != DType::F32) {
     return false;
+  }
   const Value* bias = conv.operand(kIntegerBias);
   const auto is_exact = [](int64_t x) { return std::abs(x) <= 1 << 24; };
   if (!bias->constant() || !std::ranges::all_of(bias->constant()->ints(), is_exact) ||
-      conv.attr(kLayoutAttr) != kChannelsFirst)
+      conv.attr(kLayoutAttr) != kChannelsFirst) {
     return false;
+  }
   const Term sums(b, b(kIntegerConvOp, {conv.operands().begin(), conv.operands().end() - 1}, conv.attrs()));
   return b.replace(
       sums + sums.with(along_axis(b, sums.like(sums.with(conv.operand(kIntegerBias))).flatten(), 1, sums.rank())));

@@ -41,8 +41,9 @@ std::optional<Projection> match_projection(Value* value) {
   const bool has_bias = commutative(kAddOp, capture(bias, is_constant), capture(product))(value);
   const auto matmul = MatmulOp::producer_of(has_bias ? product : value);
   if (!matmul || !is_matrices(matmul.left()) || matmul.transpose_left() || matmul.transpose_right() ||
-      (has_bias && !matmul.result()->sole_user()))
+      (has_bias && !matmul.result()->sole_user())) {
     return std::nullopt;
+  }
   const Weight* weights = matmul.right()->constant();
   if (!weights || weights->shape().size() != 2) return std::nullopt;
   if (has_bias && bias->constant()->shape() != Shape{weights->shape()[1]}) return std::nullopt;

@@ -86,8 +86,9 @@ bool raise_matmul(Rewriter& b, MatmulOp root) {
 bool is_columns(const Value* value, const Value* x, int64_t first, int64_t step, int64_t count) {
   const Operation* op = value->producer();
   if (!op || op->operands().empty() || op->operand(0) != x || !value->type().has_rank() ||
-      value->type().dim(-1) != count)
+      value->type().dim(-1) != count) {
     return false;
+  }
   const int64_t last = x->type().rank() - 1;
   if (op->is(kSplitOp)) {
     return step == 1 && op->results().size() == 2 && x->type().axis(op->attr(kAxisAttr)) == last &&

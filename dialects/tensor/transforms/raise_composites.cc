@@ -77,8 +77,9 @@ bool raise_rms_norm(Rewriter& b, const Operation& root) {
   const auto normalized =
       either(op(kDivOp, capture(x), op(kSqrtOp, mean_square)), commutative(kMulOp, capture(x), inverse_root));
   if (!commutative(kMulOp, one_use(normalized), capture(scale))(root.result()) || x != squared ||
-      x->dtype() != DType::F32)
+      x->dtype() != DType::F32) {
     return false;
+  }
   return provably_same_shape(scale->type(), Type::tensor(DType::F32, {x->type().dim(-1)})) &&
          root.result()->type().rank() == x->type().rank() &&
          b.replace(b(kRmsNormOp, {x, scale}, {{kEpsilonAttr, *constant_number(epsilon)}}));

@@ -22,8 +22,9 @@ using Factors = std::vector<Factor>;
 class Rearrangement {
  public:
   Rearrangement(Value* source, const SymbolicSizes& sizes) : sizes_(sizes), heads_{source} {
-    for (const Dim& dim : sizes.type(source).dims())
+    for (const Dim& dim : sizes.type(source).dims()) {
       axes_.push_back(dim == 1 ? Factors() : Factors{{std::ssize(axes_), dim}});
+    }
   }
 
   /// False if it cannot follow `op`.

@@ -22,14 +22,16 @@ void SymbolicSizes::visit(Block& block) {
     for (const Value* operand : op.operands()) operands.push_back(facts(operand));
     const auto is_refined = [&](const Value* operand) { return refined_.contains(operand); };
     try {
-      if (op.def().dialect() == kDialect && std::ranges::any_of(op.operands(), is_refined))
+      if (op.def().dialect() == kDialect && std::ranges::any_of(op.operands(), is_refined)) {
         results = infer(op, operands);
+      }
     } catch (const Error&) {
       // The op fails if it ever runs, and is left to say so.
       results.clear();
     }
-    for (const Value* result : op.results())
+    for (const Value* result : op.results()) {
       name_unknowns(result, results.empty() ? result->facts() : results[result->index()]);
+    }
   }
 }
 
@@ -41,8 +43,9 @@ void SymbolicSizes::name_unknowns(const Value* value, Facts facts) {
     if (dim.is_unknown()) dim = Dim::symbol(fmt::format("?{}", symbol_count_++));
   }
   facts.type = facts.type.with_dims(std::move(dims));
-  if (facts.type != value->type() || facts.elements != value->facts().elements)
+  if (facts.type != value->type() || facts.elements != value->facts().elements) {
     refined_.emplace(value, std::move(facts));
+  }
 }
 
 }  // namespace pirogue::tensor

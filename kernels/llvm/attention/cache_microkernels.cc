@@ -46,8 +46,9 @@ class CacheBuilder {
     const Scalar start = first * shape_.stride;
     const auto add_vector = [&](Scalar column, Scalars sums, const ActiveLanes& active) {
       const Scalar query = b_.load_vector(vector_, column, active), at = start + column;
-      for (int64_t i = 0; i < count; ++i)
+      for (int64_t i = 0; i < count; ++i) {
         sums[i] = fma(query, b_.load_vector(rows_, at + i * shape_.stride, active), sums[i]);
+      }
       return sums;
     };
     const int64_t whole = shape_.width / lanes_ * lanes_;
@@ -78,8 +79,9 @@ class CacheBuilder {
       return sums;
     };
     const Scalars sums = b_.fold(0, count_, 1, Scalars(divide_up(width, lanes_), b_.vector_of(0)), add_row);
-    for (int64_t i = 0; i < width; i += lanes_)
+    for (int64_t i = 0; i < width; i += lanes_) {
       b_.store_vector(result_, column + i, sums[i / lanes_], first_lanes(width - i));
+    }
   }
 
   KernelBuilder& b_;

@@ -23,8 +23,9 @@ class DirectAttention {
     scratch_ = static_cast<float*>(call.scratch);
     each_.clear();
     longest_ = 0;
-    for (int64_t i = 0; i < heads_.count(); ++i)
+    for (int64_t i = 0; i < heads_.count(); ++i) {
       longest_ = std::max(longest_, each_.emplace_back(heads_, call, i).seen().size());
+    }
     attend(false);
     if (!are_all_finite(DType::F32, call.outputs[0], heads_.count() * rows_ * heads_.values.width)) attend(true);
   }

@@ -93,8 +93,9 @@ class PackedAttention {
 
   static Matrix as_floats(const CacheRows& rows, const std::byte* first, int64_t count, float* scratch) {
     if (!is_half(rows.dtype)) return {reinterpret_cast<const float*>(first), count, rows.width, rows.stride};
-    for (int64_t i = 0; i < count; ++i)
+    for (int64_t i = 0; i < count; ++i) {
       copy_to_floats(rows.dtype, first, i * rows.stride, rows.width, scratch + i * rows.width);
+    }
     return {scratch, count, rows.width, rows.width};
   }
 

@@ -70,7 +70,8 @@ void Windows::copy_pixels(const void* images, int64_t first, uint8_t fill, float
   if (channels_ % kBytesPerWord == 0) return void(std::memcpy(to, from, x_.input * channels_));
   int64_t x = 0;
   // A picture's pixel is read as a whole word, which the last few would reach past the line with.
-  const uint32_t spare = channels_ < kBytesPerWord ? UINT32_MAX << 8 * channels_ : 0, filled = fill * 0x01010101U & spare;
+  const uint32_t spare = channels_ < kBytesPerWord ? UINT32_MAX << 8 * channels_ : 0,
+                 filled = fill * 0x01010101U & spare;
   for (; spare != 0 && x + kBytesPerWord <= x_.input; ++x) {
     uint32_t word = 0;
     std::memcpy(&word, from + x * channels_, sizeof word);

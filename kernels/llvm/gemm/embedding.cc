@@ -35,8 +35,9 @@ void copy_row(const Tensor& panels, int64_t row, float* to) {
   }
   std::array<uint16_t, kCacheLine> halves;
   for_each_piece({0, width}, std::ssize(halves), [&](int64_t, Range piece) {
-    for (int64_t i = 0; i < piece.size(); ++i)
+    for (int64_t i = 0; i < piece.size(); ++i) {
       halves[i] = reinterpret_cast<const uint16_t*>(panels.data())[first + (piece.begin + i) * nr];
+    }
     copy_to_floats(panels.dtype(), halves.data(), 0, piece.size(), to + piece.begin);
   });
 }
@@ -55,8 +56,9 @@ Kernel compile(const Site& site) {
       load_elements(dtype, call.inputs[1], count, indices);
       for (int64_t& index : std::span(indices, count)) index = tensor::checked_index(index, rows, wraps);
       parallel_for(count, grain_for(work), [&](int64_t begin, int64_t end) {
-        for (int64_t i = begin; i < end; ++i)
+        for (int64_t i = begin; i < end; ++i) {
           copy_row(panels, indices[i], static_cast<float*>(call.outputs[0]) + i * width);
+        }
       });
     };
     return {

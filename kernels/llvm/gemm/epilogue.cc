@@ -70,9 +70,10 @@ Epilogue::Epilogue(const Site& site, const Operation& root) : dtype_(root.result
       residuals_.push_back({input, operand->dtype()});
       continue;
     }
-    if (!operand->constant())
+    if (!operand->constant()) {
       variables_.push_back(
           {std::ssize(parameters_), input, epilogue.kind_of(operand) == tensor::Epilogue::OperandKind::Scalar});
+    }
     parameters_.push_back(operand->constant() ? operand->constant()->floats() : Floats{0});
   }
   Builder b(body);

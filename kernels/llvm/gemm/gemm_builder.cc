@@ -24,7 +24,8 @@ GemmBuilder::GemmBuilder(KernelBuilder& b, RegisterTile tile, const Epilogue& ep
       next_panel_(b.buffer("next_b", DType::U8)),
       row_terms_(b.buffer("row_terms", DType::I32)),
       column_terms_(b.buffer("column_terms", DType::I32)),
-      epilogue_(b, epilogue, is_float(epilogue.dtype()) ? epilogue.result_dtype() : DType::F32), requantizes_(size_of(epilogue.result_dtype()) == 1) {}
+      epilogue_(b, epilogue, is_float(epilogue.dtype()) ? epilogue.result_dtype() : DType::F32),
+      requantizes_(size_of(epilogue.result_dtype()) == 1) {}
 
 // Sizes are read where they are needed, which leaves the registers to the loop over K.
 void GemmBuilder::build() {
@@ -78,14 +79,17 @@ void GemmBuilder::store(Scalar first, Scalar rows) {
   const auto for_each_row = [&](const std::function<void(Scalar stack_at, Scalar c_at)>& body) {
     b_.loop(0, rows, 1, [&](Scalar row) { body(row * nr_, b_.load(c_rows_, first + row) * ldc); });
   };
-  const auto store_vector = [&](Scalar stack_at, Scalar c_at, Scalar column, const Scalars& parameters, const ActiveLanes& active) {
+  const auto store_vector = [&](Scalar stack_at, Scalar c_at, Scalar column, const Scalars& parameters,
+                                const ActiveLanes& active) {
     epilogue_.store(b_.load_vector(stack_, stack_at + column), parameters, c_at + column, active);
   };
   const auto by_rows = [&] {
     const Scalar distance = b_.size(&GemmSizes::prefetch_distance);
     for_each_row([&](Scalar stack_at, Scalar c_at) {
       epilogue_.prefetch(c_at + distance, nr_);
-      for (int64_t column = 0; column < nr_; column += b_.lanes()) { store_vector(stack_at, c_at, column, epilogue_.load_parameters(column), {}); }
+      for (int64_t column = 0; column < nr_; column += b_.lanes()) {
+        store_vector(stack_at, c_at, column, epilogue_.load_parameters(column), {});
+      }
     });
   };
   const auto by_columns = [&] {

@@ -66,8 +66,9 @@ class BlockGemmBuilder : public GemmBuilder {
                           ? add_words(begin, state)
                           : b_.fold(begin, begin + config_.words_per_block(), unroll, state, add_words);
               const Scalars offsets = sums_in_halves_ ? initial_sums(rows, block) : Scalars();
-              for (size_t i = 0; i < offsets.size(); ++i)
+              for (size_t i = 0; i < offsets.size(); ++i) {
                 state[i] = (state[i] << 16 >> 16) + (state[i] >> 16) + offsets[i];
+              }
               add_scaled(rows, block, state, stack_at);
               return Scalars(state.begin() + count, state.end());
             });
@@ -83,8 +84,9 @@ class BlockGemmBuilder : public GemmBuilder {
     Scalars sums;
     for (const Scalar& row : rows) {
       const Scalar start = is_int8_ ? row_term(row, block, kBlockSum) : b_.vector_of(0);
-      for (int64_t i = 0; i < tile_.vectors; ++i)
+      for (int64_t i = 0; i < tile_.vectors; ++i) {
         sums.push_back(is_int8_ && config_.has_zeros ? start * columns_.zero(block, i) : start);
+      }
     }
     return sums;
   }

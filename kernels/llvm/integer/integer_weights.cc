@@ -31,8 +31,9 @@ struct LevelLayout {
         std::byte* to = packed.data() + panel * panel_bytes() +
                         (tap * words_per_tap() + channel / kBytesPerWord) * nr * kBytesPerWord +
                         channel % kBytesPerWord;
-        for (int64_t i = 0, count = std::min(nr, n - panel * nr); i < count; ++i)
+        for (int64_t i = 0, count = std::min(nr, n - panel * nr); i < count; ++i) {
           visit(from[i * column_stride], to[i * kBytesPerWord]);
+        }
       }
     });
   }

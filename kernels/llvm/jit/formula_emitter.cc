@@ -103,13 +103,15 @@ llvm::Value* FormulaEmitter::emit_arithmetic(std::string_view name, const Operan
 
 llvm::Value* FormulaEmitter::emit_dot(const Operation& op, const Operands& x) {
   namespace id = llvm::Intrinsic;
-  if (lanes_ != float_lanes() || cpu_isa() < Isa::Avx2)
+  if (lanes_ != float_lanes() || cpu_isa() < Isa::Avx2) {
     fail("the llvm back end has no dot product of {} lanes", lanes_);
+  }
   const auto call = [&](id::ID wide, id::ID narrow, const Operands& operands) {
     return b_.CreateIntrinsic(cpu_isa() == Isa::Avx512 ? wide : narrow, {}, operands);
   };
-  if (cpu_target().has_vnni && !op.attr(kPartialAttr))
+  if (cpu_target().has_vnni && !op.attr(kPartialAttr)) {
     return call(id::x86_avx512_vpdpbusd_512, id::x86_avx512_vpdpbusd_256, x);
+  }
   const auto as = [&](unsigned bits, llvm::Value* words) {
     return b_.CreateBitCast(words, llvm::FixedVectorType::get(b_.getIntNTy(bits), lanes_ * 32 / bits));
   };
