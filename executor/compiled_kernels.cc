@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "executor/analysis/likely_shapes.h"
 #include "kernels/evaluate.h"
 #include "pir/inference.h"
+#include "support/threads.h"
 
 namespace pirogue {
 namespace {
@@ -59,6 +61,14 @@ void check_against_inference(const Site& site, const Signature& compiled) {
   }
 }
 
+/// All threads pack such a weight together, and no other is in memory twice meanwhile.
+bool has_large_weight(const Site& site) {
+  constexpr size_t kLargeBytes = 8 << 20;
+  return std::ranges::any_of(site.inputs, [](const Value* input) {
+    return input->constant() && input->constant()->byte_size() > kLargeBytes;
+  });
+}
+
 }  // namespace
 
 size_t CompiledKernels::add_thunk(const Operation& op) {
@@ -70,7 +80,33 @@ void CompiledKernels::compile(size_t id, Site site, const KernelDef* def, std::v
   Entry& entry = entries_[id];
   entry.site = std::move(site);
   entry.is_input_on_device = std::move(is_input_on_device);
-  if (def) entry.kernel = def->compile(entry.site);
+  if (!def) return;
+  if (def->compiles_in_parallel) parallel_.push_back({&entry, def});
+  if (!def->compiles_in_parallel || has_large_weight(entry.site)) entry.kernel = def->compile(entry.site);
+}
+
+void CompiledKernels::finish_compiling() {
+  share_tasks(std::ssize(parallel_), ThreadLimit::current(), [&](int64_t /*worker*/, int64_t i) {
+    const auto [entry, def] = parallel_[i];
+    if (entry->kernel) return;
+    entry->kernel =
+        with_location([op = entry->op] { return op->describe(); }, [entry, def] { return def->compile(entry->site); });
+  });
+}
+
+void CompiledKernels::anticipate(const NamedTensors& inputs) const {
+  if (ThreadLimit::current() == 1) return;
+  const LikelyShapes shapes(program_, inputs);
+  share_tasks(std::ssize(parallel_), ThreadLimit::current(), [&](int64_t /*worker*/, int64_t i) {
+    const Entry& entry = *parallel_[i].entry;
+    try {
+      // A layer picks its algorithm by the sizes, but a fusion's code serves all.
+      if (const auto signature = shapes.signature_for(*entry.op, entry.site, parallel_[i].def->op == kFusion)) {
+        entry.kernel(*signature);
+      }
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the thunk fails in its turn, if it comes to these shapes
+    }
+  });
 }
 
 void CompiledKernels::infer(const Thunk& thunk, std::vector<Shaped>& values) const {

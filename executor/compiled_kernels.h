@@ -6,6 +6,7 @@
 #include "executor/runtime/kernel_library.h"
 #include "executor/runtime/launch_cache.h"
 #include "kernels/registry.h"
+#include "pir/program.h"
 
 namespace pirogue {
 
@@ -21,16 +22,18 @@ struct Work {
 class CompiledKernels : public runtime::KernelLibrary {
  public:
   /// With `checks_shapes`, what a shape function gives is held to the ops' own inference.
-  CompiledKernels(const KernelRegistry& registry, bool checks_shapes)
-      : registry_(registry), checks_shapes_(checks_shapes) {}
+  CompiledKernels(const Program& program, const KernelRegistry& registry, bool checks_shapes)
+      : program_(program), registry_(registry), checks_shapes_(checks_shapes) {}
 
   const KernelRegistry& registry() const { return registry_; }
 
   /// Gives the next `Thunk::id`.
   size_t add_thunk(const Operation& op);
-  /// `def` is null for a view.
+  /// `def` is null for a view. A kernel that compiles in parallel may wait for `finish_compiling`.
   void compile(size_t id, Site site, const KernelDef* def, std::vector<bool> is_input_on_device);
+  void finish_compiling();
 
+  void anticipate(const NamedTensors& inputs) const override;
   void infer(const runtime::Thunk& thunk, std::vector<runtime::Shaped>& values) const override;
   Launch prepare(const runtime::Thunk& thunk, const std::vector<runtime::Shaped>& values,
                  Stream* stream) const override;
@@ -49,11 +52,17 @@ class CompiledKernels : public runtime::KernelLibrary {
     Kernel kernel;
     std::vector<bool> is_input_on_device;
   };
+  struct Parallel {
+    Entry* entry;
+    const KernelDef* def;
+  };
 
+  const Program& program_;
   const KernelRegistry& registry_;
   bool checks_shapes_;
   /// Kernels keep references to their sites.
   std::deque<Entry> entries_;
+  std::vector<Parallel> parallel_;
   mutable std::atomic<int64_t> inference_count_ = 0, preparation_count_ = 0;
 };
 

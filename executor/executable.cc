@@ -20,6 +20,7 @@ runtime::Plan compile(Program& program, CompiledKernels& kernels, const CompileO
 
   if (const Device* device = kernels.registry().device()) device->require();
   runtime::Plan plan = emit_plan(program, buffers, kernels, options.shuffle_seed);
+  kernels.finish_compiling();
   cf::forget_initial_state(program);
   return plan;
 }
@@ -29,7 +30,7 @@ runtime::Plan compile(Program& program, CompiledKernels& kernels, const CompileO
 struct Executable::Compiled {
   Compiled(Program source, const KernelRegistry& registry, const CompileOptions& options, int threads)
       : program(std::move(source)),
-        kernels(registry, options.checks_shapes),
+        kernels(program, registry, options.checks_shapes),
         runner(compile(program, kernels, options), kernels, registry.device(), {threads, options.cache_bytes}) {}
 
   Program program;

@@ -54,6 +54,9 @@ struct KernelDef {
   Ints (*growing_axes)(const Site& site) = nullptr;
   /// For an op whose operands differ in dtype: each combination that it takes, from the first operand on.
   std::vector<std::vector<DType>> operand_dtypes = {{}};
+  /// For a CPU kernel that generates code: several sites may be compiled at once, and prepared at once before the first
+  /// call reaches them, for shapes that may never come.
+  bool compiles_in_parallel = false;
 
   bool needs_on_host(const Operation& user, size_t operand) const {
     return user.def().is_size_operand(operand) || (reads_on_host && reads_on_host(user, operand));

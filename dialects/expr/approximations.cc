@@ -1,5 +1,6 @@
 #include "dialects/expr/approximations.h"
 
+#include <array>
 #include <cmath>
 #include <numbers>
 
@@ -13,6 +14,8 @@ constexpr int kExponentBias = 127;
 // ln 2 in two parts. The first has few bits, so that its product with an exponent is exact.
 constexpr double kLn2High = 355.0 / 512;
 constexpr double kLn2Low = std::numbers::ln2 - kLn2High;
+/// Adding it rounds to an integer, and leaves that in the low bits.
+constexpr double kRounder = 0x1.8p23;
 
 /// Coefficients run from the constant term up.
 Scalar polynomial(Scalar x, const Floats& coefficients) {
@@ -30,7 +33,6 @@ Scalar with_sign_of(Scalar magnitude, Scalar x) {
 
 /// An integer n and a float r, with x = n ln(2) + r and |r| <= ln(2) / 2.
 std::pair<Scalar, Scalar> split_exponent(Scalar x) {
-  constexpr double kRounder = 0x1.8p23;  // adding it rounds to an integer, and leaves that in the low bits
   const Scalar rounded = fma(x, std::numbers::log2e, kRounder);
   const Scalar n = rounded - kRounder;
   const Scalar r = fma(n, -kLn2Low, fma(n, -kLn2High, x));
@@ -39,6 +41,26 @@ std::pair<Scalar, Scalar> split_exponent(Scalar x) {
 
 /// (exp(r) - 1 - r) / r^2, for such an r.
 Scalar series_from_square(Scalar r) { return polynomial(r, {1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040}); }
+
+/// x / 2π less the nearest integer, in f64, for an f32 of any size: Payne and Hanek's reduction. Each part of 1 / 2π
+/// has 28 bits, so its product with x is exact, and so is the sum for as long as it may have whole turns.
+Scalar turns_of(Scalar x) {
+  constexpr std::array kLeading = {0x1.45f306cp-3, 0x1.c9c882ap-31, 0x1.4fe13a8p-61, 0x1.f47d4dp-88, 0x1.bb81b6cp-115};
+  constexpr double kRest = 0x1.4acc9e21c820ffp-145;
+  const Scalar wide = x.cast(DType::F64);
+  Scalar turns = wide.constant(0);
+  for (const double part : kLeading) {
+    turns = fma(wide, part, turns);
+    turns = turns - Scalar::apply(kRintOp, {turns});
+  }
+  return fma(wide, kRest, turns);
+}
+
+/// Of at most a quarter of a turn, which is in f64. The polynomial is a minimax fit.
+Scalar sine_of_turns(Scalar turns) {
+  const Scalar r = (turns * (2 * std::numbers::pi)).cast(DType::F32), square = r * r;
+  return fma(r * square, polynomial(square, {-0.166666597, 0.00833306927, -0.000198097769, 2.60609568e-06}), r);
+}
 
 }  // namespace
 
@@ -81,20 +103,29 @@ Values approximate_tanh(Builder& b, const Operation& op) {
   return {with_sign_of(e / (e + 2), x).value()};
 }
 
-// Taylor's series below 1, and above it formula 7.1.26 of Abramowitz and Stegun.
+// erf(x) = 1 - 2^y = (1 - 2^n) - 2^n (2^r - 1), in which nothing cancels near zero. The polynomials are minimax fits,
+// of y / x and of (2^r - 1) / r. From 4 on, the result rounds to 1.
 Values approximate_erf(Builder& b, const Operation& op) {
-  Floats taylor;
-  double scale = 2 * std::numbers::inv_sqrtpi;
-  for (int n = 0; n <= 10; ++n) {
-    taylor.push_back(scale / (2 * n + 1));
-    scale /= -(n + 1);
-  }
-  const Scalar x(b, op.operand(0));
-  const Scalar size = abs(x), square = x * x;
-  const Scalar t = 1 / fma(size, 0.3275911, 1);
-  const Scalar factor = t * polynomial(t, {0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429});
-  const Scalar far = 1 - factor * exp(-at_most(square, 64));
-  return {with_sign_of(select(size < 1, size * polynomial(square, taylor), far), x).value()};
+  const Scalar x(b, op.operand(0)), size = at_most(abs(x), 4);
+  const Scalar slope = polynomial(size, {-1.62790704, -0.918444693, -0.148321569, 0.0278522111, -0.000265117444,
+                                         -0.0018281599, 0.000557350286, -5.97532453e-05});
+  const Scalar biased = fma(size, slope, kRounder + kExponentBias);
+  const Scalar r = fma(size, slope, (kRounder + kExponentBias) - biased);
+  const Scalar scale = (biased.bitcast(DType::U32) << kFractionBits).bitcast(DType::F32);
+  const Scalar series =
+      polynomial(r, {-0.693147182, -0.240226492, -0.0555036739, -0.00961831119, -0.00133873778, -0.000153822373});
+  return {with_sign_of(fma(series * r, scale, 1 - scale), x).value()};
+}
+
+// sin(t) = sin(1/2 - t) = sin(-1/2 - t), in turns.
+Values approximate_sin(Builder& b, const Operation& op) {
+  const Scalar x(b, op.operand(0)), turns = turns_of(abs(x));
+  const Scalar sine = sine_of_turns(clamp(turns, -0.5 - turns, 0.5 - turns));
+  return {(sine.bitcast(DType::U32) ^ (x.bitcast(DType::U32) & 0x1p31)).bitcast(DType::F32).value()};
+}
+
+Values approximate_cos(Builder& b, const Operation& op) {
+  return {sine_of_turns(0.25 - abs(turns_of({b, op.operand(0)}))).value()};
 }
 
 }  // namespace pirogue::expr

@@ -223,8 +223,8 @@ void add_arithmetic_ops(Dialect& dialect) {
   add(kCeilOp, 1, {[](F a, F, F) { return std::ceil(a); }});
   add(kRintOp, 1, {[](F a, F, F) { return std::rint(a); }});  // halves go to even
   add(kAtan2Op, 2, libm([](F a, F b, F) { return std::atan2(a, b); }));
-  add(kSinOp, 1, libm([](F a, F, F) { return std::sin(a); }));
-  add(kCosOp, 1, libm([](F a, F, F) { return std::cos(a); }));
+  add(kSinOp, 1, libm([](F a, F, F) { return std::sin(a); }), approximate_sin);
+  add(kCosOp, 1, libm([](F a, F, F) { return std::cos(a); }), approximate_cos);
   add(kExpOp, 1, libm([](F a, F, F) { return std::exp(a); }), approximate_exp);
   add(kLogOp, 1, libm([](F a, F, F) { return std::log(a); }), approximate_log);
   add(kTanhOp, 1, libm([](F a, F, F) { return std::tanh(a); }), approximate_tanh);

@@ -6,6 +6,7 @@
 #include "dialects/tensor/transforms/cheapen_layers.h"
 #include "dialects/tensor/transforms/fold_scales.h"
 #include "dialects/tensor/transforms/fold_shapes.h"
+#include "dialects/tensor/transforms/hoist_selections.h"
 #include "dialects/tensor/transforms/layouts.h"
 #include "dialects/tensor/transforms/precision.h"
 #include "dialects/tensor/transforms/quantize_layers.h"
@@ -70,6 +71,9 @@ Dialect dialect() {
               {.name = "cheapen-layers",
                .summary = "Reassociate convolutions and matmuls where that is less work",
                .run = cheapen_layers},
+              {.name = "hoist-selections",
+               .summary = "Compute only the one row that is read of a value",
+               .run = hoist_selections},
               {.name = "tie-embeddings",
                .summary = "Multiply by an embedding's own table, where the weights are tied",
                .run = tie_embeddings},

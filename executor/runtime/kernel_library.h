@@ -13,6 +13,8 @@ class KernelLibrary {
   KernelLibrary& operator=(const KernelLibrary&) = delete;
   virtual ~KernelLibrary() = default;
 
+  /// A hint, before the first call that has these inputs runs its thunks: their code may be generated now.
+  virtual void anticipate(const NamedTensors& /*inputs*/) const {}
   /// The general path, for shapes that a thunk's shape function does not cover. Given the kernel's inputs, appends each
   /// value that it computes, or fails with the reason that the inputs are wrong. A packed input comes with no shape.
   virtual void infer(const Thunk& thunk, std::vector<Shaped>& values) const = 0;

@@ -43,6 +43,12 @@ std::vector<Tensor> Runner::run(NamedTensors inputs, const Observer& observer, c
   write_state(settings, state);
   const ThreadLimit limit(options_.threads);
 
+  if (!has_run_ && !has_run_.exchange(true)) {
+    const ForkGuard guard;
+    const LimitScope polled(alarm.limits());
+    kernels_.anticipate(inputs);
+  }
+
   // A frame that an error leaves half way is dropped.
   std::unique_ptr<Frame> frame = take_frame();
   frame->limits = alarm.limits();

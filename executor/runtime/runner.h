@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <mutex>
 
 #include "executor/runtime/state.h"
@@ -66,6 +67,7 @@ class Runner {
   std::vector<std::shared_ptr<std::byte>> constants_;
   State state_;
   Turn turn_;
+  std::atomic<bool> has_run_ = false;
   std::mutex mutex_;
   std::vector<IdleFrame> idle_frames_;
 };

@@ -32,6 +32,8 @@ extern const Algorithm kSeparableConv;
 extern const Algorithm kTransposedConv;
 /// The same, where a whole window fits in a vector. It takes no epilogue.
 extern const Algorithm kNarrowTransposedConv;
+/// Any other, without groups, as a convolution for each phase of its strides.
+extern const Algorithm kTransposedByPhases;
 /// An integer matmul by a constant matrix, or an integer convolution without groups.
 extern const Algorithm kIntegerGemm;
 /// A matmul by weights that are quantised in blocks.

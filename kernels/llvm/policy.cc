@@ -16,6 +16,7 @@
 #include "kernels/llvm/algorithms.h"
 #include "kernels/llvm/attention/head_views.h"
 #include "kernels/llvm/attention/heads.h"
+#include "kernels/llvm/conv/winograd_axis.h"
 #include "kernels/llvm/gemm/epilogue.h"
 #include "pir/walk.h"
 #include "support/target.h"
@@ -34,12 +35,10 @@ constexpr int64_t kMaxDepthwiseWidth = 11, kMaxDepthwiseStride = 2;
 constexpr int64_t kMaxExactTaps = 256;
 /// Each block of a separable convolution reads all of the 1x1 filter.
 constexpr int64_t kMaxSeparableWeights = 1 << 18;
-/// With a longer K, a panel would not stay in an L2 of 1 MiB.
-constexpr int64_t kMaxPackedK = 3072;
-/// That does not matter to a GEMV, which reads each panel once.
-constexpr int64_t kMaxGemvK = 1 << 15;
 /// With fewer channels, Winograd's transforms cost more than it saves.
 constexpr int64_t kMinWinogradChannels = 16;
+/// A transform along one axis saves less, and needs so many multiplications for each element of the result.
+constexpr int64_t kMinLineWinogradK = 128;
 /// The channels of a picture, whose transpose is slower than its first convolution.
 constexpr int64_t kMaxPlanes = 4;
 /// Packing B on each call is repaid if a side of it is as short as an attention head, or if A has so many rows.
@@ -60,19 +59,23 @@ bool has_faster_dtype(const Operation& layer) { return multiplies_faster(layer.r
 
 // Convolutions.
 
+/// Of one or two axes, by a constant filter.
+bool is_flat(const Operation& conv) { return has_weights(conv, 3) || has_weights(conv, 4); }
+
 bool is_depthwise(const Operation& conv) {
-  if (!has_weights(conv, 4) && (!conv.is(kIntegerConvOp) || !has_weights(conv, 3))) return false;
+  if (!is_flat(conv)) return false;
   const Shape& filter = weights(conv);
   return filter[0] == conv.attr(kGroupsAttr) && filter[0] > 1 && filter[1] == 1 &&
          filter.back() <= kMaxDepthwiseWidth && conv.attr(kStridesAttr).back() <= kMaxDepthwiseStride &&
          all_are(conv.attr(kDilationsAttr), 1);
 }
 
-/// 2-D, without groups, and by a constant filter whose panels stay in L2.
-bool is_dense(const Operation& conv) {
-  if (!has_weights(conv, 4) || conv.attr(kGroupsAttr) != 1) return false;
-  const Shape& filter = weights(conv);
-  return (conv.is(kConvOp) ? filter[1] * filter[2] * filter[3] : filter[0]) <= kMaxPackedK;
+bool is_dense(const Operation& conv) { return is_flat(conv) && conv.attr(kGroupsAttr) == 1; }
+
+/// Narrower groups would leave most lanes idle.
+bool suits_direct(const Operation& conv) {
+  const int64_t groups = conv.attr(kGroupsAttr);
+  return (is_flat(conv) || has_weights(conv, 5)) && (groups == 1 || weights(conv)[0] / groups >= float_lanes());
 }
 
 bool is_pointwise(const Operation& conv) { return is_dense(conv) && tensor::keeps_pixels_apart(conv); }
@@ -87,13 +90,15 @@ bool reads_planes(const Operation& conv) {
 bool suits_winograd(const Operation& conv) {
   if (!is_dense(conv)) return false;
   const Shape& filter = weights(conv);
-  return filter[2] == 3 && filter[3] == 3 && std::min(filter[0], filter[1]) >= kMinWinogradChannels &&
-         all_are(conv.attr(kStridesAttr), 1) && all_are(conv.attr(kDilationsAttr), 1);
+  const auto [y, x] = winograd_axes(filter);
+  const bool is_square = !y.is_direct() && !x.is_direct(), is_line = y.is_direct() != x.is_direct();
+  return (is_square || (is_line && element_count(filter) / filter[0] >= kMinLineWinogradK)) &&
+         std::min(filter[0], filter[1]) >= kMinWinogradChannels && all_are(conv.attr(kStridesAttr), 1);
 }
 
 /// Whether the windows of a transposed convolution tile its result.
 bool upsamples(const Operation& conv) {
-  return is_dense(conv) && conv.operands().size() == 2 && !conv.attr(kSamePaddingAttr) &&
+  return is_dense(conv) && has_weights(conv, 4) && conv.operands().size() == 2 && !conv.attr(kSamePaddingAttr) &&
          conv.attr(kStridesAttr) == Ints{weights(conv)[2], weights(conv)[3]} && all_are(conv.attr(kPadsAttr), 0) &&
          all_are(conv.attr(kOutputPaddingAttr), 0) && all_are(conv.attr(kDilationsAttr), 1);
 }
@@ -109,18 +114,8 @@ const Dim& k_of(const Operation& matmul) {
   return matmul.operand(1)->type().dim(matmul.attr(kTransposeRightAttr) ? -1 : -2);
 }
 
-bool may_have_few_rows(const Operation& matmul) {
-  const Type& left = matmul.operand(0)->type();
-  return !left.has_rank() ||
-         provably_less(
-             gemm_shape(matmul, left, matmul.operand(1)->type()).rows.substitute([](const std::string&) { return 1; }),
-             kMinDynamicRows) ||
-         product(left.dims()).is_unknown();
-}
-
 bool is_by_constant_matrix(const Operation& matmul) {
-  return has_weights(matmul, 2) && !matmul.attr(kTransposeLeftAttr) &&
-         k_of(matmul).value() <= (may_have_few_rows(matmul) ? kMaxGemvK : kMaxPackedK);
+  return has_weights(matmul, 2) && !matmul.attr(kTransposeLeftAttr);
 }
 
 bool is_by_f32_matrices(const Operation& matmul) {
@@ -128,7 +123,7 @@ bool is_by_f32_matrices(const Operation& matmul) {
   return right.dtype() == DType::F32 && right.has_rank() && right.rank() >= 2;
 }
 
-/// Only the dynamic GEMM splits K, without which so long a sum would drift.
+/// oneDNN does not split K, and so long a sum would drift.
 bool may_have_long_k(const Operation& matmul) {
   return is_by_f32_matrices(matmul) && !provably_less(k_of(matmul), tensor::kMaxUnblockedDepth + 1);
 }
@@ -160,8 +155,7 @@ bool has_u8_zero(const Operation& conv) {
 }
 
 bool is_dense_integer_conv(const Operation& conv) {
-  return has_byte_dot() && (has_weights(conv, 3) || has_weights(conv, 4)) && conv.attr(kGroupsAttr) == 1 &&
-         are_constants(conv, tensor::kWeightZero) && has_u8_zero(conv);
+  return has_byte_dot() && is_dense(conv) && are_constants(conv, tensor::kWeightZero) && has_u8_zero(conv);
 }
 
 bool is_exact_depthwise(const Operation& conv) {
@@ -248,13 +242,14 @@ constexpr Rule kPolicy[] = {
     {.op = kConvOp, .when = reads_planes, .use = &kDirectConv, .name = "direct", .claim = with_transpose},
     {.op = kConvOp, .when = suits_winograd, .use = &kWinogradOrDirectConv, .name = "winograd or direct"},
     {.op = kConvOp, .when = is_pointwise, .use = &kPackedGemm, .name = "pointwise"},
-    {.op = kConvOp, .when = is_dense, .use = &kDirectConv, .name = "direct"},
+    {.op = kConvOp, .when = suits_direct, .use = &kDirectConv, .name = "direct"},
 
     {.op = kConvTransposeOp, .when = has_faster_dtype},
     {.op = kConvTransposeOp, .when = upsamples_to_one_vector, .use = &kNarrowTransposedConv,
      .name = "narrow transposed", .claim = alone},
     {.op = kConvTransposeOp, .when = upsamples, .use = &kTransposedConv, .name = "transposed",
      .claim = with_epilogue_if_wide},
+    {.op = kConvTransposeOp, .when = is_dense, .use = &kTransposedByPhases, .name = "transposed by phases"},
 
     {.op = kMatmulOp, .when = has_faster_dtype},
     {.op = kMatmulOp, .when = is_by_constant_matrix, .use = &kPackedGemm, .name = "gemm"},
@@ -333,6 +328,7 @@ std::vector<KernelDef> layer_kernels() {
     kernel.compile = [](const Site& site) { return rule_for(site.ops).use->compile(site); };
     kernel.claim = claim;
     kernel.packs = packs;
+    kernel.compiles_in_parallel = true;
     kernel.algorithm = [](const Ops& ops) { return std::string(rule_for({ops.begin(), ops.end()}).name); };
   }
   return kernels;

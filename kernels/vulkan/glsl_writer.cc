@@ -211,7 +211,7 @@ void write_function(Shader& shader, const std::string& head, const Strings& firs
                     const Strings& sizes) {
   // Vulkan specifies neither the rounding of conversions to f16 nor much accuracy for built-in functions.
   expr::expand_half_casts(loops.body());
-  expr::legalize(loops.body());
+  expr::legalize(loops.body(), /*may_use_f64=*/false);
   walk(loops.body(), [&](const Operation& op) {
     for (const Value* result : op.results()) {
       if (result->dtype() == DType::F64) shader.has_float64 = true;

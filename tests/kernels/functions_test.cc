@@ -80,7 +80,8 @@ TEST_P(Functions, DISABLED_HoldTheirBoundOnEveryFloat) {
 
 INSTANTIATE_TEST_SUITE_P(Kernels, Functions,
                          testing::Values(Function{"exp", std::exp, 1.5}, Function{"log", std::log, 3},
-                                         Function{"tanh", std::tanh, 3}, Function{"erf", std::erf, 5}),
+                                         Function{"tanh", std::tanh, 3}, Function{"erf", std::erf, 5},
+                                         Function{"sin", std::sin, 3}, Function{"cos", std::cos, 3}),
                          ByName());
 
 }  // namespace

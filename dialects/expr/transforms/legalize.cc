@@ -39,12 +39,13 @@ bool expand_integer_op(Rewriter& b, const Operation& op) {
 
 }  // namespace
 
-void legalize(Block& block) {
-  rewrite(block, [](Rewriter& b, const Operation& op) {
+void legalize(Block& block, bool may_use_f64) {
+  rewrite(block, [=](Rewriter& b, const Operation& op) {
     if (expand_integer_op(b, op)) return true;
     if (op.def().dialect() != "expr" || !op.def().details || !meaning_of(op)->is_in_libm) return false;
     const bool is_f32 = op.result()->dtype() == DType::F32;
-    if (is_f32 && op.def().expand) return b.replace(op.def().expand(b, op));
+    const bool needs_f64 = op.is(kSinOp) || op.is(kCosOp);
+    if (is_f32 && op.def().expand && (may_use_f64 || !needs_f64)) return b.replace(op.def().expand(b, op));
     return b.replace(
         b(kCallOp, op.operands(), {{kCalleeAttr, fmt::format("{}{}", op.def().short_name(), is_f32 ? "f" : "")}}));
   });

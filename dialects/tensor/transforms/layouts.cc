@@ -1,6 +1,7 @@
 #include "dialects/tensor/transforms/layouts.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "dialects/tensor/op_views.h"
 #include "dialects/tensor/tensor.h"
@@ -15,7 +16,25 @@ const Ints* permutation_of(const Value* value) {
   return transpose && transpose.input()->type().has_rank() ? &transpose.perm() : nullptr;
 }
 
-/// Whether the inverse of the transpose `perm` is free on `value`: it cancels, is already there, or folds.
+/// The axes of size 1 before and after a transpose, if it moves no others.
+std::optional<std::pair<Ints, Ints>> moved_ones(const Type& type, const Ints& perm) {
+  Ints others, before, after;
+  for (int64_t i = 0; i < std::ssize(perm); ++i) {
+    const bool is_one = type.dim(perm[i]) == 1;
+    (is_one ? before : others).push_back(perm[i]);
+    if (is_one) after.push_back(i);
+  }
+  return std::ranges::is_sorted(others) ? std::optional(std::pair(before, after)) : std::nullopt;
+}
+
+/// `type`, with leading axes of size 1 up to the rank of `perm`.
+Type with_rank_of(const Ints& perm, const Type& type) {
+  Dims dims = type.dims();
+  dims.insert(dims.begin(), perm.size() - dims.size(), 1);
+  return type.with_dims(std::move(dims));
+}
+
+/// Whether the inverse of the transpose `perm` is free on `value`: it cancels, is already there, folds, or is a view.
 bool is_free_to_undo(const Value* value, const Ints& perm) {
   if (const Ints* own = permutation_of(value)) return *own == perm;
   const auto undoes = [&](const Use& use) {
@@ -24,14 +43,39 @@ bool is_free_to_undo(const Value* value, const Ints& perm) {
   };
   if (value->type().has_rank() && std::ranges::any_of(value->uses(), undoes)) return true;
   const Type& type = value->type();
-  return type.has_rank() && type.rank() <= std::ssize(perm) && (value->constant() || product(type.dims()) == 1);
+  return type.has_rank() && type.rank() <= std::ssize(perm) &&
+         (value->constant() || moved_ones(with_rank_of(perm, type), inverse(perm)));
 }
 
 Value* undo(Builder& b, Value* value, const Ints& perm) {
-  if (permutation_of(value)) return TransposeOp::producer_of(value).input();
+  if (permutation_of(value) && *permutation_of(value) == perm) return TransposeOp::producer_of(value).input();
   if (product(value->type().dims()) == 1) return value;
-  const Ints leading = iota(0, std::ssize(perm) - value->type().rank());
-  return transpose(b, unsqueeze(b, value, leading), inverse(perm));
+  Value* whole = unsqueeze(b, value, iota(0, std::ssize(perm) - value->type().rank()));
+  const auto ones = value->constant() ? std::nullopt : moved_ones(whole->type(), inverse(perm));
+  return ones ? unsqueeze(b, squeeze(b, whole, ones->first), ones->second) : transpose(b, whole, inverse(perm));
+}
+
+/// Whether, after ops that commute with it, the inverse of the transpose `perm` takes `value` to a channels-last op.
+bool leads_to_channels_last(const Value* value, const Ints& perm) {
+  constexpr size_t kMaxVisited = 32;
+  const auto is_channels_last = [](const Use& use) {
+    return use.user->has_attr(kLayoutAttr) && use.user->attr(kLayoutAttr) == kChannelsLast;
+  };
+  std::vector<const Value*> visited = {value};
+  for (size_t i = 0; i < std::min(visited.size(), kMaxVisited); ++i) {
+    for (const Use& use : visited[i]->uses()) {
+      const Operation& user = *use.user;
+      if (const auto transpose = TransposeOp::dyn_cast(use.user)) {
+        if (transpose.perm() == inverse(perm) && std::ranges::any_of(user.result()->uses(), is_channels_last)) {
+          return true;
+        }
+      } else if (user.has(Trait::Elementwise | Trait::AlongAxes) &&
+                 std::ranges::count(visited, user.results()[0]) == 0) {
+        visited.push_back(user.results()[0]);
+      }
+    }
+  }
+  return false;
 }
 
 Attributes with_axes_undone(const Operation& op, const Ints& perm) {
@@ -52,8 +96,15 @@ bool sink_below(Rewriter& b, const Operation& op) {
   if (transposed == op.operands().end() || op.def().is_size_operand(transposed - op.operands().begin())) return false;
   const Ints perm = *permutation_of(*transposed);
   Values operands = op.operands();
+  // One operand may get a transpose in the place of the one that goes, if that will cancel further on.
+  bool may_pay = (*transposed)->sole_user();
   for (size_t i = 0; i < operands.size(); ++i) {
-    if (!op.def().is_size_operand(i) && !is_free_to_undo(operands[i], perm)) return false;
+    if (op.def().is_size_operand(i) || is_free_to_undo(operands[i], perm)) continue;
+    const Type& type = operands[i]->type();
+    if (!std::exchange(may_pay, false) || !type.has_rank() || type.rank() != std::ssize(perm) ||
+        !leads_to_channels_last(op.results()[0], perm)) {
+      return false;
+    }
   }
   for (size_t i = 0; i < operands.size(); ++i) {
     if (!op.def().is_size_operand(i)) operands[i] = undo(b, operands[i], perm);
@@ -63,17 +114,27 @@ bool sink_below(Rewriter& b, const Operation& op) {
   return b.replace(results);
 }
 
+bool sink_below_squeeze(Rewriter& b, const Operation& op) {
+  const Ints* perm = permutation_of(op.operand(0));
+  const Ints& axes = op.attr(kAxesAttr);
+  if (!perm || axes.empty() || op.attr(kOnlyOnesAttr) || !op.operand(0)->sole_user()) return false;
+  Ints gone, kept;
+  for (const int64_t axis : axes) gone.push_back((*perm)[op.operand(0)->type().axis(axis)]);
+  for (const int64_t axis : *perm) {
+    if (std::ranges::count(gone, axis) == 0) {
+      kept.push_back(axis - std::ranges::count_if(gone, [&](int64_t each) { return each < axis; }));
+    }
+  }
+  Value* x = TransposeOp::producer_of(op.operand(0)).input();
+  const auto is_one = [&](int64_t axis) { return x->type().dim(axis) == 1; };
+  return std::ranges::all_of(gone, is_one) && gone.size() + kept.size() == perm->size() &&
+         b.replace(transpose(b, squeeze(b, x, gone), kept));
+}
+
 bool transpose_to_view(Rewriter& b, TransposeOp transpose) {
   Value* x = transpose.input();
-  if (!x->type().has_rank()) return false;
-  const Ints& perm = transpose.perm();
-  Ints others, ones_before, ones_after;
-  for (int64_t i = 0; i < std::ssize(perm); ++i) {
-    const bool is_one = x->type().dim(perm[i]) == 1;
-    (is_one ? ones_before : others).push_back(perm[i]);
-    if (is_one) ones_after.push_back(i);
-  }
-  return std::ranges::is_sorted(others) && b.replace(unsqueeze(b, squeeze(b, x, ones_before), ones_after));
+  const auto ones = x->type().has_rank() ? moved_ones(x->type(), transpose.perm()) : std::nullopt;
+  return ones && b.replace(unsqueeze(b, squeeze(b, x, ones->first), ones->second));
 }
 
 }  // namespace
@@ -98,7 +159,9 @@ void make_channels_last(Program& program, const std::function<bool(const Operati
 
 void sink_transposes(Program& program) {
   const auto merge = [](Rewriter& b, Operation& op) { return op.def().simplify(b, op); };
-  apply_patterns(program.body(), {{kTransposeOp, merge}, {Trait::Elementwise | Trait::AlongAxes, sink_below}});
+  apply_patterns(
+      program.body(),
+      {{kTransposeOp, merge}, {Trait::Elementwise | Trait::AlongAxes, sink_below}, {kSqueezeOp, sink_below_squeeze}});
   apply_patterns(program.body(), {transpose_to_view});
 }
 

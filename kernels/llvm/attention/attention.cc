@@ -33,7 +33,8 @@ Microkernels microkernels(const Site& site) {
   const Operation& op = attention_in(site);
   const SoftmaxConfig softmax = {tensor::attention_bias(op) ? SoftmaxConfig::Bias::PerKey : SoftmaxConfig::Bias::None,
                                  op.attr(kBiasFillsAttr)};
-  Microkernels all = {gemm_microkernel(register_tile_for(0), Epilogue::none()), softmax_microkernel(softmax)};
+  Microkernels all = gemm_microkernels(0, Epilogue::none());
+  all.push_back(softmax_microkernel(softmax));
   for (const Heads::Operand operand : {Heads::kKeys, Heads::kValues}) {
     const Type& type = op.operand(operand)->type();
     if (!type.dim(-1).is_constant()) continue;

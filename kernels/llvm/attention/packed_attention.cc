@@ -16,8 +16,6 @@ namespace {
 constexpr int64_t kBlockStep = 24, kMaxBlockSteps = kMaxQueryBlock / kBlockStep;
 /// A run is interrupted only between tasks.
 constexpr int64_t kMaxWorkPerTask = int64_t{1} << 31;
-/// The weighted sum of the values is split into blocks of so many keys, which limits rounding.
-constexpr int64_t kKeysPerBlock = 4096;
 /// Larger values could overflow a sum whose weights are not normalised.
 constexpr float kMaxUnnormalizedValue = 0x1p56;
 /// A key with a bias of at most `kMasked` has a weight of exactly 0 beside one with more than `kUnmasked`, as long as
@@ -48,9 +46,7 @@ class PackedAttention {
             std::clamp<int64_t>(cpu_target().l1_bytes / 3 / sizeof(float) / length_ / kBlockStep, 1, kMaxBlockSteps) *
             kBlockStep),
         qk_(gemm_of_whole_panels(heads.max_keys, register_tile_for(length_))),
-        pv_(heads.values.width, Epilogue::none()) {
-    if (heads.max_keys > kKeysPerBlock) accumulating_pv_.emplace(pv_.n(), Epilogue::adding());
-  }
+        pv_(heads.values.width, Epilogue::none()) {}
 
   /// The rows are the blocks of each member of the group in turn.
   Partition partition() const {
@@ -137,26 +133,19 @@ class PackedAttention {
     const int64_t m = queries.size(), width = heads_.keys.width, ld = packed.padded_count;
     const Range own = {span.begin - seen.begin, span.end - seen.begin};
     const Range panels = {own.begin / qk_.nr(), divide_up(own.end, qk_.nr())};
-    multiply(qk_, {head.query(member, queries.begin), m, width, head.row_stride(Heads::kQueries)},
-             packed.keys + panels.begin * qk_.nr() * width, panels, packed.scores, ld);
+    qk_.multiply({.data = head.query(member, queries.begin),
+                  .m = m,
+                  .segment_size = width,
+                  .lda = head.row_stride(Heads::kQueries)},
+                 {packed.keys + panels.begin * qk_.nr() * width}, panels, {reinterpret_cast<std::byte*>(packed.scores)},
+                 ld);
     std::array<float, kMaxQueryBlock> factors;
     head.softmax(softmax_, member, queries, {packed.scores + own.begin, ld, span, kept.data()}, packed.normalizes,
                  factors.data());
-    for (int64_t first = own.begin; first == own.begin || first < own.end; first += kKeysPerBlock) {
-      const Matrix weights = {packed.scores + first, m, std::min(kKeysPerBlock, own.end - first), ld};
-      for (int64_t panel = 0; panel < pv_.panels().end; ++panel) {
-        multiply(first == own.begin ? pv_ : *accumulating_pv_, weights,
-                 packed.values + (panel * seen.size() + first) * pv_.nr(), {panel, panel + 1},
-                 head.result(member, queries.begin), head.row_stride(Heads::kResult));
-      }
-    }
+    pv_.multiply({.data = packed.scores + own.begin, .m = m, .segment_size = own.size(), .lda = ld},
+                 {.data = packed.values + own.begin * pv_.nr(), .rows = seen.size()}, pv_.panels(),
+                 {reinterpret_cast<std::byte*>(head.result(member, queries.begin))}, head.row_stride(Heads::kResult));
     for (int64_t i = 0; i < m; ++i) multiply_in_place(head.result(member, queries.begin + i), pv_.n(), factors[i]);
-  }
-
-  /// C is also the residual, for a GEMM that accumulates.
-  static void multiply(const Gemm& gemm, const Matrix& a, const float* b, Range panels, float* c, int64_t ldc) {
-    gemm.multiply({.data = a.data, .m = a.rows, .segment_size = a.columns, .lda = a.stride}, {b}, panels,
-                  {reinterpret_cast<std::byte*>(c), {reinterpret_cast<std::byte*>(c)}}, ldc);
   }
 
   Heads heads_;
@@ -166,8 +155,6 @@ class PackedAttention {
   CompiledMicrokernel softmax_{softmax_microkernel(heads_.softmax)};
   /// Q · Kᵀ, and its softmax P times V.
   Gemm qk_, pv_;
-  /// For each block of keys after the first.
-  std::optional<Gemm> accumulating_pv_;
 };
 
 }  // namespace

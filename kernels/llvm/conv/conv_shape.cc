@@ -28,4 +28,9 @@ ConvShape conv_shape(const Operation& op, const Signature& signature) {
           .x = axes[2]};
 }
 
+ConvShape upright(ConvShape shape) {
+  if (shape.y.is_trivial()) std::swap(shape.y, shape.x);
+  return shape;
+}
+
 }  // namespace pirogue::jit

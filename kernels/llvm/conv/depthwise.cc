@@ -90,7 +90,7 @@ DepthwiseConv::DepthwiseConv(const Weight& filter, const DepthwiseConfig& config
                                    .is_transposed = true,
                                    .nr = float_lanes(),
                                    .overlaps = config.overlaps})),
-      parameters_(pack_parameters(epilogue, filter.shape()[0], config.overlaps)),
+      parameters_(pack_parameters(epilogue, filter.shape()[0])),
       microkernel_(depthwise_microkernel(config, epilogue)) {}
 
 void DepthwiseConv::compute(const ConvShape& shape, const void* images, const Strip& strip, void* to,

@@ -26,7 +26,7 @@ class DepthwiseBuilder {
         const Scalars accumulators = b_.branch(
             is_interior, [&] { return accumulate(channel, taps, y, false); },
             [&] { return accumulate(channel, taps, y, true); });
-        store(accumulators, packed_channel, row * b_.size(&Sizes::row_stride) + channel);
+        store(accumulators, channel, row * b_.size(&Sizes::row_stride) + channel);
       });
     });
   }
@@ -67,8 +67,8 @@ class DepthwiseBuilder {
     return is_inside ? centred * b_.splat(is_inside->cast(DType::I32).cast(DType::F32)) : centred;
   }
 
-  void store(const Scalars& accumulators, Scalar packed_channel, Scalar first) {
-    const Scalars parameters = epilogue_.load_parameters(packed_channel);
+  void store(const Scalars& accumulators, Scalar channel, Scalar first) {
+    const Scalars parameters = epilogue_.load_parameters(channel, channels_);
     const std::function<void(int64_t, Scalar)> store_from = [&](int64_t column, Scalar at) {
       epilogue_.store(accumulators[column], parameters, at, active_);
       if (column + 1 < kDepthwiseTileWidth) {

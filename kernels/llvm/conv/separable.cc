@@ -61,7 +61,8 @@ Kernel compile(const Site& site) {
 Microkernels microkernels(const Site& site) {
   const Operation &first = site.root(), &second = pointwise_of(site);
   return {depthwise_microkernel(depthwise_config(first, DType::F32), Epilogue(site, first)),
-          gemm_microkernel(register_tile_for(second.operand(1)->constant()->shape()[0]), Epilogue(site, second))};
+          gemm_microkernel(register_tile_for(second.operand(1)->constant()->shape()[0])),
+          epilogue_microkernel(Epilogue(site, second))};
 }
 
 }  // namespace

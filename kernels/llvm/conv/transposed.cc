@@ -70,9 +70,7 @@ Kernel compile_by_windows(const Site& site) {
           run = run_of(site)](const Signature& s) { return prepare_by_windows(*gemm, sizes_of(s), run); };
 }
 
-Microkernels microkernels(const Site& site) {
-  return {gemm_microkernel(register_tile_for(run_of(site)), Epilogue(site, site.root()))};
-}
+Microkernels microkernels(const Site& site) { return gemm_microkernels(run_of(site), Epilogue(site, site.root())); }
 
 }  // namespace
 

@@ -1,255 +1,384 @@
 #include "kernels/llvm/conv/winograd.h"
 
-#include <cfloat>
 #include <cmath>
+#include <limits>
 
-#include "kernels/llvm/conv/winograd_transforms.h"
 #include "support/halves.h"
-#include "support/magnitude.h"
+#include "support/shared_by_key.h"
 #include "support/target.h"
+#include "support/text.h"
 
 namespace pirogue::jit {
 namespace {
 
-constexpr int64_t kMinTiles = 16;
-/// The tiles in a block, in units of MR: where each thread takes its own blocks, and where all work on one.
-constexpr int64_t kPrivateBlock = 2, kSharedBlock = 10;
+/// Each result is rounded in proportion to the peak of all that its tile reads, and not of its own window. So a tile is
+/// *safe* only if that peak is at most this many times a magnitude that each window holds.
+constexpr float kMaxDynamicRange = 64;
+/// In one image: to repay reading a square transform's filter, and making a line's.
+constexpr int64_t kMinSquareTiles = 16, kMinLineTiles = 40;
+/// So many bytes of a line's filter are repaid by each tile, up to a limit on scratch memory.
+constexpr int64_t kFilterBytesPerTile = 64 << 10, kMaxFilterBytes = 32 << 20;
+/// The tiles in a block, in units of MR. Small blocks stay in L2 beside a small filter.
+constexpr int64_t kSquareBlock = 2, kLineBlock = 6, kLargeBlock = 10;
+/// With fewer large blocks for each thread, all threads work on one.
+constexpr int64_t kMinBlocksPerThread = 4;
 /// Of transforming one element.
 constexpr int64_t kTransformWork = 16;
-constexpr int64_t kTaps = 9, kFloatsPerLine = kCacheLine / sizeof(float);
+constexpr int64_t kFloatsPerLine = kCacheLine / sizeof(float);
+/// The results that pass through L1 on their way to the epilogue.
+constexpr int64_t kOutputRows = kWinogradOutputs * kWinogradOutputs, kOutputColumns = 256;
 
-int64_t tiles_along(const ConvAxis& axis) { return divide_up(axis.output, kOutputTileSide); }
+/// Enough for a square of F(4, 3), and its centres.
+using Offsets = std::array<int64_t, 36 + kCentres * kCentres>;
 
-/// G g Gᵀ for up to a cache line of 3x3 filters. Each of the 36 results is stored at once, since `stride` is often a
-/// power of two.
-void transform_filters(const float* g, int64_t count, float* to, int64_t stride) {
-  std::array<std::array<float, kFloatsPerLine>, kInputTileArea> lines;
-  for (int64_t i = 0; i < count; ++i, g += kTaps) {
-    const std::array rows = {transform_taps(g[0], g[1], g[2]), transform_taps(g[3], g[4], g[5]),
-                             transform_taps(g[6], g[7], g[8])};
-    for (int64_t x = 0; x < kInputTileSide; ++x) {
-      const auto column = transform_taps(rows[0][x], rows[1][x], rows[2][x]);
-      for (int64_t y = 0; y < kInputTileSide; ++y) lines[y * kInputTileSide + x][i] = static_cast<float>(column[y]);
+WinogradTransform transform_of(const Shape& filter) {
+  const auto [y, x] = winograd_axes(filter);
+  return {.taps = std::max(y.taps, x.taps), .is_square = !y.is_direct() && !x.is_direct()};
+}
+
+/// So that the rows of a tile fall into different cache sets.
+int64_t odd_cache_lines(int64_t floats) { return round_up(floats, kFloatsPerLine) | kFloatsPerLine; }
+
+/// Sorts them, and joins those that overlap or touch within a line.
+std::vector<Range> merged(std::vector<Range> pixels, int64_t width) {
+  std::ranges::sort(pixels, {}, &Range::begin);
+  std::vector<Range> runs;
+  for (const Range& next : pixels) {
+    if (runs.empty() || next.begin > runs.back().end || next.begin / width != runs.back().begin / width) {
+      runs.push_back(next);
     }
+    runs.back().end = std::max(runs.back().end, next.end);
   }
-  for (int64_t i = 0; i < kInputTileArea; ++i) std::copy_n(lines[i].begin(), count, to + i * stride);
-}
-
-/// From [N, K, 3, 3] to 36 matrices of N×K.
-Tensor transform_filter(const Tensor& filter) {
-  const Tensor wide = in_f32(filter);
-  const int64_t count = filter.size() / kTaps;
-  Tensor transformed(DType::F32, {kInputTileArea, count});
-  parallel_for(count, grain_for(kInputTileArea * kTransformWork), [&](int64_t begin, int64_t end) {
-    for_each_piece({begin, end}, kFloatsPerLine, [&](int64_t, Range piece) {
-      transform_filters(floats_of(wide) + piece.begin * kTaps, piece.size(), floats_of(transformed) + piece.begin,
-                        count);
-    });
-  });
-  return transformed;
-}
-
-/// The largest input that cannot overflow.
-float input_limit(const Tensor& filter) {
-  // A bound on what the three transforms multiply a product by.
-  constexpr float kGain = 0x1p16;
-  const float largest = largest_magnitude(floats_of(in_f32(filter)), filter.size());
-  return FLT_MAX / kGain / std::max(largest * static_cast<float>(filter.shape()[1]), 1.0F);
-}
-
-/// Whether all are whole numbers, or small multiples of one power of two.
-bool is_fixed_point(std::span<const float> weights, float largest) {
-  constexpr int kBits = 10;
-  const double unit = std::min(std::ldexp(1.0, std::ilogb(largest) - kBits), 1.0);
-  return std::ranges::all_of(weights, [=](float weight) { return std::fmod(weight, unit) == 0; });
-}
-
-/// Whether a quarter of one output channel's weights repeat, but for their signs, those of the input channel before.
-bool is_repetitive(const float* filter, int64_t count) {
-  // A sample that comes to each of the nine taps in turn.
-  constexpr int64_t kStep = 5;
-  int64_t repeats = 0;
-  for (int64_t i = kTaps; i < count; i += kStep) repeats += std::abs(filter[i]) == std::abs(filter[i - kTaps]);
-  return 4 * kStep * repeats >= count;
+  return runs;
 }
 
 }  // namespace
 
-/// For one shape. Scratch memory holds a transformed block of inputs and of outputs for each thread that takes blocks,
-/// and then a flag for each tile.
+/// For one shape. The input tiles of a block are a *strip* for each group of rows of the filter. A strip runs along the
+/// lines of tiles, each of which has a halo for the later groups of columns.
 class WinogradConv::Run {
  public:
-  Run(const WinogradConv& conv, const ConvShape& shape, Fallback fallback)
+  Run(const WinogradConv& conv, const ConvShape& shape)
       : conv_(conv),
-        fallback_(std::move(fallback)),
         s_(shape),
-        across_(tiles_along(shape.x)),
-        down_(tiles_along(shape.y)),
-        tiles_(shape.batch * down_ * across_),
-        is_shared_(static_cast<int64_t>(conv.packed_.byte_size()) > cpu_target().l2_bytes * 5 / 8),
-        block_((is_shared_ ? kSharedBlock : kPrivateBlock) * conv.gemm_.mr()),
+        y_{shape.y, conv.y_},
+        x_{shape.x, conv.x_},
+        is_large_(conv.filter_floats() * int64_t{sizeof(float)} > cpu_target().l2_bytes * 5 / 8),
+        block_((is_large_      ? kLargeBlock
+                : conv.filter_ ? kSquareBlock
+                               : kLineBlock) *
+               conv.gemm_.mr()),
+        is_shared_(is_large_ && (conv.filter_ || tiles_ < kMinBlocksPerThread * ThreadLimit::current() * block_)),
+        strip_(block_ + halo_ * (divide_up(block_ - 1, across_) + 1)),
         lda_(round_up(shape.input_channels, float_lanes())),
-        input_stride_(odd_cache_lines(block_ * lda_)),
+        input_stride_(odd_cache_lines(y_.groups * strip_ * lda_)),
         output_stride_(odd_cache_lines(block_ * conv.gemm_.n())),
-        partition_({.rows = tiles_, .tile_rows = block_, .work = is_shared_ ? 0 : work()}) {}
+        partition_({.rows = tiles_, .tile_rows = block_, .work = is_shared_ ? 0 : work()}),
+        interior_(offsets_at(0, 0, std::numeric_limits<int64_t>::max(), std::numeric_limits<int64_t>::max())) {
+    for (int64_t y = 0; y < y_.groups; ++y) {
+      for (int64_t x = 0; x < x_.groups; ++x) {
+        groups_.push_back(y * strip_ + x_.tiles_to(x));
+        segments_.push_back(groups_.back() * lda_);
+      }
+    }
+    for (int64_t i = 0; i < conv.points(); ++i) point_offsets_[i] = i * output_stride_;
+  }
 
-  size_t scratch_bytes() const { return transformed_bytes() + tiles_ * sizeof(bool); }
+  /// The filter unless it is kept, a block for each thread that takes blocks, and a flag for each tile.
+  size_t scratch_bytes() const { return scratch_floats() * sizeof(float) + tiles_ * sizeof(bool); }
 
   void operator()(const Call& call) const {
+    auto* scratch = static_cast<float*>(call.scratch);
+    if (!conv_.filter_) conv_.transform_filter(scratch);
     partition_.for_each([&](int64_t worker, const Partition::Task& task) {
-      float* inputs = static_cast<float*>(call.scratch) + worker * worker_floats();
-      compute(call, task.rows, inputs, inputs + kInputTileArea * input_stride_);
+      float* inputs = scratch + own_filter_floats() + worker * worker_floats();
+      float* outputs = inputs + conv_.points() * input_stride_;
+      compute(call, {.tiles = task.rows,
+                     .inputs = inputs,
+                     .outputs = outputs,
+                     .bounds = reinterpret_cast<TileBounds*>(outputs + conv_.points() * output_stride_)});
     });
-    if (const std::vector<Range> pixels = unsafe_pixels(call); !pixels.empty()) fallback_(call, pixels);
+    if (const std::vector<Range> pixels = unsafe_pixels(call); !pixels.empty()) conv_.direct_.compute(call, s_, pixels);
   }
 
  private:
-  /// So that the 36 rows of a tile fall into different cache sets.
-  static int64_t odd_cache_lines(int64_t floats) { return round_up(floats, kFloatsPerLine) | kFloatsPerLine; }
-
-  struct Corner {
-    int64_t image, y, x;
+  struct Block {
+    Range tiles;
+    /// A matrix for each point.
+    float *inputs, *outputs;
+    /// For each input tile.
+    TileBounds* bounds;
+    /// Where each tile is in a strip.
+    std::array<int64_t, kLargeBlock * kMaxMr> rows;
   };
-  Corner corner_of(int64_t tile) const {
-    return {tile / across_ / down_, tile / across_ % down_ * kOutputTileSide, tile % across_ * kOutputTileSide};
-  }
 
   int64_t work() const {
-    return kInputTileArea * (conv_.gemm_.work(tiles_, lda_) + tiles_ * (lda_ + conv_.gemm_.n()) * kTransformWork);
-  }
-  int64_t worker_floats() const { return kInputTileArea * (input_stride_ + output_stride_); }
-  size_t transformed_bytes() const { return partition_.workers() * worker_floats() * sizeof(float); }
-  bool* safe_flags(const Call& call) const { return static_cast<bool*>(call.scratch) + transformed_bytes(); }
-
-  /// In each line, from the first tile that is not safe to the last.
-  std::vector<Range> unsafe_pixels(const Call& call) const {
-    std::vector<Range> pixels;
-    const bool *flags = safe_flags(call), *end = flags + tiles_;
-    for (const bool* first = std::find(flags, end, false); first != end;) {
-      const Corner corner = corner_of(first - flags);
-      const bool *row_end = first + across_ - corner.x / kOutputTileSide, *last = row_end;
-      while (last[-1]) --last;
-      const int64_t width = std::min((last - first) * kOutputTileSide, s_.x.output - corner.x);
-      for (int64_t y = corner.y; y < std::min(corner.y + kOutputTileSide, s_.y.output); ++y) {
-        const int64_t start = (corner.image * s_.y.output + y) * s_.x.output + corner.x;
-        pixels.push_back({start, start + width});
-      }
-      first = std::find(row_end, end, false);
-    }
-    return pixels;
-  }
-
-  template <class Body>
-  void for_each(int64_t count, const Body& body) const {
-    share_tasks(count, is_shared_ ? ThreadLimit::current() : 1, [&](int64_t /*worker*/, int64_t i) { body(i); });
-  }
-
-  void compute(const Call& call, Range tiles, float* inputs, float* outputs) const {
     const Gemm& gemm = conv_.gemm_;
-    const int64_t k = s_.input_channels;
-    for_each(tiles.size(), [&](int64_t i) { transform_input(call, tiles.begin + i, inputs + i * lda_); });
-    for_each(kInputTileArea, [&](int64_t i) {
-      gemm.multiply({.data = inputs + i * input_stride_, .m = tiles.size(), .segment_size = k, .lda = lda_},
-                    {floats_of(conv_.packed_) + i * k * gemm.padded_n()}, gemm.panels(),
-                    {reinterpret_cast<std::byte*>(outputs + i * output_stride_)}, gemm.n());
-    });
-    for_each(tiles.size(), [&](int64_t i) { transform_output(call, tiles.begin + i, outputs + i * gemm.n()); });
+    return conv_.points() * (gemm.work(tiles_, conv_.k()) + tiles_ * (y_.groups * lda_ + gemm.n()) * kTransformWork);
+  }
+  int64_t own_filter_floats() const { return conv_.filter_ ? 0 : conv_.filter_floats(); }
+  int64_t worker_floats() const {
+    return conv_.points() * (input_stride_ + output_stride_) + round_up(y_.groups * strip_ * 2, kFloatsPerLine);
+  }
+  int64_t scratch_floats() const { return own_filter_floats() + partition_.workers() * worker_floats(); }
+  bool* safe_flags(const Call& call) const {
+    return static_cast<bool*>(call.scratch) + scratch_floats() * sizeof(float);
   }
 
-  void transform_input(const Call& call, int64_t tile, float* to) const {
-    const Corner corner = corner_of(tile);
-    const int64_t top = corner.y - s_.y.pad, left = corner.x - s_.x.pad, height = s_.y.input, width = s_.x.input;
-    std::array<int64_t, kInputTileArea + kCentrePixels> offsets;
-    int64_t* offset = offsets.data();
-    for (int64_t y = top; y < top + kInputTileSide; ++y) {
-      for (int64_t x = left; x < left + kInputTileSide; ++x) {
-        const bool is_inside = y >= 0 && y < height && x >= 0 && x < width;
-        *offset++ = is_inside ? ((corner.image * height + y) * width + x) * s_.input_channels : -1;
+  /// Calls `body` on parts of [0, count).
+  template <class Body>
+  void for_each(int64_t count, int64_t grain, const Body& body) const {
+    if (!is_shared_) return body(Range{0, count});
+    share_tasks(divide_up(count, grain), ThreadLimit::current(),
+                [&](int64_t /*worker*/, int64_t i) { body(Range{i * grain, std::min((i + 1) * grain, count)}); });
+  }
+
+  void compute(const Call& call, Block block) const {
+    const int64_t m = block.tiles.size(), first_line = block.tiles.begin / across_;
+    for_each_piece(block.tiles, across_, [&](int64_t line, Range piece) {
+      for (int64_t i = piece.begin; i < piece.end; ++i) {
+        block.rows[i - block.tiles.begin] = i - block.tiles.begin + (line - first_line) * halo_;
+      }
+    });
+    const int64_t tiles_per_pass = kOutputRows / (y_.outputs * x_.outputs);
+    for_each(block.rows[m - 1] + 1 + halo_, tiles_per_pass, [&](Range part) { transform_inputs(call, block, part); });
+    const Gemm& gemm = conv_.gemm_;
+    const float* filter = conv_.filter_ ? floats_of(*conv_.filter_) : static_cast<const float*>(call.scratch);
+    const int64_t panels = gemm.panels().end;
+    for_each(conv_.points() * panels, conv_.filter_ ? panels : 1, [&](Range part) {
+      for_each_piece(part, panels, [&](int64_t point, Range piece) {
+        const Range own = {piece.begin - point * panels, piece.end - point * panels};
+        gemm.multiply({.data = block.inputs + point * input_stride_,
+                       .m = m,
+                       .segment_size = s_.input_channels,
+                       .lda = lda_,
+                       .rows = block.rows.data(),
+                       .segments = segments_.data(),
+                       .segment_count = std::ssize(segments_)},
+                      {filter + point * conv_.matrix_floats() + own.begin * conv_.k() * gemm.nr()}, own,
+                      {reinterpret_cast<std::byte*>(block.outputs + point * output_stride_)}, gemm.n());
+      });
+    });
+    for_each(m, tiles_per_pass, [&](Range part) {
+      for_each_piece(part, tiles_per_pass, [&](int64_t, Range pass) { transform_outputs(call, block, pass); });
+    });
+  }
+
+  /// Of the tile that begins at that pixel of an image of that size, and of its centres, from pixel 0 of the image.
+  Offsets offsets_at(int64_t top, int64_t left, int64_t height, int64_t width) const {
+    Offsets offsets{};
+    int64_t* next = offsets.data();
+    for (int64_t i = 0, y = top; i < y_.points(); ++i, y += y_.dilation) {
+      for (int64_t j = 0, x = left; j < x_.points(); ++j, x += x_.dilation) {
+        *next++ = y >= 0 && y < height && x >= 0 && x < width ? (y * x_.input + x) * s_.input_channels : -1;
       }
     }
-    // The centre pixels, or the image's last where it ends before them.
-    for (int64_t i = 0; i < kCentrePixels; ++i) {
-      *offset++ =
-          offsets[std::min(2 + i / 2, height - 1 - top) * kInputTileSide + std::min(2 + i % 2, width - 1 - left)];
+    // In the place of a centre that is in the padding, the nearest pixel that is not.
+    const auto centre = [](const TiledAxis& axis, int64_t first, int64_t size, int64_t number) {
+      int64_t i = axis.is_direct() ? 0 : kFirstCentre + number;
+      while (i + 1 < axis.points() && first + i * axis.dilation < 0) ++i;
+      while (i > 0 && first + i * axis.dilation >= size) --i;
+      return i;
+    };
+    for (int64_t i = 0; i < (y_.is_direct() ? 1 : kCentres); ++i) {
+      for (int64_t j = 0; j < (x_.is_direct() ? 1 : kCentres); ++j) {
+        *next++ = offsets[centre(y_, top, height, i) * x_.points() + centre(x_, left, width, j)];
+      }
     }
-    conv_.input_transform_(InputTransformBuffers{.images = call.inputs[0],
-                                                 .offsets = offsets.data(),
-                                                 .limit = &conv_.input_limit_,
-                                                 .transformed = to,
-                                                 .is_safe = safe_flags(call) + tile},
-                           InputTransformSizes{.channels = s_.input_channels, .transformed_stride = input_stride_});
+    return offsets;
   }
 
-  void transform_output(const Call& call, int64_t tile, const float* from) const {
-    const Corner corner = corner_of(tile);
-    const Epilogue& epilogue = conv_.epilogue_;
-    const int64_t first = ((corner.image * s_.y.output + corner.y) * s_.x.output + corner.x) * s_.output_channels;
-    conv_.output_transform_(OutputTransformBuffers{.transformed = from,
-                                                   .result = {floats_of(conv_.parameters_),
-                                                              epilogue.advanced(epilogue.target(call), first)}},
-                            OutputTransformSizes{.channels = s_.output_channels,
-                                                 .transformed_stride = output_stride_,
-                                                 .rows = std::min(kOutputTileSide, s_.y.output - corner.y),
-                                                 .columns = std::min(kOutputTileSide, s_.x.output - corner.x),
-                                                 .row_stride = s_.x.output * s_.output_channels});
+  /// That part of each strip.
+  void transform_inputs(const Call& call, const Block& block, Range part) const {
+    const int64_t length = across_ + halo_, start = block.tiles.begin / across_ * length + block.tiles.begin % across_;
+    const auto pixel_bytes = static_cast<int64_t>(s_.input_channels * size_of(conv_.direct_.gemm().epilogue().dtype()));
+    const auto is_inside = [](const TiledAxis& axis, int64_t first) {
+      return first >= 0 && first + (axis.points() - 1) * axis.dilation < axis.input;
+    };
+    for_each_piece({start + part.begin, start + part.end}, length, [&](int64_t line, Range piece) {
+      const auto* image =
+          static_cast<const std::byte*>(call.inputs[0]) + line / down_ * y_.input * x_.input * pixel_bytes;
+      for (int64_t group = 0; group < y_.groups; ++group) {
+        const int64_t top = y_.first_output(line % down_ + y_.tiles_to(group)) - y_.pad;
+        for (int64_t i = piece.begin; i < piece.end; ++i) {
+          const int64_t left = x_.first_output(i - line * length) - x_.pad, row = group * strip_ + i - start;
+          const auto transform = [&](const std::byte* from, const Offsets& offsets) {
+            conv_.input_transform_(TransformBuffers{.from = from,
+                                                    .offsets = offsets.data(),
+                                                    .to = block.inputs + row * lda_,
+                                                    .bounds = block.bounds + row},
+                                   TransformSizes{.channels = s_.input_channels, .to_stride = input_stride_});
+          };
+          is_inside(y_, top) && is_inside(x_, left)
+              ? transform(image + (top * x_.input + left) * pixel_bytes, interior_)
+              : transform(image, offsets_at(top, left, y_.input, x_.input));
+        }
+      }
+    });
+  }
+
+  bool is_safe(const TileBounds* first) const {
+    float peak = 0, floor = 0;
+    for (const int64_t group : groups_) {
+      if (!std::islessequal(first[group].peak, conv_.input_limit_)) return false;
+      peak = std::max(peak, first[group].peak);
+      floor = std::max(floor, first[group].floor);
+    }
+    return peak <= kMaxDynamicRange * floor;
+  }
+
+  /// Gives the pixel of the batch that each output of some tiles is, or -1 past an edge.
+  int64_t* find_pixels(Range tiles, int64_t* to) const {
+    for_each_piece(tiles, across_, [&](int64_t line, Range piece) {
+      const int64_t top = y_.first_output(line % down_), image = line / down_ * s_.pixels();
+      for (int64_t tile = piece.begin; tile < piece.end; ++tile) {
+        const int64_t left = x_.first_output(tile - line * across_);
+        for (int64_t y = top; y < top + y_.period(); y += y_.dilation) {
+          for (int64_t x = left; x < left + x_.period(); x += x_.dilation) {
+            *to++ = y < y_.output && x < x_.output ? image + y * x_.output + x : -1;
+          }
+        }
+      }
+    });
+    return to;
+  }
+
+  /// Of some tiles of a block, which have at most `kOutputRows` outputs.
+  void transform_outputs(const Call& call, const Block& block, Range pass) const {
+    for (int64_t i = pass.begin; i < pass.end; ++i) {
+      safe_flags(call)[block.tiles.begin + i] = is_safe(block.bounds + block.rows[i]);
+    }
+    std::array<int64_t, kOutputRows> pixels;
+    int64_t* end = find_pixels({block.tiles.begin + pass.begin, block.tiles.begin + pass.end}, pixels.data());
+    const int64_t n = s_.output_channels, area = y_.outputs * x_.outputs;
+    const PackedGemm& direct = conv_.direct_.gemm();
+    const Epilogue::Target c = direct.result(call, 0);
+    alignas(kCacheLine) std::array<float, kOutputRows * kOutputColumns> results;
+    for_each_piece({0, n}, kOutputColumns, [&](int64_t, Range columns) {
+      const int64_t stride = round_up(columns.size(), kFloatsPerLine);
+      for (int64_t i = pass.begin; i < pass.end; ++i) {
+        conv_.output_transform_(TransformBuffers{.from = block.outputs + i * conv_.gemm_.n() + columns.begin,
+                                                 .offsets = point_offsets_.data(),
+                                                 .to = results.data() + (i - pass.begin) * area * stride},
+                                TransformSizes{.channels = columns.size(), .to_stride = stride});
+      }
+      for (int64_t *first = pixels.data(), *last = first; first < end; first = last + 1) {
+        last = std::find(first, end, -1);
+        if (last == first) continue;
+        direct.compiled_epilogue()({.data = results.data() + (first - pixels.data()) * stride,
+                                    .m = last - first,
+                                    .stride = stride,
+                                    .c_rows = first,
+                                    .columns = columns},
+                                   c, n, kOutputRows / y_.outputs * n);
+      }
+    });
+  }
+
+  std::vector<Range> unsafe_pixels(const Call& call) const {
+    std::vector<Range> all;
+    const bool *flags = safe_flags(call), *end = flags + tiles_;
+    for (const bool* flag = std::find(flags, end, false); flag != end; flag = std::find(flag + 1, end, false)) {
+      std::array<int64_t, kOutputRows> pixels;
+      for (const int64_t pixel :
+           std::span(pixels.data(), find_pixels({flag - flags, flag - flags + 1}, pixels.data()))) {
+        if (pixel >= 0) all.push_back({pixel, pixel + 1});
+      }
+    }
+    return merged(std::move(all), x_.output > 1 ? x_.output : y_.output);
   }
 
   const WinogradConv& conv_;
-  Fallback fallback_;
   ConvShape s_;
-  int64_t across_, down_, tiles_;
-  /// Weights that fit in L2 beside a small block are read by every thread. Larger ones are split among the threads,
-  /// which then work on one block together.
+  TiledAxis y_, x_;
+  int64_t across_ = x_.tiles(), down_ = y_.tiles(), tiles_ = s_.batch * down_ * across_,
+          halo_ = x_.tiles_to(x_.groups - 1);
+  /// The filter does not fit in L2.
+  bool is_large_;
+  int64_t block_;
+  /// The threads work on one block together, and each reads a part of the filter.
   bool is_shared_;
-  int64_t block_, lda_;
-  /// From one of the 36 matrices of a block to the next.
+  /// The most tiles in a strip, and the floats from one to the next.
+  int64_t strip_, lda_;
+  /// From one point's matrix to the next.
   int64_t input_stride_, output_stride_;
   Partition partition_;
+  Offsets interior_, point_offsets_{};
+  /// From a tile to what each group of the filter reads, in tiles and in floats.
+  Ints groups_, segments_;
 };
 
-bool WinogradConv::is_profitable(const ConvShape& shape) {
-  for (const ConvAxis& axis : {shape.y, shape.x}) {
+bool WinogradConv::is_profitable(const Shape& filter, const ConvShape& shape) {
+  const auto [rows, columns] = winograd_axes(filter);
+  const TiledAxis y = {shape.y, rows}, x = {shape.x, columns};
+  for (const TiledAxis& axis : {y, x}) {
     // No window may hold nothing but padding.
-    if (axis.input == 0 || axis.pad >= axis.kernel || axis.output > axis.pad + axis.input) return false;
+    if (axis.input < (axis.kernel > 1 ? axis.dilation : 1) || axis.pad >= axis.span(1) ||
+        axis.output > axis.pad + axis.input) {
+      return false;
+    }
   }
-  // At least half of what the tiles cover is kept. The batch is ignored, so that it cannot change an image's result.
-  const int64_t tiles = tiles_along(shape.y) * tiles_along(shape.x);
-  return tiles >= kMinTiles && 2 * shape.pixels() >= tiles * kOutputTileSide * kOutputTileSide;
+  // The batch is ignored, so that it cannot change an image's result.
+  const int64_t tiles = y.tiles() * x.tiles(), outputs = tiles * y.outputs * x.outputs;
+  if (transform_of(filter).is_square) return tiles >= kMinSquareTiles && 2 * shape.pixels() >= outputs;
+  const int64_t bytes = y.points() * x.points() * y.groups * x.groups * filter[0] * filter[1] * int64_t{sizeof(float)};
+  return tiles >= kMinLineTiles && 4 * shape.pixels() >= 3 * outputs &&
+         bytes <= std::min(tiles * kFilterBytesPerTile, kMaxFilterBytes);
 }
 
-bool WinogradConv::is_safe_for(const Tensor& filter) {
-  constexpr float kMaxWeight = 0x1p60;
-  const Tensor wide = in_f32(filter);
-  const std::span<const float> weights(floats_of(wide), wide.size());
-  const float largest = largest_magnitude(weights.data(), wide.size());
-  if (largest == 0 || std::isnan(largest) || largest >= kMaxWeight || is_fixed_point(weights, largest)) return false;
-  const int64_t count = wide.size() / wide.shape()[0];
-  for (int64_t first = 0; first < wide.size(); first += count) {
-    if (is_repetitive(&weights[first], count) && largest_magnitude(&weights[first], count) > 0) return false;
-  }
-  return true;
+Microkernels WinogradConv::microkernels(const Shape& filter, DType dtype) {
+  const WinogradTransform transform = transform_of(filter);
+  return {input_transform_microkernel(transform, dtype), filter_transform_microkernel(transform),
+          output_transform_microkernel(transform)};
 }
 
-WinogradConv::WinogradConv(const Weight& filter, const Epilogue& epilogue)
-    : epilogue_(epilogue),
-      gemm_(round_up(filter.shape()[0], float_lanes()), Epilogue::none()),
-      input_limit_(input_limit(filter.load())),
-      parameters_(pack_parameters(epilogue, filter.shape()[0])),
-      input_transform_(input_transform_microkernel(epilogue.dtype())),
-      output_transform_(output_transform_microkernel(epilogue)) {
-  const PanelLayout layout = {.matrices = kInputTileArea,
-                              .k = filter.shape()[1],
-                              .n = filter.shape()[0],
-                              .is_transposed = true,
-                              .nr = gemm_.nr()};
-  // The transform rounds, so it has no inverse.
-  packed_ = filter.packed({.format = fmt::format("winograd {}", layout.nr),
-                           .pack = [&](const Tensor& original) { return pack(transform_filter(original), layout); }});
+WinogradConv::WinogradConv(const DirectConv& direct, const Shape& filter, float input_limit)
+    : direct_(direct),
+      channels_(filter[1]),
+      height_(filter.size() > 3 ? filter[2] : 1),
+      width_(filter.back()),
+      y_(winograd_axes(filter).first),
+      x_(winograd_axes(filter).second),
+      input_limit_(input_limit),
+      gemm_(round_up(filter[0], float_lanes()), Epilogue::none()),
+      input_transform_(input_transform_microkernel(transform_of(filter), direct.gemm().epilogue().dtype())),
+      filter_transform_(filter_transform_microkernel(transform_of(filter))),
+      output_transform_(output_transform_microkernel(transform_of(filter))) {
+  if (!transform_of(filter).is_square) return;
+  // Layers that share their panels share this too.
+  static SharedByKey<Tensor> alive;
+  filter_ = alive.find_or(fmt::format("{}", direct.gemm().panels_from(0).data), [&] {
+    auto transformed = std::make_shared<Tensor>(DType::F32, Shape{filter_floats()});
+    transform_filter(floats_of(*transformed));
+    return transformed;
+  });
 }
 
-Launch WinogradConv::prepare(const ConvShape& shape, Fallback fallback) const {
-  const Run run(*this, shape, std::move(fallback));
+void WinogradConv::transform_filter(float* to) const {
+  // A tap of a panel is one run of floats.
+  const int64_t run = channels_ * gemm_.nr(), groups = y_.groups * x_.groups;
+  const auto transform = [&](int64_t /*worker*/, int64_t i) {
+    Offsets offsets;
+    int64_t* next = offsets.data();
+    for (int64_t row = 0; row < y_.taps; ++row) {
+      for (int64_t column = 0; column < x_.taps; ++column) {
+        const int64_t y = y_.tap(i % groups / x_.groups, row, height_), x = x_.tap(i % x_.groups, column, width_);
+        *next++ = y < 0 || x < 0 ? -1 : (y * width_ + x) * run;
+      }
+    }
+    filter_transform_(
+        TransformBuffers{
+            .from = direct_.gemm().panels_from(i / groups).data, .offsets = offsets.data(), .to = to + i * run},
+        TransformSizes{.channels = run, .to_stride = matrix_floats()});
+  };
+  share_tasks(gemm_.panels().end * groups, threads_for(filter_floats() * kTransformWork), transform);
+}
+
+Launch WinogradConv::prepare(const ConvShape& shape) const {
+  const Run run(*this, shape);
   return {.run = run, .scratch_bytes = run.scratch_bytes()};
 }
+
+int64_t WinogradConv::matrix_floats() const { return odd_cache_lines(k() * gemm_.padded_n()); }
 
 }  // namespace pirogue::jit

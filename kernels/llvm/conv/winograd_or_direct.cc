@@ -1,67 +1,85 @@
+#include <cfloat>
+#include <cmath>
 #include <mutex>
 
 #include "kernels/llvm/algorithms.h"
-#include "kernels/llvm/conv/direct.h"
 #include "kernels/llvm/conv/winograd.h"
-#include "kernels/llvm/conv/winograd_transforms.h"
-#include "support/fork.h"
+#include "support/halves.h"
+#include "support/magnitude.h"
 
 namespace pirogue::jit {
 namespace {
 
-/// Each algorithm packs the filter when it is first needed, and most layers only ever need one.
+/// Whether all are whole numbers, or small multiples of one power of two.
+bool is_fixed_point(std::span<const float> weights, float largest) {
+  constexpr int kBits = 10;
+  const double unit = std::min(std::ldexp(1.0, std::ilogb(largest) - kBits), 1.0);
+  return std::ranges::all_of(weights, [=](float weight) { return std::fmod(weight, unit) == 0; });
+}
+
+/// Whether a quarter of one output channel's weights repeat, but for their signs, those of the input channel before.
+bool is_repetitive(const float* filter, int64_t count, int64_t taps) {
+  // A sample that comes to each tap in turn.
+  int64_t step = 5, repeats = 0;
+  while (std::gcd(step, taps) > 1) ++step;
+  for (int64_t i = taps; i < count; i += step) repeats += std::abs(filter[i]) == std::abs(filter[i - taps]);
+  return 4 * step * repeats >= count;
+}
+
+/// The largest input that cannot overflow a transform. Empty unless the filter looks learnt: a mask, a count or a
+/// stencil gives exact results when it is summed directly.
+std::optional<float> input_limit(const Tensor& filter) {
+  // The second is a bound on what the three transforms multiply a product by.
+  constexpr float kMaxWeight = 0x1p60, kGain = 0x1p16;
+  const Tensor wide = in_f32(filter);
+  const std::span<const float> weights(floats_of(wide), wide.size());
+  const float largest = largest_magnitude(weights.data(), wide.size());
+  if (largest == 0 || std::isnan(largest) || largest >= kMaxWeight || is_fixed_point(weights, largest)) {
+    return std::nullopt;
+  }
+  const int64_t count = wide.size() / wide.shape()[0], taps = count / wide.shape()[1];
+  for (int64_t first = 0; first < wide.size(); first += count) {
+    if (is_repetitive(&weights[first], count, taps) && largest_magnitude(&weights[first], count) > 0) {
+      return std::nullopt;
+    }
+  }
+  return FLT_MAX / kGain / std::max(largest * static_cast<float>(count), 1.0F);
+}
+
 class WinogradOrDirect {
  public:
-  WinogradOrDirect(const Weight& filter, Epilogue epilogue)
-      : filter_(filter), resident_(filter.load()), epilogue_(std::move(epilogue)) {}
+  WinogradOrDirect(const Weight& filter, const Tensor& elements, const Epilogue& epilogue)
+      : filter_(filter.shape()), input_limit_(input_limit(elements)), direct_(filter, epilogue) {}
 
   Launch prepare(const ConvShape& shape) {
-    const WinogradConv* fast = WinogradConv::is_profitable(shape) ? winograd() : nullptr;
-    if (!fast) return direct().prepare(shape);
-    return fast->prepare(shape, [this, shape](const Call& call, const std::vector<Range>& pixels) {
-      direct().compute(call, shape, pixels);
-    });
+    if (!input_limit_ || !WinogradConv::is_profitable(filter_, shape)) return direct_.prepare(shape);
+    const std::scoped_lock lock(mutex_);
+    if (!winograd_) winograd_.emplace(direct_, filter_, *input_limit_);
+    return winograd_->prepare(shape);
   }
 
  private:
-  /// Null if it is not safe for the filter.
-  const WinogradConv* winograd() {
-    const std::scoped_lock lock(mutex_);
-    if (!is_filter_checked_ && WinogradConv::is_safe_for(filter_.load())) winograd_.emplace(filter_, epilogue_);
-    is_filter_checked_ = true;
-    return winograd_ ? &*winograd_ : nullptr;
-  }
-
-  const DirectConv& direct() {
-    // It may compile in the midst of a run.
-    const ForkGuard guard;
-    const std::scoped_lock lock(mutex_);
-    if (!direct_) direct_.emplace(filter_, epilogue_, false);
-    resident_ = {};
-    return *direct_;
-  }
-
-  Weight filter_;
-  /// Keeps the filter in memory until the direct algorithm's panels hold it.
-  Tensor resident_;
-  Epilogue epilogue_;
+  Shape filter_;
+  std::optional<float> input_limit_;
+  DirectConv direct_;
   std::mutex mutex_;
-  bool is_filter_checked_ = false;
+  /// Made for the first shape that needs it.
   std::optional<WinogradConv> winograd_;
-  std::optional<DirectConv> direct_;
 };
 
 Kernel compile(const Site& site) {
   const Operation& op = site.root();
-  const auto conv = std::make_shared<WinogradOrDirect>(*op.operand(1)->constant(), Epilogue(site, op));
+  const Weight& filter = *op.operand(1)->constant();
+  const auto conv = std::make_shared<WinogradOrDirect>(filter, filter.load(), Epilogue(site, op));
   return [conv, &op](const Signature& s) { return conv->prepare(conv_shape(op, s)); };
 }
 
 Microkernels microkernels(const Site& site) {
   const Epilogue epilogue(site, site.root());
-  const RegisterTile tile = register_tile_for(site.inputs[1]->constant()->shape()[0]);
-  return {input_transform_microkernel(epilogue.dtype()), gemm_microkernel(tile, Epilogue::none()),
-          output_transform_microkernel(epilogue), gemm_microkernel(tile, epilogue)};
+  const Shape& filter = site.inputs[1]->constant()->shape();
+  Microkernels all = WinogradConv::microkernels(filter, epilogue.dtype());
+  std::ranges::copy(gemm_microkernels(filter[0], epilogue), std::back_inserter(all));
+  return all;
 }
 
 }  // namespace

@@ -1,49 +1,43 @@
 #pragma once
 
-#include "kernels/llvm/gemm/epilogue_writer.h"
+#include "kernels/llvm/conv/winograd_axis.h"
 #include "kernels/llvm/jit/microkernel.h"
 
-/// The transforms of Winograd's F(4x4, 3x3), which makes a 4x4 output tile from a 6x6 input tile with 36
-/// multiplications instead of 144. In the transformed domain a tile is 36 rows of f32, each of whole vectors.
+/// The transforms of Winograd's F(4, taps), of a line or of a square. Each element of a tile is a row of channels,
+/// which is found by a table of offsets, where a negative one stands for zeros. The results are rows of f32, of whole
+/// vectors.
 namespace pirogue::jit {
 
-inline constexpr int64_t kOutputTileSide = 4, kInputTileSide = 6, kInputTileArea = kInputTileSide * kInputTileSide;
+struct WinogradTransform {
+  int64_t taps;
+  bool is_square;
+};
 
-/// Each result is rounded in proportion to the largest of all 36 pixels, and not of its own nine. So a tile is *safe*
-/// only if that is finite, is at most `limit`, and is at most this many times the largest of each centre pixel.
-inline constexpr float kMaxDynamicRange = 64;
-/// The window of each result holds one of them.
-inline constexpr int64_t kCentrePixels = 4;
+/// Along a transformed axis, the window of each output holds one of these two pixels of the tile.
+inline constexpr int64_t kFirstCentre = 2, kCentres = 2;
 
-struct InputTransformBuffers {
-  const void* images;
-  /// Where each pixel of the tile is in those, then each centre pixel. Negative in the padding.
+/// Of the magnitudes in an input tile. In both, NaN is the largest.
+struct TileBounds {
+  float peak;
+  /// The least of the centre pixels' peaks.
+  float floor;
+};
+
+struct TransformBuffers {
+  const void* from;
+  /// For the input transform, those of the centre pixels follow.
   const int64_t* offsets;
-  /// Above this, an element could overflow a transform.
-  const float* limit;
-  float* transformed;
-  bool* is_safe;
+  float* to;
+  /// Only for the input transform.
+  TileBounds* bounds = nullptr;
 };
 
-struct InputTransformSizes {
-  int64_t channels, transformed_stride;
+struct TransformSizes {
+  int64_t channels, to_stride;
 };
 
-struct OutputTransformBuffers {
-  const float* transformed;
-  EpilogueBuffers result;
-};
-
-struct OutputTransformSizes {
-  int64_t channels, transformed_stride;
-  /// Of the tile, which is cut at the image's edges; and from one of its rows to the next in the result, in elements.
-  int64_t rows, columns, row_stride;
-};
-
-Microkernel input_transform_microkernel(DType dtype);
-Microkernel output_transform_microkernel(const Epilogue& epilogue);
-
-/// The filter transform, of one row or column.
-std::array<double, kInputTileSide> transform_taps(double a, double b, double c);
+Microkernel input_transform_microkernel(WinogradTransform transform, DType dtype);
+Microkernel filter_transform_microkernel(WinogradTransform transform);
+Microkernel output_transform_microkernel(WinogradTransform transform);
 
 }  // namespace pirogue::jit

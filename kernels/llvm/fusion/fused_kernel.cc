@@ -39,7 +39,8 @@ LoopFunction compile_loops(Program& loops) {
 KernelDef fusion_kernel() {
   return {.op = std::string(kFusion),
           .dtypes = {kAllDTypes.begin(), kAllDTypes.end()},
-          .compile = [](const Site& site) { return fused::compile_for_cpu(site, vector_bytes(), compile_loops); }};
+          .compile = [](const Site& site) { return fused::compile_for_cpu(site, vector_bytes(), compile_loops); },
+          .compiles_in_parallel = true};
 }
 
 KernelDef unranked_reduction_kernel() { return fused::for_unranked_reductions(fusion_kernel()); }

@@ -132,7 +132,7 @@ Kernel compile(const Site& site) {
 Microkernels microkernels(const Site& site) {
   const Operation& op = site.root();
   const Dim& n = op.operand(1)->type().dim(op.attr(kTransposeRightAttr) ? -2 : -1);
-  return {gemm_microkernel(register_tile_for(n.is_constant() ? n.value() : 0), Epilogue(site, op))};
+  return gemm_microkernels(n.is_constant() ? n.value() : 0, Epilogue(site, op));
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "dialects/tensor/quantization.h"
 #include "pir/printer.h"
 #include "support/shared_by_key.h"
+#include "support/text.h"
 
 namespace pirogue::jit {
 namespace {
@@ -78,7 +79,10 @@ Epilogue::Epilogue(const Site& site, const Operation& root) : dtype_(root.result
   }
   Builder b(body);
   b.create(expr::kYieldOp, {epilogue.build_formula(b, accumulator, elements)});
-  formula->key = fmt::format("{} {} {} {}", dtype_, result_dtype_, residuals_.size(), print_structure(body));
+  formula->key =
+      fmt::format("{} {} [{}] {}", dtype_, result_dtype_,
+                  join(residuals_, [](const Residual& residual) { return fmt::format("{}", residual.dtype); }),
+                  print_structure(body));
   static SharedByKey<Formula> alive;
   formula_ = alive.find_or(formula->key, [&] {
     expr::legalize(body);

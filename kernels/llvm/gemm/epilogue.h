@@ -28,6 +28,7 @@ class Epilogue {
   /// Adds one residual, in f32.
   static const Epilogue& adding();
 
+  bool is_none() const { return key().empty(); }
   /// Of the root's result.
   DType dtype() const { return dtype_; }
   DType result_dtype() const { return result_dtype_; }

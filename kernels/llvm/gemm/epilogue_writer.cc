@@ -1,19 +1,18 @@
 #include "kernels/llvm/gemm/epilogue_writer.h"
 
-#include "kernels/llvm/gemm/packing.h"
 #include "support/halves.h"
 #include "support/target.h"
 
 namespace pirogue::jit {
 
-Tensor pack_parameters(const Epilogue& epilogue, int64_t channels, bool overlaps) {
-  const int64_t count = std::ssize(epilogue.parameters());
-  const Tensor matrix(DType::F32, {count, channels});
-  float* to = floats_of(matrix);
+Tensor pack_parameters(const Epilogue& epilogue, int64_t channels) {
+  const Tensor packed(DType::F32, {std::ssize(epilogue.parameters()) * channels + float_lanes()});
+  float* to = floats_of(packed);
   for (const Floats& parameter : epilogue.parameters()) {
     for (int64_t i = 0; i < channels; ++i) *to++ = static_cast<float>(parameter[i % parameter.size()]);
   }
-  return pack(matrix, {.k = count, .n = channels, .nr = float_lanes(), .overlaps = overlaps});
+  std::fill_n(to, float_lanes(), 0);
+  return packed;
 }
 
 EpilogueWriter::EpilogueWriter(KernelBuilder& b, const Epilogue& epilogue, DType result_dtype)
@@ -26,11 +25,11 @@ EpilogueWriter::EpilogueWriter(KernelBuilder& b, const Epilogue& epilogue, DType
   }
 }
 
-Scalars EpilogueWriter::load_parameters(Scalar channel) const {
-  const int64_t count = std::ssize(epilogue_.parameters());
-  const Scalar first = b_.index(channel) * count;
+Scalars EpilogueWriter::load_parameters(Scalar channel, Scalar channels) const {
   Scalars parameters;
-  for (int64_t i = 0; i < count; ++i) parameters.push_back(b_.load_vector(parameters_, first + i * b_.lanes()));
+  for (size_t i = 0; i < epilogue_.parameters().size(); ++i, channel = channel + channels) {
+    parameters.push_back(b_.load_vector(parameters_, channel));
+  }
   return parameters;
 }
 
@@ -41,9 +40,9 @@ void EpilogueWriter::store(Scalar accumulator, Scalars parameters, Scalar at, co
   b_.store_vector(result_, at, b_.apply(epilogue_.formula(), arguments), active);
 }
 
-void EpilogueWriter::prefetch(Scalar at, int64_t count) const {
-  for (Value* residual : residuals_) b_.prefetch(residual, at, count);
-  b_.prefetch(result_, at, count);
+void EpilogueWriter::prefetch(Scalar at) const {
+  for (Value* residual : residuals_) b_.prefetch(residual, at, 1);
+  b_.prefetch(result_, at, 1);
 }
 
 }  // namespace pirogue::jit

@@ -12,9 +12,9 @@ struct EpilogueBuffers {
   Epilogue::Target target;
 };
 
-/// For each vector of `channels`, that of each of the epilogue's parameters. If the epilogue has fewer channels, they
-/// repeat. `overlaps` is `PanelLayout`'s.
-Tensor pack_parameters(const Epilogue& epilogue, int64_t channels, bool overlaps = false);
+/// The epilogue's parameters, one after another, each with an element for each of `channels`. One that has fewer
+/// repeats. A whole vector may be read from any of them.
+Tensor pack_parameters(const Epilogue& epilogue, int64_t channels);
 
 /// Builds the end of a microkernel: applies an epilogue to vectors of accumulators, and stores them.
 class EpilogueWriter {
@@ -22,11 +22,11 @@ class EpilogueWriter {
   /// Declares the `EpilogueBuffers`.
   EpilogueWriter(KernelBuilder& b, const Epilogue& epilogue, DType result_dtype);
 
-  /// Those of the vector that begins at `channel`.
-  Scalars load_parameters(Scalar channel) const;
+  /// Those of the vector that begins at `channel`, out of so many.
+  Scalars load_parameters(Scalar channel, Scalar channels) const;
   void store(Scalar accumulator, Scalars parameters, Scalar at, const ActiveLanes& active) const;
-  /// Prefetches so many elements of the result and the residuals.
-  void prefetch(Scalar at, int64_t count) const;
+  /// Prefetches the result and the residuals.
+  void prefetch(Scalar at) const;
 
  private:
   KernelBuilder& b_;

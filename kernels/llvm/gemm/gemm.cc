@@ -1,5 +1,6 @@
 #include "kernels/llvm/gemm/gemm.h"
 
+#include <cmath>
 #include <utility>
 
 #include "support/halves.h"
@@ -7,12 +8,124 @@
 
 namespace pirogue::jit {
 
+namespace {
+
+/// With a longer K, a panel would not stay in an L2 of 1 MiB, so K is split into blocks of KC. Rounding is least at the
+/// square root of K.
+constexpr int64_t kMaxWholeK = 3072, kMinKc = 1024, kMaxKc = 4096;
+/// With a short K, up to so many tiles share one call of the microkernel and of the epilogue.
+constexpr int64_t kMaxTilesPerCall = 3, kMinKPerCall = 96;
+constexpr int64_t kPrefetchRows = 24;
+
+}  // namespace
+
+/// Multiplies a block of A by one panel after another.
+class Gemm::PanelRun {
+ public:
+  PanelRun(const Gemm& gemm, const ABlock& a, const Panels& b, const Epilogue::Target& c, int64_t ldc)
+      : gemm_(gemm), a_(a), b_(b), c_(c), ldc_(ldc) {
+    for (int64_t i = 0; i < a.m; ++i) rows_[i] = a.rows[i] * a.lda;
+    // A partial tile reads the first row again.
+    std::fill_n(rows_.begin() + a.m, kMaxMr, a.rows[0] * a.lda);
+  }
+
+  void operator()(Range panels) {
+    const int64_t panel_bytes = (b_.rows > 0 ? b_.rows : k_) * nr_ * b_.element_size;
+    const int64_t rows_read = b_.widen || b_.rows == 0 ? k_ : b_.rows;
+    const bool splits_k = gemm_.is_of_floats_ && k_ > 0 && (k_ > kMaxWholeK || b_.segment_rows);
+    const std::byte *panel = static_cast<const std::byte*>(b_.data), *terms = b_.column_terms;
+    const GemmSizes sizes = {.segment_count = a_.segment_count,
+                             .segment_size = a_.segment_size,
+                             .ldc = nr_,
+                             .next_b_step = prefetch_step(panel_bytes, rows_read),
+                             .panel_rows = rows_read};
+    for (int64_t i = panels.begin; i < panels.end; ++i, panel += panel_bytes, terms += b_.terms_bytes) {
+      const GemmBuffers buffers = {.a = a_.data,
+                                   .a_rows = rows_.data(),
+                                   .segments = a_.segments,
+                                   .b = b_.widen ? static_cast<const void*>(b_.widen(panel, terms)) : panel,
+                                   .next_b = panel + panel_bytes,
+                                   .row_terms = a_.row_terms,
+                                   .column_terms = terms,
+                                   .c = accumulators_.data()};
+      const Range columns = {i * nr_, std::min((i + 1) * nr_, gemm_.n_)};
+      splits_k ? by_blocks_of_k(buffers, columns) : by_tiles(buffers, sizes, columns);
+    }
+  }
+
+ private:
+  /// So that all the tiles together prefetch so many bytes.
+  int64_t prefetch_step(int64_t bytes, int64_t rows) const {
+    return divide_up(bytes, std::max<int64_t>(rows * tiles_, 1));
+  }
+
+  void by_tiles(const GemmBuffers& buffers, GemmSizes sizes, Range columns) const {
+    if (gemm_.epilogue().is_none() && columns.size() == nr_ && a_.c_rows == kIota.data()) {
+      // Whole tiles need no copy.
+      GemmBuffers direct = buffers;
+      direct.c = reinterpret_cast<float*>(c_.result) + columns.begin;
+      sizes.end = a_.m / gemm_.mr() * gemm_.mr();
+      sizes.ldc = ldc_;
+      gemm_.microkernel_(direct, sizes);
+      sizes.ldc = nr_;
+    }
+    while (sizes.end < a_.m) {
+      sizes.begin = std::exchange(sizes.end, std::min(sizes.end + rows_per_call_, a_.m));
+      gemm_.microkernel_(buffers, sizes);
+      finish({sizes.begin, sizes.end}, accumulators_.data(), columns);
+    }
+  }
+
+  void by_blocks_of_k(const GemmBuffers& whole, Range columns) const {
+    const int64_t kc = std::clamp<int64_t>(std::lround(std::sqrt(k_)), kMinKc, kMaxKc), size = a_.segment_size;
+    const int64_t count = b_.segment_rows ? 1 : std::max<int64_t>(kc / size, 1),
+                  piece = divide_up(size, divide_up(size, kc));
+    const int64_t row_bytes = nr_ * (b_.widen ? int64_t{sizeof(float)} : b_.element_size);
+    for (int64_t segment = 0; segment < a_.segment_count; segment += count) {
+      for (int64_t k = 0; k < size; k += piece) {
+        GemmSizes sizes = {.end = a_.m,
+                           .segment_count = std::min(count, a_.segment_count - segment),
+                           .segment_size = std::min(piece, size - k),
+                           .ldc = nr_,
+                           .accumulates = segment + k};
+        sizes.panel_rows = sizes.segment_count * sizes.segment_size;
+        sizes.next_b_step = prefetch_step(row_bytes, 1);
+        const int64_t row = (b_.segment_rows ? b_.segment_rows[segment] : segment * size) + k;
+        GemmBuffers block = whole;
+        block.a = static_cast<const float*>(whole.a) + k;
+        block.segments += segment;
+        block.b = static_cast<const std::byte*>(whole.b) + row * row_bytes;
+        block.next_b = static_cast<const std::byte*>(block.b) + sizes.panel_rows * row_bytes;
+        gemm_.microkernel_(block, sizes);
+      }
+    }
+    for_each_piece({0, a_.m}, kPrefetchRows,
+                   [&](int64_t, Range rows) { finish(rows, accumulators_.data() + rows.begin * nr_, columns); });
+  }
+
+  void finish(Range rows, const float* accumulators, Range columns) const {
+    // Later rows are prefetched, or with few rows the next panel's.
+    gemm_.epilogue_(
+        {.data = accumulators, .m = rows.size(), .stride = nr_, .c_rows = a_.c_rows + rows.begin, .columns = columns},
+        c_, ldc_, a_.m < 2 * kPrefetchRows ? nr_ : kPrefetchRows * ldc_, b_.first_channel);
+  }
+
+  alignas(kCacheLine) std::array<float, (kMaxBlockRows + kMaxMr) * kMaxNr> accumulators_;
+  std::array<int64_t, kMaxBlockRows + kMaxMr> rows_;
+  const Gemm& gemm_;
+  const ABlock& a_;
+  const Panels& b_;
+  const Epilogue::Target& c_;
+  int64_t ldc_, nr_ = gemm_.nr_, k_ = a_.segment_count * a_.segment_size, tiles_ = divide_up(a_.m, gemm_.mr());
+  int64_t rows_per_call_ =
+      gemm_.mr() * std::clamp<int64_t>(kMinKPerCall / std::max<int64_t>(k_, 1), 1, kMaxTilesPerCall);
+};
+
 Gemm::Gemm(int64_t n, RegisterTile tile, Epilogue epilogue, const Microkernel& microkernel)
-    : epilogue_(std::move(epilogue)),
+    : epilogue_(std::move(epilogue), n),
       n_(n),
       tile_(tile),
       nr_(tile_.vectors * float_lanes()),
-      parameters_(pack_parameters(epilogue_, n)),
       microkernel_(microkernel) {}
 
 int64_t Gemm::work(int64_t m, int64_t k) const {
@@ -25,53 +138,12 @@ int64_t Gemm::rows_in_l2(int64_t k) {
   return std::min<int64_t>(cpu_target().l2_bytes * 3 / 16 / sizeof(float) / k, kMaxBlockRows);
 }
 
-void Gemm::read_variables(const Call& call) {
-  const int64_t lanes = float_lanes(), count = std::ssize(epilogue_.parameters());
-  if (!epilogue_.variables().empty() && parameters_.shared_data().use_count() > 1) {
-    parameters_ = Tensor::copy_of(DType::F32, parameters_.shape(), parameters_.data());
-  }
-  for (const auto& [parameter, input, is_scalar] : epilogue_.variables()) {
-    const auto* from = static_cast<const float*>(call.inputs[input]);
-    for (int64_t first = 0; first < n_; first += lanes) {
-      float* to = floats_of(parameters_) + first * count + parameter * lanes;
-      is_scalar ? std::fill_n(to, lanes, *from) : std::copy_n(from + first, std::min(lanes, n_ - first), to);
-    }
-  }
+void Gemm::multiply(const ABlock& a, const Panels& b, Range panels, const Epilogue::Target& c, int64_t ldc) const {
+  PanelRun(*this, a, b, c, ldc)(panels);
 }
 
-void Gemm::multiply(const ABlock& a, const Panels& b, Range panels, const Epilogue::Target& c, int64_t ldc) const {
-  // The hardware prefetcher misses strided stores, so prefetch C: later rows, or with few rows the next panel.
-  constexpr int64_t kPrefetchRows = 24;
-  const int64_t distance = a.m < 2 * kPrefetchRows ? nr_ : kPrefetchRows * ldc;
-  std::array<int64_t, kMaxBlockRows + kMaxMr> rows;
-  for (int64_t i = 0; i < a.m; ++i) rows[i] = a.rows[i] * a.lda;
-  // A partial tile reads the first row again.
-  std::fill_n(rows.begin() + a.m, kMaxMr, a.rows[0] * a.lda);
-  const int64_t k = a.segment_count * a.segment_size, panel_bytes = (b.rows > 0 ? b.rows : k) * nr_ * b.element_size;
-  const int64_t rows_read = b.widen || b.rows == 0 ? k : b.rows;
-  const int64_t next_b_step = divide_up(panel_bytes, std::max<int64_t>(rows_read * divide_up(a.m, tile_.mr), 1));
-  const std::byte *panel = static_cast<const std::byte*>(b.data), *terms = b.column_terms;
-  for (int64_t column = panels.begin * nr_; column < panels.end * nr_;
-       column += nr_, panel += panel_bytes, terms += b.terms_bytes) {
-    const float* parameters = floats_of(parameters_) + column * std::ssize(epilogue_.parameters());
-    microkernel_(GemmBuffers{.a = a.data,
-                             .a_rows = rows.data(),
-                             .segments = a.segments,
-                             .c_rows = a.c_rows,
-                             .b = b.widen ? static_cast<const void*>(b.widen(panel, terms)) : panel,
-                             .next_b = panel + panel_bytes,
-                             .row_terms = a.row_terms,
-                             .column_terms = terms,
-                             .c = {parameters, epilogue_.advanced(c, column)}},
-                 GemmSizes{.m = a.m,
-                           .n = std::min(nr_, n_ - column),
-                           .segment_count = a.segment_count,
-                           .segment_size = a.segment_size,
-                           .ldc = ldc,
-                           .prefetch_distance = distance,
-                           .next_b_step = next_b_step,
-                           .panel_rows = rows_read});
-  }
+Microkernels gemm_microkernels(int64_t n, const Epilogue& epilogue, PanelStream b) {
+  return {gemm_microkernel(register_tile_for(n), b), epilogue_microkernel(epilogue)};
 }
 
 PanelLayout with_nr(PanelLayout layout) {
@@ -92,14 +164,15 @@ PackedGemm::PackedGemm(Tensor panels, int64_t n, const Epilogue& epilogue, bool 
       packed_(std::move(panels)),
       widened_floats_(widens_panels ? k_ * nr() : 0) {}
 
-Partition Gemm::partition(int64_t m, int64_t k) const {
+Partition Gemm::partition(int64_t m, int64_t k, int64_t repeats) const {
   // Each block reads all of its panels, so a very small one would wait for memory.
   constexpr int64_t kMinBlockTiles = 8;
   return Partition({.rows = m,
                     .tile_rows = mr(),
-                    .max_block_rows = std::max(rows_in_l2(k), kMinBlockTiles * mr()),
+                    .max_block_rows = is_of_floats_ && k > kMaxWholeK ? kMaxBlockRows
+                                                                      : std::max(rows_in_l2(k), kMinBlockTiles * mr()),
                     .panels = panels().end,
-                    .work = work(m, k),
+                    .work = repeats * work(m, k),
                     .prefers_splitting_panels = n() > 2 * m});
 }
 
@@ -117,10 +190,16 @@ size_t PackedGemm::dense_scratch_bytes(const Partition& partition) const {
   return (widened_floats_ + (is_half(epilogue().dtype()) ? partition.block_rows() * k_ : 0)) * sizeof(float);
 }
 
+Panels PackedGemm::panels_from(int64_t first, int64_t matrix) const {
+  const auto element_size = static_cast<int64_t>(size_of(packed_.dtype()));
+  return {.data = packed_.data() + (matrix * padded_n() + first * nr()) * k_ * element_size,
+          .rows = k_,
+          .element_size = element_size};
+}
+
 void PackedGemm::operator()(const ABlock& a, Range panels, const Epilogue::Target& c, int64_t matrix,
                             void* scratch) const {
-  const std::byte* first = packed_.data() + (matrix * padded_n() + panels.begin * nr()) * k_ * size_of(packed_.dtype());
-  Panels b = {.data = first, .element_size = static_cast<int64_t>(size_of(packed_.dtype()))};
+  Panels b = panels_from(panels.begin, matrix);
   if (widened_floats_ > 0) {
     b.widen = [this, widened = static_cast<float*>(scratch)](const std::byte* panel, const std::byte* /*terms*/) {
       copy_to_floats(packed_.dtype(), panel, 0, widened_floats_, widened);

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <numeric>
 
+#include "kernels/llvm/gemm/compiled_epilogue.h"
 #include "kernels/llvm/gemm/gemm_microkernel.h"
 #include "kernels/llvm/gemm/packing.h"
 #include "kernels/partition.h"
@@ -42,6 +44,10 @@ struct Panels {
   int64_t terms_bytes = 0;
   /// If the microkernel reads f32 and these are narrower: gives a panel in f32.
   std::function<const float*(const std::byte* panel, const std::byte* terms)> widen = nullptr;
+  /// If A has only some of the segments: the row of a panel at which each of them begins.
+  const int64_t* segment_rows = nullptr;
+  /// Of a grouped convolution.
+  int64_t first_channel = 0;
 };
 
 /// C = epilogue(A · B), for any M and K and one N.
@@ -49,10 +55,14 @@ class Gemm {
  public:
   Gemm(int64_t n, const Epilogue& epilogue, PanelStream b = {}) : Gemm(n, register_tile_for(n), epilogue, b) {}
   Gemm(int64_t n, RegisterTile tile, const Epilogue& epilogue, PanelStream b = {})
-      : Gemm(n, tile, epilogue, gemm_microkernel(tile, epilogue, b)) {}
+      : Gemm(n, tile, epilogue, gemm_microkernel(tile, b)) {
+    is_of_floats_ = true;
+  }
+  /// With a quantised microkernel.
   Gemm(int64_t n, RegisterTile tile, Epilogue epilogue, const Microkernel& microkernel);
 
-  const Epilogue& epilogue() const { return epilogue_; }
+  const Epilogue& epilogue() const { return epilogue_.epilogue(); }
+  const CompiledEpilogue& compiled_epilogue() const { return epilogue_; }
   int64_t n() const { return n_; }
   int64_t mr() const { return tile_.mr; }
   int64_t nr() const { return nr_; }
@@ -64,25 +74,26 @@ class Gemm {
   /// The rows of A that stay in L2 while every panel passes by.
   static int64_t rows_in_l2(int64_t k);
 
-  /// For a B of `k` rows that is packed ahead of time.
-  Partition partition(int64_t m, int64_t k) const;
+  /// For a B of `k` rows that is packed ahead of time. Each task multiplies so many times.
+  Partition partition(int64_t m, int64_t k, int64_t repeats = 1) const;
 
-  /// Takes the epilogue's parameters that are not constants from the inputs of a call. A copy has its own from then on.
-  void read_variables(const Call& call);
+  void read_variables(const Call& call) { epilogue_.read_variables(call); }
   /// C, from so many elements into a call's result.
   Epilogue::Target result(const Call& call, int64_t offset) const {
-    return epilogue_.advanced(epilogue_.target(call), offset);
+    return epilogue().advanced(epilogue().target(call), offset);
   }
 
   /// `b` points to the first of `panels`, and `c` to column 0.
   void multiply(const ABlock& a, const Panels& b, Range panels, const Epilogue::Target& c, int64_t ldc) const;
 
  private:
-  Epilogue epilogue_;
+  class PanelRun;
+
+  CompiledEpilogue epilogue_;
   int64_t n_;
   RegisterTile tile_;
   int64_t nr_;
-  Tensor parameters_;
+  bool is_of_floats_ = false;
   CompiledMicrokernel microkernel_;
 };
 
@@ -96,7 +107,8 @@ class PackedGemm : public Gemm {
   PackedGemm(Tensor panels, int64_t n, const Epilogue& epilogue, bool widens_panels);
 
   int64_t k() const { return k_; }
-  Partition partition(int64_t m) const { return Gemm::partition(m, k_); }
+  Partition partition(int64_t m) const { return Gemm::partition(m, k_, packed_.shape()[0]); }
+  Panels panels_from(int64_t first, int64_t matrix = 0) const;
 
   /// Some rows of a dense A in the epilogue's dtype. A half type is widened into `scratch`.
   ABlock dense_block(const void* a, Range rows, void* scratch) const;
@@ -111,6 +123,9 @@ class PackedGemm : public Gemm {
   Tensor packed_;
   int64_t widened_floats_ = 0;
 };
+
+/// Those of a GEMM of floats with the default tile for `n`.
+Microkernels gemm_microkernels(int64_t n, const Epilogue& epilogue, PanelStream b = {});
 
 /// `layout`, with the NR of a GEMM for its N.
 PanelLayout with_nr(PanelLayout layout);

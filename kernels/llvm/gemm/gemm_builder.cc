@@ -11,31 +11,37 @@ constexpr int64_t kPrefetchRows = 16, kGemvPrefetchBytes = 4 << 10;
 
 }  // namespace
 
-GemmBuilder::GemmBuilder(KernelBuilder& b, RegisterTile tile, const Epilogue& epilogue, DType a_dtype,
-                         PanelStream stream)
+GemmBuilder::GemmBuilder(KernelBuilder& b, RegisterTile tile, DType a_dtype, PanelStream stream)
     : b_(b),
       tile_(tile),
       stream_(stream),
       a_(b.buffer("a", a_dtype)),
       a_rows_(b.buffer("a_rows", DType::I64)),
       segments_(b.buffer("segments", DType::I64)),
-      c_rows_(b.buffer("c_rows", DType::I64)),
       panel_(b.buffer("b", stream.dtype)),
       next_panel_(b.buffer("next_b", DType::U8)),
       row_terms_(b.buffer("row_terms", DType::I32)),
       column_terms_(b.buffer("column_terms", DType::I32)),
-      epilogue_(b, epilogue, is_float(epilogue.dtype()) ? epilogue.result_dtype() : DType::F32),
-      requantizes_(size_of(epilogue.result_dtype()) == 1) {}
+      c_(b.buffer("c", DType::F32)) {}
 
 // Sizes are read where they are needed, which leaves the registers to the loop over K.
 void GemmBuilder::build() {
-  b_.loop(0, b_.size(&GemmSizes::m), tile_.mr, [&](Scalar first) {
-    const Scalar rows = at_most(b_.size(&GemmSizes::m) - first, tile_.mr);
+  b_.loop(b_.size(&GemmSizes::begin), b_.size(&GemmSizes::end), tile_.mr, [&](Scalar first) {
+    const Scalar end = b_.size(&GemmSizes::end);
+    const auto multiply_from = [&](Scalar row, int64_t mr) {
+      multiply(row, mr, (row - b_.size(&GemmSizes::begin)) * b_.size(&GemmSizes::ldc));
+    };
     b_.when(
-        rows > kMaxSingleRows, [&] { multiply(first, tile_.mr, b_.index(0)); },
-        [&] { b_.loop(0, rows, 1, [&](Scalar row) { multiply(first + row, 1, row * nr_); }); });
-    store(first, rows);
+        end - first > kMaxSingleRows, [&] { multiply_from(first, tile_.mr); },
+        [&] { b_.loop(first, end, 1, [&](Scalar row) { multiply_from(row, 1); }); });
   });
+}
+
+void GemmBuilder::for_each_of_c(Scalar c_at, int64_t mr, const std::function<void(int64_t, Scalar)>& body) const {
+  const Scalar ldc = b_.size(&GemmSizes::ldc);
+  for (int64_t row = 0; row < mr; ++row, c_at = c_at + ldc) {
+    for (int64_t i = 0; i < tile_.vectors; ++i) body(row * tile_.vectors + i, c_at + i * b_.lanes());
+  }
 }
 
 Scalars GemmBuilder::row_offsets(Scalar first, int64_t mr) const {
@@ -72,37 +78,6 @@ Scalars GemmBuilder::fold_over_k(const Scalars& state, const std::function<void(
       return current;
     });
   });
-}
-
-void GemmBuilder::store(Scalar first, Scalar rows) {
-  const Scalar n = b_.size(&GemmSizes::n), ldc = b_.size(&GemmSizes::ldc);
-  const auto for_each_row = [&](const std::function<void(Scalar stack_at, Scalar c_at)>& body) {
-    b_.loop(0, rows, 1, [&](Scalar row) { body(row * nr_, b_.load(c_rows_, first + row) * ldc); });
-  };
-  const auto store_vector = [&](Scalar stack_at, Scalar c_at, Scalar column, const Scalars& parameters,
-                                const ActiveLanes& active) {
-    epilogue_.store(b_.load_vector(stack_, stack_at + column), parameters, c_at + column, active);
-  };
-  const auto by_rows = [&] {
-    const Scalar distance = b_.size(&GemmSizes::prefetch_distance);
-    for_each_row([&](Scalar stack_at, Scalar c_at) {
-      epilogue_.prefetch(c_at + distance, nr_);
-      for (int64_t column = 0; column < nr_; column += b_.lanes()) {
-        store_vector(stack_at, c_at, column, epilogue_.load_parameters(column), {});
-      }
-    });
-  };
-  const auto by_columns = [&] {
-    b_.loop(0, n, b_.lanes(), [&](Scalar column) {
-      const Scalars parameters = epilogue_.load_parameters(column);
-      b_.whole_or_masked(n - column, [&](const ActiveLanes& active) {
-        for_each_row([&](Scalar stack_at, Scalar c_at) { store_vector(stack_at, c_at, column, parameters, active); });
-        return Scalars();
-      });
-    });
-  };
-  // Requantising takes many parameters, which then stay in registers.
-  requantizes_ ? by_columns() : b_.when(n == nr_, by_rows, by_columns);
 }
 
 }  // namespace pirogue::jit

@@ -1,10 +1,11 @@
 #pragma once
 
 #include "kernels/llvm/gemm/gemm_microkernel.h"
+#include "kernels/llvm/jit/kernel_builder.h"
 
 namespace pirogue::jit {
 
-/// What all GEMM microkernels share: the loop over tiles of rows, the streaming of B, and the epilogue.
+/// What all GEMM microkernels share: the loop over tiles of rows, and the streaming of B.
 class GemmBuilder {
  public:
   GemmBuilder(const GemmBuilder&) = delete;
@@ -14,12 +15,13 @@ class GemmBuilder {
   void build();
 
  protected:
-  GemmBuilder(KernelBuilder& b, RegisterTile tile, const Epilogue& epilogue, DType a_dtype, PanelStream stream);
+  GemmBuilder(KernelBuilder& b, RegisterTile tile, DType a_dtype, PanelStream stream);
 
-  /// Computes `mr` rows from `first` on, and leaves them in f32 on the stack, so that the epilogue has all the
-  /// registers and is not unrolled over MR.
-  virtual void multiply(Scalar first, int64_t mr, Scalar stack_at) = 0;
+  /// Computes `mr` rows from `first` on, and stores them in C from `c_at` on.
+  virtual void multiply(Scalar first, int64_t mr, Scalar c_at) = 0;
 
+  /// Calls `body` with the number of each accumulator of those rows, and its place in C.
+  void for_each_of_c(Scalar c_at, int64_t mr, const std::function<void(int64_t, Scalar at)>& body) const;
   /// Where each of those rows of A begins.
   Scalars row_offsets(Scalar first, int64_t mr) const;
   /// The state of a loop over K is the accumulators and then the place in B. This appends the start of that.
@@ -33,17 +35,14 @@ class GemmBuilder {
   RegisterTile tile_;
   PanelStream stream_;
   int64_t nr_ = tile_.vectors * b_.lanes();
-  Value *a_, *a_rows_, *segments_, *c_rows_, *panel_, *next_panel_;
+  Value *a_, *a_rows_, *segments_, *panel_, *next_panel_;
   /// Both are 32-bit words.
   Value *row_terms_, *column_terms_;
-  EpilogueWriter epilogue_;
-  Value* stack_ = b_.stack_vectors(tile_.mr * tile_.vectors);
+  Value* c_;
 
  private:
   bool prefetches_next(int64_t mr) const { return stream_.is_from_memory && mr > 1; }
-  void store(Scalar first, Scalar rows);
 
-  bool requantizes_;
   Scalar next_b_step_ = b_.size(&GemmSizes::next_b_step);
 };
 

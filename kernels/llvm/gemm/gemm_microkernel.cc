@@ -3,17 +3,18 @@
 #include "kernels/llvm/gemm/gemm_builder.h"
 #include "kernels/partition.h"
 #include "support/target.h"
+#include "support/text.h"
 
 namespace pirogue::jit {
 namespace {
 
 class FloatGemmBuilder : public GemmBuilder {
  public:
-  FloatGemmBuilder(KernelBuilder& b, RegisterTile tile, const Epilogue& epilogue, PanelStream stream)
-      : GemmBuilder(b, tile, epilogue, DType::F32, stream) {}
+  FloatGemmBuilder(KernelBuilder& b, RegisterTile tile, PanelStream stream)
+      : GemmBuilder(b, tile, DType::F32, stream) {}
 
  private:
-  void multiply(Scalar first, int64_t mr, Scalar stack_at) override {
+  void multiply(Scalar first, int64_t mr, Scalar c_at) override {
     const Scalars rows = row_offsets(first, mr), zeros(mr * tile_.vectors, b_.vector_of(0));
     const Scalars sums = fold_over_k(with_panel_start(zeros, first, mr), [&](Scalar k, Scalars& state) {
       const Scalars weights = next_panel_row(state, mr);
@@ -26,7 +27,12 @@ class FloatGemmBuilder : public GemmBuilder {
         }
       }
     });
-    for (int64_t i = 0; i < mr * tile_.vectors; ++i) b_.store_vector(stack_, stack_at + i * b_.lanes(), sums[i]);
+    const auto store = [&](bool accumulates) {
+      for_each_of_c(c_at, mr, [&](int64_t i, Scalar at) {
+        b_.store_vector(c_, at, accumulates ? sums[i] + b_.load_vector(c_, at) : sums[i]);
+      });
+    };
+    b_.when(b_.size(&GemmSizes::accumulates) == 0, [&] { store(false); }, [&] { store(true); });
   }
 };
 
@@ -48,11 +54,11 @@ RegisterTile register_tile_for(int64_t n) {
   return std::ranges::min(choices, {}, cost).tile;
 }
 
-Microkernel gemm_microkernel(RegisterTile tile, const Epilogue& epilogue, PanelStream b) {
+Microkernel gemm_microkernel(RegisterTile tile, PanelStream b) {
   return {.name = fmt::format("gemm_{}x{}{}", tile.mr, tile.vectors * float_lanes(),
                               is_half(b.dtype) ? fmt::format("_{}", b.dtype) : ""),
-          .key = fmt::format("{} {}", b.is_from_memory, epilogue.key()),
-          .build = [=](KernelBuilder& builder) { FloatGemmBuilder(builder, tile, epilogue, b).build(); }};
+          .key = fmt::format("{}", b.is_from_memory),
+          .build = [=](KernelBuilder& builder) { FloatGemmBuilder(builder, tile, b).build(); }};
 }
 
 }  // namespace pirogue::jit

@@ -36,8 +36,8 @@ Microkernels microkernels(const Site& site) {
   const PanelLayout layout = panel_layout_of(site.root());
   const Weight& weight = *site.root().operand(1)->constant();
   const DType dtype = weight.has_data() ? panel_dtype(weight.load(), layout) : DType::F32;
-  return {gemm_microkernel(register_tile_for(layout.n), Epilogue(site, site.root()),
-                           stream_of(dtype, round_up(layout.n, layout.nr) * layout.k * size_of(dtype)))};
+  return gemm_microkernels(layout.n, Epilogue(site, site.root()),
+                           stream_of(dtype, round_up(layout.n, layout.nr) * layout.k * size_of(dtype)));
 }
 
 }  // namespace

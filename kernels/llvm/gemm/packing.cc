@@ -56,7 +56,8 @@ void pack_rows(const Matrix& b, int64_t nr, float* to) {
 /// Copies between a filter and `permuted`, which has its axes in the order `perm`.
 template <class Element>
 void copy_permuted(const Tensor& filter, const Ints& perm, const Tensor& permuted, bool into_filter) {
-  const Shape& shape = filter.shape();
+  const Shape& whole = filter.shape();
+  const Shape shape = {whole[0], whole[1], element_count(Shape(whole.begin() + 2, whole.end() - 1)), whole.back()};
   const Ints strides = permuted_strides(shape, perm);
   const int64_t rows = shape[perm[1]], columns = shape[perm[2]], run = shape[perm[3]], count = rows * columns * run;
   parallel_for(shape[perm[0]], grain_for(count * kWorkPerElement), [&](int64_t begin, int64_t end) {

@@ -19,7 +19,8 @@ void pack_panels(const Matrix& stored, bool is_transposed, int64_t nr, float* to
 
 /// How a tensor of any float type becomes panels.
 struct PanelLayout {
-  /// For a filter: the order to put its four axes in first.
+  /// For a filter: the order to put its axes in first. They count as four, with all the spatial ones but the last as
+  /// one.
   Ints perm = {};
   /// It is then so many dense matrices of K×N, or N×K if they are transposed.
   int64_t matrices = 1, k = 0, n = 0;

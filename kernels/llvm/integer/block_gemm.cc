@@ -51,7 +51,7 @@ class BlockGemm {
         shape_(tensor::block_shape(site.root())),
         is_int8_(site.root().attr(kInt8ActivationsAttr)),
         epilogue_(site, site.root()),
-        gemm_(shape_.n, config_.tile, epilogue_, block_gemm_microkernel(config_, is_int8_, epilogue_)),
+        gemm_(shape_.n, config_.tile, epilogue_, block_gemm_microkernel(config_, is_int8_)),
         panels_(pack_words(*site.root().operand(1)->constant(),
                            {.k = words(), .n = shape_.n, .is_transposed = true, .nr = gemm_.nr()})),
         column_terms_(pack_column_terms(site.root(), config_)) {}
@@ -164,7 +164,7 @@ Kernel compile(const Site& site) {
 Microkernels microkernels(const Site& site) {
   const BlockConfig config = config_of(site.root());
   const bool is_int8 = site.root().attr(kInt8ActivationsAttr);
-  return {block_gemm_microkernel(config, is_int8, Epilogue(site, site.root())),
+  return {block_gemm_microkernel(config, is_int8), epilogue_microkernel(Epilogue(site, site.root())),
           is_int8 ? quantize_microkernel(config) : dequantize_panel_microkernel(config)};
 }
 

@@ -37,19 +37,19 @@ struct ColumnTerms {
 
 class BlockGemmBuilder : public GemmBuilder {
  public:
-  BlockGemmBuilder(KernelBuilder& b, const BlockConfig& config, bool has_int8_activations, const Epilogue& epilogue)
-      : GemmBuilder(b, config.tile, epilogue, has_int8_activations ? DType::I32 : DType::F32,
+  BlockGemmBuilder(KernelBuilder& b, const BlockConfig& config, bool has_int8_activations)
+      : GemmBuilder(b, config.tile, has_int8_activations ? DType::I32 : DType::F32,
                     {DType::I32, config.is_from_memory}),
         config_(config),
         is_int8_(has_int8_activations),
         columns_{b, config, column_terms_} {}
 
  private:
-  // The sums of one block are in registers, and their scaled total is on the stack.
-  void multiply(Scalar first, int64_t mr, Scalar stack_at) override {
+  // The sums of one block are in registers, and their scaled total is in C, whose rows are NR apart.
+  void multiply(Scalar first, int64_t mr, Scalar c_at) override {
     const Scalars rows = row_offsets(first, mr);
     const int64_t count = mr * tile_.vectors, unroll = is_int8_ ? std::min(kUnroll, config_.words_per_block()) : 1;
-    for (int64_t i = 0; i < count; ++i) b_.store_vector(stack_, stack_at + i * b_.lanes(), b_.vector_of(0));
+    for (int64_t i = 0; i < count; ++i) b_.store_vector(c_, c_at + i * b_.lanes(), b_.vector_of(0));
     b_.fold(0, b_.size(&GemmSizes::segment_count), 1, with_panel_start({}, first, mr),
             [&](Scalar block, const Scalars& place) {
               b_.prefetch(column_terms_, columns_.at(block + kPrefetchBlocks, 0, 0), config_.terms_per_block() * nr_);
@@ -69,7 +69,7 @@ class BlockGemmBuilder : public GemmBuilder {
               for (size_t i = 0; i < offsets.size(); ++i) {
                 state[i] = (state[i] << 16 >> 16) + (state[i] >> 16) + offsets[i];
               }
-              add_scaled(rows, block, state, stack_at);
+              add_scaled(rows, block, state, c_at);
               return Scalars(state.begin() + count, state.end());
             });
   }
@@ -123,14 +123,14 @@ class BlockGemmBuilder : public GemmBuilder {
     }
   }
 
-  void add_scaled(const Scalars& rows, Scalar block, const Scalars& sums, Scalar stack_at) const {
+  void add_scaled(const Scalars& rows, Scalar block, const Scalars& sums, Scalar c_at) const {
     Scalars scales;
     for (int64_t i = 0; i < tile_.vectors; ++i) scales.push_back(columns_.scale(block, i));
     for (int64_t row = 0, i = 0; row < std::ssize(rows); ++row) {
       const Scalar own = is_int8_ ? row_term(rows[row], block, kBlockScale).bitcast(DType::F32) : 1;
       for (const Scalar& scale : scales) {
-        const Scalar at = stack_at + i * b_.lanes(), sum = sums[i++].cast(DType::F32);
-        b_.store_vector(stack_, at, fma(sum, is_int8_ ? own * scale : scale, b_.load_vector(stack_, at)));
+        const Scalar at = c_at + i * b_.lanes(), sum = sums[i++].cast(DType::F32);
+        b_.store_vector(c_, at, fma(sum, is_int8_ ? own * scale : scale, b_.load_vector(c_, at)));
       }
     }
   }
@@ -197,11 +197,11 @@ std::string key_of(const BlockConfig& config) {
 
 }  // namespace
 
-Microkernel block_gemm_microkernel(const BlockConfig& config, bool has_int8_activations, const Epilogue& epilogue) {
+Microkernel block_gemm_microkernel(const BlockConfig& config, bool has_int8_activations) {
   return {.name = fmt::format("{}_by_u{}_gemm_{}x{}", has_int8_activations ? "i8" : "f32", config.bits, config.tile.mr,
                               config.tile.vectors * float_lanes()),
-          .key = fmt::format("{} {} {}", key_of(config), config.is_from_memory, epilogue.key()),
-          .build = [=](KernelBuilder& b) { BlockGemmBuilder(b, config, has_int8_activations, epilogue).build(); }};
+          .key = fmt::format("{} {}", key_of(config), config.is_from_memory),
+          .build = [=](KernelBuilder& b) { BlockGemmBuilder(b, config, has_int8_activations).build(); }};
 }
 
 Microkernel quantize_microkernel(const BlockConfig& config) {

@@ -22,7 +22,7 @@ enum BlockTerm : uint8_t { kBlockScale, kBlockSum, kBlockTerms };
 
 /// A GEMM microkernel whose segments are the blocks. A is in int8, or else in f32 and the weights are widened in
 /// registers.
-Microkernel block_gemm_microkernel(const BlockConfig& config, bool has_int8_activations, const Epilogue& epilogue);
+Microkernel block_gemm_microkernel(const BlockConfig& config, bool has_int8_activations);
 
 struct BlockSizes {
   int64_t blocks;

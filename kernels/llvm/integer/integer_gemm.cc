@@ -9,16 +9,13 @@
 namespace pirogue::jit {
 namespace {
 
-/// A 1-D image stands upright, so that a block of pixels needs only some of its lines.
 ConvShape shape_of(const Operation& layer, const IntegerWeights& weights, const Signature& s) {
   if (layer.is(tensor::kIntegerMatmulOp)) {
     const int64_t m = element_count(s.input_shape(0)) / weights.channels;
     return {
         .batch = 1, .input_channels = weights.channels, .output_channels = weights.n, .y = {.input = m, .output = m}};
   }
-  ConvShape shape = conv_shape(layer, s);
-  if (layer.attr(kStridesAttr).size() == 1) std::swap(shape.y, shape.x);
-  return shape;
+  return upright(conv_shape(layer, s));
 }
 
 class IntegerGemm {
@@ -88,8 +85,7 @@ class IntegerGemm {
 Kernel compile(const Site& site) {
   const Operation& layer = site.root();
   const auto weights = std::make_shared<IntegerWeights>(layer);
-  const Epilogue epilogue(site, layer);
-  const Gemm gemm(weights->n, weights->config.tile, epilogue, integer_microkernel(weights->config, epilogue));
+  const Gemm gemm(weights->n, weights->config.tile, Epilogue(site, layer), integer_microkernel(weights->config));
   return [=, &layer](const Signature& s) -> Launch {
     IntegerGemm prepared(weights, gemm, shape_of(layer, *weights, s),
                          element_count(s.input_shape(tensor::kActivationZero)));
@@ -99,7 +95,7 @@ Kernel compile(const Site& site) {
 }
 
 Microkernels microkernels(const Site& site) {
-  return {integer_microkernel(IntegerWeights(site.root()).config, Epilogue(site, site.root()))};
+  return {integer_microkernel(IntegerWeights(site.root()).config), epilogue_microkernel(Epilogue(site, site.root()))};
 }
 
 }  // namespace

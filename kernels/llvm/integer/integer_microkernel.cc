@@ -8,10 +8,8 @@ namespace {
 
 class IntegerGemmBuilder : public GemmBuilder {
  public:
-  IntegerGemmBuilder(KernelBuilder& b, const IntegerGemmConfig& config, const Epilogue& epilogue)
-      : GemmBuilder(b, config.tile, epilogue, DType::I32, {DType::I32, config.is_from_memory}),
-        config_(config),
-        gives_integers_(epilogue.dtype() == DType::I32) {}
+  IntegerGemmBuilder(KernelBuilder& b, const IntegerGemmConfig& config)
+      : GemmBuilder(b, config.tile, DType::I32, {DType::I32, config.is_from_memory}), config_(config) {}
 
  private:
   Scalar column_term(ColumnTerm term, int64_t vector) const {
@@ -34,7 +32,7 @@ class IntegerGemmBuilder : public GemmBuilder {
     return sums;
   }
 
-  void multiply(Scalar first, int64_t mr, Scalar stack_at) override {
+  void multiply(Scalar first, int64_t mr, Scalar c_at) override {
     const Scalars start = with_panel_start(initial_sums(first, mr), first, mr), rows = row_offsets(first, mr);
     const Scalars sums = fold_over_k(start, [&](Scalar k, Scalars& state) {
       const Scalars weights = next_panel_row(state, mr);
@@ -48,13 +46,12 @@ class IntegerGemmBuilder : public GemmBuilder {
       }
     });
     // An i32 result has no epilogue, and passes through as bits.
-    for (int64_t i = 0; i < mr * tile_.vectors; ++i) {
-      b_.store_vector(stack_, stack_at + i * b_.lanes(), gives_integers_ ? sums[i].bitcast(DType::F32) : sums[i]);
-    }
+    for_each_of_c(c_at, mr, [&](int64_t i, Scalar at) {
+      b_.store_vector(c_, at, config_.gives_integers ? sums[i].bitcast(DType::F32) : sums[i]);
+    });
   }
 
   IntegerGemmConfig config_;
-  bool gives_integers_;
 };
 
 }  // namespace
@@ -70,11 +67,11 @@ RegisterTile integer_tile_for(int64_t n, int64_t registers_per_vector) {
   return tile;
 }
 
-Microkernel integer_microkernel(const IntegerGemmConfig& config, const Epilogue& epilogue) {
+Microkernel integer_microkernel(const IntegerGemmConfig& config) {
   return {.name = fmt::format("integer_gemm_{}x{}", config.tile.mr, config.tile.vectors * float_lanes()),
           .key = fmt::format("{} {} {} {} {}", config.has_row_zeros, config.has_column_zeros, config.pairs_fit,
-                             config.is_from_memory, epilogue.key()),
-          .build = [=](KernelBuilder& b) { IntegerGemmBuilder(b, config, epilogue).build(); }};
+                             config.is_from_memory, config.gives_integers),
+          .build = [=](KernelBuilder& b) { IntegerGemmBuilder(b, config).build(); }};
 }
 
 }  // namespace pirogue::jit

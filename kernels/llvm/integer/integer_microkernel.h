@@ -20,10 +20,12 @@ struct IntegerGemmConfig {
   /// As `expr.dot` has it.
   bool pairs_fit;
   bool is_from_memory;
+  /// C gets the bits of the i32 sums, and not their values.
+  bool gives_integers;
 };
 
 /// The tile for a B of `n` columns, where each vector of it takes so many registers.
 RegisterTile integer_tile_for(int64_t n, int64_t registers_per_vector);
-Microkernel integer_microkernel(const IntegerGemmConfig& config, const Epilogue& epilogue);
+Microkernel integer_microkernel(const IntegerGemmConfig& config);
 
 }  // namespace pirogue::jit

@@ -83,7 +83,8 @@ IntegerWeights::IntegerWeights(const Operation& layer) {
   config = {.tile = tile,
             .has_row_zeros = !layer.operand(tensor::kActivationZero)->constant() || row_zeros.size() != 1,
             .has_column_zeros = std::ranges::count(zeros, shift) < std::ssize(zeros),
-            .is_from_memory = stream_of(DType::I32, panels.byte_size()).is_from_memory};
+            .is_from_memory = stream_of(DType::I32, panels.byte_size()).is_from_memory,
+            .gives_integers = layer.result()->dtype() == DType::I32};
 
   Ints terms(panels.shape()[0] * kColumnTerms * nr);
   std::atomic<bool> pairs_fit = !cpu_target().has_vnni;

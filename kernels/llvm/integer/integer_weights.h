@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/llvm/integer/integer_microkernel.h"
+#include "pir/operation.h"
 
 namespace pirogue::jit {
 

@@ -7,11 +7,13 @@
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Verifier.h>
+#include <llvm/Support/CommandLine.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/Host.h>
 
 #include <mutex>
+#include <sstream>
 
 #include "support/build_id.h"
 #include "support/disk_cache.h"
@@ -63,9 +65,17 @@ class Jit {
   Jit() {
     llvm::InitializeNativeTarget();
     llvm::InitializeNativeTargetAsmPrinter();
-    machine_ = checked(target().createTargetMachine());
+    if (const char* o = std::getenv("XLLVM")) {
+      std::vector<std::string> w = {"x"};
+      std::istringstream in(o);
+      for (std::string s; in >> s;) w.push_back(s);
+      std::vector<const char*> v;
+      for (auto& s : w) v.push_back(s.c_str());
+      llvm::cl::ParseCommandLineOptions(v.size(), v.data());
+    }
+    auto machine = target();
     jit_ = checked(llvm::orc::LLJITBuilder()
-                       .setJITTargetMachineBuilder(target())
+                       .setJITTargetMachineBuilder(machine)
                        .setPlatformSetUp(llvm::orc::setUpInactivePlatform)
                        .create());
     // A program that opens Pirogue with dlopen may not have the maths library among its global symbols.
@@ -73,7 +83,7 @@ class Jit {
         checked(llvm::orc::DynamicLibrarySearchGenerator::Load(LIBM_SO, jit_->getDataLayout().getGlobalPrefix())));
     key_prefix_ = fmt::format("Pirogue {} {} LLVM {} {} {}\n", build_id_at(reinterpret_cast<const void*>(&cpu_target)),
                               build_id_at(reinterpret_cast<const void*>(&finish)), LLVM_VERSION_STRING,
-                              machine_->getTargetCPU().str(), machine_->getTargetFeatureString().str());
+                              machine.getCPU(), machine.getFeatures().getString());
   }
 
   Unit generate_unit(const Generator& generate) const {
@@ -85,19 +95,31 @@ class Jit {
   }
 
   std::shared_ptr<const Code> compile(const std::string& key, const std::function<Unit()>& make_unit) {
-    return alive_.find_or(key, [&] {
-      const std::scoped_lock lock(mutex_);
-      return load(disk_.find_or(key_prefix_ + key, [&] { return object_of(*make_unit().module); }));
-    });
+    return alive_.find_or(
+        key, [&] { return load(disk_.find_or(key_prefix_ + key, [&] { return object_of(*make_unit().module); })); });
   }
 
  private:
+  /// A machine serves one thread at a time, and takes a while to make.
+  std::unique_ptr<llvm::TargetMachine> take_machine() {
+    const std::scoped_lock lock(mutex_);
+    if (idle_machines_.empty()) return checked(target().createTargetMachine());
+    auto machine = std::move(idle_machines_.back());
+    idle_machines_.pop_back();
+    return machine;
+  }
+
   std::string object_of(llvm::Module& module) {
     finish(module);
-    return checked(llvm::orc::SimpleCompiler(*machine_)(module))->getBuffer().str();
+    auto machine = take_machine();
+    std::string object = checked(llvm::orc::SimpleCompiler(*machine)(module))->getBuffer().str();
+    const std::scoped_lock lock(mutex_);
+    idle_machines_.push_back(std::move(machine));
+    return object;
   }
 
   std::shared_ptr<const Code> load(const std::string& object) {
+    const std::scoped_lock lock(mutex_);
     llvm::orc::JITDylib& library = checked(jit_->createJITDylib(std::to_string(loaded_++)));
     const std::shared_ptr<void> owner(nullptr, [this, &library](void*) {
       const ForkGuard guard;
@@ -107,7 +129,6 @@ class Jit {
     return std::make_shared<Code>(Code{checked(jit_->lookup(library, kEntry)).toPtr<void*>(), owner});
   }
 
-  std::unique_ptr<llvm::TargetMachine> machine_;
   std::unique_ptr<llvm::orc::LLJIT> jit_;
   DiskCache disk_{DiskCache::folder_for("llvm")};
   /// All but a kernel's own key that decides its code, so that no build can take another's code for its own.
@@ -115,6 +136,7 @@ class Jit {
   SharedByKey<Code> alive_;
 
   std::mutex mutex_;
+  std::vector<std::unique_ptr<llvm::TargetMachine>> idle_machines_;
   size_t loaded_ = 0;
 };
 

@@ -107,9 +107,40 @@ Term extended(Term x, std::string_view mode, const Term& before, const Term& aft
   return x;
 }
 
+/// A list whose elements inference follows, and which of them another tensor holds.
+struct Picked {
+  Value* list;
+  Ints indices;
+};
+
+/// PyTorch's exporter reorders the widths of a pad as a matrix, whose elements inference does not follow.
+std::optional<Picked> picked_from_a_list(Value* x, int steps_left = 8) {
+  if (const auto& elements = x->facts().elements) return Picked{x, tensor::iota(0, std::ssize(*elements))};
+  const Operation* op = x->producer();
+  if (!op || op->operands().empty() || steps_left == 0) return std::nullopt;
+  const auto shape = op->operand(0)->type().static_shape();
+  auto picked = shape ? picked_from_a_list(op->operand(0), steps_left - 1) : std::nullopt;
+  if (!picked || op->has(Trait::View)) return picked;
+  if (shape->size() != 2) return std::nullopt;
+  const int64_t rows = (*shape)[0], columns = (*shape)[1];
+  const bool transposes = op->is(tensor::kTransposeOp) && op->attr(kPermAttr) == Ints{1, 0};
+  const bool reverses_rows = op->is(tensor::kSliceOp) && op->attr(kAxesAttr) == Ints{0} &&
+                             op->attr(kStepsAttr) == Ints{-1} && x->type().static_shape() == shape;
+  if (!transposes && !reverses_rows) return std::nullopt;
+  const Ints before = picked->indices;
+  for (int64_t i = 0; i < rows * columns; ++i) {
+    const int64_t row = i / columns, column = i % columns;
+    picked->indices[transposes ? column * rows + row : (rows - 1 - row) * columns + column] = before[i];
+  }
+  return picked;
+}
+
 Terms pad(Call& c) {
-  const auto widths = c.integers("pads", 1);
+  auto widths = c.integers("pads", 1);
   if (!widths) c.refuse("pads");
+  if (const auto picked = widths->facts().elements ? std::nullopt : picked_from_a_list(*widths)) {
+    widths = c[0].list({widths->with(picked->list)}).gather(c.list(picked->indices));
+  }
   const Term x = c[0].type().has_rank() || c.has(3) ? c[0] : c[0].with_rank(length_of(*widths, "pads") / 2);
   const Term axes = c.integers("axes", 3).value_or(c.list(tensor::iota(0, x.rank())));
   const Term count = axes.size(0);
