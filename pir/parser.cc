@@ -1,5 +1,6 @@
 #include "pir/parser.h"
 
+#include <algorithm>
 #include <deque>
 #include <unordered_map>
 
@@ -15,8 +16,22 @@ namespace {
 
 struct Header {
   Precision precision;
+  Metadata metadata;
   std::string weights_id;
 };
+
+void parse_metadata_line(Scanner& in, Metadata& metadata) {
+  if (in.peek() == '"') {
+    const std::string key = in.string();
+    metadata.properties[key] = in.string();
+  } else if (in.accept("version")) {
+    metadata.version = in.integer();
+  } else {
+    const auto* text = std::ranges::find_if(kMetadataTexts, [&](const auto& each) { return in.accept(each.first); });
+    if (text == kMetadataTexts.end()) in.fail_expecting("a field of the metadata, or a key in quotes");
+    metadata.*text->second = in.string();
+  }
+}
 
 /// Reads up to the word `program`.
 Header parse_header(Scanner& in) {
@@ -36,6 +51,7 @@ Header parse_header(Scanner& in) {
     header.precision.weight_bits = static_cast<int>(bits);
   }
   while (in.accept("keep_float")) header.precision.keep_float.push_back(in.string());
+  while (in.accept("metadata")) parse_metadata_line(in, header.metadata);
   if (in.accept("weights")) header.weights_id = in.string();
   return header;
 }
@@ -189,6 +205,11 @@ std::string weights_id_of(std::string_view text) {
 Precision precision_of(std::string_view text) {
   Scanner in(text);
   return parse_header(in).precision;
+}
+
+Metadata metadata_of(std::string_view text) {
+  Scanner in(text);
+  return parse_header(in).metadata;
 }
 
 Weight absent_weight(const std::string& /*key*/, const Type& type) {

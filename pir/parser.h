@@ -5,6 +5,7 @@
 #include "pir/literal_parser.h"
 #include "pir/precision.h"
 #include "pir/program.h"
+#include "support/metadata.h"
 
 namespace pirogue {
 
@@ -16,6 +17,8 @@ std::string weights_id_of(std::string_view text);
 
 /// The precision that `text` asks to be run in.
 Precision precision_of(std::string_view text);
+
+Metadata metadata_of(std::string_view text);
 
 /// A weight with no elements: a program that holds one can be transformed and printed, but not run.
 Weight absent_weight(const std::string& key, const Type& type);

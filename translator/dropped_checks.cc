@@ -29,7 +29,7 @@ void add_checks(const Block& block, bool for_onnx, Strings& lines) {
     for (const auto& region : op.regions()) add_checks(*region, for_onnx, lines);
     const std::string_view fault = fault_caught_by(op, for_onnx);
     if (fault.empty()) continue;
-    std::string line = fmt::format("{}: {}", op.describe(), fault);
+    std::string line = fmt::format("a run-time check: {}: {}", op.describe(), fault);
     if (std::ranges::find(lines, line) == lines.end()) lines.push_back(std::move(line));
   }
 }

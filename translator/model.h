@@ -8,6 +8,7 @@
 #include "pir/precision.h"
 #include "pir/program.h"
 #include "support/files.h"
+#include "support/metadata.h"
 
 namespace pirogue {
 
@@ -25,6 +26,7 @@ struct ModelSummary {
   size_t weight_bytes = 0;
   Strings unsupported_ops;
   int64_t op_total = 0;
+  Metadata metadata;
 
   void count_op(const std::string& name) {
     check_op_count(++op_total);

@@ -2,6 +2,7 @@
 
 #include "dialects/paddle/export/legalize.h"
 #include "pir/clone.h"
+#include "support/text.h"
 #include "translator/dropped_checks.h"
 #include "translator/json/writer.h"
 #include "translator/legacy/writer.h"
@@ -13,14 +14,14 @@
 namespace pirogue {
 
 Strings save(const Program& program, const Path& path, const std::optional<Path>& weights_in_use,
-             std::optional<int64_t> opset) {
+             std::optional<int64_t> opset, const Metadata& metadata) {
   if (path.extension() == ".onnx") {
-    onnx::write(program, path, opset.value_or(onnx::kUsualOpset));
+    onnx::write(program, path, opset.value_or(onnx::kUsualOpset), metadata);
     return dropped_checks(program, true);
   }
   if (opset) fail("cannot write {}: only ONNX has opsets", path.string());
   if (path.extension() == ".pir") {
-    pir_file::write(program, path);
+    pir_file::write(program, path, {}, metadata);
     return {};
   }
   const bool is_json = path.extension() == ".json";
@@ -36,7 +37,9 @@ Strings save(const Program& program, const Path& path, const std::optional<Path>
         return is_json ? json::text_of(legal, weights) : legacy::bytes_of(legal, weights);
       });
   write_with_weights(path, bytes, weights, weights_in_use);
-  return dropped_checks(program, false);
+  Strings dropped = dropped_checks(program, false);
+  for (const auto& [key, value] : metadata.properties) dropped.push_back("the metadata " + quote(key));
+  return dropped;
 }
 
 }  // namespace pirogue

@@ -52,6 +52,28 @@ class CApi : public testing::Test {
   pirogue_call* call = nullptr;
 };
 
+TEST_F(CApi, GivesTheMetadata) {
+  const pirogue_metadata* metadata = nullptr;
+  ASSERT_EQ(pirogue_model_metadata(model, &metadata), PIROGUE_OK);
+  EXPECT_STREQ(metadata->producer, "");
+  EXPECT_EQ(metadata->version, nullptr);
+  EXPECT_EQ(metadata->property_count, 0);
+  EXPECT_EQ(pirogue_model_metadata(model, nullptr), PIROGUE_MISUSE);
+
+  constexpr std::string_view kDescribed = R"(pir 1
+    metadata producer "me" metadata graph_name "copy" metadata version 3 metadata "letters" "a\x00b"
+    program(%x: f32[N]) -> ("y") { cf.return %x })";
+  pirogue_model_free(model);
+  ASSERT_EQ(pirogue_model_load_bytes(kDescribed.data(), kDescribed.size(), nullptr, 0, nullptr, &model), PIROGUE_OK);
+  ASSERT_EQ(pirogue_model_metadata(model, &metadata), PIROGUE_OK);
+  EXPECT_STREQ(metadata->producer, "me");
+  EXPECT_STREQ(metadata->graph_name, "copy");
+  EXPECT_THAT(metadata->version, testing::Pointee(3));
+  ASSERT_EQ(metadata->property_count, 1);
+  EXPECT_STREQ(metadata->properties->key, "letters");
+  EXPECT_THAT(std::string(metadata->properties->value, metadata->properties->value_size), ElementsAre('a', 0, 'b'));
+}
+
 TEST_F(CApi, SetsAnInputThatHasADefault) {
   constexpr std::string_view kShifted = R"(pir 1
     program(%x: f32[N], %shift: f32[]) -> ("y") {

@@ -36,7 +36,7 @@ TEST(OnnxWriter, PutsWeightsThatAreTooManyInAFileOfTheirOwn) {
       parse_text(program_text("", constant_line("a", first) + constant_line("b", second) + "cf.return %a, %b"));
   onnx::write(program, folder / "whole.onnx");
   EXPECT_FALSE(exists(folder / "whole.onnx.data"));
-  onnx::write(program, folder / "m.onnx", onnx::kUsualOpset, first.byte_size());
+  onnx::write(program, folder / "m.onnx", onnx::kUsualOpset, {}, first.byte_size());
   EXPECT_LT(file_size(folder / "m.onnx"), second.byte_size());
   EXPECT_THAT(run_file(folder / "m.onnx", {}), AreCloseTo({first, second}, kExact));
 }

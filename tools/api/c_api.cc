@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cstring>
+#include <memory>
 
 #include "support/text.h"
 #include "tools/api/model.h"
@@ -19,6 +20,8 @@ struct pirogue_options {
 struct pirogue_model {
   Model model;
   std::vector<pirogue_tensor> inputs, optional_inputs, outputs;
+  std::vector<pirogue_property> properties;
+  pirogue_metadata metadata;
 };
 
 struct pirogue_session {
@@ -152,13 +155,31 @@ std::vector<pirogue_tensor> descriptions_of(const std::vector<Port>& ports) {
   return all;
 }
 
+pirogue_model* handle_of(const Model& model) {
+  auto handle = std::make_unique<pirogue_model>(pirogue_model{model, descriptions_of(model.inputs()),
+                                                              descriptions_of(model.optional_inputs()),
+                                                              descriptions_of(model.outputs())});
+  const Metadata& metadata = model.metadata();
+  for (const auto& [key, value] : metadata.properties) {
+    handle->properties.push_back({key.c_str(), value.c_str(), value.size()});
+  }
+  handle->metadata = {.producer = metadata.producer.c_str(),
+                      .producer_version = metadata.producer_version.c_str(),
+                      .description = metadata.description.c_str(),
+                      .domain = metadata.domain.c_str(),
+                      .graph_name = metadata.graph_name.c_str(),
+                      .graph_description = metadata.graph_description.c_str(),
+                      .version = metadata.version ? &*metadata.version : nullptr,
+                      .properties = handle->properties.data(),
+                      .property_count = handle->properties.size()};
+  return handle.release();
+}
+
 template <class Load>
 pirogue_status load_model(const pirogue_options* options, pirogue_model** model, const Load& load) {
   return guarded([&] {
     *required(model, "model") = nullptr;
-    const Model loaded = load(options ? options->options : Options());
-    *model = new pirogue_model{loaded, descriptions_of(loaded.inputs()), descriptions_of(loaded.optional_inputs()),
-                               descriptions_of(loaded.outputs())};
+    *model = handle_of(load(options ? options->options : Options()));
   });
 }
 
@@ -271,6 +292,10 @@ pirogue_status pirogue_model_optional_inputs(const pirogue_model* model, const p
 
 pirogue_status pirogue_model_outputs(const pirogue_model* model, const pirogue_tensor** outputs, size_t* count) {
   return guarded([&] { give(required(model, "model")->outputs, outputs, count); });
+}
+
+pirogue_status pirogue_model_metadata(const pirogue_model* model, const pirogue_metadata** metadata) {
+  return guarded([&] { *required(metadata, "metadata") = &required(model, "model")->metadata; });
 }
 
 pirogue_status pirogue_model_trim(const pirogue_model* model) {

@@ -29,6 +29,7 @@ struct Model::Compiled {
   /// Always present.
   std::optional<Variants> variants;
   std::vector<Port> inputs, optional_inputs, outputs;
+  Metadata metadata;
 };
 
 }  // namespace pirogue

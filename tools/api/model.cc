@@ -84,6 +84,7 @@ Model::Compiled::Compiled(const Opener& open, const Path& location, const Option
     : options(with_absolute_paths(given)), engine(engine_options(given)), read_source(std::move(read_again)) {
   SourceModel model = open(engine.context());
   inherit(options, model.precision);
+  metadata = std::move(model.summary.metadata);
   if (model.weights_path) weights_path = std::filesystem::absolute(*model.weights_path);
   Program usual = take_program(model, location);
 
@@ -153,6 +154,7 @@ Model Model::load_bytes(std::string_view program, std::string_view weights, cons
 const std::vector<Port>& Model::inputs() const { return compiled_->inputs; }
 const std::vector<Port>& Model::optional_inputs() const { return compiled_->optional_inputs; }
 const std::vector<Port>& Model::outputs() const { return compiled_->outputs; }
+const Metadata& Model::metadata() const { return compiled_->metadata; }
 
 std::vector<Tensor> Model::run(const NamedTensors& inputs, const Limits& limits) const {
   std::vector<Tensor> outputs = compiled_->variants->run(inputs, {}, limits);
@@ -199,18 +201,20 @@ std::string Model::plan() const { return print(compiled_->program()).text; }
 void Model::save(const Path& path) const {
   const Options& options = compiled_->options;
   if (path.extension() == ".pir") {
-    return compiled_->with_copy(Stage::Paddle,
-                                [&](const Program& source) { pir_file::write(source, path, precision_of(options)); });
+    return compiled_->with_copy(Stage::Paddle, [&](const Program& source) {
+      pir_file::write(source, path, precision_of(options), metadata());
+    });
   }
   compiled_->with_copy(Stage::Tensor, [&](const Program& program) {
-    pirogue::save(program, path, compiled_->weights_path, path.extension() == ".onnx" ? options.opset : std::nullopt);
+    pirogue::save(program, path, compiled_->weights_path, path.extension() == ".onnx" ? options.opset : std::nullopt,
+                  metadata());
   });
 }
 
 ModelBytes Model::bytes() const {
   ModelBytes bytes;
   compiled_->with_copy(Stage::Paddle, [&](const Program& source) {
-    std::tie(bytes.program, bytes.weights) = pir_file::bytes_of(source, precision_of(compiled_->options));
+    std::tie(bytes.program, bytes.weights) = pir_file::bytes_of(source, precision_of(compiled_->options), metadata());
   });
   return bytes;
 }

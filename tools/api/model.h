@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "support/limits.h"
+#include "support/metadata.h"
 #include "support/tensor.h"
 
 /// Loading and running models. A bad model, option or input is a `pirogue::Error`.
@@ -79,6 +80,8 @@ class Model {
   /// compiles the model for that set.
   const std::vector<Port>& optional_inputs() const;
   const std::vector<Port>& outputs() const;
+  /// `save`, `bytes` and `translate` keep it, except in Paddle's formats.
+  const Metadata& metadata() const;
 
   /// Gives the outputs in order; they are the caller's own. Inputs are neither copied nor changed. After an error the
   /// next call works, and finds the state as it was. An input with the name of a state variable sets that first.

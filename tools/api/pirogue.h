@@ -47,6 +47,26 @@ typedef struct pirogue_tensor {
   const void* data;     /* aligned as one element is; null in a description */
 } pirogue_tensor;
 
+/* Both texts end with a zero. The value may hold others, so its size, less that last one, is given too. */
+typedef struct pirogue_property {
+  const char* key;
+  const char* value;
+  size_t value_size;
+} pirogue_property;
+
+/* What a model says about itself; a text that it lacks is "". Later releases may add members at the end. */
+typedef struct pirogue_metadata {
+  const char* producer;
+  const char* producer_version;
+  const char* description;
+  const char* domain;
+  const char* graph_name;
+  const char* graph_description;
+  const int64_t* version;             /* null if it states none */
+  const pirogue_property* properties; /* ONNX's metadata_props, sorted by key */
+  size_t property_count;
+} pirogue_metadata;
+
 typedef struct pirogue_options pirogue_options;
 /* Any number of threads may use a model at once. */
 typedef struct pirogue_model pirogue_model;
@@ -85,6 +105,8 @@ pirogue_status pirogue_model_load_bytes(const void* program, size_t program_size
 pirogue_status pirogue_model_inputs(const pirogue_model* model, const pirogue_tensor** inputs, size_t* count);
 pirogue_status pirogue_model_optional_inputs(const pirogue_model* model, const pirogue_tensor** inputs, size_t* count);
 pirogue_status pirogue_model_outputs(const pirogue_model* model, const pirogue_tensor** outputs, size_t* count);
+/* It lasts as long as `model`. Its texts are the file's own bytes, which are not checked to be UTF-8. */
+pirogue_status pirogue_model_metadata(const pirogue_model* model, const pirogue_metadata** metadata);
 /* Gives back the working memory that ended runs have left for the next. */
 pirogue_status pirogue_model_trim(const pirogue_model* model);
 void pirogue_model_free(pirogue_model* model);

@@ -26,12 +26,12 @@ Strings translate_at(Stage stage, Engine& engine, const Path& source, const Path
   const bool is_as_read = stage == Stage::Paddle && compile_options(options).precision == Precision() && !options.wrt;
   // Only .pir can hold the source program, with its defaults and open ranks.
   if (is_as_read && target.extension() == ".pir" && !options.opset) {
-    pir_file::write(take_source(model, source), target, model.precision);
+    pir_file::write(take_source(model, source), target, model.precision, model.summary.metadata);
     return {};
   }
   if (wants_optimised(target)) stage = std::max(stage, Stage::Tensor);
   const Program program = lowered(model, source, options, stage);
-  return save(program, target, model.weights_path, options.opset);
+  return save(program, target, model.weights_path, options.opset, model.summary.metadata);
 }
 
 void translate(const Path& source, const Path& target, const Options& options) {

@@ -9,7 +9,7 @@ namespace pirogue {
 /// With `passes`, it runs only those. The program is verified after each.
 Program lowered(SourceModel& model, const Path& path, Options options, Stage stage, const Strings& passes = {});
 
-/// Gives a line for each run-time check that the file lacks.
+/// Gives a line for each run-time check and each property of the metadata that the file lacks.
 Strings translate_at(Stage stage, Engine& engine, const Path& source, const Path& target, const Options& options);
 
 }  // namespace pirogue

@@ -32,6 +32,7 @@ struct Arguments : Options {
   Strings inputs;
   std::string output;
   bool json = false;
+  std::optional<std::string> metadata_key;
 
   Stage stage = Stage::Paddle;
   Strings passes;

@@ -21,6 +21,37 @@ Json json_of(const std::vector<DeclaredPort>& ports) {
   return all;
 }
 
+Json json_of(const Metadata& metadata) {
+  Json all;
+  for (const auto& [name, member] : kMetadataTexts) all[std::string(name)] = metadata.*member;
+  all["version"] = metadata.version ? Json(*metadata.version) : Json();
+  all["properties"] = metadata.properties;
+  return all;
+}
+
+/// Quoted, so that it stays on one line, and cut between UTF-8 characters.
+std::string abridged(std::string_view text) {
+  constexpr size_t kMaxBytes = 60;
+  if (text.size() <= kMaxBytes) return quote(text);
+  size_t end = kMaxBytes;
+  while (end > 0 && (text[end] & 0xC0) == 0x80) --end;
+  return fmt::format("{}... ({} bytes)", quote(text.substr(0, end)), text.size());
+}
+
+void print_abridged(const Metadata& metadata) {
+  for (const auto& [name, member] : kMetadataTexts) {
+    if (!(metadata.*member).empty()) fmt::print("{}: {}\n", name, abridged(metadata.*member));
+  }
+  if (metadata.version) fmt::print("version: {}\n", *metadata.version);
+  for (const auto& [key, value] : metadata.properties) fmt::print("metadata: {}: {}\n", quote(key), abridged(value));
+}
+
+const std::string& property(const Metadata& metadata, const std::string& key) {
+  if (metadata.properties.contains(key)) return metadata.properties.at(key);
+  const std::string keys = join(metadata.properties, [](const auto& each) { return quote(each.first); });
+  fail("the metadata has no key {}; it has {}", quote(key), keys.empty() ? "none" : keys);
+}
+
 std::vector<DeclaredPort> optional_inputs(const SourceModel& model) {
   std::vector<DeclaredPort> ports;
   for (const Value* input : model.with_defaults ? model.with_defaults->inputs() : Values()) {
@@ -34,6 +65,7 @@ void print_for_people(const ModelSummary& summary, const std::vector<DeclaredPor
   for (const auto& [name, type] : summary.inputs) fmt::print("input: {}: {}\n", name, type);
   for (const auto& [name, type] : optional) fmt::print("optional input: {}: {}\n", name, type);
   for (const auto& [name, type] : summary.outputs) fmt::print("output: {}: {}\n", name, type);
+  print_abridged(summary.metadata);
   fmt::print("weights: {} bytes\nops:\n", summary.weight_bytes);
   for (const auto& [name, count] : summary.op_counts) fmt::print("{:>7} {}\n", count, name);
   fmt::print("unsupported ops: {}\n", summary.unsupported_ops.empty() ? "none" : join(summary.unsupported_ops));
@@ -45,11 +77,15 @@ void inspect(const Arguments& arguments) {
   Engine engine({.backends = Strings{}, .plugins = arguments.plugins});
   const SourceModel model = open_model(engine.context(), arguments.model, load_options(arguments));
   const ModelSummary& summary = model.summary;
+  if (const auto& key = arguments.metadata_key) {
+    return with_location(arguments.model, [&] { fmt::print("{}", property(summary.metadata, *key)); });
+  }
   if (!arguments.json) return print_for_people(summary, optional_inputs(model));
   fmt::print("{}\n", text_of({{"format", summary.format},
                               {"inputs", json_of(summary.inputs)},
                               {"optional_inputs", json_of(optional_inputs(model))},
                               {"outputs", json_of(summary.outputs)},
+                              {"metadata", json_of(summary.metadata)},
                               {"op_counts", summary.op_counts},
                               {"weight_bytes", summary.weight_bytes},
                               {"unsupported_ops", summary.unsupported_ops}}));

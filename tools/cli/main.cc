@@ -244,9 +244,15 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   opt_command.add_flag("--data-parallel", arguments.data_parallel, "Show the program as each rank would run it");
   opt_command.footer(pass_list);
 
-  add_command(app, "inspect", "Show a model's format, inputs, outputs, ops and weights, and every unsupported op",
-              arguments, inspect)
-      .add_flag("--json", arguments.json, "Print one JSON object");
+  CLI::App& inspect_command = add_command(
+      app, "inspect", "Show a model's format, inputs, outputs, metadata, ops and weights, and every unsupported op",
+      arguments, inspect);
+  CLI::Option* json =
+      inspect_command.add_flag("--json", arguments.json, "Print one JSON object, with the whole metadata");
+  inspect_command
+      .add_option("--metadata", arguments.metadata_key, "Print only the value of this key, exactly as it is stored")
+      ->type_name("KEY")
+      ->excludes(json);
 
   CLI::App& bench_command = add_command(app, "bench", "Time a model", arguments, bench);
   add_inputs(bench_command, arguments);

@@ -12,8 +12,8 @@ namespace pirogue::cli {
 
 void translate(const Arguments& arguments) {
   Engine engine(engine_options(arguments));
-  for (const std::string& check : translate_at(arguments.stage, engine, arguments.model, arguments.output, arguments)) {
-    fmt::print(stderr, "pirogue: dropped a run-time check: {}\n", check);
+  for (const std::string& what : translate_at(arguments.stage, engine, arguments.model, arguments.output, arguments)) {
+    fmt::print(stderr, "pirogue: dropped {}\n", what);
   }
 }
 

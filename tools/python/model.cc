@@ -77,6 +77,23 @@ std::pair<nb::bytes, nb::bytes> bytes_of(const Model& model) {
   return {nb::bytes(program.data(), program.size()), nb::bytes(weights.data(), weights.size())};
 }
 
+/// A file's text need not be UTF-8.
+nb::object decoded(const std::string& text) {
+  return nb::bytes(text.data(), text.size()).attr("decode")("utf-8", "replace");
+}
+
+nb::dict metadata_of(const Model& model) {
+  const Metadata& metadata = model.metadata();
+  nb::dict fields, properties;
+  for (const auto& [name, member] : kMetadataTexts) {
+    fields[nb::str(name.data(), name.size())] = decoded(metadata.*member);
+  }
+  for (const auto& [key, value] : metadata.properties) properties[decoded(key)] = decoded(value);
+  fields["version"] = metadata.version;
+  fields["properties"] = properties;
+  return fields;
+}
+
 }  // namespace
 
 void bind_model(nb::module_& module) {
@@ -116,6 +133,7 @@ void bind_model(nb::module_& module) {
       .def("inputs", &Model::inputs)
       .def("optional_inputs", &Model::optional_inputs)
       .def("outputs", &Model::outputs)
+      .def("metadata", metadata_of)
       .def("run", run<Model>, nb::arg("inputs"), nb::arg("max_trips").none(), nb::arg("timeout").none(),
            nb::arg("interrupt").none())
       .def("session", session_of, WithoutGil())

@@ -63,8 +63,8 @@ void restore(Program& program, const NamedTensors& saved, bool must_be_whole) {
   cf::set_initial_state(program, saved);
 }
 
-ModelSummary summarize(const Program& program) {
-  ModelSummary summary{.format = "pir"};
+ModelSummary summarize(const Program& program, std::string_view text) {
+  ModelSummary summary{.format = "pir", .metadata = metadata_of(text)};
   for (const Value* input : program.inputs()) {
     if (!cf::has_default(input)) summary.inputs.push_back({input->name(), input->type()});
   }
@@ -98,11 +98,19 @@ WeightsFile weights_of(const Program& program) {
   return file;
 }
 
-std::string text_of(const Program& program, const WeightsFile& weights, const Precision& precision) {
+std::string text_of(const Program& program, const WeightsFile& weights, const Precision& precision,
+                    const Metadata& metadata) {
   std::string header, text = print(program, weights.id).text;
   if (precision.dtype != DType::F32) header += fmt::format("precision {}\n", precision.dtype);
   if (precision.weight_bits != 0) header += fmt::format("weight_bits {}\n", precision.weight_bits);
   for (const std::string& layer : precision.keep_float) header += fmt::format("keep_float {}\n", quote(layer));
+  for (const auto& [name, member] : kMetadataTexts) {
+    if (!(metadata.*member).empty()) header += fmt::format("metadata {} {}\n", name, quote(metadata.*member));
+  }
+  if (metadata.version) header += fmt::format("metadata version {}\n", *metadata.version);
+  for (const auto& [key, value] : metadata.properties) {
+    header += fmt::format("metadata {} {}\n", quote(key), quote(value));
+  }
   return text.insert(text.find('\n') + 1, header);
 }
 
@@ -129,13 +137,13 @@ SourceModel read(Context& context, const Path& path, std::string_view text, cons
     infer_types(program.body());
     verify(program);
   }
-  return {.summary = summarize(program), .program = std::move(program), .precision = precision_of(text)};
+  return {.summary = summarize(program, text), .program = std::move(program), .precision = precision_of(text)};
 }
 
-void write(const Program& program, const Path& path, const Precision& precision) {
+void write(const Program& program, const Path& path, const Precision& precision, const Metadata& metadata) {
   const WeightsFile weights = weights_of(program);
   AtomicFile text_file(path);
-  text_file.write(text_of(program, weights, precision));
+  text_file.write(text_of(program, weights, precision, metadata));
   text_file.flush();
   if (!weights.weights.empty()) {
     refuse_to_replace_foreign(weights_beside(path));
@@ -146,11 +154,12 @@ void write(const Program& program, const Path& path, const Precision& precision)
   text_file.commit();
 }
 
-std::pair<std::string, std::string> bytes_of(const Program& program, const Precision& precision) {
+std::pair<std::string, std::string> bytes_of(const Program& program, const Precision& precision,
+                                             const Metadata& metadata) {
   const WeightsFile weights = weights_of(program);
   std::string bytes;
   write_safetensors(weights, [&](std::string_view piece) { bytes += piece; });
-  return {text_of(program, weights, precision), std::move(bytes)};
+  return {text_of(program, weights, precision, metadata), std::move(bytes)};
 }
 
 }  // namespace pirogue::pir_file

@@ -3,7 +3,7 @@
 from ._core import Error, Interrupt
 from ._core import version as __version__
 from ._graph import Graph, Term
-from ._model import Differentiable, Model, Port, Session, load, load_bytes, translate
+from ._model import Differentiable, Metadata, Model, Port, Session, load, load_bytes, translate
 from ._options import Options
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "Error",
     "Graph",
     "Interrupt",
+    "Metadata",
     "Model",
     "Options",
     "Port",

@@ -37,6 +37,21 @@ class Port:
     """With `None` for an open size; `None` if even the rank is open. A Paddle input takes other shapes too."""
 
 
+@dataclass(frozen=True)
+class Metadata:
+    """What a model says about itself. A text that it lacks is empty, and a byte that is not UTF-8 is U+FFFD."""
+
+    producer: str
+    producer_version: str
+    description: str
+    domain: str
+    graph_name: str
+    graph_description: str
+    version: int | None
+    properties: dict[str, str]
+    """ONNX's `metadata_props`, where a recogniser may keep its dictionary."""
+
+
 def ports_of(ports: list[_core.Port]) -> tuple[Port, ...]:
     return tuple(Port(port.name, NAMES[port.dtype], open_shape(port.shape)) for port in ports)
 
@@ -58,6 +73,11 @@ class Model:
         self.optional_inputs = ports_of(compiled.optional_inputs())
         """Those that have a default, as an ONNX input with an initializer does."""
         self.outputs = ports_of(compiled.outputs())
+
+    @property
+    def metadata(self) -> Metadata:
+        """A copy. `save`, `translate` and pickles keep the model's own, except in Paddle's formats."""
+        return Metadata(**self._compiled.metadata())
 
     def run(
         self,

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "pir/attribute.h"
+#include "support/metadata.h"
 #include "translator/onnx/codes.h"
 
 /// What an ONNX file holds, as plain data.
@@ -85,6 +86,7 @@ struct File {
   int64_t ir_version = 0;
   Function main;
   std::map<NodeKind, Function> functions;
+  Metadata metadata;
 };
 
 }  // namespace pirogue::onnx::reading

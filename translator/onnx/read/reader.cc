@@ -65,6 +65,7 @@ class Summarizer {
       for (const Node& node : graph.nodes) count(node);
     }
     summary_.unsupported_ops.assign(unsupported_.begin(), unsupported_.end());
+    summary_.metadata = file_.metadata;
     return summary_;
   }
 

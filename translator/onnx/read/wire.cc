@@ -27,7 +27,7 @@ size_t parsed_count(const std::string& key, const std::string& text) {
 FileSpan external_bytes(const TensorDesc& desc, size_t wanted, const Sources& sources) {
   std::string location;
   size_t offset = 0, length = wanted;
-  for (const TensorDesc::Entry& entry : desc.external()) {
+  for (const Entry& entry : desc.external()) {
     if (entry.key() == "location") location = entry.value();
     if (entry.key() == "offset") offset = parsed_count(entry.key(), entry.value());
     if (entry.key() == "length") length = parsed_count(entry.key(), entry.value());
@@ -221,6 +221,18 @@ Function function_of(FunctionDesc& desc, const Sources& sources) {
   return function;
 }
 
+Metadata metadata_in(const ModelDesc& desc) {
+  Metadata metadata = {.producer = desc.producer(),
+                       .producer_version = desc.producer_version(),
+                       .description = desc.description(),
+                       .domain = desc.domain(),
+                       .graph_name = desc.graph().name(),
+                       .graph_description = desc.graph().description()};
+  if (desc.has_version()) metadata.version = desc.version();
+  for (const Entry& entry : desc.properties()) metadata.properties[entry.key()] = entry.value();
+  return metadata;
+}
+
 }  // namespace
 
 DType supported_dtype(int64_t code) {
@@ -241,7 +253,8 @@ File parse_file(const FileBytes& content, ExternalData& external) {
     fail("the file is cut short or damaged, or is not an ONNX model");
   }
   File file{.ir_version = desc.ir_version(),
-            .main = {.body = graph_of(*desc.mutable_graph(), sources), .opset = standard_opset(desc)}};
+            .main = {.body = graph_of(*desc.mutable_graph(), sources), .opset = standard_opset(desc)},
+            .metadata = metadata_in(desc)};
   for (FunctionDesc& function : *desc.mutable_functions()) {
     const NodeKind name = {domain_of(function.domain()), function.name(), function.overload()};
     if (!file.functions.emplace(name, function_of(function, sources)).second) {

@@ -58,8 +58,23 @@ std::vector<Type> output_types(const Program& program) {
   return types;
 }
 
+void write_metadata(const Metadata& metadata, ModelDesc& model) {
+  model.set_producer(metadata.producer.empty() ? "Pirogue" : metadata.producer);
+  model.set_producer_version(metadata.producer.empty() ? PIROGUE_VERSION : metadata.producer_version);
+  model.set_description(metadata.description);
+  model.set_domain(metadata.domain);
+  // ONNX requires a name.
+  model.mutable_graph()->set_name(metadata.graph_name.empty() ? "main" : metadata.graph_name);
+  model.mutable_graph()->set_description(metadata.graph_description);
+  if (metadata.version) model.set_version(*metadata.version);
+  for (const auto& [key, value] : metadata.properties) {
+    Entry& entry = *model.add_properties();
+    entry.set_key(key);
+    entry.set_value(value);
+  }
+}
+
 void write_graph(const Program& program, GraphWriter& w, GraphDesc& graph) {
-  graph.set_name("main");
   const std::vector<Type> types = output_types(program);
   const Program legal = legalize(program, w.opset());
   const Strings& names = legal.output_names();
@@ -96,7 +111,7 @@ class DataFile {
     for (const auto& [key, value] : {std::pair{"location", path_.filename().string()},
                                      {"offset", std::to_string(size_ + gap)},
                                      {"length", std::to_string(tensor.byte_size())}}) {
-      TensorDesc::Entry& entry = *desc.add_external();
+      Entry& entry = *desc.add_external();
       entry.set_key(key);
       entry.set_value(value);
     }
@@ -112,14 +127,13 @@ class DataFile {
 
 }  // namespace
 
-void write(const Program& program, const Path& path, int64_t opset, size_t max_inline_bytes) {
+void write(const Program& program, const Path& path, int64_t opset, const Metadata& metadata, size_t max_inline_bytes) {
   if (opset < kOldestOpset || opset > kNewestOpset) {
     fail("the opset must be from {} to {}, found {}", kOldestOpset, kNewestOpset, opset);
   }
   ModelDesc model;
   model.set_ir_version(ir_version_for(opset));
-  model.set_producer("Pirogue");
-  model.set_producer_version(PIROGUE_VERSION);
+  write_metadata(metadata, model);
   Opset& standard = *model.add_opsets();
   standard.set_domain("");
   standard.set_version(opset);
