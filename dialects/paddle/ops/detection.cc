@@ -74,7 +74,10 @@ Values multiclass_nms(Lowering& l) {
   const Kept kept =
       suppress(l, all, with_selection(l, {{kOverlapAttr, l.real("nms_threshold")}, {kEtaAttr, l.real("nms_eta")}}));
   const Term classes = all.scores.size(1), group = kept.images.segment_ids() * classes + kept.indices % classes;
-  const Term order = (shares_boxes ? group : group * all.scores.size(0) + kept.indices / classes).order(group.size(0));
+  // No two keys are equal, since not every runtime for a written model has a stable sort.
+  const Term key =
+      shares_boxes ? group * group.size(0) + group.places(0) : group * all.scores.size(0) + kept.indices / classes;
+  const Term order = key.order(key.size(0));
   const Terms found = detections(all, kept.indices.take(order), kept.scores.take(order), shares_boxes);
   const Term& offsets = kept.images.offsets();
   if (l.row().type == "multiclass_nms") return or_minus_one(l, found[0], offsets);
@@ -98,7 +101,8 @@ Values matrix_nms(Lowering& l) {
 // The boxes are already sorted by score.
 Values nms(Lowering& l) {
   const Term boxes = term(l, "Boxes", 2), count = boxes.size(0);
-  const Candidates all = {boxes.unsqueeze({1}), boxes.filled({count, 1}, 0), Segments::even(count.like(1), count)};
+  const Candidates all = {boxes.unsqueeze({1}), -boxes.as_real().like(boxes.places(0)).unsqueeze({1}),
+                          Segments::even(count.like(1), count)};
   return {suppress(l, all, {{kOverlapAttr, l.real("iou_threshold")}, {kDropUndefinedAttr, false}}).indices};
 }
 

@@ -23,14 +23,15 @@ Table merged(std::initializer_list<Table (*)()> families) {
 }
 
 const Rules& rules() {
-  static const auto all =
-      merged({elementwise_rules, layer_rules, list_rules, movement_rules, quantization_rules, reduction_rules});
+  static const auto all = merged(
+      {elementwise_rules, layer_rules, list_rules, movement_rules, nms_rules, quantization_rules, reduction_rules});
   return all;
 }
 
 bool legalize_op(Rewriter& b, const Operation& op, int64_t opset) {
-  static const auto legalizations = merged({detection_legalizations, indexing_legalizations, ordering_legalizations,
-                                            quantization_legalizations, resizing_legalizations, window_legalizations});
+  static const auto legalizations =
+      merged({detection_legalizations, indexing_legalizations, nms_legalizations, ordering_legalizations,
+              quantization_legalizations, resizing_legalizations, window_legalizations});
   Values values;
   if (const auto legalization = legalizations.find(op.name()); legalization != legalizations.end()) {
     values = values_of(legalization->second({b, op, opset}));

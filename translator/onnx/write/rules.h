@@ -28,6 +28,7 @@ Rules elementwise_rules();
 Rules layer_rules();
 Rules list_rules();
 Rules movement_rules();
+Rules nms_rules();
 Rules quantization_rules();
 Rules reduction_rules();
 /// The bias that is added to a convolution, and is written as its input; or null.
@@ -54,6 +55,7 @@ struct Legalizing {
 using Legalizations = std::map<std::string, tensor::Terms (*)(const Legalizing&), std::less<>>;
 Legalizations detection_legalizations();
 Legalizations indexing_legalizations();
+Legalizations nms_legalizations();
 Legalizations ordering_legalizations();
 Legalizations quantization_legalizations();
 Legalizations resizing_legalizations();
