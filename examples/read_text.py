@@ -69,7 +69,9 @@ def main() -> None:
     parser.add_argument("picture", nargs="?", type=Path, help="one line of text; by default, --text is drawn")
     parser.add_argument("--text", default="Pirogue reads 2048 words")
     parser.add_argument("--pirogue", type=Path, default="build/bin/pirogue")
-    parser.add_argument("--package", type=Path, default="build/deps/rapidocr", help="rapidocr 3.10, which holds the model")
+    parser.add_argument(
+        "--package", type=Path, default="build/deps/rapidocr", help="rapidocr 3.10, which holds the model"
+    )
     options = parser.parse_args()
 
     try:

@@ -32,7 +32,9 @@ def source(tmp_path):
 
 
 def command(*arguments):
-    return subprocess.run([Path(pirogue.__file__).parents[2] / "bin/pirogue", *arguments], capture_output=True, check=False)
+    return subprocess.run(
+        [Path(pirogue.__file__).parents[2] / "bin/pirogue", *arguments], capture_output=True, check=False
+    )
 
 
 def test_it_is_read_and_pickled(source):
@@ -61,7 +63,10 @@ def test_onnx_runtime_finds_it_after_a_round_trip(source, tmp_path):
 
 @pytest.mark.parametrize("suffix", ["json", "pdmodel"])
 def test_paddle_has_none_and_translate_says_so(source, tmp_path, suffix):
-    assert b'pirogue: dropped the metadata "character"\n' in command("translate", source, "-o", tmp_path / f"m.{suffix}").stderr
+    assert (
+        b'pirogue: dropped the metadata "character"\n'
+        in command("translate", source, "-o", tmp_path / f"m.{suffix}").stderr
+    )
     assert pirogue.load(tmp_path / f"m.{suffix}").metadata == pirogue.Metadata("", "", "", "", "", "", None, {})
     pirogue.translate(tmp_path / f"m.{suffix}", tmp_path / "m.onnx")
     assert pirogue.load(tmp_path / "m.onnx").metadata.producer == "Pirogue"
@@ -89,7 +94,9 @@ def test_bytes_that_are_not_utf8_are_kept(tmp_path):
     assert model.metadata.properties == {"k": "a\ufffdb"}
     model.save(tmp_path / "m.onnx")
     assert command("inspect", tmp_path / "m.onnx", "--metadata", "k").stdout == b"a\xffb"
-    assert json.loads(command("inspect", tmp_path / "m.onnx", "--json").stdout)["metadata"]["properties"] == {"k": "a\ufffdb"}
+    assert json.loads(command("inspect", tmp_path / "m.onnx", "--json").stdout)["metadata"]["properties"] == {
+        "k": "a\ufffdb"
+    }
 
 
 def test_an_unknown_field_is_refused():

@@ -61,8 +61,12 @@ def calls():
     call["scores"][::7], call["scores"][3, 0] = np.nan, np.inf
     yield call
     # Empty, inverted, less than a pixel apart, and not numbers.
-    for first, second in [([2, 2, 2, 2], [2, 2, 2, 2]), ([6, 6, 0, 0], [0, 0, 6, 6]), ([0, 0, 0, 9], [0.25, 0, 0.25, 9]),
-                          ([np.nan] * 4, [0, 0, 6, 6])]:
+    for first, second in [
+        ([2, 2, 2, 2], [2, 2, 2, 2]),
+        ([6, 6, 0, 0], [0, 0, 6, 6]),
+        ([0, 0, 0, 9], [0.25, 0, 0.25, 9]),
+        ([np.nan] * 4, [0, 0, 6, 6]),
+    ]:
         call = crowded(rng, [12], 2)
         call["boxes"][:2, 0], call["scores"][:2] = [first, second], 1
         yield call
