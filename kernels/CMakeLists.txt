@@ -7,6 +7,7 @@ pirogue_backend(onednn pirogue::dnnl pirogue_gomp)
 find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19)
 # The shared libLLVM holds every target, and takes longer to load than a model does.
 llvm_map_components_to_libnames(llvm_libraries orcjit native)
+add_subdirectory(llvm/prebuild)
 pirogue_backend(llvm ${llvm_libraries})
 target_link_options(pirogue_llvm PRIVATE LINKER:--gc-sections)
 target_include_directories(pirogue_llvm SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})

@@ -7,6 +7,7 @@
 #include "dialects/tensor/ops.h"
 #include "dialects/tensor/plain_forms.h"
 #include "dialects/tensor/slice_range.h"
+#include "dialects/tensor/tensor.h"
 #include "pir/element_reader.h"
 
 namespace pirogue::tensor {
@@ -53,6 +54,11 @@ void infer_slice(Inference& c) {
 }
 
 bool simplify_slice(Rewriter& b, Operation& op) {
+  const size_t count = op.attr(kAxesAttr).size();
+  if (op.operand(0)->type().has_rank() && op.attr(kStepsAttr) == Ints(count, 1) &&
+      known_elements(op.operand(1)) == Ints(count, 0) && known_elements(op.operand(2)) == Ints(count, INT64_MAX)) {
+    return b.replace(op.operand(0));
+  }
   return std::ranges::all_of(op.attr(kStepsAttr), [](int64_t step) { return step > 0; }) && drop_if_shape_kept(b, op);
 }
 

@@ -342,7 +342,7 @@ Microkernels microkernels_of(const Program& program) {
     const Site site = site_of(call);
     const Rule* rule = find_rule(site.ops);
     for (Microkernel& microkernel : rule ? rule->use->microkernels(site) : Microkernels()) {
-      if (!seen.insert(microkernel.name + ' ' + microkernel.key).second) continue;
+      if (!seen.insert(microkernel.full_key()).second) continue;
       microkernel.name += fmt::format("_{}", all.size());
       all.push_back(std::move(microkernel));
     }

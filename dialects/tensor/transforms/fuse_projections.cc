@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 
 #include "dialects/tensor/op_views.h"
 #include "dialects/tensor/term.h"
@@ -50,7 +51,26 @@ std::optional<Projection> match_projection(Value* value) {
   return Projection{matmul, has_bias ? bias : nullptr, value};
 }
 
-void fuse(const Operation& attention, Block& body) {
+/// The weights are joined at the top of the program, each from one constant, so that CSE shares the result between
+/// layers with the same weights, as in ALBERT or the branches of a merged decoder.
+class TopConstants {
+ public:
+  explicit TopConstants(Program& program) : b_(program.body().front()) {}
+
+  Builder& builder() { return b_; }
+  Term of(const Value* value) {
+    const Weight& weight = *value->constant();
+    Value*& known = constants_[{weight.has_data() ? weight.identity() : value, weight.shape()}];
+    if (!known) known = constant(b_, weight);
+    return {b_, known};
+  }
+
+ private:
+  Builder b_;
+  std::map<std::pair<const void*, Shape>, Value*> constants_;
+};
+
+void fuse(const Operation& attention, TopConstants& top) {
   const auto of_values = match_projection(attention.operand(2));
   if (!of_values) return;
   std::vector<Projection> parts;
@@ -64,13 +84,12 @@ void fuse(const Operation& attention, Block& body) {
   }
   if (parts.size() < 2) return;
 
-  // The constants are joined at the top, where CSE shares them between the branches of a merged decoder.
-  Builder b(*first.result()->producer()), top(body.front());
-  top.set_origin(b.origin());
+  Builder b(*first.result()->producer());
+  top.builder().set_origin(b.origin());
   Terms weights, biases;
   for (const Projection& part : parts) {
-    const Term& matrix = weights.emplace_back(top, constant(top, *part.matmul.right()->constant()));
-    biases.push_back(part.bias ? matrix.with(constant(top, *part.bias->constant()))
+    const Term& matrix = weights.emplace_back(top.of(part.matmul.right()));
+    biases.push_back(part.bias ? top.of(part.bias)
                                : matrix.filled({matrix.size(1)}, 0));
   }
   Term fused(b, b(kMatmulOp, {first.left(), concat(weights, 1)}));
@@ -88,10 +107,11 @@ void fuse(const Operation& attention, Block& body) {
 }  // namespace
 
 void fuse_projections(Program& program) {
+  TopConstants top(program);
   for (Operation* op : all_ops(program.body())) {
     if (!op->is(kAttentionOp)) continue;
     absorb_query_scale(*op);
-    fuse(*op, program.body());
+    fuse(*op, top);
   }
 }
 

@@ -131,6 +131,11 @@ bool sink_below_squeeze(Rewriter& b, const Operation& op) {
          b.replace(transpose(b, squeeze(b, x, gone), kept));
 }
 
+bool measure_before_transpose(Rewriter& b, const Operation& shape) {
+  const Ints* perm = permutation_of(shape.operand(0));
+  return perm && b.replace(sizes_of(b, TransposeOp::producer_of(shape.operand(0)).input(), *perm));
+}
+
 bool transpose_to_view(Rewriter& b, TransposeOp transpose) {
   Value* x = transpose.input();
   const auto ones = x->type().has_rank() ? moved_ones(x->type(), transpose.perm()) : std::nullopt;
@@ -159,9 +164,10 @@ void make_channels_last(Program& program, const std::function<bool(const Operati
 
 void sink_transposes(Program& program) {
   const auto merge = [](Rewriter& b, Operation& op) { return op.def().simplify(b, op); };
-  apply_patterns(
-      program.body(),
-      {{kTransposeOp, merge}, {Trait::Elementwise | Trait::AlongAxes, sink_below}, {kSqueezeOp, sink_below_squeeze}});
+  apply_patterns(program.body(), {{kTransposeOp, merge},
+                                  {Trait::Elementwise | Trait::AlongAxes, sink_below},
+                                  {kSqueezeOp, sink_below_squeeze},
+                                  {kShapeOp, measure_before_transpose}});
   apply_patterns(program.body(), {transpose_to_view});
 }
 

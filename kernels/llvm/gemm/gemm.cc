@@ -14,7 +14,7 @@ namespace {
 /// square root of K.
 constexpr int64_t kMaxWholeK = 3072, kMinKc = 1024, kMaxKc = 4096;
 /// With a short K, up to so many tiles share one call of the microkernel and of the epilogue.
-constexpr int64_t kMaxTilesPerCall = 3, kMinKPerCall = 96;
+constexpr int64_t kMaxTilesPerCall = 3, kMinKPerCall = 384;
 constexpr int64_t kPrefetchRows = 24;
 
 }  // namespace

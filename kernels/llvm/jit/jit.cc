@@ -7,15 +7,13 @@
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Verifier.h>
-#include <llvm/Support/CommandLine.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/Host.h>
 
 #include <mutex>
-#include <sstream>
 
-#include "support/build_id.h"
+#include "kernels/llvm/jit/archive.h"
 #include "support/disk_cache.h"
 #include "support/error.h"
 #include "support/fork.h"
@@ -65,14 +63,6 @@ class Jit {
   Jit() {
     llvm::InitializeNativeTarget();
     llvm::InitializeNativeTargetAsmPrinter();
-    if (const char* o = std::getenv("XLLVM")) {
-      std::vector<std::string> w = {"x"};
-      std::istringstream in(o);
-      for (std::string s; in >> s;) w.push_back(s);
-      std::vector<const char*> v;
-      for (auto& s : w) v.push_back(s.c_str());
-      llvm::cl::ParseCommandLineOptions(v.size(), v.data());
-    }
     auto machine = target();
     jit_ = checked(llvm::orc::LLJITBuilder()
                        .setJITTargetMachineBuilder(machine)
@@ -81,9 +71,8 @@ class Jit {
     // A program that opens Pirogue with dlopen may not have the maths library among its global symbols.
     jit_->getProcessSymbolsJITDylib()->addGenerator(
         checked(llvm::orc::DynamicLibrarySearchGenerator::Load(LIBM_SO, jit_->getDataLayout().getGlobalPrefix())));
-    key_prefix_ = fmt::format("Pirogue {} {} LLVM {} {} {}\n", build_id_at(reinterpret_cast<const void*>(&cpu_target)),
-                              build_id_at(reinterpret_cast<const void*>(&finish)), LLVM_VERSION_STRING,
-                              machine.getCPU(), machine.getFeatures().getString());
+    key_prefix_ = fmt::format("{} LLVM {} {} {}\n", this_build(), LLVM_VERSION_STRING, machine.getCPU(),
+                              machine.getFeatures().getString());
   }
 
   Unit generate_unit(const Generator& generate) const {
@@ -95,8 +84,19 @@ class Jit {
   }
 
   std::shared_ptr<const Code> compile(const std::string& key, const std::function<Unit()>& make_unit) {
-    return alive_.find_or(
-        key, [&] { return load(disk_.find_or(key_prefix_ + key, [&] { return object_of(*make_unit().module); })); });
+    return alive_.find_or(key, [&] {
+      if (const auto object = archive_.find(key)) return load(*object);
+      return load(disk_.find_or(key_prefix_ + key, [&] { return object_of(*make_unit().module); }));
+    });
+  }
+
+  std::string object_of(llvm::Module& module) {
+    finish(module);
+    auto machine = take_machine();
+    std::string object = checked(llvm::orc::SimpleCompiler(*machine)(module))->getBuffer().str();
+    const std::scoped_lock lock(mutex_);
+    idle_machines_.push_back(std::move(machine));
+    return object;
   }
 
  private:
@@ -109,16 +109,7 @@ class Jit {
     return machine;
   }
 
-  std::string object_of(llvm::Module& module) {
-    finish(module);
-    auto machine = take_machine();
-    std::string object = checked(llvm::orc::SimpleCompiler(*machine)(module))->getBuffer().str();
-    const std::scoped_lock lock(mutex_);
-    idle_machines_.push_back(std::move(machine));
-    return object;
-  }
-
-  std::shared_ptr<const Code> load(const std::string& object) {
+  std::shared_ptr<const Code> load(std::string_view object) {
     const std::scoped_lock lock(mutex_);
     llvm::orc::JITDylib& library = checked(jit_->createJITDylib(std::to_string(loaded_++)));
     const std::shared_ptr<void> owner(nullptr, [this, &library](void*) {
@@ -130,6 +121,7 @@ class Jit {
   }
 
   std::unique_ptr<llvm::orc::LLJIT> jit_;
+  Archive archive_;
   DiskCache disk_{DiskCache::folder_for("llvm")};
   /// All but a kernel's own key that decides its code, so that no build can take another's code for its own.
   std::string key_prefix_;
@@ -167,6 +159,14 @@ std::string show(Language language, const std::function<void(llvm::Module&)>& ge
     passes.run(*unit.module);
   }
   return std::string(text);
+}
+
+std::string portable_object(const Generator& generate) {
+  const Unit unit = the_jit().generate_unit(generate);
+  llvm::Function* function = unit.module->getFunction(kEntry);
+  function->addFnAttr("target-cpu", isa_level());
+  function->addFnAttr("target-features", "");
+  return the_jit().object_of(*unit.module);
 }
 
 std::shared_ptr<const Code> compile(const std::string& key, const Generator& generate) {

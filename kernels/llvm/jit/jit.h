@@ -21,8 +21,11 @@ struct Code {
 /// Adds one function to `module`.
 using Generator = std::function<llvm::Function*(llvm::Module& module)>;
 
-/// Compiles what `generate` builds, unless code with the same `key` is still alive or was kept on disk.
+/// Compiles what `generate` builds, unless code with the same `key` is still alive, was built with Pirogue, or was kept
+/// on disk.
 std::shared_ptr<const Code> compile(const std::string& key, const Generator& generate);
+/// An object file for any CPU with this instruction set.
+std::string portable_object(const Generator& generate);
 
 enum class Language : uint8_t { Ir, Assembly };
 

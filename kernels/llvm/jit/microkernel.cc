@@ -21,7 +21,6 @@ llvm::Function* Microkernel::generate(llvm::Module& module) const {
 }
 
 CompiledMicrokernel::CompiledMicrokernel(const Microkernel& microkernel)
-    : code_(compile(microkernel.name + ' ' + microkernel.key,
-                    [&](llvm::Module& module) { return microkernel.generate(module); })) {}
+    : code_(compile(microkernel.full_key(), [&](llvm::Module& module) { return microkernel.generate(module); })) {}
 
 }  // namespace pirogue::jit

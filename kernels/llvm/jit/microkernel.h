@@ -24,6 +24,7 @@ struct Microkernel {
   /// An optional pass over the finished program.
   void (*optimize)(Block&) = nullptr;
 
+  std::string full_key() const { return name + ' ' + key; }
   /// Fills an empty program.
   void build_into(Program& program) const;
   llvm::Function* generate(llvm::Module& module) const;

@@ -120,7 +120,7 @@ std::optional<Picked> picked_from_a_list(Value* x, int steps_left = 8) {
   if (!op || op->operands().empty() || steps_left == 0) return std::nullopt;
   const auto shape = op->operand(0)->type().static_shape();
   auto picked = shape ? picked_from_a_list(op->operand(0), steps_left - 1) : std::nullopt;
-  if (!picked || op->has(Trait::View)) return picked;
+  if (!picked || op->has(Trait::View) || (op->is(tensor::kCastOp) && x->dtype() == DType::I64)) return picked;
   if (shape->size() != 2) return std::nullopt;
   const int64_t rows = (*shape)[0], columns = (*shape)[1];
   const bool transposes = op->is(tensor::kTransposeOp) && op->attr(kPermAttr) == Ints{1, 0};
