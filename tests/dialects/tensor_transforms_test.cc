@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "tests/support/matchers.h"
+#include "tests/support/oracle.h"
 #include "tests/support/run.h"
 #include "tests/support/tensors.h"
 #include "tests/support/text_program.h"
@@ -163,6 +164,43 @@ TEST(SinkTransposes, CancelsAcrossOpsThatCommute) {
 TEST(SinkTransposes, StopsAtAnOperandInAnotherLayout) {
   EXPECT_THAT(with_transposes_sunk("%m = tensor.add %t, %x"),
               ElementsAre("tensor.transpose", "tensor.add", "tensor.transpose"));
+}
+
+/// Between two channels-last convolutions, `middle` makes %m of %t, in the other layout.
+int64_t transposes_left_by(const std::string& middle) {
+  const std::string conv = R"({strides = [1], layout = "nhwc"})";
+  const std::string text = program_text(
+      "%x: f32[N, W, 3], %style: f32[N, 3, 1], %mask: f32[N, 1, W], %other: f32[N, 3, W]",
+      constant_line("w", random_tensor({3, 3, 1}, 1)) +
+          fmt::format("%a = tensor.conv %x, %w {0}\n%t = tensor.transpose %a {{perm = [0, 2, 1]}}\n{1}\n"
+                      "%b = tensor.transpose %m {{perm = [0, 2, 1]}}\n%y = tensor.conv %b, %w {0}\ncf.return %y",
+                      conv, middle));
+  const Program program = transformed(text, {"sink-transposes", "dce"}, random_inputs(text, {{"N", 2}, {"W", 5}}));
+  return std::ranges::count(op_names(program), "tensor.transpose");
+}
+
+TEST(SinkTransposes, KeepsOneLayoutThroughAnAdaptiveNormAndAMask) {
+  EXPECT_EQ(transposes_left_by(R"(
+    %mean = tensor.reduce %t {kind = "mean", axes = [2]}
+    %centred = tensor.sub %t, %mean
+    %styled = tensor.mul %centred, %style
+    %m = tensor.mul %styled, %mask)"),
+            0);
+}
+
+TEST(SinkTransposes, TradesTwoTransposesForOneOfAResidual) {
+  EXPECT_EQ(transposes_left_by("%sum = tensor.add %t, %other\n%m = tensor.tanh %sum"), 1);
+}
+
+TEST(SinkTransposes, PassesASqueezeAndIsNotKeptByAShape) {
+  const std::string text = program_text("%x: f32[N, W, 1, 3]", R"(
+    %t = tensor.transpose %x {perm = [0, 3, 1, 2]}
+    %sizes = tensor.shape %t
+    %s = tensor.squeeze %t {axes = [3]}
+    %y = tensor.reduce %s {kind = "max", axes = [2]}
+    cf.return %y, %sizes)");
+  EXPECT_THAT(op_names(transformed(text, {"sink-transposes", "dce"}, {{"x", random_tensor({2, 5, 1, 3}, 1)}})),
+              testing::Not(Contains("tensor.transpose")));
 }
 
 TEST(SinkTransposes, StopsAtAnOpThatCaresForTheLayout) {

@@ -31,7 +31,8 @@ TEST_P(GeneratedLayer, MatchesReferenceInEachFloatType) {
 INSTANTIATE_TEST_SUITE_P(Kernels, GeneratedLayer,
                          testing::ValuesIn(named(layers(),
                                                  {"Pointwise", "UnevenPads", "SamePadding", "Depthwise", "Dilated",
-                                                  "ChannelsLast", "Transposed", "Matmul", "MatmulRightTransposed"})),
+                                                  "ChannelsLast", "Conv1d", "Conv3d", "Transposed", "TransposedPadded",
+                                                  "Transposed1d", "Matmul", "MatmulRightTransposed"})),
                          ByName());
 
 class GeneratedBatch : public testing::TestWithParam<Layer> {};
@@ -128,12 +129,18 @@ TEST(GeneratedGemm, EnlargesToFewChannels) {
   }
 }
 
-TEST(GeneratedGemm, LeavesDeepLayersAndLoneRowsToOneDnn) {
-  const std::string deep = program_text(
-      "%x: f32[N, 4000]", constant_line("w", random_tensor({4000, 2}, 1)) + "%y = tensor.matmul %x, %w\ncf.return %y");
-  for (const std::string& text : {deep, one_op_text("tensor.matmul", {"f32[1, 300]", "f32[300, 300]"})}) {
-    EXPECT_THAT(kernel_choices(at_stage(text, Stage::Kernel)), Contains("onednn f32 matmul"));
-  }
+TEST(GeneratedGemm, SplitsALongKBeforeItsEpilogue) {
+  const std::string text =
+      program_text("%x: f32[N, 7001]", constant_line("w", random_tensor({7001, 50}, 1)) +
+                                           "%y = tensor.matmul %x, %w\n%z = tensor.relu %y\ncf.return %z");
+  expect_like_reference(text, "llvm f32 matmul + relu",
+                        with_extremes({random_inputs(text, {{"N", 1}}), random_inputs(text, {{"N", 29}})}),
+                        {1e-4, 2e-4});
+}
+
+TEST(GeneratedGemm, LeavesLoneRowsToOneDnn) {
+  const std::string text = one_op_text("tensor.matmul", {"f32[1, 300]", "f32[300, 300]"});
+  EXPECT_THAT(kernel_choices(at_stage(text, Stage::Kernel)), Contains("onednn f32 matmul"));
 }
 
 }  // namespace

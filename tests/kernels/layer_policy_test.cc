@@ -51,6 +51,15 @@ std::vector<Row> rows() {
        {19, 1, 3, 3},
        constant_line("v", f32({1, 19, 1, 1}, Floats(19, 0.5))) + "%out = tensor.conv %y, %v {strides = [1, 1]}"},
       {"Transposed", "transposed", upsample, image, {19, 21, 2, 2}},
+      {"Overlapping", "transposed by phases", upsample, image, {19, 21, 4, 3}},
+      {"Overlapping1d",
+       "transposed by phases",
+       "tensor.conv_transpose %x, %w {strides = [2]}",
+       "f32[N, 19, W]",
+       {19, 21, 4}},
+      {"Line", "winograd or direct", "tensor.conv %x, %w {strides = [1]}", "f32[N, 19, W]", {21, 19, 7}},
+      {"Grouped", "direct", "tensor.conv %x, %w {strides = [1, 1], groups = 19}", image, {304, 1, 2, 3}},
+      {"Volume", "direct", "tensor.conv %x, %w {strides = [1, 1, 1]}", "f32[N, 5, 3, H, W]", {7, 5, 2, 3, 4}},
       {"NarrowTransposed", "narrow transposed", upsample, image, {19, 1, 2, 2}},
   };
 }

@@ -3,6 +3,7 @@
 
 #include <gmock/gmock.h>
 
+#include <bit>
 #include <cmath>
 
 #include "kernels/partition.h"
@@ -32,23 +33,23 @@ std::string emitted(const std::string& inputs, const std::string& body, const st
 
 Tensor zeros(int64_t count) { return f32({count}, Floats(count)); }
 
-TEST(GeneratedMicrokernel, GemmStaysInsideAPartialTile) {
+TEST(GeneratedMicrokernel, GemmAndItsEpilogueStayInsideAPartialTile) {
   constexpr int64_t kDepth = 3;
-  const std::string text = emitted(
-      "%x: f32[N, 3]", constant_line("w", random_tensor({kDepth, 96}, 1)) + "%y = tensor.matmul %x, %w", "gemm_");
+  const std::string body = constant_line("w", random_tensor({kDepth, 96}, 1)) + "%y = tensor.matmul %x, %w";
+  const std::string text = emitted("%x: f32[N, 3]", body, "gemm_");
   const int64_t mr = std::stoi(text.substr(text.find('_') + 1)), nr = std::stoi(text.substr(text.find('x') + 1));
-  const Program kernel = parse_text(text);
+  const Program kernel = parse_text(text), epilogue = parse_text(emitted("%x: f32[N, 3]", body, "epilogue"));
   for (const auto& [m, n] : {std::pair<int64_t, int64_t>{1, nr}, {5, nr - 1}, {13, 3}}) {
-    const Tensor a = random_tensor({m, kDepth}, 2), b = random_tensor({kDepth, nr}, 3), c = zeros(m * n);
+    const Tensor a = random_tensor({m, kDepth}, 2), b = random_tensor({kDepth, nr}, 3),
+                 tiles = zeros(round_up(m, mr) * nr), c = zeros(m * n);
     Ints a_rows(round_up(m, mr)), c_rows(m);
     for (int64_t i = 0; i < m; ++i) {
       a_rows[i] = i * kDepth;
       c_rows[i] = i;
     }
-    evaluate_loops(kernel,
-                   {a, i64({round_up(m, mr)}, a_rows), i64({1}, {0}), i64({m}, c_rows), b, zeros(0), zeros(0), zeros(0),
-                    zeros(0), c},
-                   {m, n, 1, kDepth, n, 1000, 0, kDepth});
+    evaluate_loops(kernel, {a, i64({round_up(m, mr)}, a_rows), i64({1}, {0}), b, zeros(0), zeros(0), zeros(0), tiles},
+                   {0, m, 1, kDepth, nr, 0, 0, kDepth});
+    evaluate_loops(epilogue, {tiles, i64({m}, c_rows), zeros(0), c}, {m, nr, 0, n, n, n, 1000});
     const Floats left = a.floats(), right = b.floats();
     Floats expected(m * n);
     for (int64_t i = 0; i < m * n; ++i) {
@@ -103,20 +104,26 @@ TEST(GeneratedMicrokernel, WinogradTransformsATileAtTheEdge) {
   }
   for (const int64_t centre : {14, 15, 20, 21}) offsets.push_back(int64_t{offsets[centre]});
   const Tensor image = random_tensor({kSide, kSide, kChannels}, 2), transformed = zeros(36 * stride),
-               is_safe = bools({1}, {0}), result = zeros(image.size());
-  evaluate_loops(kernel("winograd_input"), {image, i64({40}, offsets), f32({1}, {1}), transformed, is_safe},
-                 {kChannels, stride});
-  EXPECT_EQ(is_safe.ints(), Ints{1});
+               filter = zeros(36 * stride), tile = zeros(16 * stride),
+               bounds = Tensor::of_ints(DType::I32, {2}, {0, 0});
+  evaluate_loops(kernel("winograd_input"), {image, i64({40}, offsets), transformed, bounds}, {kChannels, stride});
+  EXPECT_EQ(std::bit_cast<float>(static_cast<int32_t>(bounds.ints()[0])),
+            std::abs(std::ranges::max(image.floats(), {}, [](double x) { return std::abs(x); })));
+  evaluate_loops(kernel("winograd_filter"), {f32({stride}, Floats(stride, 1)), i64({9}, Ints(9, 0)), filter, bounds},
+                 {stride, stride});
 
-  // The transform of three taps that are 1, at the points 0, ±p, ±q and infinity.
-  constexpr double kP = 0.625, kQ = 1.5;
-  const auto at = [](double t, double other) { return (1 + t + t * t) / (2 * t * t * (t * t - other * other)); };
-  const Floats ones = {1 / (kP * kP * kQ * kQ), at(kP, kQ), at(-kP, kQ), at(kQ, kP), at(-kQ, kP), 1};
   Floats products = transformed.floats();
-  for (int64_t i = 0; i < 36 * stride; ++i) products[i] *= ones[i / stride / 6] * ones[i / stride % 6];
-  evaluate_loops(kernel("winograd_output"), {f32({36 * stride}, products), zeros(0), result},
-                 {kChannels, stride, kSide, kSide, kSide * kChannels});
-  EXPECT_THAT(result.floats(), is_near(window_sums(image)));
+  std::ranges::transform(products, filter.floats(), products.begin(), std::multiplies());
+  Ints points(36);
+  for (int64_t i = 0; i < 36; ++i) points[i] = i * stride;
+  evaluate_loops(kernel("winograd_output"), {f32({36 * stride}, products), i64({36}, points), tile, bounds},
+                 {kChannels, stride});
+  const Floats outputs = tile.floats();
+  Floats inside;
+  for (int64_t i = 0; i < image.size(); ++i) {
+    inside.push_back(outputs[(i / kChannels / kSide * 4 + i / kChannels % kSide) * stride + i % kChannels]);
+  }
+  EXPECT_THAT(inside, is_near(window_sums(image)));
 }
 
 TEST(GeneratedMicrokernel, SoftmaxStaysInsideItsRow) {

@@ -71,6 +71,46 @@ TEST(Winograd, KeepsAnOddPixelToTheWindowsThatHoldIt) {
   }
 }
 
+TEST(Winograd, KeepsAnOddPixelOfALineToTheWindowsThatHoldIt) {
+  constexpr int64_t kChannels = 48, kLength = 200;
+  for (const auto& [kernel, dilation] : {std::pair<int64_t, int64_t>{3, 1}, {5, 2}, {7, 1}, {9, 1}, {11, 3}}) {
+    const Tensor filter =
+        changed(random_tensor({16, kChannels, 1, kernel}, 1), [](double w, auto...) { return (1 + w / 2) / 64; });
+    const std::string text =
+        convolution_by(filter, fmt::format("[0, 0, {0}, {0}], dilations = [1, {1}]", kernel / 2 * dilation, dilation));
+    const Tensor line = random_tensor({1, kChannels, 1, kLength}, 2);
+    std::vector<NamedTensors> calls;
+    for (const double odd : Floats{NAN, 1e9}) {
+      // They fall at each place in a tile, and at both ends.
+      calls.push_back({{"x", changed(line, [&](double x, int64_t channel, int64_t, int64_t j) {
+                          return channel == 5 && (j % 41 == 0 || j == kLength - 1) ? odd : std::abs(x);
+                        })}});
+    }
+    calls.push_back(
+        {{"x", changed(line, [](double x, int64_t, int64_t, int64_t j) { return j % 71 < 45 ? 0 : std::abs(x); })}});
+    expect_like_reference(text, "llvm f32 conv", calls, {1e-4, 0});
+  }
+}
+
+TEST(Winograd, RunsInsideALoop) {
+  const std::string text =
+      program_text("%x: f32[1, 32, W], %n: i64[]",
+                   constant_line("w", random_tensor({32, 32, 7}, 1)) + constant_line("one", i64({}, {1})) + R"(
+    %go = tensor.less %one, %n
+    %left, %y = cf.while %go, %n, %x do(%i: i64[], %h: f32[1, 32, W]) {
+      %c = tensor.conv %h, %w {strides = [1], pads = [3, 3]}
+      %t = tensor.sin %c
+      %next = tensor.sub %i, %one
+      %more = tensor.less %one, %next
+      cf.yield %more, %next, %t
+    }
+    cf.return %y)");
+  const auto call = [](int64_t width) {
+    return NamedTensors{{"x", random_tensor({1, 32, width}, 2)}, {"n", i64({}, {3})}};
+  };
+  expect_like_reference(text, "llvm f32 conv + sin", {call(171), call(9)}, {0, 5e-3});
+}
+
 TEST(Winograd, DoesNotOverflowWhereADirectSumWouldNot) {
   const Tensor filter = changed(random_tensor({16, 16, 3, 3}, 1), [](double w, auto...) { return std::abs(w) / 1000; });
   const Tensor image = changed(random_tensor({1, 16, 16, 16}, 2), [](double x, auto...) { return 2e38 + 1e38 * x; });

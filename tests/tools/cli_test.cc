@@ -127,10 +127,12 @@ TEST_F(Cli, GeneratedCodeIsKeptOnDiskAndMadeAgainIfDamaged) {
     return entries;
   };
   const auto first = entries_after_a_run("baseline");
-  ASSERT_EQ(first.size(), 2);
+  // A GEMM, its epilogue and a fusion.
+  ASSERT_EQ(first.size(), 3);
   for (const auto& [name, bytes] : first) folder.write(name, bytes.substr(0, bytes.size() - 100));
   EXPECT_EQ(entries_after_a_run("baseline"), first);
-  EXPECT_EQ(entries_after_a_run("avx2").size(), cpu_isa() == Isa::Baseline && !is_isa_limited() ? 2 : 4);
+  // For AVX2, the first two were built with Pirogue.
+  EXPECT_EQ(entries_after_a_run("avx2").size(), cpu_isa() == Isa::Baseline && !is_isa_limited() ? 3 : 4);
 }
 
 TEST_F(Cli, TranslatePinsAShapeAndCutsTheGraph) {
