@@ -6,6 +6,7 @@
 #include "dialects/tensor/transforms/cheapen_layers.h"
 #include "dialects/tensor/transforms/fold_scales.h"
 #include "dialects/tensor/transforms/fold_shapes.h"
+#include "dialects/tensor/transforms/gather_one_hots.h"
 #include "dialects/tensor/transforms/hoist_selections.h"
 #include "dialects/tensor/transforms/layouts.h"
 #include "dialects/tensor/transforms/precision.h"
@@ -74,6 +75,9 @@ Dialect dialect() {
               {.name = "hoist-selections",
                .summary = "Compute only the one row that is read of a value",
                .run = hoist_selections},
+              {.name = "gather-one-hots",
+               .summary = "Replace a matmul of one-hot rows by a gather",
+               .run = gather_one_hots},
               {.name = "tie-embeddings",
                .summary = "Multiply by an embedding's own table, where the weights are tied",
                .run = tie_embeddings},

@@ -97,6 +97,7 @@ Strings passes_to(const Context& context, Stage stage, const CompileOptions& opt
        {"evaluate-loops", "unroll-loops", "refine-types", "fold-shapes", "fold-constants", "simplify", "dce"}},
       {Tensor, false, {"refine-types", "fold-scales", "fold-constants", "simplify", "cse", "dce", "raise-composites"}},
       {Tensor, false, {"hoist-selections", "simplify", "cse"}},
+      {Tensor, false, {"gather-one-hots"}},
       {Tensor, false, {"cheapen-layers", "fold-constants", "cheapen-layers", "fold-scales", "fold-constants", "dce"}},
       {Tensor, true, options.precision.quantizes() ? Strings{"quantize-layers"} : Strings{}},
       {Tensor, true, is_half(precision) ? Strings{fmt::format("lower-to-{}", precision)} : Strings{}},
