@@ -9,6 +9,8 @@ find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19)
 llvm_map_components_to_libnames(llvm_libraries orcjit native)
 add_subdirectory(llvm/prebuild)
 pirogue_backend(llvm ${llvm_libraries})
+# Without the second, GCC vectorises no loop that selects between the results of arithmetic.
+target_compile_options(pirogue_llvm PRIVATE -fopenmp-simd -fno-trapping-math)
 target_link_options(pirogue_llvm PRIVATE LINKER:--gc-sections)
 target_include_directories(pirogue_llvm SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 if(PIROGUE_SANITIZE)

@@ -146,7 +146,7 @@ Value* Elements::fetch(const Value* tensor, const Place& at) {
 Value* Elements::compute(const Operation& op, const Place& at) {
   if (op.def().element) return op.def().element(*this, op, at);
   // A reduction over more than one element was remembered by its pass.
-  if (op.has(Trait::Reduces)) return read(op.operand(0), at);
+  if (op.has(Trait::Reduces)) return gives_index(op) ? zero_ : read(op.operand(0), at);
   Values operands;
   for (const Value* operand : op.operands()) operands.push_back(read_broadcast(operand, at));
   // Only a cast rounds to a half type.

@@ -16,6 +16,8 @@ constexpr size_t kMaxOpCount = 48, kMaxOperands = 8, kMaxIndexMaps = 4, kMaxCopi
 constexpr size_t kMaxSiblings = 64;
 /// Moving so few elements is not worth generating code for.
 constexpr int64_t kFewElements = 16;
+/// Nor is searching so few for their extreme.
+constexpr int64_t kFewCandidates = 256;
 
 bool is_known(const Value* sizes) {
   const auto& elements = sizes->facts().elements;
@@ -37,6 +39,12 @@ bool is_fusible_movement(const Operation& op) {
     }
   }
   return true;
+}
+
+bool is_fusible_reduction(const Operation& op) {
+  const Type& type = op.operand(0)->type();
+  return type.has_rank() && can_lower_reduction(op) &&
+         (!gives_index(op) || !provably_less(product(type.dims()), kFewCandidates));
 }
 
 /// The position of each op in its block, or that of its fusion once it has one.
@@ -245,6 +253,8 @@ class Grower {
 
 }  // namespace
 
+bool gives_index(const Operation& reduction) { return reduction.has_attr(kAxisAttr); }
+
 bool can_lower_reduction(const Operation& reduction) {
   const Reduction kind = reduction.attr(kKindAttr);
   const DType dtype = reduction.result()->dtype();
@@ -254,7 +264,7 @@ bool can_lower_reduction(const Operation& reduction) {
 
 bool is_fusible(const Operation& op) {
   return op.def().formula || (op.def().element && is_fusible_movement(op)) ||
-         (op.has(Trait::Reduces) && op.result()->type().has_rank() && can_lower_reduction(op));
+         (op.has(Trait::Reduces) && is_fusible_reduction(op));
 }
 
 bool is_free_to_repeat(const Operation& op) {

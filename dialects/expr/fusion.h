@@ -23,6 +23,9 @@ struct Fusion {
 /// Whether `op` can be part of a fusion: it is element-wise, moves elements, or reduces.
 bool is_fusible(const Operation& op);
 
+/// Whether a reduction gives the first index of its extreme. It then has one `axis`, where the others have `axes`.
+bool gives_index(const Operation& reduction);
+
 /// Whether loops can compute a reduction of this kind and dtype, once its rank is known.
 bool can_lower_reduction(const Operation& reduction);
 

@@ -122,9 +122,21 @@ class NestBuilder {
       return reduces ? Values{b_(combiner_of(last), {carried[0], elements_.read(like, at)})} : Values{};
     });
     if (!reduces) return;
-    const Scalar total(b_, totals[0]);
+    const Scalar total = gives_index(last) ? first_index(like, {b_, totals[0]}, row) : Scalar(b_, totals[0]);
     elements_.remember(last.result(), row,
                        (last.attr(kKindAttr) == Reduction::Mean ? total / count.cast(dtype) : total).value());
+  }
+
+  /// One more pass over the row, for the lowest index at which `x` is `extreme`. A NaN is the extreme, and equals
+  /// nothing.
+  Scalar first_index(const Value* x, Scalar extreme, Place at) {
+    const Ints axes = axes_where(false);
+    const Scalar size(b_, elements_.size(x, axes[0]));
+    const auto trip = [&](const Values& lowest) {
+      const Scalar element(b_, elements_.read(x, at)), index(b_, at[axes[0]].index);
+      return Values{minimum({b_, lowest[0]}, select((element == extreme) | is_nan(element), index, size)).value()};
+    };
+    return {b_, loop_over(axes, x, at, {(size - 1).value()}, trip)[0]};
   }
 
   void allocate_for(const Operation& pass, Scalar count) {

@@ -126,7 +126,7 @@ void add_reduction_ops(Dialect& dialect) {
   dialect.ops.push_back({.name = kArgReduceOp,
                          .operands = 1,
                          .attrs = {kKindAttr, kAxisAttr},
-                         .traits = Trait::AlongAxes,
+                         .traits = Trait::AlongAxes | Trait::Reduces,
                          .infer = infer_arg_reduce,
                          .operand_names = {"x"},
                          .summary = "The first index of the min or the max. The axis stays, with size 1."});

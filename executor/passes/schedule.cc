@@ -216,9 +216,12 @@ class WaveBuilder {
         (std::ranges::all_of(direct_reads(op), is_tiny) && std::ranges::all_of(op.results(), is_tiny))) {
       return Cost::Trivial;
     }
-    // Most of the fallback's kernels use one thread, and a recurrence is a chain of small steps.
+    // Most of the fallback's kernels use one thread, and so do these on one line, image or sequence.
     const std::vector<const Operation*> ops = kernel::ops_of(op);
-    if (op.attr(kBackendAttr) == fallback || ops[0]->is(tensor::kRecurrentOp)) return Cost::OneCore;
+    const auto chains = {tensor::kRecurrentOp, tensor::kTopKOp, tensor::kScanOp, tensor::kScatterOp,
+                         tensor::kSuppressOp};
+    const bool is_chain = std::ranges::any_of(chains, [&](OpName name) { return ops[0]->is(name); });
+    if (op.attr(kBackendAttr) == fallback || is_chain) return Cost::OneCore;
 
     Dim operations = 0;
     for (const Operation* each : ops) {

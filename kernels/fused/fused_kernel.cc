@@ -7,7 +7,6 @@
 
 #include "dialects/expr/expr.h"
 #include "dialects/kernel/ops.h"
-#include "dialects/tensor/ops.h"
 #include "pir/walk.h"
 
 namespace pirogue::fused {
@@ -70,10 +69,11 @@ Kernel compile_fusion(const Site& site, PieceCompiler compile) {
   };
 }
 
-KernelDef for_unranked_reductions(KernelDef fusion) {
-  fusion.op = tensor::kReduceOp;
+KernelDef for_unranked_reductions(KernelDef fusion, OpName reduction) {
+  fusion.op = reduction;
   fusion.claim = [](Operation& op) {
-    return !expr::is_fusible(op) && expr::can_lower_reduction(op) ? std::vector{&op} : std::vector<Operation*>{};
+    return !op.result()->type().has_rank() && expr::can_lower_reduction(op) ? std::vector{&op}
+                                                                            : std::vector<Operation*>{};
   };
   return fusion;
 }

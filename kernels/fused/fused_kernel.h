@@ -1,6 +1,7 @@
 #pragma once
 
 #include "dialects/expr/to_loops.h"
+#include "dialects/tensor/ops.h"
 #include "kernels/fused/addresses.h"
 #include "kernels/registry.h"
 #include "pir/context.h"
@@ -19,7 +20,7 @@ using PieceCompiler = std::function<Piece(const expr::Fusion&, const expr::Speci
 Kernel compile_fusion(const Site& site, PieceCompiler compile);
 
 /// Adapts the kernel for fusions to a reduction of unknown rank, which is never fused.
-KernelDef for_unranked_reductions(KernelDef fusion);
+KernelDef for_unranked_reductions(KernelDef fusion, OpName reduction = tensor::kReduceOp);
 
 /// The calling thread's own context with just the `expr` dialect, so that any thread can build loops.
 std::shared_ptr<Context> loop_context();

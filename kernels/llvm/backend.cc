@@ -2,6 +2,7 @@
 #include "kernels/fused/fused_kernel.h"
 #include "kernels/llvm/fusion/fused_kernel.h"
 #include "kernels/llvm/fusion/region_kernel.h"
+#include "kernels/llvm/op_kernels.h"
 #include "kernels/llvm/policy.h"
 #include "kernels/plugin.h"
 #include "pir/printer.h"
@@ -22,8 +23,11 @@ std::string emit_microkernels(const Program& program) {
 
 Backend backend() {
   std::vector<KernelDef> kernels = layer_kernels();
-  kernels.insert(kernels.end(),
-                 {fusion_kernel(), unranked_reduction_kernel(), region_kernel(cf::kIfOp), region_kernel(cf::kWhileOp)});
+  kernels.insert(
+      kernels.end(),
+      {fusion_kernel(), unranked_reduction_kernel(tensor::kReduceOp), unranked_reduction_kernel(tensor::kArgReduceOp),
+       region_kernel(cf::kIfOp), region_kernel(cf::kWhileOp), interpolate_kernel(), sample_kernel(), recurrent_kernel(),
+       top_k_kernel(), suppress_kernel(), nonzero_kernel(), scan_kernel(), scatter_kernel(), adaptive_pool_kernel()});
   return {.name = "llvm",
           .priority = 30,
           .kernels = std::move(kernels),

@@ -3,7 +3,7 @@
 
 #include "dialects/tensor/ops.h"
 #include "dialects/tensor/slice_range.h"
-#include "kernels/reference/combiner.h"
+#include "kernels/combiner.h"
 #include "kernels/reference/kernels.h"
 #include "support/threads.h"
 

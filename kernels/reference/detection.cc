@@ -1,12 +1,12 @@
-// Non-maximum suppression. It computes in the operands' precision, so that threshold ties go as in Paddle.
+// Non-maximum suppression, class by class.
 
 #include <algorithm>
 #include <cmath>
 
 #include "dialects/tensor/ops.h"
 #include "dialects/tensor/slice_range.h"
+#include "kernels/box_overlap.h"
 #include "kernels/reference/kernels.h"
-#include "support/threads.h"
 
 namespace pirogue::reference {
 namespace {
@@ -25,17 +25,15 @@ class Nms {
 
   void operator()(const Call& call) const {
     const std::span offsets(static_cast<const int64_t*>(call.inputs[2]), offset_count_);
-    if (offsets.front() != 0 || offsets.back() != rows_ || !std::ranges::is_sorted(offsets)) {
-      fail("the offsets must rise from 0 to {}", rows_);
-    }
+    check_image_offsets(offsets, rows_);
     auto *indices = static_cast<int64_t*>(call.outputs[0]), *ends = static_cast<int64_t*>(call.outputs[2]);
     auto* scores = static_cast<Real*>(call.outputs[1]);
     std::fill_n(indices, capacity_, 0);
     std::fill_n(scores, capacity_, 0);
     ends[0] = 0;
     for (int64_t image = 1; image < offset_count_; ++image) {
-      const Boxes kept = kept_of_image(call, offsets[image - 1], offsets[image]);
-      for (const Box& box : kept) {
+      const Candidates kept = kept_of_image(call, offsets[image - 1], offsets[image]);
+      for (const Candidate& box : kept) {
         *indices++ = box.index;
         *scores++ = box.score;
       }
@@ -44,39 +42,40 @@ class Nms {
   }
 
  private:
-  struct Box {
+  struct Candidate {
     Real score;
     int64_t index;
-    const Real* corners;
+    Box<Real> corners;
   };
-  using Boxes = std::vector<Box>;
+  using Candidates = std::vector<Candidate>;
 
   Real real(AttrKey<double> key) const { return static_cast<Real>(op_.attr(key)); }
 
-  void keep_best(Boxes& boxes, AttrKey<int64_t> count_attr) const {
-    std::ranges::stable_sort(boxes, std::greater(), &Box::score);
+  void keep_best(Candidates& boxes, AttrKey<int64_t> count_attr) const {
+    std::ranges::stable_sort(boxes, std::greater(), &Candidate::score);
     const int64_t count = op_.attr(count_attr);
     if (count >= 0 && count < std::ssize(boxes)) boxes.resize(count);
   }
 
-  Boxes kept_of_image(const Call& call, int64_t first_row, int64_t end_row) const {
-    const auto *corners = static_cast<const Real*>(call.inputs[0]), *scores = static_cast<const Real*>(call.inputs[1]);
+  Candidates kept_of_image(const Call& call, int64_t first_row, int64_t end_row) const {
+    const auto* corners = static_cast<const Box<Real>*>(call.inputs[0]);
+    const auto* scores = static_cast<const Real*>(call.inputs[1]);
     const Real threshold = real(kScoreAboveAttr);
     const auto is_candidate = [=](Real score) { return score > threshold; };
     // The lists below hold each candidate up to twice.
-    require_budget(2 * sizeof(Box) *
+    require_budget(2 * sizeof(Candidate) *
                    std::count_if(scores + first_row * classes_, scores + end_row * classes_, is_candidate));
-    std::vector<Boxes> by_class(first_row < end_row ? classes_ : 0);
+    std::vector<Candidates> by_class(first_row < end_row ? classes_ : 0);
     for (int64_t index = first_row * classes_; index < end_row * classes_; ++index) {
       if (!is_candidate(scores[index])) continue;
       const int64_t box = shares_boxes_ ? index / classes_ : index;
-      by_class[index % classes_].push_back({scores[index], index, corners + 4 * box});
+      by_class[index % classes_].push_back({scores[index], index, corners[box]});
     }
-    Boxes kept;
+    Candidates kept;
     for (int64_t label = 0; label < std::ssize(by_class); ++label) {
       if (label == op_.attr(kSkippedClassAttr)) continue;
       keep_best(by_class[label], kCandidatesAttr);
-      const Boxes own =
+      const Candidates own =
           op_.attr(kSuppressionAttr) == Suppression::Greedy ? greedy(by_class[label]) : decayed(by_class[label]);
       kept.insert(kept.end(), own.begin(), own.end());
     }
@@ -84,30 +83,17 @@ class Nms {
     return kept;
   }
 
-  Real area(Real left, Real top, Real right, Real bottom) const {
-    return right < left || bottom < top ? 0 : (right - left + edge_) * (bottom - top + edge_);
-  }
-
-  /// Intersection over union.
-  Real overlap(const Box& one, const Box& other) const {
-    const Real *a = one.corners, *b = other.corners;
-    if (b[0] > a[2] || b[2] < a[0] || b[1] > a[3] || b[3] < a[1]) return 0;
-    const Real shared =
-        (std::min(a[2], b[2]) - std::max(a[0], b[0]) + edge_) * (std::min(a[3], b[3]) - std::max(a[1], b[1]) + edge_);
-    return shared / (area(a[0], a[1], a[2], a[3]) + area(b[0], b[1], b[2], b[3]) - shared);
-  }
-
-  Boxes greedy(const Boxes& candidates) const {
+  Candidates greedy(const Candidates& candidates) const {
     Real limit = real(kOverlapAttr);
     const Real eta = real(kEtaAttr);
     const bool drop_undefined = op_.attr(kDropUndefinedAttr);
     const int64_t enough = op_.attr(kKeepAttr);
-    Boxes kept;
-    for (const Box& box : candidates) {
+    Candidates kept;
+    for (const Candidate& box : candidates) {
       if (std::ssize(kept) == enough) break;
       poll_limits();
-      const auto hides = [&](const Box& better) {
-        const Real share = overlap(box, better);
+      const auto hides = [&](const Candidate& better) {
+        const Real share = overlap(box.corners, better.corners, edge_);
         return share > limit || (drop_undefined && std::isnan(share));
       };
       if (std::ranges::any_of(kept, hides)) continue;
@@ -118,16 +104,16 @@ class Nms {
   }
 
   // Matrix NMS: a higher-scoring box decays a score by their overlap, and by less if it is itself overlapped.
-  Boxes decayed(const Boxes& candidates) const {
+  Candidates decayed(const Candidates& candidates) const {
     const bool is_gaussian = op_.attr(kSuppressionAttr) == Suppression::Gaussian;
     const Real sigma = real(kSigmaAttr), threshold = real(kDecayedAboveAttr);
     std::vector<Real> hidden(candidates.size());
-    Boxes kept;
+    Candidates kept;
     for (size_t i = 0; i < candidates.size(); ++i) {
       poll_limits();
       Real decay = 1;
       for (size_t j = 0; j < i; ++j) {
-        const Real share = overlap(candidates[i], candidates[j]);
+        const Real share = overlap(candidates[i].corners, candidates[j].corners, edge_);
         hidden[i] = std::max(hidden[i], share);
         decay = std::min(decay, is_gaussian ? std::exp((hidden[j] * hidden[j] - share * share) * sigma)
                                             : (1 - share) / (1 - hidden[j]));

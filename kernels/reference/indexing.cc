@@ -5,7 +5,7 @@
 #include "dialects/tensor/ops.h"
 #include "dialects/tensor/slice_range.h"
 #include "dialects/tensor/tensor.h"
-#include "kernels/reference/combiner.h"
+#include "kernels/combiner.h"
 #include "kernels/reference/kernels.h"
 #include "kernels/slice_region.h"
 
@@ -72,10 +72,8 @@ class Scatter {
         wraps_(op.attr(kNegativeWrapsAttr)) {}
 
   void operator()(const Call& call) const {
-    constexpr int64_t kMaxRoundedUpdates = 256;
-    const bool may_drift = is_float(dtype_) && kind_ == Reduction::Sum && count_ > kMaxRoundedUpdates;
     for (int64_t outer = 0; outer < x_.outer; ++outer) {
-      may_drift ? accumulate_wide(call, outer) : update_in_order(call, outer);
+      scatter_sums_in_f64(kind_, dtype_, count_) ? accumulate_wide(call, outer) : update_in_order(call, outer);
     }
   }
 
@@ -104,13 +102,12 @@ class Scatter {
   }
 
   void update_in_order(const Call& call, int64_t outer) const {
-    const bool sets = kind_ == Reduction::Set;
     for (int64_t index = 0; index < count_; ++index) {
       std::byte* target = slice_at(call, outer, coord_of(call, index));
       for (int64_t inner = 0; inner < x_.inner; ++inner, target += size_of(dtype_)) {
         Wide old = 0;
         load_elements(dtype_, target, 1, &old);
-        const Wide update = update_at(call, outer, index, inner), next = sets ? update : how_.combine(old, update);
+        const Wide next = how_.combine(old, update_at(call, outer, index, inner));
         store_elements(dtype_, &next, 1, target);
       }
     }

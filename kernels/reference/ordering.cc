@@ -1,11 +1,9 @@
 #include <algorithm>
-#include <array>
 #include <numeric>
-#include <optional>
 #include <utility>
 
 #include "dialects/tensor/ops.h"
-#include "kernels/reference/combiner.h"
+#include "kernels/combiner.h"
 #include "kernels/reference/kernels.h"
 
 namespace pirogue::reference {
@@ -18,76 +16,46 @@ Run iota(const Operation&, const Signature& s) {
   };
 }
 
-/// Streaming top-k: reads each line once, and keeps a bounded buffer of candidates.
+/// NaN is last.
 template <class Wide>
-class TopK {
- public:
-  TopK(const Operation& op, const Signature& s)
-      : x_(around_axis(s.input_shape(0), op.attr(kAxisAttr))),
-        k_(around_axis(s.output_shape(), op.attr(kAxisAttr)).size),
-        capacity_(std::min(x_.size, 2 * k_ + kRun)),
-        dtype_(s.input_dtype(0)),
-        largest_(op.attr(kLargestAttr)) {}
+bool is_before(Wide a, Wide b) {
+  return a < b || (std::isnan(b) && !std::isnan(a));
+}
 
-  Launch launch() const { return {*this, capacity_ * sizeof(Candidate)}; }
-
-  void operator()(const Call& call) const {
-    auto* best = static_cast<Candidate*>(call.scratch);
+template <class Wide>
+Run top_k_in(const Operation& op, const Signature& s) {
+  return [x = around_axis(s.input_shape(0), op.attr(kAxisAttr)),
+          k = around_axis(s.output_shape(), op.attr(kAxisAttr)).size, dtype = s.input_dtype(0),
+          largest = op.attr(kLargestAttr)](const Call& call) {
+    const Array<std::pair<Wide, int64_t>> line(x.size);
     Poller poll;
-    for (int64_t line = 0; line < x_.outer * x_.inner; ++line) {
-      const int64_t outer = line / x_.inner, inner = line % x_.inner;
-      select(static_cast<const std::byte*>(call.inputs[0]) + (outer * x_.size * x_.inner + inner) * size_of(dtype_),
-             best, poll);
-      for (int64_t i = 0; i < k_; ++i) {
-        const int64_t at = (outer * k_ + i) * x_.inner + inner;
-        store_elements(dtype_, &best[i].value, 1, static_cast<std::byte*>(call.outputs[0]) + at * size_of(dtype_));
-        static_cast<int64_t*>(call.outputs[1])[at] = best[i].index;
-      }
-    }
-  }
-
- private:
-  static constexpr int64_t kRun = 256;
-
-  struct Candidate {
-    Wide value;
-    int64_t index;
-  };
-
-  /// Leaves the best `k` of a line at the front of `best`, in order.
-  void select(const std::byte* line, Candidate* best, Poller& poll) const {
-    const auto is_ahead = [&](const Candidate& a, const Candidate& b) {
+    const auto is_ahead = [&](const auto& a, const auto& b) {
       poll();
-      if (a.value == b.value || (std::isnan(a.value) && std::isnan(b.value))) return a.index < b.index;
-      return largest_ == (a.value > b.value || std::isnan(a.value));
+      const bool is_lower = is_before(a.first, b.first), is_greater = is_before(b.first, a.first);
+      return is_lower == is_greater ? a.second < b.second : largest == is_greater;
     };
-    int64_t count = 0;
-    std::optional<Candidate> last_kept;
-    const auto keep_best = [&] {
-      std::nth_element(best, best + k_ - 1, best + std::exchange(count, k_), is_ahead);
-      last_kept = best[k_ - 1];
-    };
-    std::array<Wide, kRun> run;
-    for (int64_t first = 0, step = x_.inner == 1 ? kRun : 1; first < x_.size; first += step) {
-      const int64_t length = std::min(step, x_.size - first);
-      load_elements(dtype_, line + first * x_.inner * size_of(dtype_), length, run.data());
-      for (int64_t i = 0; i < length; ++i) {
-        if (count == capacity_) keep_best();
-        if (const Candidate next = {run[i], first + i}; !last_kept || is_ahead(next, *last_kept)) best[count++] = next;
+    for (int64_t number = 0; number < x.outer * x.inner; ++number) {
+      const auto offset = [&](int64_t size, int64_t i) {
+        return (number / x.inner * size + i) * x.inner + number % x.inner;
+      };
+      for (int64_t i = 0; i < x.size; ++i) {
+        poll();
+        load_elements(dtype, static_cast<const std::byte*>(call.inputs[0]) + offset(x.size, i) * size_of(dtype), 1,
+                      &line[i].first);
+        line[i].second = i;
+      }
+      std::partial_sort(line.begin(), line.begin() + k, line.end(), is_ahead);
+      for (int64_t i = 0; i < k; ++i) {
+        store_elements(dtype, &line[i].first, 1,
+                       static_cast<std::byte*>(call.outputs[0]) + offset(k, i) * size_of(dtype));
+        static_cast<int64_t*>(call.outputs[1])[offset(k, i)] = line[i].second;
       }
     }
-    keep_best();
-    std::sort(best, best + k_, is_ahead);
-  }
+  };
+}
 
-  AroundAxis x_;
-  int64_t k_, capacity_;
-  DType dtype_;
-  bool largest_;
-};
-
-Launch top_k(const Operation& op, const Signature& s) {
-  return is_float(s.input_dtype(0)) ? TopK<double>(op, s).launch() : TopK<int64_t>(op, s).launch();
+Run top_k(const Operation& op, const Signature& s) {
+  return is_float(s.input_dtype(0)) ? top_k_in<double>(op, s) : top_k_in<int64_t>(op, s);
 }
 
 Run nonzero(const Operation&, const Signature& s) {
@@ -128,11 +96,6 @@ Launch scan_in(const Operation& op, const Signature& s) {
 
 Launch scan(const Operation& op, const Signature& s) {
   return is_float(s.input_dtype(0)) ? scan_in<double>(op, s) : scan_in<int64_t>(op, s);
-}
-
-template <class Wide>
-bool is_before(Wide a, Wide b) {
-  return a < b || (std::isnan(b) && !std::isnan(a));
 }
 
 template <class Wide>

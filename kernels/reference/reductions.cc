@@ -6,7 +6,7 @@
 #include "dialects/expr/ops.h"
 #include "dialects/tensor/ops.h"
 #include "dialects/tensor/tensor.h"
-#include "kernels/reference/combiner.h"
+#include "kernels/combiner.h"
 #include "kernels/reference/kernels.h"
 
 namespace pirogue::reference {

@@ -4,7 +4,7 @@
 
 #include "dialects/tensor/ops.h"
 #include "dialects/tensor/window.h"
-#include "kernels/reference/combiner.h"
+#include "kernels/combiner.h"
 #include "kernels/reference/kernels.h"
 
 namespace pirogue::reference {

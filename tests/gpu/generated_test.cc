@@ -4,6 +4,7 @@
 #include "tests/gpu/gpu.h"
 #include "tests/gpu/tables.h"
 #include "tests/support/elementwise.h"
+#include "tests/support/layers.h"
 #include "tests/support/random_fusions.h"
 
 namespace pirogue::test {
@@ -76,6 +77,17 @@ TEST_F(Gpu, ReducesATensorOfUnknownRank) {
   const std::string text = one_op_text(R"(tensor.reduce {kind = "prod", axes = [-1]})", {"f64[*]"});
   EXPECT_THAT(expect_like_plain_run(text, {as_operands({random_tensor({3, 5, 9}, 1, DType::F64)})}),
               ElementsAre("cuda f64 reduce"));
+}
+
+TEST_F(Gpu, FusesAnArgReduction) {
+  for (const char* axis : {"0", "1"}) {
+    const std::string text = program_text(
+        "%x: f32[N, W]",
+        fmt::format("%a = tensor.round %x\n%i = tensor.arg_reduce %a {{kind = \"max\", axis = {}}}\ncf.return %i",
+                    axis));
+    EXPECT_THAT(expect_like_plain_run(text, with_extremes(rows_and_columns(text))),
+                ElementsAre("cuda f32 round + arg_reduce"));
+  }
 }
 
 TEST_F(Gpu, ReducesSeveralTimesInANormalisation) {

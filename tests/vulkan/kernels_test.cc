@@ -4,6 +4,7 @@
 
 #include "support/text.h"
 #include "tests/support/elementwise.h"
+#include "tests/support/layers.h"
 #include "tests/support/long_sums.h"
 #include "tests/support/random_fusions.h"
 #include "tests/vulkan/vulkan.h"
@@ -246,6 +247,17 @@ TEST_F(VulkanKernels, ReducesAlongRowsAcrossThemAndWhole) {
     const std::string text = one_op_text(fmt::format("tensor.reduce {{kind = \"{}\", axes = [{}]}}", kind, axes),
                                          {fmt::format("{}[N, W]", dtype)});
     expect_like_reference(text, fmt::format("vulkan {} reduce", dtype), rows_and_columns(text), sums_in(dtype));
+  }
+}
+
+TEST_F(VulkanKernels, FusesAnArgReduction) {
+  for (const char* axis : {"0", "1"}) {
+    const std::string text = program_text(
+        "%x: f32[N, W]",
+        fmt::format("%a = tensor.round %x\n%i = tensor.arg_reduce %a {{kind = \"max\", axis = {}}}\ncf.return %i",
+                    axis));
+    EXPECT_THAT(expect_like_plain_run(text, with_extremes(rows_and_columns(text))),
+                ElementsAre("vulkan f32 round + arg_reduce"));
   }
 }
 

@@ -43,7 +43,7 @@ KernelDef fusion_kernel() {
           .compiles_in_parallel = true};
 }
 
-KernelDef unranked_reduction_kernel() { return fused::for_unranked_reductions(fusion_kernel()); }
+KernelDef unranked_reduction_kernel(OpName op) { return fused::for_unranked_reductions(fusion_kernel(), op); }
 
 std::string emit_llvm(const Program& program) { return emit(program, Language::Ir); }
 std::string emit_assembly(const Program& program) { return emit(program, Language::Assembly); }

@@ -5,7 +5,7 @@
 namespace pirogue::jit {
 
 KernelDef fusion_kernel();
-KernelDef unranked_reduction_kernel();
+KernelDef unranked_reduction_kernel(OpName op);
 
 /// Equal loops share their code.
 LoopFunction compile_loops(Program& loops);

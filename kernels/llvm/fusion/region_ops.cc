@@ -39,17 +39,6 @@ Values split_into_slices(const Operation& op, const Term& x) {
   return parts;
 }
 
-/// The lowest index that holds the extreme. If there is a NaN, that is the extreme, and equals nothing.
-Term arg_reduce_by_reductions(const Operation& op, const Term& x) {
-  const int64_t axis = x.type().axis(op.attr(kAxisAttr)), size = shape_of(x)[axis];
-  Shape along_axis(x.rank(), 1);
-  along_axis[axis] = size;
-  const Term indices =
-      x.with(tensor::constant(x.builder(), Tensor::of_ints(DType::I32, along_axis, tensor::iota(0, size))));
-  const Term is_extreme = (x == x.reduce(op.attr(kKindAttr), {axis})) | is_nan(x);
-  return select(is_extreme, indices, size).reduce(Reduction::Min, {axis}).cast(DType::I64);
-}
-
 /// Rewrites an op into constants and ops that fuse.
 bool decompose(Rewriter& b, Operation& op) {
   const auto replace_with_constant = [&](const Ints& elements) {
@@ -64,9 +53,6 @@ bool decompose(Rewriter& b, Operation& op) {
     return replace_with_constant(tensor::iota(0, shape_of(op.result())[0]));
   }
   if (op.is(tensor::kSplitOp)) return b.replace(split_into_slices(op, {b, op.operand(0)}));
-  if (op.is(tensor::kArgReduceOp) && is_small(op.operand(0))) {
-    return b.replace(Values{arg_reduce_by_reductions(op, {b, op.operand(0)})});
-  }
   return op.def().expand && !op.def().formula && b.replace(op.def().expand(b, op));
 }
 
@@ -284,8 +270,7 @@ void lower_unfused(RegionBuilder& b, const Operation& op) {
 }  // namespace
 
 bool has_lowering(const Operation& op) {
-  const auto names = {tensor::kIotaOp,   tensor::kSplitOp,       tensor::kArgReduceOp,
-                      tensor::kMatmulOp, tensor::kUpdateSliceOp, tensor::kCheckOp};
+  const auto names = {tensor::kIotaOp, tensor::kSplitOp, tensor::kMatmulOp, tensor::kUpdateSliceOp, tensor::kCheckOp};
   return op.def().formula || op.def().element || op.def().expand || kernel::is_copy(op) ||
          op.has(Trait::View | Trait::Reduces | Trait::Measures) ||
          std::ranges::any_of(names, [&](OpName name) { return op.is(name); });
