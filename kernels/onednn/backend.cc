@@ -3,7 +3,6 @@
 #include "kernels/onednn/epilogue.h"
 #include "kernels/onednn/kernels.h"
 #include "kernels/onednn/primitive.h"
-#include "kernels/onednn/recurrent.h"
 #include "kernels/plugin.h"
 #include "support/target.h"
 
@@ -59,12 +58,7 @@ std::vector<KernelDef> kernels() {
            .dtypes = floats,
            .compile = compile_pool,
            .layouts = nhwc,
-           .claim = claim_evenly_padded_pool},
-          {.op = tensor::kRecurrentOp,
-           .dtypes = {DType::F32},
-           .compile = compile_recurrent,
-           .claim = claim_recurrent,
-           .packs = is_recurrent_weight}};
+           .claim = claim_evenly_padded_pool}};
 }
 
 }  // namespace

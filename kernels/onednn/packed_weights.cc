@@ -22,9 +22,9 @@ void reorder(const Desc& from, const Tensor& source, const Desc& to, const Tenso
 }
 
 /// `stored` is in f32 for a half weight that the primitive takes in f32.
-Packing packing_of(const Desc& stored, const Desc& wanted, bool swaps_gates) {
+Packing packing_of(const Desc& stored, const Desc& wanted) {
   const auto pack = [=](const Tensor& original) {
-    const Tensor source = swaps_gates ? with_gates_swapped(original) : is_f32(stored) ? in_f32(original) : original;
+    const Tensor source = is_f32(stored) ? in_f32(original) : original;
     Tensor packed(DType::U8, {static_cast<int64_t>(wanted.get_size())});
     reorder(stored, source, wanted, packed);
     return packed;
@@ -34,20 +34,11 @@ Packing packing_of(const Desc& stored, const Desc& wanted, bool swaps_gates) {
     const Tensor plain = is_widened ? Tensor(DType::F32, original.shape()) : original;
     reorder(wanted, packed, stored, plain);
     if (is_widened) narrow_floats(original.dtype(), floats_of(plain), plain.size(), original.data());
-    if (swaps_gates) std::copy_n(with_gates_swapped(original).data(), original.byte_size(), original.data());
   };
-  return {fmt::format("onednn {} to {}{}", layout_of(stored), layout_of(wanted), swaps_gates ? " gru" : ""), pack,
-          unpack};
+  return {fmt::format("onednn {} to {}", layout_of(stored), layout_of(wanted)), pack, unpack};
 }
 
 }  // namespace
-
-Tensor with_gates_swapped(const Tensor& gates) {
-  Tensor copy = Tensor::copy_of(gates.dtype(), gates.shape(), gates.data());
-  float* second_gate = floats_of(copy) + copy.size() / 3;
-  std::swap_ranges(floats_of(copy), second_gate, second_gate);
-  return copy;
-}
 
 void PackedWeights::bind(BoundPrimitive& primitive, const Desc& stored, const Desc& wanted) {
   if (constant_) {
@@ -61,9 +52,9 @@ dnnl::memory PackedWeights::packed_as(const Desc& stored, const Desc& wanted) {
   const std::scoped_lock lock(mutex_);
   auto found = std::ranges::find(packed_, wanted, &std::pair<Desc, Tensor>::first);
   if (found == packed_.end()) {
-    const bool is_as_stored = stored == wanted && !swaps_gates_ && is_f32(stored) != is_half(constant_->dtype());
-    found = packed_.emplace(
-        found, wanted, is_as_stored ? constant_->load() : constant_->packed(packing_of(stored, wanted, swaps_gates_)));
+    const bool is_as_stored = stored == wanted && is_f32(stored) != is_half(constant_->dtype());
+    found = packed_.emplace(found, wanted,
+                            is_as_stored ? constant_->load() : constant_->packed(packing_of(stored, wanted)));
   }
   return {wanted, cpu_engine(), found->second.data()};
 }

@@ -43,12 +43,5 @@ TEST(OneDnnWeights, AreKeptOnlyPackedInEachFloatType) {
   }
 }
 
-TEST(OneDnnWeights, OfAGruComeBackInTheirOwnGateOrder) {
-  expect_packed_once(DType::F32, {4, 2, 19}, {57, 19}, [](Graph& graph, const Term& x, const Term& weight) {
-    const Term bias = graph.constant(random_tensor({57}, 3)), state = graph.constant(random_tensor({2, 19}, 4));
-    return graph.op("tensor.recurrent", {x, weight, weight, bias, bias, state}, {{"cell", std::string("gru")}})[0];
-  });
-}
-
 }  // namespace
 }  // namespace pirogue::test
