@@ -2,7 +2,9 @@ pirogue_layer(pirogue_kernels FOLDERS . fused reference PUBLIC pirogue_dialects)
 target_compile_options(pirogue_kernels PRIVATE -fopenmp-simd)
 
 add_subdirectory(onednn/openmp)
+add_subdirectory(onednn/loader)
 pirogue_backend(onednn pirogue::dnnl pirogue_gomp)
+set_target_properties(pirogue_onednn PROPERTIES PREFIX libpirogue_ LIBRARY_OUTPUT_DIRECTORY ${PIROGUE_PRIVATE_DIR})
 
 find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19)
 # The shared libLLVM holds every target, and takes longer to load than a model does.
