@@ -129,7 +129,13 @@ void add_reductions(std::vector<Case>& cases) {
            [](X x) {
              const Term weights = x[0].integers(tensor::iota(100, 132)).cast(DType::U8).reshape({2, 1, 16});
              const Term scales = x[0].constant({2, 1}, {0.5, -0.25}).cast(DType::F32);
-             return x[0].like(x[0].cast(DType::F32).apply("quantized_matmul", {weights, scales}, {{"bits", 8}}));
+             const auto in_f32 = [&](const Term& a) {
+               return a.like(a.cast(DType::F32).apply("quantized_matmul", {weights, scales}, {{"bits", 8}}));
+             };
+             // The op has no f64 form. So it gives only the gradient, and the differences are those of a plain matmul.
+             const Term fixed = x[0].with(x[0].builder()("autodiff.stop", {x[0]}));
+             const Term plain = (x[0].like(weights.flatten(1).slice(1, 0, 14)) - 128) * x[0].like(scales);
+             return in_f32(x[0]) - in_f32(fixed) + matmul(fixed, plain, true);
            }},
           plain("rope", {{2, 3, 4}, {3, 4}, {3, 4}}),
           {"rms_norm", {{2, 3, 4}, {4}}, [](X x) { return x[0].apply("rms_norm", {x[1].widened()}); }},

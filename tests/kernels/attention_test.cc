@@ -58,6 +58,15 @@ TEST(Attention, GivesNanOrZerosForAQueryThatSeesNothing) {
   }
 }
 
+TEST(Attention, PicksTheBestOfHugeScores) {
+  const std::string text = attention_of("%q: f32[M, 1], %k: f32[2, 1], %v: f32[2, 3]", " {scale = 0.3}");
+  for (const int64_t queries : {1, 50}) {
+    const NamedTensors inputs = {
+        {"q", random_tensor({queries, 1}, 1)}, {"k", f32({2, 1}, {2.1e17, -3.3e17})}, {"v", random_tensor({2, 3}, 2)}};
+    expect_like_reference(text, "llvm f32 attention", {inputs}, kTolerance);
+  }
+}
+
 TEST(Attention, WeighsAKeyThatIsFarBelowTheBest) {
   const std::string text = attention_of("%q: f32[1, 1], %k: f32[2, 1], %v: f32[2, 1]", "");
   for (const auto& [gap, value] :

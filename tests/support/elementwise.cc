@@ -12,7 +12,9 @@ namespace pirogue::test {
 Strings elementwise_ops() {
   Strings names;
   for (const auto& [name, def] : context().ops()) {
-    if (def.formula && name != "tensor.cast") names.push_back(name);
+    // Conversions have tests of their own.
+    const bool converts = name == "tensor.cast" || name == "tensor.quantize" || name == "tensor.dequantize";
+    if (def.formula && !converts) names.push_back(name);
   }
   return names;
 }

@@ -88,8 +88,9 @@ bool raise_rms_norm(Rewriter& b, const Operation& root) {
 }  // namespace
 
 void raise_composites(Program& program) {
-  apply_patterns(program.body(),
-                 {{kMulOp, raise_gelu}, {kDivOp, raise_gelu}, {kAddOp, raise_layer_norm}, {kMulOp, raise_rms_norm}});
+  apply_patterns(program.body(), {{kMulOp, raise_gelu}, {kDivOp, raise_gelu}, {kAddOp, raise_layer_norm}});
+  // A layer norm holds one.
+  apply_patterns(program.body(), {{kMulOp, raise_rms_norm}});
 }
 
 }  // namespace pirogue::tensor

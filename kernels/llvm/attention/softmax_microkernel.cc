@@ -40,10 +40,12 @@ class SoftmaxBuilder {
 
   Scalar biased(Scalar score, Scalar bias_at, Scalar column, const ActiveLanes& active) const {
     using enum SoftmaxConfig::Bias;
-    if (config_.bias == None) return score * scale_;
+    // A bare product would be contracted with the subtraction of the maximum, which would then miss by its rounding.
+    if (config_.bias == None) return fma(score, scale_, 0);
     const Scalar bias =
         config_.bias == PerKey ? b_.load_vector(bias_, bias_at + column, active) : b_.splat(b_.load(bias_, bias_at));
-    return config_.bias_fills ? select(bias < 0, bias, score * scale_ + bias) : score * scale_ + bias;
+    const Scalar sum = fma(score, scale_, bias);
+    return config_.bias_fills ? select(bias < 0, bias, sum) : sum;
   }
 
   /// Lane by lane.
