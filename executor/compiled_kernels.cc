@@ -5,6 +5,7 @@
 #include "executor/analysis/likely_shapes.h"
 #include "kernels/evaluate.h"
 #include "pir/inference.h"
+#include "support/process.h"
 #include "support/threads.h"
 
 namespace pirogue {
@@ -61,12 +62,15 @@ void check_against_inference(const Site& site, const Signature& compiled) {
   }
 }
 
-/// All threads pack such a weight together, and no other is in memory twice meanwhile.
-bool has_large_weight(const Site& site) {
-  constexpr size_t kLargeBytes = 8 << 20;
-  return std::ranges::any_of(site.inputs, [](const Value* input) {
-    return input->constant() && input->constant()->byte_size() > kLargeBytes;
-  });
+/// All threads pack a larger weight together, and no other is in memory twice meanwhile.
+constexpr size_t kMaxWeightBytesOfATask = 8 << 20;
+/// Packing leaves holes in the heap, which go back to the system after so many bytes of weights.
+constexpr size_t kWeightBytesBetweenTrims = 32 << 20;
+
+size_t weight_bytes_of(const Site& site) {
+  size_t bytes = 0;
+  for (const Value* input : site.inputs) bytes += input->constant() ? input->constant()->byte_size() : 0;
+  return bytes;
 }
 
 }  // namespace
@@ -82,15 +86,20 @@ void CompiledKernels::compile(size_t id, Site site, const KernelDef* def, std::v
   entry.is_input_on_device = std::move(is_input_on_device);
   if (!def) return;
   if (def->compiles_in_parallel) parallel_.push_back({&entry, def});
-  if (!def->compiles_in_parallel || has_large_weight(entry.site)) entry.kernel = def->compile(entry.site);
+  if (!def->compiles_in_parallel || weight_bytes_of(entry.site) > kMaxWeightBytesOfATask) compile_entry(entry, *def);
+}
+
+void CompiledKernels::compile_entry(Entry& entry, const KernelDef& def) {
+  entry.kernel = def.compile(entry.site);
+  const size_t bytes = weight_bytes_of(entry.site), before = weight_bytes_.fetch_add(bytes);
+  if (before / kWeightBytesBetweenTrims != (before + bytes) / kWeightBytesBetweenTrims) trim_heap();
 }
 
 void CompiledKernels::finish_compiling() {
   share_tasks(std::ssize(parallel_), ThreadLimit::current(), [&](int64_t /*worker*/, int64_t i) {
-    const auto [entry, def] = parallel_[i];
-    if (entry->kernel) return;
-    entry->kernel =
-        with_location([op = entry->op] { return op->describe(); }, [entry, def] { return def->compile(entry->site); });
+    Entry& entry = *parallel_[i].entry;
+    if (entry.kernel) return;
+    with_location([&] { return entry.op->describe(); }, [&] { compile_entry(entry, *parallel_[i].def); });
   });
 }
 

@@ -57,12 +57,15 @@ class CompiledKernels : public runtime::KernelLibrary {
     const KernelDef* def;
   };
 
+  void compile_entry(Entry& entry, const KernelDef& def);
+
   const Program& program_;
   const KernelRegistry& registry_;
   bool checks_shapes_;
   /// Kernels keep references to their sites.
   std::deque<Entry> entries_;
   std::vector<Parallel> parallel_;
+  std::atomic<size_t> weight_bytes_ = 0;
   mutable std::atomic<int64_t> inference_count_ = 0, preparation_count_ = 0;
 };
 
