@@ -67,6 +67,27 @@ TEST(Attention, PicksTheBestOfHugeScores) {
   }
 }
 
+TEST(Attention, LayersWithTheSameProjectionsShareTheirFusedWeights) {
+  std::string body;
+  for (const char* name : {"wq", "wk", "wv"}) body += constant_line(name, random_tensor({40, 40}, name[1]));
+  for (int i = 0; i < 3; ++i) {
+    body += fmt::format(R"(
+      %q{0} = tensor.matmul %x{0}, %wq
+      %k{0} = tensor.matmul %x{0}, %wk
+      %v{0} = tensor.matmul %x{0}, %wv
+      %x{1} = tensor.attention %q{0}, %k{0}, %v{0})",
+                        i, i + 1);
+  }
+  const Program program = at_stage(program_text("%x0: f32[N, 5, 40]", body + "\ncf.return %x3"), Stage::Kernel);
+  std::vector<Shape> matrices;
+  for (const Operation& op : program.body()) {
+    if (op.has(Trait::Constant) && op.result()->type().rank() == 2) {
+      matrices.push_back(op.result()->constant()->shape());
+    }
+  }
+  EXPECT_THAT(matrices, testing::ElementsAre(Shape{40, 120}));
+}
+
 TEST(Attention, WeighsAKeyThatIsFarBelowTheBest) {
   const std::string text = attention_of("%q: f32[1, 1], %k: f32[2, 1], %v: f32[2, 1]", "");
   for (const auto& [gap, value] :

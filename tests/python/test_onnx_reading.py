@@ -441,8 +441,8 @@ def test_the_package_does_not_import_onnx():
 @pytest.mark.parametrize("before", [2, -1])
 def test_pytorchs_pad_by_computed_widths(before):
     model = parsed(f"""g (float[N, C, W] x) => (float[N, C, V] y)
-        <int64[1] before = {{{before}}}, int64[4] rest = {{0, 0, 0, 0}}, int64[2] pairs = {{-1, 2}}, int64[1] last = {{-1}},
-         int64[1] beyond = {{-9223372036854775807}}, int64[1] rows = {{0}}> {{
+        <int64[1] before = {{{before}}}, int64[4] rest = {{0, 0, 0, 0}}, int64[2] pairs = {{-1, 2}},
+         int64[1] last = {{-1}}, int64[1] beyond = {{-9223372036854775807}}, int64[1] rows = {{0}}> {{
         width = Shape <start = 2> (x)
         given = Concat <axis = 0> (before, width, rest)
         matrix = Reshape(given, pairs)

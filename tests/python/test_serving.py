@@ -107,6 +107,15 @@ def test_no_variable_is_set_and_no_openmp_is_loaded():
     assert output_of(code) == "False False\n"
 
 
+def test_onednn_is_loaded_only_when_an_op_needs_it():
+    code = """
+        for options in ({}, {"backends": ["onednn"]}):
+            check(compiled(1, **options), 1, 64)
+            print("dnnl" in open("/proc/self/maps").read())
+    """
+    assert output_of(code) == "False\nTrue\n"
+
+
 class TestBesideOpenMp:
     """The threads of Pirogue's pool are named after it."""
 

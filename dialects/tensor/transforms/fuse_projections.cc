@@ -89,8 +89,7 @@ void fuse(const Operation& attention, TopConstants& top) {
   Terms weights, biases;
   for (const Projection& part : parts) {
     const Term& matrix = weights.emplace_back(top.of(part.matmul.right()));
-    biases.push_back(part.bias ? top.of(part.bias)
-                               : matrix.filled({matrix.size(1)}, 0));
+    biases.push_back(part.bias ? top.of(part.bias) : matrix.filled({matrix.size(1)}, 0));
   }
   Term fused(b, b(kMatmulOp, {first.left(), concat(weights, 1)}));
   if (std::ranges::any_of(parts, &Projection::bias)) fused = fused + fused.with(concat(biases));
