@@ -16,8 +16,9 @@ using namespace match;
 /// Takes a scale from before the ops that split the queries into heads.
 void absorb_query_scale(Operation& attention) {
   Operation* user = &attention;
-  while (one_use(either(op(kTransposeOp, any), op(kReshapeOp, any, any)))(user->operand(0)))
+  while (one_use(either(op(kTransposeOp, any), op(kReshapeOp, any, any)))(user->operand(0))) {
     user = user->operand(0)->producer();
+  }
   double scale = attention.attr(kScaleAttr);
   user->set_operand(0, strip_scale(user->operand(0), scale));
   attention.set_attr(kScaleAttr, scale);

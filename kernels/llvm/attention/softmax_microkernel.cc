@@ -51,7 +51,8 @@ class SoftmaxBuilder {
   /// Lane by lane.
   Scalar reduce(Scalar row, double identity, Scalar (*combine)(Scalar, Scalar), const Map& map) const {
     const auto field = [&](size_t offset) {
-      return b_.load(rows_, row * (sizeof(SoftmaxRow) / sizeof(int64_t)) + offset / sizeof(int64_t));
+      const size_t fields = sizeof(SoftmaxRow) / sizeof(int64_t), index = offset / sizeof(int64_t);
+      return b_.load(rows_, row * fields + index);
     };
     const Scalar first = field(offsetof(SoftmaxRow, scores)), bias_at = field(offsetof(SoftmaxRow, bias)),
                  count = field(offsetof(SoftmaxRow, count));

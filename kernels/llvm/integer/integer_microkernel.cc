@@ -22,8 +22,8 @@ class IntegerGemmBuilder : public GemmBuilder {
   Scalars initial_sums(Scalar first, int64_t mr) const {
     Scalars sums;
     for (int64_t i = 0; i < mr * tile_.vectors; ++i) {
-      const int64_t vector = i % tile_.vectors;
-      const Scalar row = first + i / tile_.vectors;
+      const int64_t vector = i % tile_.vectors, row_in_tile = i / tile_.vectors;
+      const Scalar row = first + row_in_tile;
       Scalar sum = column_term(kOffset, vector);
       if (config_.has_row_zeros) sum = sum - row_term(kRowZero, row) * column_term(kColumnSum, vector);
       if (config_.has_column_zeros) sum = sum - row_term(kRowSum, row) * column_term(kColumnZero, vector);
