@@ -1,6 +1,6 @@
 # `make` installs what is missing and builds build/bin/pirogue.
-# Also: make demo, make test, make test-torch, make test-paddle, make test-decoders, make wheel, make bench,
-# make reliability, make quantisation, make lint, make sanitize, make fuzz, make gpu-bundle.
+# Also: make demo, make test, make test-torch, make test-paddle, make test-decoders, make test-clients,
+# make wheel, make bench, make reliability, make quantisation, make lint, make sanitize, make fuzz, make gpu-bundle.
 
 BUILD ?= build
 CORPUS ?= ../shared/corpus
@@ -15,7 +15,7 @@ PACKAGES := g++ cmake ninja-build ccache pkg-config patchelf python3-venv python
 # With the compiler under one name, the wheel finds in ccache what the build has compiled.
 export CXX
 
-.PHONY: all packages demo test test-torch test-paddle test-decoders wheel bench reliability quantisation lint sanitize fuzz gpu-bundle clean
+.PHONY: all packages demo test test-torch test-paddle test-decoders test-light-clients test-clients wheel bench reliability quantisation lint sanitize fuzz gpu-bundle clean
 
 all: $(BUILD)/build.ninja
 	cmake --build $(BUILD) --target pirogue_cli --parallel $$(nproc)
@@ -43,6 +43,15 @@ test-decoders: $(BUILD)/build.ninja $(DEPS)/test.installed $(DEPS)/decoders.inst
 	scripts/install-system-packages espeak-ng
 	cmake --build $(BUILD) --target pirogue_python --parallel $$(nproc)
 	PYTHONPATH=$(BUILD)/python $(PYTHON) -m pytest -q tests/examples
+
+# Published clients give the same answers on the stand-ins. CLIENTS="--seconds 2 --turns 3" times them too.
+test-light-clients: CLIENTS = rapidocr rapid-layout magika silero-vad
+test-clients: $(addprefix $(DEPS)/,more-clients.installed paddleocr rapidocr_ng rapidocr_paddle rapidocr_onnxruntime)
+test-light-clients test-clients: $(BUILD)/build.ninja $(DEPS)/clients.installed $(DEPS)/rapidocr
+	scripts/install-system-packages espeak-ng
+	$(PYTHON) -m pip install --quiet --no-deps rapid-layout==1.2.1
+	cmake --build $(BUILD) --target pirogue_python --parallel $$(nproc)
+	PYTHONPATH=$(BUILD)/python $(PYTHON) -m tests.clients --packages $(DEPS) $(CLIENTS)
 
 wheel: $(DEPS)/wheel.installed $(DEPS)/onednn.installed
 	CMAKE_PREFIX_PATH="$(abspath $(DEPS)/onednn)" CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_BUILD_PARALLEL_LEVEL=$$(nproc) \
@@ -135,6 +144,16 @@ $(DEPS)/minilm: | $(DEPS)/bench.installed
 # Each Paddle gets a folder of its own, since its pins clash with the other's and with the peers'.
 $(DEPS)/paddle-2.6.2 $(DEPS)/paddle-3.3.1: $(DEPS)/paddle-%: | $(DEPS)/venv.installed
 	$(PYTHON) -m pip install --quiet --upgrade --target $@.part paddlepaddle==$* setuptools
+	mv $@.part $@
+
+$(DEPS)/paddleocr: | $(DEPS)/venv.installed
+	scripts/install-system-packages libgl1 libglib2.0-0
+	$(PYTHON) -m pip install --quiet --upgrade --target $@.part paddleocr==3.7.0 paddlex==3.7.2
+	mv $@.part $@
+
+# It takes the name `rapidocr` too.
+$(DEPS)/rapidocr_ng: | $(DEPS)/venv.installed
+	$(PYTHON) -m pip install --quiet --upgrade --no-deps --target $@.part rapidocr_ng==5.0.0a5
 	mv $@.part $@
 
 $(BUILD)/cases/%.exported: $(wildcard tests/conformance/cases/*.py) | $(DEPS)/paddle-%

@@ -21,6 +21,13 @@ struct Metadata {
   bool operator==(const Metadata&) const = default;
 };
 
+/// The size of an axis as a file states it: a number, a name, or neither.
+struct StatedSize {
+  /// Negative if it is open.
+  int64_t value = -1;
+  std::string name;
+};
+
 /// The members that are text, by their names in `.pir` files, in `inspect` and in Python.
 inline constexpr std::array<std::pair<std::string_view, std::string Metadata::*>, 6> kMetadataTexts = {
     {{"producer", &Metadata::producer},

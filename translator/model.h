@@ -27,6 +27,8 @@ struct ModelSummary {
   Strings unsupported_ops;
   int64_t op_total = 0;
   Metadata metadata;
+  /// Of ONNX's inputs and outputs, by name. The symbols in their types are spelt as identifiers, and these are not.
+  std::map<std::string, std::vector<StatedSize>> stated_shapes;
 
   void count_op(const std::string& name) {
     check_op_count(++op_total);

@@ -156,7 +156,9 @@ def test_a_copied_config_is_independent(config):
         ({"enable_mkldnn_bfloat16": [], "enable_use_gpu": [100]}, {"device": "cuda"}),
         ({"enable_use_gpu": [100, 0, PrecisionType.Half]}, {"device": "cuda", "precision": "f16"}),
         ({"enable_use_gpu": [100, 0, PrecisionType.Bfloat16]}, {"device": "cuda", "precision": "bf16"}),
-        ({"enable_use_gpu": [100, 0, PrecisionType.Int8]}, {"device": "cuda"}),
+        ({"enable_use_gpu": [100, 0, PrecisionType.Int8]}, {"device": "cuda", "precision": "int8"}),
+        ({"enable_mkldnn_bfloat16": [], "enable_onednn_int8": [{"conv2d"}]}, {"precision": "int8"}),
+        ({"enable_mkldnn_int8": [], "disable_mkldnn": []}, {}),
         ({"enable_use_gpu": [100, 0, PrecisionType.Half], "disable_gpu": []}, {}),
         (
             {"enable_tensorrt_engine": [1 << 20, 1, 3, Config.Precision.Half, False], "enable_use_gpu": [100]},
@@ -454,3 +456,20 @@ def test_beside_an_installed_paddle(tmp_path, before, keeps_the_rest):
         print(paddle.inference is ours, Config is ours.Config, hasattr(paddle, "jit"))
     """
     assert run_client(client, tmp_path, before) == f"True True {keeps_the_rest}\n"
+
+
+@pytest.mark.parametrize(("mode", "lowest", "highest"), [("FP32", 0, 1e-6), ("FP16", 1e-5, 2e-3), ("INT8", 2e-3, 5e-2)])
+def test_converting_for_tensorrt_saves_that_precision(tmp_path, mode, lowest, highest):
+    x, w = np.random.default_rng(0).standard_normal((2, 128, 128), np.float32)
+    graph = pirogue.Graph()
+    graph.compile({"y": graph.input("x", "float32", [None, 128]) @ w}).save(tmp_path / "inference.pdmodel")
+    client = f"""
+        from paddle.tensorrt.export import Input, PrecisionMode, TensorRTConfig, convert
+
+        config = TensorRTConfig(inputs=[Input(None)], precision_mode=PrecisionMode.{mode})
+        config.save_model_dir = {str(tmp_path / "trt/inference")!r}
+        convert({str(tmp_path / "inference")!r}, config)
+    """
+    run_client(client, tmp_path)
+    (y,) = create_predictor(Config(tmp_path / "trt/inference.json", tmp_path / "trt/inference.pdiparams")).run([x])
+    assert lowest <= np.linalg.norm(y - x @ w) / np.linalg.norm(y) < highest

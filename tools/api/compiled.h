@@ -30,6 +30,7 @@ struct Model::Compiled {
   std::optional<Variants> variants;
   std::vector<Port> inputs, optional_inputs, outputs;
   Metadata metadata;
+  std::map<std::string, std::vector<StatedSize>> stated_shapes;
 };
 
 }  // namespace pirogue

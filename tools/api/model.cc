@@ -85,6 +85,7 @@ Model::Compiled::Compiled(const Opener& open, const Path& location, const Option
   SourceModel model = open(engine.context());
   inherit(options, model.precision);
   metadata = std::move(model.summary.metadata);
+  stated_shapes = std::move(model.summary.stated_shapes);
   if (model.weights_path) weights_path = std::filesystem::absolute(*model.weights_path);
   Program usual = take_program(model, location);
 
@@ -155,6 +156,7 @@ const std::vector<Port>& Model::inputs() const { return compiled_->inputs; }
 const std::vector<Port>& Model::optional_inputs() const { return compiled_->optional_inputs; }
 const std::vector<Port>& Model::outputs() const { return compiled_->outputs; }
 const Metadata& Model::metadata() const { return compiled_->metadata; }
+const std::map<std::string, std::vector<StatedSize>>& Model::stated_shapes() const { return compiled_->stated_shapes; }
 
 std::vector<Tensor> Model::run(const NamedTensors& inputs, const Limits& limits) const {
   std::vector<Tensor> outputs = compiled_->variants->run(inputs, {}, limits);

@@ -82,6 +82,8 @@ class Model {
   const std::vector<Port>& outputs() const;
   /// `save`, `bytes` and `translate` keep it, except in Paddle's formats.
   const Metadata& metadata() const;
+  /// What an ONNX file says of its inputs and outputs, with its names for the open sizes. An output's need not be true.
+  const std::map<std::string, std::vector<StatedSize>>& stated_shapes() const;
 
   /// Gives the outputs in order; they are the caller's own. Inputs are neither copied nor changed. After an error the
   /// next call works, and finds the state as it was. An input with the name of a state variable sets that first.

@@ -82,6 +82,18 @@ nb::object decoded(const std::string& text) {
   return nb::bytes(text.data(), text.size()).attr("decode")("utf-8", "replace");
 }
 
+nb::dict stated_shapes_of(const Model& model) {
+  nb::dict shapes;
+  for (const auto& [port, shape] : model.stated_shapes()) {
+    nb::list sizes;
+    for (const auto& [value, name] : shape) {
+      sizes.append(value >= 0 ? nb::cast(value) : name.empty() ? nb::none() : decoded(name));
+    }
+    shapes[decoded(port)] = nb::tuple(sizes);
+  }
+  return shapes;
+}
+
 nb::dict metadata_of(const Model& model) {
   const Metadata& metadata = model.metadata();
   nb::dict fields, properties;
@@ -134,6 +146,7 @@ void bind_model(nb::module_& module) {
       .def("optional_inputs", &Model::optional_inputs)
       .def("outputs", &Model::outputs)
       .def("metadata", metadata_of)
+      .def("stated_shapes", stated_shapes_of)
       .def("run", run<Model>, nb::arg("inputs"), nb::arg("max_trips").none(), nb::arg("timeout").none(),
            nb::arg("interrupt").none())
       .def("session", session_of, WithoutGil())

@@ -79,6 +79,11 @@ class Model:
         """A copy. `save`, `translate` and pickles keep the model's own, except in Paddle's formats."""
         return Metadata(**self._compiled.metadata())
 
+    @property
+    def stated_shapes(self) -> dict[str, tuple[int | str | None, ...]]:
+        """What an ONNX file says of its inputs and outputs, with its names for the open sizes."""
+        return self._compiled.stated_shapes()
+
     def run(
         self,
         inputs: Mapping[str, object] | None = None,

@@ -21,15 +21,10 @@ struct Stored {
 
 /// A type as the file states it.
 struct Declared {
-  struct Size {
-    /// Negative if dynamic.
-    int64_t value = -1;
-    std::string symbol;
-  };
   bool is_sequence = false, is_optional = false;
   /// 0 if it is not stated, or is not that of a tensor.
   int dtype_code = 0;
-  std::optional<std::vector<Size>> sizes;
+  std::optional<std::vector<StatedSize>> sizes;
 };
 
 struct Port {

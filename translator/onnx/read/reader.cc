@@ -23,9 +23,9 @@ std::string as_identifier(std::string name) {
 }
 
 /// The placeholders that exporters make up say nothing, and a size whose formula grows long is given up as unknown.
-bool has_name(const Declared::Size& size) {
-  if (size.symbol.starts_with("unk__") || size.symbol.find("DynamicDimension.") != std::string::npos) return false;
-  return std::ranges::any_of(size.symbol, [](unsigned char c) { return std::isalpha(c) != 0; });
+bool has_name(const StatedSize& size) {
+  if (size.name.starts_with("unk__") || size.name.find("DynamicDimension.") != std::string::npos) return false;
+  return std::ranges::any_of(size.name, [](unsigned char c) { return std::isalpha(c) != 0; });
 }
 
 Type stated_type(const Declared& declared) {
@@ -33,9 +33,9 @@ Type stated_type(const Declared& declared) {
   if (!dtype || declared.is_sequence) return {};
   if (!declared.sizes) return Type::unranked(*dtype);
   Dims dims;
-  for (const Declared::Size& size : *declared.sizes) {
+  for (const StatedSize& size : *declared.sizes) {
     dims.push_back(size.value >= 0  ? size.value
-                   : has_name(size) ? Dim::symbol(as_identifier(size.symbol))
+                   : has_name(size) ? Dim::symbol(as_identifier(size.name))
                                     : Dim::unknown());
   }
   return Type::tensor(*dtype, std::move(dims));
@@ -58,6 +58,11 @@ class Summarizer {
     const Graph& main = file_.main.body;
     for (const Port& port : true_inputs(main)) summary_.inputs.push_back({port.name, stated_type(port.type)});
     for (const Port& port : main.outputs) summary_.outputs.push_back({port.name, stated_type(port.type)});
+    for (const auto* ports : {&main.outputs, &main.inputs}) {
+      for (const Port& port : *ports) {
+        if (port.type.sizes) summary_.stated_shapes[port.name] = *port.type.sizes;
+      }
+    }
     for (waiting_ = {&main}; !waiting_.empty();) {
       const Graph& graph = *waiting_.back();
       waiting_.pop_back();
@@ -94,8 +99,8 @@ class Summarizer {
 /// Gives each open size a symbol of its own, since exporters use one name for sizes that differ.
 class Symbols {
  public:
-  Dim fresh(const Declared::Size& size) {
-    const std::string stem = has_name(size) ? as_identifier(size.symbol) : "s";
+  Dim fresh(const StatedSize& size) {
+    const std::string stem = has_name(size) ? as_identifier(size.name) : "s";
     std::string name = has_name(size) ? stem : "s0";
     for (int& suffix = suffixes_[stem]; !taken_.insert(name).second;) {
       name = fmt::format("{}{}{}", stem, has_name(size) ? "_" : "", ++suffix);
@@ -113,7 +118,7 @@ Value* add_input(Program& program, const Port& port, const Shape* pinned, Symbol
   if (port.type.is_sequence) fail("a sequence is not supported here");
   const DType dtype = supported_dtype(port.type.dtype_code);
   if (!port.type.sizes && !pinned) return program.add_input(port.name, Type::unranked(dtype));
-  const auto sizes = port.type.sizes ? *port.type.sizes : std::vector<Declared::Size>(pinned->size());
+  const auto sizes = port.type.sizes ? *port.type.sizes : std::vector<StatedSize>(pinned->size());
   if (sizes.size() > kMaxRank) fail("its rank of {} is above the limit of {}", sizes.size(), kMaxRank);
   if (pinned && pinned->size() != sizes.size()) {
     fail("it has rank {}, so it cannot have the shape {}", sizes.size(), bracketed(*pinned));

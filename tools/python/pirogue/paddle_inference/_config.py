@@ -13,7 +13,7 @@ from ._switches import Switches, refuse_device
 
 StrPath = str | os.PathLike[str]
 
-HALF_TYPES = {PrecisionType.Half: "f16", PrecisionType.Bfloat16: "bf16"}
+NARROW_TYPES = {PrecisionType.Half: "f16", PrecisionType.Bfloat16: "bf16", PrecisionType.Int8: "int8"}
 
 
 def usable_cpus() -> int:
@@ -37,7 +37,7 @@ class Config(Switches):
         self._buffers: tuple[bytes, bytes] | None = None
         self._threads: int | None = None
         self._ir_optim = self._mkldnn = True
-        self._gpu = self._mkldnn_bfloat16 = False
+        self._gpu = self._mkldnn_bfloat16 = self._mkldnn_int8 = False
         self._gpu_precision = self._tensorrt_precision = PrecisionType.Float32
         if isinstance(model, Config):
             vars(self).update(vars(model))
@@ -110,7 +110,7 @@ class Config(Switches):
         self._mkldnn = True
 
     def disable_mkldnn(self) -> None:
-        """Only turns bfloat16 off. Clients call it to avoid Paddle's faults, not to have slower kernels."""
+        """Only turns bfloat16 and int8 off. Clients call it to avoid Paddle's faults, not to have slower kernels."""
         self._mkldnn = False
 
     def mkldnn_enabled(self) -> bool:
@@ -119,10 +119,19 @@ class Config(Switches):
     def enable_mkldnn_bfloat16(self) -> None:
         self._mkldnn_bfloat16 = True
 
+    def enable_mkldnn_int8(self, *_: object, **__: object) -> None:
+        """Quantises the layers that `precision="int8"` does, whichever ops are named."""
+        self._mkldnn_int8 = True
+
+    def mkldnn_int8_enabled(self) -> bool:
+        return self._mkldnn_int8
+
     enable_onednn = enable_mkldnn
     disable_onednn = disable_mkldnn
     onednn_enabled = mkldnn_enabled
     enable_onednn_bfloat16 = enable_mkldnn_bfloat16
+    enable_onednn_int8 = enable_mkldnn_int8
+    onednn_int8_enabled = mkldnn_int8_enabled
 
     def set_cpu_math_library_num_threads(self, threads: int, /) -> None:
         self._threads = max(threads, 1)
@@ -143,7 +152,9 @@ class Config(Switches):
 
     def _precision(self) -> str:
         if self._gpu:
-            return HALF_TYPES.get(self._tensorrt_precision) or HALF_TYPES.get(self._gpu_precision, "f32")
+            return NARROW_TYPES.get(self._tensorrt_precision) or NARROW_TYPES.get(self._gpu_precision, "f32")
+        if self._mkldnn and self._mkldnn_int8:
+            return "int8"
         return "bf16" if self._mkldnn and self._mkldnn_bfloat16 else "f32"
 
     def _options(self) -> dict[str, Any]:

@@ -4,14 +4,14 @@ import functools
 import importlib
 import sys
 from collections.abc import Callable
-from importlib.machinery import ModuleSpec
-from types import ModuleType
 from typing import NoReturn
 
 import numpy as np
 
 import pirogue
+from pirogue._stand_ins import StandIn, explain_absence, register
 
+from . import _tensorrt
 from ._switches import returning
 from ._tensor import EagerTensor, giving_tensor, to_tensor
 
@@ -32,20 +32,6 @@ def has_gpu() -> bool:
     except pirogue.Error:
         return False
     return True
-
-
-def explain_absence(name: str) -> str:
-    return f"{name} is not available: this `paddle` is Pirogue's stand-in, which only runs exported models"
-
-
-class StandIn(ModuleType):
-    def __init__(self, name: str) -> None:
-        super().__init__(name, "Pirogue's stand-in for Paddle.")
-        self.__spec__ = ModuleSpec(name, None, is_package=True)
-        self.__path__ = []
-
-    def __getattr__(self, name: str) -> NoReturn:
-        raise AttributeError(explain_absence(f"{self.__name__}.{name}"))
 
 
 def import_only(name: str) -> type:
@@ -86,6 +72,7 @@ MODULES: dict[str, dict[str, object]] = {
     "paddle.device.cuda": {},
     "paddle.distributed": {"get_rank": returning(0)},
     "paddle.framework": {"use_pir_api": returning(True)},
+    "paddle.tensorrt.export": {name: getattr(_tensorrt, name) for name in _tensorrt.__all__},
     "paddle.utils": {"try_import": lambda module_name, err_msg=None: importlib.import_module(module_name)},
 }
 
@@ -95,14 +82,6 @@ IMPORT_ONLY = {
     "paddle.nn.functional": [],
     "paddle.vision.transforms": ["ColorJitter", "Compose"],
 }
-
-
-def register(name: str, module: ModuleType) -> ModuleType:
-    sys.modules[name] = module
-    parent, _, child = name.rpartition(".")
-    if parent:
-        setattr(sys.modules.get(parent) or register(parent, StandIn(parent)), child, module)
-    return module
 
 
 def report_gpu(is_there: Callable[[], bool]) -> None:

@@ -13,8 +13,8 @@ WITHOUT_EFFECT = {
     "Memory": "enable_memory_optim",
     "Logs": "disable_glog_info enable_profile switch_ir_debug",
     "oneDNN": """
-        disable_mkldnn_fc_passes disable_onednn_fc_passes enable_mkldnn_int8 enable_onednn_int8
-        set_mkldnn_cache_capacity set_mkldnn_op set_onednn_cache_capacity set_onednn_op""",
+        disable_mkldnn_fc_passes disable_onednn_fc_passes set_mkldnn_cache_capacity set_mkldnn_op
+        set_onednn_cache_capacity set_onednn_op""",
     "Which ops run in half precision": """
         enable_low_precision_io exp_disable_mixed_precision_ops exp_enable_mixed_precision_ops set_bfloat16_op""",
     "TensorRT": """
@@ -57,6 +57,10 @@ class PassBuilder:
 
     def all_passes(self) -> list[str]:
         return []
+
+
+class InternalUtils:
+    disable_tensorrt_half_ops = staticmethod(returning(None))
 
 
 class Switches:
