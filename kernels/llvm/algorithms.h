@@ -18,6 +18,8 @@ struct Algorithm {
 
 /// A matmul by a constant matrix, or a 1x1 convolution.
 extern const Algorithm kPackedGemm;
+/// A 1x1 convolution that widens, and the one after it.
+extern const Algorithm kBackToBackGemm;
 /// An f32 matmul whose right operand is packed on each call.
 extern const Algorithm kDynamicGemm;
 /// A GEMM whose rows of A are the windows of an image. The site may begin with a transpose to channels-last.
@@ -46,6 +48,9 @@ extern const Algorithm kEmbedding;
 
 /// `kDynamicGemm` splits a longer K into blocks, and then takes no epilogue.
 inline constexpr int64_t kMaxUnsplitK = 1024;
+
+/// Of a site that has two.
+const Operation& second_conv_of(const Site& site);
 
 /// The shape of a matmul, with the batch folded into M where B is one matrix and the rows of A are contiguous.
 tensor::MatmulShape gemm_shape(const Operation& matmul, const Type& left, const Type& right);

@@ -33,8 +33,8 @@ using Ops = std::vector<Operation*>;
 constexpr int64_t kMaxDepthwiseWidth = 11, kMaxDepthwiseStride = 2;
 /// So many products of 8-bit differences add up exactly in f32.
 constexpr int64_t kMaxExactTaps = 256;
-/// Each block of a separable convolution reads all of the 1x1 filter.
-constexpr int64_t kMaxSeparableWeights = 1 << 18;
+/// Where two layers are fused, each block reads all of a 1x1 filter.
+constexpr int64_t kMaxFusedWeights = 1 << 18;
 /// With fewer channels, Winograd's transforms cost more than it saves.
 constexpr int64_t kMinWinogradChannels = 16;
 /// A transform along one axis saves less, and needs so many multiplications for each element of the result.
@@ -79,6 +79,11 @@ bool suits_direct(const Operation& conv) {
 }
 
 bool is_pointwise(const Operation& conv) { return is_dense(conv) && tensor::keeps_pixels_apart(conv); }
+
+bool widens_in_f32(const Operation& conv) {
+  return is_pointwise(conv) && conv.result()->dtype() == DType::F32 && weights(conv)[0] > weights(conv)[1] &&
+         element_count(weights(conv)) <= kMaxFusedWeights;
+}
 
 /// Whether it alone reads a picture's transpose to channels-last, and so can read the planes instead.
 bool reads_planes(const Operation& conv) {
@@ -194,13 +199,13 @@ Ops with_transpose(Operation& conv) {
 }
 
 /// Empty unless a small 1x1 convolution alone reads the result.
-Ops with_pointwise(Operation& depthwise) {
-  Ops ops = with_epilogue_but_no_residual(depthwise);
+Ops with_pointwise(Operation& conv) {
+  Ops ops = with_epilogue_but_no_residual(conv);
   const Value* between = ops.back()->result();
   Operation* next = between->sole_user();
-  if (!next || !next->is(kConvOp) || next->operand(0) != between || &next->block() != &depthwise.block() ||
+  if (!next || !next->is(kConvOp) || next->operand(0) != between || &next->block() != &conv.block() ||
       next->attr(kLayoutAttr) != tensor::kChannelsLast || !is_pointwise(*next) || has_faster_dtype(*next) ||
-      element_count(weights(*next)) > kMaxSeparableWeights) {
+      element_count(weights(*next)) > kMaxFusedWeights) {
     return {};
   }
   std::ranges::copy(with_epilogue(*next), std::back_inserter(ops));
@@ -241,6 +246,8 @@ constexpr Rule kPolicy[] = {
     {.op = kConvOp, .when = has_faster_dtype},
     {.op = kConvOp, .when = reads_planes, .use = &kDirectConv, .name = "direct", .claim = with_transpose},
     {.op = kConvOp, .when = suits_winograd, .use = &kWinogradOrDirectConv, .name = "winograd or direct"},
+    {.op = kConvOp, .when = widens_in_f32, .use = &kBackToBackGemm, .name = "back to back", .claim = with_pointwise,
+     .layers = 2},
     {.op = kConvOp, .when = is_pointwise, .use = &kPackedGemm, .name = "pointwise"},
     {.op = kConvOp, .when = suits_direct, .use = &kDirectConv, .name = "direct"},
 

@@ -43,13 +43,8 @@ struct SeparableConv {
   }
 };
 
-const Operation& pointwise_of(const Site& site) {
-  return **std::find_if(site.ops.begin() + 1, site.ops.end(),
-                        [](const Operation* op) { return op->is(tensor::kConvOp); });
-}
-
 Kernel compile(const Site& site) {
-  const Operation &first = site.root(), &second = pointwise_of(site);
+  const Operation &first = site.root(), &second = second_conv_of(site);
   const Weight& filter = *second.operand(1)->constant();
   const auto conv = std::make_shared<SeparableConv>(SeparableConv{
       .depthwise = {*first.operand(1)->constant(), depthwise_config(first, DType::F32), Epilogue(site, first)},
@@ -59,13 +54,18 @@ Kernel compile(const Site& site) {
 }
 
 Microkernels microkernels(const Site& site) {
-  const Operation &first = site.root(), &second = pointwise_of(site);
+  const Operation &first = site.root(), &second = second_conv_of(site);
   return {depthwise_microkernel(depthwise_config(first, DType::F32), Epilogue(site, first)),
           gemm_microkernel(register_tile_for(second.operand(1)->constant()->shape()[0])),
           epilogue_microkernel(Epilogue(site, second))};
 }
 
 }  // namespace
+
+const Operation& second_conv_of(const Site& site) {
+  return **std::find_if(site.ops.begin() + 1, site.ops.end(),
+                        [](const Operation* op) { return op->is(tensor::kConvOp); });
+}
 
 const Algorithm kSeparableConv = {.compile = compile, .microkernels = microkernels, .packed_operands = {1}};
 
