@@ -3,7 +3,8 @@
 set(PIROGUE_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include)
 
 function(pirogue_write_headers)
-  set(pending tools/api/pirogue.h tools/api/model.h tools/api/session.h tools/api/graph.h tools/api/plugin.h tools/api/backend.h)
+  set(pending tools/api/pirogue.h tools/api/model.h tools/api/session.h tools/api/graph.h tools/api/training.h
+              tools/api/plugin.h tools/api/backend.h)
   set(include_line "#include \"([^\"]+)\"")
   while(pending)
     list(POP_FRONT pending header)

@@ -14,6 +14,8 @@ void check_top_level(const Inference& c) {
   if (c.op().parent()) fail("may not stand in a region");
 }
 
+bool is_update(const Use& use) { return use.index == 0 && use.user->is(kSetStateOp); }
+
 void infer_state(Inference& c) {
   check_top_level(c);
   c.add_result(Type::of(c.attr(kValueAttr)));
@@ -24,8 +26,7 @@ void infer_set_state(Inference& c) {
   const Value* variable = c.op().operand(0);
   if (!variable->producer(kStateOp)) fail("operand 0 must be the result of a cf.state");
   const std::string name = quote(variable->producer()->attr(kNameAttr));
-  const auto sets = [](const Use& use) { return use.index == 0 && use.user->is(kSetStateOp); };
-  if (std::ranges::count_if(variable->uses(), sets) > 1) fail("the variable {} is set twice", name);
+  if (std::ranges::count_if(variable->uses(), is_update) > 1) fail("the variable {} is set twice", name);
   if (!compatible(c.tensor(0), c.tensor(1))) {
     fail("the variable {} is {}, and cannot hold {}", name, c.tensor(0), c.tensor(1));
   }
@@ -51,6 +52,11 @@ std::map<std::string, Operation*> state_variables(const Program& program) {
     }
   }
   return variables;
+}
+
+Operation* update_of(const Value* variable) {
+  const auto found = std::ranges::find_if(variable->uses(), is_update);
+  return found == variable->uses().end() ? nullptr : found->user;
 }
 
 void set_initial_state(Program& program, const NamedTensors& values) {

@@ -14,6 +14,8 @@ void add_state_ops(Dialect& dialect);
 
 /// The `cf.state` ops, by the names of their variables. Fails if two have one name.
 std::map<std::string, Operation*> state_variables(const Program& program);
+/// The `cf.set_state` of a variable, or null.
+Operation* update_of(const Value* variable);
 /// Has the variables that `values` names begin with those. Other names are ignored.
 void set_initial_state(Program& program, const NamedTensors& values);
 /// Releases the large initial values, for an owner that has a copy of its own.

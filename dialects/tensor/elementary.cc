@@ -73,7 +73,10 @@ Term sign(const Term& x) {
   return is_float(x.dtype()) ? select(is_nan(x), x, result) : result;
 }
 
-Term softplus(const Term& x) { return max(x, 0) + exp(-abs(x)).apply(kLog1pOp); }
+// At a tie, `max` and `min` both pass the gradient to their second operand, so the two halves add up. With `abs` they
+// would not.
+Term log_add_exp(const Term& x, const Term& y) { return max(x, y) + exp(min(y - x, x - y)).apply(kLog1pOp); }
+Term softplus(const Term& x) { return max(x, 0) + exp(min(-x, x)).apply(kLog1pOp); }
 
 void add_elementary_ops(Dialect& dialect) {
   dialect.ops.push_back(unary_op<tan>(kTanOp, "The tangent."));

@@ -20,6 +20,8 @@ inline Term trunc_div(const Term& x, const Term& y) { return Term::build(kDivOp,
 /// The remainder with the sign of `x`, where that of `%` has the sign of `y`.
 Term fmod(const Term& x, const Term& y);
 Term sign(const Term& x);
+/// log(exp(x) + exp(y)), in a form that cannot overflow. It is NaN for two equal infinities.
+Term log_add_exp(const Term& x, const Term& y);
 /// log(1 + exp(x)), in a form that cannot overflow.
 Term softplus(const Term& x);
 

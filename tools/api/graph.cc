@@ -11,11 +11,19 @@
 #include "support/text.h"
 #include "tools/api/compiled.h"
 #include "tools/api/inline_call.h"
+#include "tools/api/named_weights.h"
 #include "translator/load.h"
 
 namespace pirogue {
 
 struct Graph::State {
+  struct Callee {
+    Program source;
+    /// The variables that `tune` has made of its weights.
+    std::map<std::string, Value*> tuned = {};
+    bool is_called = false;
+  };
+
   explicit State(Options given)
       : options(std::move(given)),
         engine(without_backends(options)),
@@ -39,21 +47,28 @@ struct Graph::State {
   }
 
   /// It is read once, so that all calls have the same handles, also to weights that are read from files.
-  const Program& source_of(const std::shared_ptr<const Model::Compiled>& model) {
+  Callee& callee_of(const std::shared_ptr<const Model::Compiled>& model) {
     if (const auto found = callees.find(model); found != callees.end()) return found->second;
     const NamedTensors variables = model->variants->state();
     const ForkGuard guard;
     Program source = model->read_source(engine.context());
     cf::set_initial_state(source, variables);
     prepare_callee(source);
-    return callees.emplace(model, std::move(source)).first->second;
+    return callees.emplace(model, Callee{std::move(source)}).first->second;
+  }
+
+  Term add_variable(std::string name, const Weight& initial) {
+    Value* variable = builder(cf::kStateOp, {}, {{kNameAttr, name}, {kValueAttr, initial}});
+    variable->set_name(std::move(name));
+    return {builder, variable};
   }
 
   Options options;
   Engine engine;
   Program program;
   Builder builder;
-  std::map<std::weak_ptr<const Model::Compiled>, Program, std::owner_less<>> callees;
+  Value* steps = nullptr;
+  std::map<std::weak_ptr<const Model::Compiled>, Callee, std::owner_less<>> callees;
 };
 
 Graph::Graph(Options options) : state_(std::make_unique<State>(std::move(options))) {}
@@ -94,19 +109,80 @@ Terms Graph::op(std::string_view name, const Terms& operands, const Attributes& 
 Terms Graph::call(const Model& model, const std::map<std::string, Term>& inputs) {
   Builder& b = state_->builder;
   return with_location("call", [&] {
+    State::Callee& callee = state_->callee_of(model.compiled_);
+    callee.is_called = true;
+    const auto variables = cf::state_variables(callee.source);
+    const auto is_updated = [&](const std::string& name) { return cf::update_of(variables.at(name)->result()); };
     std::map<std::string, Value*> arguments;
     for (const auto& [name, term] : inputs) arguments[name] = state_->value_of(term);
-    return tensor::terms_of(b, inline_call(b.block(), state_->source_of(model.compiled_), arguments));
+    for (const auto& [name, variable] : callee.tuned) {
+      // Running statistics go on from where an earlier call has left them.
+      const Operation* update = is_updated(name) ? cf::update_of(variable) : nullptr;
+      if (is_updated(name)) state_->require_top("a batch norm cannot be trained");
+      arguments.try_emplace(name, update ? update->operand(1) : variable);
+    }
+
+    auto [results, next_values] = inline_call(b.block(), callee.source, arguments);
+    for (const auto& [name, next] : next_values) {
+      if (!callee.tuned.contains(name)) {
+        results.push_back(next);
+      } else if (is_updated(name)) {
+        if (Operation* earlier = cf::update_of(callee.tuned.at(name))) earlier->erase();
+        b.create(cf::kSetStateOp, {callee.tuned.at(name), next});
+      }
+    }
+    return tensor::terms_of(b, results);
   });
+}
+
+std::map<std::string, Term> Graph::tune(const Model& model, const std::optional<Strings>& names, BatchNorm norms) {
+  state_->require_top("a model cannot be tuned");
+  State::Callee& callee = state_->callee_of(model.compiled_);
+  if (callee.is_called || !callee.tuned.empty()) fail("a model is tuned once, and before it is called");
+  const std::set<std::string> statistics = norm_statistics(callee.source);
+  std::set<std::string> chosen;
+  for (const auto& [name, weight] : named_weights(callee.source)) {
+    if (!names && weight.size() > 1 && !statistics.contains(name)) chosen.insert(name);
+  }
+  for (const std::string& name : names.value_or(Strings())) {
+    if (statistics.contains(name)) fail("{} is a statistic of a batch norm, which no gradient trains", quote(name));
+    chosen.insert(name);
+  }
+
+  // On a copy, so that an error changes nothing.
+  Program source = clone(callee.source);
+  weights_to_state(source, chosen, true);
+  if (norms == BatchNorm::Trained) train_batch_norms(source);
+  const auto own = cf::state_variables(callee.source), taken = cf::state_variables(state_->program);
+  auto added = cf::state_variables(source);
+  std::erase_if(added, [&](const auto& entry) { return own.contains(entry.first); });
+  for (const auto& [name, variable] : added) {
+    if (taken.contains(name)) fail("two variables are named {}", quote(name));
+  }
+  std::map<std::string, Term> weights;
+  for (const auto& [name, variable] : added) {
+    const Term term = state_->add_variable(name, variable->attr(kValueAttr));
+    callee.tuned[name] = term;
+    if (chosen.contains(name)) weights.emplace(name, term);
+  }
+  callee.source = std::move(source);
+  return weights;
+}
+
+Term Graph::steps() {
+  if (!state_->steps) {
+    const Term count = state("@STEPS@", Tensor::of_ints(DType::I64, {}, {0}));
+    update(count, count + 1);
+    state_->steps = count;
+  }
+  return {state_->builder, state_->steps};
 }
 
 Term Graph::state(std::string name, const Tensor& initial) {
   state_->require_top("a variable cannot be added");
   if (name.empty()) fail("a variable needs a name");
   if (cf::state_variables(state_->program).contains(name)) fail("two variables are named {}", quote(name));
-  Value* variable = state_->builder(cf::kStateOp, {}, {{kNameAttr, name}, {kValueAttr, initial}});
-  variable->set_name(std::move(name));
-  return {state_->builder, variable};
+  return state_->add_variable(std::move(name), initial);
 }
 
 void Graph::update(const Term& state, const Term& next) {

@@ -11,6 +11,9 @@ using tensor::Term;
 using tensor::Terms;
 using tensor::while_loop;
 
+/// Whether the batch norms of a model that is tuned keep their statistics, or learn from each batch.
+enum class BatchNorm : uint8_t { Frozen, Trained };
+
 /// A program that is being built. Its terms live as long as it does. One thread at a time may use it.
 class Graph {
  public:
@@ -35,6 +38,13 @@ class Graph {
   /// follows the outputs, in the order of the names. One that the model only reads may be left out, and is then a
   /// constant.
   Terms call(const Model& model, const std::map<std::string, Term>& inputs);
+
+  /// Makes these weights of `model` state variables of the same names, which `call` reads from then on. Without names,
+  /// it takes those of more than one element, but for the statistics of batch norms. A half type is widened to f32.
+  std::map<std::string, Term> tune(const Model& model, const std::optional<Strings>& names = {},
+                                   BatchNorm norms = BatchNorm::Frozen);
+  /// How many calls have ended before this one, in i64 of rank 0. It is the state variable `@STEPS@`.
+  Term steps();
 
   /// What a variable holds as a call begins. The first call finds a copy of `initial`.
   Term state(std::string name, const Tensor& initial);

@@ -43,11 +43,10 @@ class Inliner {
   Inliner(Block& target, const Program& callee, const Arguments& arguments)
       : b_(target), callee_(callee), arguments_(arguments), variables_(cf::state_variables(callee)) {}
 
-  Values run() {
+  Inlined run() {
     bind_inputs();
-    Values results = copy_body(callee_.body());
-    for (const auto& [name, next] : next_values_) results.push_back(next);
-    return results;
+    Values outputs = copy_body(callee_.body());
+    return {std::move(outputs), std::move(next_values_)};
   }
 
  private:
@@ -146,12 +145,14 @@ void prepare_callee(Program& callee) {
   });
 }
 
-Values inline_call(Block& block, const Program& callee, const Arguments& arguments) {
+Inlined inline_call(Block& block, const Program& callee, const Arguments& arguments) {
   // The copies have the callee's types, whose symbols mean nothing to the caller, until they are inferred again.
   Block draft(block.context());
-  Values results = Inliner(draft, callee, arguments).run();
+  Inlined results = Inliner(draft, callee, arguments).run();
   cf::refine_types(draft);
-  if (std::ranges::any_of(results, &Type::is_none, &Value::type)) fail("an output is never set for these inputs");
+  if (std::ranges::any_of(results.outputs, &Type::is_none, &Value::type)) {
+    fail("an output is never set for these inputs");
+  }
   for (Operation* op : draft.snapshot()) op->move_to_end(block);
   return results;
 }

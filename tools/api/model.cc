@@ -16,6 +16,7 @@
 #include "support/process.h"
 #include "support/threads.h"
 #include "tools/api/compiled.h"
+#include "tools/api/named_weights.h"
 #include "translator/load.h"
 #include "translator/pir_file/pir_file.h"
 #include "translator/save.h"
@@ -72,9 +73,8 @@ Port input_port(const Program& program, const Value* input) {
 
 }  // namespace
 
-std::shared_ptr<const Model::Compiled> Model::Compiled::make(const Opener& open, const Path& location,
-                                                             const Options& options,
-                                                             const Variants::Reader& read_again) {
+std::shared_ptr<Model::Compiled> Model::Compiled::make(const Opener& open, const Path& location, const Options& options,
+                                                       const Variants::Reader& read_again) {
   const ForkGuard guard;
   const BudgetScope counted(budget_of(options.memory_limit));
   return std::make_shared<Compiled>(open, location, options, read_again);
@@ -123,11 +123,15 @@ void Model::Compiled::with_copy(Stage stage, const std::function<void(Program&)>
   cf::set_initial_state(copy, state);
   if (stage != Stage::Paddle) {
     copy = cf::fold_defaults(copy);
-    const ThreadLimit limit(options.threads > 0 ? options.threads : default_threads());
-    const CompileOptions compile = compile_options(options);
-    configured(own.context(), passes_to(own.context(), stage, compile), compile).run(copy);
+    lower(copy, stage);
   }
   use(copy);
+}
+
+void Model::Compiled::lower(Program& copy, Stage stage) const {
+  const ThreadLimit limit(options.threads > 0 ? options.threads : default_threads());
+  const CompileOptions compile = compile_options(options);
+  configured(copy.context(), passes_to(copy.context(), stage, compile), compile).run(copy);
 }
 
 Model Model::load(const Path& path, const Options& options) {
@@ -174,6 +178,47 @@ void Model::trim() const {
 NamedTensors Model::state() const { return compiled_->variants->state(); }
 void Model::set_state(const NamedTensors& values) const { compiled_->variants->set_state(values); }
 
+NamedTensors Model::weights() const {
+  NamedTensors weights;
+  compiled_->with_copy(Stage::Paddle, [&](const Program& source) {
+    for (const auto& [name, weight] : named_weights(source)) {
+      const Tensor elements = weight.load();
+      weights.emplace(name, Tensor::copy_of(elements.dtype(), elements.shape(), elements.data()));
+    }
+  });
+  return weights;
+}
+
+Model Model::frozen(const NamedTensors& values) const {
+  Options options = compiled_->options;
+  options.files_stay = false;
+  std::shared_ptr<Compiled> frozen;
+  compiled_->with_copy(Stage::Paddle, [&](Program& source) {
+    const auto variables = cf::state_variables(source);
+    const auto weights = named_weights(source);
+    NamedTensors given = values;
+    std::erase_if(given, [&](const auto& entry) {
+      const std::string& name = entry.first;
+      return variables.contains(name) || (!weights.contains(name) && name.find('@') != std::string::npos);
+    });
+    set_weights(source, given);
+    cf::set_initial_state(source, values);
+    state_to_weights(source);
+    const auto read = [&](Context& context) {
+      SourceModel model = model_of(clone_into(context, source));
+      model.summary.metadata = metadata();
+      model.summary.stated_shapes = stated_shapes();
+      model.weights_path = compiled_->weights_path;
+      return model;
+    };
+    frozen = Compiled::make(read, "the frozen model", options);
+    for (const auto& [name, weight] : named_weights(source)) {
+      if (weight.size() > 1 || values.contains(name) || variables.contains(name)) frozen->kept_weights.insert(name);
+    }
+  });
+  return Model(frozen);
+}
+
 std::pair<Model, Model> Model::differentiate(const Strings& wrt) const {
   // The halves may outlive this model, and its promise about the files.
   Options options = compiled_->options;
@@ -207,9 +252,21 @@ void Model::save(const Path& path) const {
       pir_file::write(source, path, precision_of(options), metadata());
     });
   }
-  compiled_->with_copy(Stage::Tensor, [&](const Program& program) {
+  const auto write = [&](const Program& program) {
     pirogue::save(program, path, compiled_->weights_path, path.extension() == ".onnx" ? options.opset : std::nullopt,
                   metadata());
+  };
+  const bool keeps_weights = !compiled_->kept_weights.empty() && precision_of(options) == Precision();
+  if (!keeps_weights) return compiled_->with_copy(Stage::Tensor, write);
+  compiled_->with_copy(Stage::Paddle, [&](const Program& source) {
+    Program program = cf::fold_defaults(source);
+    if (wants_optimised(path)) {
+      // No pass folds a variable.
+      weights_to_state(program, compiled_->kept_weights, false);
+      compiled_->lower(program, Stage::Tensor);
+      state_to_weights(program);
+    }
+    write(program);
   });
 }
 

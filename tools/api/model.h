@@ -95,6 +95,12 @@ class Model {
   NamedTensors state() const;
   void set_state(const NamedTensors& values) const;
 
+  /// A copy of each weight of floats, under its name in the model's file.
+  NamedTensors weights() const;
+  /// A model in which these weights or state variables have these values, and all state is constant. A name with `@`
+  /// that it lacks is an optimizer's, and is passed over. When it is saved, its weights are not folded or renamed.
+  Model frozen(const NamedTensors& values = {}) const;
+
   /// The forward and the backward half of its gradient for these inputs, weights or state variables, or with no names
   /// for the float inputs. The first gives this model's outputs, and then what it has saved. The second takes that by
   /// its names, and `OUTPUT@GRAD` for each float output, and gives each `NAME@GRAD`. The first has a copy of the state.

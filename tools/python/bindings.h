@@ -18,6 +18,7 @@ namespace nb = nanobind;
 void bind_tensors(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_graph(nb::module_& module);
+void bind_training(nb::module_& module);
 
 /// A NumPy array that shares the elements. bf16 becomes its bits, in uint16.
 nb::object to_numpy(Tensor tensor);

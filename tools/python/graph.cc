@@ -35,6 +35,11 @@ std::optional<Shape> shape_of(const Term& term) {
   return shape;
 }
 
+std::map<std::string, Term> tune(Graph& graph, const Model& model, const std::optional<Strings>& names,
+                                 bool trains_norms) {
+  return graph.tune(model, names, trains_norms ? BatchNorm::Trained : BatchNorm::Frozen);
+}
+
 using TermsFunction = std::function<Terms(Terms)>;
 
 // The callbacks take their terms by value, so that Python gets copies, and not references that would dangle.
@@ -56,6 +61,8 @@ void bind_graph(nb::module_& module) {
       .def("constant", &Graph::constant)
       .def("op", op)
       .def("call", &Graph::call)
+      .def("tune", tune, nb::arg(), nb::arg().none(), nb::arg())
+      .def("steps", &Graph::steps)
       .def("state", &Graph::state)
       .def("update", &Graph::update)
       .def("gradient", &Graph::gradient)

@@ -4,6 +4,7 @@
 #include "support/signals.h"
 #include "tools/api/session.h"
 #include "tools/python/bindings.h"
+#include <functional>
 
 namespace pirogue::python {
 namespace {
@@ -53,15 +54,23 @@ nb::list run(const Callable& callable, const NamedTensors& inputs, std::optional
   return arrays;
 }
 
-template <class Callable, class... Names>
-nb::dict state_of(const Callable& callable, const Names&... names) {
-  NamedTensors state = [&] {
+nb::dict arrays_of(const std::function<NamedTensors()>& read) {
+  NamedTensors tensors = [&] {
     const nb::gil_scoped_release released;
-    return callable.state(names...);
+    return read();
   }();
   nb::dict arrays;
-  for (auto& [name, tensor] : state) arrays[nb::cast(name)] = to_numpy(std::move(tensor));
+  for (auto& [name, tensor] : tensors) arrays[nb::cast(name)] = to_numpy(std::move(tensor));
   return arrays;
+}
+
+template <class Callable, class... Names>
+nb::dict state_of(const Callable& callable, const Names&... names) {
+  return arrays_of([&] { return callable.state(names...); });
+}
+
+nb::dict weights_of(const Model& model) {
+  return arrays_of([&] { return model.weights(); });
 }
 
 Session session_of(const Model& model, const std::vector<Carry>& carries) { return Session(model, carries); }
@@ -153,6 +162,8 @@ void bind_model(nb::module_& module) {
       .def("trim", &Model::trim, WithoutGil())
       .def("state", state_of<Model>)
       .def("set_state", &Model::set_state, WithoutGil())
+      .def("weights", weights_of)
+      .def("frozen", &Model::frozen, WithoutGil())
       .def("differentiate", &Model::differentiate, WithoutGil())
       .def("ir", &Model::ir)
       .def("plan", &Model::plan)

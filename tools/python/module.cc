@@ -29,6 +29,7 @@ void bind(nb::module_& module) {
   bind_tensors(module);
   bind_model(module);
   bind_graph(module);
+  bind_training(module);
 }
 
 }  // namespace

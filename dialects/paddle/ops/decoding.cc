@@ -3,6 +3,7 @@
 #include "dialects/paddle/ops/decoding.h"
 
 #include "dialects/paddle/ops/segments.h"
+#include "dialects/tensor/elementary.h"
 #include "dialects/tensor/ops.h"
 
 namespace pirogue::paddle {
@@ -111,8 +112,6 @@ Values ctc_align(Lowering& l) {
 /// log(0), but finite when a few are added.
 constexpr double kImpossible = -1e30;
 
-Term log_add(const Term& a, const Term& b) { return max(a, b) + log(1 + exp(0 - abs(a - b))); }
-
 /// For logits[batch, step, class] and labels[batch, token]. A label that is too long for its steps costs 0.
 Term ctc_loss(const Term& logits, const Term& steps, const Term& labels, const Term& lengths, int64_t blank) {
   const Term centred = logits - logits.reduce(Reduction::Max, {2}),
@@ -126,10 +125,10 @@ Term ctc_loss(const Term& logits, const Term& steps, const Term& labels, const T
   const Term start = select(indices == 0, logits.like(0), kImpossible).broadcast({spread.shape()});
   const Term paths = repeat(logits.size(1), {start}, [&](const Term& step, const Terms& state) -> Terms {
     const Term skipping = select(may_skip, shifted(state[0], 2, kImpossible), kImpossible);
-    const Term arriving = log_add(log_add(state[0], shifted(state[0], 1, kImpossible)), skipping);
+    const Term arriving = log_add_exp(log_add_exp(state[0], shifted(state[0], 1, kImpossible)), skipping);
     return {select(step < steps.unsqueeze({1}), arriving + log_p.take(step, 1).take_in_rows(spread), state[0])};
   })[0];
-  const Term total = log_add(paths, shifted(paths, 1, kImpossible)).take_in_rows(ends);
+  const Term total = log_add_exp(paths, shifted(paths, 1, kImpossible)).take_in_rows(ends);
   return select(total < kImpossible / 2, 0, 0 - total);
 }
 

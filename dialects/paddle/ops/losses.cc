@@ -1,6 +1,7 @@
 // Losses and metrics.
 
 #include "dialects/paddle/terms.h"
+#include "dialects/tensor/elementary.h"
 #include "dialects/tensor/flat_indices.h"
 #include "dialects/tensor/gradient.h"
 #include "dialects/tensor/ops.h"
@@ -16,12 +17,12 @@ Values bce(Lowering& l) {
 }
 
 Values sigmoid_cross_entropy(Lowering& l) {
-  const Term x = term(l, "X"), label = term(l, "Label"), softplus_term = exp(-abs(x)).apply(tensor::kLog1pOp);
+  const Term x = term(l, "X"), label = term(l, "Label"), softplus_term = softplus(min(-x, x));
   Term loss = max(x, 0) - x * label + softplus_term;
   if (l.optional_input("pos_weight")) {
     // Paddle 3 weights all of log(1 + exp(-x)); Paddle 2.6 weights only log(1 + exp(-|x|)).
     const Term extra = term(l, "pos_weight") - 1;
-    loss = loss + extra * (l.flag("weighs_positives") ? softplus_term + max(-x, 0) : softplus_term);
+    loss = loss + extra * (l.flag("weighs_positives") ? softplus(-x) : softplus_term);
   }
   const Term counts = label != l.integer("ignore_index");
   loss = select(counts, loss, 0.0);

@@ -1,5 +1,6 @@
 """Runs, converts and builds tensor programs. Each name below is a lasting interface; the modules are private."""
 
+from . import training
 from ._core import Error, Interrupt
 from ._core import version as __version__
 from ._graph import Graph, Term
@@ -20,5 +21,6 @@ __all__ = [
     "__version__",
     "load",
     "load_bytes",
+    "training",
     "translate",
 ]

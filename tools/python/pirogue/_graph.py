@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, overload
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, overload
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _core
 from ._arrays import NAMES, as_tensor, dtype_named
 from ._core import DType, Error
 from ._model import Model, by_name, open_shape
-from ._options import Options, core_options
+from ._options import Options, core_options, listed
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -83,9 +84,25 @@ class Term:
         raise TypeError("a term cannot be unpacked or iterated over: index it")
 
     def __getitem__(self, key: Index | tuple[Index, ...]) -> Term:
-        """NumPy's basic indexing, but for `...`. An integer, or a bound of a slice, may be a term of rank 0."""
-        term, axis = self, 0
-        for index in key if isinstance(key, tuple) else (key,):
+        """NumPy's basic indexing, where an integer or a bound of a slice may be a term of rank 0.
+
+        One index may be a list, an array or a term of integers, if no other is an integer.
+        """
+        term, axis, indices = self, 0, key if isinstance(key, tuple) else (key,)
+        picks = [index for index in indices if index is not None and index is not ... and not isinstance(index, slice)]
+        if sum(index is ... for index in indices) > 1:
+            raise TypeError("an index has at most one `...`")
+        for index in indices:
+            if index is ...:
+                axis += self._rank() - sum(each is not None and each is not ... for each in indices)
+                continue
+            if len(picks) == 1 and isinstance(index, list | np.ndarray | Term) and not is_scalar(index):
+                rows = self.graph._term(index)
+                if rows._dtype not in (DType.i32, DType.i64):
+                    raise TypeError(f"a list of indices holds int32 or int64, not {rows.dtype}")
+                term = self.graph.op("tensor.gather", term, rows, axis=axis)
+                axis += rows._rank()
+                continue
             if index is None:
                 term = self.graph.op("tensor.unsqueeze", term, axes=[axis])
             elif isinstance(index, slice):
@@ -98,6 +115,11 @@ class Term:
 
     def __repr__(self) -> str:
         return f"<pirogue.Term {self._type}>"
+
+    @property
+    def T(self) -> Term:
+        """With its axes in reverse order."""
+        return self.graph.op("tensor.transpose", self, perm=list(reversed(range(self._rank()))))
 
     def astype(self, dtype: DTypeLike) -> Term:
         return self.graph.op("tensor.cast", self, to=dtype_named(dtype))
@@ -117,6 +139,11 @@ class Term:
     def size(self, axis: int) -> Term:
         """The size of an axis when the model runs, in int64 of rank 0."""
         return self.graph.op("tensor.shape", self)[axis]
+
+    def _rank(self) -> int:
+        if self.shape is None:
+            raise Error(f"this needs a term of known rank, found {self._type}")
+        return len(self.shape)
 
     def _integer(self, index: object) -> Term:
         if isinstance(index, Term) and index.shape == () and index._dtype in (DType.i32, DType.i64):
@@ -141,7 +168,11 @@ class Term:
 
 
 Terms = Term | Sequence[Term]
-Index = int | slice | Term | None
+Index = int | slice | Term | list[int] | NDArray[Any] | EllipsisType | None
+
+
+def is_scalar(index: list[int] | NDArray[Any] | Term) -> bool:
+    return not isinstance(index, list) and index.shape == ()
 
 
 def literal(value: Any) -> object:  # noqa: ANN401
@@ -247,6 +278,26 @@ class Graph:
 
         results = self._wrap(_core.while_loop(test, trip, self._unwrap(state)))
         return results if isinstance(state, tuple) else results[0]
+
+    def tune(
+        self,
+        model: Model,
+        names: str | Iterable[str] | None = None,
+        batch_norm: Literal["frozen", "trained"] = "frozen",
+    ) -> dict[str, Term]:
+        """Makes these weights of `model` state variables of the same names, which `call` reads from then on.
+
+        Without names, it takes those of more than one element, but for the statistics of batch norms. A trained batch
+        norm uses the statistics of each batch, and updates its running ones, which become state variables too.
+        """
+        if batch_norm not in ("frozen", "trained"):
+            raise Error(f"batch_norm is 'frozen' or 'trained', not {batch_norm!r}")
+        terms = self._graph.tune(model._compiled, None if names is None else listed(names), batch_norm == "trained")
+        return {name: Term(self, term) for name, term in terms.items()}
+
+    def steps(self) -> Term:
+        """How many calls have ended before this one, in int64 of rank 0. It is the state variable `@STEPS@`."""
+        return Term(self, self._graph.steps())
 
     def state(self, name: str, initial: ArrayLike) -> Term:
         """What a variable holds as a call begins. The first call finds a copy of `initial`."""

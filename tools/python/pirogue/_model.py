@@ -118,6 +118,18 @@ class Model:
         """Sets some of those. So does an input of `run` that has the name of one."""
         self._compiled.set_state(self._tensors(values))
 
+    def weights(self) -> dict[str, NDArray[Any]]:
+        """A copy of each weight of floats, under its name in the model's file."""
+        return self._compiled.weights()
+
+    def frozen(self, values: Mapping[str, object] | None = None) -> Model:
+        """A model in which these weights or state variables have these values, and all state is constant.
+
+        A name with `@` that it lacks is an optimizer's, and is passed over. When it is saved, its weights are not
+        folded or renamed.
+        """
+        return Model(self._compiled.frozen(self._tensors(values or {})), self._options)
+
     def differentiate(self, wrt: str | Iterable[str] = ()) -> Differentiable:
         """For the gradients of these inputs, weights or state variables; with no names, of the float inputs."""
         forward, backward = (Model(half, self._options) for half in self._compiled.differentiate(listed(wrt)))

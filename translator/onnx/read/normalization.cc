@@ -1,5 +1,6 @@
 // Normalisations.
 
+#include "dialects/paddle/ops.h"
 #include "dialects/tensor/margins.h"
 #include "dialects/tensor/ops.h"
 #include "translator/onnx/read/known.h"
@@ -20,6 +21,10 @@ Term per_channel(const Call& c, size_t input, const Term& x) {
 Terms batch_normalization(Call& c) {
   const Term x = c[0].widened();
   if (c.opset() < 14 && (c.wants(1) || c.wants(2))) c.refuse_because("training is supported from opset 14 on");
+  if (!c.flag("training_mode") && c.flag("spatial", true) && x.rank() > 1) {
+    // As one op until it is lowered, so that it can still be trained.
+    return {c[0].apply(paddle::kBatchNormOp, {c[1], c[2], c[3], c[4]}, {{"epsilon", epsilon(c)}, {"is_test", true}})};
+  }
   const auto normalized = [&](const Term& mean, const Term& variance) {
     const Term scale = per_channel(c, 1, x) / sqrt(variance + epsilon(c));
     return c[0].like(x * scale + (per_channel(c, 2, x) - mean * scale));

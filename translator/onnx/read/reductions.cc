@@ -92,7 +92,7 @@ Terms running_log_sum_exp(Call& c) {
   const auto step = [&](const Terms& state) {
     const Term own = state[0], distance = state[1];
     const Term earlier = select(indices >= distance, own.take(max(indices - distance, 0), -1), -kInfinity);
-    const Term peak = max(own, earlier), both = peak + exp(-abs(own - earlier)).apply(tensor::kLog1pOp);
+    const Term peak = max(own, earlier), both = log_add_exp(own, earlier);
     return Terms{select(abs(peak) == kInfinity, peak, both), distance * 2};
   };
   const Term y =

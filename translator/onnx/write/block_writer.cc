@@ -85,7 +85,10 @@ class BlockWriter {
   }
 
   Wires write(const Operation& op) {
-    if (op.has(Trait::Constant)) return {w_.constant(op.attr(kValueAttr).load())};
+    if (op.has(Trait::Constant)) {
+      const Tensor value = op.attr(kValueAttr).load();
+      return {w_.constant(value, is_float(value.dtype()) && !value.shape().empty() && !op.result()->name().empty())};
+    }
     if (op.has(Trait::Branch)) {
       const auto side = [&](size_t index) { return [&, index] { return write(op.region(index), {}, op.results()); }; };
       return w_.branch(wires_.at(op.operand(0)), side(0), side(1));

@@ -117,13 +117,13 @@ Wires GraphWriter::node(std::string_view type, const Wires& inputs, const Attrib
   return outputs;
 }
 
-Wire GraphWriter::constant(const Tensor& value) {
+Wire GraphWriter::constant(const Tensor& value, bool is_named) {
   if (!value.has_data()) fail("the weights are missing");
+  const bool is_weight = is_named || value.size() > kLargestInlineTensor;
   std::string unshared;
-  std::string& name =
-      value.size() > kLargestInlineTensor ? unshared : small_constants_[Type::of(value).str().append(value.bytes())];
+  std::string& name = is_weight ? unshared : small_constants_[Type::of(value).str().append(value.bytes())];
   if (name.empty()) {
-    name = names_.like(value.size() > kLargestInlineTensor ? hint_ : "constant");
+    name = names_.like(is_weight ? hint_ : "constant");
     constants_.push_back({name, code_of_dtype(value.dtype()), value.shape(), value});
   }
   return {this, name, value.dtype()};

@@ -69,8 +69,8 @@ class GraphWriter {
   /// An attribute that is a dtype is written as its code. A type of another domain has that domain in front.
   Wires node(std::string_view type, const Wires& inputs, const Attributes& attributes,
              const std::vector<DType>& results);
-  /// Adds an initializer to the outermost graph. Equal small constants are shared.
-  Wire constant(const Tensor& value);
+  /// Adds an initializer to the outermost graph. Equal small constants are shared, unless they are named by the hint.
+  Wire constant(const Tensor& value, bool is_named = false);
   /// An initializer of int4 or uint4, for a `dtype` of i8 or u8. Only a Cast or a DequantizeLinear may read it.
   Wire packed_constant(const Tensor& bytes, DType dtype, const Shape& shape);
   Wire integers(const Ints& values) { return constant(Tensor::of_ints(DType::I64, {std::ssize(values)}, values)); }
