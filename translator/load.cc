@@ -9,10 +9,10 @@
 #include "support/text.h"
 #include "translator/json/reader.h"
 #include "translator/legacy/reader.h"
-#include "translator/lfs.h"
 #include "translator/onnx/read/reader.h"
 #include "translator/paddle/input_types.h"
 #include "translator/pir_file/pir_file.h"
+#include "translator/wrong_files.h"
 
 namespace pirogue {
 namespace {
@@ -53,9 +53,24 @@ Path find_program(const Path& path) {
   fail("{}: no such file or folder", path.string());
 }
 
+/// These come first, since some begin as a model might.
+void refuse_known_files(std::string_view bytes) {
+  refuse_placeholder(bytes);
+  if (bytes.starts_with("PK") && bytes.substr(0, 256).find("/data.pkl") != std::string_view::npos) {
+    fail("this is a PyTorch file; export the model with torch.onnx.export");
+  }
+  if (bytes.starts_with("PK") && bytes.substr(0, 256).find(".npy") != std::string_view::npos) {
+    fail("this is not a model, but a .npz file of arrays; the model comes before its inputs");
+  }
+  refuse_archive(bytes);
+  // A FlatBuffer names its schema after the offset of its root.
+  if (bytes.size() > 8 && bytes.substr(3, 5) == std::string_view("\0ORTM", 5)) {
+    fail("this is in ONNX Runtime's own .ort format; use the .onnx file that it was made from");
+  }
+}
+
 [[noreturn]] void fail_as_other_file(std::string_view bytes) {
   if (bytes.empty()) fail("the file is empty");
-  refuse_lfs_pointer(bytes);
   if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) fail("this is UTF-16 text; save it as UTF-8");
   if (bytes.starts_with(std::string_view("\0\0\0\0", 4)) || bytes.starts_with('\x80')) {
     fail("this is not a model, but looks like a file of weights; name the program beside it");
@@ -88,6 +103,7 @@ void adapt(Program& program, const Path& file, const LoadOptions& options) {
 SourceModel read(Context& context, const Path& file, const FileBytes& content, const LoadOptions& options) {
   const std::string_view bytes = content.view();
   SourceModel model = with_location(file.string(), [&] {
+    refuse_known_files(bytes);
     if (looks_like_program_text(bytes)) return pir_file::read(context, file, bytes, options);
     if (json::looks_like_program(bytes)) return json::read(context, file, bytes, options);
     if (onnx::looks_like_model(bytes)) return onnx::read(context, file, content, options);

@@ -26,6 +26,8 @@ struct ModelSummary {
   size_t weight_bytes = 0;
   Strings unsupported_ops;
   int64_t op_total = 0;
+  /// See `LoadOptions::needs_weights`.
+  bool lacks_weights = false;
   Metadata metadata;
   /// Of ONNX's inputs and outputs, by name. The symbols in their types are spelt as identifiers, and these are not.
   std::map<std::string, std::vector<StatedSize>> stated_shapes;
@@ -38,7 +40,7 @@ struct ModelSummary {
 
 struct SourceModel {
   ModelSummary summary;
-  /// Absent if any op is unsupported.
+  /// Absent if any op is unsupported. It may be absent, and cannot run, if the weights are missing.
   std::optional<Program> program;
   /// Where Paddle's weights were read from.
   std::optional<Path> weights_path;
@@ -63,6 +65,8 @@ struct LoadOptions {
   std::optional<int64_t> seed;
   /// Adds the gradients for these variables, or with no names for the float inputs.
   std::optional<Strings> gradients;
+  /// If false, a program with no weights beside it still gives its summary.
+  bool needs_weights = true;
 };
 
 /// The initial `cf::kRandomState` for a seed. Seeds are 2^32 draws apart.

@@ -128,7 +128,8 @@ TEST_F(Legacy, RefusesFilesThatAreCutAnywhere) {
 TEST_F(Legacy, SaysWhatIsNoModel) {
   EXPECT_THAT([&] { open(folder.path()); }, FailsWith("holds no model"));
   EXPECT_THAT([&] { open(folder / "absent"); }, FailsWith("no such file or folder"));
-  EXPECT_THAT([&] { open(folder.write("m", "<html>")); }, FailsWith("this is not a model"));
+  EXPECT_THAT([&] { open(folder.write("m", "<html>")); }, FailsWith("this is an HTML page"));
+  EXPECT_THAT([&] { open(folder.write("m", "some text")); }, FailsWith("this is not a model"));
   EXPECT_THAT([&] { open(folder.write("m", saved_tensor(x))); }, FailsWith("looks like a file of weights"));
   EXPECT_THAT([&] { open(folder.write("m", "version https://git-lfs.github.com")); }, FailsWith("Git LFS pointer"));
 }

@@ -66,7 +66,7 @@ void print_for_people(const ModelSummary& summary, const std::vector<DeclaredPor
   for (const auto& [name, type] : optional) fmt::print("optional input: {}: {}\n", name, type);
   for (const auto& [name, type] : summary.outputs) fmt::print("output: {}: {}\n", name, type);
   print_abridged(summary.metadata);
-  fmt::print("weights: {} bytes\nops:\n", summary.weight_bytes);
+  fmt::print("weights: {} bytes{}\nops:\n", summary.weight_bytes, summary.lacks_weights ? ", which are missing" : "");
   for (const auto& [name, count] : summary.op_counts) fmt::print("{:>7} {}\n", count, name);
   fmt::print("unsupported ops: {}\n", summary.unsupported_ops.empty() ? "none" : join(summary.unsupported_ops));
 }
@@ -75,7 +75,9 @@ void print_for_people(const ModelSummary& summary, const std::vector<DeclaredPor
 
 void inspect(const Arguments& arguments) {
   Engine engine({.backends = Strings{}, .plugins = arguments.plugins});
-  const SourceModel model = open_model(engine.context(), arguments.model, load_options(arguments));
+  LoadOptions options = load_options(arguments);
+  options.needs_weights = false;
+  const SourceModel model = open_model(engine.context(), arguments.model, options);
   const ModelSummary& summary = model.summary;
   if (const auto& key = arguments.metadata_key) {
     return with_location(arguments.model, [&] { fmt::print("{}", property(summary.metadata, *key)); });
@@ -88,6 +90,7 @@ void inspect(const Arguments& arguments) {
                               {"metadata", json_of(summary.metadata)},
                               {"op_counts", summary.op_counts},
                               {"weight_bytes", summary.weight_bytes},
+                              {"weights_missing", summary.lacks_weights},
                               {"unsupported_ops", summary.unsupported_ops}}));
 }
 

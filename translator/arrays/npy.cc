@@ -38,6 +38,24 @@ Shape parse_shape(std::string_view text) {
   return shape;
 }
 
+/// By the letter that NumPy gives each kind of dtype.
+[[noreturn]] void refuse_dtype(std::string_view descr) {
+  switch (descr.size() > 1 ? descr[1] : 0) {
+    case 'O':
+      fail("an array of Python objects, as a ragged list or a dict gives, is not supported; save an array of numbers");
+    case 'V':
+      fail(
+          "a structured array, or one of raw bytes, is not supported; save each field as an array, and bf16 as uint16");
+    case 'S':
+    case 'U':
+      fail("an array of text is not supported; save an array of numbers");
+    case 'c':
+      fail("an array of complex numbers is not supported; save their parts along a last axis of size 2");
+    default:
+      fail("the NumPy dtype '{}' is not supported", descr);
+  }
+}
+
 Tensor from_fortran_order(const Tensor& stored) {
   const Shape& shape = stored.shape();
   const size_t size = size_of(stored.dtype());
@@ -58,7 +76,7 @@ Tensor from_fortran_order(const Tensor& stored) {
 
 Tensor from_numpy(std::string_view descr, const Shape& shape, bool is_fortran, std::string_view bytes) {
   const auto* dtype = std::ranges::find(kAllDTypes, descr.substr(std::min<size_t>(1, descr.size())), type_code);
-  if (dtype == kAllDTypes.end()) fail("the NumPy dtype '{}' is not supported", descr);
+  if (dtype == kAllDTypes.end()) refuse_dtype(descr);
   const Tensor tensor = Tensor::copy_of(*dtype, shape, ByteReader(bytes).take(checked_byte_size(*dtype, shape)).data());
   for (size_t at = 0; descr[0] == '>' && at < tensor.byte_size(); at += size_of(*dtype)) {
     std::reverse(tensor.data() + at, tensor.data() + at + size_of(*dtype));
@@ -74,6 +92,8 @@ Tensor parse_npy(std::string_view bytes) {
   const bool is_fortran =
       header.find("fortran_order") != std::string_view::npos && field(header, "fortran_order").starts_with("True");
   std::string_view descr = field(header, "descr");
+  // A list of fields, in place of a string.
+  if (descr.starts_with('[')) refuse_dtype("|V");
   descr.remove_prefix(std::min<size_t>(1, descr.size()));
   return from_numpy(descr.substr(0, descr.find('\'')), parse_shape(field(header, "shape")), is_fortran,
                     in.take(in.left()));

@@ -127,7 +127,9 @@ SourceModel read_model(Context& context, const Path& path, const Json& file, con
     fail("the program fetches nothing: it is not an inference model");
   }
 
-  const auto [weights, weights_path] = read_weights(survey.saved, path, options);
+  const auto [weights, weights_path, are_missing] = read_weights(survey.saved, path, options);
+  model.summary.lacks_weights = are_missing;
+  if (are_missing) return model;
   model.weights_path = weights_path;
   Program& program = model.program.emplace(context);
   Translator translator(vocabulary, weights, program.body());

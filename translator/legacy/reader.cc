@@ -155,7 +155,9 @@ SourceModel read(Context& context, const Path& path, std::string_view bytes, con
   if (const auto odd = std::ranges::find(saved, Type(), &SavedVariables::value_type::second); odd != saved.end()) {
     fail("the variable {} is not a dense tensor", quote(odd->first));
   }
-  const auto [weights, weights_path] = read_weights(saved, path, options);
+  const auto [weights, weights_path, are_missing] = read_weights(saved, path, options);
+  model.summary.lacks_weights = are_missing;
+  if (are_missing) return model;
   model.weights_path = weights_path;
   model.program = translate(context, desc, weights, inputs, outputs);
   return model;

@@ -8,8 +8,8 @@
 #include "support/text.h"
 #include "translator/arrays/named_values.h"
 #include "translator/arrays/pickle.h"
-#include "translator/lfs.h"
 #include "translator/paddle/program_desc.pb.h"
+#include "translator/wrong_files.h"
 
 namespace pirogue {
 namespace {
@@ -58,7 +58,8 @@ Weights read_records(const FileBytes& file, const SavedVariables& variables) {
   const std::string_view bytes = file.view();
   if (bytes.empty()) fail("there are none, and the program needs {}", variables.size());
   if (arrays::looks_like_pickle(bytes)) return among(arrays::parse_pickled_arrays(bytes), variables);
-  refuse_lfs_pointer(bytes);
+  refuse_placeholder(bytes);
+  refuse_archive(bytes);
   Weights weights;
   ByteReader in(bytes);
   for (const auto& entry : variables) {
@@ -115,18 +116,14 @@ bool holds_exactly(const Path& path, const Weights& weights) {
 
 Path weights_beside(Path program) { return program.replace_extension(".pdiparams"); }
 
-Path find_weights(const SavedVariables& variables, const Path& program_path) {
+std::optional<Path> find_weights(const SavedVariables& variables, const Path& program_path) {
   Path folder = program_path.has_parent_path() ? program_path.parent_path() : ".";
-  const Path usual = weights_beside(program_path);
-  for (const Path& candidate : {usual, folder / "params", folder / "__params__"}) {
+  for (const Path& candidate : {weights_beside(program_path), folder / "params", folder / "__params__"}) {
     if (is_file(candidate)) return candidate;
   }
   if (std::ranges::any_of(variables, [&](const auto& entry) { return is_file(folder / entry.first); })) return folder;
   if (Path pickled = Path(program_path).replace_extension(".pdparams"); is_file(pickled)) return pickled;
-  fail(
-      "the weights are missing: there is no {}, .pdparams, params, __params__ or file for each variable; name them "
-      "with --params",
-      usual.string());
+  return std::nullopt;
 }
 
 SavedWeights read_files(const SavedVariables& variables, const Path& program, const LoadOptions& options) {
@@ -137,9 +134,16 @@ SavedWeights read_files(const SavedVariables& variables, const Path& program, co
     return {
         with_location("weights", [&] { return read_records(FileBytes::borrowing(*options.weight_bytes), variables); })};
   }
-  const Path path = options.weights ? *options.weights : find_weights(variables, program);
+  const std::optional<Path> path = options.weights ? options.weights : find_weights(variables, program);
+  if (!options.needs_weights && !options.weights && (!path || is_missing(*path))) return {.are_missing = true};
+  if (!path) {
+    fail(
+        "the weights are missing: there is no {}, .pdparams, params, __params__ or file for each variable; name them "
+        "with --params",
+        weights_beside(program).string());
+  }
   std::error_code ignored;
-  return {std::filesystem::is_directory(path, ignored) ? read_folder(path, variables) : read_file(path, variables),
+  return {std::filesystem::is_directory(*path, ignored) ? read_folder(*path, variables) : read_file(*path, variables),
           path};
 }
 

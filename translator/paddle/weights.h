@@ -18,6 +18,8 @@ struct SavedWeights {
   Weights weights;
   /// Absent if no file was read.
   std::optional<Path> path;
+  /// Set, in place of an error, if the options need none.
+  bool are_missing = false;
 };
 
 /// Those that `options` give, or else what lies beside the program: a combined file, or a folder with a file for each

@@ -11,6 +11,7 @@
 #include "support/text.h"
 #include "translator/arrays/named_values.h"
 #include "translator/pir_file/safetensors.h"
+#include "translator/wrong_files.h"
 
 namespace pirogue::pir_file {
 namespace {
@@ -124,6 +125,12 @@ void refuse_to_replace_foreign(const Path& weights) {
 }  // namespace
 
 SourceModel read(Context& context, const Path& path, std::string_view text, const LoadOptions& options) {
+  if (!options.needs_weights && !options.weights && !weights_id_of(text).empty() && is_missing(weights_beside(path))) {
+    SourceModel model = {.program = parse(context, text)};
+    model.summary = summarize(*model.program, text);
+    model.summary.lacks_weights = true;
+    return model;
+  }
   const auto saved_state = options.weights ? arrays::read_named_values(*options.weights) : std::nullopt;
   Program program = parse_with_weights(context, path, text, saved_state ? LoadOptions() : options);
   if (options.seed) {

@@ -7,7 +7,7 @@
 #include "support/files.h"
 #include "support/text.h"
 #include "translator/json_integers.h"
-#include "translator/lfs.h"
+#include "translator/wrong_files.h"
 
 namespace pirogue::pir_file {
 namespace {
@@ -42,7 +42,7 @@ Weight read_entry(const nlohmann::json& entry, const FileBytes& content, std::st
 
 WeightsFile read_safetensors(const FileBytes& content) {
   const std::string_view bytes = content.view();
-  refuse_lfs_pointer(bytes);
+  refuse_placeholder(bytes);
   ByteReader in(bytes);
   const std::string_view header_text = in.take(in.take<uint64_t>());
   const std::string_view data = in.take(in.left());

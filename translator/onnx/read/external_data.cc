@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "support/text.h"
-#include "translator/lfs.h"
+#include "translator/wrong_files.h"
 
 namespace pirogue::onnx::reading {
 namespace {
@@ -21,11 +21,12 @@ bool lies_under(const Path& path, const Path& folder) {
 
 }  // namespace
 
-Path ExternalData::resolved(const std::string& location) const {
+Path ExternalData::resolved(const std::string& location) {
   const Path relative(location), folder = model_.has_parent_path() ? model_.parent_path() : Path(".");
   const bool is_plain = !location.empty() && location.find('\0') == std::string::npos && relative.is_relative() &&
                         std::ranges::count(relative, Path("..")) == 0;
   if (is_plain) {
+    lacks_a_file_ |= is_missing(folder / relative);
     Path real = real_path(folder / relative);
     // In a hub's cache, the model and its data are both links into one folder of blobs.
     if (lies_under(real, real_path(folder)) || real.parent_path() == real_path(model_).parent_path()) return real;
@@ -49,7 +50,7 @@ const FileBytes& ExternalData::whole(const std::string& location) {
 FileSpan ExternalData::bytes(const std::string& location, size_t offset, size_t length) {
   const FileBytes& file = whole(location);
   const std::string_view all = file.view();
-  with_location(quote(location), [&] { refuse_lfs_pointer(all); });
+  with_location(quote(location), [&] { refuse_placeholder(all); });
   if (offset > all.size() || length > all.size() - offset) {
     fail("{} has {} bytes, so it does not hold {} at offset {}", quote(location), all.size(), length, offset);
   }

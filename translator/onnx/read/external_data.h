@@ -23,15 +23,18 @@ class ExternalData {
 
   FileSpan bytes(const std::string& location, size_t offset, size_t length);
   bool is_used() const { return given_for_ || !files_.empty(); }
+  /// Whether `bytes` has failed for want of a file.
+  bool lacks_a_file() const { return lacks_a_file_; }
 
  private:
   const FileBytes& whole(const std::string& location);
-  Path resolved(const std::string& location) const;
+  Path resolved(const std::string& location);
 
   Path model_;
   std::optional<FileBytes> given_;
   std::optional<std::string> given_for_;
   std::map<std::string, FileBytes> files_;
+  bool lacks_a_file_ = false;
 };
 
 }  // namespace pirogue::onnx::reading

@@ -214,7 +214,13 @@ SourceModel read(Context& context, const Path& path, const FileBytes& content, c
   SourceModel model{reading::Summarizer(file).summary()};
   if (!model.summary.unsupported_ops.empty()) return model;
   if (options.initial) fail("an ONNX model has no startup program");
-  model.program = reading::translate(context, file, options);
+  try {
+    model.program = reading::translate(context, file, options);
+  } catch (const Error&) {
+    if (options.needs_weights || !external.lacks_a_file()) throw;
+    model.summary.lacks_weights = true;
+    return model;
+  }
   // Up to IR version 3, every weight had to be listed as an input.
   if (file.ir_version > 3) model.with_defaults = reading::translate_with_defaults(context, file, options);
   if (options.weights && !external.is_used()) {

@@ -128,7 +128,11 @@ void Translator::translate(const Node& node) {
 Values Translator::apply_row(const Node& node, Values inputs) {
   const Row& row = *find_row(node);
   if (node.is_standard() && (opset() < kOldestOpset || opset() > kNewestOpset)) {
-    refuse(fmt::format("opset {} is not supported; {} to {} are", opset(), kOldestOpset, kNewestOpset));
+    constexpr std::string_view kHowToRaise =
+        R"(. Raise it with ONNX's converter: python -c "import onnx; )"
+        R"py(onnx.save(onnx.version_converter.convert_version(onnx.load('old.onnx'), 13), 'new.onnx')")py";
+    refuse(fmt::format("opset {} is not supported; {} to {} are{}", opset(), kOldestOpset, kNewestOpset,
+                       opset() < kOldestOpset ? kHowToRaise : ""));
   }
   while (!inputs.empty() && !inputs.back()) inputs.pop_back();
   if (inputs.size() > row.max_inputs) refuse(fmt::format("input {} is not supported", inputs.size() - 1));

@@ -249,7 +249,10 @@ File parse_file(const FileBytes& content, ExternalData& external) {
   const Sources sources = {content, external};
   const auto outline = without_raw_data(content);
   ModelDesc desc;
-  if (!outline || !desc.ParseFromString(*outline) || !desc.has_graph() || desc.opsets().empty()) {
+  const bool is_parsed = outline && desc.ParseFromString(*outline) && desc.has_graph();
+  // Before IR version 3, a model imported nothing, and was of opset 1.
+  if (is_parsed && desc.ir_version() < 3 && desc.opsets().empty()) desc.add_opsets()->set_version(1);
+  if (!is_parsed || desc.opsets().empty()) {
     fail("the file is cut short or damaged, or is not an ONNX model");
   }
   File file{.ir_version = desc.ir_version(),
