@@ -1,7 +1,7 @@
 find_package(CLI11 REQUIRED)
 
 pirogue_sources(api_sources api)
-add_library(pirogue SHARED engine.cc plugin_loader.cc specialisation.cc variants.cc ${api_sources})
+add_library(pirogue SHARED engine.cc plugin_loader.cc shape_errors.cc specialisation.cc variants.cc ${api_sources})
 set_target_properties(pirogue PROPERTIES SOVERSION 0)
 pirogue_exports(pirogue)
 # The pool's threads never end, so their code must stay loaded.

@@ -5,6 +5,7 @@
 #include "dialects/cf/state.h"
 #include "executor/runtime/runner.h"
 #include "support/threads.h"
+#include "tools/shape_errors.h"
 
 namespace pirogue {
 namespace {
@@ -54,7 +55,16 @@ std::vector<Tensor> Variants::run(const NamedTensors& inputs, const Observer& ob
                                   runtime::SessionCall* session) const {
   const Specialisation specialisation = rules_.specialisation_for(inputs);
   const auto turn = session ? std::unique_lock<Turn>() : take_turn();
-  if (specialisation == Specialisation()) return usual_.run(inputs, observer, limits, session);
+  const auto run_on = [&](const Executable& executable, runtime::SessionCall* call) {
+    try {
+      return executable.run(inputs, observer, limits, call);
+    } catch (const runtime::ShapeError& error) {
+      const ForkGuard guard;
+      Engine own({.backends = Strings{}, .plugins = engine_.plugins, .data_parallel = engine_.data_parallel});
+      throw Error(explain(error, executable.program(), specialised(read_(own.context()), specialisation), inputs));
+    }
+  };
+  if (specialisation == Specialisation()) return run_on(usual_, session);
   std::vector<Tensor> outputs;
   rules_.about(specialisation, [&] {
     const NamedTensors state = session ? session->state->read() : usual_.state();
@@ -62,13 +72,13 @@ std::vector<Tensor> Variants::run(const NamedTensors& inputs, const Observer& ob
     const Executable& executable = variant->executable;
     if (!session) {
       executable.set_state(variables_of(executable, state));
-      outputs = executable.run(inputs, observer, limits);
+      outputs = run_on(executable, nullptr);
       return usual_.set_state(variables_of(usual_, executable.state()));
     }
     runtime::State own = executable.copy_state();
     own.write(variables_of(executable, state));
     runtime::SessionCall call = {&own, session->input_rooms, session->output_rooms};
-    outputs = executable.run(inputs, observer, limits, &call);
+    outputs = run_on(executable, &call);
     const NamedTensors next = variables_of(usual_, own.read());
     const ForkGuard guard;
     session->state->write(next);

@@ -54,6 +54,8 @@ struct Frame {
   const Observer* observer = nullptr;
   Limits limits;
   bool is_in_session = false;
+  /// Set while a kernel's shapes are inferred, and left set if that fails.
+  bool is_inferring = false;
   Journal journal;
   /// Set once the call has begun to change the state, which no child process may find half changed.
   std::unique_ptr<ForkGuard> commit;

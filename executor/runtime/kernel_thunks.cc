@@ -88,7 +88,9 @@ std::vector<Shaped> all_shapes(const Thunk& thunk, Frame& frame) {
   const KernelCall& call = *thunk.kernel;
   if (!evaluate_shapes(call, frame)) {
     std::vector<Shaped> values = input_shapes(call, frame);
+    frame.is_inferring = true;
     frame.kernels->infer(thunk, values);
+    frame.is_inferring = false;
     return values;
   }
   std::vector<Shaped> values = call.registers;

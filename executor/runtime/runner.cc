@@ -4,6 +4,7 @@
 
 #include "executor/runtime/alarm.h"
 #include "executor/runtime/input_check.h"
+#include "executor/runtime/shape_error.h"
 #include "executor/runtime/thunks.h"
 #include "support/text.h"
 #include "support/threads.h"
@@ -167,6 +168,10 @@ void Runner::run_body(Frame& frame, State& state) const {
   } catch (const LateError& error) {
     abandon();
     throw Error(error.what());
+  } catch (const Error& error) {
+    abandon();
+    if (frame.is_inferring) throw ShapeError(error.what());
+    throw;
   } catch (...) {
     abandon();
     throw;
