@@ -1,6 +1,6 @@
 /* Runs the model that examples/cpp/collatz saves, with buffers of its own for the input and the output.
  *
- *     cc collatz.c $(pkg-config --cflags --libs pirogue)
+ *     cc collatz.c -o collatz $(pkg-config --cflags --libs pirogue)
  */
 
 #include <inttypes.h>

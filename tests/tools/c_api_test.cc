@@ -2,7 +2,9 @@
 
 #include <thread>
 
+#include "tests/support/legacy_model.h"
 #include "tests/support/temp_folder.h"
+#include "tests/support/tensors.h"
 #include "tools/api/pirogue.h"
 
 namespace pirogue::test {
@@ -45,12 +47,113 @@ class CApi : public testing::Test {
     return {first, first + outputs->shape[0]};
   }
 
+  using Settings = std::vector<std::pair<std::string, std::string>>;
+
+  /// Loads `program` in place of the model. Gives the message of whatever fails.
+  std::string reload(std::string_view program, const Settings& settings) {
+    pirogue_options* options = nullptr;
+    pirogue_status status = pirogue_options_create(&options);
+    for (const auto& [name, value] : settings) {
+      if (status == PIROGUE_OK) status = pirogue_options_set(options, name.c_str(), value.c_str());
+    }
+    if (status == PIROGUE_OK) {
+      TearDown();
+      call = nullptr;
+      status = pirogue_model_load_bytes(program.data(), program.size(), nullptr, 0, options, &model);
+    }
+    if (status == PIROGUE_OK) pirogue_call_create(model, &call);
+    std::string message = pirogue_message();
+    pirogue_options_free(options);
+    return message;
+  }
+
+  /// The two floats of the state variable "w".
+  std::vector<float> state() const {
+    pirogue_state* copy = nullptr;
+    const pirogue_tensor* values = nullptr;
+    size_t count = 0;
+    EXPECT_EQ(pirogue_model_state(model, &copy), PIROGUE_OK);
+    EXPECT_EQ(pirogue_state_values(copy, &values, &count), PIROGUE_OK);
+    std::vector<float> found;
+    for (const pirogue_tensor& value : std::span(values, count)) {
+      const auto* first = static_cast<const float*>(value.data);
+      if (value.name == std::string("w")) found.assign(first, first + 2);
+    }
+    pirogue_state_free(copy);
+    return found;
+  }
+
   float x[2] = {10, 20};
   int64_t size = 2;
   pirogue_tensor input = {"x", PIROGUE_F32, 1, &size, x};
   pirogue_model* model = nullptr;
   pirogue_call* call = nullptr;
 };
+
+/// Adds x to its state.
+constexpr std::string_view kAccumulator = R"(pir 1
+  program(%x: f32[2]) -> ("y") {
+    %w = cf.state {name = "w", value = dense<f32[2], [1, 2]>}
+    %y = tensor.add %w, %x
+    cf.set_state %w, %y
+    cf.return %y
+  })";
+
+TEST_F(CApi, ReadsAndSetsTheState) {
+  EXPECT_THAT(state(), testing::IsEmpty());
+  ASSERT_EQ(reload(kAccumulator, {}), "");
+  pirogue_call_set_input(call, &input);
+  ASSERT_EQ(pirogue_call_run(call), PIROGUE_OK);
+  EXPECT_THAT(state(), ElementsAre(11, 22));
+  const pirogue_tensor values[] = {{"w", PIROGUE_F32, 1, &size, x}, {"z", PIROGUE_F32, 1, &size, x}};
+  EXPECT_EQ(pirogue_model_set_state(model, values, 2), PIROGUE_FAILED);
+  EXPECT_THAT(state(), ElementsAre(11, 22));
+  ASSERT_EQ(pirogue_model_set_state(model, values, 1), PIROGUE_OK);
+  ASSERT_EQ(pirogue_call_run(call), PIROGUE_OK);
+  EXPECT_THAT(output(), ElementsAre(20, 40));
+  EXPECT_EQ(pirogue_model_state(model, nullptr), PIROGUE_MISUSE);
+  EXPECT_EQ(pirogue_model_set_state(model, nullptr, 1), PIROGUE_MISUSE);
+}
+
+TEST_F(CApi, TakesTheStateFromAStartupProgramAndASeed) {
+  const TempFolder folder;
+  LegacyModel startup;
+  startup.weight("w", f32({2}, {0, 0})).apply("uniform_random", {}, "w", {{"shape", Ints{2}}});
+  const Path path = folder.write("startup.pdmodel", startup.program_bytes());
+  const auto state_for = [&](const char* seed) {
+    EXPECT_EQ(reload(kAccumulator, {{"startup", path}, {"seed", seed}}), "");
+    return state();
+  };
+  const std::vector<float> first = state_for("5");
+  EXPECT_EQ(state_for("5"), first);
+  EXPECT_NE(state_for("6"), first);
+  EXPECT_THAT(reload(kAccumulator, {{"seed", "-1"}}), HasSubstr("from 0 to 4294967295"));
+}
+
+TEST_F(CApi, GivesGradients) {
+  constexpr std::string_view kSquare = R"(pir 1 program(%x: f32[N]) -> ("y") { %y = tensor.mul %x, %x cf.return %y })";
+  for (const char* wrt : {"x", ""}) {
+    ASSERT_EQ(reload(kSquare, {{"wrt", wrt}}), "");
+    const pirogue_tensor seed = {"y@GRAD", PIROGUE_F32, 1, &size, x};
+    float gradient[2] = {};
+    pirogue_call_set_input(call, &input);
+    pirogue_call_set_input(call, &seed);
+    pirogue_call_set_output(call, 1, gradient, sizeof gradient);
+    ASSERT_EQ(pirogue_call_run(call), PIROGUE_OK) << pirogue_message();
+    EXPECT_THAT(gradient, ElementsAre(200, 800));
+  }
+}
+
+TEST_F(CApi, FixesShapes) {
+  for (const char* option : {"shape", "shapes"}) {
+    ASSERT_EQ(reload(kProgram, {{option, "x=3"}}), "");
+    pirogue_call_set_input(call, &input);
+    EXPECT_EQ(pirogue_call_run(call), PIROGUE_FAILED);
+    EXPECT_THAT(pirogue_message(), HasSubstr("must be f32[3]"));
+  }
+  EXPECT_THAT(reload(kProgram, {{"shape", "x=3x"}}), HasSubstr("NAME=1x3x48x320"));
+  EXPECT_THAT(reload(kProgram, {{"disable_pass", "op-to-kernel"}}), HasSubstr("no program can run without"));
+}
 
 TEST_F(CApi, GivesTheMetadata) {
   const pirogue_metadata* metadata = nullptr;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cstring>
+#include <limits>
 #include <memory>
 
 #include "support/text.h"
@@ -24,12 +25,16 @@ struct pirogue_model {
   pirogue_metadata metadata;
 };
 
+struct pirogue_state {
+  NamedTensors values;
+  std::vector<pirogue_tensor> views;
+};
+
 struct pirogue_session {
   Session session;
   std::vector<pirogue_tensor> inputs, outputs;
-  /// What was last asked for, and the views of it.
-  NamedTensors state;
-  std::vector<pirogue_tensor> state_views;
+  /// What was last asked for.
+  pirogue_state state;
 };
 
 struct pirogue_call {
@@ -104,7 +109,10 @@ template <class Integer = int>
 Integer integer_of(std::string_view text) {
   Integer value = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  if (error != std::errc() || end != text.end()) fail("{} is not an integer", quote(text));
+  if (error != std::errc() || end != text.end()) {
+    fail("{} is not an integer from {} to {}", quote(text), std::numeric_limits<Integer>::min(),
+         std::numeric_limits<Integer>::max());
+  }
   return value;
 }
 
@@ -133,6 +141,19 @@ void set_option(Options& options, std::string_view name, const std::string& valu
     options.plugins.emplace_back(value);
   } else if (name == "fetch") {
     options.fetch.push_back(value);
+  } else if (name == "disable_pass") {
+    options.disabled_passes.push_back(value);
+  } else if (name == "startup") {
+    options.startup = value;
+  } else if (name == "seed") {
+    options.seed = integer_of<uint32_t>(value);
+  } else if (name == "wrt") {
+    if (!options.wrt) options.wrt.emplace();
+    if (!value.empty()) options.wrt->push_back(value);
+  } else if (name == "shape" || name == "shapes") {
+    const auto named = parse_named_shape(value);
+    if (!named) fail("{} is not as in NAME=1x3x48x320, with -1 for an open size", quote(value));
+    options.shapes[named->first] = named->second;
   } else {
     fail("there is no such option");
   }
@@ -207,6 +228,21 @@ Tensor borrowed(const pirogue_tensor& input) {
   Shape shape(sizes, sizes + input.rank);
   if (checked_byte_size(DType(dtype), shape) > 0) required(input.data, "input->data");
   return Tensor::borrowing(DType(dtype), std::move(shape), input.data);
+}
+
+NamedTensors borrowed(const pirogue_tensor* values, size_t count) {
+  NamedTensors tensors;
+  for (const pirogue_tensor& value : items_at(values, count, "values")) {
+    const std::string name = required(value.name, "a value's name");
+    tensors.insert_or_assign(name, with_location(quote(name), [&] { return borrowed(value); }));
+  }
+  return tensors;
+}
+
+pirogue_state state_of(NamedTensors values) {
+  pirogue_state state = {std::move(values)};
+  for (const auto& [name, tensor] : state.values) state.views.push_back(view_of(name, tensor));
+  return state;
 }
 
 void run(pirogue_call& call) {
@@ -298,11 +334,28 @@ pirogue_status pirogue_model_metadata(const pirogue_model* model, const pirogue_
   return guarded([&] { *required(metadata, "metadata") = &required(model, "model")->metadata; });
 }
 
+pirogue_status pirogue_model_state(const pirogue_model* model, pirogue_state** state) {
+  return guarded([&] {
+    *required(state, "state") = nullptr;
+    *state = new pirogue_state(state_of(required(model, "model")->model.state()));
+  });
+}
+
+pirogue_status pirogue_model_set_state(const pirogue_model* model, const pirogue_tensor* values, size_t count) {
+  return guarded([&] { required(model, "model")->model.set_state(borrowed(values, count)); });
+}
+
 pirogue_status pirogue_model_trim(const pirogue_model* model) {
   return guarded([&] { required(model, "model")->model.trim(); });
 }
 
 void pirogue_model_free(pirogue_model* model) { delete model; }
+
+pirogue_status pirogue_state_values(const pirogue_state* state, const pirogue_tensor** values, size_t* count) {
+  return guarded([&] { give(required(state, "state")->views, values, count); });
+}
+
+void pirogue_state_free(pirogue_state* state) { delete state; }
 
 pirogue_status pirogue_call_create(const pirogue_model* model, pirogue_call** call) {
   return guarded([&] {
@@ -404,22 +457,14 @@ pirogue_status pirogue_session_call_create(const pirogue_session* session, pirog
 
 pirogue_status pirogue_session_state(pirogue_session* session, const pirogue_tensor** values, size_t* count) {
   return guarded([&] {
-    required(session, "session")->state_views.clear();
-    session->state = session->session.state();
-    for (const auto& [name, tensor] : session->state) session->state_views.push_back(view_of(name, tensor));
-    give(session->state_views, values, count);
+    required(session, "session");
+    session->state = state_of(session->session.state());
+    give(session->state.views, values, count);
   });
 }
 
 pirogue_status pirogue_session_set_state(pirogue_session* session, const pirogue_tensor* values, size_t count) {
-  return guarded([&] {
-    NamedTensors tensors;
-    for (const pirogue_tensor& value : items_at(values, count, "values")) {
-      const std::string name = required(value.name, "a value's name");
-      tensors.insert_or_assign(name, with_location(quote(name), [&] { return borrowed(value); }));
-    }
-    required(session, "session")->session.set_state(tensors);
-  });
+  return guarded([&] { required(session, "session")->session.set_state(borrowed(values, count)); });
 }
 
 pirogue_status pirogue_session_reorder(pirogue_session* session, const int64_t* rows, size_t count) {

@@ -70,6 +70,8 @@ typedef struct pirogue_metadata {
 typedef struct pirogue_options pirogue_options;
 /* Any number of threads may use a model at once. */
 typedef struct pirogue_model pirogue_model;
+/* A copy of a model's state variables. */
+typedef struct pirogue_state pirogue_state;
 /* The inputs and outputs of a run. It may be run again and again, by one thread at a time. */
 typedef struct pirogue_call pirogue_call;
 /* A sequence of runs that carries some outputs to the next run's inputs, and has its own copy of the model's state
@@ -89,9 +91,10 @@ const char* pirogue_version(void);
 const char* pirogue_message(void);
 
 pirogue_status pirogue_options_create(pirogue_options** options);
-/* The names are device, precision, weight_bits, threads, weights and memory_limit (in bytes); optimize, tf32 and
- * data_parallel ("0" or "1"); and backend, plugin, fetch and keep_float, each of which adds to a list. They mean what
- * the command line's flags do: weights is --params, and weight_bits "4" is --weights int4. */
+/* The names are device, precision, weight_bits, threads, weights, startup, seed and memory_limit (in bytes); optimize,
+ * tf32 and data_parallel ("0" or "1"); and backend, plugin, fetch, keep_float, disable_pass, wrt and shape (or shapes),
+ * each of which adds to a list. They mean what the command line's flags do: weights is --params, weight_bits "4" is
+ * --weights int4, wrt "" is --grad, and a shape is as in "x=1x3x48x-1". */
 pirogue_status pirogue_options_set(pirogue_options* options, const char* name, const char* value);
 /* Each function that frees takes null too, and handles may be freed in any order. */
 void pirogue_options_free(pirogue_options* options);
@@ -107,9 +110,17 @@ pirogue_status pirogue_model_optional_inputs(const pirogue_model* model, const p
 pirogue_status pirogue_model_outputs(const pirogue_model* model, const pirogue_tensor** outputs, size_t* count);
 /* It lasts as long as `model`. Its texts are the file's own bytes, which are not checked to be UTF-8. */
 pirogue_status pirogue_model_metadata(const pirogue_model* model, const pirogue_metadata** metadata);
+/* Copies each variable that lasts from run to run: the parameters and moments of a program that is trained. */
+pirogue_status pirogue_model_state(const pirogue_model* model, pirogue_state** state);
+/* Copies all of these in, by name, or none. */
+pirogue_status pirogue_model_set_state(const pirogue_model* model, const pirogue_tensor* values, size_t count);
 /* Gives back the working memory that ended runs have left for the next. */
 pirogue_status pirogue_model_trim(const pirogue_model* model);
 void pirogue_model_free(pirogue_model* model);
+
+/* Sorted by name. They last as long as `state`. */
+pirogue_status pirogue_state_values(const pirogue_state* state, const pirogue_tensor** values, size_t* count);
+void pirogue_state_free(pirogue_state* state);
 
 pirogue_status pirogue_call_create(const pirogue_model* model, pirogue_call** call);
 /* Sets the input `input->name`. Its elements are not copied: each run reads them anew, and none writes them. */
