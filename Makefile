@@ -10,6 +10,7 @@ PUBLISHED := $(addprefix $(DEPS)/,rapidocr_paddle rapidocr_onnxruntime slanet_pl
 MORE_PUBLISHED := $(addprefix $(DEPS)/,rapidocr rapid_layout silero_vad magika)
 PACKAGES := g++ cmake ninja-build ccache pkg-config patchelf python3-venv python3-dev ca-certificates llvm-19-dev zlib1g-dev libzstd-dev \
   libprotobuf-dev protobuf-compiler nlohmann-json3-dev libzip-dev libcli11-dev libfmt-dev \
+  libpng-dev libjpeg-dev libexif-dev libsndfile1-dev libyaml-cpp-dev \
   libgtest-dev libgmock-dev libopenmpi-dev openmpi-bin libvulkan-dev libshaderc-dev mesa-vulkan-drivers vulkan-validationlayers
 
 # With the compiler under one name, the wheel finds in ccache what the build has compiled.

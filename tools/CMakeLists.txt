@@ -13,9 +13,10 @@ target_include_directories(pirogue PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DI
 
 pirogue_layer(pirogue_compare FOLDERS compare PUBLIC pirogue)
 
+add_subdirectory(cli/media)
 pirogue_sources(cli_sources cli)
 add_executable(pirogue_cli ${cli_sources})
 set_target_properties(pirogue_cli PROPERTIES OUTPUT_NAME pirogue)
 target_link_libraries(pirogue_cli PRIVATE pirogue_compare CLI11::CLI11 nlohmann_json::nlohmann_json)
 get_property(backends GLOBAL PROPERTY PIROGUE_BACKENDS)
-add_dependencies(pirogue_cli ${backends})
+add_dependencies(pirogue_cli pirogue_media ${backends})

@@ -2,7 +2,9 @@
 
 #include <gmock/gmock.h>
 
+#include <cmath>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "support/target.h"
 #include "tests/support/legacy_model.h"
@@ -112,6 +114,41 @@ TEST_F(Cli, BenchReportsFiguresAProfileAndATrace) {
   const json event = json::parse(folder.read("t")).at("traceEvents").at(0);
   EXPECT_EQ(event.value("name", ""), "llvm f32 matmul");
   EXPECT_EQ(event.value("ph", ""), "X");
+}
+
+TEST_F(Cli, AProfileOpensWithTheTotalsByKernel) {
+  folder.write("loop.pir", R"(pir 1 program(%x: f32[256, 256], %limit: f32[]) -> ("y") {
+    %yes = tensor.constant {value = dense<bool[], [1]>}
+    %y = cf.while %yes, %x do(%old: f32[256, 256]) {
+      %square = tensor.matmul %old, %old
+      %new = tensor.matmul %square, %old
+      %sum = tensor.reduce %new {kind = "sum"}
+      %again = tensor.less %sum, %limit
+      cf.yield %again, %new
+    }
+    cf.return %y
+  })");
+  EXPECT_THAT(output_of({"bench", "loop.pir", "--seconds", "0", "--profile"}),
+              testing::ContainsRegex("^ +ms +runs +% +totals by kernel\n"));
+  const json figures = json::parse(output_of({"bench", "loop.pir", "--seconds", "0", "--profile", "--json"}));
+  std::map<std::string, std::pair<double, double>> sums;
+  for (const json& row : figures.at("profile")) {
+    sums[row.at("kernel")].first += row.value("ms", 0.0);
+    sums[row.at("kernel")].second += row.value("runs", 0.0);
+  }
+  ASSERT_EQ(figures.at("kernels").size(), sums.size());
+  EXPECT_EQ(sums.at("llvm f32 matmul").second, 2);
+  double previous = INFINITY;
+  for (const json& total : figures.at("kernels")) {
+    const std::string kernel = total.at("kernel");
+    const double ms = total.at("ms");
+    EXPECT_LE(ms, std::exchange(previous, ms));
+    if (kernel.starts_with("cf.while")) {
+      EXPECT_LT(ms, sums.at(kernel).first - sums.at("llvm f32 matmul").first) << "its body is counted twice";
+    } else {
+      EXPECT_NEAR(ms, sums.at(kernel).first, 1e-9) << kernel;
+    }
+  }
 }
 
 TEST_F(Cli, GeneratedCodeIsKeptOnDiskAndMadeAgainIfDamaged) {

@@ -41,11 +41,11 @@ class Benchmark {
   void measure() {
     const bool is_profiled = arguments_.profile || !arguments_.trace.empty();
     const std::vector<Port>& needed = session_ ? session_->inputs() : model_.inputs();
-    NamedTensors inputs = arguments_.inputs.empty() ? default_inputs(model_.compiled().program(), needed)
-                                                    : calls_.read(0, all_inputs(model_));
+    NamedTensors inputs =
+        arguments_.inputs.empty() ? default_inputs(model_.compiled().program(), needed) : calls_.read(0);
     first_ms_ = time_call(0, inputs, false);
     for (size_t call = 1; call < calls_.size(); ++call) {
-      inputs = calls_.read(call, all_inputs(model_));
+      inputs = calls_.read(call);
       times_.push_back(time_call(call, inputs, is_profiled));
     }
     if (calls_.size() > 1) return;
@@ -94,14 +94,37 @@ class Benchmark {
   Profile profile_;
 };
 
-void print_for_people(const Json& figures, const std::vector<Profile::Row>& rows, bool is_one_shape) {
-  if (!rows.empty()) {
-    fmt::print("{:>9} {:>6} {:>7} {:>6}  {:<48} {}\n", "ms", "runs", "GFLOP/s", "GB/s", "kernel", "from");
+void print_profile(const Profile& profile) {
+  const std::vector<Profile::KernelTotal> totals = profile.by_kernel();
+  double whole = 0;
+  for (const Profile::KernelTotal& total : totals) whole += total.ms;
+  fmt::print("{:>9} {:>6} {:>6}  {}\n", "ms", "runs", "%", "totals by kernel");
+  for (const auto& [kernel, ms, runs] : totals) {
+    fmt::print("{:9.4f} {:6g} {:6.1f}  {}\n", ms, runs, whole > 0 ? 100 * ms / whole : 0, kernel);
   }
-  for (const Profile::Row& row : rows) {
+  fmt::print("\n{:>9} {:>6} {:>7} {:>6}  {:<48} {}\n", "ms", "runs", "GFLOP/s", "GB/s", "kernel", "from");
+  for (const Profile::Row& row : profile.rows()) {
     fmt::print("{:9.4f} {:6g} {:7.1f} {:6.1f}  {:<48} {}\n", row.ms, row.runs, row.gflops, row.gbps, row.kernel,
                row.origin);
   }
+}
+
+void add_profile(Json& figures, const Profile& profile) {
+  for (const auto& [kernel, ms, runs] : profile.by_kernel()) {
+    figures["kernels"].push_back({{"kernel", kernel}, {"ms", ms}, {"runs", runs}});
+  }
+  for (const auto& [kernel, origin, type, ms, runs, gflops, gbps] : profile.rows()) {
+    figures["profile"].push_back({{"kernel", kernel},
+                                  {"origin", origin},
+                                  {"type", type},
+                                  {"ms", ms},
+                                  {"runs", runs},
+                                  {"gflops", gflops},
+                                  {"gbps", gbps}});
+  }
+}
+
+void print_figures(const Json& figures, bool is_one_shape) {
   const auto number = [&](const char* key) { return figures.at(key).get<double>(); };
   fmt::print("load        {:9.3f} ms\nfirst call  {:9.3f} ms\n", number("load_ms"), number("first_ms"));
   fmt::print("call        {:9.3f} ms, the {} of {}\n", number("call_ms"), is_one_shape ? "median" : "mean",
@@ -112,27 +135,20 @@ void print_for_people(const Json& figures, const std::vector<Profile::Row>& rows
 }  // namespace
 
 void bench(const Arguments& arguments) {
-  const Calls calls(arguments.inputs);
   const auto start = Clock::now();
   const Model model = Model::load(arguments.model, arguments);
   const double load_ms = milliseconds(Clock::now() - start);
 
+  const Calls calls(arguments, all_inputs(model));
   const BudgetScope counted(model.compiled().budget);
   Benchmark benchmark(model, calls, arguments);
   benchmark.measure();
   Json figures = benchmark.figures(load_ms);
   if (!arguments.trace.empty()) benchmark.profile().write_trace(arguments.trace);
-  const auto rows = arguments.profile ? benchmark.profile().rows() : std::vector<Profile::Row>();
-  if (!arguments.json) return print_for_people(figures, rows, calls.size() == 1);
-  for (const auto& [kernel, origin, type, ms, runs, gflops, gbps] : rows) {
-    figures["profile"].push_back({{"kernel", kernel},
-                                  {"origin", origin},
-                                  {"type", type},
-                                  {"ms", ms},
-                                  {"runs", runs},
-                                  {"gflops", gflops},
-                                  {"gbps", gbps}});
+  if (arguments.profile) {
+    arguments.json ? add_profile(figures, benchmark.profile()) : print_profile(benchmark.profile());
   }
+  if (!arguments.json) return print_figures(figures, calls.size() == 1);
   fmt::print("{}\n", text_of(figures));
 }
 

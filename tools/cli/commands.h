@@ -5,6 +5,7 @@
 
 #include "tools/api/options.h"
 #include "tools/api/session.h"
+#include "tools/cli/preprocessing.h"
 #include "tools/compare/difference.h"
 
 /// The commands of the `pirogue` program. Each prints its results to standard output.
@@ -30,7 +31,15 @@ struct Arguments : Options {
   std::vector<Carry> carries;
 
   Strings inputs;
+  /// What the flags state. It overrides the configuration, part by part.
+  Preprocessing preprocessing;
+  std::string config, labels;
+  int64_t max_pixels = 120'000'000;
+
   std::string output;
+  bool png = false;
+  /// The values that are black and white in a PNG, or empty.
+  Floats range;
   bool json = false;
   std::optional<std::string> metadata_key;
 

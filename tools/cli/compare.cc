@@ -6,6 +6,7 @@
 #include "tools/cli/commands.h"
 #include "tools/compare/counterparts.h"
 #include "tools/compare/layer_errors.h"
+#include "tools/shape_errors.h"
 #include "tools/specialisation.h"
 #include "translator/load.h"
 
@@ -27,7 +28,14 @@ class Candidate {
 
   std::vector<Port> inputs() const {
     std::vector<Port> ports;
-    for (const Value* input : source().inputs()) ports.push_back({input->name(), input->dtype()});
+    for (const Value* input : source().inputs()) {
+      std::optional<Shape> shape = source().declared_shape(input->index());
+      if (!shape && input->type().has_rank()) {
+        shape.emplace();
+        for (const Dim& dim : input->type().dims()) shape->push_back(dim.is_constant() ? dim.value() : -1);
+      }
+      ports.push_back({input->name(), input->dtype(), shape});
+    }
     return ports;
   }
   /// Makes `program` the one for a call.
@@ -48,8 +56,12 @@ class Candidate {
     program_.body().terminator().set_operands(own);
     cut.set_output_names(Strings(outputs.size(), "value"));
     return with_location(arguments_.model, [&] {
-      return Executable(std::move(cut), engine_.registry(), compile_options(arguments_))
-          .run(inputs, {}, arguments_.limits);
+      const Executable executable(std::move(cut), engine_.registry(), compile_options(arguments_));
+      try {
+        return executable.run(inputs, {}, arguments_.limits);
+      } catch (const runtime::ShapeError& error) {
+        throw Error(explain(error, executable.program(), clone(program_), inputs));
+      }
     });
   }
 
@@ -165,25 +177,34 @@ Arguments baseline_for(const Arguments& arguments) {
   return baseline;
 }
 
+/// A model's path may hold '=' too, and may lack its suffix.
+bool names_model(const Path& argument) {
+  if (argument.extension() == ".npz" || argument.extension() == ".npy") return false;
+  std::error_code ignored;
+  const bool is_folder_named = argument.filename().string().find('=') == std::string::npos &&
+                               std::filesystem::exists(argument.parent_path(), ignored);
+  return argument.string().find('=') == std::string::npos || std::filesystem::exists(argument, ignored) ||
+         is_folder_named;
+}
+
 }  // namespace
 
 void compare(const Arguments& arguments) {
-  Strings inputs = arguments.inputs;
-  Arguments other = baseline_for(arguments);
-  if (!inputs.empty() && !inputs[0].ends_with(".npz") && !inputs[0].ends_with(".npy")) {
+  Arguments own = arguments, other = baseline_for(arguments);
+  if (!own.inputs.empty() && names_model(own.inputs[0])) {
     other = arguments;
-    other.model = inputs[0];
+    other.model = own.inputs[0];
     other.weights.reset();
-    inputs.erase(inputs.begin());
+    own.inputs.erase(own.inputs.begin());
   }
-  const Calls calls(inputs);
   Candidate first(arguments), second(other);
+  const Calls calls(own, first.inputs());
   // The first op to differ would only be the first that is quantised.
   const bool ranks_layers = precision_of(arguments).quantizes() && !precision_of(other).quantizes();
   bool agree = true;
   for (size_t call = 0; call < calls.size(); ++call) {
     if (calls.size() > 1) fmt::print("call {}\n", call);
-    const NamedTensors given = calls.read(call, first.inputs());
+    const NamedTensors given = calls.read(call);
     calls.about(call, [&] {
       for (Candidate* candidate : {&first, &second}) candidate->fit(given);
       const Comparison comparison = {first, second, given};

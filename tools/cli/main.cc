@@ -1,14 +1,13 @@
 #include <pirogue/version.h>
 
 #include <CLI/CLI.hpp>
-#include <charconv>
 #include <cstring>
-#include <sstream>
 
 #include "support/control_group.h"
 #include "support/signals.h"
 #include "support/threads.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/picture_flags.h"
 
 namespace pirogue::cli {
 namespace {
@@ -21,20 +20,12 @@ void add_plugins(CLI::App& sub, Arguments& arguments) {
       ->allow_extra_args(false);
 }
 
-/// Reads `NAME=1x3x48x320`.
 void add_shape(const std::string& argument, std::map<std::string, Shape>& shapes) {
-  const size_t equals = argument.rfind('=');
-  bool is_valid = equals != std::string::npos && !argument.ends_with('x');
-  Shape shape;
-  std::istringstream sizes(argument.substr(equals + 1));
-  for (std::string size; is_valid && std::getline(sizes, size, 'x');) {
-    const auto [end, error] = std::from_chars(size.data(), size.data() + size.size(), shape.emplace_back());
-    is_valid = error == std::errc() && *end == 0 && shape.back() >= -1;
-  }
-  if (!is_valid) {
+  const auto named = parse_named_shape(argument);
+  if (!named) {
     throw UsageError(fmt::format("--shape takes NAME=1x3x48x320, with -1 for an open size; found {}", argument));
   }
-  shapes[argument.substr(0, equals)] = shape;
+  shapes[named->first] = named->second;
 }
 
 void check_device_name(const Arguments& arguments) {
@@ -141,12 +132,35 @@ void add_compile_flags(CLI::App& sub, Arguments& arguments) {
 
 void add_inputs(CLI::App& sub, Arguments& arguments) {
   sub.add_option("INPUT", arguments.inputs,
-                 "NAME=FILE.npy, all of which make one call; or FILE.npz, each of which is one")
+                 "NAME=VALUE, all of which make one call; or FILE.npz, each of which is one. A VALUE is a .npy file, a "
+                 "picture, a sound, a folder of pictures or sounds, a number, or a list such as 1,2,3")
       ->type_name("");
+  add_picture_flags(sub, arguments);
   sub.add_option("--max-trips", arguments.limits.max_trips,
                  "End a loop that would make more trips than this, with an error")
       ->check(CLI::Range(int64_t{0}, std::numeric_limits<int64_t>::max()).description(""))
       ->type_name("N");
+}
+
+void add_outputs(CLI::App& sub, Arguments& arguments) {
+  CLI::Option* output = sub.add_option("-o,--output", arguments.output,
+                                       "A .npz or .png file for one call, or a folder/ that gets a file for each")
+                            ->type_name("PATH");
+  sub.add_flag("--png", arguments.png, "Fill that folder with PNGs, in place of .npz files")->needs(output);
+  const auto set_range = [&](const std::string& text) {
+    const auto low = parse_fraction(text.substr(0, text.find(','))),
+               high = parse_fraction(text.substr(text.find(',') + 1));
+    if (!low || !high || *low == *high) {
+      throw UsageError(fmt::format("--range takes BLACK,WHITE, as in 0,255; found {}", text));
+    }
+    arguments.range = {*low, *high};
+  };
+  sub.add_option_function<std::string>("--range", set_range,
+                                       "The values that are black and white in a PNG; by default, 0,1")
+      ->type_name("BLACK,WHITE")
+      ->needs(output);
+  sub.add_option("--labels", arguments.labels, "A classifier's labels, one on each line; the summary shows the best")
+      ->type_name("FILE");
 }
 
 /// The flags exclude those in `others`.
@@ -191,9 +205,7 @@ void add_commands(CLI::App& app, Arguments& arguments) {
       add_command(app, "run", "Run a model, and print a summary of each output or save them", arguments, run);
   add_inputs(run_command, arguments);
   add_session(run_command, arguments);
-  run_command
-      .add_option("-o,--output", arguments.output, "A .npz file for one call, or a folder/ that gets 0.npz, 1.npz, ...")
-      ->type_name("PATH");
+  add_outputs(run_command, arguments);
   CLI::Option* saved_state = run_command
                                  .add_option("--save-state", arguments.saved_state,
                                              "After the last call, save each state variable; --params reads that back")
@@ -213,6 +225,8 @@ void add_commands(CLI::App& app, Arguments& arguments) {
       "Average the gradients over the ranks that mpirun starts; in INPUT and -o, {rank} is each one's own");
   run_command.footer(
       "Examples:\n  pirogue run inference.pdmodel x=image.npy -o result.npz\n"
+      "  pirogue run PP-OCRv5_mobile_det/ x=page.png -o text.png\n"
+      "  pirogue run net.onnx x=photos/ --resize 224x224 --channels rgb --mean 0.5 --std 0.5 --labels labels.txt\n"
       "  pirogue run silero_vad.onnx chunks/*.npz --carry stateN=state -o scores/\n"
       "  pirogue run train.pdmodel batches/*.npz --startup startup.pdmodel --fetch loss --save-state trained.npz");
 
@@ -260,8 +274,8 @@ void add_commands(CLI::App& app, Arguments& arguments) {
       ->check(CLI::NonNegativeNumber)
       ->capture_default_str();
   bench_command.add_flag("--json", arguments.json, "Print one JSON object");
-  CLI::Option* profile =
-      bench_command.add_flag("--profile", arguments.profile, "List the time of each instruction, with its kernel");
+  CLI::Option* profile = bench_command.add_flag("--profile", arguments.profile,
+                                                "List the total time of each kernel, and then of each instruction");
   CLI::Option* trace =
       bench_command.add_option("--trace", arguments.trace, "Write a trace that Perfetto opens")->type_name("FILE");
   add_session(bench_command, arguments, {profile, trace});

@@ -1,6 +1,7 @@
 #include "tools/cli/profile.h"
 
 #include <algorithm>
+#include <map>
 
 #include "dialects/kernel/kernel.h"
 #include "dialects/kernel/ops.h"
@@ -48,6 +49,22 @@ std::vector<Profile::Row> Profile::rows() const {
                     static_cast<double>(runs) / calls, work.operations / nanoseconds, work.bytes / nanoseconds});
   }
   return rows;
+}
+
+std::vector<Profile::KernelTotal> Profile::by_kernel() const {
+  std::map<std::string, KernelTotal> sums;
+  const auto calls = static_cast<double>(calls_);
+  for (const auto& [op, time, runs, work] : totals_) {
+    KernelTotal& sum = sums[kernel_of(*op)];
+    sum.ms += milliseconds(time) / calls;
+    sum.runs += static_cast<double>(runs) / calls;
+    if (total_of_.contains(op->parent())) sums[kernel_of(*op->parent())].ms -= milliseconds(time) / calls;
+  }
+  std::vector<KernelTotal> totals;
+  // Instructions that run side by side add up to more than the region around them.
+  for (const auto& [kernel, sum] : sums) totals.push_back({kernel, std::max(sum.ms, 0.0), sum.runs});
+  std::ranges::stable_sort(totals, std::greater(), &KernelTotal::ms);
+  return totals;
 }
 
 void Profile::write_trace(const Path& path) const {

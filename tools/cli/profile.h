@@ -18,11 +18,19 @@ class Profile {
     double gflops, gbps;
   };
 
+  struct KernelTotal {
+    std::string kernel;
+    /// As in a `Row`, but a branch or a loop has only the time that no instruction in it has.
+    double ms = 0, runs = 0;
+  };
+
   /// For one more call.
   Observer observe_call();
 
   /// In the order in which the instructions first ended.
   std::vector<Row> rows() const;
+  /// Largest first.
+  std::vector<KernelTotal> by_kernel() const;
   /// In the Trace Event format, which Perfetto opens.
   void write_trace(const Path& path) const;
 

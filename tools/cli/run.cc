@@ -1,30 +1,18 @@
 #include <algorithm>
-#include <numeric>
 
 #include "kernels/ranks.h"
 #include "support/process.h"
 #include "support/signals.h"
-#include "support/text.h"
 #include "tools/api/compiled.h"
 #include "tools/cli/calls.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/destination.h"
 #include "tools/cli/progress.h"
+#include "tools/cli/summary.h"
 #include "translator/arrays/npz.h"
 
 namespace pirogue::cli {
 namespace {
-
-std::string summary_of(const Tensor& tensor) {
-  constexpr int64_t kMaxShown = 8;
-  const Floats values = tensor.floats();
-  if (tensor.size() <= kMaxShown && !is_float(tensor.dtype())) return bracketed(tensor.ints());
-  if (tensor.size() <= kMaxShown) {
-    return "[" + join(values, [](double value) { return fmt::format("{:g}", value); }) + "]";
-  }
-  const auto [least, most] = std::ranges::minmax(values);
-  return fmt::format("min {:g}, mean {:g}, max {:g}", least,
-                     std::reduce(values.begin(), values.end()) / static_cast<double>(values.size()), most);
-}
 
 /// Without the sequence offsets that `Model::run` leaves empty, since they do not describe their tensor.
 arrays::NamedArrays named(const std::vector<Port>& ports, const std::vector<Tensor>& outputs) {
@@ -49,25 +37,8 @@ arrays::NamedArrays named(const Session& session, const std::vector<Carry>& carr
   return ordered;
 }
 
-bool names_folder(const std::string& output) {
-  std::error_code ignored;
-  return output.ends_with('/') || std::filesystem::is_directory(output, ignored);
-}
-
-Path file_for_call(const std::string& output, size_t call) {
-  if (!names_folder(output)) return output;
-  std::error_code error;
-  std::filesystem::create_directories(output, error);
-  if (error) fail("cannot make the folder {}: {}", output, error.message());
-  return Path(output) / fmt::format("{}.npz", call);
-}
-
 /// Fails early, since a run may take hours.
-void check_destinations(const Arguments& arguments, size_t call_count) {
-  if (!arguments.output.empty() && !names_folder(arguments.output) &&
-      (call_count > 1 || !arguments.output.ends_with(".npz"))) {
-    throw UsageError("-o takes a .npz file for one call, or a folder that ends in / for any number");
-  }
+void check_saved_state(const Arguments& arguments) {
   if (arguments.saved_state.empty()) return;
   if (!arguments.saved_state.ends_with(".npz") || names_folder(arguments.saved_state)) {
     throw UsageError("--save-state takes a .npz file");
@@ -106,19 +77,20 @@ void require_same_count(Ranks& ranks, size_t count) {
 
 /// `ranks` is null for a process that runs alone.
 void make_calls(const Arguments& arguments, Ranks* ranks) {
-  const Calls calls(arguments.inputs);
-  const size_t count = calls.size() * arguments.epochs;
-  check_destinations(arguments, count);
-  if (ranks) require_same_count(*ranks, count);
+  check_saved_state(arguments);
   const Model model = Model::load(arguments.model, arguments);
+  const Calls calls(arguments, all_inputs(model));
+  const size_t count = calls.size() * arguments.epochs;
+  const auto destination = arguments.output.empty() ? std::nullopt : std::optional(Destination(arguments, calls));
+  const Labels labels = arguments.labels.empty() ? calls.labels() : read_labels(arguments.labels);
+  if (ranks) require_same_count(*ranks, count);
   // The files of a call count against the model's memory limit.
   const BudgetScope counted(model.compiled().budget);
   const std::optional<Session> session = session_for(model, arguments);
-  const std::vector<Port> ports = all_inputs(model);
   const bool prints = !ranks || ranks->rank() == 0;
   Progress progress(count);
   for (size_t call = 0; call < count; ++call) {
-    NamedTensors inputs = calls.read(call % calls.size(), ports);
+    NamedTensors inputs = calls.read(call % calls.size());
     if (session && call >= calls.size()) drop_carried(inputs, *session);
     arrays::NamedArrays outputs;
     calls.about(call % calls.size(), [&] {
@@ -133,11 +105,17 @@ void make_calls(const Arguments& arguments, Ranks* ranks) {
     if (is_due && !arguments.saved_state.empty()) {
       save_state(session ? session->state() : model.state(), arguments.saved_state);
     }
-    if (prints) progress.end_call(outputs);
-    if (!arguments.output.empty()) arrays::write_npz(file_for_call(arguments.output, call), outputs);
-    if (!arguments.output.empty() || !prints) continue;
-    if (count > 1 && !outputs.empty()) fmt::print("call {}\n", call);
-    for (const auto& [name, tensor] : outputs) fmt::print("{}: {} {}\n", name, Type::of(tensor), summary_of(tensor));
+    if (destination) destination->write(call, outputs);
+    if (!prints) continue;
+    if (!destination && !outputs.empty()) {
+      progress.erase();
+      const Path& subject = calls.subject(call % calls.size());
+      if (count > 1) fmt::print("{}\n", subject.empty() ? fmt::format("call {}", call) : subject.string());
+      if (!print_summary(outputs, labels, calls.channels().has_value()) && !arguments.labels.empty()) {
+        fail("{} has {} labels, and no output has a score for each", arguments.labels, labels.names.size());
+      }
+    }
+    progress.end_call(outputs);
   }
 }
 
