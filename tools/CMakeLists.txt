@@ -1,7 +1,7 @@
 find_package(CLI11 REQUIRED)
 
 pirogue_sources(api_sources api)
-add_library(pirogue SHARED engine.cc plugin_loader.cc specialisation.cc variants.cc ${api_sources})
+add_library(pirogue SHARED engine.cc plugin_loader.cc shape_errors.cc specialisation.cc variants.cc ${api_sources})
 set_target_properties(pirogue PROPERTIES SOVERSION 0)
 pirogue_exports(pirogue)
 # The pool's threads never end, so their code must stay loaded.
@@ -13,9 +13,10 @@ target_include_directories(pirogue PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DI
 
 pirogue_layer(pirogue_compare FOLDERS compare PUBLIC pirogue)
 
+add_subdirectory(cli/media)
 pirogue_sources(cli_sources cli)
 add_executable(pirogue_cli ${cli_sources})
 set_target_properties(pirogue_cli PROPERTIES OUTPUT_NAME pirogue)
 target_link_libraries(pirogue_cli PRIVATE pirogue_compare CLI11::CLI11 nlohmann_json::nlohmann_json)
 get_property(backends GLOBAL PROPERTY PIROGUE_BACKENDS)
-add_dependencies(pirogue_cli ${backends})
+add_dependencies(pirogue_cli pirogue_media ${backends})
