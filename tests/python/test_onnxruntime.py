@@ -282,7 +282,15 @@ def test_a_buffer_that_does_not_fit_is_refused_before_any_is_written():
 def test_values_are_described_alike(dtype):
     array = np.ones((2, 3), dtype)
     found, expected = (engine.OrtValue.ortvalue_from_numpy(array) for engine in (ours, real))
-    for method in ("data_ptr", "data_type", "device_name", "element_type", "is_tensor", "shape", "tensor_size_in_bytes"):
+    for method in (
+        "data_ptr",
+        "data_type",
+        "device_name",
+        "element_type",
+        "is_tensor",
+        "shape",
+        "tensor_size_in_bytes",
+    ):
         assert getattr(found, method)() == getattr(expected, method)()
 
 

@@ -173,13 +173,6 @@ def test_a_use_that_pirogue_would_get_wrong_is_declined():
     assert_follows_eager(function, torch.ones(1, 3, 3), falls_back=falls_back)
 
 
-def test_dropout_draws_what_eager_mode_does():
-    def function(x):
-        return F.dropout(F.dropout(x.sin(), 0.3) + x, 0.5)
-
-    assert_follows_eager(function, random(4, 9), falls_back=["aten.native_dropout.default"])
-
-
 def test_no_op_moves_across_a_write():
     def function(buffer):
         before = (buffer * 2).lgamma() + buffer

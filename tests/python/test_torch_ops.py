@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from test_torch_support import assert_follows_eager, assert_same, compiled, compiling, random
 
+from pirogue.torch_backend import backend
+
 import pirogue
 
 SPECIAL = torch.tensor([math.nan, math.inf, -math.inf, 0.0, -0.0, 0.5, -1.5, 2.5])
@@ -253,3 +255,87 @@ def test_the_layers_that_are_fused_for_inference():
 
     padding = torch.arange(4) >= torch.tensor([[4], [2], [0]])
     assert_follows_eager(layers, random(3, 4, 8, grad=False), padding, torch.ones(4, 4, dtype=torch.bool).triu(1))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_heads_may_share_keys(dynamic):
+    def attention(query, key, mask):
+        return [
+            F.scaled_dot_product_attention(query, key, key.sin(), enable_gqa=True, **settings)
+            for settings in ({"is_causal": True}, {"attn_mask": mask}, {"attn_mask": mask[0, 0]})
+        ]
+
+    inputs = random(2, 6, 3, 4), random(2, 2, 5, 4), random(2, 6, 3, 5, grad=False)
+    assert_follows_eager(attention, *inputs, dynamic=dynamic)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_windows_diagonals_and_padding(dynamic):
+    def picked(x):
+        return (
+            x.unfold(2, 3, 2) * 2,
+            *(x.diagonal(offset, 3, 1) * 2 for offset in (0, 1, -2, *([] if dynamic else [9]))),
+            F.pad(x, (1, 2, 3, -1), mode="replicate"),
+            F.pad(x, (1, 2, 1, 0, 2, 1), mode="replicate"),
+            F.pad(x, (1, 2, 1, 0, 2, 1), mode="reflect"),
+            F.pad(x[0], (2, 1), mode="replicate"),
+            *F.adaptive_max_pool2d(x, (3, 2), return_indices=True),
+            *F.adaptive_max_pool3d(x.round(), (2, 9, 1), return_indices=True),
+        )
+
+    assert_follows_eager(picked, random(2, 3, 7, 5), dynamic=dynamic)
+
+
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+def test_grid_sample(padding):
+    def sampled(x, volume):
+        grid = x[:, :2].permute(0, 2, 3, 1)
+        return (
+            F.grid_sample(x, grid, "bilinear", padding, align_corners=False),
+            F.grid_sample(x, grid, "nearest", padding, align_corners=True),
+            F.grid_sample(volume, volume[..., :3], "bilinear", padding, align_corners=True),
+        )
+
+    assert_follows_eager(sampled, random(2, 3, 7, 5), random(2, 2, 3, 2, 4))
+
+
+def test_embedding_bags():
+    def bags(weight, indices, offsets, factors):
+        return (
+            F.embedding_bag(indices, weight, offsets),
+            F.embedding_bag(indices, weight, offsets, mode="sum", per_sample_weights=factors),
+            F.embedding_bag(indices, weight, offsets, include_last_offset=True, padding_idx=-1),
+            F.embedding_bag(indices.view(2, 3), weight, mode="mean", padding_idx=0),
+        )
+
+    assert_follows_eager(bags, random(5, 3), torch.tensor([0, 4, 4, 1, 0, 2]), torch.tensor([0, 2, 2, 5, 6]), random(6))
+
+
+def test_a_convolutional_network_saves_its_images_channels_last():
+    def network(x, first, second):
+        y = F.max_pool2d(F.batch_norm(F.conv2d(x, first), None, None, training=True).relu(), 3, 2, 1)
+        return F.conv2d(y, second, padding=1).add(y).tanh().mean((2, 3))
+
+    with compiling() as models:
+        assert_same(compiled(network), network, (random(2, 3, 9, 8), random(4, 3, 2, 2), random(4, 4, 3, 3)), 1e-3)
+    saved = [port.shape for port in models[1].inputs if port.shape[0] == 2 and len(port.shape) == 4]
+    assert (2, 8, 7, 4) in saved and (2, 4, 8, 7) not in saved
+    assert "scatter" not in models[1].ir()
+
+
+@pytest.mark.parametrize("optimizer", [torch.optim.AdamW, lambda weights: torch.optim.SGD(weights, momentum=0.9)])
+def test_a_compiled_optimizer_updates_its_tensors_in_place(optimizer):
+    def trained(wrap):
+        weights = [random(3, 4), random(5)]
+        addresses, step = [weight.data_ptr() for weight in weights], wrap(optimizer(weights).step)
+        for _ in range(3):
+            for weight in weights:
+                weight.grad = weight.detach().cos()
+            step()
+        assert [weight.data_ptr() for weight in weights] == addresses
+        return weights
+
+    with compiling():
+        torch.testing.assert_close(
+            trained(lambda step: torch.compile(step, backend=backend)), trained(lambda step: step)
+        )

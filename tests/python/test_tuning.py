@@ -46,7 +46,9 @@ def model(request, tmp_path_factory):
 
 
 def convolved(weights, x):
-    return np.einsum("nchwij,ocij->nohw", np.lib.stride_tricks.sliding_window_view(x, (3, 3), (2, 3)), weights["filter"])
+    return np.einsum(
+        "nchwij,ocij->nohw", np.lib.stride_tricks.sliding_window_view(x, (3, 3), (2, 3)), weights["filter"]
+    )
 
 
 def scores(weights, x=X, batch_norm="frozen"):
@@ -92,7 +94,8 @@ def test_a_step_follows_finite_differences(model, batch_norm):
     assert state.keys() == (TRAINED if batch_norm == "frozen" else WEIGHTS.keys())
     for name in TRAINED:
         expected = finite_differences(
-            lambda value, name=name: cross_entropy(scores(WEIGHTS | {name: value}, X, batch_norm), LABELS), WEIGHTS[name]
+            lambda value, name=name: cross_entropy(scores(WEIGHTS | {name: value}, X, batch_norm), LABELS),
+            WEIGHTS[name],
         )
         assert_allclose(WEIGHTS[name] - state[name], expected, atol=1e-7)
 

@@ -6,15 +6,15 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, cast
 
 import torch
-import torch._inductor
+import torch._inductor.config
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule
 
 from .._options import Options, core_options
 from ._decompositions import decompositions
 from ._partition import compile_graph
+from ._saved import split_joint_graph
 from ._substitutes import substitute
 
 
@@ -36,19 +36,21 @@ def backend(
 ) -> Callable[..., object]:
     """What `torch.compile(model, backend="pirogue")` calls. `options` are those of `pirogue.Graph`.
 
-    `mode` chooses among Inductor's settings and `name` labels its logs, so neither has an effect.
+    `mode` chooses among Inductor's settings and `name` labels its logs, so neither has an effect. Inductor's option
+    `fallback_random` has random ops run in PyTorch, so that a seed gives the numbers of eager mode.
     """
     chosen: Options = {"threads": torch.get_num_threads(), **own_options(options or {})}
     core_options(chosen)  # A bad option is refused even if no op runs in Pirogue.
+    draws_in_pytorch = (options or {}).get("fallback_random", torch._inductor.config.fallback_random)
 
     def compiler(graph: GraphModule, _: Sequence[object]) -> object:
-        return make_boxed_func(compile_graph(graph, chosen).forward)
+        return make_boxed_func(compile_graph(graph, chosen, draws_in_pytorch).forward)
 
     substitute(module)
     compiled: Callable[..., object] = aot_autograd(
         fw_compiler=compiler,
         decompositions=decompositions(),
-        partition_fn=min_cut_rematerialization_partition,
+        partition_fn=split_joint_graph,
         keep_inference_input_mutations=False,  # AOTAutograd writes them back, so each graph is a pure function.
     )(module, inputs)
     return compiled

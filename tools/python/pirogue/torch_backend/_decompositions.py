@@ -6,6 +6,7 @@ from collections.abc import Callable
 import torch
 from torch._decomp import core_aten_decompositions, get_decompositions
 
+from ._by_indices import BY_INDICES
 from ._fused_layers import FUSED_LAYERS
 from ._ops import RULES
 
@@ -26,15 +27,17 @@ BEYOND_CORE = (
     aten.native_layer_norm,
     aten.reflection_pad1d,
     aten.reflection_pad2d,
+    aten.reflection_pad3d,
     aten.replication_pad1d,
     aten.replication_pad2d,
+    aten.replication_pad3d,
 )
 
 
 @functools.cache
 def decompositions() -> dict[object, Callable[..., object]]:
-    table = {**core_aten_decompositions(), **get_decompositions(BEYOND_CORE), **FUSED_LAYERS}
-    # A random op stays whole, so that it draws the numbers that it would in eager mode.
+    table = {**core_aten_decompositions(), **get_decompositions(BEYOND_CORE), **FUSED_LAYERS, **BY_INDICES}
+    # A random op stays whole, so that in PyTorch it draws the numbers that it would in eager mode.
     return {
         op: function
         for op, function in table.items()

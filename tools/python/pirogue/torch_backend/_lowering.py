@@ -96,8 +96,10 @@ def conformed(graph: Graph, result: Any, example: Any) -> Any:  # noqa: ANN401
 class Lowering:
     """One Pirogue graph, and the names that it has given to PyTorch's symbolic sizes."""
 
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
+    def __init__(self, graph: Graph, draws_in_pytorch: bool = False) -> None:
+        self.graph, self._draws_in_pytorch = graph, draws_in_pytorch
+        self.seeds: list[str] = []
+        """The inputs that take a new seed on each call."""
         self.input_sizes: dict[object, Operand] = {}
         self._size_names: dict[object, str] = {}
 
@@ -114,6 +116,13 @@ class Lowering:
                 self.input_sizes[expression_of(each)] = size(term, axis)
         return transpose(term, [order.index(axis) for axis in range(len(order))])
 
+    def new_seed(self) -> Term:
+        """It fails inside a loop, each trip of which would draw the same numbers."""
+        require(not self._draws_in_pytorch, "fallback_random is set")
+        seed = self.graph.input(name := f"@seed{len(self.seeds)}", "int64", [])
+        self.seeds.append(name)
+        return seed
+
     def known(self, node: Node) -> Operand | None:
         """A number as a size of some input, where it is one: Pirogue then follows it as a symbol."""
         example = example_of(node)
@@ -127,6 +136,7 @@ class Lowering:
             return self._constant(attribute_of(node))
         require(node.target in RULES, "Pirogue has no such op")
         require("val" in node.meta or node.target is operator.getitem, "PyTorch has not traced its result")
+        require(node.kwargs.get("generator") is None, "it has a generator of its own")
         result = RULES[node.target](Call(self, node), *map_arg(arguments_of(node), value_of))
         known = self.known(node)
         return conformed(self.graph, result, example_of(node)) if known is None else known

@@ -48,9 +48,9 @@ def is_subgraph(node: Node) -> bool:
     return node.op == "get_attr" and isinstance(attribute_of(node), GraphModule)
 
 
-def declined_nodes(graph: fx.Graph, options: Options) -> dict[Node, str]:
+def declined_nodes(graph: fx.Graph, options: Options, draws_in_pytorch: bool) -> dict[Node, str]:
     """Tries each rule on a graph that is thrown away, and gives the reason for each node that has none or fails it."""
-    trial = Lowering(Graph(**options))
+    trial = Lowering(Graph(**options), draws_in_pytorch)
     values: dict[Node, object] = {}
     declined = {}
 
@@ -147,9 +147,9 @@ def runner(segment: Segment) -> Callable[..., object]:
     return run_in_pirogue
 
 
-def compile_graph(module: GraphModule, options: Options) -> GraphModule:
+def compile_graph(module: GraphModule, options: Options, draws_in_pytorch: bool = False) -> GraphModule:
     """A module that gives what `module` does, and calls Pirogue for as much as it can."""
-    declined = declined_nodes(module.graph, options)
+    declined = declined_nodes(module.graph, options, draws_in_pytorch)
     partition = partition_of(module.graph, declined)
     for node, reason in declined.items():
         if reason and not is_bookkeeping(node):
@@ -166,7 +166,7 @@ def compile_graph(module: GraphModule, options: Options) -> GraphModule:
             if node.op == "get_attr":
                 attributes[node.target] = attribute_of(node)
                 if is_subgraph(node) and all(user.target in CONTROL_FLOW for user in node.users):
-                    attributes[node.target] = compile_graph(attribute_of(node), options)
+                    attributes[node.target] = compile_graph(attribute_of(node), options, draws_in_pytorch)
         return copies[node]
 
     def result_of(node: Node) -> Node:

@@ -62,8 +62,13 @@ class Segment:
             for position, node in enumerate(outputs)
         }
         self.model = lowering.graph.compile(results)
+        self._seeds = lowering.seeds
         self._receivers = [receiver(node) for node in outputs]
 
     def run(self, *inputs: torch.Tensor | float) -> list[object]:
-        arrays = self.model.run({name: send(inputs[position]) for name, position, send in self._senders})
+        feed = {name: send(inputs[position]) for name, position, send in self._senders}
+        if self._seeds:
+            seeds = torch.empty(len(self._seeds), dtype=torch.int64, device="cpu").random_()
+            feed.update(zip(self._seeds, seeds.numpy(), strict=True))
+        arrays = self.model.run(feed)
         return [receive(array) for receive, array in zip(self._receivers, arrays, strict=True)]

@@ -1,8 +1,11 @@
-"""Functions that AOTAutograd traces in place of those that it would differentiate wrongly, or not at all."""
+"""Functions that AOTAutograd traces in place of those that it would differentiate wrongly, or into ops that Pirogue lacks."""
 
+import inspect
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch.fx import GraphModule
 
 higher_order = torch.ops.higher_order
@@ -46,11 +49,44 @@ def while_loop(
     return tuple(torch.where(goes, last, given) if needs_gradient(last) else last for last, given in pairs)
 
 
+def embedding_bag(*arguments: Any, **keywords: Any) -> torch.Tensor:  # noqa: ANN401
+    """A gather and a scatter, for sums and means with plain dense gradients."""
+    call = inspect.signature(F.embedding_bag).bind(*arguments, **keywords)
+    call.apply_defaults()
+    indices, weight, offsets, norm, _, scales, mode, is_sparse, factors, ends_with_last, padding = call.args
+    is_plain = norm is None and not scales and not is_sparse and (mode == "sum" or (mode == "mean" and factors is None))
+    if (
+        not is_plain
+        or indices.is_nested
+        or indices.is_floating_point()
+        or indices.dim() != (2 if offsets is None else 1)
+    ):
+        return F.embedding_bag(*arguments, **keywords)
+
+    counts = torch.ones_like(indices) if padding is None else (indices != padding % weight.size(0)).to(indices.dtype)
+    rows = torch.where(counts[..., None] > 0, F.embedding(indices, weight), 0)
+    rows = rows.to(torch.promote_types(weight.dtype, torch.float32))
+    rows = rows if factors is None else rows * factors[..., None]
+    if offsets is None:
+        totals, counts = rows.sum(1), counts.sum(1)
+    else:
+        starts = offsets.new_zeros(indices.size(0) + 1).index_add(0, offsets, torch.ones_like(offsets))
+        bags, kept = starts[:-1].cumsum(0) - 1, offsets.size(0) - ends_with_last
+        totals, counts = (
+            x.new_zeros(offsets.size(0), *x.shape[1:]).index_add(0, bags, x)[:kept] for x in (rows, counts)
+        )
+    return (totals if mode == "sum" else totals / counts.clamp(min=1)[:, None]).to(weight.dtype)
+
+
 def needs_gradient(value: object) -> bool:
     return getattr(value, "requires_grad", False)
 
 
-SUBSTITUTES: dict[object, Callable[..., object]] = {torch.lstm: lstm, higher_order.while_loop: while_loop}
+SUBSTITUTES: dict[object, Callable[..., object]] = {
+    F.embedding_bag: embedding_bag,
+    torch.lstm: lstm,
+    higher_order.while_loop: while_loop,
+}
 
 
 def substitute(module: GraphModule) -> None:

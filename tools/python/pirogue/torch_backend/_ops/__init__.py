@@ -1,7 +1,20 @@
 """The rules for PyTorch's ops. Importing a family registers it."""
 
 from .._lowering import RULES
-from . import attention, control_flow, creation, elementwise, indexing, matmuls, movement, numbers, reductions, windows
+from . import (
+    attention,
+    control_flow,
+    creation,
+    elementwise,
+    indexing,
+    matmuls,
+    movement,
+    numbers,
+    random,
+    reductions,
+    sampling,
+    windows,
+)
 
 __all__ = [
     "RULES",
@@ -13,6 +26,8 @@ __all__ = [
     "matmuls",
     "movement",
     "numbers",
+    "random",
     "reductions",
+    "sampling",
     "windows",
 ]

@@ -149,3 +149,6 @@ for bitwise in ("and", "or", "xor", "not"):
     add_bitwise(bitwise, partial(apply, bitwise))
 for comparison in ("lt", "le", "gt", "ge", "eq", "ne"):
     add_comparison(comparison)
+
+
+lowers(torch.ops.prims.fma.default)(lambda c, a, b, addend: operand(c, a) * operand(c, b) + operand(c, addend))

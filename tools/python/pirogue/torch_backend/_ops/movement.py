@@ -5,7 +5,7 @@ import sys
 import torch
 
 from ..._graph import Term
-from .._exchange import expression_of, memory_order
+from .._exchange import expression_of, inverse, memory_order
 from .._lowering import Call, example_of, lowers
 from .._terms import (
     Operand,
@@ -16,6 +16,7 @@ from .._terms import (
     cut,
     filled,
     fixed,
+    flatten,
     gather,
     iota,
     known_shape,
@@ -28,6 +29,7 @@ from .._terms import (
     size,
     size_list,
     squeeze,
+    term_of,
     transpose,
     unsqueeze,
 )
@@ -96,6 +98,41 @@ def flip(c: Call, x: Term, axes: list[int]) -> Term:
     for axis in axes if rank(x) > 0 else []:
         x = cut(x, axis, -1, -TO_THE_END, -1)
     return x
+
+
+@lowers(aten.unfold.default)
+def windows(c: Call, x: Term, axis: int, length: Size, step: Size) -> Term:
+    require(rank(x) > 0, "its operand has rank 0")
+    axis %= rank(x)
+    starts = iota(c.graph, (size(x, axis) - length) // step + 1) * step
+    taken = gather(x, unsqueeze(starts, [1]) + iota(c.graph, length), axis)
+    return transpose(taken, [*(each for each in range(rank(taken)) if each != axis + 1), axis + 1])
+
+
+class Diagonal:
+    """Its indices in `x` with the two axes brought to the end and made one."""
+
+    def __init__(self, x: Term, offset: Size, *axes: int) -> None:
+        last = [axis % rank(x) for axis in axes]
+        self.order = [axis for axis in range(rank(x)) if axis not in last] + last
+        self.moved = transpose(x, self.order)
+        rows, columns = (term_of(x.graph, size(x, axis)) for axis in last)
+        row, column = at_least_zero(0 - offset), at_least_zero(offset)
+        count = at_least_zero(apply("min", rows - row, columns - column))
+        self.indices = iota(x.graph, count) * (columns + 1) + (row * columns + column)
+
+
+@lowers(aten.diagonal.default)
+def diagonal(c: Call, x: Term, offset: Size, *axes: int) -> Term:
+    line = Diagonal(x, offset, *axes)
+    return gather(flatten(line.moved, -2), line.indices, -1)
+
+
+@lowers(aten.diagonal_scatter.default)
+def write_diagonal(c: Call, x: Term, part: Term, offset: Size, *axes: int) -> Term:
+    line = Diagonal(x, offset, *axes)
+    written = apply("scatter", flatten(line.moved, -2), line.indices, c.term(part), axis=-1)
+    return transpose(reshape(written, shape(line.moved)), inverse(line.order))
 
 
 @lowers(aten.cat.default)

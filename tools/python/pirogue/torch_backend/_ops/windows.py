@@ -127,6 +127,24 @@ def add_adaptive_pool_backward(count: int) -> None:
         return c.graph.gradient(adaptive_pool(c, x, shape(gradient)[-count:]), x, gradient)
 
 
+@torch.library.custom_op("pirogue::max_pool_backward", mutates_args=())
+def max_pool_backward(
+    gradient: torch.Tensor, x: torch.Tensor, kernel: list[int], strides: list[int], padding: list[int]
+) -> torch.Tensor:
+    """Finds the maxima again, which is faster than to save their indices and scatter by them."""
+    _, indices = aten.max_pool2d_with_indices(x, kernel, strides, padding)
+    return aten.max_pool2d_with_indices_backward(gradient, x, kernel, strides, padding, [1], False, indices)
+
+
+@lowers(torch.ops.pirogue.max_pool_backward.default)
+def by_pool_gradient(
+    c: Call, gradient: Term, x: Term, kernel: list[Size], strides: list[Size], padding: list[Size]
+) -> Term:
+    batch = [0] if rank(x) == 3 else []
+    window = {"kernel": per_axis(kernel, 2), "strides": per_axis(strides or kernel, 2), "pads": both_sides(padding, 2)}
+    return squeeze(apply("pool_gradient", unsqueeze(gradient, batch), unsqueeze(x, batch), kind="max", **window), batch)
+
+
 def add_max_pool(count: int) -> None:
     @lowers(getattr(aten, f"max_pool{count}d_with_indices").default)
     def pool(
