@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import decoders, training
+from benchmarks import decoders, training, tuning
 from benchmarks.workloads import Arrays
 
 Model = Callable[[Arrays], Iterable[Any]]
@@ -70,7 +70,10 @@ def load_xla(model: str, _threads: int, _shapes: Shapes) -> Model:
 
 
 def load_torch(model: str, threads: int, _shapes: Shapes, *, backend: str | None) -> Model:
-    """`model` names a network that is trained, or the half type of the chain in `programs/`. No back end is eager."""
+    """`model` is a network that is trained, the weights of one that is tuned, or the chain's half type.
+
+    No back end is eager.
+    """
     import torch
 
     from benchmarks.torch_training import load_step
@@ -84,6 +87,8 @@ def load_torch(model: str, threads: int, _shapes: Shapes, *, backend: str | None
     torch.set_num_threads(threads)
     if model in training.INPUT_SHAPES:
         return load_step(model, compiled)
+    if model.endswith(".npz"):
+        return tuning.load_torch_step(Path(model), compiled)
     torch.set_grad_enabled(False)
     function = compiled(chain)
     dtype, stored = (torch.bfloat16, torch.uint16) if model == "bf16" else (torch.float16, torch.float16)

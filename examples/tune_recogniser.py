@@ -76,7 +76,7 @@ def plot(losses: Sequence[float], pictures: Pictures, readings: Sequence[str], p
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", type=Path, default="build/deps/rapidocr/models/PP-OCRv6_rec_small.onnx")
-    parser.add_argument("--steps", type=int, default=100)
+    parser.add_argument("--steps", type=int, default=60)
     parser.add_argument("--save", type=Path, default="tuned.onnx", help="where the tuned model goes")
     parser.add_argument("--plot", type=Path, default="tuning.png", help="where the picture goes")
     options = parser.parse_args()

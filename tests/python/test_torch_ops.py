@@ -274,7 +274,7 @@ def test_windows_diagonals_and_padding(dynamic):
     def picked(x):
         return (
             x.unfold(2, 3, 2) * 2,
-            *(x.diagonal(offset, 3, 1) * 2 for offset in (0, 1, -2, *([] if dynamic else [9]))),
+            *(x.diagonal(offset, 3, 1).cumsum(-1).sum(-1) for offset in (0, 1, -2, 9)),
             F.pad(x, (1, 2, 3, -1), mode="replicate"),
             F.pad(x, (1, 2, 1, 0, 2, 1), mode="replicate"),
             F.pad(x, (1, 2, 1, 0, 2, 1), mode="reflect"),

@@ -19,10 +19,11 @@ def expression_of(number: object) -> Any:  # noqa: ANN401
 
 
 def unless_empty(size: object) -> Any:  # noqa: ANN401
-    """PyTorch writes strides with max(1, n) for a size that may be 0."""
+    """PyTorch writes strides with max(1, n) for a size that may be 0, and some sizes with max(0, n)."""
     if not isinstance(size, torch.SymInt):
         return size
-    return expression_of(size).replace(lambda e: e.func is Max and e.args[0] == 1, lambda e: Max(*e.args[1:])).expand()
+    expression = expression_of(size)
+    return expression.replace(lambda e: e.func is Max and e.args[0] in (0, 1), lambda e: Max(*e.args[1:])).expand()
 
 
 def memory_order(example: torch.Tensor) -> Order | None:
