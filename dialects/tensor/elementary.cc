@@ -1,5 +1,7 @@
 #include "dialects/tensor/elementary.h"
 
+#include <cfloat>
+#include <cmath>
 #include <numbers>
 
 #include "dialects/tensor/definitions.h"
@@ -91,6 +93,27 @@ void add_elementary_ops(Dialect& dialect) {
                          .expand = expand_fmod,
                          .operand_names = {"x", "y"},
                          .summary = "The remainder, with the sign of `x`."});
+}
+
+// A step of between a half and one unit in the last place rounds to the neighbour.
+Term next_after(const Term& x, const Term& target) {
+  const bool is_f64 = x.dtype() == DType::F64;
+  const double roundoff = is_f64 ? 0x1p-53 : 0x1p-24, largest = is_f64 ? DBL_MAX : FLT_MAX;
+  const Term exact = x.cast(DType::F64);
+  const Term step = max(abs(exact) * (roundoff * (1 + 2 * roundoff)), is_f64 ? DBL_TRUE_MIN : FLT_TRUE_MIN);
+  const Term next = select(abs(x) == INFINITY, sign(x) * largest, x.like(exact + select(x < target, step, -step)));
+  return select((x == target) | is_nan(target), target, next);
+}
+
+Term shift_bits(const Term& x, const Term& count, bool is_left) {
+  // The sign bit's power of two is negative, so it cannot be a divisor. A shift that far leaves only the sign.
+  const int64_t usable = 8 * static_cast<int64_t>(size_of(x.dtype())) - (is_signed(x.dtype()) && !is_left);
+  Ints powers;
+  for (int64_t bit = 0; bit < usable; ++bit) powers.push_back(static_cast<int64_t>(uint64_t{1} << bit));
+  const Term bits = count.cast(DType::I64), is_usable = (bits >= 0) & (bits < usable);
+  const Term factor =
+      x.with(constant(x.builder(), Tensor::of_ints(x.dtype(), {usable}, powers))).take(select(is_usable, bits, 0));
+  return is_left ? select(is_usable, x * factor, 0) : select(is_usable, x / factor, x.like(0) - x.like(x < 0));
 }
 
 }  // namespace pirogue::tensor

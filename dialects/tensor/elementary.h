@@ -2,9 +2,11 @@
 
 #include "dialects/tensor/term.h"
 
-/// Elementary functions that no kernel computes, as formulas.
+/// Elementary functions. Those that no kernel computes are formulas.
 namespace pirogue::tensor {
 
+inline Term sin(const Term& x) { return x.apply(kSinOp); }
+inline Term cos(const Term& x) { return x.apply(kCosOp); }
 Term tan(const Term& x);
 Term asin(const Term& x);
 Term acos(const Term& x);
@@ -24,5 +26,9 @@ Term sign(const Term& x);
 Term log_add_exp(const Term& x, const Term& y);
 /// log(1 + exp(x)), in a form that cannot overflow.
 Term softplus(const Term& x);
+/// The next number after `x` in the direction of `target`, for f32 and f64.
+Term next_after(const Term& x, const Term& target);
+/// A count that is negative or too large shifts every bit out. A right shift keeps the sign.
+Term shift_bits(const Term& x, const Term& count, bool is_left);
 
 }  // namespace pirogue::tensor

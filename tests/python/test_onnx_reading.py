@@ -453,3 +453,21 @@ def test_pytorchs_pad_by_computed_widths(before):
         y = Pad(x, pads)
     }}""")
     agree(model, {"x": floats(2, 3, 4)}, {"x": floats(1, 2, 1)})
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "Affine <alpha = 2.0, beta = 0.5>",
+        "Crop <border = [1, 2, 1, 0]>",
+        "Crop <border = [1, 2, 0, 0], scale = [2, 3]>",
+        "ImageScaler <bias = [0.1, -0.2], scale = 0.25>",
+        "MeanVarianceNormalization <across_channels = 1, normalize_variance = 0>",
+        "ParametricSoftplus <alpha = 2.0, beta = 0.5>",
+        "Scale <scale = 3.0>",
+        "ScaledTanh <alpha = 2.0, beta = 0.5>",
+    ],
+)
+def test_retired_ops(node):
+    model = parsed(f"g (float[1, 2, H, W] x) => (float[?, ?, ?, ?] y) {{ y = {node} (x) }}", 8)
+    agree(model, {"x": floats(1, 2, 6, 7)})

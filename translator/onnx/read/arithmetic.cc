@@ -109,17 +109,8 @@ Terms clip(Call& c) {
 }
 
 Terms bit_shift(Call& c) {
-  const Term x = c[0], count = c[1].cast(DType::I64);
-  const bool is_left = c.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
   if (!c.has("direction")) c.refuse("direction");
-  // The sign bit's power of two is negative, so it cannot be a divisor. A shift that far leaves only the sign.
-  const int64_t usable = 8 * static_cast<int64_t>(size_of(x.dtype())) - (is_signed(x.dtype()) && !is_left);
-  Ints powers;
-  for (int64_t bit = 0; bit < usable; ++bit) powers.push_back(static_cast<int64_t>(uint64_t{1} << bit));
-  const Term is_usable = (count >= 0) & (count < usable);
-  const Term factor = c.constant(Tensor::of_ints(x.dtype(), {usable}, powers)).take(select(is_usable, count, 0));
-  if (is_left) return {select(is_usable, x * factor, 0)};
-  return {select(is_usable, x / factor, x.like(0) - x.like(x < 0))};
+  return {shift_bits(c[0], c[1], c.choice("direction", {"LEFT", "RIGHT"}) == "LEFT")};
 }
 
 // Emits a cast even to the same type, so that the result is a value that can be named.

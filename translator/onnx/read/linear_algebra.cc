@@ -1,6 +1,7 @@
 // Matmuls, einsum and determinants.
 
 #include "dialects/tensor/einsum.h"
+#include "dialects/tensor/factorizations.h"
 #include "dialects/tensor/ops.h"
 #include "translator/onnx/read/activations.h"
 #include "translator/onnx/read/known.h"
@@ -77,24 +78,7 @@ Terms einsum(Call& c) {
   return {tensor::einsum_of(c[0].builder(), c.attr("equation", kText).texts[0], tensor::values_of(c.rest()))};
 }
 
-// Gaussian elimination. Rows stay where they are, and each unused one above a pivot flips the sign.
-Terms determinant(Call& c) {
-  const Term given = c[0],
-             size = given.size(-1).checked(given.size(-1) == given.size(-2), "the matrices must be square");
-  const Term x = given.cast(DType::F64).unsqueeze({0}).flatten(0, -3), count = x.size(0), rows = x.places(1);
-  const auto eliminate = [&](const Term& step, const Terms& state) {
-    const Term matrix = state[0], is_free = state[1], column = matrix.take(step, 2);
-    const Term best =
-        select(is_free, abs(column), -1).apply(tensor::kArgReduceOp, {}, {{kKindAttr, Reduction::Max}, {kAxisAttr, 1}});
-    const Term pivot = column.take_in_rows(best),
-               row = matrix.flatten(0, 1).take(best + (x.places(0) * size).unsqueeze({1}));
-    const Term flips = best.like(is_free & (rows < best)).reduce(Reduction::Sum, {1}) % 2;
-    return Terms{matrix - select(pivot == 0, 0, column / pivot).unsqueeze({2}) * row, is_free & (rows != best),
-                 state[2] * select(flips == 1, -pivot, pivot)};
-  };
-  const Terms first = {x, c.scalar(DType::Bool, 1).broadcast({count, x.size(1)}), x.filled({count, 1}, 1)};
-  return {given.like(repeat(size, first, eliminate)[2]).reshape({given.shape().slice(0, 0, -2)})};
-}
+Terms determinant(Call& c) { return {c[0].like(tensor::determinant(c[0].cast(DType::F64)))}; }
 
 }  // namespace
 

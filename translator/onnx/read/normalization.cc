@@ -157,8 +157,9 @@ Terms lp_normalization(Call& c) {
 }
 
 Terms mean_variance_normalization(Call& c) {
-  const Ints axes = c.has("axes") ? c.integers("axes") : Ints{0, 2, 3};
+  const Ints axes = c.has("axes") ? c.integers("axes") : c.flag("across_channels") ? Ints{0, 1, 2, 3} : Ints{0, 2, 3};
   const Term x = c[0].widened(), centred = x - x.reduce(Reduction::Mean, axes);
+  if (!c.flag("normalize_variance", true)) return {c[0].like(centred)};
   return {c[0].like(centred / (sqrt((centred * centred).reduce(Reduction::Mean, axes)) + c.real("epsilon", 1e-9F)))};
 }
 
@@ -176,19 +177,20 @@ Terms local_response_normalization(Call& c) {
 }  // namespace
 
 Rows normalization_rows() {
-  return {{"BatchNormalization", batch_normalization, 5, "epsilon momentum spatial training_mode"},
-          {"InstanceNormalization", instance_normalization, 3, "epsilon"},
-          {"GroupNormalization", group_normalization, 3, "epsilon num_groups stash_type"},
-          {"LayerNormalization", layer_normalization, 3, "axis epsilon stash_type"},
-          {"RMSNormalization", rms_normalization, 2, "axis epsilon stash_type"},
-          // ONNX Runtime registers this one in the standard domain.
-          {"SimplifiedLayerNormalization", rms_normalization, 2, "axis epsilon stash_type"},
-          {"SkipLayerNormalization", skip_layer_normalization<true>, 5, "epsilon", kMicrosoft},
-          {"SkipSimplifiedLayerNormalization", skip_layer_normalization<false>, 4, "epsilon", kMicrosoft},
-          {"EmbedLayerNormalization", embed_layer_normalization, 9, "epsilon mask_index_type", kMicrosoft},
-          {"LpNormalization", lp_normalization, 1, "axis p"},
-          {"MeanVarianceNormalization", mean_variance_normalization, 1, "axes epsilon"},
-          {"LRN", local_response_normalization, 1, "alpha beta bias size"}};
+  return {
+      {"BatchNormalization", batch_normalization, 5, "epsilon momentum spatial training_mode"},
+      {"InstanceNormalization", instance_normalization, 3, "epsilon"},
+      {"GroupNormalization", group_normalization, 3, "epsilon num_groups stash_type"},
+      {"LayerNormalization", layer_normalization, 3, "axis epsilon stash_type"},
+      {"RMSNormalization", rms_normalization, 2, "axis epsilon stash_type"},
+      // ONNX Runtime registers this one in the standard domain.
+      {"SimplifiedLayerNormalization", rms_normalization, 2, "axis epsilon stash_type"},
+      {"SkipLayerNormalization", skip_layer_normalization<true>, 5, "epsilon", kMicrosoft},
+      {"SkipSimplifiedLayerNormalization", skip_layer_normalization<false>, 4, "epsilon", kMicrosoft},
+      {"EmbedLayerNormalization", embed_layer_normalization, 9, "epsilon mask_index_type", kMicrosoft},
+      {"LpNormalization", lp_normalization, 1, "axis p"},
+      {"MeanVarianceNormalization", mean_variance_normalization, 1, "across_channels axes epsilon normalize_variance"},
+      {"LRN", local_response_normalization, 1, "alpha beta bias size"}};
 }
 
 }  // namespace pirogue::onnx::reading

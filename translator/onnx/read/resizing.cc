@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "dialects/tensor/filters.h"
 #include "dialects/tensor/ops.h"
-#include "translator/onnx/read/filters.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/table.h"
 
@@ -111,20 +111,10 @@ Term nearest(const Method& method, const Term& coords, const Axis& a) {
              : coords.apply(method.rounding == "ceil" ? tensor::kCeilOp : tensor::kFloorOp);
 }
 
-Term filtered(const Method& method, const Term& x, const Term& coords, const Axis& a) {
-  const Term size = x.size(a.axis), shrink = method.antialiases ? min(a.above / a.below, 1) : coords.like(1);
-  const int64_t radius = method.mode == "cubic" ? 2 : 1;
-  const Term reach = method.antialiases ? size.like((radius / shrink).apply(tensor::kCeilOp)) : x.integer(radius);
-  const Term taps = (x.iota(2 * reach) - reach + 1).unsqueeze({1}) + size.like(floor(coords));
-  const Term distance = abs(coords.like(taps) - coords) * shrink;
-  Term weights = method.mode == "cubic" ? cubic_weight(distance, method.cubic_a) : linear_weight(distance);
-  if (method.excludes_outside) weights = select((taps >= 0) & (taps < size), weights, 0);
-  const Term total = weights.reduce(Reduction::Sum, {0});
-  weights = x.like(weights / select(total == 0, 1, total)).unsqueeze(tensor::iota(2, 1 + x.rank() - a.axis));
-  // An infinite neighbour of weight 0 must not give NaN.
-  return select(weights == 0, 0, x.take(clamp(taps, 0, size - 1), a.axis) * weights)
-      .reduce(Reduction::Sum, {a.axis})
-      .squeeze({a.axis});
+tensor::Filter filter_of(const Method& method, const Axis& a) {
+  return {.cubic_a = method.mode == "cubic" ? std::optional(method.cubic_a) : std::nullopt,
+          .antialiased_scale = method.antialiases ? std::optional(a.above / a.below) : std::nullopt,
+          .excludes_outside = method.excludes_outside};
 }
 
 Term resized_along(const Call& c, const Method& method, const Term& x, const Axis& a, const Term& is_idle) {
@@ -134,7 +124,7 @@ Term resized_along(const Call& c, const Method& method, const Term& x, const Axi
   }
   const Term last = x.size(a.axis) - 1;
   const Term y = method.mode == "nearest" ? x.take(clamp(last.like(nearest(method, coords, a)), 0, last), a.axis)
-                                          : filtered(method, x, coords, a);
+                                          : filter_of(method, a).sample(x, coords, a.axis);
   if (method.coordinates != "tf_crop_and_resize") return y;
   const Term is_inside = (coords >= 0) & (coords <= coords.like(last));
   return select(is_inside.unsqueeze(tensor::iota(1, x.rank() - a.axis)), y, c.real("extrapolation_value", 0));

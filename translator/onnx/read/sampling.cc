@@ -1,8 +1,8 @@
 // Ops that make a grid of points, and read an image at them.
 
+#include "dialects/tensor/filters.h"
 #include "dialects/tensor/ops.h"
 #include "translator/onnx/read/cases.h"
-#include "translator/onnx/read/filters.h"
 #include "translator/onnx/read/known.h"
 #include "translator/onnx/read/table.h"
 

@@ -2,6 +2,7 @@
 
 #include <numbers>
 
+#include "dialects/tensor/fourier.h"
 #include "dialects/tensor/ops.h"
 #include "translator/onnx/read/cases.h"
 #include "translator/onnx/read/known.h"
@@ -12,33 +13,22 @@ namespace {
 
 constexpr double kTurn = 2 * std::numbers::pi;
 
-/// The first `bins` bins of the DFT of x[..., step, 1 or 2], truncated or padded to `length`, as a matmul.
-Term transformed(const Term& x, const Term& length, const Term& bins, bool is_inverse) {
-  const Term used = x.cast(DType::F64).slice(-2, 0, length);
-  const Term real = used.at(0, -1), imaginary = select(x.size(-1) > 1, used.at(-1, -1), 0);
-  const Term phases = real.like(used.places(-2).unsqueeze({1}) * x.iota(bins) % length);
-  const Term angles = phases * (is_inverse ? kTurn : -kTurn) / real.like(length), cos = angles.apply(tensor::kCosOp),
-             sin = angles.apply(tensor::kSinOp);
-  const bool is_real = x.type().dim(-1) == 1;
-  const Term first = is_real ? matmul(real, cos) : matmul(real, cos) - matmul(imaginary, sin);
-  const Term second = is_real ? matmul(real, sin) : matmul(real, sin) + matmul(imaginary, cos);
-  const Term y = concat({first.unsqueeze({-1}), second.unsqueeze({-1})}, -1);
-  return is_inverse ? y / y.like(length) : y;
+/// From x[..., 1 or 2].
+tensor::Complex signal_of(const Term& x) {
+  return {x.at(0, -1), x.type().dim(-1) == 1 ? Term(0) : select(x.size(-1) > 1, x.at(-1, -1), 0)};
 }
 
 Term dft_along(const Call& c, int64_t axis) {
-  const Term x = c[0].move_axis(axis, -2);
+  const Term x = c[0];
   const bool is_inverse = c.flag("inverse"), is_one_sided = c.flag("onesided");
   const Term length = c.has(1)                     ? as_scalar(c[1]).cast(DType::I64)
-                      : is_inverse && is_one_sided ? 2 * x.size(-2) - 2
-                                                   : x.size(-2);
-  if (!is_inverse || !is_one_sided) {
-    return x.like(transformed(x, length, is_one_sided ? length / 2 + 1 : length, is_inverse)).move_axis(-2, axis);
-  }
-  // Each bin also counts for its conjugate, except DC and Nyquist.
-  const Term half = x.slice(-2, 0, length / 2 + 1).cast(DType::F64), bins = half.places(-2).unsqueeze({1});
-  const Term doubled = select((bins == 0) | (2 * bins == length), half, 2 * half);
-  return x.like(transformed(doubled, length, length, true).slice(-1, 0, 1)).move_axis(-2, axis);
+                      : is_inverse && is_one_sided ? 2 * x.size(axis) - 2
+                                                   : x.size(axis);
+  const int64_t along = x.type().axis(axis);
+  const Term y = is_inverse && is_one_sided
+                     ? hermitian_dft(signal_of(x), along, length, true).unsqueeze({-1})
+                     : dft(signal_of(x), along, length, is_one_sided ? length / 2 + 1 : length, is_inverse).pairs();
+  return x.like(is_inverse ? y / y.like(length) : y);
 }
 
 Terms dft(Call& c) {
@@ -56,7 +46,8 @@ Terms stft(Call& c) {
   const Term length = c.has(3) ? as_scalar(c[3]).cast(DType::I64) : c.has(2) ? c[2].size(0) : x.size(1);
   Term frames = x.take((x.iota((x.size(1) - length) / step + 1) * step).unsqueeze({1}) + x.iota(length), 1);
   if (c.has(2)) frames = frames * c[2].unsqueeze({1});
-  return {x.like(transformed(frames, length, c.flag("onesided", true) ? length / 2 + 1 : length, false))};
+  return {x.like(
+      tensor::dft(signal_of(frames), -1, length, c.flag("onesided", true) ? length / 2 + 1 : length, false).pairs())};
 }
 
 /// first - second * cos(t) + third * cos(2t).

@@ -169,11 +169,9 @@ Terms triangle(Call& c) {
 }  // namespace
 
 Rows slicing_rows() {
-  return {{"Slice", slice, 5, "starts ends axes"},
-          {"Split", split, 2, "axis split num_outputs"},
-          {"Pad", pad, 4, "mode pads value"},
-          {"CenterCropPad", center_crop_pad, 2, "axes"},
-          {"Trilu", triangle, 2, "upper"}};
+  return {{"Slice", slice, 5, "starts ends axes"},       {"DynamicSlice", slice, 4},
+          {"Split", split, 2, "axis split num_outputs"}, {"Pad", pad, 4, "mode pads value"},
+          {"CenterCropPad", center_crop_pad, 2, "axes"}, {"Trilu", triangle, 2, "upper"}};
 }
 
 }  // namespace pirogue::onnx::reading

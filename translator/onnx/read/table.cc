@@ -26,6 +26,7 @@ const Table& table() {
                               recurrent_rows,
                               reduction_rows,
                               resizing_rows,
+                              retired_rows,
                               rotary_rows,
                               sampling_rows,
                               sequence_rows,

@@ -48,6 +48,7 @@ Rows quantized_layer_rows();
 Rows recurrent_rows();
 Rows reduction_rows();
 Rows resizing_rows();
+Rows retired_rows();
 Rows rotary_rows();
 Rows sampling_rows();
 Rows sequence_rows();
