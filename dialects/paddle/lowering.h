@@ -16,6 +16,7 @@ class Lowering : public Builder {
 
   Lowering(const Builder& builder, const Operation& op);
 
+  const Operation& op() const { return op_; }
   const Row& row() const { return *row_of(op_); }
 
   Values inputs(std::string_view slot) const { return operands_in(op_, slot); }

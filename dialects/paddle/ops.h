@@ -20,7 +20,6 @@ inline constexpr OpName kElementwiseMaxOp("paddle.elementwise_max");
 inline constexpr OpName kElementwiseMinOp("paddle.elementwise_min");
 inline constexpr OpName kFillConstantOp("paddle.fill_constant");
 inline constexpr OpName kIndexPutOp("paddle.index_put");
-inline constexpr OpName kLinearV2Op("paddle.linear_v2");
 inline constexpr OpName kLogicalNotOp("paddle.logical_not");
 inline constexpr OpName kMomentumOp("paddle.momentum");
 inline constexpr OpName kMovingAverageAbsMaxScaleOp("paddle.moving_average_abs_max_scale");
@@ -29,10 +28,8 @@ inline constexpr OpName kReshape2Op("paddle.reshape2");
 inline constexpr OpName kSgdOp("paddle.sgd");
 inline constexpr OpName kSliceOp("paddle.slice");
 inline constexpr OpName kSplitOp("paddle.split");
-inline constexpr OpName kStdOp("paddle.std");
 inline constexpr OpName kStridedSliceOp("paddle.strided_slice");
 inline constexpr OpName kSumOp("paddle.sum");
-inline constexpr OpName kVarOp("paddle.var");
 inline constexpr OpName kWarpCtcOp("paddle.warpctc");
 inline constexpr OpName kWriteToArrayOp("paddle.write_to_array");
 

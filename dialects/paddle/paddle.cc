@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dialects/paddle/lowering.h"
+#include "dialects/paddle/ops/complex.h"
 #include "dialects/paddle/ops/quantization.h"
 #include "pir/inference.h"
 #include "pir/program.h"
@@ -12,13 +13,14 @@ namespace pirogue::paddle {
 namespace {
 
 constexpr std::pair<int64_t, DType> kDTypeCodes[] = {
-    {0, DType::Bool}, {1, DType::I16},  {2, DType::I32}, {3, DType::I64}, {4, DType::F16},
-    {5, DType::F32},  {6, DType::F64},  {20, DType::U8}, {21, DType::I8}, {22, DType::BF16},
-    {36, DType::U16}, {37, DType::U32}, {38, DType::U64}};
+    {0, DType::Bool}, {1, DType::I16},  {2, DType::I32},  {3, DType::I64},          {4, DType::F16},
+    {5, DType::F32},  {6, DType::F64},  {20, DType::U8},  {21, DType::I8},          {22, DType::BF16},
+    {36, DType::U16}, {37, DType::U32}, {38, DType::U64}, {kComplex64, DType::F32}, {kComplex128, DType::F64}};
 
 Values expand(Builder& b, const Operation& op) {
   Lowering lowering(b, op);
-  Values results = lowering.row().lower(lowering);
+  const bool is_complex = !op.attr(kComplexSlots).as_strings().empty();
+  Values results = is_complex ? lower_complex(lowering) : lowering.row().lower(lowering);
   if (op.has_attr(kScalarAsVector) && op.attr(kScalarAsVector).as_bool()) {
     const Type& type = results[0]->type();
     if (type.has_rank() && type.rank() == 0) results[0] = tensor::unsqueeze(b, results[0], {0});
@@ -50,7 +52,7 @@ OpDef define(Row row) {
             .infer = infer_by_lowering,
             .expand = expand,
             .gradient = row.gradient};
-  def.attrs.insert(def.attrs.begin(), {"slots", Strings{}});
+  def.attrs.insert(def.attrs.begin(), {{"slots", Strings{}}, {kComplexSlots, Strings{}}});
   def.details = std::make_shared<Row>(std::move(row));
   return def;
 }

@@ -18,7 +18,12 @@ inline constexpr std::string_view kLodSuffix = ".lod";
 /// How each generation of Paddle writes a row's op, where that differs from the row. `signature.h` has the notation.
 struct Spelling {
   std::string_view paddle3, paddle2;
+  /// Read, but written as other ops.
+  bool is_read_only = false;
 };
+
+/// For an op that only some builds of Paddle run, or that means something else here, as one on complex values does.
+inline Spelling read_only(std::string_view paddle3 = "") { return {paddle3, "-", true}; }
 
 struct Row {
   /// The op's type in a legacy program.
@@ -40,11 +45,13 @@ struct Row {
   Values (*gradient)(Builder&, const Operation&, const Values& result_gradients) = nullptr;
 };
 
-/// The slot in which a random op takes and returns `cf::kRandomState`.
+/// The slot in which a random op takes and returns `cf::kRandomState`. No file has it.
 inline constexpr std::string_view kCounter = "Counter";
 /// The slot for the indices of the rows that the gradient in `Grad` holds, if it is sparse.
 inline constexpr std::string_view kSparseRows = "SparseRows";
 
+/// An attribute of every op: the slots that hold complex tensors. Each is a real one, with a last axis of size 2.
+inline constexpr std::string_view kComplexSlots = "complex_slots";
 /// Set if the file declares the result's shape as [1], as Paddle did up to 2.4, where it now has rank 0.
 inline constexpr std::string_view kScalarAsVector = "scalar_as_vector";
 /// The number of results, for an op whose attributes do not determine it.
@@ -72,7 +79,9 @@ inline bool is_variadic(std::string_view slot) { return slot.find("[]") != std::
 /// The name of the slot in a file: `Out` for `Out[]` and for `Out.lod`.
 inline std::string_view base_of(std::string_view slot) { return slot.substr(0, slot.find_first_of("[.")); }
 
-/// The dtype that Paddle's files mean by `code`. Fails on one that Pirogue lacks.
+inline constexpr int64_t kComplex64 = 23, kComplex128 = 24;
+inline bool is_complex_code(int64_t code) { return code == kComplex64 || code == kComplex128; }
+/// The dtype that Paddle's files mean by `code`, or that of a complex number's parts. Fails on one that Pirogue lacks.
 DType dtype_of_code(int64_t code);
 int64_t code_of_dtype(DType dtype);
 

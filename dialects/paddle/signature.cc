@@ -109,16 +109,18 @@ void add_other_attrs(Signature& signature) {
   }
 }
 
+bool is_in_files(std::string_view slot) { return !is_lod_slot(slot) && slot != kCounter; }
+
 Signature parse(const Row& row, std::string_view text, Era era) {
   const auto results = cut_list(text, "-> ", ""), attrs = cut_list(text, "{", "}"), operands = cut_list(text, "(", ")");
   cut(text, " ");
   Signature signature{.row = &row, .name = text.empty() ? row.type : text};
   for (const std::string_view word : operands.value_or(row.inputs)) {
-    if (!is_lod_slot(word)) signature.operands.push_back(operand_named(row, word));
+    if (is_in_files(word)) signature.operands.push_back(operand_named(row, word));
   }
   if (era == Era::Paddle2 || !results) {
     for (const std::string_view slot : row.outputs) {
-      if (!is_lod_slot(slot)) signature.results.push_back(result_named(slot));
+      if (is_in_files(slot)) signature.results.push_back(result_named(slot));
     }
   }
   for (const std::string_view word : results.value_or(Words{})) signature.results.push_back(result_named(word));

@@ -24,6 +24,11 @@ def calls_of(case: Path) -> list[Path]:
     return [case / f"{call}.in.npz" for call in range(len(list(case.glob("*.in.npz"))))]
 
 
+def without_offsets(names: Iterable[str]) -> list[str]:
+    """The answers leave out the sequence offsets of the outputs."""
+    return [name for name in names if not name.endswith(".lod0")]
+
+
 def compare(case: Path, calls: Iterable[list[NDArray[Any]]]) -> Outcome:
     """`calls` has the outputs of each."""
     facts = json.loads((case / "case.json").read_text())

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.conformance.exported import calls_of, cases_in, compare, model_of
+from tests.conformance.exported import calls_of, cases_in, compare, model_of, without_offsets
 from tests.conformance.refusals import Outcome, report
 
 
@@ -21,7 +21,8 @@ def outcome_of(case: Path, pirogue: str) -> Outcome:
         done = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
         if done.returncode:
             return Outcome("refused" if done.returncode == 1 else "failed", done.stderr)
-        return compare(case, (list(np.load(f"{scratch}/{call}.npz").values()) for call in range(len(calls))))
+        found = (np.load(f"{scratch}/{call}.npz") for call in range(len(calls)))
+        return compare(case, ([outputs[name] for name in without_offsets(outputs)] for outputs in found))
 
 
 def main() -> int:

@@ -21,7 +21,7 @@ import paddle
 from numpy.typing import NDArray
 from paddle import inference
 
-from tests.conformance.exported import calls_of, cases_in, compare, model_of
+from tests.conformance.exported import calls_of, cases_in, compare, model_of, without_offsets
 from tests.conformance.refusals import Outcome, report
 
 IS_PADDLE_3 = not paddle.__version__.startswith("2.")
@@ -49,7 +49,9 @@ def run_calls(case: Path, model: Path) -> Iterator[list[NDArray[Any]]]:
         for name in predictor.get_input_names():
             predictor.get_input_handle(name).copy_from_cpu(inputs[name])
         predictor.run()
-        yield [predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()]
+        yield [
+            predictor.get_output_handle(name).copy_to_cpu() for name in without_offsets(predictor.get_output_names())
+        ]
 
 
 def report_calls(case: Path, model: Path, pipe: Connection) -> None:

@@ -38,6 +38,14 @@ std::vector<OpCase> cases() {
     {"MeanOfBoolsIsAny", "paddle.reduce_mean", {flags({3}, {0, 1, 0})}, {flags({}, {1})}},
     {"MaskedFillBroadcasts", "paddle.masked_fill", {counting({2, 2}), flags({2}, {1, 0}), i64({}, {9})}, {f32({2, 2}, {9, 2, 9, 4})}},
     {"ScatterIgnoresSpareUpdates", "paddle.scatter", {counting({3}), i64({1}, {2}), f32({2}, {7, 8})}, {f32({3}, {1, 2, 7})}},
+    {"SwigluOfHalves", "paddle.swiglu", {f32({1, 2}, {1, 3})}, {f32({1, 1}, {3 / (1 + std::exp(-1))})}},
+    {"PartialConcat", "paddle.partial_concat {slots = [\"X\", \"X\"], start_index = -2, length = 1}", {counting({1, 3}), f32({1, 3}, {7, 8, 9})}, {f32({1, 2}, {2, 8})}},
+    {"ShardIndex", "paddle.shard_index {index_num = 9, nshards = 2, shard_id = 1}", {i64({3, 1}, {4, 5, 8})}, {i64({3, 1}, {-1, 0, 3})}},
+    {"ReduceAsSumsWhatBroadcasts", "paddle.reduce_as", {counting({2, 2, 2}), counting({2, 1})}, {f32({2, 1}, {14, 22})}},
+    {"SegmentWithNoRowsIsZero", "paddle.segment_pool {pooltype = \"MAX\"}", {f32({3}, {-2, -1, 5}), i64({3}, {0, 0, 2})}, {f32({3}, {-1, 0, 5})}},
+    {"LpPoolRoundsUp", "paddle.lp_pool2d {pooling_type = \"lp\", ksize = [1, 2], strides = [1, 2], ceil_mode = true, norm_type = 2}", {f32({1, 1, 1, 3}, {3, -4, 2})}, {f32({1, 1, 1, 2}, {5, 2})}},
+    {"EditDistance", "paddle.edit_distance", {i64({1, 4}, {1, 2, 3, 9}), i64({1, 4}, {2, 3, 4, 5}), i64({1}, {3}), i64({1}, {4})}, {i64({1}, {1}), f32({1, 1}, {3})}},
+    {"MarginOfTheLabelledClass", "paddle.margin_cross_entropy {margin2 = 0, margin3 = 0.5, scale = 2}", {f32({1, 2}, {0.25, 0.75}), i64({1}, {1})}, {f32({1, 2}, {0.5, 0.5}), f32({1, 1}, {std::log(2)})}},
     {"SqueezeByTensorAxes", "paddle.squeeze2", {counting({1, 2, 1}), i64({2}, {-1, 1})}, {counting({1, 2})}},
   };
 }

@@ -1,48 +1,11 @@
 """Ops of Paddle 3's JSON, against NumPy."""
 
-import json
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import pirogue
-
-TYPES = {"bool": "bool", "int8": "i8", "uint8": "ui8", "int32": "i32", "int64": "i64"}
-TYPES |= {"float16": "f16", "float32": "f32", "float64": "f64"}
-
-
-def floats(*shape):
-    return np.random.default_rng(shape).standard_normal(shape)
-
-
-def attribute(value):
-    if isinstance(value, list):
-        return {"#": "0.a_array", "D": [attribute(each) for each in value]}
-    return {"#": "0.a_" + {bool: "bool", int: "i64", float: "f64", str: "str"}[type(value)], "D": value}
-
-
-def program_of(name, inputs, **attributes):
-    """One op on the inputs, whose sizes are left open."""
-
-    def op(kind, operands, result, like, /, **attributes):
-        tensor = {"#": "0.t_dtensor", "D": [{"#": f"0.t_{TYPES[like.dtype.name]}"}, [-1] * like.ndim, "NCHW", [], 0]}
-        return {
-            "#": f"1.{kind}",
-            "A": [{"N": key, "AT": attribute(value)} for key, value in attributes.items()],
-            "I": [{"%": operand} for operand in operands],
-            "O": [{"%": result, "TT": tensor}],
-        }
-
-    ops = [op("data", [], place, x, name=key) for place, (key, x) in enumerate(inputs.items(), 1)]
-    last, first = len(inputs) + 1, next(iter(inputs.values()))
-    ops += [op(name, range(1, last), last, first, **attributes), op("fetch", [last], last + 1, first, name="y", col=0)]
-    body = {"regions": [{"blocks": [{"args": [], "ops": ops}]}]}
-    return json.dumps({"base_code": {"magic": "pir", "version": 4}, "program": body}).encode()
-
-
-def run(name, inputs, **attributes):
-    return pirogue.load_bytes(program_of(name, inputs, **attributes)).run(inputs)[0]
+from tests.python.paddle_json import floats, program_of, run
 
 
 def assert_gradients_follow_differences(program, inputs):

@@ -169,7 +169,7 @@ TEST_F(JsonReader, NamesWhatIsWrong) {
               FailsWith("unsupported ops: that, this"));
   EXPECT_THAT([&] { run({op("1.relu", {7}, {1}), fetch(1)}); }, FailsWith("the value 7"));
   EXPECT_THAT([&] { run({full(1, 1), full(1, 2), fetch(1)}); }, FailsWith("defined twice"));
-  EXPECT_THAT([&] { run({full(1, 1, "complex64"), fetch(1)}); }, FailsWith("complex64"));
+  EXPECT_THAT([&] { run({full(1, 1, "float8_e5m2"), fetch(1)}); }, FailsWith("float8_e5m2"));
   EXPECT_THAT([&] { run({parameter("w", 1, {1}), fetch(1)}); }, FailsWith("weights"));
   EXPECT_THAT([&] { run({full(1, 1)}); }, FailsWith("fetches nothing"));
   EXPECT_THAT([&] { run_file(R"({"base_code": {}})"); }, FailsWith("not a Paddle program"));
@@ -184,6 +184,31 @@ TEST_F(JsonReader, RefusesAFileThatIsCutAnywhere) {
     const Path path = folder.write("model.json", whole.substr(0, size));
     ASSERT_THAT([&] { load(context(), path); }, FailsWith("model.json")) << size;
   }
+}
+
+TEST_F(JsonReader, ARandomOpDrawsAnewOnEachIterationAndFollowsTheSeed) {
+  const json body = region({op("1.exponential_", {-2}, {10}), op("1.add", {-1, 2}, {11}),
+                            op("1.less_than", {11, 1}, {12}), op("2.yield", {12, 11, 10}, {})},
+                           {-1, -2});
+  const Ops ops = {data("limit", 1),
+                   full(2, 1),
+                   full(3, 0),
+                   full(4, 0),
+                   op("1.less_than", {3, 1}, {5}),
+                   with_regions(op("1.while", {5, 3, 4}, {6, 7}), {body}),
+                   fetch(7)};
+  const auto last_draw = [&](double count, uint32_t seed) {
+    return run(ops, {{"limit", f32({1}, {count})}}, {.seed = seed})[0].floats()[0];
+  };
+  EXPECT_EQ(last_draw(2, 0), last_draw(2, 0));
+  EXPECT_NE(last_draw(2, 0), last_draw(1, 0));
+  EXPECT_NE(last_draw(2, 0), last_draw(2, 1));
+}
+
+TEST_F(JsonReader, AnAssertionThatDoesNotHoldFailsTheCall) {
+  const Ops ops = {data("x", 1), full(2, 0), op("1.less_than", {2, 1}, {3}), op("1.assert", {3}, {}), fetch(1)};
+  EXPECT_THAT(run(ops, {{"x", f32({1}, {2})}}), AreCloseTo({f32({1}, {2})}));
+  EXPECT_THAT([&] { run(ops, x); }, FailsWith("assertion"));
 }
 
 }  // namespace

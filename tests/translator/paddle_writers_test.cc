@@ -96,5 +96,44 @@ TEST_P(PaddleWriter, SparesTheWeightsThatItsSourceNeeds) {
   EXPECT_THAT(run(load(context(), beside), {}), AreCloseTo({f32({1}, {3})}));
 }
 
+TEST_P(PaddleWriter, LeavesUnseededDrawsToPaddle) {
+  LegacyModel model;
+  model.apply("uniform_random", {}, "seeded", {{"shape", Ints{3}}, {"seed", 7}});
+  model.apply("randperm", {}, "order", {{"n", 50}});
+  const Path source = model.fetch("seeded").fetch("order").save(folder);
+  const Executable written(rewritten(load(context(), source)), engine_with(kReference).registry());
+  const std::vector<Tensor> first = written.run({}), second = written.run({});
+  EXPECT_THAT(first[0], IsCloseTo(run(load(context(), source), {})[0]));
+  EXPECT_THAT(first[1].ints(), testing::UnorderedElementsAreArray(second[1].ints()));
+  EXPECT_NE(first[1].ints(), second[1].ints());
+}
+
+TEST_P(PaddleWriter, WritesSuppressionAsMulticlassNms) {
+  const Tensor boxes = f32({4, 1, 4}, {0, 0, 2, 2, 0, 0, 2, 2.1, 5, 5, 6, 6, 0, 0, 2, 2});
+  for (const char* attributes : {"keep = 3", "score_above = 0.0, skipped_class = 1", "score_above = 9.0"}) {
+    expect_same_meaning(
+        "%boxes: f32[N, 1, 4], %scores: f32[N, C], %offsets: i64[M]",
+        fmt::format("%a, %b, %c = tensor.suppress %boxes, %scores, %offsets {{{}}}\ncf.return %a, %b, %c", attributes),
+        {{"boxes", boxes}, {"scores", random_tensor({4, 3}, 1)}, {"offsets", i64({4}, {0, 3, 3, 4})}});
+  }
+}
+
+TEST(JsonWriter, FetchesTheOffsetsOfAnOldDetector) {
+  TempFolder folder;
+  LegacyModel model;
+  model.feed("boxes", DType::F32, {-1, 2, 4}).feed("scores", DType::F32, {-1, 2, 2});
+  model.op("multiclass_nms", {{"BBoxes", {"boxes"}}, {"Scores", {"scores"}}}, {{"Out", {"found"}}},
+           {{"score_threshold", 0.5}, {"nms_top_k", 9}, {"keep_top_k", 9}});
+  save(load(context(), model.fetch("found").save(folder)), folder / "written.json");
+  Program program = load(context(), folder / "written.json");
+  EXPECT_THAT(program.output_names(), ElementsAre("found", "found.lod0"));
+  const Executable written(std::move(program), engine_with(kReference).registry());
+  const auto detect = [&](double score) {
+    return written.run({{"boxes", counting({1, 2, 4})}, {"scores", f32({1, 2, 2}, {1, 1, 0, score})}});
+  };
+  EXPECT_THAT(detect(0.75), AreCloseTo({f32({1, 6}, {1, 0.75, 5, 6, 7, 8}), i64({2}, {0, 1})}));
+  EXPECT_THAT(detect(0.25), AreCloseTo({f32({1, 1}, {-1}), i64({2}, {0, 1})}));
+}
+
 }  // namespace
 }  // namespace pirogue::test

@@ -1,6 +1,10 @@
 #include "translator/json/reader.h"
 
+#include "dialects/cf/ops.h"
+#include "dialects/cf/state.h"
 #include "dialects/cf/transforms/expose.h"
+#include "dialects/tensor/ops.h"
+#include "dialects/tensor/tensor.h"
 #include "pir/cleanup.h"
 #include "pir/verifier.h"
 #include "support/text.h"
@@ -93,11 +97,31 @@ void add_inputs(Program& program, Translator& translator, const Survey& survey) 
   }
 }
 
-void add_outputs(Program& program, Translator& translator, const Survey& survey) {
+/// Translates the main block. Returns what its assertions pass on, or null if it has none.
+Value* translate_main(Translator& t, const Json& body, int64_t seed) {
+  Value* state = t.builder()(cf::kStateOp, {}, {{kNameAttr, cf::kRandomState}, {kValueAttr, first_random_state(seed)}});
+  Value* passed = tensor::scalar(t.builder(), DType::Bool, 1);
+  t.define_unnamed(Translator::kDraws, state);
+  t.define_unnamed(Translator::kAssertions, passed);
+  t.translate(body);
+  if (t.held_in(Translator::kDraws) == state) {
+    state->producer()->erase();
+  } else {
+    t.add(cf::kSetStateOp, {state, t.held_in(Translator::kDraws)}, {}, 0);
+  }
+  return t.held_in(Translator::kAssertions) == passed ? nullptr : t.held_in(Translator::kAssertions);
+}
+
+void add_outputs(Program& program, Translator& translator, const Survey& survey, Value* assertions) {
   Values outputs;
   Strings names;
   for (const auto& [column, op] : survey.outputs) {
     outputs.push_back(translator.read(op->at("O").at(0)));
+    // A check lasts only while an output depends on it.
+    if (assertions && result_type(*op).is_tensor()) {
+      const Values operands = {outputs.back(), std::exchange(assertions, nullptr)};
+      outputs.back() = translator.add(tensor::kCheckOp, operands, {{kMessageAttr, "an assertion fails"}}).result();
+    }
     names.push_back(port_name(*op));
     outputs.back()->set_name(names.back());
   }
@@ -134,9 +158,9 @@ SourceModel read_model(Context& context, const Path& path, const Json& file, con
   Program& program = model.program.emplace(context);
   Translator translator(vocabulary, weights, program.body());
   add_inputs(program, translator, survey);
-  translator.translate(body);
+  Value* assertions = translate_main(translator, body, options.seed.value_or(0));
   refuse_changed_weights(body, translator);
-  add_outputs(program, translator, survey);
+  add_outputs(program, translator, survey, assertions);
   for (const std::string& name : options.fetch) cf::expose(program.body(), name);
   if (!options.fetch.empty()) program.fetch(options.fetch);
   eliminate_dead_code(program.body());

@@ -3,6 +3,7 @@
 
 #include "dialects/cf/ops.h"
 #include "dialects/paddle/ops.h"
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/tensor.h"
 #include "pir/walk.h"
 #include "translator/json/translator.h"
@@ -82,8 +83,6 @@ void check_count(const Values& yielded, size_t count) {
   if (yielded.size() != count) fail("a region yields {} values, not {}", yielded.size(), count);
 }
 
-Value* held_in(const Translator& t, Translator::Id variable) { return t.content(variable).values[0]; }
-
 // Each variable that either branch updates in place becomes an extra result.
 void branch(Translator& t, const Json& op) {
   Operation& added = t.add(cf::kIfOp, {t.read(operand(op))}, {}, op.at("O").size());
@@ -98,7 +97,7 @@ void branch(Translator& t, const Json& op) {
                          [&](Translator::Id id) { return std::ranges::count(changed, id) == 0; });
   }
   for (size_t side = 0; side < 2; ++side) {
-    for (const Translator::Id variable : changed) yielded[side].push_back(held_in(sides[side], variable));
+    for (const Translator::Id variable : changed) yielded[side].push_back(sides[side].held_in(variable));
     sides[side].add(cf::kYieldOp, yielded[side], {}, 0);
   }
   for (size_t i = 0; i < op.at("O").size(); ++i) t.define(result(op, i), added.result(i));
@@ -122,10 +121,10 @@ void loop(Translator& t, const Json& op) {
   Operation& yield = inner.add(cf::kYieldOp, next, {}, 0);
   for (size_t i = 0; i < arguments.size(); ++i) t.define(result(op, i), added.result(i));
   for (const Translator::Id variable : inner.outer_writes()) {
-    initial.push_back(held_in(t, variable));
+    initial.push_back(t.held_in(variable));
     replace_uses_inside(body, initial.back(), body.add_argument({}));
     next = yield.operands();
-    next.push_back(held_in(inner, variable));
+    next.push_back(inner.held_in(variable));
     yield.set_operands(next);
     t.write(variable, added.add_result({}));
   }
@@ -139,12 +138,19 @@ void pylayer(Translator& t, const Json& op) {
   for (size_t i = 0; i < yielded.size(); ++i) t.define(result(op, i), t.add(paddle::kAssignOp, {yielded[i]}).result());
 }
 
+void assertion(Translator& t, const Json& op) {
+  const Values operands = {t.held_in(Translator::kAssertions), t.read(operand(op))};
+  t.write(Translator::kAssertions,
+          t.add(tensor::kCheckOp, operands, {{kMessageAttr, "an assertion of the model does not hold"}}).result());
+}
+
 void nothing(Translator&, const Json&) {}
 
 }  // namespace
 
 Special find_special(const std::string& name) {
-  static const std::map<std::string, Special> kTable = {{"assign_out_", assign_out},
+  static const std::map<std::string, Special> kTable = {{"assert", assertion},
+                                                        {"assign_out_", assign_out},
                                                         {"builtin.combine", combine},
                                                         {"builtin.shadow_output", name_value},
                                                         {"builtin.slice", slice_vector},

@@ -14,7 +14,7 @@ using paddle::Signature;
 
 /// A Paddle op under construction.
 struct Pieces {
-  Strings slots;
+  Strings slots, complex_slots;
   Values operands;
   Attributes attributes;
 };
@@ -75,6 +75,7 @@ void add_operand(Translator& t, const Signature& signature, const Signature::Ope
     for (Value*& part : given) part = t.add(paddle::kReshape2Op, {part}, {{"shape", Ints{1}}}).result();
     given = t.add(paddle::kConcatOp, given, {{"slots", Strings(given.size(), "X")}}).results();
   }
+  if (is_complex(t.declared_type(variable))) pieces.complex_slots.emplace_back(slot->name);
   pieces.slots.insert(pieces.slots.end(), given.size(), std::string(slot->name));
   pieces.operands.insert(pieces.operands.end(), given.begin(), given.end());
 }
@@ -149,12 +150,23 @@ void translate_by_signature(Translator& t, const Json& op, const Signature& sign
   if (paddle::find_attr(row, paddle::kResultCount)) {
     pieces.attributes.push_back({paddle::kResultCount, static_cast<int64_t>(count)});
   }
+  for (size_t i = 0; i < std::min(signature.results.size(), op.at("O").size()); ++i) {
+    const std::string_view slot = signature.results[i].slot;
+    if (slot != "_" && is_complex(op.at("O")[i].at("TT"))) pieces.complex_slots.emplace_back(slot);
+  }
+  pieces.attributes.push_back({paddle::kComplexSlots, pieces.complex_slots});
+  const bool draws = std::ranges::count(row.inputs, paddle::kCounter) > 0;
+  if (draws) {
+    pieces.slots.emplace_back(paddle::kCounter);
+    pieces.operands.push_back(t.held_in(Translator::kDraws));
+  }
   t.offsets().supply(row, pieces.slots, pieces.operands);
   pieces.attributes.push_back(paddle::slots_attribute(row, pieces.slots));
 
   const Operation& added = t.add("paddle." + std::string(row.type), pieces.operands, pieces.attributes, count);
   t.offsets().follow(added);
   define_results(t, op, signature, added);
+  if (draws) t.write(Translator::kDraws, paddle::results_in(added, paddle::kCounter)[0]);
 }
 
 }  // namespace pirogue::json

@@ -16,8 +16,9 @@ auto signatures_named(const Vocabulary& vocabulary, std::string_view name) {
   return std::ranges::subrange(first, last);
 }
 
-/// Whether the op omits only optional operands.
+/// Whether the op has no operand too many, and omits only optional ones.
 bool fits(const paddle::Signature& signature, const Json& op) {
+  if (op.at("I").size() > signature.operands.size()) return false;
   for (size_t i = 0; i < std::min(signature.operands.size(), op.at("I").size()); ++i) {
     const auto& slots = signature.operands[i].slots;
     if (id_of(op.at("I")[i]) == 0 ? !slots.empty() && !slots[0].is_optional : slots.empty()) return false;

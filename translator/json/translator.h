@@ -24,6 +24,8 @@ std::string name_of(const Json& op);
 class Translator {
  public:
   using Id = int64_t;
+  /// Variables that no file names: the counter of random draws, and a `true` that each `assert` passes on.
+  static constexpr Id kDraws = INT64_MIN, kAssertions = INT64_MIN + 1;
   /// What a variable holds: a tensor, an array, or the tensors of a vector.
   struct Content {
     Values values;
@@ -46,11 +48,13 @@ class Translator {
   Id variable(const Json& operand) const;
   const Json& declared_type(Id variable) const { return *shared_->types.at(variable); }
   const Content& content(Id variable) const;
+  Value* held_in(Id variable) const { return content(variable).values[0]; }
   /// Fails unless the operand is one tensor or array.
   Value* read(const Json& operand) const;
   /// Starts the variable of a result or a block argument.
   void define(const Json& result, Content content);
   void define(const Json& result, Value* value) { define(result, Content{{value}}); }
+  void define_unnamed(Id variable, Value* value) { contents_[variable] = {{value}}; }
   /// Makes `result` another name for `variable`, which now holds `value`.
   void update(const Json& result, Id variable, Value* value);
   void write(Id variable, Value* value);

@@ -1,5 +1,6 @@
 #include "translator/json/wire.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "dialects/cf/lists.h"
@@ -41,6 +42,7 @@ Attribute element_of(const Json& attr) {
   const Json &tag = attr.at("#"), &payload = tag == "1.a_scalar" ? attr.at("D").at(1) : attr.at("D");
   if (tag == "1.a_dtype") {
     const auto& name = payload.get_ref<const std::string&>();
+    if (name.starts_with("complex")) return name == "complex64" ? paddle::kComplex64 : paddle::kComplex128;
     return name.starts_with("Undefined") ? -1 : paddle::code_of_dtype(names_where(&DTypeNames::as_attr, name).dtype);
   }
   if (payload.is_boolean()) return payload.get<bool>();
@@ -59,6 +61,17 @@ Attribute list_of(const Json& attr) {
     floats.push_back(element.converted_to(Kind::Float).as_float());
   }
   return ints.size() == floats.size() ? Attribute(ints) : Attribute(floats);
+}
+
+/// A list of complex numbers, as f64[count, 2].
+std::optional<Tensor> pairs_of(const Json& attr) {
+  if (attr.at("#") != "0.a_array" || attr.at("D").empty()) return std::nullopt;
+  Floats parts;
+  for (const Json& each : attr.at("D")) {
+    if (each.at("#") != "0.a_c64" && each.at("#") != "0.a_c128") return std::nullopt;
+    parts.insert(parts.end(), {each.at("D").at(0).get<double>(), each.at("D").at(1).get<double>()});
+  }
+  return Tensor::of_floats(DType::F64, {std::ssize(parts) / 2, 2}, parts);
 }
 
 Json json_of_element(int64_t value, std::string_view wire) {
@@ -105,7 +118,18 @@ Type type_of(const Json& type) {
   const Json& parts = type.at("D");
   Dims dims;
   for (const int64_t size : integers_of(parts.at(1))) dims.push_back(size < 0 ? Dim::unknown() : size);
+  if (is_complex(type)) {
+    dims.emplace_back(2);
+    return Type::tensor(parts.at(0).at("#") == "0.t_c64" ? DType::F32 : DType::F64, std::move(dims));
+  }
   return Type::tensor(names_where(&DTypeNames::as_type, parts.at(0).at("#").get<std::string>()).dtype, std::move(dims));
+}
+
+bool is_complex(const Json& type) {
+  if (is_vector(type)) return std::ranges::any_of(type.at("D"), is_complex);
+  if (type.at("#") != "0.t_dtensor" && !is_array(type)) return false;
+  const Json& element = type.at("D").at(0).at("#");
+  return element == "0.t_c64" || element == "0.t_c128";
 }
 
 bool is_vector(const Json& type) { return type.at("#") == "0.t_vec"; }
@@ -129,6 +153,7 @@ const Json* find_attr(const Json& op, std::string_view name) {
 }
 
 Attribute value_of(const Json& attr, Kind kind) {
+  if (const auto pairs = kind == Kind::Tensor ? pairs_of(attr) : std::nullopt) return *pairs;
   const bool is_list = attr.at("#") == "0.a_array" || attr.at("#") == "1.a_intarray";
   const Attribute value = is_list ? list_of(attr) : element_of(attr);
   if (kind != Kind::Tensor) return value.converted_to(kind);

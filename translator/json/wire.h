@@ -16,6 +16,8 @@ using Json = nlohmann::json;
 
 /// A tensor's type with `?` for open sizes; `none` for any other kind.
 Type type_of(const Json& type);
+/// Whether a tensor, a vector or an array has complex elements. `type_of` gives those as pairs on a last axis.
+bool is_complex(const Json& type);
 bool is_vector(const Json& type);
 bool is_array(const Json& type);
 /// For a tensor or a list of them.

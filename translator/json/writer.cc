@@ -44,7 +44,7 @@ class Writer {
     for (const std::string& name : program_.output_names()) names_.take(name);
     add_ops(program_.body());
     int column = 0;
-    for (const size_t i : offsets_.plain_outputs(program_)) {
+    for (const size_t i : offsets_.plain_outputs(program_, true)) {
       const Values output = {program_.outputs()[i]};
       add("1.fetch", ids_of(output), {named_attr("name", program_.output_names()[i]), named_attr("col", column++)},
           types_of(output));

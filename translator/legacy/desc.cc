@@ -134,7 +134,15 @@ DType declared_dtype(const VarDesc& var) {
   return with_location("the variable " + quote(var.name()), [&] { return paddle::dtype_of_code(code); });
 }
 
-Shape declared_shape(const VarDesc& var) { return list_of<Shape>(tensor_desc(var).dims()); }
+bool is_complex(const VarDesc& var) {
+  return (is_dense(var) || is_array(var)) && paddle::is_complex_code(tensor_desc(var).dtype());
+}
+
+Shape declared_shape(const VarDesc& var) {
+  auto shape = list_of<Shape>(tensor_desc(var).dims());
+  if (is_complex(var)) shape.push_back(2);
+  return shape;
+}
 
 Type declared_type(const VarDesc& var) {
   Dims dims;

@@ -74,6 +74,20 @@ Attributes attributes_of(const OpDesc& op, const paddle::Row& row) {
   return attributes;
 }
 
+Strings complex_slots(Translator& t, const OpDesc& op) {
+  const auto holds_complex = [&](const std::string& name) {
+    const VarDesc* var = t.scope().find_variable(name);
+    return var && is_complex(*var);
+  };
+  Strings names;
+  for (const auto* slots : {&op.inputs(), &op.outputs()}) {
+    for (const OpDesc::Slot& slot : *slots) {
+      if (std::ranges::any_of(slot.variables(), holds_complex)) names.push_back(slot.name());
+    }
+  }
+  return names;
+}
+
 /// The variable for each result, or `kHole` if the file does not use it.
 Strings targets_of(const OpDesc& op, const paddle::Row& row) {
   size_t each = 1;
@@ -150,6 +164,7 @@ void Translator::translate_ordinary(const OpDesc& op) {
 
   Attributes attributes = attributes_of(op, row);
   attributes.push_back(paddle::slots_attribute(row, operands.slots));
+  attributes.push_back({paddle::kComplexSlots, complex_slots(*this, op)});
   if (paddle::find_attr(row, paddle::kResultCount)) attributes.push_back({paddle::kResultCount, std::ssize(targets)});
   if (paddle::find_attr(row, paddle::kScalarAsVector) && targets[0] != kHole) {
     attributes.push_back({paddle::kScalarAsVector, declared_shape(scope_.variable(targets[0])) == Shape{1}});

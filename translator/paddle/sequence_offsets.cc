@@ -61,12 +61,13 @@ void SequenceOffsets::check_operands(const Operation& op) const {
   }
 }
 
-std::vector<size_t> SequenceOffsets::plain_outputs(const Program& program) const {
+std::vector<size_t> SequenceOffsets::plain_outputs(const Program& program, bool fetches_detached) const {
   std::vector<size_t> indices;
   for (size_t i = 0; i < program.outputs().size(); ++i) {
     const auto owner = owner_of_offsets(program.output_names(), i);
-    if (!owner) indices.push_back(i);
-    if (owner && of(program.outputs()[*owner]) != program.outputs()[i]) {
+    if (!owner || (fetches_detached && !of(program.outputs()[*owner]))) {
+      indices.push_back(i);
+    } else if (of(program.outputs()[*owner]) != program.outputs()[i]) {
       fail("Paddle would not have the sequence offsets of the output {}", quote(program.output_names()[*owner]));
     }
   }

@@ -24,8 +24,9 @@ class SequenceOffsets {
 
   /// For writers: these two fail unless Paddle would propagate the same offsets.
   void check_operands(const Operation& op) const;
-  /// The indices of the program's outputs that are not offsets.
-  std::vector<size_t> plain_outputs(const Program& program) const;
+  /// The indices of the program's outputs that are not offsets. With `fetches_detached`, offsets count among them if
+  /// Paddle would give their tensor none.
+  std::vector<size_t> plain_outputs(const Program& program, bool fetches_detached = false) const;
 
  private:
   std::unordered_map<const Value*, Value*> offsets_;

@@ -26,6 +26,7 @@ Weight read_record(const FileBytes& file, ByteReader& in, const Type& declared) 
   if (!desc.ParseFromString(std::string(header))) fail("the tensor's header is damaged");
   const DType dtype = paddle::dtype_of_code(desc.dtype());
   Shape shape(desc.dims().begin(), desc.dims().end());
+  if (paddle::is_complex_code(desc.dtype())) shape.push_back(2);
   const size_t bytes = checked_byte_size(dtype, shape);
   const Type found = Type::of_shape(dtype, shape);
   // A variable that was never given elements is saved as f32.

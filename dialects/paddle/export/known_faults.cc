@@ -82,8 +82,6 @@ bool is_mishandled(const Operation& op, Era era) {
   }
   // From the second call on, Paddle 2 starts from its last result instead of its operand.
   if (era == Era::Paddle2) return op.is(kIndexPutOp);
-  // Only the CUDA build of Paddle 3.3 writes these, and earlier releases cannot read them.
-  if (op.is(kLinearV2Op) || op.is(kVarOp) || op.is(kStdOp)) return true;
   // Paddle's passes delete quantising ops, and those that survive need their training state.
   return op.is(kQuantizeLinearOp) || op.is(kDequantizeLinearOp) || op.is(kMovingAverageAbsMaxScaleOp) ||
          (op.is(kEinsumOp) && op.attr("equation").as_string().find('.') != std::string::npos);

@@ -19,7 +19,8 @@ namespace {
 
 RaisingRules all_rules() {
   RaisingRules rules;
-  for (const auto family : {elementwise_rules, indexing_rules, layer_rules, quantization_rules, shape_rules}) {
+  for (const auto family :
+       {detection_rules, elementwise_rules, indexing_rules, layer_rules, quantization_rules, shape_rules}) {
     rules.merge(family());
   }
   return rules;
@@ -27,6 +28,14 @@ RaisingRules all_rules() {
 
 bool is_structure(const Operation& op) {
   return op.has(Trait::Branch | Trait::Loop | Trait::Terminator) || op.is(cf::kListNewOp) || op.is(cf::kUnsetOp);
+}
+
+/// Paddle attaches to a tensor only the sequence offsets of an input, or those that its own ops give.
+bool has_computed_offsets(const Operation& op) {
+  const auto is_computed = [](const Value* offsets) { return offsets->producer() && !row_of(*offsets->producer()); };
+  return std::ranges::any_of(row_of(op)->inputs, [&](std::string_view slot) {
+    return is_lod_slot(slot) && std::ranges::any_of(operands_in(op, slot), is_computed);
+  });
 }
 
 /// Folds the arithmetic on sizes that a lowering leaves behind.
@@ -125,9 +134,12 @@ void copy_changed_lists(Block& body) {
 void legalize(Program& program, Era era) {
   Block& body = program.body();
   const RaisingRules rules = all_rules();
-  rewrite(body, [&](Rewriter& b, const Operation& op) {
-    return row_of(op) && (is_mishandled(op, era) || !signature_for(op, era)) && b.replace(op.def().expand(b, op));
+  rewrite(body, [&](Rewriter& b, Operation& op) {
+    if (!row_of(op)) return false;
+    const bool lacks_offsets = has_computed_offsets(op) && !count_boxes(op);
+    return (lacks_offsets || is_mishandled(op, era) || !signature_for(op, era)) && b.replace(op.def().expand(b, op));
   });
+  raise_random_ops(program, era);
   fill_unset_values(body);
   fold_quantization_parameters(body);
   raise_ops(body, era, rules);

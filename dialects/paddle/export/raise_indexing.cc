@@ -116,6 +116,12 @@ Terms top_k(Raising& r) {
   Attributes attributes = r.op().attrs();
   if (const auto count = tensor::known_elements(r.operand(1))) {
     attributes.push_back({"k", count->front()});
+  } else if (r.era() == Era::Paddle3) {
+    // Paddle's `topk` fails if k turns out to be 0.
+    const int64_t axis = r.attr(kAxisAttr);
+    const Terms sorted =
+        tensor::terms_of(r, r.all_of("argsort", operands, {{"axis", axis}, {"descending", r.attr(kLargestAttr)}}));
+    return {sorted[0].slice(axis, 0, r.operand(1)), sorted[1].slice(axis, 0, r.operand(1))};
   } else {
     operands.emplace_back("K", r.operand(1).cast(DType::I32));
   }

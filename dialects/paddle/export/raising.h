@@ -53,11 +53,19 @@ Terms singletons(const Term& list);
 /// A rule may build other `tensor` ops, which are raised in turn. It returns nothing for a constant that stays a
 /// weight.
 using RaisingRules = std::map<std::string, Terms (*)(Raising&), std::less<>>;
+RaisingRules detection_rules();
 RaisingRules elementwise_rules();
 RaisingRules indexing_rules();
 RaisingRules layer_rules();
 RaisingRules quantization_rules();
 RaisingRules shape_rules();
+
+/// Replaces each `tensor.random` by Paddle's op, and the random state by Paddle's own generator.
+void raise_random_ops(Program& program, Era era);
+
+/// Gives an op that pools boxes their number in each image, in place of offsets that Paddle would not have. False for
+/// any other op.
+bool count_boxes(Operation& op);
 
 /// Folds the casts and views of constant scales and zero points, so that Paddle's quantising ops can take them.
 void fold_quantization_parameters(Block& body);

@@ -86,6 +86,7 @@ bool can_hold_attrs(const Signature& signature, const Operation& op) {
 }  // namespace
 
 std::optional<Signature> signature_for(const Operation& op, Era era) {
+  if (row_of(op)->spelling.is_read_only || !op.attr(kComplexSlots).as_strings().empty()) return std::nullopt;
   for (Signature& signature : signatures_of(*row_of(op), era)) {
     if (can_hold_operands(signature, op, era) && can_hold_attrs(signature, op) && is_implied(op, signature.implied)) {
       return std::move(signature);

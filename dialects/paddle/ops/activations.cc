@@ -98,6 +98,18 @@ Term log_sigmoid(Lowering&, Term x) { return -softplus(-x); }
 Term softsign(Lowering&, Term x) { return x / (1 + abs(x)); }
 Term scaled_tanh(Lowering& l, Term x) { return l.real("scale_b") * (l.real("scale_a") * x).apply(tensor::kTanhOp); }
 
+// Without Y, X holds both halves on its last axis.
+Values swiglu(Lowering& l) {
+  const Term x = term(l, "X");
+  const Terms halves = l.optional_input("Y") ? Terms{x, term(l, "Y")} : x.split(x.rank() - 1, 2);
+  return {x.like(halves[0].widened().apply(tensor::kSiluOp) * halves[1].widened())};
+}
+
+Values rrelu(Lowering& l) {
+  if (!l.flag("is_test")) l.refuse("is_test");
+  return {term(l, "X").apply(tensor::kPreluOp, {(l.real("lower") + l.real("upper")) / 2})};
+}
+
 }  // namespace
 
 Rows activation_rows() {
@@ -135,6 +147,13 @@ Rows activation_rows() {
       real_function<log_sigmoid>("logsigmoid"),
       real_function<softsign>("softsign"),
       real_function<scaled_tanh>("stanh", {{"scale_a", double{0.67F}}, {"scale_b", double{1.7159F}}}),
+      {"swiglu", {"X", "Y"}, {"Out"}, {}, swiglu, {"(X, Y?)", "-"}},
+      {"rrelu",
+       {"X"},
+       {"Out"},
+       {{"lower", 1.0 / 8}, {"upper", 1.0 / 3}, {"is_test", false}},
+       rrelu,
+       {"-> Out, _", "-> Noise"}},
   };
   for (const OpName op : {tensor::kAbsOp, tensor::kReluOp, tensor::kSiluOp}) {
     rows.push_back({op.short_name(), {"X"}, {"Out"}, {}, direct, {}, op});

@@ -1,6 +1,7 @@
 #include "dialects/autodiff/list_gradients.h"
 #include "dialects/cf/lists.h"
 #include "dialects/paddle/terms.h"
+#include "dialects/tensor/elementary.h"
 #include "dialects/tensor/ops.h"
 
 namespace pirogue::paddle {
@@ -143,6 +144,30 @@ Row elementwise(std::string_view type, Values (*lower)(Lowering&), std::string_v
   return {type, {"X", "Y"}, {"Out"}, {{"axis", -1}}, lower, {paddle3}, target};
 }
 
+Values truncated_division(Lowering& l) {
+  const Term quotient(l, division(l)[0]);
+  return {is_float(quotient.dtype()) ? trunc(quotient) : quotient};
+}
+
+Values copysign(Lowering& l) {
+  const Term x = term(l, "X"), y = term(l, "Y").as_real(), is_negative = (y < 0) | (1 / y < 0);
+  if (x.dtype() == DType::Bool) return {x.broadcast({y.shape()})};
+  return {select(is_negative, abs(x) * -1, abs(x))};
+}
+
+Values nextafter(Lowering& l) { return {next_after(term(l, "x"), term(l, "y"))}; }
+
+Values left_shift(Lowering& l) { return {shift_bits(term(l, "X"), term(l, "Y"), true)}; }
+
+// A logical shift clears the copies of the sign.
+Values right_shift(Lowering& l) {
+  const Term x = term(l, "X"), count = term(l, "Y").cast(DType::I64), shifted = shift_bits(x, count, false);
+  if (l.flag("is_arithmetic") || !is_signed(x.dtype())) return {shifted};
+  const size_t width = 8 * size_of(x.dtype());
+  const Term kept = shift_bits(x.like(1), width - count, true) - 1;
+  return {select((count >= 0) & (count < width), shifted & kept, 0)};
+}
+
 }  // namespace
 
 Rows arithmetic_rows() {
@@ -187,6 +212,11 @@ Rows arithmetic_rows() {
       {"cast", {"X"}, {"Out"}, {{"out_dtype", Kind::Int}}, cast, {"{dtype=out_dtype}", "{in_dtype~dtype}"}},
       {"where", {"Condition", "X", "Y"}, {"Out"}, {}, where, {"-> Out=X"}},
       {"masked_fill", {"X", "Mask", "Value"}, {"Out"}, {}, masked_fill, {"", "-"}},
+      {"trunc_divide", {"X", "Y"}, {"Out"}, {{"axis", -1}}, truncated_division, {"{-axis}", "-"}, tensor::kDivOp},
+      {"copysign", {"X", "Y"}, {"Out"}, {}, copysign, {"", "-"}},
+      {"nextafter", {"x", "y"}, {"out"}, {}, nextafter},
+      {"bitwise_left_shift", {"X", "Y"}, {"Out"}, {{"is_arithmetic", true}}, left_shift, {"", "-"}},
+      {"bitwise_right_shift", {"X", "Y"}, {"Out"}, {{"is_arithmetic", true}}, right_shift, {"", "-"}},
   };
 }
 

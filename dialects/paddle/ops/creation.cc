@@ -55,14 +55,23 @@ Values empty(Lowering& l) {
   return {l(tensor::kBroadcastOp, {zero, l.sizes("shape", {"ShapeTensor", "ShapeTensorList"})})};
 }
 
-// Each half is counted from its own end, so that both ends are exact.
-Values linspace(Lowering& l) {
-  const DType dtype = dtype_of_code(l.integer("dtype"));
+/// In f64, from `Start` and `Stop` rounded to `dtype`. Each half is counted from its own end, so that both are exact.
+Term evenly_spaced(Lowering& l, DType dtype) {
   const auto end = [&](std::string_view slot) { return term(l, slot).reshape({}).cast(dtype).cast(DType::F64); };
   const Term start = end("Start"), stop = end("Stop"), count = term(l, "Num").reshape({}).cast(DType::I64);
   const Term indices = places_below(count), last = (count - 1).cast(DType::F64), i = indices.cast(DType::F64);
   const Term step = (stop - start) / max(last, 1);
-  return {select(indices < max(count / 2, 1), start + step * i, stop - step * (last - i)).cast(dtype)};
+  return select(indices < max(count / 2, 1), start + step * i, stop - step * (last - i));
+}
+
+Values linspace(Lowering& l) {
+  const DType dtype = dtype_of_code(l.integer("dtype"));
+  return {evenly_spaced(l, dtype).cast(dtype)};
+}
+
+Values logspace(Lowering& l) {
+  const DType dtype = dtype_of_code(l.integer("dtype"));
+  return {pow(term(l, "Base").reshape({}).cast(dtype).cast(DType::F64), evenly_spaced(l, dtype)).cast(dtype)};
 }
 
 }  // namespace
@@ -143,6 +152,7 @@ Rows creation_rows() {
        empty,
        {"(@shape/ShapeTensor/ShapeTensorList[]) {place}", "{shape:i64}"}},
       {"linspace", {"Start", "Stop", "Num"}, {"Out"}, {{"dtype", kF32}}, linspace, {"{place}"}},
+      {"logspace", {"Start", "Stop", "Num", "Base"}, {"Out"}, {{"dtype", kF32}}, logspace, {"{place}"}},
   };
 }
 

@@ -5,6 +5,7 @@
 
 #include "dialects/tensor/elementary.h"
 #include "dialects/tensor/ops.h"
+#include "dialects/tensor/special_functions.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -55,6 +56,33 @@ Values round(Lowering& l) {
   return {decimals >= 0 ? rounded(x * unit) / unit : rounded(x / unit) * unit};
 }
 
+/// For a special function, which computes in f64. Its slot is the row's first.
+template <Term (*formula)(Lowering&, Term)>
+Values special(Lowering& l) {
+  const Term x = term(l, l.row().inputs[0]);
+  return {formula(l, x.cast(DType::F64)).cast(is_float(x.dtype()) ? x.dtype() : DType::F32)};
+}
+
+Term bessel(Lowering& l, Term x) {
+  const Term scaled = scaled_bessel_i(x, l.row().type.starts_with("i1") ? 1 : 0);
+  return l.row().type.ends_with('e') ? scaled : scaled * exp(abs(x));
+}
+
+Term polygamma(Lowering& l, Term x) {
+  return l.integer("n") == 0 ? digamma(x) : tensor::polygamma(x, positive(l, "n"));
+}
+
+// Paddle's CPU gives an infinity outside [-1, 1].
+Term erfinv(Lowering&, Term x) { return inverse_erf(clamp(x, -1, 1)); }
+
+// Paddle gives 1 at the edges of the domain, and beyond.
+Term gammaincc(Lowering& l, Term a) {
+  const Term x = a.like(term(l, "Y"));
+  return select((a <= 0) | (x <= 0), 1, upper_gamma(a, x));
+}
+
+Values rint(Lowering& l) { return {term(l, "X").apply(tensor::kRoundOp, {}, {{kHalfToEvenAttr, true}})}; }
+
 }  // namespace
 
 Rows function_rows() {
@@ -84,7 +112,16 @@ Rows function_rows() {
        {{"decimals", 0}, {"half_to_even", false}},
        round,
        {"{half_to_even==true}", "{-decimals, -half_to_even}"}},
+      {"rint", {"X"}, {"Out"}, {}, rint, {"", "-"}},
+      {"erfinv", {"X"}, {"Out"}, {}, special<erfinv>},
+      {"lgamma", {"X"}, {"Out"}, {}, special<plain<tensor::log_gamma>>, {"lgamma or gammaln"}},
+      {"digamma", {"X"}, {"Out"}, {}, special<plain<tensor::digamma>>},
+      {"polygamma", {"x"}, {"out"}, {{"n", Kind::Int}}, special<polygamma>},
+      {"gammaincc", {"X", "Y"}, {"Out"}, {}, special<gammaincc>, {"", "-"}},
   };
+  for (const std::string_view name : {"i0", "i0e", "i1", "i1e"}) {
+    rows.push_back({name, {"x"}, {"out"}, {}, special<bessel>});
+  }
   for (const std::string_view name : {"cos", "erf", "exp", "expm1", "log", "log1p", "sigmoid", "sin", "sqrt", "tanh"}) {
     rows.push_back({name, {"X"}, {"Out"}, {}, primitive});
   }

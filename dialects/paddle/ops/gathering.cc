@@ -131,6 +131,13 @@ Values repeat_interleave(Lowering& l) {
       ends.apply(tensor::kSearchSortedOp, {places_below(counts.total(Reduction::Sum))}, {{kRightAttr, true}}), axis)};
 }
 
+// Row i comes from the tensor that Ids[i] names.
+Values multiplex(Lowering& l) {
+  const Terms candidates = tensor::terms_of(l, l.inputs("X"));
+  const Term all = concat(candidates), ids = term(l, "Ids").cast(DType::I64).flatten(), count = candidates[0].size(0);
+  return {all.take(ids.checked(ids.size(0) <= count, "there are more Ids than rows") * count + ids.places(0))};
+}
+
 }  // namespace
 
 Rows gathering_rows() {
@@ -156,6 +163,7 @@ Rows gathering_rows() {
        repeat_interleave,
        {"repeat_interleave(X) {repeats=Repeats, axis=dim, output_size~-1:i64} or repeat_interleave_with_tensor_index "
         "{axis=dim, output_size~-1:i64, -Repeats}"}},
+      {"multiplex", {"X", "Ids"}, {"Out"}, {}, multiplex, {"(X[], Ids)"}},
   };
 }
 

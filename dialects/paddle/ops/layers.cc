@@ -93,6 +93,23 @@ Values dropout(Lowering& l) {
 
 Rows layer_rows() {
   const AttrDef epsilon = {"epsilon", double{1e-5F}}, as_vector = {kScalarAsVector, false};
+  const Row batch = {
+      "batch_norm",
+      {"X", "Scale", "Bias", "Mean", "Variance", "MomentumTensor"},
+      {"Y"},
+      {epsilon,
+       {"data_layout", "NCHW"},
+       {"is_test", false},
+       {"use_global_stats", false},
+       {"trainable_statistics", false}},
+      batch_norm,
+      {"(X, Mean, Variance, Scale?, Bias?) {data_format=data_layout, momentum~0.9} -> Y, _=Mean, _=Variance, _, _, "
+       "_:u8",
+       "{momentum~0.9} -> MeanOut=Mean, VarianceOut=Variance, SavedMean, SavedVariance"}};
+  // In one process, there is nothing to synchronise.
+  Row synchronized = batch;
+  synchronized.type = "sync_batch_norm";
+  synchronized.spelling = read_only(batch.spelling.paddle3);
   return {
       {"matmul_v2",
        {"X", "Y"},
@@ -107,18 +124,8 @@ Rows layer_rows() {
        matmul,
        {"-", "{-head_number}"}},
       {"mul", {"X", "Y"}, {"Out"}, {{"x_num_col_dims", 1}, {"y_num_col_dims", 1}}, mul, {"-"}},
-      {"batch_norm",
-       {"X", "Scale", "Bias", "Mean", "Variance", "MomentumTensor"},
-       {"Y"},
-       {epsilon,
-        {"data_layout", "NCHW"},
-        {"is_test", false},
-        {"use_global_stats", false},
-        {"trainable_statistics", false}},
-       batch_norm,
-       {"(X, Mean, Variance, Scale?, Bias?) {data_format=data_layout, momentum~0.9} -> Y, _=Mean, _=Variance, _, _, "
-        "_:u8",
-        "{momentum~0.9} -> MeanOut=Mean, VarianceOut=Variance, SavedMean, SavedVariance"}},
+      batch,
+      synchronized,
       {"layer_norm",
        {"X", "Scale", "Bias"},
        {"Y"},

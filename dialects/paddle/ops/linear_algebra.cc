@@ -4,6 +4,7 @@
 
 #include "dialects/paddle/terms.h"
 #include "dialects/tensor/einsum.h"
+#include "dialects/tensor/factorizations.h"
 #include "dialects/tensor/ops.h"
 
 namespace pirogue::paddle {
@@ -82,9 +83,6 @@ Values trace(Lowering& l) {
   return {diagonal_of(x, l.integer("offset"), rows, columns).reduce(Reduction::Sum, {-1}).squeeze({-1})};
 }
 
-/// For each element of a matrix, which diagonal it is on: 0 for the main one, and more above it.
-Term diagonal_numbers(Term rows, Term columns) { return places_below(columns) - places_below(rows).unsqueeze({1}); }
-
 /// Square matrices that have the last axis of `x` on a diagonal.
 Term spread_on_diagonal(Term x, int64_t offset, double padding) {
   const Term shift = x.integer(offset), side = x.size(-1) + max(shift, 0 - shift);
@@ -123,14 +121,44 @@ Values eye(Lowering& l) {
   return {(diagonal_numbers(rows, columns) == 0).cast(dtype_of_code(l.integer("dtype")))};
 }
 
+Values multi_dot(Lowering& l) {
+  const Terms factors = tensor::terms_of(l, l.inputs("X"));
+  if (factors.size() < 2) fail("takes two tensors or more, found {}", factors.size());
+  Term result = factors[0];
+  for (size_t i = 1; i < factors.size(); ++i) result = matmul(result, factors[i]);
+  return {result};
+}
+
+Values fill_diagonal(Lowering& l) {
+  const Term x = term(l, "X");
+  const int64_t rows = x.type().axis(l.integer("dim1")), columns = x.type().axis(l.integer("dim2"));
+  const Term indices = diagonal_of(x.iota(x.count()).reshape({x.shape()}), l.integer("offset"), rows, columns);
+  return {x.flatten().scatter(Reduction::Set, indices, term(l, "Y").reshape({indices.shape()})).reshape({x.shape()})};
+}
+
+Values triangle_indices(Lowering& l) {
+  const auto count = [&](size_t attr) { return Term(l, l.reshape(l.sizes(l.row().attrs[attr].name), {})); };
+  const Term numbers = diagonal_numbers(count(0), count(1)) - l.integer("offset");
+  const Term found(l, tensor::nonzero(l, l.row().type == "tril_indices" ? numbers <= 0 : numbers >= 0));
+  return {transposed(found).cast(dtype_of_code(l.integer("dtype")))};
+}
+
 }  // namespace
 
 Rows linear_algebra_rows() {
-  const AttrDef as_vector = {kScalarAsVector, false}, offset = {"offset", 0};
+  const AttrDef as_vector = {kScalarAsVector, false}, offset = {"offset", 0},
+                index_dtype = {"dtype", code_of_dtype(DType::I64)};
   return {
       {"bmm", {"X", "Y"}, {"Out"}, {}, matrix_product},
       {"mv", {"X", "Vec"}, {"Out"}, {}, matrix_product},
       {"addmm", {"Input", "X", "Y"}, {"Out"}, {{"Alpha", 1.0}, {"Beta", 1.0}}, addmm, {"{alpha=Alpha, beta=Beta}"}},
+      {"baddbmm",
+       {"Input", "X", "Y"},
+       {"Out"},
+       {{"Alpha", 1.0}, {"Beta", 1.0}},
+       addmm,
+       {"{alpha=Alpha, beta=Beta}", "-"}},
+      {"multi_dot", {"X"}, {"Out"}, {}, multi_dot, {"(X[])"}},
       {"dot", {"X", "Y"}, {"Out"}, {as_vector}, dot},
       {"fc",
        {"Input", "W", "Bias"},
@@ -138,7 +166,7 @@ Rows linear_algebra_rows() {
        {{"in_num_col_dims", 1}, {"activation_type", ""}, {"padding_weights", false}},
        fc,
        {"(Input, W, Bias?)"}},
-      {"linear_v2", {"X", "Weight", "Bias"}, {"Out"}, {{"transpose_weight", false}}, linear, {"", "-"}},
+      {"linear_v2", {"X", "Weight", "Bias"}, {"Out"}, {{"transpose_weight", false}}, linear, read_only()},
       {"bilinear_tensor_product",
        {"X", "Y", "Weight", "Bias"},
        {"Out"},
@@ -175,6 +203,24 @@ Rows linear_algebra_rows() {
        {{"num_rows", 0}, {"num_columns", -1}, {"dtype", code_of_dtype(DType::F32)}},
        eye,
        {"(@num_rows, @num_columns) {place}", "{num_rows:i64, num_columns:i64}"}},
+      {"fill_diagonal_tensor",
+       {"X", "Y"},
+       {"Out"},
+       {offset, {"dim1", 0}, {"dim2", 1}},
+       fill_diagonal,
+       {"{offset:i64}", "{offset:i64}"}},
+      {"tril_indices",
+       {},
+       {"out"},
+       {{"rows", Kind::Int}, {"cols", Kind::Int}, offset, index_dtype},
+       triangle_indices,
+       {"{place}"}},
+      {"triu_indices",
+       {},
+       {"out"},
+       {{"row", Kind::Int}, {"col", Kind::Int}, offset, index_dtype},
+       triangle_indices,
+       {"{place}"}},
   };
 }
 

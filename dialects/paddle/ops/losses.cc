@@ -1,5 +1,8 @@
 // Losses and metrics.
 
+#include <bit>
+
+#include "dialects/paddle/ops/segments.h"
 #include "dialects/paddle/terms.h"
 #include "dialects/tensor/elementary.h"
 #include "dialects/tensor/flat_indices.h"
@@ -130,6 +133,56 @@ Values accuracy(Lowering& l) {
   return {correct.cast(DType::F32) / max(total, 1).cast(DType::F32), correct, total};
 }
 
+// ArcFace's margins, on the cosine of the labelled class.
+Values margin_cross_entropy(Lowering& l) {
+  if (l.integer("nranks") != 1) l.refuse("nranks");
+  const Term given = term(l, "Logits", 2), x = given.widened(),
+             labels = term(l, "Label").cast(DType::I64).flatten().unsqueeze({1});
+  const Term moved = cos(l.real("margin1") * acos(x) + l.real("margin2")) - l.real("margin3");
+  const Term logits = select(x.places(1) == labels, moved, x) * l.real("scale"),
+             shifted = logits - logits.reduce(Reduction::Max, {1});
+  const Term logarithms = shifted - log(exp(shifted).reduce(Reduction::Sum, {1}));
+  return {given.like(exp(logarithms)), given.like(-gather_elements(logarithms, labels, 1, false))};
+}
+
+/// The nodes on each label's path, or -1 past its end, and the turn at each. The default tree is a binary heap.
+std::pair<Term, Term> tree_paths(Lowering& l) {
+  if (l.optional_input("PathTable")) return {term(l, "PathTable", 2).cast(DType::I64), term(l, "PathCode", 2)};
+  const int64_t classes = l.integer("num_classes");
+  if (classes < 2 || classes > INT32_MAX) l.refuse("num_classes");
+  const Term leaves = term(l, "Label").cast(DType::I64).flatten().unsqueeze({1}) + classes;
+  const Term nodes = shift_bits(leaves, leaves.iota(std::bit_width(static_cast<uint64_t>(classes - 1))), false);
+  return {nodes / 2 - 1, nodes % 2};
+}
+
+// As in Paddle, each step past the end of a path adds log 2.
+Values hierarchical_sigmoid(Lowering& l) {
+  const auto [nodes, turns] = tree_paths(l);
+  const Term x = term(l, "X", 2), used = max(nodes, 0);
+  Term logits = matmul(term(l, "W", 2).take(used), x.unsqueeze({2})).squeeze({2});
+  if (const auto bias = optional_term(l, "Bias")) logits = logits + bias->flatten().take(used);
+  logits = select(nodes >= 0, clamp(logits, -40, 40), 0);
+  return {(softplus(logits) - x.like(turns != 0) * logits).reduce(Reduction::Sum, {1})};
+}
+
+// Levenshtein's table, a row at a time. A running minimum accounts for the insertions.
+Values edit_distance(Lowering& l) {
+  const Term guesses = term(l, "Hyps", 2), truths = term(l, "Refs", 2), columns = truths.iota(truths.size(1) + 1);
+  const Term guess_lengths = checked_lengths(l, "HypsLength", guesses.size(1)).unsqueeze({1});
+  const Term truth_lengths = checked_lengths(l, "RefsLength", truths.size(1)).unsqueeze({1});
+  const Term last =
+      repeat(guesses.size(1), {columns.broadcast({truths.size(0), 1})}, [&](const Term& step, const Terms& state) {
+        const Term above = state[0], differs = above.like(guesses.take(step.flatten(), 1) != truths);
+        const Term best =
+            concat({above.slice(1, 0, 1) + 1, min(above.from(1, 1) + 1, above.slice(1, 0, -1) + differs)}, 1);
+        const Term row =
+            (best - columns).apply(tensor::kScanOp, {}, {{kKindAttr, Reduction::Min}, {kAxisAttr, 1}}) + columns;
+        return Terms{select(step < guess_lengths, row, above)};
+      })[0];
+  const Term distances = last.take_in_rows(truth_lengths).cast(DType::F32);
+  return {truths.size(0).flatten(), l.flag("normalized") ? distances / distances.like(truth_lengths) : distances};
+}
+
 }  // namespace
 
 Rows loss_rows() {
@@ -174,6 +227,23 @@ Rows loss_rows() {
       {"log_loss", {"Predicted", "Labels"}, {"Loss"}, {{"epsilon", Kind::Float}}, log_loss},
       {"label_smooth", {"X", "PriorDist"}, {"Out"}, {{"epsilon", 0.0}}, label_smooth, {"(X, PriorDist?)"}},
       {"accuracy", {"Out", "Indices", "Label"}, {"Accuracy", "Correct", "Total"}, {as_vector}, accuracy},
+      {"margin_cross_entropy",
+       {"Logits", "Label"},
+       {"Softmax", "Loss"},
+       {{"nranks", 1}, {"margin1", 1.0}, {"margin2", 0.5}, {"margin3", 0.0}, {"scale", 64.0}},
+       margin_cross_entropy,
+       read_only()},
+      {"hierarchical_sigmoid",
+       {"X", "Label", "W", "Bias", "PathTable", "PathCode"},
+       {"Out"},
+       {{"num_classes", 2}},
+       hierarchical_sigmoid,
+       read_only("hsigmoid_loss(X, Label, W, Bias?, PathTable?, PathCode?)")},
+      {"edit_distance",
+       {"Hyps", "Refs", "HypsLength", "RefsLength"},
+       {"SequenceNum", "Out"},
+       {{"normalized", false}},
+       edit_distance},
   };
 }
 

@@ -1,4 +1,4 @@
-// Normalisations over the channels of an image.
+// Normalisations, other than batch and layer norms.
 
 #include "dialects/paddle/terms.h"
 #include "dialects/tensor/ops.h"
@@ -51,6 +51,37 @@ Values lrn(Lowering& l) {
   return {x * pow(base, -l.real("beta")), base};
 }
 
+// The newer op names the sizes that it normalises over. The fused one first adds a residual and a bias.
+Values rms_norm(Lowering& l) {
+  if (l.real("quant_scale") > 0) l.refuse("quant_scale");
+  const Term given = term(l, "x");
+  const int64_t count = std::ssize(l.ints("normalized_shape"));
+  const int64_t first = given.type().axis(count > 0 ? -count : l.integer("begin_norm_axis"));
+  Term x = given.widened().flatten(first);
+  const auto row = [&](std::string_view slot) { return x.like(term(l, slot)).flatten(); };
+  if (const auto residual = optional_term(l, "residual")) {
+    x = x + x.like(*residual).flatten(first);
+    if (l.optional_input("bias")) x = x + row("bias");
+  }
+  const Term scale = l.optional_input("norm_weight") ? row("norm_weight") : x.filled({x.size(-1)}, 1);
+  Term y = x.apply(tensor::kRmsNormOp, {scale}, {{kEpsilonAttr, l.real("epsilon")}});
+  if (l.optional_input("norm_bias")) y = y + row("norm_bias");
+  const auto shaped = [&](const Term& rows) { return given.like(rows).reshape({given.shape()}); };
+  return {shaped(y), shaped(x), 1 / sqrt((x * x).reduce(Reduction::Mean, {-1}).squeeze({-1}) + l.real("epsilon"))};
+}
+
+// Divides by the largest singular value, which power iteration estimates.
+Values spectral_norm(Lowering& l) {
+  const Term weight = term(l, "Weight"), matrix = weight.move_axis(l.integer("dim"), 0).flatten(1);
+  const auto unit = [&](const Term& x) { return x / (sqrt((x * x).total(Reduction::Sum)) + l.real("eps")); };
+  const Terms vectors = repeat(weight.integer(l.integer("power_iters")),
+                               {term(l, "U").flatten(), term(l, "V").flatten()}, [&](const Term&, const Terms& state) {
+                                 const Term v = unit(matmul(state[0], matrix));
+                                 return Terms{unit(matmul(matrix, v)), v};
+                               });
+  return {weight / (vectors[0] * matmul(matrix, vectors[1])).total(Reduction::Sum)};
+}
+
 }  // namespace
 
 Rows normalization_rows() {
@@ -75,6 +106,20 @@ Rows normalization_rows() {
        {"Out", "MidOut"},
        {{"n", 5}, {"k", 2.0}, {"alpha", double{1e-4F}}, {"beta", 0.75}, {"data_format", "AnyLayout"}},
        lrn},
+      {"rms_norm",
+       {"x", "norm_weight", "norm_bias", "residual", "bias"},
+       {"out", "residual_out", "inv_var"},
+       {epsilon, {"normalized_shape", Ints{}}, {"begin_norm_axis", -1}, {"quant_scale", -1.0}},
+       rms_norm,
+       read_only(
+           "rms_norm(x, norm_weight?) -> out, inv_var or rms_norm(x, bias?, residual?, norm_weight, norm_bias?) or "
+           "fused_rms_norm_quant(x, bias?, residual?, norm_weight, norm_bias?) or fused_rms_norm_ext(x, norm_weight) "
+           "-> out, inv_var")},
+      {"spectral_norm",
+       {"Weight", "U", "V"},
+       {"Out"},
+       {{"dim", 0}, {"power_iters", 1}, {"eps", double{1e-12F}}},
+       spectral_norm},
   };
 }
 

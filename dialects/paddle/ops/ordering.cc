@@ -1,6 +1,9 @@
 // Ops that count, rank and search.
 
+#include <cmath>
+
 #include "dialects/paddle/terms.h"
+#include "dialects/tensor/flow.h"
 #include "dialects/tensor/ops.h"
 
 namespace pirogue::paddle {
@@ -80,6 +83,46 @@ Values cumsum(Lowering& l) {
   });
 }
 
+// The index is that of the last of equals, or of the last NaN.
+Values running_extreme(Lowering& l) {
+  return on_list(l, l.input("x"), [&](Value* list) -> Values {
+    const Term x(l, list);
+    const int64_t axis = x.type().axis(l.integer("axis"));
+    const auto running = [&](const Term& y, Reduction kind) {
+      return y.apply(tensor::kScanOp, {}, {{kKindAttr, kind}, {kAxisAttr, axis}});
+    };
+    const Term extremes = running(x, enum_named<Reduction>(l.row().target));
+    const Term indices = x.with(tensor::along_axis(l, x.places(axis), axis, x.rank()));
+    return {extremes, running(select((x == extremes) | is_nan(x), indices, 0), Reduction::Max)
+                          .cast(dtype_of_code(l.integer("dtype")))};
+  });
+}
+
+// Each step doubles the number of elements that a result covers. One shift for a whole row would underflow.
+Values logcumsumexp(Lowering& l) {
+  const Term given = term(l, "X");
+  return on_list(l, l.flag("flatten") ? given.flatten() : given, [&](Value* list) -> Values {
+    const int64_t axis = l.flag("flatten") ? 0 : l.integer("axis");
+    const Term x = Term(l, list).widened().move_axis(axis, -1), size = x.size(-1);
+    const auto earlier = [&](const Term& y, const Term& distance) {
+      const Term sources = l.flag("reverse") ? x.places(-1) + distance : x.places(-1) - distance;
+      return select((sources >= 0) & (sources < size), y.take(clamp(sources, 0, size - 1), -1), -INFINITY);
+    };
+    const auto doubled = [&](const Terms& state) {
+      const Term other = earlier(state[0], state[1]), high = max(state[0], other), low = min(state[0], other);
+      return Terms{select(low == -INFINITY, high, high + exp(low - high).apply(tensor::kLog1pOp)), state[1] * 2};
+    };
+    const Terms start = {l.flag("exclusive") ? earlier(x, 1) : x, x.integer(1)};
+    const Term sums = tensor::while_loop([&](const Terms& state) { return state[1] < size; }, doubled, start)[0];
+    return {given.like(sums.reshape({x.shape()}).move_axis(-1, axis))};
+  });
+}
+
+Row running_extreme_row(std::string_view type, Reduction kind) {
+  return {type, {"x"},        {"out", "indices"}, {{"axis", -1}, {"dtype", code_of_dtype(DType::I64)}}, running_extreme,
+          {},   name_of(kind)};
+}
+
 }  // namespace
 
 Rows ordering_rows() {
@@ -113,6 +156,13 @@ Rows ordering_rows() {
        cumprod,
        {"", "{-exclusive, -reverse}"}},
       {"kthvalue", {"X"}, {"Out", "Indices"}, {{"k", 1}, {"axis", -1}, {"keepdim", false}}, kthvalue, {"{k:i64}"}},
+      running_extreme_row("cummax", Reduction::Max),
+      running_extreme_row("cummin", Reduction::Min),
+      {"logcumsumexp",
+       {"X"},
+       {"Out"},
+       {{"axis", -1}, {"flatten", false}, {"exclusive", false}, {"reverse", false}},
+       logcumsumexp},
   };
 }
 

@@ -3,7 +3,9 @@
 #include "dialects/paddle/ops/patches.h"
 
 #include <algorithm>
+#include <cmath>
 
+#include "dialects/paddle/ops/random.h"
 #include "dialects/paddle/ops/segments.h"
 #include "dialects/tensor/ops.h"
 #include "dialects/tensor/patches.h"
@@ -131,6 +133,43 @@ std::vector<AttrDef> with_steps(std::vector<AttrDef> attrs, size_t count = 2) {
   return attrs;
 }
 
+/// The pixels [tap, bin] of Graham's pseudo-random bins on one axis, in Paddle's f32. Shorter bins are padded with -1.
+Term fractional_places(const Term& size, int64_t bins, int64_t kernel, const Term& draw) {
+  const Term real = draw.like(size), step = (real - kernel) / std::max<int64_t>(bins - (kernel > 0), 1),
+             whole = floor(real / bins);
+  const Term shift = kernel > 0 ? draw : draw * min((whole + 2) / step - 1, (real + 1 - whole) / step - (bins - 1));
+  const Term edges = size.like((draw.like(size.iota(bins + 1)) + shift) * step) - size.like(shift * step);
+  const Term starts = edges.slice(0, 0, bins), ends = kernel > 0 ? starts + kernel : edges.from(0, 1);
+  const Term places = size.iota(kernel > 0 ? Term(kernel) : size / bins + 2).unsqueeze({1}) + starts;
+  return select(places < ends, places, -1);
+}
+
+// A `random_u` of 0 asks for a draw.
+Values fractional_max_pool(Lowering& l) {
+  const Term x = term(l, "X", image_rank(l));
+  const Terms sizes = x.sizes(2);
+  const Ints bins = per_axis(l, "output_size", sizes.size(), 1), kernel = per_axis(l, "kernel_size", sizes.size(), 0);
+  if (l.real("random_u") < 0 || l.real("random_u") >= 1) l.refuse("random_u");
+  const Term draw = l.real("random_u") == 0 ? uniform_draws(l, x.integers({})).cast(DType::F32)
+                                            : x.with(tensor::scalar(l, DType::F32, l.real("random_u")));
+  Terms places;
+  for (size_t i = 0; i < sizes.size(); ++i) places.push_back(fractional_places(sizes[i], bins[i], kernel[i], draw));
+  const Term table = pixel_table(sizes, places),
+             highest = patches(x, table, -INFINITY).reduce(Reduction::Max, {2}).squeeze({2});
+  return {highest, argmax_pixels(x, table, highest, tensor::NanPixel::First).cast(DType::I32), next_counter(l)};
+}
+
+Row fractional_row(std::string_view type, size_t count) {
+  Row row = drawing({"",
+                     {"X"},
+                     {"Out", "Mask"},
+                     {{"output_size", Kind::Ints}, {"kernel_size", Ints(count, 0)}, {"random_u", 0.0}},
+                     fractional_max_pool},
+                    type, read_only());
+  row.target = count == 3 ? "3d" : "";
+  return row;
+}
+
 }  // namespace
 
 Rows patch_rows() {
@@ -186,6 +225,8 @@ Rows patch_rows() {
        deforming,
        deformable_conv,
        {"deformable_conv(Input, Offset, Filter, _) {im2col_step~1}", "{im2col_step~1}"}},
+      fractional_row("fractional_max_pool2d", 2),
+      fractional_row("fractional_max_pool3d", 3),
   };
 }
 

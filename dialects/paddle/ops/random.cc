@@ -3,11 +3,14 @@
 
 #include "dialects/paddle/ops/random.h"
 
+#include <cfloat>
 #include <cmath>
+#include <functional>
 #include <numbers>
 
 #include "dialects/tensor/gradient.h"
 #include "dialects/tensor/ops.h"
+#include "dialects/tensor/special_functions.h"
 
 namespace pirogue::paddle {
 namespace {
@@ -18,14 +21,19 @@ Term drawn(const Term& shape, const Term& seed, Distribution kind, DType dtype) 
   return shape.apply(tensor::kRandomOp, {seed}, {{kDistributionAttr, kind}, {kDtypeAttr, dtype}});
 }
 
+/// An op that is about to be written has none.
+Term counter_of(Lowering& l) {
+  return l.optional_input(kCounter) ? term(l, kCounter) : Term(l, tensor::scalar(l, DType::I64, 0));
+}
+
 /// Negative, so that it cannot collide with the small seeds that people choose.
 Term counted_seed(Lowering& l, int64_t stream) {
-  const Term counter = term(l, kCounter).reshape({});
+  const Term counter = counter_of(l).reshape({});
   return -1 - counter - counter.integer(stream << 56);
 }
 
 Term seed_of(Lowering& l) {
-  return l.integer("seed") != 0 ? term(l, kCounter).integer(l.integer("seed")) : counted_seed(l, 0);
+  return l.integer("seed") != 0 ? counter_of(l).integer(l.integer("seed")) : counted_seed(l, 0);
 }
 
 Term shape_of(Lowering& l) {
@@ -46,20 +54,23 @@ Values finished(Lowering& l, const Term& numbers) {
 Values uniform(Lowering& l) {
   if (l.integer("diag_num") != 0) l.refuse("diag_num");
   const Term unit = draw(l, Distribution::Uniform);
-  return finished(l, unit * (unit.like(l.real("max")) - l.real("min")) + l.real("min"));
+  const auto bound = [&](std::string_view name) { return unit.with(l.scalar(unit.dtype(), name, name)); };
+  return finished(l, unit * (bound("max") - bound("min")) + bound("min"));
 }
 
 Values gaussian(Lowering& l) { return finished(l, draw(l, Distribution::Normal) * l.real("std") + l.real("mean")); }
 
-// Truncated at two standard deviations. Newton's method inverts erf, which is well-conditioned there.
+// Truncated to [a, b], by the inverse of the distribution function. Paddle 2 has no such attributes, and counts its
+// bounds in standard deviations.
 Values truncated_gaussian(Lowering& l) {
-  constexpr int kSteps = 8;
-  const Term wanted = (2 * draw(l, Distribution::Uniform) - 1) * std::erf(std::numbers::sqrt2);
-  Term x = wanted;
-  for (int i = 0; i < kSteps; ++i) {
-    x = x - (x.apply(tensor::kErfOp) - wanted) * exp(x * x) * (0.5 / std::numbers::inv_sqrtpi);
-  }
-  return finished(l, x * (std::numbers::sqrt2 * l.real("std")) + l.real("mean"));
+  const double mean = l.real("mean"), deviation = l.real("std");
+  const auto level = [&](std::string_view name) {
+    return std::erf((l.flag("absolute_bounds") ? (l.real(name) - mean) / deviation : l.real(name)) /
+                    std::numbers::sqrt2);
+  };
+  const Term unit = draw(l, Distribution::Uniform).cast(DType::F64);
+  return finished(
+      l, inverse_erf(unit * (level("b") - level("a")) + level("a")) * (std::numbers::sqrt2 * deviation) + mean);
 }
 
 Values randint(Lowering& l) {
@@ -73,6 +84,113 @@ Values bernoulli(Lowering& l) {
   return {
       chance.like(drawn(chance.shape(), seed_of(l), Distribution::Uniform, wide(chance.dtype())) < chance.widened()),
       next_counter(l)};
+}
+
+Values like_x(Lowering& l, const Term& numbers) { return {term(l, "X").like(numbers), next_counter(l)}; }
+
+Term exponential_draws(Lowering& l, const Term& shape) { return -(-uniform_draws(l, shape)).apply(tensor::kLog1pOp); }
+
+Values exponential(Lowering& l) { return like_x(l, exponential_draws(l, term(l, "X").shape()) / l.real("lambda")); }
+
+Values whole_numbers(Lowering& l) {
+  const auto low = static_cast<double>(l.integer("from")), high = static_cast<double>(l.integer("to"));
+  if (low >= high) l.refuse("to");
+  return like_x(l, floor(uniform_draws(l, term(l, "X").shape()) * (high - low)) + low);
+}
+
+Values randperm(Lowering& l) {
+  const Term count(l, l.sizes("n"));
+  return finished(l, uniform_draws(l, count).order(count));
+}
+
+// Without replacement, the first to arrive in a race of exponential times.
+Values multinomial(Lowering& l) {
+  const Term given = term(l, "X").cast(DType::F64), count(l, l.sizes("num_samples"));
+  const Term needed = l.flag("replacement") ? count.like(1) : count;
+  const Term x =
+      given.checked(given >= 0, "a probability is negative")
+          .checked(count.like(given > 0).reduce(Reduction::Sum, {-1}) >= needed, "too few categories can be drawn");
+  if (!l.flag("replacement")) {
+    return {(x / (exponential_draws(l, x.shape()) + DBL_MIN)).order(count, true), next_counter(l)};
+  }
+  const Term sums = x.apply(tensor::kScanOp, {}, {{kKindAttr, Reduction::Sum}, {kAxisAttr, -1}});
+  const Term levels = uniform_draws(l, x.list({x.shape(0, x.rank() - 1), count})) * sums.from(-1, -1);
+  return {sums.apply(tensor::kSearchSortedOp, {levels}, {{kRightAttr, true}}), next_counter(l)};
+}
+
+Values gumbel_softmax(Lowering& l) {
+  const Term given = term(l, "X"), x = given.unsqueeze(given.rank() == 0 ? Ints{0} : Ints{}).widened();
+  const int64_t axis = x.type().axis(l.integer("axis"));
+  const Term logits = (x - x.like(log(exponential_draws(l, x.shape()) + DBL_MIN))) / l.real("temperature");
+  const Term best = logits.apply(tensor::kArgReduceOp, {}, {{kKindAttr, Reduction::Max}, {kAxisAttr, axis}});
+  const Term y = l.flag("hard") ? best == x.with(tensor::along_axis(l, x.places(axis), axis, x.rank()))
+                                : logits.apply(tensor::kSoftmaxOp, {}, {{kAxisAttr, axis}});
+  return like_x(l, y.reshape({given.shape()}));
+}
+
+/// By Marsaglia and Tsang's method, which accepts more than 95% of its tries.
+Term gamma_draws(Lowering& l, const Term& concentration) {
+  constexpr int kTries = 8;
+  const Term a = concentration.cast(DType::F64), d = select(a < 1, a + 1, a) - 1.0 / 3,
+             tries = a.list({kTries, a.shape()});
+  const Term normal = drawn(tries, counted_seed(l, 1), Distribution::Normal, DType::F64);
+  const Term root = 1 + normal / sqrt(9 * d), v = root * root * root;
+  const Term is_accepted = log(uniform_draws(l, tries, 2)) < normal * normal / 2 + d * (1 - v + log(v));
+  Term chosen = 1;
+  for (int i = 0; i < kTries; ++i) chosen = select(is_accepted.at(i), v.at(i), chosen);
+  return d * chosen * select(a < 1, pow(1 - uniform_draws(l, a.shape()), 1 / a), 1);
+}
+
+Values standard_gamma(Lowering& l) { return like_x(l, gamma_draws(l, term(l, "X"))); }
+
+Values dirichlet(Lowering& l) {
+  const Term alpha = term(l, "Alpha"), parts = max(gamma_draws(l, alpha), DBL_MIN);
+  return {alpha.like(parts / parts.reduce(Reduction::Sum, {-1})), next_counter(l)};
+}
+
+/// A distribution on 0, 1, 2 and so on.
+struct Discrete {
+  Term mean, variance;
+  /// log P(k), and P(k + 1) / P(k).
+  std::function<Term(const Term& k)> log_mass, ratio;
+};
+
+/// Walks up the distribution function from far below the mean. A very wide distribution is taken as normal.
+Term count_draws(Lowering& l, const Discrete& counts) {
+  constexpr double kReach = 8, kTail = 30, kWidest = 1000;
+  const Term deviation = sqrt(counts.variance), is_narrow = deviation <= kWidest;
+  const Term first = max(floor(counts.mean - kReach * deviation), 0), level = uniform_draws(l, first.shape());
+  const Term steps = select(is_narrow, 2 * kReach * deviation + kTail, 0).cast(DType::I64).largest();
+  const Terms walked = repeat(steps, {first, exp(counts.log_mass(first)), level}, [&](const Term&, const Terms& state) {
+    const Term k = state[0], mass = state[1], rest = state[2] - mass, goes_on = (rest >= 0) & (mass > 0);
+    return Terms{k + k.like(goes_on), select(goes_on, mass * counts.ratio(k), 0), rest};
+  });
+  const Term normal = drawn(first.shape(), counted_seed(l, 1), Distribution::Normal, DType::F64);
+  return select(is_narrow, walked[0], floor(counts.mean + deviation * normal + 0.5));
+}
+
+/// count * log(p), which is 0 for a count of 0.
+Term log_power(const Term& p, const Term& count) { return select(count == 0, 0, count * log(p)); }
+
+Values poisson(Lowering& l) {
+  const Term rate = term(l, "X").cast(DType::F64);
+  return like_x(l,
+                count_draws(l, {.mean = rate,
+                                .variance = rate,
+                                .log_mass = [&](const Term& k) { return log_power(rate, k) - rate - log_gamma(k + 1); },
+                                .ratio = [&](const Term& k) { return rate / (k + 1); }}));
+}
+
+Values binomial(Lowering& l) {
+  const Term n = term(l, "Count").cast(DType::F64), p = term(l, "Prob").cast(DType::F64);
+  const auto log_mass = [&](const Term& k) {
+    return log_gamma(n + 1) - log_gamma(k + 1) - log_gamma(n - k + 1) + log_power(p, k) + log_power(1 - p, n - k);
+  };
+  const Term counts =
+      count_draws(l, {.mean = n * p, .variance = n * p * (1 - p), .log_mass = log_mass, .ratio = [&](const Term& k) {
+                        return (n - k) * p / ((k + 1) * (1 - p));
+                      }});
+  return {min(counts, n).cast(DType::I64), next_counter(l)};
 }
 
 /// The flat index of each element of `x`. For a known rank it is a sum of per-axis offsets, which needs little memory.
@@ -101,12 +219,18 @@ Term hashed(const Term& x, const Term& seed) {
 
 }  // namespace
 
-Row drawing(Row row, std::string_view type) {
+Term next_counter(Lowering& l) { return counter_of(l) + 1; }
+
+Term uniform_draws(Lowering& l, const Term& shape, int64_t stream) {
+  return drawn(shape, counted_seed(l, stream), Distribution::Uniform, DType::F64);
+}
+
+Row drawing(Row row, std::string_view type, Spelling spelling) {
   row.type = type;
   row.inputs.push_back(kCounter);
   row.outputs.push_back(kCounter);
   row.attrs.emplace_back("seed", 0);
-  row.spelling = {"-", "-"};
+  row.spelling = spelling;
   return row;
 }
 
@@ -124,20 +248,66 @@ Rows random_rows() {
   const AttrDef shape = {"shape", Ints{}}, real = {"dtype", kF32}, low_attr = {"min", -1.0}, high_attr = {"max", 1.0},
                 diagonal = {"diag_num", 0}, mean = {"mean", 0.0}, deviation = {"std", 1.0}, from = {"input_dim_idx", 0},
                 to = {"output_dim_idx", 0};
+  const AttrDef integer = {"dtype", kI64};
   Rows rows = {
-      {"uniform_random", sized, {"Out"}, {shape, real, low_attr, high_attr, diagonal}, uniform},
+      {"uniform_random",
+       {"ShapeTensor", "ShapeTensorList", "min", "max"},
+       {"Out"},
+       {shape, real, low_attr, high_attr, diagonal},
+       uniform,
+       {"uniform(@shape/ShapeTensor/ShapeTensorList[], @min, @max) {place, -diag_num}", "{shape:i64}"}},
       {"uniform_random_batch_size_like",
        {"Input"},
        {"Out"},
        {shape, real, low_attr, high_attr, diagonal, from, to},
-       uniform},
-      {"gaussian_random", sized, {"Out"}, {shape, real, mean, deviation}, gaussian},
-      {"gaussian_random_batch_size_like", {"Input"}, {"Out"}, {shape, real, mean, deviation, from, to}, gaussian},
-      {"truncated_gaussian_random", {}, {"Out"}, {shape, real, mean, deviation}, truncated_gaussian},
-      {"randint", sized, {"Out"}, {shape, {"dtype", kI64}, {"low", 0}, {"high", 0}}, randint},
-      {"bernoulli", {"X"}, {"Out"}, {}, bernoulli},
+       uniform,
+       read_only()},
+      {"gaussian_random",
+       sized,
+       {"Out"},
+       {shape, real, mean, deviation},
+       gaussian,
+       {"gaussian(@shape/ShapeTensor/ShapeTensorList[]) {place}", "{shape:i64}"}},
+      {"gaussian_random_batch_size_like",
+       {"Input"},
+       {"Out"},
+       {shape, real, mean, deviation, from, to},
+       gaussian,
+       {"-", "-"}},
+      {"truncated_gaussian_random",
+       {},
+       {"Out"},
+       {shape, real, mean, deviation, {"a", -2.0}, {"b", 2.0}, {"absolute_bounds", false}},
+       truncated_gaussian,
+       read_only("{absolute_bounds==true}")},
+      {"randint",
+       sized,
+       {"Out"},
+       {shape, integer, {"low", 0}, {"high", 0}},
+       randint,
+       read_only("(@shape/ShapeTensor/ShapeTensorList[])")},
+      {"random", {"X"}, {"Out"}, {{"from", Kind::Int}, {"to", Kind::Int}}, whole_numbers, read_only()},
+      {"randperm", {}, {"Out"}, {{"n", Kind::Int}, integer}, randperm, read_only()},
+      {"bernoulli", {"X"}, {"Out"}, {}, bernoulli, read_only()},
+      {"binomial", {"Count", "Prob"}, {"Out"}, {}, binomial, read_only()},
+      {"dirichlet", {"Alpha"}, {"Out"}, {}, dirichlet, read_only()},
+      {"exponential", {"X"}, {"Out"}, {{"lambda", 1.0}}, exponential, read_only("exponential_ {lam=lambda}")},
+      {"gumbel_softmax",
+       {"X"},
+       {"Out"},
+       {{"temperature", 1.0}, {"hard", false}, {"axis", -1}},
+       gumbel_softmax,
+       read_only()},
+      {"multinomial",
+       {"X", "num_samples"},
+       {"Out"},
+       {{"num_samples", 1}, {"replacement", false}},
+       multinomial,
+       read_only("(X, @num_samples)")},
+      {"poisson", {"X"}, {"Out"}, {}, poisson, read_only()},
+      {"standard_gamma", {"X"}, {"Out"}, {}, standard_gamma, read_only()},
   };
-  for (Row& row : rows) row = drawing(row, row.type);
+  for (Row& row : rows) row = drawing(row, row.type, row.spelling);
   return rows;
 }
 

@@ -101,6 +101,25 @@ Values log_softmax(Lowering& l) {
   });
 }
 
+Values nansum(Lowering& l) {
+  const Term x = term(l, "X");
+  return {reduce_as_asked(l, in_result_dtype(l, select(is_nan(x), 0, x)), Reduction::Sum)};
+}
+
+// Sums over the axes along which Target would broadcast to X. Which those are may be known only when it runs.
+Values reduce_as(Lowering& l) {
+  const Term given = term(l, "X"), target = term(l, "Target");
+  const Ints leading = tensor::iota(0, given.rank() - target.rank());
+  Term x = given.dtype() == DType::Bool || given.dtype() == DType::I32 ? given.cast(DType::I64) : given;
+  if (!leading.empty()) x = x.reduce(Reduction::Sum, leading).squeeze(leading);
+  for (int64_t axis = 0; axis < target.rank(); ++axis) {
+    const Term size = target.size(axis), is_kept = size == x.size(axis), start = size.like(is_kept);
+    const Term both = concat({x.reduce(Reduction::Sum, {axis}), x}, axis);
+    x = both.checked(is_kept | (size == 1), "Target does not broadcast to X").take(x.iota(size) + start, axis);
+  }
+  return {x};
+}
+
 }  // namespace
 
 Rows reduction_rows() {
@@ -150,6 +169,14 @@ Rows reduction_rows() {
        name_of(Reduction::Max)},
       {"softmax", {"X"}, {"Out"}, {{"axis", -1}}, softmax},
       {"log_softmax", {"X"}, {"Out"}, {{"axis", -1}}, log_softmax},
+      {"nansum",
+       inputs,
+       {"Out"},
+       attrs,
+       nansum,
+       read_only("(X) {axis=dim, keepdim=keep_dim, dtype=out_dtype}"),
+       name_of(Reduction::Sum)},
+      {"reduce_as", {"X", "Target"}, {"Out"}, {}, reduce_as, {"", "-"}},
   };
 }
 

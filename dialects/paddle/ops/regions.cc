@@ -4,6 +4,8 @@
 
 #include "dialects/paddle/ops/boxes.h"
 #include "dialects/paddle/ops/segments.h"
+#include "dialects/tensor/flat_indices.h"
+#include "dialects/tensor/margins.h"
 #include "dialects/tensor/ops.h"
 
 namespace pirogue::paddle {
@@ -95,12 +97,45 @@ Row pooling_row(std::string_view type, std::vector<AttrDef> attrs, Values (*lowe
   return {type, {"X", "ROIs", "RoisNum", "ROIs.lod"}, {"Out"}, std::move(attrs), lower, spelling};
 }
 
+// Each bin averages a channel of its own. The sums come from a summed-area table.
+Values position_sensitive_pool(Lowering& l) {
+  const Term given = term(l, "X", 4), boxes = round(given.as_real().like(term(l, "ROIs", 2)));
+  const int64_t channels = positive(l, "output_channels"), height = positive(l, "pooled_height"),
+                width = positive(l, "pooled_width");
+  const Term x = given.checked(given.size(1) == channels * height * width, "the channels do not fit the bins");
+  Term table = pad_with(x.cast(DType::F64), x.integers({0, 0, 1, 1}), x.integers({0, 0, 0, 0}),
+                        tensor::scalar(l, DType::F64, 0));
+  for (const int64_t axis : {2, 3}) {
+    table = table.apply(tensor::kScanOp, {}, {{kKindAttr, Reduction::Sum}, {kAxisAttr, axis}});
+  }
+  // The first pixel of each bin and the one after its last, as [box, bin].
+  const auto edges = [&](int64_t coordinate, int64_t bins, const Term& size) {
+    const Term start = boxes.slice(1, coordinate, coordinate + 1) * l.real("spatial_scale");
+    const Term end = (boxes.slice(1, coordinate + 2, coordinate + 3) + 1) * l.real("spatial_scale");
+    const Term all = boxes.like(x.iota(bins + 1)) * (max(end - start, 0.1) / bins) + start;
+    return std::pair(clamp(size.like(floor(all.slice(1, 0, bins))), 0, size),
+                     clamp(size.like(all.from(1, 1).apply(tensor::kCeilOp)), 0, size));
+  };
+  const auto [top, bottom] = edges(1, height, x.size(2));
+  const auto [left, right] = edges(0, width, x.size(3));
+  const Term images = Segments::of_boxes(l, "ROIs", "RoisNum").segment_ids().unsqueeze({1, 2, 3});
+  const Term planes = x.iota(channels * height * width).reshape({channels, height, width});
+  const auto corner = [&](const Term& row, const Term& column) {
+    return table.flatten().take(
+        ravel_indices(table, {images, planes, row.unsqueeze({1, 3}), column.unsqueeze({1, 2})}));
+  };
+  const Term area = (bottom - top).unsqueeze({1, 3}) * (right - left).unsqueeze({1, 2});
+  const Term sums = corner(bottom, right) - corner(top, right) - corner(bottom, left) + corner(top, left);
+  return {x.like(select(area > 0, sums / sums.like(area), 0))};
+}
+
 }  // namespace
 
 Rows region_rows() {
   return {
       pooling_row("roi_align", {{"sampling_ratio", -1}, {"aligned", false}}, roi_align, {"(X, ROIs, RoisNum?)"}),
       pooling_row("roi_pool", {}, roi_pool, {"(X, ROIs, RoisNum?) -> Out, _:i64", "-> Argmax:i64"}),
+      pooling_row("psroi_pool", {{"output_channels", 1}}, position_sensitive_pool, {"(X, ROIs, RoisNum?)"}),
       {"distribute_fpn_proposals",
        {"FpnRois", "RoisNum", "FpnRois.lod"},
        {"MultiFpnRois[]", "MultiFpnRois[].lod", "RestoreIndex", "MultiLevelRoIsNum[]"},

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "dialects/paddle/terms.h"
+#include "dialects/tensor/filters.h"
 #include "dialects/tensor/ops.h"
 
 namespace pirogue::paddle {
@@ -55,6 +56,26 @@ int64_t resized_axes(const Lowering& l, const Type& x) {
   if (method == "trilinear") return 3;
   if (method != "bilinear" && method != "bicubic") l.refuse("interp_method");
   return 2;
+}
+
+// As Pillow and PyTorch filter: the width first, and with a = -1/2 for the cubic.
+Values antialiased_interp(Lowering& l) {
+  const std::string& method = l.text("interp_method");
+  if (method != "bilinear" && method != "bicubic") l.refuse("interp_method");
+  const int64_t first = is_channels_last(l, "data_layout") ? 1 : 2;
+  const auto scales = scales_of(l, 2);
+  const Term given = term(l, "X", 4), sizes = new_sizes(l, {first, first + 1}, scales);
+  Term x = given.as_real();
+  for (const int64_t i : {1, 0}) {
+    const Term from = x.size(first + i).cast(DType::F64), to = from.like(sizes.at(i));
+    Term step = scales ? 1 / from.like(scales->at(i)) : from / to;
+    if (l.flag("align_corners")) step = select(to > 1, (from - 1) / (to - 1), 0);
+    const tensor::Filter filter = {.cubic_a = method == "bicubic" ? std::optional(-0.5) : std::nullopt,
+                                   .antialiased_scale = 1 / step,
+                                   .excludes_outside = true};
+    x = filter.sample(x, (from.like(x.iota(sizes.at(i))) + 0.5) * step - 0.5, first + i);
+  }
+  return {given.like(x)};
 }
 
 Values interp(Lowering& l) {
@@ -158,6 +179,11 @@ Row interp_row(std::string_view type, std::string_view method, std::string_view 
 
 Rows resizing_rows() {
   const AttrDef align_corners = {"align_corners", true};
+  Row antialiased = interp_row(
+      "interp_antialias", "bilinear",
+      "(X, OutSize?, SizeTensor[]?, Scale?) {data_format=data_layout, scale:f64, double_scales==true, -centre_single}");
+  antialiased.lower = antialiased_interp;
+  antialiased.spelling.paddle2 = "-";
   return {
       interp_row("nearest_interp", "nearest", "-"),
       interp_row("nearest_interp_v2", "nearest",
@@ -179,6 +205,7 @@ Rows resizing_rows() {
       interp_row("bicubic_interp_v2", "bicubic",
                  "bicubic_interp(X, OutSize?, SizeTensor[]?, Scale?) {data_format=data_layout, scale:f64, "
                  "double_scales==true, -centre_single}"),
+      antialiased,
       {"grid_sampler",
        {"X", "Grid"},
        {"Output"},

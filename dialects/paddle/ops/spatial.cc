@@ -1,8 +1,9 @@
 // Convolutions and pooling.
 
 #include <algorithm>
+#include <cmath>
 
-#include "dialects/paddle/lowering.h"
+#include "dialects/paddle/terms.h"
 #include "dialects/tensor/ops.h"
 #include "dialects/tensor/window.h"
 
@@ -115,6 +116,46 @@ Row pool_row(std::string_view type, int64_t rank) {
                      : "(X) {kernel_size=ksize:i64, strides:i64, paddings:i64}"}};
 }
 
+// A convolution with ones sums each window. Rounding up is as much padding as adds no whole stride.
+Values lp_pool(Lowering& l) {
+  const double order = l.real("norm_type");
+  const Ints &kernel = l.ints("ksize"), &strides = l.ints("strides");
+  if (order == 0) l.refuse("norm_type");
+  if (kernel.size() != 2 || strides.size() != 2) l.refuse("ksize");
+  if (l.flag("global_pooling") || l.flag("adaptive")) fail("global and adaptive pooling are not supported");
+  const Term given = term(l, "X", 4);
+  if (order == INFINITY) {
+    return {
+        given.apply(tensor::kPoolOp, {},
+                    window_attributes(
+                        l, {{kKindAttr, Reduction::Max}, {kKernelAttr, kernel}, {kRoundUpAttr, l.flag("ceil_mode")}}))};
+  }
+  Ints pads = explicit_pads(l);
+  if (l.flag("ceil_mode") && !has_same_padding(l)) {
+    pads.resize(4);
+    for (const size_t i : {0, 1}) pads[2 * i + 1] += strides[i] - 1;
+  }
+  const int64_t channels = is_channels_last(l, "data_format") ? -1 : 1;
+  const Term x = given.widened().move_axis(channels, 1), planes = pow(x, order).flatten(0, 1).unsqueeze({1});
+  const Term sums = planes.apply(tensor::kConvOp, {x.filled({1, 1, kernel[0], kernel[1]}, 1)},
+                                 {{kStridesAttr, strides}, {kPadsAttr, pads}, {kSamePaddingAttr, has_same_padding(l)}});
+  return {given.like(pow(sums, 1 / order)).reshape({x.shape(0, 2), sums.shape(2, 4)}).move_axis(1, channels)};
+}
+
+Row lp_pool_row() {
+  Row row = pool_row("lp_pool2d", 2);
+  row.attrs.emplace_back("norm_type", Kind::Float);
+  row.lower = lp_pool;
+  row.spelling = {"(X) {kernel_size=ksize:intarray, strides:i64, paddings:i64}", "-"};
+  return row;
+}
+
+Row biased_conv_row(std::string_view type, int64_t rank) {
+  Row row = conv_row(type, rank);
+  row.spelling = read_only("(Input, Filter, Bias?)");
+  return row;
+}
+
 }  // namespace
 
 Rows spatial_rows() {
@@ -125,7 +166,10 @@ Rows spatial_rows() {
           conv_transpose_row("depthwise_conv2d_transpose", 2),
           conv_transpose_row("conv3d_transpose", 3),
           pool_row("pool2d", 2),
-          pool_row("pool3d", 3)};
+          pool_row("pool3d", 3),
+          lp_pool_row(),
+          biased_conv_row("depthwise_conv2d_bias", 2),
+          biased_conv_row("depthwise_conv3d_bias", 3)};
 }
 
 }  // namespace pirogue::paddle

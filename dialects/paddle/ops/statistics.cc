@@ -112,7 +112,7 @@ Rows statistic_rows() {
   const std::vector<std::string_view> compared = {"Input", "Other", "Rtol", "Atol"};
   const std::vector<AttrDef> closeness = {{"rtol", "1e-5"}, {"atol", "1e-8"}, {"equal_nan", false}, as_vector};
   const std::vector<AttrDef> moments = {{"axis", Ints{}}, {"keepdim", false}, {"correction", 1.0}};
-  const Spelling of_moments = {"{axis:i64, unbiased~true, correction:f64}", "-"};
+  const Spelling of_moments = read_only();
   return {
       {"var", {"X"}, {"Out"}, moments, variance, of_moments},
       {"std", {"X"}, {"Out"}, moments, variance, of_moments},

@@ -8,10 +8,10 @@ import shutil
 import sys
 from pathlib import Path
 
-from . import arithmetic, flow, indexing, layers, networks, reductions, shapes, vision
+from . import arithmetic, flow, indexing, layers, linalg, networks, random, reductions, shapes, signals, vision
 from .case import PADDLE, Case, export
 
-TABLES = (arithmetic, reductions, shapes, indexing, layers, vision, flow, networks)
+TABLES = (arithmetic, reductions, linalg, shapes, indexing, layers, signals, random, vision, flow, networks)
 SECONDS_A_CASE = 600
 
 

@@ -110,4 +110,40 @@ CASES = {
         2
     ),
     "legacy_soft_relu": op(lambda x: legacy("soft_relu", {"X": x}, threshold=0.5), fraction(N, 3)).only(2),
+    "gamma_functions": op(
+        lambda x: [P.lgamma(x), P.digamma(x), [P.polygamma(x, n) for n in (1, 2, 5)]], f64.within(-6, 30)(N, 40)
+    ),
+    "gamma_poles": op(
+        lambda x: [P.lgamma(x), P.polygamma(x[:4], 1)], f32.holding([0, -1, 1, 2, 1e-20, 1e30, np.inf, -np.inf, np.nan])
+    ),
+    "incomplete_gamma": op(
+        lambda a, x: [P.gammaincc(a, x), P.gammainc(a * 40, x * 40), P.gammaln(a), P.multigammaln(a + 2, 3)],
+        f64.within(0.01, 9)(30),
+        f64.within(0.01, 9)(30),
+    ).only(3),
+    "bessel": op(lambda x: [f(x) for f in (P.i0, P.i0e, P.i1, P.i1e)], f64.within(-40, 40)(N, 40)),
+    "erfinv": op(P.erfinv, f32.holding([-1, -0.9999999, -0.9, -1e-6, 0, 0.3, 0.99, 1, 2, np.nan])),
+    "copysign": op(
+        lambda x, i: [P.copysign(x[:-1], x[:-1].flip(0)), P.signbit(x[:-1]), P.isneginf(x), P.copysign(i, i.flip(0))],
+        EDGES,
+        i32(7),
+    ).only(3),
+    "nextafter": op(
+        lambda x, y: [(P.nextafter(z, z.flip(0)) - z) * 1e20 for z in (x, y)],
+        f32.holding([1, 0.5, -2, 3.3, 7, -0.25]),
+        f64.holding([1, 4, -2, 3.3, 0.1]),
+    ),
+    "shifts": op(
+        lambda x, y, n: [
+            [f(z, n.astype(z.dtype), a) for f in (P.bitwise_left_shift, P.bitwise_right_shift) for a in (False, True)]
+            for z in (x, y)
+        ],
+        i8(N, 9),
+        i64(N, 9),
+        i32.holding([-1, 0, 1, 2, 7, 8, 62, 63, 64]),
+    ).only(3),
+    "trunc_divide": op(
+        lambda x, i: [P.divide(z, z * 0 + 2, rounding_mode="trunc") for z in (x, i)], f32(N, 4), i32(9)
+    ).only(3),
+    "logspace": op(lambda x: [x * P.logspace(-1, 2, 5, 3), P.logspace(0, 3, 4, 2, "int32")], f32(5)),
 }

@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import paddle
@@ -108,7 +109,8 @@ def export(case: Case, folder: Path) -> None:
     for call in range(CALLS):
         feed = {name: each.value(random, call) for name, each in case.fed().items() if name in names}
         np.savez(folder / f"{call}.in.npz", **feed)  # type: ignore[arg-type]
-        answers = executor.run(program, feed=feed, fetch_list=results)
-        np.savez(folder / f"{call}.out.npz", **{str(place): answer for place, answer in enumerate(answers)})
+        answers = executor.run(program, feed=feed, fetch_list=results, return_numpy=False)
+        arrays: dict[str, Any] = {str(place): np.array(answer) for place, answer in enumerate(answers)}
+        np.savez(folder / f"{call}.out.npz", **arrays)
     facts = {"producer": f"paddlepaddle {paddle.__version__}", "rtol": case.rtol, "atol": case.atol}
     (folder / "case.json").write_text(json.dumps(facts) + "\n")

@@ -4,7 +4,7 @@ import paddle as P
 from paddle.nn import functional as F
 from paddle.static import setitem
 
-from .case import op
+from .case import legacy, op
 from .inputs import NONE, H, N, W, f32, f64, flags, i32, i64, weight
 
 PLACES, SIGNED_PLACES = i64.within(0, 3), i64.within(-3, 3)
@@ -91,4 +91,18 @@ CASES = {
     "sequence_mask": op(
         lambda n: [F.sequence_mask(n, 2, "float32"), F.sequence_mask(n, None, "bool")], i32.within(1, 5)(N, 2)
     ),
+    "multiplex": op(lambda x, y, i: P.multiplex([x, y], i), f32(4, N), f32(4, N), i32.within(0, 2)(4, 1)),
+    "shard_index": op(lambda i: P.shard_index(i, 20, 3, 1, -5), i64.within(0, 20)(9, 1)),
+    "partial": op(
+        lambda x, y: [
+            legacy(kind, {"X": [x, y]}, start_index=start, length=length)
+            for kind, start, length in (("partial_concat", -3, 2), ("partial_concat", 1, -1), ("partial_sum", 1, 3))
+        ],
+        f32(N, 5),
+        f32(N, 5),
+    ).only(2),
+    "cvm": op(
+        lambda x: [legacy("cvm", {"X": x, "CVM": x[:, :2]}, "Y", use_cvm=u) for u in (False, True)],
+        f32.within(0, 5)(N, 5),
+    ).only(2),
 }

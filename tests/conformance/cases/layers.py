@@ -112,4 +112,72 @@ CASES = {
         ),
         f32(3, 4, 2),
     ).only(2),
+    "swiglu": op(lambda x, y: [F.swiglu(x), F.swiglu(x, y)], f32(N, 6), f32(N, 6)).only(3),
+    "rrelu": op(lambda x: F.rrelu(x, 0.1, 0.4, training=False), f32(N, 6)).only(3),
+    "spectral_norm": op(lambda w: P.static.nn.spectral_norm(w, 1, 3), f32(3, 4, 2)),
+    "fused_rms_norm": op(
+        lambda x, r, w: [
+            P.incubate.nn.functional.fused_rms_norm(x, w, w, 1e-3, 2, bias=w, residual=r)[:2],
+            P.incubate.nn.functional.fused_rms_norm(x, w, None, 1e-3, 2)[0],
+        ],
+        f32(N, 3, 16),
+        f32(N, 3, 16),
+        f32(16),
+    ).only(3),
+    "attention": op(
+        lambda q, k, m: [
+            F.scaled_dot_product_attention(q, k, k, m),
+            F.scaled_dot_product_attention(q, k, k, is_causal=True),
+        ],
+        f32(2, 3, 4, 8),
+        f32(2, 3, 2, 8),
+        f32(2, 1, 3, 3),
+    ).only(3),
+    "lp_pool": op(
+        lambda x: [
+            F.lp_pool2d(x, 2, 3, 2, 1),
+            F.lp_pool2d(x.abs(), 1.5, [2, 3], 2, 0, True),
+            F.lp_pool2d(x, 4, 2, 3, 1, True),
+            F.lp_pool2d(x, 1, 2, 2, "SAME", data_format="NHWC"),
+            F.lp_pool2d(x, float("inf"), 2),
+            F.lp_pool1d(x[0], 2, 3),
+        ],
+        f32(N, 4, H, W),
+    ).only(3),
+    "fractional_pool": op(
+        lambda x: [
+            [F.fractional_max_pool2d(x, [3, 4], k, u, True) for k in (None, 2) for u in (0.1, 0.8)],
+            F.fractional_max_pool3d(x.unsqueeze(0), 2, None, 0.4, True),
+        ],
+        f32(N, 5, H, W),
+    ).only(3),
+    "hsigmoid": op(
+        lambda x, i, w, b, table, code: [
+            F.hsigmoid_loss(x, i, 6, w, b),
+            F.hsigmoid_loss(x, i, 6, w, None, table, code),
+        ],
+        f32(2, 4),
+        i64.within(0, 6)(2, 1),
+        f32(5, 4),
+        f32(5, 1),
+        i64.holding([[0, 2, -1], [0, 1, 4]]),
+        i64.holding([[1, 0, -1], [0, 1, 1]]),
+    ),
+    "edit_distance": op(
+        lambda x, y, m, n: [P.nn.functional.loss.edit_distance(x, y, normal, None, m, n) for normal in (False, True)],
+        i64.within(0, 3)(4, 6),
+        i64.within(0, 3)(4, 5),
+        i64.within(0, 7)(4),
+        i64.within(1, 6)(4),
+    ).only(2),
+    "other_losses": op(
+        lambda x, y: [
+            F.gaussian_nll_loss(x, y, y.abs()),
+            F.poisson_nll_loss(x, y.abs(), full=True),
+            F.soft_margin_loss(x, y.sign()),
+            F.triplet_margin_loss(x, y, x * y),
+        ],
+        f32(3, 4),
+        f32(3, 4),
+    ).only(3),
 }

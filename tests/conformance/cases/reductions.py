@@ -91,4 +91,42 @@ CASES = {
     "legacy_matmul": op(
         lambda x, y: legacy("matmul", {"X": x, "Y": y}, transpose_X=True, alpha=0.3), f32(N, 4, 3), f32(4)
     ).only(2),
+    "running_extremes": op(
+        lambda x, y: [[f(x, 1), f(y, 0, "int32"), f(y)] for f in (P.cummax, P.cummin)], NANS, TIES(N, 5)
+    ),
+    "logcumsumexp": op(lambda x: [P.logcumsumexp(x), P.logcumsumexp(x * 400, 1), P.logcumsumexp(x, 0)], f32(N, (7, 1))),
+    "medians": op(
+        lambda x: [[f(x), f(x, 1, True), f(x, -1, mode="min")] for f in (P.median, P.nanmedian)], f32(N, 5, (4, 7))
+    ).only(3),
+    "medians_of_nans": op(lambda x: [[f(x, 1), f(x, 0, mode="min")] for f in (P.median, P.nanmedian)], NANS).only(3),
+    "nanmedian_axes": op(lambda x: [P.nanmedian(x, [0, 2]), P.nanmedian(x, 1, True)], f64(N, 3, 4)).only(3),
+    "quantiles": op(lambda x: [P.quantile(x, [0.3, 1], 1), P.nanquantile(x, 0.5)], f32(3, 4)).only(3),
+    "mode": op(lambda x: [P.mode(x), P.mode(x, 0, True)], TIES(N, 4, 7)),
+    "histogram": op(
+        lambda x, i: [P.histogram(x, 5), P.histogram(x, 4, -1, 2), P.histogram(i, 3), P.histogram(i * 0, 3)],
+        f32(N, 20),
+        i64(30),
+    ),
+    "histogram_weights": op(
+        lambda x, w: [P.histogram(x, 5, weight=w), P.histogram(x, 4, -1.5, 2, density=True)], f32(30), positive(30)
+    ).only(3),
+    "reduce_as": op(
+        lambda x, y, i: [P.reduce_as(x, y), P.reduce_as(i, i[:1])], f32(N, 3, 4), f32(3, 1), i32(3, 2)
+    ).only(3),
+    "segments": op(
+        lambda x, i: [getattr(P.geometric, f"segment_{how}")(x, i) for how in ("sum", "mean", "min", "max")],
+        f32(5, 2),
+        i32.holding([0, 0, 2, 2, 2], [1, 1, 1, 2, 4]),
+    ),
+    "messages": op(
+        lambda x, e, i, j: [
+            [P.geometric.send_u_recv(x, i, j, how) for how in ("sum", "mean", "min", "max")],
+            P.geometric.send_ue_recv(x, e, i, j, "mul", "max", 7),
+            P.geometric.send_uv(x, x, i, j, "sub"),
+        ],
+        f32(5, 2),
+        f32(6),
+        i64.within(0, 5)(6),
+        i64.within(0, 4)(6),
+    ),
 }

@@ -4,13 +4,43 @@ import paddle as P
 from paddle.nn import functional as F
 from paddle.vision import ops as V
 
-from .case import op
+from .case import legacy, op
 from .inputs import H, N, W, f32, f64, fraction, i32, positive, weight
 
 IMAGE, IMAGE_LAST, LINE, VOLUME = f32(N, 4, H, W), f32(N, H, W, 4), f32(N, 4, W), f32(N, 4, 5, H, W)
 BOXES = f32.holding([[0, 0, 5, 6], [1.5, 2.2, 3.1, 9], [-3, -2, 30, 4], [4, 4, 4.5, 4.25]])
 BOXES_IN_IMAGES = i32.holding([1, 3], [2, 0, 2])
 PADDINGS = ("zeros", "border", "reflection")
+
+
+def pooled_proposals(
+    scores: P.Tensor, deltas: P.Tensor, info: P.Tensor, corners: P.Tensor, x: P.Tensor
+) -> list[P.Tensor]:
+    """The middle of Faster R-CNN, as Paddle 1 had it: the boxes carry their sequence offsets."""
+    anchors = P.concat([corners, corners + 9], -1)
+    inputs = {
+        "Scores": scores,
+        "BboxDeltas": deltas,
+        "ImInfo": info,
+        "Anchors": anchors,
+        "Variances": P.ones_like(anchors),
+    }
+    boxes, chances = legacy(
+        "generate_proposals",
+        inputs,
+        "RpnRois RpnRoiProbs",
+        pre_nms_topN=30,
+        post_nms_topN=8,
+        nms_thresh=0.5,
+        min_size=4.0,
+        eta=1.0,
+    )
+    return [
+        boxes,
+        chances,
+        *legacy("roi_align", {"X": x, "ROIs": boxes}, pooled_height=2, pooled_width=2, spatial_scale=0.25),
+    ]
+
 
 CASES = {
     "conv1d": op(
@@ -141,4 +171,55 @@ CASES = {
         i32.within(20, 60)(N, 2),
     ),
     "nms_scores": op(lambda b, s: V.nms(P.concat([b, b + 2], 1), 0.2, s), positive(H, 2), fraction(H)),
+    "antialias": op(
+        lambda x: [
+            F.interpolate(x, size, mode=mode, align_corners=corners, antialias=True)
+            for mode in ("bilinear", "bicubic")
+            for size in ([3, 4], [12, 2], [1, 13])
+            for corners in (False, True)
+        ],
+        f32(N, 2, H, W),
+    ).only(3),
+    "antialias_scales": op(
+        lambda x, s: [
+            F.interpolate(x, None, [0.6, 1.3], "bilinear", antialias=True),
+            F.interpolate(x, None, 0.7, "bicubic", True, antialias=True),
+            F.interpolate(x, s, mode="bicubic", data_format="NHWC", antialias=True),
+        ],
+        f32(N, 6, H, W),
+        i32.holding([4, 3], [2, 11]),
+    ).only(3),
+    "psroi_pool": op(
+        lambda x, boxes, counts: P.vision.ops.psroi_pool(x, boxes, counts, (2, 3), 0.5),
+        f32(2, 12, H, W),
+        f32.holding([[0, 1, 9, 8], [3.4, 2, 4, 2], [-4, 5, 30, 30]]),
+        i32.holding([1, 2], [3, 0]),
+    ).only(3),
+    "first_multiclass_nms": op(
+        lambda corners, scores: legacy(
+            "multiclass_nms",
+            {"BBoxes": P.concat([corners, corners + 0.5], -1), "Scores": scores},
+            score_threshold=0.3,
+            nms_top_k=6,
+            keep_top_k=7,
+            nms_threshold=0.4,
+        ),
+        f32.within(0, 1)(N, 8, 2),
+        f32.within(0, 1)(N, 3, 8),
+    ).only(2),
+    "first_multiclass_nms_finds_nothing": op(
+        lambda boxes, scores: legacy(
+            "multiclass_nms", {"BBoxes": boxes, "Scores": scores}, score_threshold=5.0, nms_top_k=6, keep_top_k=7
+        ),
+        f32(N, 8, 4),
+        f32(N, 3, 8),
+    ).only(2),
+    "first_generate_proposals": op(
+        pooled_proposals,
+        f32(2, 3, 4, 4),
+        f32.within(-0.3, 0.3)(2, 12, 4, 4),
+        f32.holding([[30, 40, 1], [24, 24, 2]]),
+        f32.within(0, 20)(4, 4, 3, 2),
+        f32(2, 2, 8, 10),
+    ).only(2),
 }
