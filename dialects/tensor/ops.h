@@ -56,6 +56,7 @@ inline constexpr OpName kShapeOp("tensor.shape");
 inline constexpr OpName kSizesOp("tensor.sizes");
 inline constexpr OpName kCheckOp("tensor.check");
 inline constexpr OpName kIotaOp("tensor.iota");
+inline constexpr OpName kCounterUniformOp("tensor.counter_uniform");
 inline constexpr OpName kRandomOp("tensor.random");
 
 // Views.
@@ -113,6 +114,7 @@ inline constexpr OpName kSuppressOp("tensor.suppress");
 
 // Composites.
 inline constexpr OpName kSoftmaxOp("tensor.softmax");
+inline constexpr OpName kBatchNormOp("tensor.batch_norm");
 inline constexpr OpName kLayerNormOp("tensor.layer_norm");
 inline constexpr OpName kRmsNormOp("tensor.rms_norm");
 inline constexpr OpName kRopeOp("tensor.rope");

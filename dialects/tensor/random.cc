@@ -7,8 +7,6 @@
 namespace pirogue::tensor {
 namespace {
 
-constexpr OpName kCounterUniformOp("tensor.counter_uniform");
-
 void infer_random(Inference& c) {
   c.attr(kDistributionAttr);  // fails on an unknown spelling
   if (!compatible(c.tensor(1), Type::tensor(DType::I64, {}))) fail("the seed must be i64[], found {}", c.tensor(1));

@@ -98,6 +98,27 @@ Values expand_rms_norm(Builder& b, const Operation& op) {
   return {given.like(x * inverse_root * x.with(op.operand(1)))};
 }
 
+void infer_batch_norm(Inference& c) {
+  const Type& x = float_tensor(c, 0);
+  if (!x.has_rank()) return c.add_result(x);
+  if (x.rank() < 2) fail("takes [batch, channel, ...], found {}", x);
+  Dims dims = x.dims();
+  for (size_t i = 1; i < c.operand_count(); ++i) {
+    const Type& given = float_tensor(c, i);
+    if (!compatible(given, given.with_dims({x.dim(1)}))) fail("{} does not fit the channels of {}", given, x);
+    if (given.has_rank() && given.dim(0).is_constant()) dims[1] = given.dim(0);
+  }
+  c.add_result(x.with_dims(dims));
+}
+
+// One multiply and one add, which fold into a convolution before them.
+Values expand_batch_norm(Builder& b, const Operation& op) {
+  const Term given(b, op.operand(0)), x = given.widened();
+  const auto per_channel = [&](size_t i) { return x.like(x.with(op.operand(i))).unsqueeze(iota(1, x.rank() - 1)); };
+  const Term scale = per_channel(1) / sqrt(per_channel(4) + op.attr(kEpsilonAttr));
+  return {given.like(x * scale + (per_channel(2) - per_channel(3) * scale))};
+}
+
 Values layer_norm_gradient(const Backward& g) {
   const Normalized normalized(g.x().widened(), {-1}, g.attr(kEpsilonAttr));
   const Term dy = g.dy().widened(), width = g.x().size(-1);
@@ -140,6 +161,15 @@ void add_reduction_ops(Dialect& dialect) {
                          .is_sensitive = always,
                          .operand_names = {"x"},
                          .summary = "`exp(x) / sum(exp(x))` along `axis`."});
+  dialect.ops.push_back({.name = kBatchNormOp,
+                         .operands = 5,
+                         .attrs = {{kEpsilonAttr, 1e-5}},
+                         .infer = infer_batch_norm,
+                         .simplify = replace_by_expansion,
+                         .expand = expand_batch_norm,
+                         .is_sensitive = always,
+                         .operand_names = {"x", "scale", "bias", "mean", "variance"},
+                         .summary = "Normalises each channel, on axis 1, by its running statistics."});
   dialect.ops.push_back({.name = kLayerNormOp,
                          .operands = 3,
                          .attrs = {{kEpsilonAttr, 1e-5}},

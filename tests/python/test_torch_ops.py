@@ -7,9 +7,8 @@ import torch
 import torch.nn.functional as F
 from test_torch_support import assert_follows_eager, assert_same, compiled, compiling, random
 
-from pirogue.torch_backend import backend
-
 import pirogue
+from pirogue.torch_backend import backend
 
 SPECIAL = torch.tensor([math.nan, math.inf, -math.inf, 0.0, -0.0, 0.5, -1.5, 2.5])
 

@@ -7,6 +7,7 @@
 #include "dialects/cf/state.h"
 #include "dialects/paddle/ops.h"
 #include "dialects/paddle/paddle.h"
+#include "dialects/tensor/ops.h"
 #include "dialects/tensor/tensor.h"
 #include "pir/cleanup.h"
 #include "pir/walk.h"
@@ -43,37 +44,45 @@ Tensor rounded(const Tensor& floats, DType dtype) {
                                  : Tensor::of_floats(dtype, floats.shape(), floats.floats());
 }
 
-std::vector<Operation*> batch_norms(const Program& program) {
-  std::vector<Operation*> ops = all_ops(program.body());
-  std::erase_if(ops, [](const Operation* op) { return !op->is(paddle::kBatchNormOp); });
-  return ops;
-}
-
-constexpr std::array<std::string_view, 2> kStatistics = {"Mean", "Variance"};
-
-Value* operand_in(const Operation& op, std::string_view slot) { return paddle::operands_in(op, slot).at(0); }
-
-/// Its running statistics go on from `latest`, since a layer may be applied more than once.
-void train_batch_norm(Operation& norm, std::map<Value*, Value*>& latest) {
-  if (norm.parent()) fail("{} stands in a branch or a loop, where it cannot be trained", norm.describe());
-  Strings slots;
-  Values operands;
-  for (const char* slot : {"X", "Scale", "Bias", "Mean", "Variance"}) {
-    for (Value* operand : paddle::operands_in(norm, slot)) {
-      slots.emplace_back(slot);
-      operands.push_back(latest.contains(operand) ? latest.at(operand) : operand);
+/// A batch norm of either dialect, with its operands under the names of Paddle's slots.
+struct BatchNormOp {
+  explicit BatchNormOp(Operation& norm) : op(&norm) {
+    size_t position = 0;
+    for (const char* slot : {"X", "Scale", "Bias", "Mean", "Variance"}) {
+      const Values given = is_paddles() ? paddle::operands_in(norm, slot) : Values{norm.operand(position++)};
+      slots.insert(slots.end(), given.size(), slot);
+      operands.insert(operands.end(), given.begin(), given.end());
     }
   }
-  const Operation& trained = Builder(norm).create(
-      paddle::kBatchNormTrainOp, operands,
-      {{"slots", slots}, {"epsilon", norm.attr("epsilon")}, {"data_layout", norm.attr("data_layout")}});
-  for (size_t i = 0; i < kStatistics.size(); ++i) {
-    Value* statistic = operand_in(norm, kStatistics[i]);
-    if (!statistic->producer(cf::kStateOp)) fail("the statistics of {} are not weights", norm.describe());
-    latest[statistic] = trained.result(1 + i);
-  }
-  norm.result()->replace_uses_with(trained.result());
-  norm.erase();
+
+  bool is_paddles() const { return op->is(paddle::kBatchNormOp); }
+  Values statistics() const { return {operands.end() - 2, operands.end()}; }
+
+  Operation* op;
+  Strings slots;
+  Values operands;
+};
+
+std::vector<BatchNormOp> batch_norms(const Program& program) {
+  std::vector<BatchNormOp> norms;
+  walk(program.body(), [&](Operation& op) {
+    if (op.is(paddle::kBatchNormOp) || op.is(tensor::kBatchNormOp)) norms.emplace_back(op);
+  });
+  return norms;
+}
+
+/// Its running statistics go on from `latest`, since a layer may be applied more than once.
+void train_batch_norm(Operation& op, ValueMap& latest) {
+  if (op.parent()) fail("{} stands in a branch or a loop, where it cannot be trained", op.describe());
+  const BatchNormOp norm(op);
+  Attributes attributes = {{"slots", norm.slots}, {kEpsilonAttr, op.attr(kEpsilonAttr)}};
+  if (norm.is_paddles()) attributes.push_back({"data_layout", op.attr("data_layout")});
+  const Operation& trained = Builder(op).create(paddle::kBatchNormTrainOp, latest(norm.operands), attributes);
+  const auto is_variable = [](const Value* value) { return value->producer(cf::kStateOp) != nullptr; };
+  if (!std::ranges::all_of(norm.statistics(), is_variable)) fail("the statistics of {} are not weights", op.describe());
+  latest.set(norm.statistics(), {trained.result(1), trained.result(2)});
+  op.result()->replace_uses_with(trained.result());
+  op.erase();
 }
 
 }  // namespace
@@ -87,9 +96,9 @@ std::map<std::string, Weight> named_weights(const Program& program) {
 std::set<std::string> norm_statistics(const Program& program) {
   const WeightOps ops = weight_ops(program);
   std::set<std::string> names;
-  for (const Operation* norm : batch_norms(program)) {
-    for (const std::string_view slot : kStatistics) {
-      if (const std::string& name = operand_in(*norm, slot)->name(); ops.contains(name)) names.insert(name);
+  for (const BatchNormOp& norm : batch_norms(program)) {
+    for (const Value* statistic : norm.statistics()) {
+      if (ops.contains(statistic->name())) names.insert(statistic->name());
     }
   }
   return names;
@@ -129,13 +138,11 @@ void weights_to_state(Program& program, const std::set<std::string>& names, bool
 
 void train_batch_norms(Program& program) {
   weights_to_state(program, norm_statistics(program), false);
-  std::map<Value*, Value*> latest;
-  for (Operation* norm : batch_norms(program)) train_batch_norm(*norm, latest);
+  ValueMap latest;
+  for (const BatchNormOp& norm : batch_norms(program)) train_batch_norm(*norm.op, latest);
   Builder b(program.body().terminator());
-  for (const auto& [name, variable] : cf::state_variables(program)) {
-    if (latest.contains(variable->result())) {
-      b.create(cf::kSetStateOp, {variable->result(), latest[variable->result()]});
-    }
+  for (const auto& [name, op] : cf::state_variables(program)) {
+    if (latest(op->result()) != op->result()) b.create(cf::kSetStateOp, {op->result(), latest(op->result())});
   }
 }
 

@@ -14,7 +14,8 @@ namespace {
 std::string names_in(const paddle::Row& row, paddle::Era era) {
   Strings names;
   for (const paddle::Signature& signature : signatures_of(row, era)) {
-    names.push_back(fmt::format("`{}`", signature.name));
+    const std::string name = fmt::format("`{}`", signature.name);
+    if (std::ranges::count(names, name) == 0) names.push_back(name);
   }
   return names.empty() ? "as other ops" : join(names);
 }
@@ -60,10 +61,11 @@ void ops(const Arguments& arguments) {
   Engine engine(engine_options(arguments));
   fmt::print(
       "# Ops\n\n`pirogue ops` prints this page.\n\n## Paddle's ops\n\n"
-      "Each is read under its own name from legacy programs, and is read and written under the names beside it.\n"
+      "Each is read under its own name from legacy programs, and is read under the names beside it, of which one may\n"
+      "be written.\n"
       "Each runs as some of the tensor ops below, on their back ends.\n"
       "The `_grad` op of each is read too, and `X_train` is what `X` means in a [training program](training.md).\n"
-      "A program that has state or draws random numbers is written only as `.pir`.\n\n| Op | `.pdmodel` | `.json` "
+      "A program that has state is written as [converting](converting.md) says.\n\n| Op | `.pdmodel` | `.json` "
       "|\n|---|---|---|\n");
   for (const auto& [name, def] : engine.context().ops()) {
     if (def.dialect() != "paddle") continue;

@@ -1,6 +1,5 @@
 // Normalisations.
 
-#include "dialects/paddle/ops.h"
 #include "dialects/tensor/margins.h"
 #include "dialects/tensor/ops.h"
 #include "translator/onnx/read/known.h"
@@ -22,8 +21,8 @@ Terms batch_normalization(Call& c) {
   const Term x = c[0].widened();
   if (c.opset() < 14 && (c.wants(1) || c.wants(2))) c.refuse_because("training is supported from opset 14 on");
   if (!c.flag("training_mode") && c.flag("spatial", true) && x.rank() > 1) {
-    // As one op until it is lowered, so that it can still be trained.
-    return {c[0].apply(paddle::kBatchNormOp, {c[1], c[2], c[3], c[4]}, {{"epsilon", epsilon(c)}, {"is_test", true}})};
+    // As one op, so that it can still be trained.
+    return {c[0].apply(tensor::kBatchNormOp, {c[1], c[2], c[3], c[4]}, {{kEpsilonAttr, epsilon(c)}})};
   }
   const auto normalized = [&](const Term& mean, const Term& variance) {
     const Term scale = per_channel(c, 1, x) / sqrt(variance + epsilon(c));
