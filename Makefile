@@ -48,9 +48,8 @@ test-decoders: $(BUILD)/build.ninja $(DEPS)/test.installed $(DEPS)/decoders.inst
 # Published clients give the same answers on the stand-ins. CLIENTS="--seconds 2 --turns 3" times them too.
 test-light-clients: CLIENTS = rapidocr rapid-layout magika silero-vad
 test-clients: $(addprefix $(DEPS)/,more-clients.installed paddleocr rapidocr_ng rapidocr_paddle rapidocr_onnxruntime)
-test-light-clients test-clients: $(BUILD)/build.ninja $(DEPS)/clients.installed $(DEPS)/rapidocr
+test-light-clients test-clients: $(BUILD)/build.ninja $(DEPS)/rapid-layout.installed $(DEPS)/rapidocr
 	scripts/install-system-packages espeak-ng
-	$(PYTHON) -m pip install --quiet --no-deps rapid-layout==1.2.1
 	cmake --build $(BUILD) --target pirogue_python --parallel $$(nproc)
 	PYTHONPATH=$(BUILD)/python $(PYTHON) -m tests.clients --packages $(DEPS) $(CLIENTS)
 
@@ -151,6 +150,10 @@ $(DEPS)/paddleocr: | $(DEPS)/venv.installed
 	scripts/install-system-packages libgl1 libglib2.0-0
 	$(PYTHON) -m pip install --quiet --upgrade --target $@.part paddleocr==3.7.0 paddlex==3.7.2
 	mv $@.part $@
+
+$(DEPS)/rapid-layout.installed: $(DEPS)/clients.installed
+	$(PYTHON) -m pip install --quiet --no-deps rapid-layout==1.2.1
+	@touch $@
 
 # It takes the name `rapidocr` too.
 $(DEPS)/rapidocr_ng: | $(DEPS)/venv.installed

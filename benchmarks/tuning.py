@@ -1,4 +1,4 @@
-"""A step of fine-tuning PaddleOCR's direction classifier, in Pirogue and in PyTorch: all weights, and batch norms too."""
+"""A step of fine-tuning all of PaddleOCR's direction classifier, in Pirogue and in PyTorch."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -44,8 +44,8 @@ def load_torch_step(path: Path, compiler: Callable[[Any], Any]) -> Callable[[dic
     def layer(name: str, x: Tensor, strides: tuple[int, int] = (1, 1)) -> Tensor:
         kernel = weights[f"{name}_weights"]
         x = functional.conv2d(x, kernel, None, strides, kernel.size(-1) // 2, groups=x.size(1) // kernel.size(1))
-        norm = (weights[f"{name}_bn_{part}"] for part in ("mean", "variance", "scale", "offset"))
-        return functional.batch_norm(x, *norm, training=True)
+        mean, variance, scale, bias = (weights[f"{name}_bn_{part}"] for part in ("mean", "variance", "scale", "offset"))
+        return functional.batch_norm(x, mean, variance, scale, bias, training=True)
 
     def excited(name: str, x: Tensor) -> Tensor:
         def dense(index: int, y: Tensor) -> Tensor:

@@ -62,11 +62,12 @@ def compile_step(model: pirogue.Model, steps: int) -> pirogue.Model:
 
 def plot(losses: Sequence[float], pictures: Pictures, readings: Sequence[str], path: Path) -> None:
     figure = Figure(layout="constrained")
-    top, bottom = figure.subfigures(2, height_ratios=[3, 1])
-    curve = top.subplots()
+    grid = figure.add_gridspec(2, len(pictures), height_ratios=[4, 1])
+    curve = figure.add_subplot(grid[0, :])
     curve.semilogy(range(1, len(losses) + 1), losses)
     curve.set(xlabel="step", ylabel="CTC loss", title="Tuning PP-OCRv6")
-    for axes, picture, reading in zip(bottom.subplots(1, len(pictures)), pictures, readings, strict=True):
+    for column, (picture, reading) in enumerate(zip(pictures, readings, strict=True)):
+        axes = figure.add_subplot(grid[1, column])
         axes.imshow(picture[0], cmap="gray")
         axes.set_title(reading, fontsize="small", parse_math=False)
         axes.axis("off")

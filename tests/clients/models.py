@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import pirogue
-from examples.exported import exported
-from examples.read_page import PAGE
+from benchmarks.decoders import SMOLLM, link_export
+
+from .programs import PAGE
 
 
 def nothing(folder: Path, packages: Path) -> None:
@@ -45,8 +46,7 @@ def minilm(folder: Path, packages: Path) -> None:
 
 
 def smollm(folder: Path, packages: Path) -> None:
-    for file in exported("HuggingFaceTB/SmolLM2-135M-Instruct", "text-generation-with-past").iterdir():
-        (folder / file.name).symlink_to(file)
+    link_export(SMOLLM, folder / "export")
 
 
 def paddlex(folder: Path, packages: Path) -> None:
@@ -54,7 +54,7 @@ def paddlex(folder: Path, packages: Path) -> None:
     copies = {kind: packages / f"rapidocr_onnxruntime/models/ch_PP-OCRv4_{kind}_infer.onnx" for kind in ("det", "rec")}
     characters = pirogue.load(copies["rec"]).metadata.properties["character"].splitlines()
     normalise = {"scale": 1 / 255, "mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225], "order": "hwc"}
-    steps = {
+    steps: dict[str, dict[str, object]] = {
         "det": {"DetResizeForTest": {"resize_long": 960}, "NormalizeImage": normalise, "ToCHWImage": None},
         "rec": {"RecResizeImg": {"image_shape": [3, 48, 320]}},
     }

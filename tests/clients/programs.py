@@ -4,6 +4,7 @@
 """
 
 import json
+import runpy
 import statistics
 import sys
 import time
@@ -14,10 +15,10 @@ from typing import Any
 
 import numpy as np
 
-from examples.read_page import PAGE, draw_page
-
 Call = Callable[[], object]
 ROOT = Path(__file__).parents[2]
+EXAMPLE = runpy.run_path(str(ROOT / "examples/read_page.py"))
+PAGE, draw_page = EXAMPLE["PAGE"], EXAMPLE["draw_page"]
 
 
 def rapidocr(folder: Path) -> Call:
@@ -101,8 +102,8 @@ def optimum(folder: Path, **settings: object) -> Call:
     from optimum.onnxruntime import ORTModelForCausalLM
     from transformers import AutoTokenizer
 
-    model = ORTModelForCausalLM.from_pretrained(folder, **settings)
-    prompt = AutoTokenizer.from_pretrained(folder)("A pirogue is a small boat that", return_tensors="pt")
+    model = ORTModelForCausalLM.from_pretrained(folder / "export", **settings)
+    prompt = AutoTokenizer.from_pretrained(folder / "export")("A pirogue is a small boat that", return_tensors="pt")
     return lambda: model.generate(**prompt, max_new_tokens=16, do_sample=False)
 
 

@@ -105,7 +105,7 @@ def test_sizes_and_indices_may_be_terms(x):
     assert_array_equal(value_of(x[x.size(-1) - 2 :]), [-2, 3])
     assert value_of(x[best[0].astype("int32")]) == 3
     for key in (True, 1.0, x, [0.5], ([0], [0]), np.s_[0.5:]):
-        with pytest.raises(TypeError, match="an index is|indices holds"):
+        with pytest.raises(TypeError, match=r"an index is|indices holds"):
             x[key]
     with pytest.raises(TypeError, match="cannot be unpacked"):
         _, _ = x

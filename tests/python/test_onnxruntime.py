@@ -278,7 +278,10 @@ def test_a_buffer_that_does_not_fit_is_refused_before_any_is_written():
         binding.bind_output("y", "cuda")
 
 
-@pytest.mark.parametrize("dtype", ["bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "half", "single", "double"])
+@pytest.mark.parametrize(
+    "dtype",
+    ["bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "half", "single", "double"],
+)
 def test_values_are_described_alike(dtype):
     array = np.ones((2, 3), dtype)
     found, expected = (engine.OrtValue.ortvalue_from_numpy(array) for engine in (ours, real))

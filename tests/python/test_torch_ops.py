@@ -338,3 +338,10 @@ def test_a_compiled_optimizer_updates_its_tensors_in_place(optimizer):
         torch.testing.assert_close(
             trained(lambda step: torch.compile(step, backend=backend)), trained(lambda step: step)
         )
+
+
+def test_the_gradient_of_max_pooling_runs_in_pytorch_too():
+    x = random(2, 3, 7, 5).round().detach().requires_grad_()
+    y = F.max_pool2d(x, 3, 2, 1)
+    (expected,) = torch.autograd.grad(y, x, gradient := random(*y.shape, grad=False))
+    torch.testing.assert_close(torch.ops.pirogue.max_pool_backward(gradient, x, [3, 3], [2, 2], [1, 1]), expected)

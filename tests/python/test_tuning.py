@@ -178,7 +178,7 @@ def test_mistakes_are_named_and_change_nothing():
         graph.tune(model, ["mean"])
     with pytest.raises(pirogue.Error, match='no weight "filtre"'):
         model.frozen({"filtre": WEIGHTS["filter"]})
-    with pytest.raises(pirogue.Error, match='"scale".*f64\\[4\\]'):
+    with pytest.raises(pirogue.Error, match=r'"scale".*f64\[4\]'):
         model.frozen({"scale": np.ones(5)})
     weights = graph.tune(model, batch_norm="trained")
     assert weights.keys() == TRAINED

@@ -104,7 +104,8 @@ class InferenceSession:
         source = os.fspath(path_or_bytes)
         warn_of_others(providers)
         # Clients read these.
-        self._model_path, self._model_bytes = (None, source) if isinstance(source, bytes) else (source, None)
+        self._model_path = source if isinstance(source, str) else None
+        self._model_bytes = source if isinstance(source, bytes) else None
         self._sess_options = settings = sess_options or SessionOptions()
         self._providers, self._provider_options = [CPU], {CPU: dict[str, str]()}
 

@@ -1,4 +1,4 @@
-"""Functions that AOTAutograd traces in place of those that it would differentiate wrongly, or into ops that Pirogue lacks."""
+"""What AOTAutograd traces in place of functions that it would differentiate wrongly, or into ops that Pirogue lacks."""
 
 import inspect
 from collections.abc import Callable, Sequence
@@ -82,7 +82,7 @@ def needs_gradient(value: object) -> bool:
     return getattr(value, "requires_grad", False)
 
 
-SUBSTITUTES: dict[object, Callable[..., object]] = {
+SUBSTITUTES: dict[object, object] = {
     F.embedding_bag: embedding_bag,
     torch.lstm: lstm,
     higher_order.while_loop: while_loop,

@@ -127,13 +127,15 @@ def add_adaptive_pool_backward(count: int) -> None:
         return c.graph.gradient(adaptive_pool(c, x, shape(gradient)[-count:]), x, gradient)
 
 
-@torch.library.custom_op("pirogue::max_pool_backward", mutates_args=())
 def max_pool_backward(
     gradient: torch.Tensor, x: torch.Tensor, kernel: list[int], strides: list[int], padding: list[int]
 ) -> torch.Tensor:
     """Finds the maxima again, which is faster than to save their indices and scatter by them."""
     _, indices = aten.max_pool2d_with_indices(x, kernel, strides, padding)
     return aten.max_pool2d_with_indices_backward(gradient, x, kernel, strides, padding, [1], False, indices)
+
+
+torch.library.custom_op("pirogue::max_pool_backward", max_pool_backward, mutates_args=())
 
 
 @lowers(torch.ops.pirogue.max_pool_backward.default)
