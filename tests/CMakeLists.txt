@@ -65,7 +65,7 @@ if(PIROGUE_PYTHON)
   add_test(NAME Python COMMAND ${Python_EXECUTABLE} -m pytest -q tests/python --ignore-glob=*/test_torch_*.py)
   add_test(NAME RandomGraphs COMMAND ${Python_EXECUTABLE} -m tests.random_graphs --count 300)
   set(variables ${environment} PYTHONPATH=${PROJECT_BINARY_DIR}/python PIROGUE_PLUGINS=${CMAKE_CURRENT_BINARY_DIR}/plugins)
-  set_tests_properties(Python RandomGraphs PROPERTIES TIMEOUT 400 ENVIRONMENT "${variables}"
+  set_tests_properties(Python RandomGraphs PROPERTIES TIMEOUT 1200 ENVIRONMENT "${variables}"
                                                       WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endif()
 

@@ -139,6 +139,10 @@ void add_reductions(std::vector<Case>& cases) {
            }},
           plain("rope", {{2, 3, 4}, {3, 4}, {3, 4}}),
           {"rms_norm", {{2, 3, 4}, {4}}, [](X x) { return x[0].apply("rms_norm", {x[1].widened()}); }},
+          {"batch_norm",
+           {{2, 3, 2}, {3}, {3}, {3}, {3}},
+           [](X x) { return x[0].apply("batch_norm", {x[1], x[2], x[3], x[4] * x[4] + 0.25}); },
+           Known::Ranks},
           {"masked_attention",
            {{2, 3, 2}, {2, 4, 2}, {2, 4, 2}, {}, {3, 4}},
            [](X x) { return Term::build("masked_attention", x, {{"causal", true}}); }},
@@ -344,8 +348,8 @@ TEST(GradientRules, EveryOpHasACaseOrNeedsNone) {
   EXPECT_THAT(unchecked, testing::UnorderedElementsAre(
                              "and", "or", "xor", "not", "less", "less_equal", "equal", "not_equal", "constant", "shape",
                              "sizes", "iota", "one_hot", "nonzero", "arg_reduce", "order_rows", "search_sorted",
-                             "random", "quantize", "unpack_nibbles", "integer_matmul", "integer_conv", "ravel_indices",
-                             "suppress", "pool_gradient", "box_pool_gradient"));
+                             "random", "counter_uniform", "quantize", "unpack_nibbles", "integer_matmul",
+                             "integer_conv", "ravel_indices", "suppress", "pool_gradient", "box_pool_gradient"));
 }
 
 Tensor gradient_at(const Floats& x, const std::function<Term(const Term&)>& function) {

@@ -46,7 +46,8 @@ bool fold(Rewriter& b, Operation& op) {
       return b.replace(tensor::constant(b, Tensor::of_ints(type.dtype(), *type.static_shape(), *values)));
     }
   }
-  return op.def().simplify && op.def().simplify(b, op);
+  // A batch norm would become its parts, and could no longer be trained.
+  return !op.is(tensor::kBatchNormOp) && op.def().simplify && op.def().simplify(b, op);
 }
 
 void raise_ops(Block& body, Era era, const RaisingRules& rules) {

@@ -166,6 +166,19 @@ Terms layer_norm(Raising& r) {
                {{"epsilon", round_to(DType::F32, r.attr(kEpsilonAttr))}, {"begin_norm_axis", r.operand().rank() - 1}})};
 }
 
+Terms batch_norm(Raising& r) {
+  const Term x = r.operand();
+  if (is_half(x.dtype()) || x.rank() > 5) return tensor::terms_of(r, r.op().def().expand(r, r.op()));
+  const auto parameter = [&](size_t i) { return x.like(r.operand(i)); };
+  const Raising::Slots operands = {{"X", r.op().operand(0)},
+                                   {"Scale", parameter(1)},
+                                   {"Bias", parameter(2)},
+                                   {"Mean", parameter(3)},
+                                   {"Variance", parameter(4)}};
+  return {
+      r.paddle("batch_norm", operands, {{"epsilon", round_to(DType::F32, r.attr(kEpsilonAttr))}, {"is_test", true}})};
+}
+
 }  // namespace
 
 RaisingRules layer_rules() {
@@ -179,6 +192,7 @@ RaisingRules layer_rules() {
           {tensor::kReduceOp, reduce},
           {tensor::kArgReduceOp, arg_reduce},
           {tensor::kScanOp, scan},
+          {tensor::kBatchNormOp, batch_norm},
           {tensor::kLayerNormOp, layer_norm},
           {tensor::kSoftmaxOp, [](Raising& r) { return Terms{r.paddle("softmax", r.operand(), r.op().attrs())}; }},
           {tensor::kInverseOp, [](Raising& r) { return Terms{r.paddle("inverse", {{"Input", r.op().operand(0)}})}; }}};

@@ -123,7 +123,17 @@ class Method(enum.Enum):
     adam = 1
     adamw = 2
 
-class Optimizer: ...
+class Optimizer:
+    method: Method
+    rate: Term
+    momentum: float
+    nesterov: bool
+    beta1: float
+    beta2: float
+    epsilon: float
+    weight_decay: float
+    clip_value: float | None
+    clip_norm: float | None
 
 def cross_entropy(logits: Term, labels: Term, /) -> Term: ...
 def ctc_loss(logits: Term, labels: Term, lengths: Term, steps: Term | None, blank: int, /) -> Term: ...
