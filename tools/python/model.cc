@@ -1,10 +1,11 @@
 #include "tools/api/model.h"
 
+#include <functional>
+
 #include "support/host_openmp.h"
 #include "support/signals.h"
 #include "tools/api/session.h"
 #include "tools/python/bindings.h"
-#include <functional>
 
 namespace pirogue::python {
 namespace {
