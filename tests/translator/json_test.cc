@@ -1,10 +1,13 @@
 #include <nlohmann/json.hpp>
 
+#include "dialects/autodiff/ops.h"
 #include "executor/executable.h"
+#include "pir/walk.h"
 #include "tests/support/engines.h"
 #include "tests/support/legacy_model.h"
 #include "tests/support/matchers.h"
 #include "tests/support/tensors.h"
+#include "translator/arrays/pickle.h"
 #include "translator/load.h"
 
 namespace pirogue::test {
@@ -209,6 +212,182 @@ TEST_F(JsonReader, AnAssertionThatDoesNotHoldFailsTheCall) {
   const Ops ops = {data("x", 1), full(2, 0), op("1.less_than", {2, 1}, {3}), op("1.assert", {3}, {}), fetch(1)};
   EXPECT_THAT(run(ops, {{"x", f32({1}, {2})}}), AreCloseTo({f32({1}, {2})}));
   EXPECT_THAT([&] { run(ops, x); }, FailsWith("assertion"));
+}
+
+json persistable(json made) {
+  made["OA"] = Ops{attr("persistable", "0.a_array", Ops{tagged("0.a_bool", true)})};
+  return made;
+}
+
+json ints_attr(const char* name, const Ints& values) { return attr(name, "1.a_intarray", values); }
+
+class JsonTraining : public JsonReader {
+ protected:
+  Program loaded(const Ops& ops, const NamedTensors& parameters = {}, const NamedTensors& moments = {},
+                 const LoadOptions& options = {}) {
+    folder.write("model.pdparams", arrays::format_pickled_arrays(parameters));
+    folder.write("model.pdopt", arrays::format_pickled_arrays(moments));
+    return load(context(), folder.write("model.json", text_of(ops)), options);
+  }
+  static Executable compiled(Program program) { return {std::move(program), engine_with(kReference).registry()}; }
+
+  /// Descends the sum of x * w * w, with no fetch op.
+  const Ops descent = {persistable(data("rate", 1, type("f32", {}))),
+                       data("x", 2),
+                       parameter("w", 3, {2}),
+                       op("1.multiply", {2, 3}, {4}),
+                       op("1.multiply", {4, 3}, {5}),
+                       full(6, 1),
+                       op("1.full_like", {5, 6}, {7}),
+                       op("1.multiply_grad", {4, 3, 7}, {8, 9}),
+                       op("1.multiply_grad", {2, 3, 8}, {10, 11}),
+                       op("0.combine", {9, 11}, {12}, {}, tagged("0.t_vec", Ops{type(), type()})),
+                       op("1.add_n", {12}, {13}),
+                       op("1.sgd_", {3, 1, 13, 0}, {14, 15})};
+  const NamedTensors w = {{"w", f32({2}, {1, 2})}}, rate = {{"rate", f32({}, {0.125})}};
+};
+
+TEST_F(JsonTraining, AnOptimizerUpdatesItsParameterFromCallToCall) {
+  const Executable step = compiled(loaded(descent, w, rate, {.fetch = {"multiply_5"}}));
+  EXPECT_THAT(step.run(x), AreCloseTo({f32({2}, {1, -8})}));
+  EXPECT_THAT(step.run(x), AreCloseTo({f32({2}, {0.5625, -18})}));
+  EXPECT_THAT(step.state().at("w"), IsCloseTo(f32({2}, {0.5625, 4.5})));
+  EXPECT_THAT(step.state().at("rate"), IsCloseTo(rate.at("rate")));
+  EXPECT_THAT([&] { loaded(descent, w); }, FailsWith("no value for \"rate\""));
+}
+
+TEST_F(JsonTraining, OnlyTheSumOfASharedParametersGradientsIsMarked) {
+  const Program program = loaded(descent, w, rate, {.fetch = {"multiply_5"}});
+  Strings marked;
+  walk(program.body(), [&](const Operation& each) {
+    if (each.is(autodiff::kOfParameterOp)) marked.push_back(each.result()->name());
+  });
+  EXPECT_THAT(marked, testing::ElementsAre("add_n_13"));
+}
+
+TEST_F(JsonTraining, AStartupProgramSetsParametersAndOptimizerState) {
+  const json declared = type("f32", {1});
+  Ops ops = {full(1, 3), op("0.set_parameter", {1}, {}, {attr("parameter_name", "0.a_str", "w")}),
+             persistable(full(2, 0.5)), op("0.shadow_output", {2}, {}, {attr("output_name", "0.a_str", "rate")})};
+  ops[0]["O"][0]["TT"] = ops[2]["O"][0]["TT"] = declared;
+  const Executable startup = compiled(loaded(ops, {}, {}, {.initial = NamedTensors()}));
+  startup.run({});
+  EXPECT_THAT(startup.state().at("w"), IsCloseTo(f32({1}, {3})));
+  EXPECT_THAT(startup.state().at("rate"), IsCloseTo(f32({1}, {0.5})));
+}
+
+TEST_F(JsonTraining, TheOwnerOfTheSeedTellsAnOpsResultFromTheNextOnesOperand) {
+  const Ops forward = {data("x", 1), data("g", 2), op("1.square", {1}, {3}), op("1.square", {3}, {4}), full(5, 1)};
+  const auto with = [&](const Ops& backward) {
+    Ops ops = forward;
+    ops.insert(ops.end(), backward.begin(), backward.end());
+    return ops;
+  };
+  const NamedTensors inputs = {{"x", x.at("x")}, {"g", x.at("x")}};
+  EXPECT_THAT(run(with({op("1.full_like", {4, 5}, {6}), op("1.square_grad", {3, 6}, {7}),
+                        op("1.square_grad", {1, 7}, {8}), fetch(8)}),
+                  inputs),
+              AreCloseTo({f32({2}, {4, -32})}));
+  EXPECT_THAT([&] { run(with({op("1.square_grad", {3, 2}, {6}), fetch(6)}), inputs); },
+              FailsWith("may be the gradient of square -> square_3 or of square -> square_4"));
+  EXPECT_THAT([&] { run(with({op("1.tanh_grad", {3, 2}, {6}), fetch(6)}), inputs); },
+              FailsWith("tanh_grad_6: its forward op does not come before it"));
+}
+
+TEST_F(JsonTraining, AGradientOpThatNamesNoForwardValueFollowsItsSeed) {
+  const json matrix = type("f32", {-1, -1});
+  const Ops perm = {ints_attr("perm", {1, 0})};
+  const Ops ops = {data("a", 1, matrix),
+                   data("b", 2, matrix),
+                   op("1.transpose", {1}, {3}, perm, matrix),
+                   op("1.transpose", {2}, {4}, perm, matrix),
+                   full(5, 2),
+                   op("1.scale", {3, 5}, {6}, {}, matrix),
+                   op("1.full_like", {6, 5}, {7}, {}, matrix),
+                   op("1.scale", {7, 5}, {8}, {}, matrix),
+                   op("1.transpose_grad", {8}, {9}, perm, matrix),
+                   fetch(9)};
+  EXPECT_THAT(run(ops, {{"a", counting({1, 2})}, {"b", counting({3, 1})}}), AreCloseTo({f32({1, 2}, {4, 4})}));
+}
+
+TEST_F(JsonTraining, EitherOfTwoEqualOpsWillDo) {
+  EXPECT_THAT(run({data("x", 1), op("1.square", {1}, {2}), op("1.square", {1}, {3}), op("1.assign", {1}, {4}),
+                   op("1.square_grad", {1, 4}, {5}), fetch(5)},
+                  x),
+              AreCloseTo({f32({2}, {2, 8})}));
+}
+
+TEST_F(JsonTraining, TheGradientOfABranchIsBoundToTheSameBranch) {
+  const auto branch = [](int result, const json& first, const json& second) {
+    const auto yielding = [](const json& inner) {
+      return region({inner, op("2.yield", {inner["O"][0]["%"].get<int64_t>()}, {})});
+    };
+    return with_regions(op("1.if", {3}, {result}), {yielding(first), yielding(second)});
+  };
+  const Ops ops = {data("x", 1),
+                   data("y", 2),
+                   data("on", 3, type("bool")),
+                   branch(4, op("1.subtract", {1, 2}, {5}), op("1.subtract", {2, 1}, {6})),
+                   full(7, 1),
+                   op("1.full_like", {4, 7}, {8}),
+                   branch(9, op("1.subtract_grad", {1, 2, 8}, {10, 11}), op("1.subtract_grad", {2, 1, 8}, {12, 13})),
+                   fetch(9)};
+  for (const bool is_on : {true, false}) {
+    const NamedTensors inputs = {{"x", is_on ? counting({2}) : counting({1})},
+                                 {"y", is_on ? counting({1}) : counting({2})},
+                                 {"on", is_on ? bools({1}, {1}) : bools({1}, {0})}};
+    EXPECT_THAT(run(ops, inputs), AreCloseTo({f32({2}, {1, 1})})) << is_on;
+  }
+}
+
+TEST_F(JsonTraining, ABatchNormMovesItsStatisticsAndGivesItsBiasAGradient) {
+  const json matrix = type("f32", {-1, 1});
+  for (const std::string name : {"1.batch_norm", "1.sync_batch_norm"}) {
+    const Ops ops = {
+        data("x", 1, matrix),
+        parameter("mean", 2, {1}),
+        parameter("variance", 3, {1}),
+        parameter("scale", 4, {1}),
+        parameter("bias", 5, {1}),
+        op((name + "_").c_str(), {1, 2, 3, 4, 5}, {6, 7, 8, 9, 10, 11}, {attr("momentum", "0.a_f32", 0.5)}),
+        op("1.assign", {1}, {12}),
+        op((name + "_grad").c_str(), {1, 4, 5, 9, 10, 11, 12}, {13, 14, 15}),
+        fetch(14, 0),
+        fetch(15, 1)};
+    const Tensor one = f32({1}, {1});
+    const Executable step = compiled(loaded(ops, {{"mean", one}, {"variance", one}, {"scale", one}, {"bias", one}}));
+    EXPECT_THAT(step.run({{"x", f32({2, 1}, {1, 7})}}), AreCloseTo({f32({1}, {6}), f32({1}, {8})}));
+    EXPECT_THAT(step.state().at("mean"), IsCloseTo(f32({1}, {2.5})));
+    EXPECT_THAT(step.state().at("variance"), IsCloseTo(f32({1}, {5})));
+  }
+}
+
+TEST_F(JsonTraining, ADropoutsGradientHasTheMaskOfEachCall) {
+  const Executable step =
+      compiled(loaded({data("x", 1), full(2, 0.5), op("1.dropout", {1, 0, 2}, {3, 4}), op("1.assign", {1}, {5}),
+                       op("1.dropout_grad", {4, 5, 2}, {6}), fetch(3, 0), fetch(6, 1)}));
+  const std::vector<Tensor> first = step.run({{"x", counting({64})}}), second = step.run({{"x", counting({64})}});
+  EXPECT_THAT(first[1], IsCloseTo(first[0]));
+  EXPECT_THAT(second[1], IsCloseTo(second[0]));
+  EXPECT_NE(first[0].floats(), second[0].floats());
+}
+
+TEST_F(JsonTraining, AmsgradDividesByTheLargestSecondMoment) {
+  const Ops ops = {parameter("w", 1, {1}),
+                   data("g", 2),
+                   full(3, 1),
+                   full(4, 0),
+                   full(5, 0),
+                   persistable(data("largest", 6, type("f32", {1}))),
+                   full(7, 0),
+                   full(8, 0),
+                   full(9, 0),
+                   op("1.adam_", {1, 2, 3, 4, 5, 6, 7, 8, 0, 0, 9, 9, 9}, {10, 11, 12, 13, 14, 15, 16},
+                      {attr("amsgrad", "0.a_bool", true)}),
+                   fetch(1)};
+  const Executable step = compiled(loaded(ops, {{"w", f32({1}, {0})}}, {{"largest", f32({1}, {0})}}));
+  EXPECT_THAT(step.run({{"g", f32({1}, {4})}}), AreCloseTo({f32({1}, {-1})}));
+  EXPECT_THAT(step.run({{"g", f32({1}, {1})}}), AreCloseTo({f32({1}, {-1.25})}));
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "tests/support/run.h"
 #include "tests/support/tensors.h"
 #include "tests/support/text_program.h"
+#include "translator/arrays/pickle.h"
 #include "translator/load.h"
 #include "translator/save.h"
 
@@ -133,6 +134,79 @@ TEST(JsonWriter, FetchesTheOffsetsOfAnOldDetector) {
   };
   EXPECT_THAT(detect(0.75), AreCloseTo({f32({1, 6}, {1, 0.75, 5, 6, 7, 8}), i64({2}, {0, 1})}));
   EXPECT_THAT(detect(0.25), AreCloseTo({f32({1, 1}, {-1}), i64({2}, {0, 1})}));
+}
+
+Executable on_reference(Program program) { return {std::move(program), engine_with(kReference).registry()}; }
+
+/// One step with momentum on the sum of `dropout(x * w)`.
+LegacyModel training_step(double dropout_rate) {
+  LegacyModel model;
+  model.data("x", DType::F32, {32})
+      .weight("w", counting({32}))
+      .weight("velocity", counting({32}))
+      .weight("rate", f32({1}, {0.5}));
+  model.apply("elementwise_mul", {"x", "w"}, "h").apply("dropout", {"h"}, "y", {{"dropout_prob", dropout_rate}});
+  model.apply("fill_any_like", {"y"}, "y@GRAD", {{"value", 1.0}});
+  model.op("dropout_grad", {{"Out@GRAD", {"y@GRAD"}}}, {{"X@GRAD", {"h@GRAD"}}});
+  model.op("elementwise_mul_grad", {{"X", {"x"}}, {"Y", {"w"}}, {"Out@GRAD", {"h@GRAD"}}}, {{"Y@GRAD", {"w@GRAD"}}});
+  model.op("momentum", {{"Param", {"w"}}, {"Grad", {"w@GRAD"}}, {"Velocity", {"velocity"}}, {"LearningRate", {"rate"}}},
+           {{"ParamOut", {"w"}}, {"VelocityOut", {"velocity"}}}, {{"mu", 0.5}});
+  return model;
+}
+
+TEST(JsonWriter, WritesATrainingProgramWithItsParametersAndOptimizerState) {
+  TempFolder folder;
+  const Path source = training_step(0).save(folder);
+  save(load(context(), source), folder / "written.json");
+  EXPECT_THAT(arrays::parse_pickled_arrays(folder.read("written.pdparams")), ElementsAre(testing::Key("w")));
+  EXPECT_THAT(arrays::parse_pickled_arrays(folder.read("written.pdopt")),
+              ElementsAre(testing::Key("rate"), testing::Key("velocity")));
+  const Executable original = on_reference(load(context(), source));
+  const Executable written = on_reference(load(context(), folder / "written.json"));
+  for (uint64_t step = 0; step < 3; ++step) {
+    original.run({{"x", random_tensor({32}, step)}});
+    written.run({{"x", random_tensor({32}, step)}});
+  }
+  for (const auto& [name, value] : original.state()) {
+    if (!name.starts_with('@')) {
+      EXPECT_THAT(written.state().at(name), IsCloseTo(value)) << name;
+    }
+  }
+  EXPECT_THAT([&] { save(load(context(), source), folder / "written.pdmodel"); }, FailsWith("only to .json"));
+  EXPECT_THAT([&] { save(load(context(), source), folder / "model.json"); }, FailsWith("model.pdiparams"));
+  EXPECT_THAT([&] { save(load(context(), source), folder / "written.json", folder / "written.pdparams"); },
+              FailsWith("holds the weights of the source"));
+}
+
+TEST(JsonWriter, AWrittenDropoutDrawsOneMaskForEachStep) {
+  TempFolder folder;
+  save(load(context(), training_step(0.5).save(folder), {.fetch = {"y", "h@GRAD"}}), folder / "written.json");
+  const Executable written = on_reference(load(context(), folder / "written.json"));
+  const NamedTensors x = {{"x", random_tensor({32}, 1)}};
+  const std::vector<Tensor> first = written.run(x), second = written.run(x);
+  Floats kept;
+  for (const double y : first[0].floats()) kept.push_back(y != 0 ? 1 : 0);
+  EXPECT_EQ(first[1].floats(), kept);
+  EXPECT_NE(first[1].floats(), second[1].floats());
+}
+
+TEST(JsonWriter, WritesTheGradientsOfConvolutionsAndPooling) {
+  TempFolder folder;
+  const NamedTensors inputs = {{"x", random_tensor({3, 4, 8, 7}, 1)}, {"w", random_tensor({4, 2, 3, 2}, 2)}};
+  for (const char* op : {"conv2d %x, %w {groups = 2, strides = [2, 3], paddings = [1, 0], dilations = [1, 2]}",
+                         "conv2d_transpose %x, %w {groups = 2, strides = [2, 3], paddings = [1, 0]}",
+                         R"(pool2d %x {pooling_type = "max", ksize = [3, 2], strides = [2, 2], paddings = [1, 0]})",
+                         R"(pool2d %x {pooling_type = "avg", ksize = [3, 2], strides = [2, 2], paddings = [1, 0]})"}) {
+    const std::string text =
+        program_text("%x: f32[N, 4, 8, 7], %w: f32[4, 2, 3, 2]",
+                     fmt::format("%y = paddle.{}\n%dy = paddle.sin %y\n"
+                                 "%dx, %dw = autodiff.gradient %y, %dy, %x, %w\ncf.return %dx, %dw",
+                                 op));
+    save(parse_text(text), folder / "written.json");
+    EXPECT_THAT(on_reference(load(context(), folder / "written.json")).run(inputs),
+                AreCloseTo(on_reference(parse_text(text)).run(inputs), {1e-4, 1e-4}))
+        << op;
+  }
 }
 
 }  // namespace

@@ -11,14 +11,6 @@ namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
 
-std::string type_code(DType dtype) {
-  const char kind = dtype == DType::Bool                      ? 'b'
-                    : is_signed(dtype)                        ? 'i'
-                    : is_float(dtype) && dtype != DType::BF16 ? 'f'
-                                                              : 'u';
-  return fmt::format("{}{}", kind, size_of(dtype));
-}
-
 /// What follows `'key':` in the header, which is a Python dict.
 std::string_view field(std::string_view header, std::string_view key) {
   const size_t colon = header.find(':', header.find(fmt::format("'{}'", key)));
@@ -73,6 +65,14 @@ Tensor from_fortran_order(const Tensor& stored) {
 }
 
 }  // namespace
+
+std::string type_code(DType dtype) {
+  const char kind = dtype == DType::Bool                      ? 'b'
+                    : is_signed(dtype)                        ? 'i'
+                    : is_float(dtype) && dtype != DType::BF16 ? 'f'
+                                                              : 'u';
+  return fmt::format("{}{}", kind, size_of(dtype));
+}
 
 Tensor from_numpy(std::string_view descr, const Shape& shape, bool is_fortran, std::string_view bytes) {
   const auto* dtype = std::ranges::find(kAllDTypes, descr.substr(std::min<size_t>(1, descr.size())), type_code);

@@ -105,7 +105,34 @@ class ArrayFinder {
   NamedTensors arrays_;
 };
 
+/// An instruction and its 8-byte argument.
+std::string with_count(std::string_view opcode, uint64_t count) {
+  return std::string(opcode).append(reinterpret_cast<const char*>(&count), sizeof count);
+}
+
+std::string pickled_int(int64_t value) { return with_count("\x8a\x08", value); }
+std::string pickled_text(std::string_view text) { return with_count("\x8d", text.size()).append(text); }
+std::string pickled_bytes(std::string_view bytes) { return with_count("\x8e", bytes.size()).append(bytes); }
+
+/// As `ndarray.__reduce__` gives it. `c` names a function, `(` to `t` is a tuple, `R` calls, and `b` sets the state.
+std::string pickled_array(const Tensor& tensor) {
+  const std::string dtype = fmt::format(
+      "cnumpy\ndtype\n({}\x89\x88tR({}{}NNN{}{}{}tb", pickled_text(type_code(tensor.dtype())), pickled_int(3),
+      pickled_text(size_of(tensor.dtype()) == 1 ? "|" : "<"), pickled_int(-1), pickled_int(-1), pickled_int(0));
+  std::string shape;
+  for (const int64_t size : tensor.shape()) shape += pickled_int(size);
+  return fmt::format("cnumpy.core.multiarray\n_reconstruct\n(cnumpy\nndarray\n({}t{}tR({}({}t{}\x89{}tb",
+                     pickled_int(0), pickled_bytes("b"), pickled_int(1), shape, dtype, pickled_bytes(tensor.bytes()));
+}
+
 }  // namespace
+
+std::string format_pickled_arrays(const NamedTensors& arrays) {
+  std::string bytes = "\x80\x04}(";
+  for (const auto& [name, tensor] : arrays) bytes.append(pickled_text(name)).append(pickled_array(tensor));
+  bytes += "u.";
+  return bytes;
+}
 
 NamedTensors parse_pickled_arrays(std::string_view bytes) {
   return ArrayFinder(bytes.size()).arrays_of(Unpickler(bytes).root());

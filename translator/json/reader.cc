@@ -1,5 +1,7 @@
 #include "translator/json/reader.h"
 
+#include <algorithm>
+
 #include "dialects/cf/ops.h"
 #include "dialects/cf/state.h"
 #include "dialects/cf/transforms/expose.h"
@@ -10,6 +12,7 @@
 #include "support/text.h"
 #include "translator/json/translator.h"
 #include "translator/paddle/input_types.h"
+#include "translator/paddle/training.h"
 #include "translator/paddle/weights.h"
 
 namespace pirogue::json {
@@ -22,7 +25,12 @@ constexpr int kNewestVersion = 4;
 /// The result of a first pass over the program, before translation.
 struct Survey {
   ModelSummary summary;
-  SavedVariables saved;
+  /// The persistent variables that the program reads, and those that it sets, as a startup program does.
+  SavedVariables saved, stored;
+  /// Whether it has `_grad` ops or optimiser state, or is a startup program.
+  bool is_training = false;
+  /// The op and the index of each result.
+  std::unordered_map<Id, std::pair<const Json*, size_t>> results;
   std::vector<const Json*> inputs;
   /// By their attribute `col`.
   std::multimap<int64_t, const Json*> outputs;
@@ -56,17 +64,49 @@ int64_t version_of(const Json& file) {
 std::string port_name(const Json& op) { return attr_of(op, "name", Kind::String).as_string(); }
 Type result_type(const Json& op) { return type_of(op.at("O").at(0).at("TT")); }
 
+bool is_persistable(const Json& op, size_t result) {
+  if (!op.contains("OA")) return false;
+  return std::ranges::any_of(op.at("OA"), [&](const Json& attr) {
+    return attr.at("N") == "persistable" && attr.at("AT").at("D").at(result).at("D") == true;
+  });
+}
+
+void add_variable(SavedVariables& variables, const std::string& name, const Json& result) {
+  const Type type = type_of(result.at("TT"));
+  if (!type.is_tensor()) fail("the variable {} is not a dense tensor", quote(name));
+  variables.emplace(name, type);
+}
+
+void survey_variables(const Json& op, const std::string& name, Survey& survey) {
+  if (name == "parameter") {
+    if (!op.contains("OA") || op.at("OA").at(0) == 1) {
+      add_variable(survey.saved, op.at("A").at(3).get<std::string>(), op.at("O"));
+    }
+    return;
+  }
+  for (size_t i = 0; i < op.at("O").size(); ++i) survey.results[id_of(op.at("O").at(i))] = {&op, i};
+  if (name == "data" && is_persistable(op, 0)) {
+    add_variable(survey.saved, port_name(op), op.at("O").at(0));
+    survey.is_training = true;
+  }
+  const bool sets_parameter = name == "builtin.set_parameter";
+  if (!sets_parameter && name != "builtin.shadow_output") return;
+  const auto source = survey.results.find(id_of(op.at("I").at(0)));
+  if (source == survey.results.end()) return;
+  const auto [producer, index] = source->second;
+  if (!sets_parameter && !is_persistable(*producer, index)) return;
+  add_variable(survey.stored, attr_of(op, sets_parameter ? "parameter_name" : "output_name", Kind::String).as_string(),
+               producer->at("O").at(index));
+}
+
 void survey_block(const Json& block, Survey& survey, bool is_top) {
   for (const Json& op : block.at("ops")) {
     const std::string name = name_of(op);
     survey.summary.count_op(name);
-    if (is_top && (name == "data" || name == "feed")) survey.inputs.push_back(&op);
+    survey.is_training |= name.ends_with(kGradientOpSuffix);
+    survey_variables(op, name, survey);
+    if (is_top && (name == "feed" || (name == "data" && !is_persistable(op, 0)))) survey.inputs.push_back(&op);
     if (is_top && name == "fetch") survey.outputs.emplace(attr_of(op, "col", Kind::Int).as_int(), &op);
-    if (name == "parameter" && (!op.contains("OA") || op.at("OA").at(0) == 1)) {
-      const Type type = type_of(op.at("O").at("TT"));
-      if (!type.is_tensor()) fail("the parameter {} is not a dense tensor", op.at("A").at(3).dump());
-      survey.saved.emplace(op.at("A").at(3).get<std::string>(), type);
-    }
     if (!op.contains("regions")) continue;
     for (const Json& region : op.at("regions")) {
       for (const Json& inner : region.at("blocks")) survey_block(inner, survey, false);
@@ -77,6 +117,7 @@ void survey_block(const Json& block, Survey& survey, bool is_top) {
 Survey survey_of(const Json& body, const Vocabulary& vocabulary) {
   Survey survey;
   survey_block(body, survey, true);
+  survey.is_training |= survey.outputs.empty() && !survey.stored.empty();
   ModelSummary& summary = survey.summary;
   summary.weight_bytes = declared_bytes(survey.saved);
   for (const Json* op : survey.inputs) summary.inputs.push_back({port_name(*op), result_type(*op)});
@@ -97,18 +138,37 @@ void add_inputs(Program& program, Translator& translator, const Survey& survey) 
   }
 }
 
+/// Starts each variable as a constant, or unset if it has no value.
+std::vector<PersistentVariable> add_persistent(Translator& t, const SavedVariables& declared, const Weights& weights) {
+  std::vector<PersistentVariable> variables;
+  for (const auto& [name, type] : declared) {
+    const auto saved = weights.find(name);
+    Value* first =
+        saved == weights.end() ? t.builder()(cf::kUnsetOp, {}) : tensor::constant(t.builder(), saved->second);
+    first->set_name(name);
+    t.define_persistent(name, first);
+    variables.push_back({.name = name, .declared = type, .first = first});
+  }
+  return variables;
+}
+
+void add_state(Translator& t, std::vector<PersistentVariable> variables, const Weights& weights, bool is_training) {
+  for (PersistentVariable& variable : variables) {
+    variable.last = t.held_in(t.persistent_variable(variable.name));
+    if (!variable.first->constant()) {
+      if (!variable.first->uses().empty()) weight_named(weights, variable.name);
+      if (variable.last == variable.first) variable.last = nullptr;
+      std::exchange(variable.first, nullptr)->producer()->erase();
+    }
+    keep_as_state(t.builder().block(), variable, weights, is_training && variable.name != cf::kRandomState);
+  }
+}
+
 /// Translates the main block. Returns what its assertions pass on, or null if it has none.
-Value* translate_main(Translator& t, const Json& body, int64_t seed) {
-  Value* state = t.builder()(cf::kStateOp, {}, {{kNameAttr, cf::kRandomState}, {kValueAttr, first_random_state(seed)}});
+Value* translate_main(Translator& t, const Json& body) {
   Value* passed = tensor::scalar(t.builder(), DType::Bool, 1);
-  t.define_unnamed(Translator::kDraws, state);
   t.define_unnamed(Translator::kAssertions, passed);
   t.translate(body);
-  if (t.held_in(Translator::kDraws) == state) {
-    state->producer()->erase();
-  } else {
-    t.add(cf::kSetStateOp, {state, t.held_in(Translator::kDraws)}, {}, 0);
-  }
   return t.held_in(Translator::kAssertions) == passed ? nullptr : t.held_in(Translator::kAssertions);
 }
 
@@ -128,17 +188,6 @@ void add_outputs(Program& program, Translator& translator, const Survey& survey,
   translator.offsets().add_outputs(program, outputs, names);
 }
 
-/// State is not supported in this format, and must not be dropped silently.
-void refuse_changed_weights(const Json& body, const Translator& translator) {
-  for (const Json& op : body.at("ops")) {
-    if (name_of(op) != "parameter") continue;
-    const auto name = op.at("A").at(3).get<std::string>();
-    if (!name.ends_with(kUnsavedSuffix) && !translator.read(op.at("O"))->constant()) {
-      fail("the program updates the parameter {}, which is not supported", quote(name));
-    }
-  }
-}
-
 SourceModel read_model(Context& context, const Path& path, const Json& file, const LoadOptions& options) {
   const int64_t version = version_of(file);
   const Json& body = file.at("program").at("regions").at(0).at("blocks").at(0);
@@ -147,24 +196,29 @@ SourceModel read_model(Context& context, const Path& path, const Json& file, con
   SourceModel model{survey.summary};
   model.summary.format = fmt::format("Paddle 3 JSON, version {}", version);
   if (!model.summary.unsupported_ops.empty()) return model;
-  if (survey.outputs.empty() && options.fetch.empty()) {
-    fail("the program fetches nothing: it is not an inference model");
+  if (survey.outputs.empty() && options.fetch.empty() && !survey.is_training) {
+    fail("the program fetches nothing; name an output with --fetch");
   }
 
-  const auto [weights, weights_path, are_missing] = read_weights(survey.saved, path, options);
+  SavedVariables declared = survey.saved;
+  declared.emplace(cf::kRandomState, Type::of_shape(DType::I64, {}));
+  const auto [weights, weights_path, are_missing] = read_weights(declared, path, options);
   model.summary.lacks_weights = are_missing;
   if (are_missing) return model;
   model.weights_path = weights_path;
+  declared.insert(survey.stored.begin(), survey.stored.end());
+
   Program& program = model.program.emplace(context);
-  Translator translator(vocabulary, weights, program.body());
+  Translator translator(vocabulary, program.body(), survey.is_training);
   add_inputs(program, translator, survey);
-  Value* assertions = translate_main(translator, body, options.seed.value_or(0));
-  refuse_changed_weights(body, translator);
-  add_outputs(program, translator, survey, assertions);
+  std::vector<PersistentVariable> variables = add_persistent(translator, declared, weights);
+  add_outputs(program, translator, survey, translate_main(translator, body));
+  add_state(translator, std::move(variables), weights, survey.is_training);
   for (const std::string& name : options.fetch) cf::expose(program.body(), name);
   if (!options.fetch.empty()) program.fetch(options.fetch);
-  eliminate_dead_code(program.body());
-  settle_input_types(program);
+  // Without outputs, any value may still be fetched.
+  if (!program.outputs().empty()) eliminate_dead_code(program.body());
+  settle_input_types(program, survey.is_training);
   verify(program);
   return model;
 }

@@ -4,7 +4,6 @@
 #include "dialects/cf/ops.h"
 #include "dialects/paddle/ops.h"
 #include "dialects/tensor/ops.h"
-#include "dialects/tensor/tensor.h"
 #include "pir/walk.h"
 #include "translator/json/translator.h"
 
@@ -19,18 +18,25 @@ const Json& block_of(const Json& op, size_t region) { return op.at("regions").at
 
 void parameter(Translator& t, const Json& op) {
   const auto name = op.at("A").at(3).get<std::string>();
-  const auto saved = t.weights().find(name);
+  if (t.persistent_variable(name)) return t.load(op.at("O"), name);
+  if (!name.ends_with(kUnsavedSuffix)) fail("the parameter {} is not saved with the model", name);
+  t.define(op.at("O"), t.add(cf::kUnsetOp, {}).result());
+}
 
-  if (saved == t.weights().end() && name.ends_with(kUnsavedSuffix)) {
-    return t.define(op.at("O"), t.add(cf::kUnsetOp, {}).result());
-  }
-  if (saved == t.weights().end()) fail("the parameter {} is not saved with the model", name);
-  Value* value = tensor::constant(t.builder(), saved->second);
-  value->set_name(name);
-  t.define(op.at("O"), value);
+// Inputs are defined beforehand.
+void data(Translator& t, const Json& op) {
+  if (t.is_defined(result(op))) return;
+  const std::string name = attr_of(op, "name", Kind::String).as_string();
+  if (t.persistent_variable(name)) t.load(result(op), name);
+}
+
+// A vector of results that no row has, such as `einsum`'s caches, may be unpacked and packed for a `_grad` op.
+bool has_undefined_operand(const Translator& t, const Json& op) {
+  return std::ranges::any_of(op.at("I"), [&](const Json& each) { return id_of(each) != 0 && !t.is_defined(each); });
 }
 
 void combine(Translator& t, const Json& op) {
+  if (has_undefined_operand(t, op)) return;
   Values values;
   for (const Json& each : op.at("I")) values.push_back(t.read(each));
   t.define(result(op), {values, true});
@@ -43,6 +49,7 @@ Value* element_of_vector(Translator& t, const Json& op, size_t index) {
 }
 
 void split_vector(Translator& t, const Json& op) {
+  if (has_undefined_operand(t, op)) return;
   for (size_t i = 0; i < op.at("O").size(); ++i) t.define(result(op, i), element_of_vector(t, op, i));
 }
 
@@ -73,10 +80,16 @@ void assign_out(Translator& t, const Json& op) {
 
 void create_array(Translator& t, const Json& op) { t.define(result(op), t.add(cf::kListNewOp, {}).result()); }
 
-void name_value(Translator& t, const Json& op) {
-  if (Value* value = t.read(operand(op)); value->producer()) {
-    value->set_name(attr_of(op, "output_name", Kind::String).as_string());
-  }
+void set_parameter(Translator& t, const Json& op) {
+  const std::string name = attr_of(op, "parameter_name", Kind::String).as_string();
+  if (!t.persistent_variable(name)) fail("the parameter {} is set to no op's result", name);
+  t.store(operand(op), name, copy_of(t, operand(op)));
+}
+
+void shadow_output(Translator& t, const Json& op) {
+  const std::string name = attr_of(op, "output_name", Kind::String).as_string();
+  if (t.persistent_variable(name)) return t.store(operand(op), name, copy_of(t, operand(op)));
+  if (Value* value = t.read(operand(op)); value->producer()) value->set_name(name);
 }
 
 void check_count(const Values& yielded, size_t count) {
@@ -88,20 +101,20 @@ void branch(Translator& t, const Json& op) {
   Operation& added = t.add(cf::kIfOp, {t.read(operand(op))}, {}, op.at("O").size());
   std::array sides = {Translator(t, added.region(0)), Translator(t, added.region(1))};
   std::array<Values, 2> yielded;
-  std::vector<Translator::Id> changed;
+  std::vector<Id> changed;
   for (size_t side = 0; side < 2; ++side) {
     const Json& blocks = op.at("regions").at(side).at("blocks");
     if (!blocks.empty()) yielded[side] = sides[side].translate(blocks[0]);
     check_count(yielded[side], op.at("O").size());
     std::ranges::copy_if(sides[side].outer_writes(), std::back_inserter(changed),
-                         [&](Translator::Id id) { return std::ranges::count(changed, id) == 0; });
+                         [&](Id id) { return std::ranges::count(changed, id) == 0; });
   }
   for (size_t side = 0; side < 2; ++side) {
-    for (const Translator::Id variable : changed) yielded[side].push_back(sides[side].held_in(variable));
+    for (const Id variable : changed) yielded[side].push_back(sides[side].held_in(variable));
     sides[side].add(cf::kYieldOp, yielded[side], {}, 0);
   }
   for (size_t i = 0; i < op.at("O").size(); ++i) t.define(result(op, i), added.result(i));
-  for (const Translator::Id variable : changed) t.write(variable, added.add_result({}));
+  for (const Id variable : changed) t.write(variable, added.add_result({}));
 }
 
 // Each variable that the body updates in place becomes an extra loop-carried value.
@@ -120,7 +133,7 @@ void loop(Translator& t, const Json& op) {
   check_count(next, initial.size());
   Operation& yield = inner.add(cf::kYieldOp, next, {}, 0);
   for (size_t i = 0; i < arguments.size(); ++i) t.define(result(op, i), added.result(i));
-  for (const Translator::Id variable : inner.outer_writes()) {
+  for (const Id variable : inner.outer_writes()) {
     initial.push_back(t.held_in(variable));
     replace_uses_inside(body, initial.back(), body.add_argument({}));
     next = yield.operands();
@@ -152,11 +165,12 @@ Special find_special(const std::string& name) {
   static const std::map<std::string, Special> kTable = {{"assert", assertion},
                                                         {"assign_out_", assign_out},
                                                         {"builtin.combine", combine},
-                                                        {"builtin.shadow_output", name_value},
+                                                        {"builtin.set_parameter", set_parameter},
+                                                        {"builtin.shadow_output", shadow_output},
                                                         {"builtin.slice", slice_vector},
                                                         {"builtin.split", split_vector},
                                                         {"create_array", create_array},
-                                                        {"data", nothing},
+                                                        {"data", data},
                                                         {"feed", nothing},
                                                         {"fetch", copy},
                                                         {"full_int_array", full_int_array},

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "dialects/cf/state.h"
 #include "dialects/paddle/ops.h"
 #include "pir/inference.h"
 #include "translator/json/translator.h"
@@ -56,7 +57,7 @@ Values elements_of(Translator& t, Value* list, const Type& declared) {
   return t.add(paddle::kSplitOp, {list}, {{"num", count.value()}}, count.value()).results();
 }
 
-void add_operand(Translator& t, const Signature& signature, const Signature::Operand& operand, Translator::Id variable,
+void add_operand(Translator& t, const Signature& signature, const Signature::Operand& operand, Id variable,
                  Pieces& pieces) {
   const auto& [values, is_vector] = t.content(variable);
   if (!operand.attr.empty()) {
@@ -80,6 +81,21 @@ void add_operand(Translator& t, const Signature& signature, const Signature::Ope
   pieces.operands.insert(pieces.operands.end(), given.begin(), given.end());
 }
 
+/// A row's `gradient` expects the operands in the order of its slots.
+void sort_by_slot(const paddle::Row& row, Pieces& pieces) {
+  Strings slots;
+  Values operands;
+  for (const std::string_view slot : row.inputs) {
+    for (size_t i = 0; i < pieces.slots.size(); ++i) {
+      if (pieces.slots[i] != slot) continue;
+      slots.emplace_back(slot);
+      operands.push_back(pieces.operands[i]);
+    }
+  }
+  pieces.slots = std::move(slots);
+  pieces.operands = std::move(operands);
+}
+
 /// The length of the op's vectors that are results of the row.
 size_t vector_length(const Json& op, const Signature& signature) {
   for (size_t i = 0; i < std::min(signature.results.size(), op.at("O").size()); ++i) {
@@ -90,7 +106,7 @@ size_t vector_length(const Json& op, const Signature& signature) {
 }
 
 /// The variable that result `index` updates in place, or 0.
-Translator::Id replaced_by(Translator& t, const Json& op, const Signature& signature, size_t index) {
+Id replaced_by(Translator& t, const Json& op, const Signature& signature, size_t index) {
   const std::string_view slot = signature.results[index].replaces;
   const bool works_in_place = name_of(op).ends_with('_');
   if (std::ranges::all_of(signature.results, [](const auto& result) { return result.replaces.empty(); })) {
@@ -110,7 +126,7 @@ void define_results(Translator& t, const Json& op, const Signature& signature, c
     const Signature::Result& result = signature.results[i];
     if (result.slot == "_") continue;
     const Values values = paddle::results_in(added, result.slot);
-    const Translator::Id replaced = result.is_list ? 0 : replaced_by(t, op, signature, i);
+    const Id replaced = result.is_list ? 0 : replaced_by(t, op, signature, i);
     if (replaced != 0) {
       t.update(op.at("O")[i], replaced, values[0]);
     } else {
@@ -121,7 +137,7 @@ void define_results(Translator& t, const Json& op, const Signature& signature, c
 
 }  // namespace
 
-void translate_by_signature(Translator& t, const Json& op, const Signature& signature) {
+const Operation& translate_by_signature(Translator& t, const Json& op, const Signature& signature) {
   const paddle::Row& row = *signature.row;
   const Json& operands = op.at("I");
   // An in-place fill has the filled tensor as an extra operand.
@@ -132,7 +148,7 @@ void translate_by_signature(Translator& t, const Json& op, const Signature& sign
   for (size_t i = 0; i < std::min(operands.size(), signature.operands.size()); ++i) {
     if (signature.operands[i].slots.empty()) {
       if (!signature.operands[i].filler && t.variable(operands[i]) != 0) fail("operand {} is not supported", i);
-    } else if (const Translator::Id variable = t.variable(operands[i])) {
+    } else if (const Id variable = t.variable(operands[i])) {
       add_operand(t, signature, signature.operands[i], variable, pieces);
     }
   }
@@ -158,15 +174,17 @@ void translate_by_signature(Translator& t, const Json& op, const Signature& sign
   const bool draws = std::ranges::count(row.inputs, paddle::kCounter) > 0;
   if (draws) {
     pieces.slots.emplace_back(paddle::kCounter);
-    pieces.operands.push_back(t.held_in(Translator::kDraws));
+    pieces.operands.push_back(t.held_in(t.persistent_variable(cf::kRandomState)));
   }
   t.offsets().supply(row, pieces.slots, pieces.operands);
+  if (row.gradient) sort_by_slot(row, pieces);
   pieces.attributes.push_back(paddle::slots_attribute(row, pieces.slots));
 
   const Operation& added = t.add("paddle." + std::string(row.type), pieces.operands, pieces.attributes, count);
   t.offsets().follow(added);
   define_results(t, op, signature, added);
-  if (draws) t.write(Translator::kDraws, paddle::results_in(added, paddle::kCounter)[0]);
+  if (draws) t.write(t.persistent_variable(cf::kRandomState), paddle::results_in(added, paddle::kCounter)[0]);
+  return added;
 }
 
 }  // namespace pirogue::json

@@ -1,13 +1,13 @@
 #include "translator/json/translator.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "dialects/cf/ops.h"
+#include "translator/paddle/training.h"
 
 namespace pirogue::json {
 namespace {
-
-Translator::Id id_of(const Json& value) { return integer_of(value.at(value.contains("%") ? "%" : "#")); }
 
 /// An in-place op has the signature of the op without its trailing `_`.
 auto signatures_named(const Vocabulary& vocabulary, std::string_view name) {
@@ -26,10 +26,13 @@ bool fits(const paddle::Signature& signature, const Json& op) {
   return true;
 }
 
-std::string describe(const Json& op) {
-  const Json& results = op.at("O");
-  if (results.empty()) return name_of(op);
-  return fmt::format("{0} -> {0}_{1}", name_of(op), id_of(results.is_array() ? results[0] : results));
+bool is_gradient_op(const Vocabulary& vocabulary, std::string_view name) {
+  return name.ends_with(kGradientOpSuffix) &&
+         !signatures_named(vocabulary, name.substr(0, name.size() - kGradientOpSuffix.size())).empty();
+}
+
+bool is_set(const Json& op, std::string_view flag) {
+  return find_attr(op, flag) && attr_of(op, flag, Attribute::Kind::Bool).as_bool();
 }
 
 }  // namespace
@@ -46,15 +49,8 @@ Vocabulary vocabulary_of(const Context& context) {
   return vocabulary;
 }
 
-std::string name_of(const Json& op) {
-  const auto& name = op.at("#").get_ref<const std::string&>();
-  if (name == "p") return "parameter";
-  if (name.starts_with("0.")) return "builtin." + name.substr(2);
-  return name.substr(name.find('.') + 1);
-}
-
-Translator::Translator(const Vocabulary& vocabulary, const Weights& weights, Block& body)
-    : shared_(new Shared{vocabulary, weights}), builder_(body) {}
+Translator::Translator(const Vocabulary& vocabulary, Block& body, bool is_training)
+    : shared_(new Shared{vocabulary, is_training}), builder_(body) {}
 
 Translator::Translator(Translator& outer, Block& region)
     : shared_(outer.shared_), outer_(&outer), depth_(outer.depth_ + 1), builder_(region) {
@@ -62,7 +58,8 @@ Translator::Translator(Translator& outer, Block& region)
 }
 
 bool Translator::supports(const Vocabulary& vocabulary, const std::string& name) {
-  return name == "yield" || find_special(name) || !signatures_named(vocabulary, name).empty();
+  return name == "yield" || find_special(name) || !signatures_named(vocabulary, name).empty() ||
+         is_gradient_op(vocabulary, name);
 }
 
 Values Translator::translate(const Json& block) {
@@ -79,15 +76,30 @@ Values Translator::translate(const Json& block) {
   return yielded;
 }
 
+const paddle::Signature& Translator::signature_of(const Json& op) const {
+  const bool trains = shared_->is_training && (!is_set(op, "is_test") || is_set(op, "trainable_statistics"));
+  const auto merit = [&](const Vocabulary::value_type& entry) {
+    const bool is_for_training = entry.second.row->type.ends_with(kTrainingSuffix);
+    return std::tuple(trains || !is_for_training, fits(entry.second, op), is_for_training);
+  };
+  const auto named = signatures_named(shared_->vocabulary, name_of(op));
+  return std::ranges::max_element(named, {}, merit)->second;
+}
+
 void Translator::translate_op(const Json& op) {
   const std::string name = name_of(op);
+  GradientBinder& gradients = shared_->gradients;
   if (const Special special = find_special(name)) {
     special(*this, op);
+  } else if (is_gradient_op(shared_->vocabulary, name)) {
+    gradients.translate_gradient(*this, op);
+  } else if (const paddle::Signature& signature = signature_of(op); shared_->is_training) {
+    gradients.note(*this, op, signature,
+                   [&]() -> const Operation& { return translate_by_signature(*this, op, signature); });
   } else {
-    const auto named = signatures_named(shared_->vocabulary, name);
-    const auto fitting = std::ranges::find_if(named, [&](const auto& entry) { return fits(entry.second, op); });
-    translate_by_signature(*this, op, (fitting == named.end() ? named.begin() : fitting)->second);
+    translate_by_signature(*this, op, signature);
   }
+  if (shared_->is_training) gradients.follow(*this, op);
   if (!op.at("O").is_array()) return;
   for (const Json& result : op.at("O")) {
     const auto known = shared_->variables.find(id_of(result));
@@ -98,7 +110,7 @@ void Translator::translate_op(const Json& op) {
   }
 }
 
-Translator::Id Translator::variable(const Json& operand) const {
+Id Translator::variable(const Json& operand) const {
   if (id_of(operand) == 0) return 0;
   const auto found = shared_->variables.find(id_of(operand));
   if (found == shared_->variables.end()) fail("the value {} is read, but no supported result is that", id_of(operand));
@@ -117,7 +129,7 @@ Value* Translator::read(const Json& operand) const {
   return held.values[0];
 }
 
-Translator::Id Translator::new_id(const Json& result, std::optional<Id> variable) {
+Id Translator::new_id(const Json& result, std::optional<Id> variable) {
   const Id id = id_of(result);
   if (id != 0 && !shared_->variables.emplace(id, variable.value_or(id)).second) {
     fail("the value {} is defined twice", id);
@@ -141,6 +153,35 @@ void Translator::update(const Json& result, Id variable, Value* value) {
 void Translator::write(Id variable, Value* value) {
   if (content(variable).is_vector) fail("a vector cannot be changed in place");
   if (contents_.insert_or_assign(variable, Content{{value}}).second) outer_writes_.push_back(variable);
+}
+
+void Translator::define_persistent(const std::string& name, Value* value) {
+  const Id variable = kAssertions + 1 + std::ssize(shared_->persistent);
+  shared_->persistent[name] = variable;
+  define_unnamed(variable, value);
+}
+
+Id Translator::persistent_variable(std::string_view name) const {
+  const auto found = shared_->persistent.find(name);
+  return found == shared_->persistent.end() ? 0 : found->second;
+}
+
+Id Translator::persistent_variable(Id id) const {
+  const auto found = shared_->variables.find(id);
+  const bool is_persistent =
+      found != shared_->variables.end() && found->second <= kAssertions + std::ssize(shared_->persistent);
+  return is_persistent ? found->second : 0;
+}
+
+void Translator::load(const Json& result, const std::string& name) {
+  new_id(result, persistent_variable(name));
+  shared_->types[persistent_variable(name)] = &result.at("TT");
+}
+
+void Translator::store(const Json& operand, const std::string& name, Value* value) {
+  shared_->types[persistent_variable(name)] = &declared_type(variable(operand));
+  shared_->variables[id_of(operand)] = persistent_variable(name);
+  write(persistent_variable(name), value);
 }
 
 Operation& Translator::add(std::string_view name, const Values& operands, const Attributes& attributes, size_t count) {

@@ -7,7 +7,7 @@
 #include "dialects/paddle/signature.h"
 #include "pir/builder.h"
 #include "pir/printer.h"
-#include "translator/json/wire.h"
+#include "translator/json/gradients.h"
 #include "translator/paddle/sequence_offsets.h"
 
 namespace pirogue::json {
@@ -16,23 +16,19 @@ namespace pirogue::json {
 using Vocabulary = std::multimap<std::string, paddle::Signature, std::less<>>;
 Vocabulary vocabulary_of(const Context& context);
 
-/// An op's name without the number of its dialect.
-std::string name_of(const Json& op);
-
 /// Translates one block of a JSON program. Its ids look like SSA values, but an in-place op changes what an earlier id
 /// holds. So an id names a variable, and an in-place op's result aliases that variable.
 class Translator {
  public:
-  using Id = int64_t;
-  /// Variables that no file names: the counter of random draws, and a `true` that each `assert` passes on.
-  static constexpr Id kDraws = INT64_MIN, kAssertions = INT64_MIN + 1;
+  /// A variable that no file names: a `true` that each `assert` passes on. The persistent variables follow it.
+  static constexpr Id kAssertions = INT64_MIN;
   /// What a variable holds: a tensor, an array, or the tensors of a vector.
   struct Content {
     Values values;
     bool is_vector = false;
   };
 
-  Translator(const Vocabulary& vocabulary, const Weights& weights, Block& body);
+  Translator(const Vocabulary& vocabulary, Block& body, bool is_training);
   /// For a region of the op that `outer` is translating.
   Translator(Translator& outer, Block& region);
 
@@ -41,9 +37,10 @@ class Translator {
   Values translate(const Json& block);
 
   Builder& builder() { return builder_; }
-  const Weights& weights() const { return shared_->weights; }
   SequenceOffsets& offsets() { return shared_->offsets; }
 
+  /// False for an omitted operand, and for a result that no row has, such as a dropout's mask.
+  bool is_defined(const Json& operand) const { return shared_->variables.contains(id_of(operand)); }
   /// The variable that an operand names; 0 for one that is left out.
   Id variable(const Json& operand) const;
   const Json& declared_type(Id variable) const { return *shared_->types.at(variable); }
@@ -61,19 +58,33 @@ class Translator {
   /// The variables of enclosing blocks that were changed here, in order of first write.
   const std::vector<Id>& outer_writes() const { return outer_writes_; }
 
+  /// Starts a variable that Paddle keeps by name, from one run to the next.
+  void define_persistent(const std::string& name, Value* value);
+  /// 0 if there is none.
+  Id persistent_variable(std::string_view name) const;
+  /// The one that the value `id` names, or 0.
+  Id persistent_variable(Id id) const;
+  /// Makes `result` another name for a persistent variable.
+  void load(const Json& result, const std::string& name);
+  /// Writes `value` to it, and makes `operand` another name for it.
+  void store(const Json& operand, const std::string& name, Value* value);
+
   /// Adds an op with `count` results that have no types yet.
   Operation& add(std::string_view name, const Values& operands, const Attributes& attributes = {}, size_t count = 1);
 
  private:
   struct Shared {
     const Vocabulary& vocabulary;
-    const Weights& weights;
+    bool is_training;
+    GradientBinder gradients;
+    std::map<std::string, Id, std::less<>> persistent;
     SequenceOffsets offsets;
     std::unordered_map<Id, Id> variables;
     std::unordered_map<Id, const Json*> types;
   };
 
   void translate_op(const Json& op);
+  const paddle::Signature& signature_of(const Json& op) const;
   Id new_id(const Json& result, std::optional<Id> variable);
 
   std::shared_ptr<Shared> shared_;
@@ -88,6 +99,6 @@ using Special = void (*)(Translator&, const Json& op);
 /// How to translate an op that has no row; null for any other.
 Special find_special(const std::string& name);
 /// Translates an op by the table.
-void translate_by_signature(Translator& t, const Json& op, const paddle::Signature& signature);
+const Operation& translate_by_signature(Translator& t, const Json& op, const paddle::Signature& signature);
 
 }  // namespace pirogue::json

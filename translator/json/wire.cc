@@ -113,6 +113,26 @@ Json json_of_attr(const Attribute& value, std::string_view wire) {
 
 }  // namespace
 
+Id id_of(const Json& value) { return integer_of(value.at(value.contains("%") ? "%" : "#")); }
+
+std::string name_of(const Json& op) {
+  const auto& name = op.at("#").get_ref<const std::string&>();
+  if (name == "p") return "parameter";
+  if (name.starts_with("0.")) return "builtin." + name.substr(2);
+  return name.substr(name.find('.') + 1);
+}
+
+std::string out_of_place(std::string name) {
+  if (name.ends_with('_')) name.pop_back();
+  return name;
+}
+
+std::string describe(const Json& op) {
+  const Json& results = op.at("O");
+  if (results.empty()) return name_of(op);
+  return fmt::format("{0} -> {0}_{1}", name_of(op), id_of(results.is_array() ? results[0] : results));
+}
+
 Type type_of(const Json& type) {
   if (type.at("#") != "0.t_dtensor") return {};
   const Json& parts = type.at("D");

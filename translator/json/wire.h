@@ -6,13 +6,24 @@
 #include "pir/type.h"
 #include "translator/json_integers.h"
 
-/// Types and attributes, as Paddle 3's JSON has them.
+/// Ops, types and attributes, as Paddle 3's JSON has them.
 namespace pirogue::json {
 
 /// The suffix of a parameter that only training reads, such as the state of an RNN's dropout.
 inline constexpr std::string_view kUnsavedSuffix = "__non_persistable";
 
 using Json = nlohmann::json;
+/// The number of a value. 0 stands for an operand that is left out.
+using Id = int64_t;
+
+/// Of an operand, a result or a block argument.
+Id id_of(const Json& value);
+/// An op's name without the number of its dialect.
+std::string name_of(const Json& op);
+/// Without the `_` that an in-place op's name ends in.
+std::string out_of_place(std::string name);
+/// The op's name and its first result, for messages.
+std::string describe(const Json& op);
 
 /// A tensor's type with `?` for open sizes; `none` for any other kind.
 Type type_of(const Json& type);

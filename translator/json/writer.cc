@@ -5,6 +5,7 @@
 
 #include "dialects/cf/lists.h"
 #include "dialects/cf/ops.h"
+#include "dialects/cf/state.h"
 #include "dialects/paddle/export/signature_choice.h"
 #include "support/text.h"
 #include "translator/json/wire.h"
@@ -17,7 +18,6 @@ namespace {
 using Kind = Attribute::Kind;
 using paddle::Signature;
 using Jsons = std::vector<Json>;
-using Id = int64_t;
 using Ids = std::vector<Id>;
 
 constexpr int kVersion = 4, kAnywhere = 0, kHost = 1;
@@ -35,14 +35,27 @@ Jsons types_of(const Values& values) {
   return types;
 }
 
+/// Whether nothing else needs this initial value of a loop. Lists that are needed have been copied already.
+bool may_overwrite(const Operation& loop, const Value* initial) {
+  const Operation* producer = initial->producer();
+  return cf::is_list(initial->type()) || (producer && !initial->constant() && !producer->is(cf::kStateOp) &&
+                                          initial->block() == &loop.block() && initial->sole_user());
+}
+
 class Writer {
  public:
-  Writer(const Program& program, Weights& weights) : program_(program), weights_(weights) {}
+  Writer(const Program& program, Weights& weights, const std::set<std::string>& optimizer_state)
+      : program_(program), weights_(weights), optimizer_state_(optimizer_state) {}
 
   Json write() {
+    for (const auto& [name, op] : cf::state_variables(program_)) add_state(name, *op);
     for (const Value* input : program_.inputs()) add_input(input);
     for (const std::string& name : program_.output_names()) names_.take(name);
     add_ops(program_.body());
+    for (const Operation& op : program_.body()) {
+      if (!op.is(cf::kSetStateOp)) continue;
+      add("1.assign_out_", ids_of({op.operand(1), op.operand(0)}), {}, types_of({op.operand(0)}));
+    }
     int column = 0;
     for (const size_t i : offsets_.plain_outputs(program_, true)) {
       const Values output = {program_.outputs()[i]};
@@ -91,11 +104,25 @@ class Writer {
     if (input->name().ends_with(kOffsetsSuffix)) {
       fail("the input {} holds sequence offsets, which Paddle 3's inputs lack", quote(input->name()));
     }
-    const Type type = type_to_declare(program_, input);
-    names_.take(input->name());
-    const Jsons attrs = {named_attr("name", input->name()), named_attr("shape", open_shape(type), "intarray"),
-                         dtype_attr(input->dtype()), place(kAnywhere)};
-    ids_[input] = add("1.data", {}, attrs, {json_of(type)})[0];
+    if (weights_.contains(input->name())) fail("the input {} has the name of a variable", quote(input->name()));
+    ids_[input] = add_data(input->name(), type_to_declare(program_, input));
+  }
+
+  Id add_data(const std::string& name, const Type& type) {
+    names_.take(name);
+    const Jsons attrs = {named_attr("name", name), named_attr("shape", open_shape(type), "intarray"),
+                         dtype_attr(type.dtype()), place(kAnywhere)};
+    return add("1.data", {}, attrs, {json_of(type)})[0];
+  }
+
+  void add_state(const std::string& name, const Operation& op) {
+    if (!optimizer_state_.contains(name)) {
+      ids_[op.result()] = add_parameter(name, op.attr(kValueAttr));
+      return;
+    }
+    weights_[name] = op.attr(kValueAttr);
+    ids_[op.result()] = add_data(name, op.result()->type());
+    ops_.back()["OA"].push_back(flags("persistable", 1));
   }
 
   Id add_parameter(const std::string& hint, const Weight& value) {
@@ -115,7 +142,7 @@ class Writer {
         bind(op.results(), add("1.create_array", {}, {named_attr("dtype", -1, "dtype")}, types_of(op.results())));
       } else if (!op.regions().empty()) {
         add_control_flow(op);
-      } else if (!op.has(Trait::Terminator)) {
+      } else if (!op.has(Trait::Terminator) && !op.is(cf::kStateOp) && !op.is(cf::kSetStateOp)) {
         with_location([&] { return op.describe(); },
                       [&] { add_by_signature(op, signature_for(op, paddle::Era::Paddle3).value()); });
       }
@@ -124,10 +151,10 @@ class Writer {
 
   void add_control_flow(const Operation& op) {
     Ids operands = ids_of(op.operands());
-    // Paddle overwrites a loop's initial condition in place, and needs each carried value to start with its final type.
+    // Paddle overwrites a loop's initial values in place, and needs each carried value to start with its final type.
     for (size_t i = 0; op.has(Trait::Loop) && i < operands.size(); ++i) {
       const Jsons carried = types_of({i == 0 ? op.operand(0) : op.result(i - 1)});
-      if (i > 0 && carried == types_of({op.operand(i)})) continue;
+      if (i > 0 && carried == types_of({op.operand(i)}) && may_overwrite(op, op.operand(i))) continue;
       operands[i] = add(is_array(carried[0]) ? "1.assign_array" : "1.assign", {operands[i]}, {}, carried)[0];
     }
     Jsons outer = std::exchange(ops_, {}), regions;
@@ -210,6 +237,7 @@ class Writer {
 
   const Program& program_;
   Weights& weights_;
+  const std::set<std::string>& optimizer_state_;
   FreshNames names_;
   SequenceOffsets offsets_;
   std::unordered_map<const Value*, Id> ids_;
@@ -220,9 +248,9 @@ class Writer {
 
 }  // namespace
 
-std::string text_of(const Program& program, Weights& weights) {
+std::string text_of(const Program& program, Weights& weights, const std::set<std::string>& optimizer_state) {
   try {
-    return Writer(program, weights).write().dump();
+    return Writer(program, weights, optimizer_state).write().dump();
   } catch (const Json::type_error&) {
     fail("a name in the model is not UTF-8, as JSON needs");
   }

@@ -2,18 +2,18 @@
 
 #include <algorithm>
 
-#include "dialects/autodiff/ops.h"
 #include "dialects/paddle/paddle.h"
 #include "support/text.h"
 #include "translator/legacy/control_flow.h"
 #include "translator/legacy/translator.h"
+#include "translator/paddle/training.h"
 
 namespace pirogue::legacy {
 namespace {
 
-constexpr std::string_view kOpSuffix = "_grad", kSuffix = "@GRAD";
+constexpr std::string_view kSuffix = "@GRAD";
 
-std::string forward_type(const std::string& type) { return type.substr(0, type.size() - kOpSuffix.size()); }
+std::string forward_type(const std::string& type) { return type.substr(0, type.size() - kGradientOpSuffix.size()); }
 
 /// `x` for `x@GRAD`, `x@GRAD@RENAME@1` and `grad/x@GRAD`, whether that is a slot or a variable. Else empty.
 std::string owner_of(std::string name) {
@@ -66,7 +66,7 @@ Strings inputs_asked(const OpDesc& gradient, const OpDesc::Slot& slot, const OpD
 }  // namespace
 
 bool is_gradient_op(const Context& context, const std::string& op_type) {
-  if (!op_type.ends_with(kOpSuffix)) return false;
+  if (!op_type.ends_with(kGradientOpSuffix)) return false;
   const std::string type = forward_type(op_type);
   return type == "while" || type == "conditional_block" || type == "recurrent" || paddle::find_row(context, type);
 }
@@ -83,7 +83,7 @@ std::set<std::string> variables_given_gradients(const BlockDesc& block) {
 
 GradientBinder::GradientBinder(const BlockDesc& block) {
   for (const OpDesc& op : block.ops()) {
-    if (op.type().ends_with(kOpSuffix)) by_type_[forward_type(op.type())];
+    if (op.type().ends_with(kGradientOpSuffix)) by_type_[forward_type(op.type())];
   }
 }
 
@@ -121,18 +121,17 @@ GradientBinder::Forward& GradientBinder::forward_of(const OpDesc& gradient) {
 
 void GradientBinder::translate_gradient(Translator& t, const OpDesc& op) {
   const Forward& forward = forward_of(op);
-  Values operands, seeds;
+  Values results, seeds, operands;
   for (const OpDesc::Slot& slot : op.inputs()) {
     const Strings outputs = slot.name().ends_with(kSuffix) ? outputs_seeded(op, slot, *forward.op) : Strings{};
     for (int i = 0; i < std::ssize(outputs); ++i) {
       const VarDesc* seed = t.scope().find_variable(slot.variables(i));
       if (!seed || !forward.after.contains(outputs[i])) continue;
-      operands.push_back(forward.after.at(outputs[i]));
+      results.push_back(forward.after.at(outputs[i]));
       seeds.push_back(t.current(*seed));
     }
   }
   if (seeds.empty() && !find_control_flow(forward.op->type())) fail("it takes the gradient of no supported output");
-  operands.insert(operands.end(), seeds.begin(), seeds.end());
 
   Strings targets;
   for (const OpDesc::Slot& slot : op.outputs()) {
@@ -146,17 +145,14 @@ void GradientBinder::translate_gradient(Translator& t, const OpDesc& op) {
       targets.push_back(slot.variables(i));
     }
   }
-  // List the other inputs too, so that differentiation stops at them.
   for (const auto& [name, value] : forward.before) operands.push_back(value);
 
-  const Operation& request =
-      t.add(autodiff::kGradientOp, operands, {{kOutputsAttr, std::ssize(seeds)}, {kPartialAttr, true}},
-            operands.size() - 2 * seeds.size());
+  const Values gradients = request_gradients(t.builder(), results, seeds, operands);
   const Strings ids = attr_or(*forward.op, "is_sparse", false).as_bool() ? inputs_in(*forward.op, "Ids") : Strings{};
   for (size_t i = 0; i < targets.size(); ++i) {
-    for (const std::string& name : ids) t.sparse_rows(request.result(i)).push_back(forward.before.at(name));
-    if (Value* offsets = t.offsets().of(operands[2 * seeds.size() + i])) t.offsets().attach(request.result(i), offsets);
-    t.write(t.scope().variable(targets[i]), request.result(i));
+    for (const std::string& name : ids) t.sparse_rows(gradients[i]).push_back(forward.before.at(name));
+    if (Value* offsets = t.offsets().of(operands[i])) t.offsets().attach(gradients[i], offsets);
+    t.write(t.scope().variable(targets[i]), gradients[i]);
   }
 }
 

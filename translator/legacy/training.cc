@@ -4,22 +4,14 @@
 
 #include "dialects/autodiff/ops.h"
 #include "dialects/autodiff/programs.h"
-#include "dialects/cf/ops.h"
 #include "dialects/cf/state.h"
-#include "dialects/tensor/ops.h"
-#include "dialects/tensor/tensor.h"
+#include "translator/paddle/training.h"
 
 namespace pirogue::legacy {
 namespace {
 
 /// The bit of `op_role` for clipping, decay and updates.
 constexpr int64_t kOptimizing = 2;
-
-Tensor zeros_of(const VarDesc& var) {
-  Tensor zeros(declared_dtype(var), declared_shape(var));
-  std::fill_n(zeros.data(), zeros.byte_size(), std::byte());
-  return zeros;
-}
 
 }  // namespace
 
@@ -47,7 +39,8 @@ void add_random_state(const Context& context, ProgramDesc& program) {
 }
 
 const paddle::Row* row_for(const Context& context, const OpDesc& op, bool is_training) {
-  const paddle::Row* variant = is_training ? paddle::find_row(context, op.type() + "_train") : nullptr;
+  const paddle::Row* variant =
+      is_training ? paddle::find_row(context, op.type() + std::string(kTrainingSuffix)) : nullptr;
   return variant && !attr_or(op, "is_test", false).as_bool() ? variant : paddle::find_row(context, op.type());
 }
 
@@ -68,29 +61,10 @@ void mark_parameter_gradients(Translator& t, const OpDesc& op) {
 }
 
 void add_state(Translator& t, bool takes_all) {
-  Block& body = t.scope().target();
   for (const VarDesc& var : t.scope().desc().vars()) {
     if (!is_saved(var) || !is_dense(var)) continue;
-    Value *first = t.weight_read(var), *last = t.scope().value(var);
-    const auto saved = t.weights().find(var.name());
-    const bool has_value = saved != t.weights().end();
-    if (takes_all ? !has_value && !(last && declared_type(var).static_shape()) : !first || last == first) continue;
-    Builder b = first ? Builder(*first->producer()) : Builder(body.front());
-    b.set_origin({});
-    Value* variable =
-        b(cf::kStateOp, {}, {{kNameAttr, var.name()}, {kValueAttr, has_value ? saved->second : zeros_of(var)}});
-    variable->set_name(var.name());
-    if (last && last != first) {
-      // Paddle lets a variable change shape, and its scalars do.
-      Builder at_end(body.terminator());
-      at_end.set_origin({});
-      Value* sizes = tensor::sizes(at_end, *variable->type().static_shape());
-      Value* next = at_end.start(tensor::kReshapeOp, {last, sizes}).add_result({});
-      at_end.start(cf::kSetStateOp, {variable, next});
-    }
-    if (!first) continue;
-    first->replace_uses_with(variable);
-    first->producer()->erase();
+    keep_as_state(t.scope().target(), {var.name(), declared_type(var), t.weight_read(var), t.scope().value(var)},
+                  t.weights(), takes_all);
   }
 }
 

@@ -203,4 +203,26 @@ void write_with_weights(const Path& path, std::string_view program, const Weight
   program_file.commit();
 }
 
+void write_with_state(const Path& path, std::string_view program, const Weights& weights,
+                      const std::set<std::string>& optimizer_state, const std::optional<Path>& weights_in_use) {
+  const Path parameters_path = Path(path).replace_extension(".pdparams");
+  std::error_code ignored;
+  if (weights_in_use && std::filesystem::equivalent(*weights_in_use, parameters_path, ignored)) {
+    fail("{} holds the weights of the source; choose another name", parameters_path.string());
+  }
+  if (is_file(weights_beside(path))) {
+    fail("{} would be read in place of the .pdparams; choose another name", weights_beside(path).string());
+  }
+  NamedTensors parameters, moments;
+  for (const auto& [name, weight] : weights) {
+    (optimizer_state.contains(name) ? moments : parameters)[name] = weight.load();
+  }
+  AtomicFile program_file(path), parameters_file(parameters_path), moments_file(Path(path).replace_extension(".pdopt"));
+  program_file.write(program);
+  parameters_file.write(arrays::format_pickled_arrays(parameters));
+  moments_file.write(arrays::format_pickled_arrays(moments));
+  for (AtomicFile* file : {&parameters_file, &moments_file, &program_file}) file->flush();
+  for (AtomicFile* file : {&parameters_file, &moments_file, &program_file}) file->commit();
+}
+
 }  // namespace pirogue

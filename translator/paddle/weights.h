@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 
 #include "pir/printer.h"
 #include "pir/type.h"
@@ -33,5 +34,9 @@ size_t declared_bytes(const SavedVariables& variables);
 /// `weights_in_use`.
 void write_with_weights(const Path& path, std::string_view program, const Weights& weights,
                         const std::optional<Path>& weights_in_use);
+/// The same for a training program, as `paddle.static.save` does: the weights named in `optimizer_state` go in a
+/// `.pdopt`, and the others in a `.pdparams`.
+void write_with_state(const Path& path, std::string_view program, const Weights& weights,
+                      const std::set<std::string>& optimizer_state, const std::optional<Path>& weights_in_use);
 
 }  // namespace pirogue

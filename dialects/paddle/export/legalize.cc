@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dialects/autodiff/expand_gradients.h"
 #include "dialects/cf/lists.h"
 #include "dialects/cf/ops.h"
 #include "dialects/paddle/export/known_faults.h"
@@ -26,8 +27,11 @@ RaisingRules all_rules() {
   return rules;
 }
 
+bool is_state(const Operation& op) { return op.is(cf::kStateOp) || op.is(cf::kSetStateOp); }
+
 bool is_structure(const Operation& op) {
-  return op.has(Trait::Branch | Trait::Loop | Trait::Terminator) || op.is(cf::kListNewOp) || op.is(cf::kUnsetOp);
+  return op.has(Trait::Branch | Trait::Loop | Trait::Terminator) || op.is(cf::kListNewOp) || op.is(cf::kUnsetOp) ||
+         is_state(op);
 }
 
 /// Paddle attaches to a tensor only the sequence offsets of an input, or those that its own ops give.
@@ -130,11 +134,23 @@ void copy_changed_lists(Block& body) {
   for (const auto& [op, index] : changes) op->set_operand(index, Builder(*op)(kAssignOp, {op->operand(index)}));
 }
 
+/// A file updates its variables in place, so an old value that is returned or moved to another variable needs a copy.
+void copy_old_state(Block& body) {
+  for (Operation* op : body.snapshot()) {
+    if (!op->is(cf::kSetStateOp) && !op->has(Trait::Terminator)) continue;
+    for (size_t i = op->is(cf::kSetStateOp) ? 1 : 0; i < op->operands().size(); ++i) {
+      if (op->operand(i)->producer(cf::kStateOp)) op->set_operand(i, Builder(*op)(kAssignOp, {op->operand(i)}));
+    }
+  }
+}
+
 }  // namespace
 
 void legalize(Program& program, Era era) {
   Block& body = program.body();
   const RaisingRules rules = all_rules();
+  seed_dropouts(body);
+  autodiff::expand_gradients(program);
   rewrite(body, [&](Rewriter& b, Operation& op) {
     if (!row_of(op)) return false;
     const bool lacks_offsets = has_computed_offsets(op) && !count_boxes(op);
@@ -150,7 +166,9 @@ void legalize(Program& program, Era era) {
   raise_constants(body, era, rules);
   eliminate_dead_code(body);
   copy_changed_lists(body);
+  copy_old_state(body);
   walk(body, [&](const Operation& op) {
+    if (is_state(op) && era == Era::Paddle2) fail("{}: state is written only to .json", op.describe());
     const bool is_written = row_of(op) ? signature_for(op, era).has_value()
                                        : op.has(Trait::Constant) || (is_structure(op) && !op.is(cf::kUnsetOp));
     if (!is_written) fail("{}: there is no such op in this form", op.describe());

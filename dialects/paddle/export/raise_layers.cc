@@ -68,17 +68,58 @@ Terms convolution(Raising& r) {
   return {r.paddle(fmt::format("conv{}d{}", spatial_rank(r), is_transposed ? "_transpose" : ""), operands, attributes)};
 }
 
+Terms convolution_input_gradient(Raising& r) {
+  Attributes attributes = r.op().attrs();
+  std::erase_if(attributes, [](const NamedAttribute& attr) {
+    return kTransposedAttr == attr.name || kOutputPaddingAttr == attr.name;
+  });
+  if (r.attr(kTransposedAttr)) return {r.operand().apply(tensor::kConvOp, {r.operand(1)}, attributes)};
+  return {r.operand().apply(tensor::kConvTransposeOp, {r.operand(1), r.operand(2)}, attributes)};
+}
+
+/// A convolution of `x` by `dy`, with the batch in place of the channels, and the strides swapped with the dilations.
+Terms convolution_filter_gradient(Raising& r) {
+  if (r.attr(kSamePaddingAttr)) r.refuse();
+  const int64_t channels = r.attr(kLayoutAttr) == tensor::kChannelsLast ? -1 : 1, groups = r.attr(kGroupsAttr);
+  const bool is_transposed = r.attr(kTransposedAttr);
+  const Term dy = r.operand(is_transposed ? 1 : 0).move_axis(channels, 1);
+  const Term x = r.operand(is_transposed ? 0 : 1).move_axis(channels, 1);
+  // [N, groups * C, ...] becomes [C, groups * N, ...].
+  const Term grouped = x.reshape({x.size(0), groups, x.size(1) / groups, x.shape(2, x.rank())});
+  const Ints& dilations = r.attr(kDilationsAttr);
+  const Attributes attributes = {{kGroupsAttr, groups},
+                                 {kStridesAttr, dilations.empty() ? Ints(spatial_rank(r), 1) : dilations},
+                                 {kDilationsAttr, r.attr(kStridesAttr)},
+                                 {kPadsAttr, r.attr(kPadsAttr)}};
+  Term filter =
+      grouped.move_axis(0, 2).move_axis(0, 1).flatten(1, 2).apply(tensor::kConvOp, {dy.move_axis(0, 1)}, attributes);
+  // Rows of `x` that the last stride left over give taps that the filter does not have.
+  for (int64_t axis = 2; axis < x.rank(); ++axis) filter = filter.slice(axis, 0, r.operand(2).at(axis - 2));
+  return {filter.move_axis(0, 1)};
+}
+
 const char* pooling_type(const Raising& r) { return r.attr(kKindAttr) == Reduction::Max ? "max" : "avg"; }
+
+Attributes pool_attributes(Raising& r) {
+  return window_attributes(r, {{"pooling_type", pooling_type(r)},
+                               {"ksize", r.attr(kKernelAttr)},
+                               {"ceil_mode", r.attr(kRoundUpAttr)},
+                               {"exclusive", !r.attr(kCountPadsAttr)}});
+}
 
 Terms pool(Raising& r) {
   if (!is_float(r.operand().dtype())) {
     return {r.operand().like(r.operand().as_real().apply(tensor::kPoolOp, {}, r.op().attrs()))};
   }
-  const Attributes own = {{"pooling_type", pooling_type(r)},
-                          {"ksize", r.attr(kKernelAttr)},
-                          {"ceil_mode", r.attr(kRoundUpAttr)},
-                          {"exclusive", !r.attr(kCountPadsAttr)}};
-  return {r.paddle(spatial_rank(r) == 2 ? "pool2d" : "pool3d", r.operand(), window_attributes(r, own))};
+  return {r.paddle(spatial_rank(r) == 2 ? "pool2d" : "pool3d", r.operand(), pool_attributes(r))};
+}
+
+Terms pool_gradient(Raising& r) {
+  if (r.era() != Era::Paddle3) r.refuse();
+  const Attributes attributes = pool_attributes(r);
+  const std::string type = fmt::format("pool{}d", spatial_rank(r));
+  const Term x = r.operand(1), y = r.paddle(type, x, attributes);
+  return {r.paddle(type + "_gradient", {{"X", x}, {"Out", y}, {"OutGrad", r.operand()}}, attributes)};
 }
 
 Terms adaptive_pool(Raising& r) {
@@ -184,7 +225,10 @@ Terms batch_norm(Raising& r) {
 RaisingRules layer_rules() {
   return {{tensor::kConvOp, convolution},
           {tensor::kConvTransposeOp, convolution},
+          {tensor::kConvInputGradientOp, convolution_input_gradient},
+          {tensor::kConvFilterGradientOp, convolution_filter_gradient},
           {tensor::kPoolOp, pool},
+          {tensor::kPoolGradientOp, pool_gradient},
           {tensor::kAdaptivePoolOp, adaptive_pool},
           {tensor::kResizeOp, resize},
           {tensor::kInterpolateOp, interpolate},

@@ -22,6 +22,18 @@ Term draw(Raising& r, bool has_state) {
 
 }  // namespace
 
+void seed_dropouts(Block& body) {
+  const Row* dropout = find_row(body.context(), "dropout_train");
+  for (Operation& op : body) {
+    if (row_of(op) != dropout || !operands_in(op, "Seed").empty() || operands_in(op, kCounter).empty()) continue;
+    if (op.attr("fix_seed").as_bool() && op.attr("seed").as_int() != 0) continue;
+    Strings slots = op.attr("slots").as_strings();
+    slots.emplace_back("Seed");
+    op.append_operand(operands_in(op, kCounter)[0]);
+    op.set_attr("slots", slots);
+  }
+}
+
 void raise_random_ops(Program& program, Era era) {
   const auto variables = cf::state_variables(program);
   const auto state = variables.find(std::string(cf::kRandomState));

@@ -60,6 +60,8 @@ RaisingRules layer_rules();
 RaisingRules quantization_rules();
 RaisingRules shape_rules();
 
+/// Has each dropout draw its mask by a `tensor.random`. Paddle lacks the u32 arithmetic of the hash that it would use.
+void seed_dropouts(Block& body);
 /// Replaces each `tensor.random` by Paddle's op, and the random state by Paddle's own generator.
 void raise_random_ops(Program& program, Era era);
 

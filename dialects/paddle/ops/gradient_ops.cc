@@ -62,7 +62,7 @@ Rows gradient_rows() {
       {"memcpy", {"X"}, {"Out"}, {}, unchanged},
       {"merge_selected_rows", {"X"}, {"Out"}, {}, unchanged},
       {"get_tensor_from_selected_rows", {"X"}, {"Out"}, {}, unchanged},
-      {"clip_by_norm", {"X"}, {"Out"}, {{"max_norm", Kind::Float}}, clip_by_norm},
+      {"clip_by_norm", {"X"}, {"Out"}, {{"max_norm", Kind::Float}}, clip_by_norm, read_only()},
       {"check_finite_and_unscale", {"X", "Scale"}, {"Out[]", "FoundInfinite"}, {}, check_finite_and_unscale},
       {"update_loss_scaling",
        {"X", "FoundInfinite", "PrevLossScaling", "InGoodSteps", "InBadSteps", "StopUpdate"},
@@ -73,9 +73,16 @@ Rows gradient_rows() {
         {"decr_ratio", Kind::Float},
         {"stop_update", 0.0}},
        update_loss_scaling},
-      {"coalesce_tensor", {"Input"}, {"Output[]", "FusedOutput"}, {{"copy_data", false}}, coalesce},
+      {"coalesce_tensor",
+       {"Input"},
+       {"Output[]", "FusedOutput"},
+       {{"copy_data", false}},
+       coalesce,
+       read_only("(Input[])")},
   };
-  for (Row& row : rows) row.spelling = {"-", "-"};
+  for (Row& row : rows) {
+    if (!row.spelling.is_read_only) row.spelling = {"-", "-"};
+  }
   return rows;
 }
 

@@ -184,9 +184,9 @@ Values lookup_table_gradient(const tensor::Backward& g) {
   return {rows.like(rows.widened().filled({g.x().shape()}, 0).scatter(Reduction::Sum, ids, rows))};
 }
 
-Row training_lookup(std::string_view type, std::string_view version) {
-  return {type,         {"W", "Ids"}, {"Out"}, {{"padding_idx", -1}, {"is_sparse", false}},
-          lookup_table, {"-", "-"},   version, tensor::gradient_by<lookup_table_gradient>};
+Row training_lookup(std::string_view type, std::string_view version, std::string_view paddle3) {
+  return {type,         {"W", "Ids"},       {"Out"}, {{"padding_idx", -1}, {"is_sparse", false}},
+          lookup_table, read_only(paddle3), version, tensor::gradient_by<lookup_table_gradient>};
 }
 
 Values one_hot(Lowering& l) {
@@ -253,8 +253,8 @@ Rows indexing_rows() {
        {{"padding_idx", -1}},
        lookup_table,
        {"embedding(Ids, W) {padding_idx:i64, sparse~false}", "{padding_idx:i64}"}},
-      training_lookup("lookup_table_train", "v1"),
-      training_lookup("lookup_table_v2_train", ""),
+      training_lookup("lookup_table_train", "v1", "-"),
+      training_lookup("lookup_table_v2_train", "", "embedding(Ids, W) {-is_sparse}"),
       {"one_hot", {"X", "depth_tensor"}, {"Out"}, one_hot_attrs, one_hot, {"-", "-"}, "v1"},
       {"one_hot_v2",
        {"X", "depth_tensor"},

@@ -69,18 +69,27 @@ struct Moments {
 
   Values finish(Lowering& l, const Step& s, const Term& next) const {
     const bool are_shared = l.has_attr("use_global_beta_pow") && l.flag("use_global_beta_pow");
-    return s.finish(next, {{"Moment1", first},
-                           {"Moment2", second},
-                           {"Beta1Pow", are_shared ? s["Beta1Pow"] : s["Beta1Pow"] * beta1},
-                           {"Beta2Pow", are_shared ? s["Beta2Pow"] : s["Beta2Pow"] * beta2}});
+    std::vector<std::pair<std::string_view, Term>> kept = {
+        {"Moment1", first},
+        {"Moment2", second},
+        {"Beta1Pow", are_shared ? s["Beta1Pow"] : s["Beta1Pow"] * beta1},
+        {"Beta2Pow", are_shared ? s["Beta2Pow"] : s["Beta2Pow"] * beta2}};
+    if (largest) kept.emplace_back("Moment2Max", *largest);
+    return s.finish(next, kept);
   }
 
   Term beta1, beta2, first, second;
+  /// AMSGrad's running maximum of `second`.
+  std::optional<Term> largest;
 };
 
 Values adam(Lowering& l) {
   const Step s(l);
   Moments m(s);
+  if (l.has_attr("amsgrad")) {
+    if (!l.flag("amsgrad")) l.refuse("amsgrad");
+    m.largest = max(m.second, s["Moment2Max"]);
+  }
   const bool decays = l.has_attr("with_decay") && l.flag("with_decay");
   const Term rate = l.has_attr("lr_ratio") ? s.rate() * l.real("lr_ratio") : s.rate();
   const Term start = decays ? s.parameter * (1 - rate * l.real("coeff")) : s.parameter;
@@ -90,7 +99,8 @@ Values adam(Lowering& l) {
     return is_ahead ? s.number(slot) * beta : s.number(slot);
   };
   const Term root = sqrt(1 - power("Beta2Pow", m.beta2)), step = rate * root / (1 - power("Beta1Pow", m.beta1));
-  Term next = start - step * (m.first / (sqrt(m.second) + s.setting("epsilon", "EpsilonTensor") * root));
+  Term next =
+      start - step * (m.first / (sqrt(m.largest.value_or(m.second)) + s.setting("epsilon", "EpsilonTensor") * root));
   if (l.flag("lazy_mode") && is_sparse) {
     Term counts = start.filled({start.size(0)}, 0);
     for (Value* rows : l.inputs(kSparseRows)) counts = counts.scatter(Reduction::Sum, start.with(rows).flatten(), 1);
@@ -152,13 +162,24 @@ Values rmsprop(Lowering& l) {
 
 /// The row of an optimiser whose state is `kept`, and whose further results are `outputs`.
 Row update(std::string_view type, const std::vector<std::string_view>& kept,
-           const std::vector<std::string_view>& outputs, std::vector<AttrDef> attrs, Values (*lower)(Lowering&)) {
+           const std::vector<std::string_view>& outputs, std::vector<AttrDef> attrs, Values (*lower)(Lowering&),
+           std::string_view paddle3) {
   Row row = {type,         {"Param", "Grad", "LearningRate", "MasterParam", "SkipUpdate"},
              {"ParamOut"}, std::move(attrs),
-             lower,        {"-", "-"}};
+             lower,        read_only(paddle3)};
   row.inputs.insert(row.inputs.end(), kept.begin(), kept.end());
   row.outputs.insert(row.outputs.end(), outputs.begin(), outputs.end());
   row.outputs.emplace_back("MasterParamOut");
+  return row;
+}
+
+/// Adam or AdamW with one more moment.
+Row with_amsgrad(Row row, std::string_view type, std::string_view paddle3) {
+  row.type = type;
+  row.inputs.emplace_back("Moment2Max");
+  row.outputs.insert(row.outputs.end() - 1, "Moment2MaxOut");
+  row.attrs.emplace_back("amsgrad", true);
+  row.spelling = read_only(paddle3);
   return row;
 }
 
@@ -170,27 +191,64 @@ Rows optimizer_rows() {
   const std::vector<std::string_view> moments = {"Moment1",     "Moment2",     "Beta1Pow",      "Beta2Pow",
                                                  "Beta1Tensor", "Beta2Tensor", "EpsilonTensor", kSparseRows};
   const std::vector<std::string_view> next_moments = {"Moment1Out", "Moment2Out", "Beta1PowOut", "Beta2PowOut"};
+  const Row plain_adam =
+      update("adam", moments, next_moments, {beta1, beta2, tiny, lazy, shared}, adam,
+             "adam_(Param, Grad, LearningRate, Moment1, Moment2, _, Beta1Pow, Beta2Pow, MasterParam?, SkipUpdate?,"
+             " @beta1/Beta1Tensor, @beta2/Beta2Tensor, @epsilon/EpsilonTensor) -> ParamOut=Param, "
+             "Moment1Out=Moment1, Moment2Out=Moment2, _, Beta1PowOut=Beta1Pow, Beta2PowOut=Beta2Pow, "
+             "MasterParamOut=MasterParam");
+  const Row adamw =
+      update("adamw", moments, next_moments,
+             {beta1, beta2, tiny, lazy, shared, {"with_decay", false}, {"coeff", 0.01}, {"lr_ratio", 1.0}}, adam,
+             "adamw_(Param, Grad, LearningRate, Moment1, Moment2, _, Beta1Pow, Beta2Pow, MasterParam?, "
+             "SkipUpdate?, @beta1/Beta1Tensor, @beta2/Beta2Tensor, @epsilon/EpsilonTensor) -> ParamOut=Param, "
+             "Moment1Out=Moment1, Moment2Out=Moment2, _, Beta1PowOut=Beta1Pow, Beta2PowOut=Beta2Pow, "
+             "MasterParamOut=MasterParam");
   return {
-      update("sgd", {}, {}, {}, sgd),
+      update("sgd", {}, {}, {}, sgd,
+             "sgd_(Param, LearningRate, Grad, MasterParam?) -> ParamOut=Param, MasterParamOut=MasterParam"),
       update("momentum", {"Velocity"}, {"VelocityOut"},
              {{"mu", Kind::Float},
               {"use_nesterov", false},
               {"regularization_method", ""},
               {"regularization_coeff", 0.0},
               {"rescale_grad", 1.0}},
-             momentum),
-      update("adam", moments, next_moments, {beta1, beta2, tiny, lazy, shared}, adam),
-      update("adamw", moments, next_moments,
-             {beta1, beta2, tiny, lazy, shared, {"with_decay", false}, {"coeff", 0.01}, {"lr_ratio", 1.0}}, adam),
+             momentum,
+             "momentum_(Param, Grad, Velocity, LearningRate, MasterParam?) -> ParamOut=Param, "
+             "VelocityOut=Velocity, MasterParamOut=MasterParam"),
+      plain_adam,
+      adamw,
+      with_amsgrad(plain_adam, "adam_amsgrad",
+                   "adam_(Param, Grad, LearningRate, Moment1, Moment2, Moment2Max, Beta1Pow, Beta2Pow, MasterParam?, "
+                   "SkipUpdate?, @beta1/Beta1Tensor, @beta2/Beta2Tensor, @epsilon/EpsilonTensor) -> ParamOut=Param, "
+                   "Moment1Out=Moment1, Moment2Out=Moment2, Moment2MaxOut=Moment2Max, Beta1PowOut=Beta1Pow, "
+                   "Beta2PowOut=Beta2Pow, MasterParamOut=MasterParam"),
+      with_amsgrad(adamw, "adamw_amsgrad",
+                   "adamw_(Param, Grad, LearningRate, Moment1, Moment2, Moment2Max, Beta1Pow, Beta2Pow, MasterParam?, "
+                   "SkipUpdate?, @beta1/Beta1Tensor, @beta2/Beta2Tensor, @epsilon/EpsilonTensor) -> ParamOut=Param, "
+                   "Moment1Out=Moment1, Moment2Out=Moment2, Moment2MaxOut=Moment2Max, Beta1PowOut=Beta1Pow, "
+                   "Beta2PowOut=Beta2Pow, MasterParamOut=MasterParam"),
       update("lamb", moments, next_moments,
-             {beta1, beta2, small, {"weight_decay", Kind::Float}, {"always_adapt", false}}, lamb),
-      update("adamax", {"Moment", "InfNorm", "Beta1Pow"}, {"MomentOut", "InfNormOut"}, {beta1, beta2, tiny}, adamax),
-      update("adagrad", {"Moment"}, {"MomentOut"}, {small}, adagrad),
-      update("decayed_adagrad", {"Moment"}, {"MomentOut"}, {small, {"decay", 0.95}}, adagrad),
+             {beta1, beta2, small, {"weight_decay", Kind::Float}, {"always_adapt", false}}, lamb,
+             "lamb_(Param, Grad, LearningRate, Moment1, Moment2, Beta1Pow, Beta2Pow, MasterParam?, SkipUpdate?) ->"
+             " ParamOut=Param, Moment1Out=Moment1, Moment2Out=Moment2, Beta1PowOut=Beta1Pow, Beta2PowOut=Beta2Pow,"
+             " MasterParamOut=MasterParam"),
+      update("adamax", {"Moment", "InfNorm", "Beta1Pow"}, {"MomentOut", "InfNormOut"}, {beta1, beta2, tiny}, adamax,
+             "adamax_(Param, Grad, LearningRate, Moment, InfNorm, Beta1Pow, MasterParam?) -> ParamOut=Param, "
+             "MomentOut=Moment, InfNormOut=InfNorm, MasterParamOut=MasterParam"),
+      update("adagrad", {"Moment"}, {"MomentOut"}, {small}, adagrad,
+             "adagrad_(Param, Grad, Moment, LearningRate, MasterParam?) -> ParamOut=Param, MomentOut=Moment, "
+             "MasterParamOut=MasterParam"),
+      update("decayed_adagrad", {"Moment"}, {"MomentOut"}, {small, {"decay", 0.95}}, adagrad, "-"),
       update("adadelta", {"AvgSquaredGrad", "AvgSquaredUpdate"}, {"AvgSquaredGradOut", "AvgSquaredUpdateOut"},
-             {small, {"rho", 0.95}}, adadelta),
+             {small, {"rho", 0.95}}, adadelta,
+             "adadelta_(Param, Grad, AvgSquaredGrad, AvgSquaredUpdate, LearningRate, MasterParam?) -> "
+             "ParamOut=Param, AvgSquaredGradOut=AvgSquaredGrad, AvgSquaredUpdateOut=AvgSquaredUpdate, "
+             "MasterParamOut=MasterParam"),
       update("rmsprop", {"Moment", "MeanSquare", "MeanGrad"}, {"MomentOut", "MeanSquareOut", "MeanGradOut"},
-             {{"epsilon", 1e-10}, {"decay", 0.9}, {"momentum", 0.0}, {"centered", false}}, rmsprop),
+             {{"epsilon", 1e-10}, {"decay", 0.9}, {"momentum", 0.0}, {"centered", false}}, rmsprop,
+             "rmsprop_(Param, MeanSquare, Grad, Moment, LearningRate, MeanGrad?, MasterParam?) -> ParamOut=Param, "
+             "MomentOut=Moment, MeanSquareOut=MeanSquare, MeanGradOut=MeanGrad, MasterParamOut=MasterParam"),
   };
 }
 

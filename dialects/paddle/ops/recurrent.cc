@@ -182,7 +182,8 @@ Rows recurrent_rows() {
        {"(Input, HiddenPrev, Weight, Bias?) -> Gate, ResetHiddenPrev, Hidden"}},
   };
   for (Row& row : decoding_rows()) rows.push_back(std::move(row));
-  rows.push_back(drawing(rows.front(), "rnn_train"));
+  rows.push_back(drawing(rows.front(), "rnn_train",
+                         read_only("rnn(Input, PreState[], WeightList[], SequenceLength?, _:u8) -> Out, _, State[]")));
   return rows;
 }
 

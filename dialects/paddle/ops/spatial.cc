@@ -53,10 +53,23 @@ Values convolution(Lowering& l) {
   return {result};
 }
 
+Reduction pooling_kind(const Lowering& l) {
+  if (l.text("pooling_type") != "max" && l.text("pooling_type") != "avg") l.refuse("pooling_type");
+  return l.text("pooling_type") == "max" ? Reduction::Max : Reduction::Mean;
+}
+
+Attributes pool_attributes(const Lowering& l, const Ints& kernel) {
+  const bool is_padded = has_same_padding(l) || std::ranges::any_of(explicit_pads(l), std::identity());
+  const bool count_pads = is_padded && !l.flag("exclusive") && l.text("pooling_type") == "avg";
+  return window_attributes(l, {{kKindAttr, pooling_kind(l)},
+                               {kKernelAttr, kernel},
+                               {kRoundUpAttr, l.flag("ceil_mode")},
+                               {kCountPadsAttr, count_pads}});
+}
+
 Values pool(Lowering& l) {
   Value* x = l.input("X");
-  if (l.text("pooling_type") != "max" && l.text("pooling_type") != "avg") l.refuse("pooling_type");
-  const Reduction kind = l.text("pooling_type") == "max" ? Reduction::Max : Reduction::Mean;
+  const Reduction kind = pooling_kind(l);
   const Ints axes = spatial_axes(l, "data_format", l.row().type == "pool3d" ? 3 : 2);
   if (x->type().has_rank() && x->type().rank() != std::ssize(axes) + 2) {
     fail("expected a tensor of rank {}, found {}", axes.size() + 2, x->type());
@@ -67,13 +80,12 @@ Values pool(Lowering& l) {
     if (std::ranges::count(kernel, 1) == std::ssize(axes)) return {tensor::reduce(l, kind, x, axes)};
     return {l(tensor::kAdaptivePoolOp, {x}, {{kKindAttr, kind}, {kAxesAttr, axes}, {kBinsAttr, kernel}})};
   }
-  const bool is_padded = has_same_padding(l) || std::ranges::any_of(explicit_pads(l), std::identity());
-  const bool count_pads = is_padded && !l.flag("exclusive") && l.text("pooling_type") == "avg";
-  return {l(tensor::kPoolOp, {x},
-            window_attributes(l, {{kKindAttr, kind},
-                                  {kKernelAttr, kernel},
-                                  {kRoundUpAttr, l.flag("ceil_mode")},
-                                  {kCountPadsAttr, count_pads}}))};
+  return {l(tensor::kPoolOp, {x}, pool_attributes(l, kernel))};
+}
+
+Values pool_gradient(Lowering& l) {
+  if (l.flag("global_pooling") || l.flag("adaptive")) fail("global and adaptive pooling are not supported");
+  return {l(tensor::kPoolGradientOp, {l.input("OutGrad"), l.input("X")}, pool_attributes(l, l.ints("ksize")))};
 }
 
 std::vector<AttrDef> with_window(std::vector<AttrDef> attrs, int64_t spatial_rank) {
@@ -117,6 +129,18 @@ Row pool_row(std::string_view type, int64_t rank) {
 }
 
 // A convolution with ones sums each window. Rounding up is as much padding as adds no whole stride.
+/// For writing `tensor.pool_gradient`. The readers bind a `_grad` op to its forward op instead.
+Row pool_gradient_row(std::string_view type, int64_t rank) {
+  Row row = pool_row(type, rank);
+  row.inputs = {"X", "Out", "OutGrad"};
+  row.outputs = {"XGrad"};
+  row.lower = pool_gradient;
+  row.spelling = {rank == 2 ? "pool2d_grad(X, Out, OutGrad, @ksize) {strides:i64, paddings:i64}"
+                            : "pool3d_grad {kernel_size=ksize:i64, strides:i64, paddings:i64}",
+                  "-"};
+  return row;
+}
+
 Values lp_pool(Lowering& l) {
   const double order = l.real("norm_type");
   const Ints &kernel = l.ints("ksize"), &strides = l.ints("strides");
@@ -167,6 +191,8 @@ Rows spatial_rows() {
           conv_transpose_row("conv3d_transpose", 3),
           pool_row("pool2d", 2),
           pool_row("pool3d", 3),
+          pool_gradient_row("pool2d_gradient", 2),
+          pool_gradient_row("pool3d_gradient", 3),
           lp_pool_row(),
           biased_conv_row("depthwise_conv2d_bias", 2),
           biased_conv_row("depthwise_conv3d_bias", 3)};

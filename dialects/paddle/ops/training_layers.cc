@@ -63,6 +63,19 @@ Values batch_norm_gradient(const tensor::Backward& g) {
   return gradients;
 }
 
+Row batch_norm_row(std::string_view type, std::string_view paddle3) {
+  return {.type = type,
+          .inputs = {"X", "Scale", "Bias", "Mean", "Variance", "MomentumTensor"},
+          .outputs = {"Y", "MeanOut", "VarianceOut"},
+          .attrs = {{"epsilon", double{1e-5F}},
+                    {"momentum", double{0.9F}},
+                    {"data_layout", "NCHW"},
+                    {"use_global_stats", false}},
+          .lower = batch_norm,
+          .spelling = read_only(paddle3),
+          .gradient = tensor::gradient_by<batch_norm_gradient>};
+}
+
 Values dropout(Lowering& l) {
   const Term x = term(l, "X"), rate = x.with(l.scalar(wide(x.dtype()), "dropout_prob", "dropout_prob"));
   if (l.real("dropout_prob") == 0 && !l.optional_input("dropout_prob")) return {x, l.input(kCounter)};
@@ -74,22 +87,18 @@ Values dropout(Lowering& l) {
 }  // namespace
 
 Rows training_layer_rows() {
-  return {{.type = "batch_norm_train",
-           .inputs = {"X", "Scale", "Bias", "Mean", "Variance", "MomentumTensor"},
-           .outputs = {"Y", "MeanOut", "VarianceOut"},
-           .attrs = {{"epsilon", double{1e-5F}},
-                     {"momentum", double{0.9F}},
-                     {"data_layout", "NCHW"},
-                     {"use_global_stats", false}},
-           .lower = batch_norm,
-           .spelling = {"-", "-"},
-           .gradient = tensor::gradient_by<batch_norm_gradient>},
+  return {batch_norm_row("batch_norm_train",
+                         "batch_norm(X, Mean, Variance, Scale?, Bias?) {data_format=data_layout} -> Y, MeanOut=Mean, "
+                         "VarianceOut=Variance"),
+          batch_norm_row("sync_batch_norm_train",
+                         "sync_batch_norm(X, Mean, Variance, Scale?, Bias?) {data_format=data_layout} -> Y, "
+                         "MeanOut=Mean, VarianceOut=Variance"),
           drawing({"",
                    {"X", "Seed", "dropout_prob"},
                    {"Out"},
                    {{"dropout_prob", 0.5}, {"fix_seed", false}, {"dropout_implementation", "downgrade_in_infer"}},
                    dropout},
-                  "dropout_train")};
+                  "dropout_train", read_only("dropout(X, Seed?, @dropout_prob) {mode=dropout_implementation}"))};
 }
 
 }  // namespace pirogue::paddle
