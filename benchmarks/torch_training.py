@@ -36,6 +36,19 @@ def network_and_parameters(
     return lambda x: head(layers(x).mean(1)), parameters
 
 
+def step_of(
+    forward: Callable[[torch.Tensor, torch.Tensor], torch.Tensor], optimizer: torch.optim.Optimizer
+) -> Callable[[Arrays], list[torch.Tensor]]:
+    def step(inputs: Arrays) -> list[torch.Tensor]:
+        optimizer.zero_grad()
+        loss = forward(torch.from_numpy(inputs["x"]), torch.from_numpy(inputs["label"]))
+        loss.backward()
+        optimizer.step()
+        return [loss.detach()]
+
+    return step
+
+
 def load_step(name: str, compiler: Callable[[Any], Any]) -> Callable[[Arrays], list[torch.Tensor]]:
     network, parameters = network_and_parameters(name)
     first = training.first_weights(name)
@@ -47,13 +60,4 @@ def load_step(name: str, compiler: Callable[[Any], Any]) -> Callable[[Arrays], l
     def loss_of(x: torch.Tensor, label: torch.Tensor) -> torch.Tensor:
         return nn.functional.cross_entropy(network(x), label)
 
-    forward = compiler(loss_of)
-
-    def step(inputs: Arrays) -> list[torch.Tensor]:
-        optimizer.zero_grad()
-        loss = forward(torch.from_numpy(inputs["x"]), torch.from_numpy(inputs["label"]))
-        loss.backward()
-        optimizer.step()
-        return [loss.detach()]
-
-    return step
+    return step_of(compiler(loss_of), optimizer)

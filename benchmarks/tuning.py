@@ -37,6 +37,8 @@ def load_torch_step(path: Path, compiler: Callable[[Any], Any]) -> Callable[[dic
     from torch import Tensor
     from torch.nn import functional
 
+    from benchmarks.torch_training import step_of
+
     weights = {name: torch.from_numpy(value) for name, value in np.load(path).items()}
     trained = [value.requires_grad_() for name, value in weights.items() if not name.endswith(("_mean", "_variance"))]
     optimizer = torch.optim.SGD(trained, RATE, MOMENTUM, fused=True)
@@ -64,13 +66,4 @@ def load_torch_step(path: Path, compiler: Callable[[Any], Any]) -> Callable[[dic
         features = functional.max_pool2d(functional.hardswish(layer("conv_last", x)), 2).mean((2, 3))
         return functional.cross_entropy(features @ weights["fc_0.w_0"] + weights["fc_0.b_0"], label)
 
-    forward = compiler(loss_of)
-
-    def step(inputs: dict[str, NDArray[Any]]) -> list[Tensor]:
-        optimizer.zero_grad()
-        loss = forward(torch.from_numpy(inputs["x"]), torch.from_numpy(inputs["label"]))
-        loss.backward()
-        optimizer.step()
-        return [loss.detach()]
-
-    return step
+    return step_of(compiler(loss_of), optimizer)
