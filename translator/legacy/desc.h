@@ -68,9 +68,8 @@ bool is_array(const VarDesc& var);
 /// Whether the files beside a program hold a value for `var`.
 bool is_saved(const VarDesc& var);
 DType declared_dtype(const VarDesc& var);
-/// With -1 for dynamic sizes.
 bool is_complex(const VarDesc& var);
-/// A complex tensor has pairs on a last axis.
+/// With -1 for dynamic sizes. A complex tensor has pairs on a last axis.
 Shape declared_shape(const VarDesc& var);
 /// With `?` for dynamic sizes.
 Type declared_type(const VarDesc& var);
