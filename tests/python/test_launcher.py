@@ -39,12 +39,17 @@ CLIENT = """
     assert importlib.util.find_spec("onnxruntime")
     version = importlib.metadata.version("onnxruntime")
     from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
-    from onnxruntime.transformers.io_binding_helper import TypeHelper
     import onnxruntime
     import pirogue.onnxruntime as ours
 
     assert (InvalidArgument, onnxruntime.InferenceSession) == (ours.InvalidArgument, ours.InferenceSession)
     assert version == onnxruntime.__version__
+"""
+
+# The real package's module of this name needs PyTorch, which these tests do not have.
+TYPE_HELPER = """
+    from onnxruntime.transformers.io_binding_helper import TypeHelper
+
     print(TypeHelper.ort_type_to_numpy_type("tensor(float)").__name__)
 """
 
@@ -83,10 +88,10 @@ def test_wrong_usage(tmp_path, arguments):
 
 @pytest.mark.parametrize("before", [INSTALL, "import onnxruntime\n" + INSTALL, INSTALL * 2, None])
 def test_beside_the_real_one(tmp_path, before):
-    code = (before or "") + textwrap.dedent(CLIENT) + "from onnxruntime.quantization import quantize_dynamic"
+    tool = "from onnxruntime.quantization import quantize_dynamic; print(quantize_dynamic.__module__)"
+    code = (before or "") + textwrap.dedent(CLIENT) + tool
     done = python(tmp_path, *([] if before else ["-m", "pirogue"]), "-c", code)
-    assert done.stdout == "float32\n"
-    assert done.returncode == 0, done.stderr
+    assert (done.stdout, done.returncode) == ("onnxruntime.quantization.quantize\n", 0), done.stderr
 
 
 @pytest.mark.parametrize("launcher", [[], ["-m", "pirogue"]], ids=["install", "launcher"])
@@ -96,6 +101,7 @@ def test_without_the_real_one(tmp_path, launcher):
         (tmp_path / each.name).symlink_to(each)
     hide = f"import sys; sys.path.remove({str(packages)!r})\n"
     absent = "import onnxruntime.quantization"
-    done = python(tmp_path, *launcher, "-c", hide + ("" if launcher else INSTALL) + textwrap.dedent(CLIENT) + absent)
+    code = hide + ("" if launcher else INSTALL) + textwrap.dedent(CLIENT + TYPE_HELPER) + absent
+    done = python(tmp_path, *launcher, "-c", code)
     assert done.stdout == "float32\n"
     assert "No module named 'onnxruntime.quantization'" in done.stderr
