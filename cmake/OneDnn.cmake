@@ -5,6 +5,12 @@
 #
 # The copy calls pirogue_gomp (kernels/onednn/openmp) in place of libgomp, and so runs on Pirogue's thread pool. The
 # calls are renamed, or a libgomp that PyTorch or Paddle has made global would take them.
+include(CMakeDependentOption)
+cmake_dependent_option(PIROGUE_ONEDNN "Build the oneDNN back end" ON "CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64" OFF)
+if(NOT PIROGUE_ONEDNN)
+  return()
+endif()
+
 find_library(DNNL_LIBRARY dnnl)
 if(NOT DNNL_LIBRARY)
   # As under `pip install`, whose PYTHONPATH hides pip.
@@ -19,7 +25,6 @@ file(GLOB PIROGUE_ONEDNN_LICENCES ${prefix}/share/doc/dnnl/[LT]* ${prefix}/share
      ${prefix}/lib/python*/site-packages/onednn_cpu_gomp-*/LICENSE*)
 find_program(PATCHELF patchelf REQUIRED)
 
-set(PIROGUE_PRIVATE_DIR ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/pirogue/private)
 set(dnnl_copy ${PIROGUE_PRIVATE_DIR}/libpirogue_dnnl.so)
 add_custom_command(
   OUTPUT ${dnnl_copy}

@@ -5,6 +5,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(PIROGUE_PRIVATE_DIR ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/pirogue/private)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -15,6 +16,10 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 # Designated initialisers leave fields out on purpose. GCC 12 reports overlaps in std::string that are not there.
 add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
                     -fno-semantic-interposition)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  # As on x86-64, a char has a sign and a product is rounded before it is added. GCC notes an old change of its ABI.
+  add_compile_options(-fsigned-char -ffp-contract=off -Wno-psabi)
+endif()
 set(PIROGUE_SANITIZE "" CACHE STRING "What to give to clang's -fsanitize")
 if(PIROGUE_SANITIZE)
   # clang finds deprecated calls in GCC's library.

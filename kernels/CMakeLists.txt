@@ -1,19 +1,22 @@
 pirogue_layer(pirogue_kernels FOLDERS . fused reference PUBLIC pirogue_dialects)
 target_compile_options(pirogue_kernels PRIVATE -fopenmp-simd)
 
-add_subdirectory(onednn/openmp)
-add_subdirectory(onednn/loader)
-pirogue_backend(onednn pirogue::dnnl pirogue_gomp)
-set_target_properties(pirogue_onednn PROPERTIES PREFIX libpirogue_ LIBRARY_OUTPUT_DIRECTORY ${PIROGUE_PRIVATE_DIR})
+if(PIROGUE_ONEDNN)
+  add_subdirectory(onednn/openmp)
+  add_subdirectory(onednn/loader)
+  pirogue_backend(onednn pirogue::dnnl pirogue_gomp)
+  set_target_properties(pirogue_onednn PROPERTIES PREFIX libpirogue_ LIBRARY_OUTPUT_DIRECTORY ${PIROGUE_PRIVATE_DIR})
+endif()
 
 find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19)
 # The shared libLLVM holds every target, and takes longer to load than a model does.
-llvm_map_components_to_libnames(llvm_libraries orcjit native)
+llvm_map_components_to_libnames(llvm_libraries orcjit X86CodeGen AArch64CodeGen)
 add_subdirectory(llvm/prebuild)
 pirogue_backend(llvm ${llvm_libraries})
 # Without the second, GCC vectorises no loop that selects between the results of arithmetic.
 target_compile_options(pirogue_llvm PRIVATE -fopenmp-simd -fno-trapping-math)
-target_link_options(pirogue_llvm PRIVATE LINKER:--gc-sections)
+# Much of the time to load it goes to relocating the tables of LLVM's code generators.
+target_link_options(pirogue_llvm PRIVATE LINKER:--gc-sections $<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>:LINKER:-z,pack-relative-relocs>)
 target_include_directories(pirogue_llvm SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 if(PIROGUE_SANITIZE)
   # That check reads a signature in front of each function that is called, and generated code has none.

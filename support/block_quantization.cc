@@ -8,6 +8,7 @@
 #include <span>
 
 #include "support/halves.h"
+#include "support/host_cpu.h"
 #include "support/threads.h"
 
 namespace pirogue {
@@ -29,7 +30,8 @@ struct Grids {
 }
 
 /// Divides each channel by its largest magnitude, which it returns, so that no sum of squares can overflow.
-[[gnu::target_clones("avx512f", "avx2", "default")]] Lanes normalise(std::span<Lanes> tile) {
+PIROGUE_X86_CLONES("avx512f", "avx2")
+Lanes normalise(std::span<Lanes> tile) {
   Lanes largest{}, factor{};
   for (const Lanes& row : tile) {
 #pragma omp simd
@@ -44,7 +46,8 @@ struct Grids {
 }
 
 /// Tries grids that span a little more or less than each channel's range, and refits each scale by least squares.
-[[gnu::target_clones("avx512f", "avx2", "default")]] Grids search_4_bit_grids(std::span<const Lanes> tile) {
+PIROGUE_X86_CLONES("avx512f", "avx2")
+Grids search_4_bit_grids(std::span<const Lanes> tile) {
   constexpr int32_t kTop = 15;
   Lanes low{}, high{}, range{}, best{};
   for (const Lanes& row : tile) {
@@ -86,8 +89,8 @@ struct Grids {
   return grids;
 }
 
-[[gnu::target_clones("avx512f", "avx2", "default")]] void round_to_levels(std::span<Lanes> tile, const Grids& grids,
-                                                                          int32_t top) {
+PIROGUE_X86_CLONES("avx512f", "avx2")
+void round_to_levels(std::span<Lanes> tile, const Grids& grids, int32_t top) {
   Lanes inverse{};
   for (int64_t c = 0; c < kChannels; ++c) inverse[c] = 1 / grids.scale[c];
   for (Lanes& row : tile) {

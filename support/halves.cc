@@ -1,6 +1,10 @@
 #include "support/halves.h"
 
+#ifdef __x86_64__
 #include <immintrin.h>
+#else
+#include <arm_neon.h>
+#endif
 
 #include <algorithm>
 #include <array>
@@ -9,6 +13,7 @@
 #include <cstring>
 #include <utility>
 
+#include "support/host_cpu.h"
 #include "support/target.h"
 #include "support/threads.h"
 
@@ -17,14 +22,15 @@ namespace {
 
 /// Elements that are worth handing to another thread.
 constexpr int64_t kGrain = 1 << 15;
-constexpr int64_t kF16Lanes = 8;
 
-[[gnu::target_clones("avx512f", "avx2", "default")]] void widen_bf16(const uint16_t* from, int64_t count, float* to) {
+PIROGUE_X86_CLONES("avx512f", "avx2")
+void widen_bf16(const uint16_t* from, int64_t count, float* to) {
 #pragma omp simd
   for (int64_t i = 0; i < count; ++i) to[i] = std::bit_cast<float>(uint32_t{from[i]} << 16);
 }
 
-[[gnu::target_clones("avx512f", "avx2", "default")]] void narrow_bf16(const float* from, int64_t count, uint16_t* to) {
+PIROGUE_X86_CLONES("avx512f", "avx2")
+void narrow_bf16(const float* from, int64_t count, uint16_t* to) {
 #pragma omp simd
   for (int64_t i = 0; i < count; ++i) {
     const auto bits = std::bit_cast<uint32_t>(from[i]);
@@ -33,7 +39,11 @@ constexpr int64_t kF16Lanes = 8;
   }
 }
 
-/// These two take whole vectors.
+// These two take whole vectors.
+#ifdef __x86_64__
+
+constexpr int64_t kF16Lanes = 8;
+
 [[gnu::target("avx2,f16c")]] void widen_f16(const uint16_t* from, int64_t count, float* to) {
 #pragma GCC unroll 4
   for (int64_t i = 0; i < count; i += kF16Lanes) {
@@ -49,8 +59,26 @@ constexpr int64_t kF16Lanes = 8;
   }
 }
 
+#else
+
+constexpr int64_t kF16Lanes = 4;
+
+void widen_f16(const uint16_t* from, int64_t count, float* to) {
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < count; i += kF16Lanes)
+    vst1q_f32(to + i, vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from + i))));
+}
+
+void narrow_f16(const float* from, int64_t count, uint16_t* to) {
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < count; i += kF16Lanes)
+    vst1_u16(to + i, vreinterpret_u16_f16(vcvt_f16_f32(vld1q_f32(from + i))));
+}
+
+#endif
+
 /// How many of `count` elements the f16 instructions take.
-int64_t in_vectors(int64_t count) { return cpu_target().converts_f16 ? count - count % kF16Lanes : 0; }
+int64_t in_vectors(int64_t count) { return host_target().converts_f16 ? count - count % kF16Lanes : 0; }
 
 void narrow(DType dtype, const float* from, int64_t count, uint16_t* to) {
   if (dtype == DType::BF16) return narrow_bf16(from, count, to);

@@ -5,27 +5,31 @@
 #include <bit>
 #include <cmath>
 
+#include "support/host_cpu.h"
 #include "support/threads.h"
 
 namespace pirogue {
 namespace {
 
 // Without its sign, a float's bits order as its magnitude does, with infinity and then NaN above the rest.
-[[gnu::target_clones("avx512f", "avx2", "default")]] int32_t largest_bits(const float* elements, int64_t count) {
+PIROGUE_X86_CLONES("avx512f", "avx2")
+int32_t largest_bits(const float* elements, int64_t count) {
   int32_t most = 0;
 #pragma omp simd reduction(max : most)
   for (int64_t i = 0; i < count; ++i) most = std::max(most, std::bit_cast<int32_t>(elements[i]) & INT32_MAX);
   return most;
 }
 
-[[gnu::target_clones("avx2", "default")]] int16_t largest_half_bits(const int16_t* elements, int64_t count) {
+PIROGUE_X86_CLONES("avx2")
+int16_t largest_half_bits(const int16_t* elements, int64_t count) {
   int16_t most = 0;
 #pragma omp simd reduction(max : most)
   for (int64_t i = 0; i < count; ++i) most = std::max(most, static_cast<int16_t>(elements[i] & INT16_MAX));
   return most;
 }
 
-[[gnu::target_clones("avx2", "default")]] uint32_t add_bytes(const uint8_t* bytes, int64_t count) {
+PIROGUE_X86_CLONES("avx2")
+uint32_t add_bytes(const uint8_t* bytes, int64_t count) {
   uint32_t sum = 0;
 #pragma omp simd reduction(+ : sum)
   for (int64_t i = 0; i < count; ++i) sum += bytes[i];

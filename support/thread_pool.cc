@@ -17,6 +17,7 @@
 #include <utility>
 
 #include "support/error.h"
+#include "support/host_cpu.h"
 #include "support/host_openmp.h"
 #include "support/tensor.h"
 #include "support/threads.h"
@@ -51,7 +52,7 @@ bool spin_until(const Predicate& is_done) {
   for (Clock::time_point end; kMaySpin;) {
     for (int i = 0; i < kSpinsPerClockRead; ++i) {
       if (is_done()) return true;
-      __builtin_ia32_pause();
+      spin_pause();
     }
     const Clock::time_point now = Clock::now();
     if (end == Clock::time_point()) end = now + kSpinTime;

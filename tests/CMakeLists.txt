@@ -2,10 +2,21 @@ find_package(GTest REQUIRED CONFIG)
 include(GoogleTest)
 
 pirogue_layer(pirogue_test_support FOLDERS support PUBLIC pirogue pirogue_schema nlohmann_json::nlohmann_json GTest::gmock)
+set(cli $<TARGET_FILE:pirogue_cli>)
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+  # A program that the emulator runs cannot start another of its kind.
+  list(JOIN CMAKE_CROSSCOMPILING_EMULATOR " " emulator)
+  file(GENERATE OUTPUT emulated/pirogue CONTENT "#!/bin/sh\nexec ${emulator} '${cli}' \"$@\"\n"
+       FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
+  set(cli ${CMAKE_CURRENT_BINARY_DIR}/emulated/pirogue)
+endif()
+if(NOT PIROGUE_ONEDNN)
+  target_compile_definitions(pirogue_test_support PUBLIC PIROGUE_WITHOUT_ONEDNN)
+endif()
 # The work is done in the product's libraries, so optimising the tests would only slow their build.
 target_compile_options(pirogue_test_support PUBLIC -O0)
 target_compile_definitions(pirogue_test_support PUBLIC PIROGUE_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
-                                                       PIROGUE_CLI="$<TARGET_FILE:pirogue_cli>"
+                                                       PIROGUE_CLI="${cli}"
                                                        PIROGUE_INCLUDE_DIR="${PIROGUE_INCLUDE_DIR}"
                                                        PIROGUE_CXX="${CMAKE_CXX_COMPILER}")
 # -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON turns this off, as clang-tidy needs.

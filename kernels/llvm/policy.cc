@@ -147,7 +147,7 @@ bool are_constants(const Operation& layer, size_t first) {
                              [](const Value* operand) { return operand->constant(); });
 }
 
-bool has_byte_dot() { return cpu_isa() >= Isa::Avx2; }
+bool has_byte_dot() { return cpu_target().byte_dot != ByteDot::None; }
 
 /// Its zero point is the level of its padding.
 bool has_u8_zero(const Operation& conv) {

@@ -82,6 +82,7 @@ Microkernels common_microkernels(Context& context) {
 
 /// For the program in `prebuild/`.
 extern "C" [[gnu::visibility("default")]] void pirogue_prebuild(pirogue::Context& context) {
+  const pirogue::TargetScope scope(pirogue::jit::archive_target());
   std::map<std::string, std::string> objects;
   for (const pirogue::jit::Microkernel& microkernel : pirogue::jit::common_microkernels(context)) {
     objects[microkernel.full_key()] =

@@ -36,7 +36,8 @@ Kernel compile(const Site& site) {
 /// For `loader/`, which calls it once.
 extern "C" [[gnu::visibility("default")]] void pirogue_start_onednn(pirogue::KernelDef& any_op) {
   if (pirogue::is_isa_limited()) {
-    dnnl::set_max_cpu_isa(pirogue::cpu_isa() == pirogue::Isa::Avx2 ? dnnl::cpu_isa::avx2 : dnnl::cpu_isa::sse41);
+    dnnl::set_max_cpu_isa(pirogue::host_target().isa == pirogue::Isa::Avx2 ? dnnl::cpu_isa::avx2
+                                                                           : dnnl::cpu_isa::sse41);
   }
   // Launches hold their own primitives, so oneDNN's cache only lets equal ops and callers share code.
   constexpr int kCachedPrimitives = 256;

@@ -138,7 +138,7 @@ class BlockGemmBuilder : public GemmBuilder {
   BlockConfig config_;
   bool is_int8_;
   /// Without VNNI that saves a third of the instructions. So many products of 4 bits by 8 cannot overflow an i16.
-  bool sums_in_halves_ = is_int8_ && !cpu_target().has_vnni && config_.bits == 4 && config_.block_size <= 32;
+  bool sums_in_halves_ = is_int8_ && !cpu_target().has_dot_product && config_.bits == 4 && config_.block_size <= 32;
   ColumnTerms columns_;
 };
 

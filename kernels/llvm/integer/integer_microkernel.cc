@@ -59,7 +59,7 @@ class IntegerGemmBuilder : public GemmBuilder {
 RegisterTile integer_tile_for(int64_t n, int64_t registers_per_vector) {
   const CpuTarget& target = cpu_target();
   RegisterTile tile = register_tile_for(n);
-  if (target.has_vnni && registers_per_vector == 1) return tile;
+  if (target.has_dot_product && registers_per_vector == 1) return tile;
   // Without VNNI, the bytes of A and B are widened, and a product has a register of its own.
   constexpr int64_t kSpare = 4;
   if (target.vector_registers < 32) tile.vectors = std::min<int64_t>(tile.vectors, 2);

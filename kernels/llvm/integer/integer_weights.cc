@@ -87,7 +87,7 @@ IntegerWeights::IntegerWeights(const Operation& layer) {
             .gives_integers = layer.result()->dtype() == DType::I32};
 
   Ints terms(panels.shape()[0] * kColumnTerms * nr);
-  std::atomic<bool> pairs_fit = !cpu_target().has_vnni;
+  std::atomic<bool> pairs_fit = !cpu_target().has_dot_product;
   parallel_for(panels.shape()[0], grain_for(words * nr * kWorkPerLevel), [&](int64_t begin, int64_t end) {
     const auto* levels = reinterpret_cast<const int8_t*>(panels.data()) + begin * words * nr * kBytesPerWord;
     for (int64_t panel = begin; panel < end; ++panel) {

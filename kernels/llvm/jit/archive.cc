@@ -3,14 +3,13 @@
 #include "support/build_id.h"
 #include "support/error.h"
 #include "support/shared_library.h"
-#include "support/target.h"
 
 namespace pirogue::jit {
 namespace {
 
 Path archive_path() {
   return library_at(reinterpret_cast<const void*>(&this_build)).parent_path() / "private" /
-         fmt::format("microkernels-{}", isa_level());
+         fmt::format("microkernels-{}", archive_target().name);
 }
 
 }  // namespace
@@ -20,9 +19,7 @@ std::string this_build() {
                      build_id_at(reinterpret_cast<const void*>(&this_build)));
 }
 
-const char* isa_level() {
-  return cpu_isa() == Isa::Avx512 ? "x86-64-v4" : cpu_isa() == Isa::Avx2 ? "x86-64-v3" : "x86-64";
-}
+CpuTarget archive_target() { return isa_target(host_target().architecture, host_target().isa); }
 
 Archive::Archive() {
   const Path path = archive_path();

@@ -5,13 +5,14 @@
 #include <string>
 
 #include "support/files.h"
+#include "support/target.h"
 
 namespace pirogue::jit {
 
 /// Names the libraries that generate code.
 std::string this_build();
-/// What LLVM calls the CPUs of the instruction set in use.
-const char* isa_level();
+/// What the archive is compiled for: every CPU with the host's instruction set.
+CpuTarget archive_target();
 
 /// The object files that were compiled when Pirogue was built, for the instruction set in use. They are one file beside
 /// this library, and are trusted as it is. The file is `this_build`, then each key and its object, each after its size.

@@ -109,7 +109,7 @@ llvm::Value* FormulaEmitter::emit_dot(const Operation& op, const Operands& x) {
   const auto call = [&](id::ID wide, id::ID narrow, const Operands& operands) {
     return b_.CreateIntrinsic(cpu_isa() == Isa::Avx512 ? wide : narrow, {}, operands);
   };
-  if (cpu_target().has_vnni && !op.attr(kPartialAttr)) {
+  if (cpu_target().has_dot_product && !op.attr(kPartialAttr)) {
     return call(id::x86_avx512_vpdpbusd_512, id::x86_avx512_vpdpbusd_256, x);
   }
   const auto as = [&](unsigned bits, llvm::Value* words) {

@@ -9,7 +9,7 @@ class Function;
 class Module;
 }  // namespace llvm
 
-/// Kernels generated with LLVM, for the CPU at hand.
+/// Kernels generated with LLVM, for `cpu_target()`.
 namespace pirogue::jit {
 
 /// Machine code, which is freed with its last owner.
@@ -22,9 +22,10 @@ struct Code {
 using Generator = std::function<llvm::Function*(llvm::Module& module)>;
 
 /// Compiles what `generate` builds, unless code with the same `key` is still alive, was built with Pirogue, or was kept
-/// on disk.
+/// on disk. Fails if this CPU cannot run it.
 std::shared_ptr<const Code> compile(const std::string& key, const Generator& generate);
-/// An object file for any CPU with this instruction set.
+/// A position-independent ELF object for `cpu_target()`, whose function is named `kernel`. It has no unwind tables and
+/// no writable data, and calls only C's maths library.
 std::string portable_object(const Generator& generate);
 
 enum class Language : uint8_t { Ir, Assembly };
