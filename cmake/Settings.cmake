@@ -15,7 +15,7 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 # Designated initialisers leave fields out on purpose. GCC 12 reports overlaps in std::string that are not there.
 add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
-                    -fno-semantic-interposition)
+                    -fno-semantic-interposition -ffunction-sections -fdata-sections)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
   # As on x86-64, a char has a sign and a product is rounded before it is added. GCC notes an old change of its ABI.
   add_compile_options(-fsigned-char -ffp-contract=off -Wno-psabi)

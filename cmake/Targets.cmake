@@ -1,14 +1,19 @@
-# The C++ files of some folders under the current one.
+# The C++ files at some paths, which are files or folders, but for those that a layer has already.
 function(pirogue_sources result)
   list(TRANSFORM ARGN APPEND /*.cc OUTPUT_VARIABLE patterns)
+  list(TRANSFORM patterns REPLACE "\\.cc/\\*\\.cc$" .cc)
   file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+  list(TRANSFORM sources REPLACE "/\\./" /)
+  get_property(taken GLOBAL PROPERTY PIROGUE_LAYER_SOURCES)
+  list(REMOVE_ITEM sources ${taken})
   set(${result} ${sources} PARENT_SCOPE)
 endfunction()
 
-# One layer of libpirogue, from the files of FOLDERS.
+# Objects that several libraries may link, from the files of FOLDERS.
 function(pirogue_layer name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FOLDERS;PUBLIC;PRIVATE")
-  pirogue_sources(sources ${arg_FOLDERS})
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FOLDERS;FILES;PUBLIC;PRIVATE")
+  pirogue_sources(sources ${arg_FOLDERS} ${arg_FILES})
+  set_property(GLOBAL APPEND PROPERTY PIROGUE_LAYER_SOURCES ${sources})
   add_library(${name} OBJECT ${sources})
   target_link_libraries(${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
 endfunction()

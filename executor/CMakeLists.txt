@@ -1,3 +1,1 @@
-# It links with support/ alone.
-pirogue_layer(pirogue_runtime FOLDERS runtime PUBLIC pirogue_support)
-pirogue_layer(pirogue_executor FOLDERS . analysis passes PUBLIC pirogue_kernels)
+pirogue_layer(pirogue_executor FOLDERS . analysis passes PUBLIC pirogue_dialects)

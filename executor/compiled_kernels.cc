@@ -2,9 +2,12 @@
 
 #include <algorithm>
 
+#include "dialects/kernel/ops.h"
 #include "executor/analysis/likely_shapes.h"
+#include "kernels/declined.h"
 #include "kernels/evaluate.h"
 #include "pir/inference.h"
+#include "pir/walk.h"
 #include "support/process.h"
 #include "support/threads.h"
 
@@ -62,6 +65,14 @@ void check_against_inference(const Site& site, const Signature& compiled) {
   }
 }
 
+Launch launch_unless_declined(const Kernel& kernel, const Signature& signature) {
+  try {
+    return kernel(signature);
+  } catch (const Declined&) {
+    return {};
+  }
+}
+
 /// All threads pack a larger weight together, and no other is in memory twice meanwhile.
 constexpr size_t kMaxWeightBytesOfATask = 8 << 20;
 /// Packing leaves holes in the heap, which go back to the system after so many bytes of weights.
@@ -75,18 +86,49 @@ size_t weight_bytes_of(const Site& site) {
 
 }  // namespace
 
-size_t CompiledKernels::add_thunk(const Operation& op) {
-  entries_.push_back({&op});
-  return entries_.size() - 1;
+Site site_of_thunk(const Operation& op) {
+  if (op.is(kernel::kCallOp)) return site_of(op);
+  if (op.has(Trait::View)) return {{&op}, op.operands(), op.results()};
+  Site site = {{&op}, op.has(Trait::Loop) ? op.region().arguments() : op.operands()};
+  for (Value* captured : captured_values(op)) site.inputs.push_back(captured);
+  return site;
 }
 
-void CompiledKernels::compile(size_t id, Site site, const KernelDef* def, std::vector<bool> is_input_on_device) {
-  Entry& entry = entries_[id];
-  entry.site = std::move(site);
-  entry.is_input_on_device = std::move(is_input_on_device);
-  if (!def) return;
-  if (def->compiles_in_parallel) parallel_.push_back({&entry, def});
-  if (!def->compiles_in_parallel || weight_bytes_of(entry.site) > kMaxWeightBytesOfATask) compile_entry(entry, *def);
+std::optional<KernelKey> key_of_thunk(const Operation& op) {
+  if (op.has(Trait::View)) return std::nullopt;
+  return op.is(kernel::kCallOp) ? chosen_key(op) : key_of(op, op.attr(kBackendAttr));
+}
+
+CompiledKernels::CompiledKernels(const Program& program, const runtime::Plan& plan, const KernelRegistry& registry,
+                                 bool checks_shapes)
+    : program_(program), registry_(registry), checks_shapes_(checks_shapes), entries_(plan.thunk_count) {
+  link(plan.thunks, all_ops(program.body()));
+  share_tasks(std::ssize(parallel_), ThreadLimit::current(), [&](int64_t /*worker*/, int64_t i) {
+    Entry& entry = *parallel_[i].entry;
+    if (entry.kernel) return;
+    with_location([&] { return entry.op->describe(); }, [&] { compile_entry(entry, *parallel_[i].def); });
+  });
+}
+
+void CompiledKernels::link(const std::vector<Thunk>& thunks, const std::vector<Operation*>& ops) {
+  for (const Thunk& thunk : thunks) {
+    Entry& entry = entries_.at(thunk.id);
+    entry.op = ops.at(thunk.op);
+    with_location([&] { return entry.op->describe(); },
+                  [&] {
+                    for (const runtime::Region& region : thunk.regions) link(region.thunks, ops);
+                    if (!thunk.kernel) return;
+                    entry.site = site_of_thunk(*entry.op);
+                    entry.site.descriptor = thunk.kernel->descriptor;
+                    const auto key = key_of_thunk(*entry.op);
+                    const KernelDef* def = key ? registry_.find(*key) : nullptr;
+                    if (key && !def) fail("there is no kernel {}", thunk.kernel->symbol);
+                    if (!def) return;
+                    if (def->compiles_in_parallel) parallel_.push_back({&entry, def});
+                    if (!def->compiles_in_parallel || weight_bytes_of(entry.site) > kMaxWeightBytesOfATask)
+                      compile_entry(entry, *def);
+                  });
+  }
 }
 
 void CompiledKernels::compile_entry(Entry& entry, const KernelDef& def) {
@@ -95,16 +137,8 @@ void CompiledKernels::compile_entry(Entry& entry, const KernelDef& def) {
   if (before / kWeightBytesBetweenTrims != (before + bytes) / kWeightBytesBetweenTrims) trim_heap();
 }
 
-void CompiledKernels::finish_compiling() {
-  share_tasks(std::ssize(parallel_), ThreadLimit::current(), [&](int64_t /*worker*/, int64_t i) {
-    Entry& entry = *parallel_[i].entry;
-    if (entry.kernel) return;
-    with_location([&] { return entry.op->describe(); }, [&] { compile_entry(entry, *parallel_[i].def); });
-  });
-}
-
 void CompiledKernels::anticipate(const NamedTensors& inputs) const {
-  if (ThreadLimit::current() == 1) return;
+  if (ThreadLimit::current() == 1 || parallel_.empty()) return;
   const LikelyShapes shapes(program_, inputs);
   share_tasks(std::ssize(parallel_), ThreadLimit::current(), [&](int64_t /*worker*/, int64_t i) {
     const Entry& entry = *parallel_[i].entry;
@@ -134,13 +168,13 @@ void CompiledKernels::infer(const Thunk& thunk, std::vector<Shaped>& values) con
 
 Launch CompiledKernels::prepare(const Thunk& thunk, const std::vector<Shaped>& values, Stream* stream) const {
   ++preparation_count_;
-  const auto& [op, site, kernel, is_input_on_device] = entries_[thunk.id];
+  const auto& [op, site, kernel] = entries_[thunk.id];
   if (thunk.kind != Thunk::Kind::Kernel) return kernel({input_facts(site, thunk, values)});
 
   Signature signature = signature_from(site, thunk, values);
   signature.stream = stream;
   if (checks_shapes_) check_against_inference(site, signature);
-  Launch launch = kernel(signature);
+  Launch launch = launch_unless_declined(kernel, signature);
   if (launch.is_right) {
     launch.run = [fast = launch, slow = fall_back(registry_, site, signature)](const Call& call) {
       fast.run(call);
@@ -149,7 +183,9 @@ Launch CompiledKernels::prepare(const Thunk& thunk, const std::vector<Shaped>& v
   }
   if (launch.run) return launch;
   launch = fall_back(registry_, site, signature);
-  return thunk.is_on_device ? through_host(std::move(launch), signature, is_input_on_device) : launch;
+  if (thunk.is_on_device) launch = through_host(std::move(launch), signature, thunk.kernel->is_input_on_device);
+  launch.is_fallback = true;
+  return launch;
 }
 
 Work CompiledKernels::work_of(const Thunk& thunk, const runtime::Prepared& prepared) const {
@@ -157,7 +193,7 @@ Work CompiledKernels::work_of(const Thunk& thunk, const runtime::Prepared& prepa
   const Signature signature = signature_from(site, thunk, prepared.values);
   const auto type = [&](const Value* value) -> const Type& { return signature.values.at(value).type; };
   const auto count = [&](const Value* value) { return static_cast<double>(product(type(value).dims()).value()); };
-  Work work;
+  Work work = {.is_fallback = prepared.launch.is_fallback};
   for (const Operation* op : site.ops) {
     if (const auto multiplications = op->def().multiplications) {
       const Dim terms = multiplications(*op, type(op->operand(0)), type(op->operand(1)), type(op->result()));

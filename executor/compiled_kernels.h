@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <deque>
 
 #include "executor/runtime/kernel_library.h"
 #include "executor/runtime/launch_cache.h"
@@ -16,22 +15,24 @@ struct Work {
   double operations = 0;
   /// Of its inputs and its outputs.
   double bytes = 0;
+  /// Whether the fallback back end did it, since the kernel declined the shapes.
+  bool is_fallback = false;
 };
+
+/// For the op of a thunk that has a `KernelCall`: a `kernel.call`, a view, a branch or a loop.
+Site site_of_thunk(const Operation& op);
+/// Absent for a view.
+std::optional<KernelKey> key_of_thunk(const Operation& op);
 
 /// Links a plan's kernel symbols to the back ends of a registry, and remembers the op behind each thunk.
 class CompiledKernels : public runtime::KernelLibrary {
  public:
-  /// With `checks_shapes`, what a shape function gives is held to the ops' own inference.
-  CompiledKernels(const Program& program, const KernelRegistry& registry, bool checks_shapes)
-      : program_(program), registry_(registry), checks_shapes_(checks_shapes) {}
+  /// Compiles the kernels of `plan`, which was emitted from `program`. With `checks_shapes`, what a shape function
+  /// gives is held to the ops' own inference.
+  CompiledKernels(const Program& program, const runtime::Plan& plan, const KernelRegistry& registry,
+                  bool checks_shapes);
 
   const KernelRegistry& registry() const { return registry_; }
-
-  /// Gives the next `Thunk::id`.
-  size_t add_thunk(const Operation& op);
-  /// `def` is null for a view. A kernel that compiles in parallel may wait for `finish_compiling`.
-  void compile(size_t id, Site site, const KernelDef* def, std::vector<bool> is_input_on_device);
-  void finish_compiling();
 
   void anticipate(const NamedTensors& inputs) const override;
   void infer(const runtime::Thunk& thunk, std::vector<runtime::Shaped>& values) const override;
@@ -47,23 +48,23 @@ class CompiledKernels : public runtime::KernelLibrary {
 
  private:
   struct Entry {
-    const Operation* op;
+    const Operation* op = nullptr;
     Site site;
     Kernel kernel;
-    std::vector<bool> is_input_on_device;
   };
   struct Parallel {
     Entry* entry;
     const KernelDef* def;
   };
 
+  void link(const std::vector<runtime::Thunk>& thunks, const std::vector<Operation*>& ops);
   void compile_entry(Entry& entry, const KernelDef& def);
 
   const Program& program_;
   const KernelRegistry& registry_;
   bool checks_shapes_;
-  /// Kernels keep references to their sites.
-  std::deque<Entry> entries_;
+  /// By `Thunk::id`. Kernels keep references to their sites.
+  std::vector<Entry> entries_;
   std::vector<Parallel> parallel_;
   std::atomic<size_t> weight_bytes_ = 0;
   mutable std::atomic<int64_t> inference_count_ = 0, preparation_count_ = 0;

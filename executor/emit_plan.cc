@@ -6,12 +6,14 @@
 #include "dialects/cf/lists.h"
 #include "dialects/cf/ops.h"
 #include "dialects/kernel/ops.h"
+#include "executor/analysis/buffer_assignment.h"
 #include "executor/analysis/dependency_graph.h"
 #include "executor/analysis/growing_axes.h"
 #include "executor/analysis/timeline.h"
 #include "executor/shape_compiler.h"
 #include "pir/walk.h"
 #include "support/text.h"
+#include "support/threads.h"
 
 namespace pirogue {
 namespace {
@@ -78,9 +80,11 @@ bool is_packed(const Value* input, const Site& site, const KernelDef* def) {
 
 class PlanEmitter {
  public:
-  PlanEmitter(const Program& program, const BufferAssignment& buffers, CompiledKernels& kernels,
+  PlanEmitter(const Program& program, const BufferAssignment& buffers, const KernelRegistry& registry,
               std::optional<uint64_t> shuffle_seed)
-      : growing_(program), buffers_(buffers), kernels_(kernels), shuffle_seed_(shuffle_seed) {}
+      : growing_(program), buffers_(buffers), registry_(registry), shuffle_seed_(shuffle_seed) {
+    walk(program.body(), [&](const Operation& op) { positions_.emplace(&op, positions_.size()); });
+  }
 
   runtime::Plan emit(const Program& program) && {
     emit_inputs(program);
@@ -159,9 +163,11 @@ class PlanEmitter {
   }
 
   Thunk emit_thunk(const Operation& op, const std::string& outer_path) {
-    Thunk thunk = {
-        .kind = kind_of(op), .id = kernels_.add_thunk(op), .location = op.describe(), .results = refs(op.results())};
-    ++plan_.thunk_count;
+    Thunk thunk = {.kind = kind_of(op),
+                   .id = plan_.thunk_count++,
+                   .location = op.describe(),
+                   .results = refs(op.results()),
+                   .op = positions_.at(&op)};
     thunk.is_on_device =
         thunk.kind == Kind::SetState ? buffers_.is_on_device(op.operand(0)) : kernel::runs_on_device(op);
     if (thunk.kind == Kind::Kernel) {
@@ -186,8 +192,8 @@ class PlanEmitter {
 
   void emit_kernel(const Operation& op, Thunk& thunk) {
     const bool is_view = op.has(Trait::View);
-    const Site site = is_view ? Site{{&op}, op.operands(), op.results()} : site_of(op);
-    runtime::KernelCall& call = link(thunk, site, is_view ? std::nullopt : std::optional(chosen_key(op)));
+    const Site site = site_of_thunk(op);
+    runtime::KernelCall& call = emit_call(op, site, thunk);
     call.outputs = thunk.results;
     call.is_in_place = is_view || site.root().has(Trait::InPlace);
     thunk.may_overlap = lane_of(op) > 0 || lane_of(*op.next()) > 0;
@@ -210,22 +216,21 @@ class PlanEmitter {
                        !thunk.is_on_device && op.result()->dtype() == DType::I64;
   }
 
-  runtime::KernelCall& link(Thunk& thunk, const Site& site, const std::optional<KernelKey>& key) {
-    const KernelDef* def = key ? kernels_.registry().find(*key) : nullptr;
+  runtime::KernelCall& emit_call(const Operation& op, const Site& site, Thunk& thunk) {
+    const std::optional<KernelKey> key = key_of_thunk(op);
+    const KernelDef* def = key ? registry_.find(*key) : nullptr;
     runtime::KernelCall& call = thunk.kernel.emplace();
     if (key) {
       call.symbol =
           fmt::format("{} {} {}{}{}", key->backend, key->op, key->dtype, key->layout.empty() ? "" : " ", key->layout);
     }
-    std::vector<bool> is_on_device;
     for (const Value* input : site.inputs) {
       call.inputs.push_back(is_packed(input, site, def) ? ValueRef{kNone, kNone} : ref(input));
-      is_on_device.push_back(buffers_.is_on_device(input));
+      call.is_input_on_device.push_back(buffers_.is_on_device(input));
     }
     call.size_inputs = size_inputs_of(site);
     std::erase_if(call.size_inputs, [&](size_t i) { return call.inputs[i].is_packed(); });
     if (def && def->growing_axes) call.growing_axes = def->growing_axes(site);
-    kernels_.compile(thunk.id, site, def, std::move(is_on_device));
     return call;
   }
 
@@ -243,10 +248,7 @@ class PlanEmitter {
       thunk.enter = handover(thunk.operands, refs(targets));
       thunk.leave = handover(refs(targets), thunk.results);
     }
-    if (op.attr(kBackendAttr).empty()) return;
-    Site site = {{&op}, is_loop ? targets : op.operands()};
-    for (Value* captured : captured_values(op)) site.inputs.push_back(captured);
-    link(thunk, site, key_of(op, op.attr(kBackendAttr))).outputs = refs(targets);
+    if (!op.attr(kBackendAttr).empty()) emit_call(op, site_of_thunk(op), thunk).outputs = refs(targets);
   }
 
   /// From the last of `all`.
@@ -271,17 +273,28 @@ class PlanEmitter {
 
   GrowingAxes growing_;
   const BufferAssignment& buffers_;
-  CompiledKernels& kernels_;
+  const KernelRegistry& registry_;
   std::optional<uint64_t> shuffle_seed_;
   runtime::Plan plan_;
   std::unordered_map<const Value*, size_t> slots_;
+  std::unordered_map<const Operation*, size_t> positions_;
 };
 
 }  // namespace
 
-runtime::Plan emit_plan(const Program& program, const BufferAssignment& buffers, CompiledKernels& kernels,
-                        std::optional<uint64_t> shuffle_seed) {
-  return PlanEmitter(program, buffers, kernels, shuffle_seed).emit(program);
+PlannedProgram plan_program(Program program, const KernelRegistry& registry, const CompileOptions& options) {
+  const ThreadLimit limit(options.threads > 0 ? options.threads : default_threads());
+  Strings passes = passes_to(program.context(), Stage::Plan, options);
+  // That pass would assign the buffers only to show them.
+  std::erase(passes, "plan-memory");
+  configured(program.context(), passes, options).run(program);
+  const BufferAssignment buffers(program);
+  buffers.annotate(program);
+  runtime::Plan plan = PlanEmitter(program, buffers, registry, options.shuffle_seed).emit(program);
+  return {std::move(program), std::move(plan)};
 }
+
+Executable::Executable(Program program, const KernelRegistry& registry, const CompileOptions& options)
+    : Executable(plan_program(std::move(program), registry, options), registry, options) {}
 
 }  // namespace pirogue

@@ -1,47 +1,38 @@
 #include "executor/executable.h"
 
 #include "dialects/cf/state.h"
-#include "executor/emit_plan.h"
 #include "executor/offsets.h"
 #include "executor/runtime/runner.h"
-#include "pir/pass_manager.h"
+#include "support/machine_code.h"
 #include "support/threads.h"
 
 namespace pirogue {
-namespace {
-
-runtime::Plan compile(Program& program, CompiledKernels& kernels, const CompileOptions& options) {
-  Strings passes = passes_to(program.context(), Stage::Plan, options);
-  // That pass would assign the buffers only to show them.
-  std::erase(passes, "plan-memory");
-  configured(program.context(), passes, options).run(program);
-  const BufferAssignment buffers(program);
-  buffers.annotate(program);
-
-  if (const Device* device = kernels.registry().device()) device->require();
-  runtime::Plan plan = emit_plan(program, buffers, kernels, options.shuffle_seed);
-  kernels.finish_compiling();
-  cf::forget_initial_state(program);
-  return plan;
-}
-
-}  // namespace
 
 struct Executable::Compiled {
-  Compiled(Program source, const KernelRegistry& registry, const CompileOptions& options, int threads)
-      : program(std::move(source)),
-        kernels(program, registry, options.checks_shapes),
-        runner(compile(program, kernels, options), kernels, registry.device(), {threads, options.cache_bytes}) {}
+  Compiled(PlannedProgram planned, const KernelRegistry& registry, const CompileOptions& options, int threads,
+           const MachineCode* code)
+      : program(std::move(planned.program)),
+        threads(threads),
+        code(code),
+        kernels(program, planned.plan, registry, options.checks_shapes),
+        runner(std::move(planned.plan), kernels, registry.device(), {threads, options.cache_bytes}) {
+    cf::forget_initial_state(program);
+  }
 
   Program program;
+  int threads;
+  const MachineCode* code;
   CompiledKernels kernels;
   runtime::Runner runner;
 };
 
-Executable::Executable(Program program, const KernelRegistry& registry, const CompileOptions& options) {
+Executable::Executable(PlannedProgram planned, const KernelRegistry& registry, const CompileOptions& options,
+                       const MachineCode* code) {
   const int threads = options.threads > 0 ? options.threads : default_threads();
   const ThreadLimit limit(threads);
-  compiled_ = std::make_unique<Compiled>(std::move(program), registry, options, threads);
+  const MachineCode::Scope scope(code);
+  if (const Device* device = registry.device()) device->require();
+  compiled_ = std::make_unique<Compiled>(std::move(planned), registry, options, threads, code);
 }
 
 Executable::Executable(Executable&&) noexcept = default;
@@ -51,6 +42,7 @@ Executable::~Executable() = default;
 const Program& Executable::program() const { return compiled_->program; }
 const runtime::Plan& Executable::plan() const { return compiled_->runner.plan(); }
 const CompiledKernels& Executable::kernels() const { return compiled_->kernels; }
+int Executable::threads() const { return compiled_->threads; }
 NamedTensors Executable::state() const { return compiled_->runner.state(); }
 void Executable::set_state(const NamedTensors& values) const { compiled_->runner.set_state(values); }
 runtime::State Executable::copy_state() const { return compiled_->runner.copy_state(); }
@@ -63,6 +55,7 @@ std::vector<Tensor> Executable::run(const NamedTensors& inputs, const Observer& 
     const bool has_run = prepared && prepared->launch.run;
     observer(kernels().op_of(thunk), start, end, has_run ? kernels().work_of(thunk, *prepared) : Work());
   };
+  const MachineCode::Scope scope(compiled_->code);
   return compiled_->runner.run(with_all_offsets(program(), inputs),
                                observer ? runtime::Observer(observe_thunk) : nullptr, limits, session);
 }

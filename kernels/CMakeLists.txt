@@ -1,6 +1,3 @@
-pirogue_layer(pirogue_kernels FOLDERS . fused reference PUBLIC pirogue_dialects)
-target_compile_options(pirogue_kernels PRIVATE -fopenmp-simd)
-
 if(PIROGUE_ONEDNN)
   add_subdirectory(onednn/openmp)
   add_subdirectory(onednn/loader)
@@ -13,8 +10,7 @@ find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19)
 llvm_map_components_to_libnames(llvm_libraries orcjit X86CodeGen AArch64CodeGen)
 add_subdirectory(llvm/prebuild)
 pirogue_backend(llvm ${llvm_libraries})
-# Without the second, GCC vectorises no loop that selects between the results of arithmetic.
-target_compile_options(pirogue_llvm PRIVATE -fopenmp-simd -fno-trapping-math)
+target_sources(pirogue_llvm PRIVATE $<TARGET_OBJECTS:pirogue_drivers>)
 # Much of the time to load it goes to relocating the tables of LLVM's code generators.
 target_link_options(pirogue_llvm PRIVATE LINKER:--gc-sections $<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>:LINKER:-z,pack-relative-relocs>)
 target_include_directories(pirogue_llvm SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})

@@ -18,10 +18,14 @@ double cubic_weight(double distance) {
 
 InterpolationTaps::InterpolationTaps(const Operation& op, const Signature& s)
     : ResizeAxes(op, s, op.attr(kAlignAttr) == Alignment::Corners, op.attr(kSingleHasNoStepAttr)),
-      count_(op.attr(kInterpolationAttr) == Interpolation::Cubic ? 4 : 2),
+      count_(count_for(op)),
       shift_(op.attr(kAlignAttr) == Alignment::Centres ? 0.5 : 0) {}
 
 // The source coordinates are in f32, as in Paddle.
+int64_t InterpolationTaps::count_for(const Operation& op) {
+  return op.attr(kInterpolationAttr) == Interpolation::Cubic ? 4 : 2;
+}
+
 void InterpolationTaps::locate(const Axis& axis, float step, int64_t* indices, double* weights) const {
   const auto real = [](int64_t x) { return static_cast<float>(x); };
   const bool is_linear = count_ == 2;

@@ -11,6 +11,7 @@ class InterpolationTaps : public fused::ResizeAxes {
 
   /// For each element of the result: 2 or 4 neighbours, of which those at an edge repeat.
   int64_t count() const { return count_; }
+  static int64_t count_for(const Operation& op);
   /// Writes tap `k` of result `i` at `k * axis.to + i`.
   void locate(const Axis& axis, float step, int64_t* indices, double* weights) const;
 

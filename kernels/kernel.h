@@ -26,6 +26,8 @@ struct Site {
   Values inputs;
   /// Empty for a branch or a loop.
   Values outputs;
+  /// In a compiled file: what `KernelDef::precompile` gave.
+  std::string descriptor = {};
 
   const Operation& root() const { return *ops.front(); }
 };

@@ -42,6 +42,8 @@ struct Launch {
   std::function<bool(const Call&)> is_right = nullptr;
   /// For a profile: how much of its packed weights a run reads. Zero stands for the size of the originals.
   size_t weight_bytes = 0;
+  /// For a profile too: the fallback back end computes it, since its own kernel declined.
+  bool is_fallback = false;
 };
 
 }  // namespace pirogue

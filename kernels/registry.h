@@ -31,6 +31,17 @@ inline constexpr std::string_view kFusion = "fusion";
 /// The key that a `kernel.call` names.
 KernelKey chosen_key(const Operation& call);
 
+using SymbolValues = std::map<std::string, int64_t>;
+
+/// What a kernel is given when its code is generated ahead of time.
+struct Precompilation {
+  /// Values that the symbols in the program's types are likely to have. The first set is empty, and each later one adds
+  /// to the one before.
+  std::vector<SymbolValues> likely_sizes;
+  /// Adds the ELF object that `generate` gives, unless there is one with that key.
+  std::function<void(const std::string& key, const std::function<std::string()>& generate)> add_code;
+};
+
 struct KernelDef {
   std::string op;
   std::vector<DType> dtypes;
@@ -57,6 +68,8 @@ struct KernelDef {
   /// For a CPU kernel that generates code: several sites may be compiled at once, and prepared at once before the first
   /// call reaches them, for shapes that may never come.
   bool compiles_in_parallel = false;
+  /// For a built-in kernel that generates code: generates that for all shapes, and gives `Site::descriptor`.
+  std::string (*precompile)(const Site& site, const Precompilation&) = nullptr;
 
   bool needs_on_host(const Operation& user, size_t operand) const {
     return user.def().is_size_operand(operand) || (reads_on_host && reads_on_host(user, operand));

@@ -28,8 +28,8 @@ class ElementReader {
 
   virtual Builder& builder() = 0;
   virtual Value* size(const Value* tensor, int64_t axis) = 0;
-  /// A number that is not negative, and is worked out for each set of shapes before the code runs.
-  virtual Value* offset(std::string meaning, std::function<int64_t(const KnownFacts&)> compute) = 0;
+  /// The first index that `slice` reads on one of its axes, which is worked out before the code runs.
+  virtual Value* slice_start(const Operation& slice, int64_t axis) = 0;
 
   virtual Value* read(const Value* tensor, const Place& index) = 0;
   /// The same, for an index into a shape that `tensor` is broadcast to.

@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 # The Debian packages whose code is compiled in. The build installs the licences of oneDNN and nanobind.
-COMPILED_IN = ["libcli11-dev", "llvm-19-dev", "nlohmann-json3-dev"]
+COMPILED_IN = ["libcli11-dev", "libxxhash-dev", "llvm-19-dev", "nlohmann-json3-dev"]
 # A GPU's libraries come with its driver or from NVIDIA's own packages.
 LEFT_OUT = ["libcu*", "libnv*"]
 

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cstdlib>
 #include <span>
 #include <utility>
@@ -12,6 +11,7 @@
 #include "support/error.h"
 #include "support/host_cpu.h"
 #include "support/text.h"
+#include "support/thread_state.h"
 
 namespace pirogue {
 namespace {
@@ -133,8 +133,6 @@ CpuTarget describe_host() {
   return target;
 }
 
-std::atomic<const CpuTarget*> scoped_target = nullptr;
-
 }  // namespace
 
 CpuTarget isa_target(Architecture architecture, Isa isa) {
@@ -198,13 +196,11 @@ const CpuTarget& host_target() {
 
 bool is_isa_limited() { return isa_limit().isa < best_isa(); }
 
-const CpuTarget& cpu_target() {
-  const CpuTarget* scoped = scoped_target;
-  return scoped ? *scoped : host_target();
-}
+const CpuTarget& cpu_target() { return thread_state.target ? *thread_state.target : host_target(); }
 
-TargetScope::TargetScope(CpuTarget target) : target_(std::move(target)), outer_(scoped_target.exchange(&target_)) {}
+TargetScope::TargetScope(CpuTarget target)
+    : target_(std::move(target)), outer_(std::exchange(thread_state.target, &target_)) {}
 
-TargetScope::~TargetScope() { scoped_target = outer_; }
+TargetScope::~TargetScope() { thread_state.target = outer_; }
 
 }  // namespace pirogue

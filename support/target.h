@@ -67,7 +67,7 @@ bool is_isa_limited();
 /// The target of the innermost `TargetScope`, or else `host_target()`.
 const CpuTarget& cpu_target();
 
-/// Sets the target for the whole process, so no other thread may compile or run a model meanwhile.
+/// Sets the target of this thread and its tasks.
 class TargetScope {
  public:
   explicit TargetScope(CpuTarget target);

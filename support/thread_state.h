@@ -3,12 +3,17 @@
 namespace pirogue {
 
 class BudgetScope;
+class MachineCode;
+struct CpuTarget;
 struct Limits;
 
 /// The scopes that are open on a thread. A worker runs a task with a copy of its caller's.
 struct ThreadState {
   const Limits* limits = nullptr;
   const BudgetScope* budget = nullptr;
+  /// Null for the host's.
+  const CpuTarget* target = nullptr;
+  const MachineCode* code = nullptr;
   int fork_guards = 0;
   /// Zero outside any `ThreadLimit`.
   int thread_limit = 0;

@@ -26,7 +26,7 @@ struct WeakTensor {
 }  // namespace
 
 struct Weight::Storage {
-  enum class Home : uint8_t { Memory, ModelFile, Packed, SpillFile };
+  enum class Home : uint8_t { Memory, ModelFile, Packed, SpillFile, Nowhere };
   using Reader = std::function<void(const Tensor& into)>;
 
   std::shared_ptr<std::byte> load(DType dtype, const Shape& shape) {
@@ -69,6 +69,9 @@ struct Weight::Storage {
   FileBytes model_file;
   std::string_view file_bytes;
   std::map<std::string, WeakTensor> packed;
+  /// Those of them that came from a compiled file.
+  std::vector<Tensor> stored;
+  bool was_loaded = false;
 };
 
 Weight::Weight(const Tensor& tensor) : dtype_(tensor.dtype()), shape_(tensor.shape()) {
@@ -85,6 +88,21 @@ Weight::Weight(DType dtype, Shape shape, const FileBytes& file, std::string_view
   if (bytes.size() < kMinLazyBytes) storage_->move_to_memory(dtype_, shape_);
 }
 
+Weight::Weight(DType dtype, Shape shape, const WeightForms& forms)
+    : dtype_(dtype), shape_(std::move(shape)), storage_(std::make_shared<Storage>()) {
+  if (forms.original) {
+    if (forms.original->byte_size() != byte_size()) fail("a weight is not of the size that its type says");
+    storage_->loaded = storage_->resident = forms.original->shared_data();
+  } else {
+    storage_->move_to(Storage::Home::Nowhere,
+                      [](const Tensor&) { fail("a weight is stored in no form that is known"); });
+  }
+  for (const auto& [format, tensor] : forms.packed) {
+    storage_->packed[format] = {tensor.dtype(), tensor.shape(), tensor.shared_data()};
+    storage_->stored.push_back(tensor);
+  }
+}
+
 Weight Weight::reshaped(Shape shape) const {
   Weight other = *this;
   other.shape_ = std::move(shape);
@@ -95,6 +113,7 @@ Tensor Weight::load() const {
   if (!storage_) return {dtype_, shape_, nullptr};
   const ForkGuard guard;
   const std::scoped_lock lock(storage_->mutex);
+  storage_->was_loaded = true;
   return {dtype_, shape_, storage_->load(dtype_, shape_)};
 }
 
@@ -102,16 +121,30 @@ Tensor Weight::packed(const Packing& packing) const {
   const ForkGuard guard;
   const std::scoped_lock lock(storage_->mutex);
   WeakTensor& known = storage_->packed[packing.format + bracketed(shape_)];
-  if (auto elements = known.elements.lock()) return {known.dtype, known.shape, std::move(elements)};
-
-  Tensor result = packing.pack({dtype_, shape_, storage_->load(dtype_, shape_)});
+  auto elements = known.elements.lock();
+  const bool is_new = !elements;
+  Tensor result = is_new ? packing.pack({dtype_, shape_, storage_->load(dtype_, shape_)})
+                         : Tensor(known.dtype, known.shape, std::move(elements));
   known = {result.dtype(), result.shape(), result.shared_data()};
-  if (packing.unpack && storage_->home != Storage::Home::Packed) {
+  if (packing.unpack && (is_new ? storage_->home != Storage::Home::Packed : storage_->home == Storage::Home::Nowhere)) {
     storage_->move_to(Storage::Home::Packed, [result, unpack = packing.unpack, shape = shape_](const Tensor& into) {
       unpack(result, into.reshaped(shape));
     });
   }
   return result;
+}
+
+WeightForms Weight::forms() const {
+  const ForkGuard guard;
+  const std::scoped_lock lock(storage_->mutex);
+  WeightForms forms;
+  if (storage_->was_loaded || storage_->home != Storage::Home::Packed) {
+    forms.original.emplace(dtype_, shape_, storage_->load(dtype_, shape_));
+  }
+  for (const auto& [format, known] : storage_->packed) {
+    if (auto elements = known.elements.lock()) forms.packed.try_emplace(format, known.dtype, known.shape, elements);
+  }
+  return forms;
 }
 
 void detach_weights(const std::vector<Weight>& used, const std::vector<Weight>& unused) {

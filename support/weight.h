@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 
 #include "support/tensor.h"
 
@@ -18,6 +19,13 @@ struct Packing {
   std::function<void(const Tensor& packed, const Tensor& original)> unpack = nullptr;
 };
 
+/// What kernels need of a weight, as a compiled file holds it.
+struct WeightForms {
+  /// Absent if it is only ever packed, and can be unpacked.
+  std::optional<Tensor> original;
+  std::map<std::string, Tensor> packed;
+};
+
 /// A handle to the elements of a constant, like MLIR's `dense_resource`. They are in one place at a time: the model's
 /// file, memory, a kernel's packed tensor, or a temporary file. Copies share them, and any thread may read them.
 class Weight {
@@ -26,6 +34,8 @@ class Weight {
   Weight(const Tensor& tensor);  // NOLINT(google-explicit-constructor): a tensor is a weight that is in memory
   /// `bytes` lie in `file`, and are read each time they are needed until `detach_weights` is called.
   Weight(DType dtype, Shape shape, const FileBytes& file, std::string_view bytes);
+  /// Without its original, it cannot be loaded until a kernel has asked for a form that can be unpacked.
+  Weight(DType dtype, Shape shape, const WeightForms& forms);
 
   DType dtype() const { return dtype_; }
   const Shape& shape() const { return shape_; }
@@ -43,6 +53,8 @@ class Weight {
   Ints ints() const { return load().ints(); }
 
   Tensor packed(const Packing& packing) const;
+  /// Those that have been asked for, and are still held.
+  WeightForms forms() const;
 
  private:
   friend void detach_weights(const std::vector<Weight>& used, const std::vector<Weight>& unused);

@@ -47,7 +47,7 @@ pirogue_tests(pirogue_serving_tests serving)
 # That this links shows that the runtime needs no IR, dialect, pass or LLVM.
 add_executable(pirogue_runtime_tests runtime/runner_test.cc)
 target_compile_options(pirogue_runtime_tests PRIVATE -O0)
-target_link_libraries(pirogue_runtime_tests PRIVATE pirogue_runtime pirogue_support GTest::gmock_main ${CMAKE_DL_LIBS})
+target_link_libraries(pirogue_runtime_tests PRIVATE pirogue_thunks pirogue_support GTest::gmock_main ${CMAKE_DL_LIBS})
 add_test(NAME Runtime COMMAND pirogue_runtime_tests --gtest_brief=1)
 
 # It links only in the build of `make sanitize`.
@@ -75,9 +75,10 @@ if(PIROGUE_PYTHON)
   # Those that need PyTorch are `make test-torch`.
   add_test(NAME Python COMMAND ${Python_EXECUTABLE} -m pytest -q tests/python --ignore-glob=*/test_torch_*.py)
   add_test(NAME RandomGraphs COMMAND ${Python_EXECUTABLE} -m tests.random_graphs --count 300)
+  add_test(NAME RandomGraphs.compiled COMMAND ${Python_EXECUTABLE} -m tests.random_graphs --count 60 --compiled)
   set(variables ${environment} PYTHONPATH=${PROJECT_BINARY_DIR}/python PIROGUE_PLUGINS=${CMAKE_CURRENT_BINARY_DIR}/plugins)
-  set_tests_properties(Python RandomGraphs PROPERTIES TIMEOUT 1200 ENVIRONMENT "${variables}"
-                                                      WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(Python RandomGraphs RandomGraphs.compiled PROPERTIES TIMEOUT 1200 ENVIRONMENT "${variables}"
+                       WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endif()
 
 # What generates code or picks an instruction set, once more as an older CPU would run it.

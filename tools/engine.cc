@@ -12,6 +12,7 @@
 #include "dialects/paddle/paddle.h"
 #include "dialects/tensor/tensor.h"
 #include "executor/passes/pipeline.h"
+#include "kernels/fused/cpp_source.h"
 #include "kernels/ranks.h"
 #include "kernels/reference/reference.h"
 #include "pir/pass_manager.h"
@@ -95,7 +96,9 @@ Engine::Engine(const EngineOptions& options) : registry_(options.kernels) {
     context_.add(dialect());
   }
   add_executor_passes(context_, registry_);
-  registry_.add(reference::backend());
+  Backend fallback = reference::backend();
+  fallback.emitters = {{"cpp", fused::emit_cpp}, {"expr", fused::emit_loops}};
+  registry_.add(std::move(fallback));
 
   const auto [device, index] = kind_and_index(options.device);
   if (device == "cpu" && index > 0) fail("there is no device cpu:{}; there is only cpu:0", index);

@@ -4,7 +4,6 @@
 
 #include "dialects/cf/state.h"
 #include "executor/runtime/runner.h"
-#include "support/threads.h"
 #include "tools/shape_errors.h"
 
 namespace pirogue {
@@ -42,14 +41,13 @@ struct Variants::Variant {
 };
 
 Variants::Variants(Executable usual, InputRules rules, Reader read, EngineOptions engine, CompileOptions compile)
-    : usual_(std::move(usual)),
+    : Executables(std::move(usual)),
       rules_(std::move(rules)),
       read_(std::move(read)),
       engine_(std::move(engine)),
       compile_(std::move(compile)),
-      threads_(compile_.threads > 0 ? compile_.threads : default_threads()),
       budget_(BudgetScope::current()),
-      shares_state_(!rules_.needs_no_specialisation() && !cf::state_variables(usual_.program()).empty()) {}
+      shares_state_(!rules_.needs_no_specialisation() && !cf::state_variables(this->usual().program()).empty()) {}
 
 std::vector<Tensor> Variants::run(const NamedTensors& inputs, const Observer& observer, const Limits& limits,
                                   runtime::SessionCall* session) const {
@@ -64,22 +62,22 @@ std::vector<Tensor> Variants::run(const NamedTensors& inputs, const Observer& ob
       throw Error(explain(error, executable.program(), specialised(read_(own.context()), specialisation), inputs));
     }
   };
-  if (specialisation == Specialisation()) return run_on(usual_, session);
+  if (specialisation == Specialisation()) return run_on(usual(), session);
   std::vector<Tensor> outputs;
   rules_.about(specialisation, [&] {
-    const NamedTensors state = session ? session->state->read() : usual_.state();
+    const NamedTensors state = session ? session->state->read() : usual().state();
     const auto variant = variant_for(specialisation, state);
     const Executable& executable = variant->executable;
     if (!session) {
       executable.set_state(variables_of(executable, state));
       outputs = run_on(executable, nullptr);
-      return usual_.set_state(variables_of(usual_, executable.state()));
+      return usual().set_state(variables_of(usual(), executable.state()));
     }
     runtime::State own = executable.copy_state();
     own.write(variables_of(executable, state));
     runtime::SessionCall call = {&own, session->input_rooms, session->output_rooms};
     outputs = run_on(executable, &call);
-    const NamedTensors next = variables_of(usual_, own.read());
+    const NamedTensors next = variables_of(usual(), own.read());
     const ForkGuard guard;
     session->state->write(next);
     session->output_rooms = std::move(call.output_rooms);
@@ -89,21 +87,21 @@ std::vector<Tensor> Variants::run(const NamedTensors& inputs, const Observer& ob
 
 NamedTensors Variants::state() const {
   const auto turn = take_turn();
-  return usual_.state();
+  return usual().state();
 }
 
 void Variants::set_state(const NamedTensors& values) const {
   const auto turn = take_turn();
-  usual_.set_state(values);
+  usual().set_state(values);
 }
 
 runtime::State Variants::copy_state() const {
   const auto turn = take_turn();
-  return usual_.copy_state();
+  return usual().copy_state();
 }
 
 void Variants::trim() const {
-  usual_.trim();
+  usual().trim();
   const ForkGuard guard;
   const std::scoped_lock lock(mutex_);
   for (const auto& variant : others_) variant->executable.trim();
@@ -123,7 +121,7 @@ std::shared_ptr<const Variants::Variant> Variants::variant_for(const Specialisat
   }
   const BudgetScope counted(budget_, [this] {
     others_.clear();
-    usual_.trim();
+    usual().trim();
   });
   others_.push_front(std::make_shared<Variant>(*this, specialisation, state));
   if (others_.size() > kMaxVariants) others_.pop_back();

@@ -1,6 +1,4 @@
 find_package(Protobuf REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(libzip REQUIRED IMPORTED_TARGET GLOBAL libzip)
 
 # libpirogue keeps the schemas to itself, and the tests have a copy.
 add_library(pirogue_schema STATIC)
@@ -17,4 +15,4 @@ target_link_libraries(pirogue_schema PUBLIC protobuf::libprotobuf-lite)
 set_target_properties(protobuf::libprotobuf-lite PROPERTIES IMPORTED_GLOBAL ON)
 
 pirogue_layer(pirogue_translator FOLDERS . * onnx/* PUBLIC pirogue_dialects
-              PRIVATE pirogue_schema nlohmann_json::nlohmann_json PkgConfig::libzip)
+              PRIVATE pirogue_schema nlohmann_json::nlohmann_json)

@@ -56,6 +56,11 @@ Path find_program(const Path& path) {
 /// These come first, since some begin as a model might.
 void refuse_known_files(std::string_view bytes) {
   refuse_placeholder(bytes);
+  if (bytes.starts_with(kCompiledFileMagic)) {
+    fail(
+        "this is a compiled model. It holds machine code, so only pirogue-run and load_compiled load it; use those "
+        "only on a file that you would run as a program");
+  }
   if (bytes.starts_with("PK") && bytes.substr(0, 256).find("/data.pkl") != std::string_view::npos) {
     fail("this is a PyTorch file; export the model with torch.onnx.export");
   }

@@ -127,13 +127,12 @@ Operation& build_if(Builder& b, Value* condition, const RegionBody& then, const 
   return Builder::finish(op);
 }
 
-Dialect dialect() {
+Dialect ops_alone() {
   constexpr Arity kAny = {0, Arity::kAny};
   // The back end that compiles the op whole, when its tensors turn out to be small.
   const AttrDef backend = {kBackendAttr, ""};
   // The device that runs it as device-side control flow, when its shapes turn out to be fixed.
   const AttrDef device = {kDeviceAttr, ""};
-  const auto on_body = [](void (*run)(Block&)) { return [run](Program& program) { run(program.body()); }; };
   Dialect dialect{
       .name = "cf",
       .ops = {{.name = kIfOp,
@@ -156,17 +155,23 @@ Dialect dialect() {
               // What a variable holds before it is assigned. It may be yielded and carried, but not read.
               {.name = kUnsetOp, .infer = [](Inference& c) { c.add_result({}); }},
               {.name = kFailOp, .attrs = {kMessageAttr}, .traits = Trait::Effect}},
-      .passes = {{.name = "merge-branches",
-                  .summary = "Merge ifs that test the same condition",
-                  .run = on_body(merge_branches)},
-                 {.name = "hoist-invariants", .summary = "Hoist loop-invariant ops", .run = on_body(hoist_invariants)},
-                 {.name = "refine-types",
-                  .summary = "Recompute every type, and leave a region that cannot work to fail if it runs",
-                  .run = on_body(refine_types)}},
   };
   add_default_op(dialect);
   add_list_ops(dialect);
   add_state_ops(dialect);
+  return dialect;
+}
+
+Dialect dialect() {
+  const auto on_body = [](void (*run)(Block&)) { return [run](Program& program) { run(program.body()); }; };
+  Dialect dialect = ops_alone();
+  dialect.passes.insert(
+      dialect.passes.end(),
+      {{.name = "merge-branches", .summary = "Merge ifs that test the same condition", .run = on_body(merge_branches)},
+       {.name = "hoist-invariants", .summary = "Hoist loop-invariant ops", .run = on_body(hoist_invariants)},
+       {.name = "refine-types",
+        .summary = "Recompute every type, and leave a region that cannot work to fail if it runs",
+        .run = on_body(refine_types)}});
   return dialect;
 }
 

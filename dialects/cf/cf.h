@@ -10,6 +10,8 @@
 namespace pirogue::cf {
 
 Dialect dialect();
+/// The same without its passes, for what only runs programs.
+Dialect ops_alone();
 
 /// Fills a region, and gives what it yields.
 using RegionBody = std::function<Values(Builder&)>;

@@ -51,13 +51,11 @@ Value* Elements::size(const Value* tensor, int64_t axis) {
   }
   const std::string name =
       buffers_.contains(tensor) ? "buffer " + std::to_string(buffers_.at(tensor)->index()) : tensor->type().str();
-  return size = add_size({fmt::format("size {} of {}", axis, name),
-                          [=](const KnownFacts& facts) { return facts.at(tensor).type.dim(axis).value(); }},
-                         false);
+  return size = add_size({fmt::format("size {} of {}", axis, name), tensor, axis});
 }
 
-Value* Elements::offset(std::string meaning, std::function<int64_t(const KnownFacts&)> compute) {
-  return add_size({std::move(meaning), std::move(compute)}, true);
+Value* Elements::slice_start(const Operation& slice, int64_t axis) {
+  return add_size({fmt::format("where a slice starts on axis {}", axis), slice.result(), axis, true});
 }
 
 Value* Elements::read(const Value* tensor, const Place& at) {
@@ -131,7 +129,8 @@ void Elements::add_buffer(const Value* tensor) {
   kernel_.tensors.push_back(tensor);
 }
 
-Value* Elements::add_size(LoopKernel::Size size, bool may_be_zero) {
+Value* Elements::add_size(LoopKernel::Size size) {
+  const bool may_be_zero = size.is_slice_start;
   kernel_.sizes.push_back(std::move(size));
   return Builder(*zero_->producer())(kSizeOp, {},
                                      {{kIndexAttr, std::ssize(kernel_.sizes) - 1}, {kMayBeZeroAttr, may_be_zero}});

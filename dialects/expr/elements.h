@@ -17,7 +17,7 @@ class Elements : public ElementReader {
 
   Builder& builder() override { return b_; }
   Value* size(const Value* tensor, int64_t axis) override;
-  Value* offset(std::string meaning, std::function<int64_t(const KnownFacts&)> compute) override;
+  Value* slice_start(const Operation& slice, int64_t axis) override;
   Value* read(const Value* tensor, const Place& at) override;
   Value* read_broadcast(const Value* tensor, const Place& at) override;
   Value* choose(Value* condition, const std::function<Value*()>& then,
@@ -36,7 +36,7 @@ class Elements : public ElementReader {
  private:
   bool is_computed(const Value* tensor) const;
   void add_buffer(const Value* tensor);
-  Value* add_size(LoopKernel::Size size, bool may_be_zero);
+  Value* add_size(LoopKernel::Size size);
   Value* fetch(const Value* tensor, const Place& at);
   Value* compute(const Operation& op, const Place& at);
 

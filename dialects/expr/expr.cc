@@ -41,14 +41,19 @@ void build_formula_block(Block& block, const Operation& op) {
   b.create(kYieldOp, {build_formula(b, op, block.arguments())});
 }
 
-Dialect dialect() {
-  Dialect dialect{.name = "expr",
-                  .passes = {{"simplify-loops", "Put a kernel's index arithmetic in normal form, and hoist what it can",
-                              [](Program& kernel) { simplify_loops(kernel.body()); }},
-                             {"legalize-loops", "Turn a kernel's math functions into arithmetic or library calls",
-                              [](Program& kernel) { legalize(kernel.body()); }}}};
+Dialect ops_alone() {
+  Dialect dialect{.name = "expr"};
   add_arithmetic_ops(dialect);
   add_statements(dialect);
+  return dialect;
+}
+
+Dialect dialect() {
+  Dialect dialect = ops_alone();
+  dialect.passes = {{"simplify-loops", "Put a kernel's index arithmetic in normal form, and hoist what it can",
+                     [](Program& kernel) { simplify_loops(kernel.body()); }},
+                    {"legalize-loops", "Turn a kernel's math functions into arithmetic or library calls",
+                     [](Program& kernel) { legalize(kernel.body()); }}};
   return dialect;
 }
 

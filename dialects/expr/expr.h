@@ -12,6 +12,8 @@
 namespace pirogue::expr {
 
 Dialect dialect();
+/// The same without its passes, for what only runs programs.
+Dialect ops_alone();
 
 inline constexpr int64_t kMaxLanes = 256;
 

@@ -16,9 +16,12 @@ struct Fault {
 
 /// A fusion as loops, for tensors that are not empty.
 struct LoopKernel {
+  /// The size of `tensor` on `axis`; or the first index that the slice which gives it reads there.
   struct Size {
     std::string meaning;
-    std::function<int64_t(const KnownFacts&)> compute;
+    const Value* tensor;
+    int64_t axis;
+    bool is_slice_start = false;
   };
 
   Program program;

@@ -121,45 +121,50 @@ Operation& wrap(const std::vector<Operation*>& ops, const Attributes& choice) {
 
 void unwrap_all(Block& block) { for_each_open_block(block, unwrap_in); }
 
-Dialect dialect() {
+Dialect ops_alone() {
   // The memory plan's buffer for each result.
   const AttrDef buffers = {kBuffersAttr, Ints{}};
   return {
       .name = "kernel",
-      .ops =
-          {{.name = kCallOp,
-            .attrs = {kBackendAttr,
-                      kOpAttr,
-                      kDtypeAttr,
-                      {kLayoutAttr, ""},
-                      {kDeviceAttr, ""},
-                      {kAlgorithmAttr, ""},
-                      {kLaneAttr, 0},
-                      buffers},
-            .regions = {"computes"},
-            .traits = Trait::Sealed,
-            .infer = infer_call},
-           {.name = kYieldOp, .operands = {0, Arity::kAny}, .traits = Trait::Terminator},
-           // The same value in a buffer of its own, for an op that overwrites or takes over its operand.
-           {.name = kCopyOp, .operands = 1, .attrs = {buffers}, .infer = infer_copy},
-           {.name = kToDeviceOp, .operands = 1, .attrs = {buffers}, .infer = infer_copy},
-           {.name = kToHostOp, .operands = 1, .attrs = {buffers}, .infer = infer_copy},
-           // A concat that may leave room on its axis, and writes into the room of operand 0 if there is some.
-           {.name = kAppendOp, .operands = {2, Arity::kAny}, .attrs = {kAxisAttr, buffers}, .infer = infer_append},
-           // The same value without room, for a reader of dense memory. It may be its operand's memory.
-           {.name = kCompactOp, .operands = 1, .attrs = {buffers}, .infer = infer_copy},
-           // A state variable, in its own memory, whose indices between the bounds on `axis` may now be overwritten.
-           // They are saved, and restored if the call fails. The bounds are those of a slice, whose last axis that is.
-           {.name = kJournalOp,
-            .operands = 3,
-            .attrs = {kAxisAttr, buffers},
-            .traits = Trait::InPlace,
-            .infer = [](Inference& c) { c.add_result(c.tensor(0)); }},
-           // What comes after it changes the state, and is neither interrupted nor expected to fail.
-           {.name = kCommitOp, .traits = Trait::Effect},
-           {.name = kDeviceConstantOp, .attrs = {kValueAttr}, .traits = Trait::Constant, .infer = infer_constant}},
-      .passes = {
-          {"unwrap-kernels", "Undo the choice of kernels", [](Program& program) { unwrap_all(program.body()); }}}};
+      .ops = {
+          {.name = kCallOp,
+           .attrs = {kBackendAttr,
+                     kOpAttr,
+                     kDtypeAttr,
+                     {kLayoutAttr, ""},
+                     {kDeviceAttr, ""},
+                     {kAlgorithmAttr, ""},
+                     {kLaneAttr, 0},
+                     buffers},
+           .regions = {"computes"},
+           .traits = Trait::Sealed,
+           .infer = infer_call},
+          {.name = kYieldOp, .operands = {0, Arity::kAny}, .traits = Trait::Terminator},
+          // The same value in a buffer of its own, for an op that overwrites or takes over its operand.
+          {.name = kCopyOp, .operands = 1, .attrs = {buffers}, .infer = infer_copy},
+          {.name = kToDeviceOp, .operands = 1, .attrs = {buffers}, .infer = infer_copy},
+          {.name = kToHostOp, .operands = 1, .attrs = {buffers}, .infer = infer_copy},
+          // A concat that may leave room on its axis, and writes into the room of operand 0 if there is some.
+          {.name = kAppendOp, .operands = {2, Arity::kAny}, .attrs = {kAxisAttr, buffers}, .infer = infer_append},
+          // The same value without room, for a reader of dense memory. It may be its operand's memory.
+          {.name = kCompactOp, .operands = 1, .attrs = {buffers}, .infer = infer_copy},
+          // A state variable, in its own memory, whose indices between the bounds on `axis` may now be overwritten.
+          // They are saved, and restored if the call fails. The bounds are those of a slice, whose last axis that is.
+          {.name = kJournalOp,
+           .operands = 3,
+           .attrs = {kAxisAttr, buffers},
+           .traits = Trait::InPlace,
+           .infer = [](Inference& c) { c.add_result(c.tensor(0)); }},
+          // What comes after it changes the state, and is neither interrupted nor expected to fail.
+          {.name = kCommitOp, .traits = Trait::Effect},
+          {.name = kDeviceConstantOp, .attrs = {kValueAttr}, .traits = Trait::Constant, .infer = infer_constant}}};
+}
+
+Dialect dialect() {
+  Dialect dialect = ops_alone();
+  dialect.passes = {
+      {"unwrap-kernels", "Undo the choice of kernels", [](Program& program) { unwrap_all(program.body()); }}};
+  return dialect;
 }
 
 }  // namespace pirogue::kernel

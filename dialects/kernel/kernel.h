@@ -10,6 +10,8 @@
 namespace pirogue::kernel {
 
 Dialect dialect();
+/// The same without its passes, for what only runs programs.
+Dialect ops_alone();
 
 /// Whether `op` gives its operand again in other memory: on the same side, on the device, or on the host.
 bool is_copy(const Operation& op);

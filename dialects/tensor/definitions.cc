@@ -58,56 +58,8 @@ bool drop_if_shape_kept(Rewriter& b, Operation& op) {
   return provably_same_shape(op.operand(0)->type(), op.result()->type()) && b.replace(op.operand(0));
 }
 
-Dialect dialect() {
-  Dialect dialect{
-      .name = "tensor",
-      .passes =
-          {
-              {.name = "fold-shapes",
-               .summary = "Replace arithmetic on shapes by its symbolic result",
-               .run = fold_shapes},
-              {.name = "fold-scales",
-               .summary = "Fold batch norms and other scales into the weights before them",
-               .run = fold_scales},
-              {.name = "cheapen-layers",
-               .summary = "Reassociate convolutions and matmuls where that is less work",
-               .run = cheapen_layers},
-              {.name = "hoist-selections",
-               .summary = "Compute only the one row that is read of a value",
-               .run = hoist_selections},
-              {.name = "gather-one-hots",
-               .summary = "Replace a matmul of one-hot rows by a gather",
-               .run = gather_one_hots},
-              {.name = "tie-embeddings",
-               .summary = "Multiply by an embedding's own table, where the weights are tied",
-               .run = tie_embeddings},
-              {.name = "raise-activations",
-               .summary = "Raise decomposed SiLU and hard swish",
-               .run = raise_activations},
-              {.name = "raise-composites",
-               .summary = "Raise decomposed GELU, layer norm and RMS norm",
-               .run = raise_composites},
-              {.name = "raise-attention",
-               .summary = "Raise attention and RoPE, and fuse the projections that feed them",
-               .run = raise_attention},
-              {.name = "sink-transposes", .summary = "Move transposes down until they cancel", .run = sink_transposes},
-              {.name = "count-trips",
-               .summary = "Show how many trips each counted loop makes",
-               .run = [](Program& program) { annotate_trip_counts(program.body()); }},
-              {.name = "unroll-loops",
-               .summary = "Replace very short loops by copies of their bodies",
-               .run = [](Program& program) { unroll_loops(program.body()); }},
-              {.name = "quantize-layers",
-               .summary = "Quantise matmuls and 1x1 convolutions by a constant; by default, to int8",
-               .run = [](Program& program) { quantize_layers(program, {.dtype = DType::I8}); }},
-              {.name = "lower-to-bf16",
-               .summary = "Keep weights and activations in bf16",
-               .run = [](Program& program) { lower_precision(program, DType::BF16); }},
-              {.name = "lower-to-f16",
-               .summary = "Keep weights and activations in f16",
-               .run = [](Program& program) { lower_precision(program, DType::F16); }},
-          },
-      .materialize_constant = constant};
+Dialect ops_alone() {
+  Dialect dialect{.name = "tensor", .materialize_constant = constant};
   for (const auto add :
        {add_elementwise_ops,  add_elementary_ops,       add_shape_ops,     add_view_ops,      add_movement_ops,
         add_slicing_ops,      add_indexing_ops,         add_reduction_ops, add_ordering_ops,  add_matmul_op,
@@ -116,6 +68,50 @@ Dialect dialect() {
         add_quantization_ops, add_quantized_layers,     add_random_op}) {
     add(dialect);
   }
+  return dialect;
+}
+
+Dialect dialect() {
+  Dialect dialect = ops_alone();
+  dialect.passes = {
+      {.name = "fold-shapes", .summary = "Replace arithmetic on shapes by its symbolic result", .run = fold_shapes},
+      {.name = "fold-scales",
+       .summary = "Fold batch norms and other scales into the weights before them",
+       .run = fold_scales},
+      {.name = "cheapen-layers",
+       .summary = "Reassociate convolutions and matmuls where that is less work",
+       .run = cheapen_layers},
+      {.name = "hoist-selections",
+       .summary = "Compute only the one row that is read of a value",
+       .run = hoist_selections},
+      {.name = "gather-one-hots", .summary = "Replace a matmul of one-hot rows by a gather", .run = gather_one_hots},
+      {.name = "tie-embeddings",
+       .summary = "Multiply by an embedding's own table, where the weights are tied",
+       .run = tie_embeddings},
+      {.name = "raise-activations", .summary = "Raise decomposed SiLU and hard swish", .run = raise_activations},
+      {.name = "raise-composites",
+       .summary = "Raise decomposed GELU, layer norm and RMS norm",
+       .run = raise_composites},
+      {.name = "raise-attention",
+       .summary = "Raise attention and RoPE, and fuse the projections that feed them",
+       .run = raise_attention},
+      {.name = "sink-transposes", .summary = "Move transposes down until they cancel", .run = sink_transposes},
+      {.name = "count-trips",
+       .summary = "Show how many trips each counted loop makes",
+       .run = [](Program& program) { annotate_trip_counts(program.body()); }},
+      {.name = "unroll-loops",
+       .summary = "Replace very short loops by copies of their bodies",
+       .run = [](Program& program) { unroll_loops(program.body()); }},
+      {.name = "quantize-layers",
+       .summary = "Quantise matmuls and 1x1 convolutions by a constant; by default, to int8",
+       .run = [](Program& program) { quantize_layers(program, {.dtype = DType::I8}); }},
+      {.name = "lower-to-bf16",
+       .summary = "Keep weights and activations in bf16",
+       .run = [](Program& program) { lower_precision(program, DType::BF16); }},
+      {.name = "lower-to-f16",
+       .summary = "Keep weights and activations in f16",
+       .run = [](Program& program) { lower_precision(program, DType::F16); }},
+  };
   return dialect;
 }
 

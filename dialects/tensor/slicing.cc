@@ -67,12 +67,8 @@ Value* sliced_element(ElementReader& at, const Operation& op, const Place& targe
   const Ints axes = distinct_axes(x->type(), op.attr(kAxesAttr)), &steps = op.attr(kStepsAttr);
   Place source = target;
   for (size_t i = 0; i < axes.size(); ++i) {
-    const auto first = [&op, i, axis = axes[i], step = steps[i]](const KnownFacts& facts) {
-      const auto bound = [&](size_t operand) { return facts.at(op.operand(operand)).elements.value()[i]; };
-      return slice_range(facts.at(op.operand(0)).type.dim(axis), bound(1), bound(2), step).first.value();
-    };
     const expr::Scalar index(at.builder(), target[axes[i]].index);
-    const expr::Scalar start(at.builder(), at.offset(fmt::format("where a slice starts on axis {}", axes[i]), first));
+    const expr::Scalar start(at.builder(), at.slice_start(op, axes[i]));
     source[axes[i]] = {(start + index * static_cast<double>(steps[i])).value(), at.size(x, axes[i])};
   }
   return at.read(x, source);

@@ -8,6 +8,8 @@
 namespace pirogue::tensor {
 
 Dialect dialect();
+/// The same without its passes, for what only runs programs.
+Dialect ops_alone();
 
 Value* constant(Builder& b, Weight value);
 /// A constant of rank 0.

@@ -42,6 +42,13 @@ void print_thunks(const std::vector<Thunk>& thunks, const std::string& indent, s
 
 }  // namespace
 
+void for_each_thunk(std::vector<Thunk>& thunks, const std::function<void(Thunk&)>& visit) {
+  for (Thunk& thunk : thunks) {
+    visit(thunk);
+    for (Region& region : thunk.regions) for_each_thunk(region.thunks, visit);
+  }
+}
+
 std::string print(const Plan& plan) {
   std::string text;
   for (const Input& input : plan.inputs) text += fmt::format("input {} -> s{}\n", quote(input.name), input.value.slot);

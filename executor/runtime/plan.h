@@ -28,7 +28,10 @@ struct ValueRef {
 struct KernelCall {
   /// `llvm tensor.conv f32 nhwc`. Empty for a view, which has shapes and no code.
   std::string symbol;
+  /// What a kernel that was compiled ahead of time noted about its code.
+  std::string descriptor;
   std::vector<ValueRef> inputs, outputs;
+  std::vector<bool> is_input_on_device;
   /// The inputs whose elements shapes depend on.
   std::vector<size_t> size_inputs;
   /// The first output is in the memory of the first input.
@@ -115,6 +118,8 @@ struct Thunk {
   Handover enter, leave;
   /// `location` after that of each enclosing thunk, for an error that a device reports later.
   std::string path;
+  /// For the `KernelLibrary`: the position in the program of the op that it came from.
+  size_t op = 0;
 };
 
 struct Input {
@@ -155,6 +160,9 @@ struct Plan {
   /// Whether a thunk appends.
   bool has_appends = false;
 };
+
+/// Visits each of `thunks`, and then those in its regions.
+void for_each_thunk(std::vector<Thunk>& thunks, const std::function<void(Thunk&)>& visit);
 
 /// One line for each thunk, for people to read.
 std::string print(const Plan& plan);

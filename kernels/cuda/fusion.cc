@@ -30,8 +30,7 @@ class Generated {
 
   fused::Step operator()(const Signature& signature, fused::Addresses& addresses) const {
     Queue& queue = Queue::of(signature);
-    Ints sizes;
-    for (const auto& size : sizes_) sizes.push_back(size.compute(signature.values));
+    const Ints sizes = fused::evaluate_sizes(sizes_, signature.values);
     const int64_t rows = schedule_.rows(sizes);
     Words words = words_of(schedule_.row_length ? reduction_grid(queue, rows, schedule_.row_length(sizes),
                                                                  schedule_.is_dense_along_rows, schedule_.has_one_pass)

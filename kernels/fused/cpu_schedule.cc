@@ -47,25 +47,24 @@ Loop with_sum_in_blocks(const Loop& pass, int64_t lanes) {
   }
 }
 
-std::vector<Count> share_among_threads(expr::LoopKernel& kernel, int64_t granule_of_last) {
-  std::vector<Count> chunks;
+std::vector<CpuSchedule::SharedLoop> share_among_threads(expr::LoopKernel& kernel, int64_t granule_of_last) {
+  std::vector<CpuSchedule::SharedLoop> shared;
   for (const Loop& loop : kernel.nest) {
     // The inside of a tile.
     if (!expr::constant_index(loop.begin())) continue;
     const int64_t granule = &loop == &kernel.nest.back() ? granule_of_last : 1, span = granule * loop.step();
-    const auto number = static_cast<int64_t>(kernel.sizes.size() + 2 * chunks.size());
-    chunks.emplace_back(
-        [end = count_of(loop.end()), span](const Ints& sizes) { return (end(sizes) + span - 1) / span; });
+    const auto number = static_cast<int64_t>(kernel.sizes.size() + 2 * shared.size());
+    shared.push_back({polynomial_of(loop.end()), span});
     Builder b(kernel.program.body().front());
     Value* part = b(expr::kSizeOp, {}, {{kIndexAttr, number}, {kMayBeZeroAttr, true}});
     expr::parallelize(loop, part, b(expr::kSizeOp, {}, {{kIndexAttr, number + 1}}), granule);
   }
-  return chunks;
+  return shared;
 }
 
 }  // namespace
 
-std::vector<Count> schedule_for_cpu(expr::LoopKernel& kernel, int64_t vector_bytes) {
+CpuSchedule schedule_for_cpu(expr::LoopKernel& kernel, int64_t vector_bytes) {
   Nest& nest = kernel.nest;
   const int64_t lanes = lanes_for(kernel.program.body(), vector_bytes);
   merge_loops(kernel);
@@ -79,7 +78,7 @@ std::vector<Count> schedule_for_cpu(expr::LoopKernel& kernel, int64_t vector_byt
   }
   // A column reduction visits each cache line once, so it must use the whole line.
   const int64_t width = has_passes ? lanes * std::max<int64_t>(kCacheLine / vector_bytes, 1) : lanes;
-  std::vector<Count> chunks = share_among_threads(kernel, along_rows ? 1 : width);
+  CpuSchedule schedule = {share_among_threads(kernel, along_rows ? 1 : width)};
   if (along_rows) {
     for (const Loop& pass : passes_of(kernel)) expr::vectorize(with_sum_in_blocks(pass, lanes), lanes);
   } else if (!nest.empty()) {
@@ -88,7 +87,10 @@ std::vector<Count> schedule_for_cpu(expr::LoopKernel& kernel, int64_t vector_byt
   }
   nest.clear();
   expr::simplify_loops(kernel.program.body());
-  return chunks;
+  for (const Operation& op : kernel.program.body()) {
+    if (op.is(expr::kAllocOp)) schedule.locals.push_back({polynomial_of(op.operand(0)), size_of(op.result()->dtype())});
+  }
+  return schedule;
 }
 
 void schedule_small(expr::LoopKernel& kernel) {

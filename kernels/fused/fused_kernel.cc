@@ -12,44 +12,24 @@
 namespace pirogue::fused {
 namespace {
 
-using Pieces = std::vector<Piece>;
-
 class FusedKernel {
  public:
   FusedKernel(Site site, PieceCompiler compile) : site_(std::move(site)), compile_(std::move(compile)) {}
 
   Launch prepare(const Signature& signature) {
-    const auto pieces = pieces_for(signature.values);
-    if (!pieces) return {};
-    Addresses addresses(site_, signature.values);
-    std::vector<Step> steps;
-    for (const Piece& piece : *pieces) steps.push_back(piece(signature, addresses));
-    const auto run = [pieces, steps](const Call& call) {
-      for (const Step& step : steps) step(call);
-    };
-    return {run, addresses.scratch_bytes()};
+    const auto key = specialize(site_, signature.values);
+    return key ? launch_pieces(site_, pieces_for(*key, signature.values), signature) : Launch();
   }
 
  private:
-  /// Null if a tensor is empty.
-  std::shared_ptr<const Pieces> pieces_for(const KnownFacts& facts) {
+  std::shared_ptr<const Pieces> pieces_for(const SiteSpecialization& key, const KnownFacts& facts) {
     const expr::SpecializationOf specialization_of = [&](const Value* value) {
       return expr::specialize(facts.at(value).type);
     };
-    std::vector<expr::Specialization> key;
-    for (const Operation* op : site_.ops) {
-      for (size_t i = 0; i <= op->operands().size(); ++i) {
-        if (op->def().is_size_operand(i)) continue;
-        const Value* value = i < op->operands().size() ? op->operand(i) : op->result();
-        if (product(facts.at(value).type.dims()) == 0) return nullptr;
-        key.push_back(specialization_of(value));
-      }
-    }
     const std::scoped_lock lock(mutex_);
     if (const auto found = compiled_.find(key); found != compiled_.end()) return found->second;
     Pieces pieces;
-    for (const expr::Fusion& fusion :
-         expr::find_fusions(site_.ops, specialization_of, [](const Operation&) { return true; })) {
+    for (const expr::Fusion& fusion : fusions_of(site_, specialization_of)) {
       pieces.push_back(compile_(fusion, specialization_of));
     }
     return compiled_[key] = std::make_shared<Pieces>(std::move(pieces));
@@ -58,10 +38,39 @@ class FusedKernel {
   Site site_;
   PieceCompiler compile_;
   std::mutex mutex_;
-  std::map<std::vector<expr::Specialization>, std::shared_ptr<const Pieces>> compiled_;
+  std::map<SiteSpecialization, std::shared_ptr<const Pieces>> compiled_;
 };
 
 }  // namespace
+
+std::optional<SiteSpecialization> specialize(const Site& site, const KnownFacts& facts) {
+  SiteSpecialization all;
+  for (const Operation* op : site.ops) {
+    std::vector<expr::Specialization>& own = all.emplace_back();
+    for (size_t i = 0; i <= op->operands().size(); ++i) {
+      const bool is_result = i == op->operands().size();
+      if (!is_result && op->def().is_size_operand(i)) continue;
+      const Type& type = facts.at(is_result ? op->result() : op->operand(i)).type;
+      if (product(type.dims()) == 0) return std::nullopt;
+      own.push_back(expr::specialize(type));
+    }
+  }
+  return all;
+}
+
+std::vector<expr::Fusion> fusions_of(const Site& site, const expr::SpecializationOf& specialization_of) {
+  return expr::find_fusions(site.ops, specialization_of, [](const Operation&) { return true; });
+}
+
+Launch launch_pieces(const Site& site, const std::shared_ptr<const Pieces>& pieces, const Signature& signature) {
+  Addresses addresses(site, signature.values);
+  std::vector<Step> steps;
+  for (const Piece& piece : *pieces) steps.push_back(piece(signature, addresses));
+  const auto run = [pieces, steps](const Call& call) {
+    for (const Step& step : steps) step(call);
+  };
+  return {run, addresses.scratch_bytes()};
+}
 
 Kernel compile_fusion(const Site& site, PieceCompiler compile) {
   return [kernel = std::make_shared<FusedKernel>(site, std::move(compile))](const Signature& signature) {
@@ -82,7 +91,7 @@ std::shared_ptr<Context> loop_context() {
   thread_local std::weak_ptr<Context> in_use;
   if (auto context = in_use.lock()) return context;
   auto context = std::make_shared<Context>();
-  context->add(expr::dialect());
+  context->add(expr::ops_alone());
   in_use = context;
   return context;
 }

@@ -11,7 +11,18 @@ namespace pirogue::fused {
 using Step = std::function<void(const Call&)>;
 /// One fusion, compiled for one specialisation. It outlives the steps that it makes, each for one set of shapes.
 using Piece = std::function<Step(const Signature&, Addresses&)>;
+using Pieces = std::vector<Piece>;
 using PieceCompiler = std::function<Piece(const expr::Fusion&, const expr::SpecializationOf&)>;
+
+/// For each op of a site: the specialisation of each operand that holds data, and then of its result.
+using SiteSpecialization = std::vector<std::vector<expr::Specialization>>;
+
+/// Absent if a tensor is empty.
+std::optional<SiteSpecialization> specialize(const Site& site, const KnownFacts& facts);
+/// Those that `site` is computed as, in order.
+std::vector<expr::Fusion> fusions_of(const Site& site, const expr::SpecializationOf& specialization_of);
+/// Runs one piece after another.
+Launch launch_pieces(const Site& site, const std::shared_ptr<const Pieces>& pieces, const Signature& signature);
 
 /// The kernel for a fused subgraph.
 ///

@@ -76,20 +76,16 @@ bool is_float_sum(const Loop& loop) {
   return yielded.size() == 1 && is_float(yielded[0]->dtype()) && yielded[0]->producer(expr::kAddOp);
 }
 
-Count count_of(Value* value) {
+Dim polynomial_of(Value* value) {
   expr::IndexAlgebra algebra;
-  std::map<std::string, int64_t> indices;
-  const Dim dim = algebra.of(value);
-  dim.substitute([&](const std::string& symbol) {
+  return algebra.of(value).substitute([&](const std::string& symbol) {
     const Operation* size = algebra.value_of(symbol)->producer(expr::kSizeOp);
     if (!size) fail("a count depends on more than sizes");
-    indices[symbol] = size->attr(kIndexAttr);
-    return 1;
+    return size_symbol(size->attr(kIndexAttr));
   });
-  return [dim, indices](const Ints& sizes) {
-    return dim.substitute([&](const std::string& symbol) { return sizes[indices.at(symbol)]; }).value();
-  };
 }
+
+Count count_of(Value* value) { return std::bind_front(evaluate_count, polynomial_of(value)); }
 
 void merge_loops(expr::LoopKernel& kernel) {
   merge_nest(kernel.nest, kernel.program.body(), expr::is_free_to_merge);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "dialects/expr/to_loops.h"
+#include "kernels/fused/sizes.h"
 
 /// Analyses of a fusion's loops, for the schedules of every target.
 namespace pirogue::fused {
@@ -37,9 +37,10 @@ inline constexpr int64_t kTermsInBlock = 256;
 /// Whether a loop of a pass carries a sum of floats.
 bool is_float_sum(const Loop& loop);
 
-/// A function of a kernel's sizes.
+/// `value` in terms of `size_symbol`. It must depend on nothing but sizes.
+Dim polynomial_of(Value* value);
+/// The same as a function.
 using Count = std::function<int64_t(const Ints& sizes)>;
-/// `value` as such a function. It must depend on nothing but sizes.
 Count count_of(Value* value);
 
 }  // namespace pirogue::fused

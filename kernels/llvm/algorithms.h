@@ -10,7 +10,7 @@ namespace pirogue::jit {
 
 struct Algorithm {
   Kernel (*compile)(const Site&);
-  /// Those that `compile` or its launches use, for `--emit`.
+  /// All that `compile` or its launches may use, whatever the shapes.
   Microkernels (*microkernels)(const Site&);
   /// The constant operands that it packs, and never reads in a call.
   std::vector<size_t> packed_operands;

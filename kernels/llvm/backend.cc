@@ -1,9 +1,9 @@
 #include "dialects/cf/ops.h"
 #include "kernels/fused/fused_kernel.h"
+#include "kernels/llvm/drivers.h"
 #include "kernels/llvm/fusion/fused_kernel.h"
 #include "kernels/llvm/fusion/region_kernel.h"
-#include "kernels/llvm/op_kernels.h"
-#include "kernels/llvm/policy.h"
+#include "kernels/llvm/gemm/epilogue.h"
 #include "kernels/plugin.h"
 #include "pir/printer.h"
 
@@ -21,13 +21,21 @@ std::string emit_microkernels(const Program& program) {
   return text;
 }
 
+std::string precompile_driver(const Site& site, const Precompilation& precompilation) {
+  for (const Microkernel& microkernel : microkernels_of(site)) {
+    precompilation.add_code(microkernel.full_key(), [&] {
+      return portable_object([&](llvm::Module& module) { return microkernel.generate(module); });
+    });
+  }
+  return Epilogue::descriptor_for(site);
+}
+
 Backend backend() {
-  std::vector<KernelDef> kernels = layer_kernels();
-  kernels.insert(
-      kernels.end(),
-      {fusion_kernel(), unranked_reduction_kernel(tensor::kReduceOp), unranked_reduction_kernel(tensor::kArgReduceOp),
-       region_kernel(cf::kIfOp), region_kernel(cf::kWhileOp), interpolate_kernel(), sample_kernel(), recurrent_kernel(),
-       top_k_kernel(), suppress_kernel(), nonzero_kernel(), scan_kernel(), scatter_kernel(), adaptive_pool_kernel()});
+  std::vector<KernelDef> kernels = driver_kernels();
+  for (KernelDef& kernel : kernels) kernel.precompile = precompile_driver;
+  kernels.insert(kernels.end(), {fusion_kernel(), unranked_reduction_kernel(tensor::kReduceOp),
+                                 unranked_reduction_kernel(tensor::kArgReduceOp), region_kernel(cf::kIfOp),
+                                 region_kernel(cf::kWhileOp)});
   return {.name = "llvm",
           .priority = 30,
           .kernels = std::move(kernels),

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/llvm/jit/microkernel.h"
 #include "kernels/registry.h"
 
 /// The kernels for ops that neither fuse nor have a choice of algorithms.
@@ -9,6 +10,10 @@ namespace pirogue::jit {
 KernelDef interpolate_kernel();
 KernelDef sample_kernel();
 KernelDef recurrent_kernel();
+// All the microkernels that each may use.
+Microkernels interpolate_microkernels(const Site& site);
+Microkernels sample_microkernels(const Site& site);
+Microkernels recurrent_microkernels(const Site& site);
 
 // Plain C++, since their time is in branches and memory accesses. They cost a cold start nothing.
 KernelDef top_k_kernel();

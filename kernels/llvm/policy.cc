@@ -4,7 +4,6 @@
 #include "kernels/llvm/policy.h"
 
 #include <algorithm>
-#include <set>
 
 #include "dialects/kernel/kernel.h"
 #include "dialects/kernel/ops.h"
@@ -18,7 +17,6 @@
 #include "kernels/llvm/attention/heads.h"
 #include "kernels/llvm/conv/winograd_axis.h"
 #include "kernels/llvm/gemm/epilogue.h"
-#include "pir/walk.h"
 #include "support/target.h"
 
 namespace pirogue::jit {
@@ -341,20 +339,9 @@ std::vector<KernelDef> layer_kernels() {
   return kernels;
 }
 
-Microkernels microkernels_of(const Program& program) {
-  Microkernels all;
-  std::set<std::string> seen;
-  walk(program.body(), [&](const Operation& call) {
-    if (!call.is(kernel::kCallOp) || call.attr(kBackendAttr) != "llvm") return;
-    const Site site = site_of(call);
-    const Rule* rule = find_rule(site.ops);
-    for (Microkernel& microkernel : rule ? rule->use->microkernels(site) : Microkernels()) {
-      if (!seen.insert(microkernel.full_key()).second) continue;
-      microkernel.name += fmt::format("_{}", all.size());
-      all.push_back(std::move(microkernel));
-    }
-  });
-  return all;
+Microkernels layer_microkernels(const Site& site) {
+  const Rule* rule = find_rule(site.ops);
+  return rule ? rule->use->microkernels(site) : Microkernels();
 }
 
 }  // namespace pirogue::jit

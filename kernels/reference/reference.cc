@@ -1,12 +1,11 @@
 #include "kernels/reference/reference.h"
 
-#include "kernels/fused/cpp_source.h"
 #include "kernels/reference/kernels.h"
 
 namespace pirogue::reference {
 
 Backend backend() {
-  Backend backend{.name = "reference", .emitters = {{"cpp", fused::emit_cpp}, {"expr", fused::emit_loops}}};
+  Backend backend{.name = "reference"};
   for (const auto family :
        {movement_kernels, indexing_kernels, reduction_kernels, ordering_kernels, matmul_kernels, linear_algebra_kernels,
         detection_kernels, recurrent_kernels, sampling_kernels, random_kernels, box_pool_kernels, window_kernels}) {

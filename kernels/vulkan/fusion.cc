@@ -75,8 +75,7 @@ class Generated {
 
   fused::Step operator()(const Signature& signature, fused::Addresses& addresses) const {
     Queue& queue = Queue::of(signature);
-    Ints sizes;
-    for (const auto& size : sizes_) sizes.push_back(size.compute(signature.values));
+    Ints sizes = fused::evaluate_sizes(sizes_, signature.values);
     const int64_t rows = schedule_.rows(sizes), lanes = lanes_for(queue.gpu(), rows, sizes);
     sizes.insert(sizes.begin(), {lanes, schedule_.is_dense_along_rows ? 1 : kGroupThreads / lanes});
     std::vector<fused::Address> buffers_at;

@@ -10,7 +10,7 @@ from pathlib import Path
 
 # For each target that reads programs, their suffix.
 SUFFIXES = {"legacy": ".pdmodel", "json": ".json", "onnx": ".onnx", "pir": ".pir"}
-TARGETS = [*SUFFIXES, "weights", "pickle", "npy"]
+TARGETS = [*SUFFIXES, "weights", "pirx", "pickle", "npy"]
 WEIGHTS_MARK = b"<weights>"
 LONGEST_INPUT = 30_000
 

@@ -3,12 +3,15 @@
 #include <algorithm>
 
 #include "executor/executable.h"
+#include "pir/parser.h"
 #include "pir/verifier.h"
 #include "support/memory.h"
 #include "tests/support/legacy_model.h"
 #include "tests/support/random_program.h"
 #include "tests/support/tensors.h"
 #include "tests/support/text_program.h"
+#include "tools/api/model.h"
+#include "tools/compiled_file/compiled_file.h"
 #include "translator/arrays/npy.h"
 #include "translator/arrays/pickle.h"
 #include "translator/load.h"
@@ -95,6 +98,28 @@ void consume_weights(std::string_view bytes) {
   load_and_run(bytes.find("{\"") == sizeof(uint64_t) ? own : paddles, bytes);
 }
 
+/// Without their checksums.
+Strings compiled_files() {
+  const TempFolder folder;
+  save(parse_text(random_program(0, 4)), folder / "random.pir");
+  Strings seeds;
+  for (const Path& source : {network().save(folder), folder / "random.pir"}) {
+    compile(source, folder / "m.pirx", {.backends = seeds.empty() ? Strings{"llvm"} : kReference});
+    const std::string bytes = folder.read("m.pirx");
+    seeds.push_back(bytes.substr(0, bytes.size() - kDigestBytes));
+  }
+  return seeds;
+}
+
+/// The checksum is made right, or no mutant would get past it. So the kernels are not linked or run: they would believe
+/// the plan, as a file that holds machine code must be believed.
+void consume_compiled(std::string_view bytes) {
+  const std::string file = std::string(bytes) + digest_of(bytes);
+  const auto [description, build] = compiled_file::read(FileBytes::borrowing(file));
+  const MachineCode code(build.target, build.code);
+  parse(context(), build.program);
+}
+
 Strings pickles() {
   const std::string array =
       "cnumpy.core.multiarray\n_reconstruct\ncnumpy\nndarray\nK\0\x85"
@@ -116,6 +141,7 @@ std::span<const FuzzTarget> fuzz_targets() {
       {"onnx", [] { return models_as(".onnx"); }, consume_model, in_program<with_field_changed>},
       {"pir", [] { return models_as(".pir"); }, consume_model, in_program<with_word_changed>},
       {"weights", [] { return Strings{network_as(".pdmodel").weights, network_as(".pir").weights}; }, consume_weights},
+      {"pirx", compiled_files, consume_compiled},
       {"pickle", pickles, [](std::string_view bytes) { arrays::parse_pickled_arrays(bytes); }},
       {"npy", [] { return Strings{arrays::format_npy(counting({2, 3})), arrays::format_npy(bools({}, {1}))}; },
        [](std::string_view bytes) { arrays::parse_npy(bytes).floats(); }}};

@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 from .generate import generate
-from .judge import FAULTS, Judge
+from .judge import FAULTS, Judge, compiled_answers, pirogue_answers
 from .shrink import shrink
 
 
@@ -17,9 +17,10 @@ def main():
     parser.add_argument("--seeds", type=int, nargs="+", help="just these")
     parser.add_argument("--save", type=Path, metavar="FOLDER", help="for the model and the inputs of each finding")
     parser.add_argument("--shrink", action="store_true", help="make each finding small, and print its graph")
+    parser.add_argument("--compiled", action="store_true", help="compile each ahead of time")
     options = parser.parse_args()
 
-    judge, tally = Judge(), Counter()
+    judge, tally = Judge(compiled_answers if options.compiled else pirogue_answers), Counter()
     for seed in options.seeds or range(options.first, options.first + options.count):
         case = generate(seed)
         verdict = judge(case)

@@ -5,7 +5,9 @@ An answer that is close to ONNX Runtime's is right. One that is not is wrong onl
 spread of those runs widens the tolerance, so a cancellation or a step that rounding may cross raises no alarm.
 """
 
+import tempfile
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -27,8 +29,19 @@ class Verdict:
 
 
 def pirogue_answers(case):
+    return answers_of(pirogue.load_bytes(case.model.SerializeToString(), threads=case.threads), case)
+
+
+def compiled_answers(case):
+    with tempfile.TemporaryDirectory() as folder:
+        source, file = Path(folder, "model.onnx"), Path(folder, "model.pirx")
+        source.write_bytes(case.model.SerializeToString())
+        pirogue.compile(source, file)
+        return answers_of(pirogue.load_compiled(file, threads=case.threads), case)
+
+
+def answers_of(model, case):
     """With the message in the place of a call that fails."""
-    model = pirogue.load_bytes(case.model.SerializeToString(), threads=case.threads)
 
     def answer(call):
         try:

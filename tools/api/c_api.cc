@@ -8,7 +8,7 @@
 
 #include "support/text.h"
 #include "tools/api/model.h"
-#include "tools/api/options.h"
+#include "tools/api/option_values.h"
 #include "tools/api/pirogue.h"
 #include "tools/api/session.h"
 
@@ -316,6 +316,11 @@ pirogue_status pirogue_model_load_bytes(const void* program, size_t program_size
     return Model::load_bytes(bytes_at(program, program_size, "program"), bytes_at(weights, weights_size, "weights"),
                              given);
   });
+}
+
+pirogue_status pirogue_model_load_compiled(const char* path, const pirogue_options* options, pirogue_model** model) {
+  return load_model(options, model,
+                    [&](const Options& given) { return Model::load_compiled(required(path, "path"), given); });
 }
 
 pirogue_status pirogue_model_inputs(const pirogue_model* model, const pirogue_tensor** inputs, size_t* count) {

@@ -9,8 +9,8 @@
 #include "pir/clone.h"
 #include "pir/verifier.h"
 #include "support/text.h"
-#include "tools/api/compiled.h"
 #include "tools/api/inline_call.h"
+#include "tools/api/jit_model.h"
 #include "tools/api/named_weights.h"
 #include "translator/load.h"
 
@@ -49,9 +49,9 @@ struct Graph::State {
   /// It is read once, so that all calls have the same handles, also to weights that are read from files.
   Callee& callee_of(const std::shared_ptr<const Model::Compiled>& model) {
     if (const auto found = callees.find(model); found != callees.end()) return found->second;
-    const NamedTensors variables = model->variants->state();
+    const NamedTensors variables = model->executables().state();
     const ForkGuard guard;
-    Program source = model->read_source(engine.context());
+    Program source = JitModel::of(*model).read_source(engine.context());
     cf::set_initial_state(source, variables);
     prepare_callee(source);
     return callees.emplace(model, Callee{std::move(source)}).first->second;
@@ -235,7 +235,7 @@ Model Graph::compile(const std::vector<std::pair<std::string, Term>>& outputs) {
     if (!state_->callees.empty()) share_weights(copy);
     return model_of(std::move(copy));
   };
-  return Model(Model::Compiled::make(read, "the graph", state_->options));
+  return Model(JitModel::make(read, "the graph", state_->options));
 }
 
 }  // namespace pirogue

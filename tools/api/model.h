@@ -51,6 +51,8 @@ struct Options {
   int weight_bits = 0;
   /// Layers not to quantise, by the names that `pirogue compare` prints.
   std::vector<std::string> keep_float;
+
+  bool operator==(const Options&) const = default;
 };
 
 /// An input or an output.
@@ -74,6 +76,10 @@ class Model {
   static Model load(const std::filesystem::path& path, const Options& options = {});
   /// From what the files hold. Neither is needed afterwards.
   static Model load_bytes(std::string_view program, std::string_view weights, const Options& options = {});
+  /// Loads what `compile` wrote, and so runs the machine code in it: give it only a file that you would run as a
+  /// program. Of the options it takes `threads` and `memory_limit`. The file must not be written to while the model
+  /// lives. Such a model has no source program, so it cannot be saved, differentiated or called in a `Graph`.
+  static Model load_compiled(const std::filesystem::path& path, const Options& options = {});
 
   const std::vector<Port>& inputs() const;
   /// Those that have a default, as an ONNX input with an initializer does. The first call that gives some set of them
@@ -128,5 +134,10 @@ class Model {
 
 /// Writes a model in the format that the suffix of `target` names: `.pdmodel`, `.json`, `.onnx` or `.pir`.
 void translate(const std::filesystem::path& source, const std::filesystem::path& target, const Options& options = {});
+
+/// Compiles a model ahead of time into one file, for each of `targets`: `native`, `x86-64-v3`, `x86-64-v4`, `aarch64`
+/// or `aarch64-dotprod`.
+void compile(const std::filesystem::path& source, const std::filesystem::path& file, const Options& options = {},
+             const std::vector<std::string>& targets = {"native"});
 
 }  // namespace pirogue

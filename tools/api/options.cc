@@ -1,11 +1,6 @@
 #include "tools/api/options.h"
 
-#include <charconv>
-#include <sstream>
-
 #include "executor/executable.h"
-#include "support/text.h"
-#include "support/threads.h"
 #include "translator/load.h"
 
 namespace pirogue {
@@ -38,24 +33,6 @@ EngineOptions without_backends(const Options& options) {
   return {.backends = Strings{}, .plugins = options.plugins, .data_parallel = options.data_parallel};
 }
 
-DType precision_named(std::string_view name) {
-  if (name == "int8") return DType::I8;
-  if (name != "f32" && name != "bf16" && name != "f16") fail("{} is not f32, bf16, f16 or int8", quote(name));
-  return dtype_named(name).value();
-}
-
-std::optional<std::pair<std::string, Shape>> parse_named_shape(const std::string& text) {
-  const size_t equals = text.rfind('=');
-  if (equals == std::string::npos || text.ends_with('x')) return std::nullopt;
-  Shape shape;
-  std::istringstream sizes(text.substr(equals + 1));
-  for (std::string size; std::getline(sizes, size, 'x');) {
-    const auto [end, error] = std::from_chars(size.data(), size.data() + size.size(), shape.emplace_back());
-    if (error != std::errc() || *end != 0 || shape.back() < -1) return std::nullopt;
-  }
-  return std::pair(text.substr(0, equals), shape);
-}
-
 Precision precision_of(const Options& options) {
   return {.dtype = options.precision, .weight_bits = options.weight_bits, .keep_float = options.keep_float};
 }
@@ -74,10 +51,7 @@ Options unquantized(Options options) {
 }
 
 CompileOptions compile_options(const Options& options) {
-  if (options.threads < 0 || options.threads > kMaxThreads) {
-    fail("threads must be from 1 to {}, or 0 for all that are allowed; found {}", kMaxThreads, options.threads);
-  }
-  return {.threads = options.threads,
+  return {.threads = checked_threads(options),
           .optimize = options.optimize,
           .precision = precision_of(options),
           .disabled_passes = options.disabled_passes};

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "executor/passes/pipeline.h"
-#include "tools/api/model.h"
+#include "tools/api/option_values.h"
 #include "tools/engine.h"
 #include "translator/model.h"
 
@@ -11,10 +11,6 @@ namespace pirogue {
 EngineOptions engine_options(const Options& options);
 /// The dialects of `options`, and no back end: enough to build, read and write programs.
 EngineOptions without_backends(const Options& options);
-/// From f32, bf16, f16 or int8.
-DType precision_named(std::string_view name);
-/// Reads `NAME=1x3x48x320`, with -1 for an open size. Absent if that is not what `text` is.
-std::optional<std::pair<std::string, Shape>> parse_named_shape(const std::string& text);
 Precision precision_of(const Options& options);
 /// Fills what `options` leave at its default from the precision that a model was saved with.
 void inherit(Options& options, const Precision& saved);

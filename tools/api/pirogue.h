@@ -104,6 +104,10 @@ pirogue_status pirogue_model_load(const char* path, const pirogue_options* optio
 /* From what the files hold. Neither is needed afterwards. */
 pirogue_status pirogue_model_load_bytes(const void* program, size_t program_size, const void* weights,
                                         size_t weights_size, const pirogue_options* options, pirogue_model** model);
+/* Loads what `pirogue compile` wrote, and so runs the machine code in it: give it only a file that you would run as a
+ * program. It takes the options threads and memory_limit. The file must not be written to while the model lives.
+ * libpirogue_runtime has this in place of the two above, and every other function. */
+pirogue_status pirogue_model_load_compiled(const char* path, const pirogue_options* options, pirogue_model** model);
 /* Descriptions, in order, that last as long as `model`. An optional input has a default, so a call need not set it. */
 pirogue_status pirogue_model_inputs(const pirogue_model* model, const pirogue_tensor** inputs, size_t* count);
 pirogue_status pirogue_model_optional_inputs(const pirogue_model* model, const pirogue_tensor** inputs, size_t* count);

@@ -107,8 +107,8 @@ struct Session::Shared {
    public:
     explicit Scope(Shared& session)
         : turn_(session.turn),
-          counted_(session.compiled().budget, [&session] { session.compiled().variants->trim(); }),
-          threads_(session.compiled().variants->threads()) {}
+          counted_(session.compiled().budget, [&session] { session.compiled().executables().trim(); }),
+          threads_(session.compiled().executables().usual().threads()) {}
 
    private:
     std::scoped_lock<Turn> turn_;
@@ -124,7 +124,7 @@ struct Session::Shared {
 
 Session::Session(const Model& model, const std::vector<Carry>& carries)
     : shared_(std::make_shared<Shared>(std::make_shared<SessionPorts>(model, carries),
-                                       model.compiled().variants->copy_state())) {}
+                                       model.compiled().executables().copy_state())) {}
 
 const Model& Session::model() const { return shared_->ports->model; }
 const std::vector<Carry>& Session::carries() const { return shared_->ports->carries; }
@@ -143,7 +143,7 @@ std::vector<Tensor> Session::run(const NamedTensors& inputs, const Limits& limit
   NamedTensors all = inputs;
   s.lend(all, call);
   s.ports->add_missing(all);
-  const std::vector<Tensor> results = s.compiled().variants->run(all, {}, limits, &call);
+  const std::vector<Tensor> results = s.compiled().executables().run(all, {}, limits, &call);
 
   std::vector<Tensor> outputs;
   for (const Port& port : s.ports->outputs) {
@@ -201,7 +201,7 @@ void Session::set_state(const NamedTensors& values) const {
 
 void Session::reset() const {
   const Shared::Scope scope(*shared_);
-  runtime::State fresh = shared_->compiled().variants->copy_state();
+  runtime::State fresh = shared_->compiled().executables().copy_state();
   const ForkGuard guard;
   shared_->variables = std::move(fresh);
   shared_->held.clear();

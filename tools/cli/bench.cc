@@ -77,7 +77,7 @@ class Benchmark {
     Clock::duration time{};
     calls_.about(call, [&] {
       const auto start = Clock::now();
-      is_profiled ? model_.compiled().variants->run(inputs, observer, arguments_.limits)
+      is_profiled ? model_.compiled().executables().run(inputs, observer, arguments_.limits, nullptr)
       : session_  ? session_->run(inputs, arguments_.limits)
                   : model_.run(inputs, arguments_.limits);
       time = Clock::now() - start;
@@ -136,7 +136,7 @@ void print_figures(const Json& figures, bool is_one_shape) {
 
 void bench(const Arguments& arguments) {
   const auto start = Clock::now();
-  const Model model = Model::load(arguments.model, arguments);
+  const Model model = load_model(arguments);
   const double load_ms = milliseconds(Clock::now() - start);
 
   const Calls calls(arguments, all_inputs(model));

@@ -8,7 +8,7 @@
 #include "tools/cli/preprocessing.h"
 #include "tools/compare/difference.h"
 
-/// The commands of the `pirogue` program. Each prints its results to standard output.
+/// The commands of the programs `pirogue` and `pirogue-run`. Each prints its results to standard output.
 namespace pirogue::cli {
 
 /// Arguments that make no sense together. The exit status is 2, where an `Error` gives 1.
@@ -43,6 +43,8 @@ struct Arguments : Options {
   bool json = false;
   std::optional<std::string> metadata_key;
 
+  Strings targets = {"native"};
+
   Stage stage = Stage::Paddle;
   Strings passes;
   bool dot = false;
@@ -55,8 +57,18 @@ struct Arguments : Options {
   Tolerance tolerance;
 };
 
+// Each program defines these two.
+Model load_model(const Arguments& arguments);
+/// Where libpirogue is, with the module for pictures and sound below it.
+Path library_folder();
+
 void run(const Arguments& arguments);
+/// The same, or with `data_parallel` as one of the ranks of a job.
+void run_on_ranks(const Arguments& arguments);
+/// `ranks` is null for a process that runs alone.
+void make_calls(const Arguments& arguments, Ranks* ranks);
 void translate(const Arguments& arguments);
+void compile(const Arguments& arguments);
 void opt(const Arguments& arguments);
 void inspect(const Arguments& arguments);
 void bench(const Arguments& arguments);

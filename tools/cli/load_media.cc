@@ -1,13 +1,13 @@
 #include "support/shared_library.h"
+#include "tools/cli/commands.h"
 #include "tools/cli/media/media.h"
 
 namespace pirogue::cli {
 
 const Media& media() {
   static const Media loaded = with_location("cannot load the readers of pictures and sound", [] {
-    const Path folder = library_at(reinterpret_cast<const void*>(&library_at)).parent_path();
     Media functions{};
-    SharedLibrary(folder / "pirogue/private/libpirogue_media.so")
+    SharedLibrary(library_folder() / "pirogue/private/libpirogue_media.so")
         .find<void (*)(Media&)>("pirogue_start_media")(functions);
     return functions;
   });

@@ -1,18 +1,11 @@
-#include <pirogue/version.h>
-
-#include <CLI/CLI.hpp>
-#include <cstring>
-
 #include "support/control_group.h"
-#include "support/signals.h"
-#include "support/threads.h"
-#include "tools/cli/commands.h"
-#include "tools/cli/picture_flags.h"
+#include "support/memory.h"
+#include "support/shared_library.h"
+#include "tools/api/options.h"
+#include "tools/cli/flags.h"
 
 namespace pirogue::cli {
 namespace {
-
-constexpr int kBadInput = 1, kBadUsage = 2;
 
 void add_plugins(CLI::App& sub, Arguments& arguments) {
   sub.add_option("--plugin", arguments.plugins, "Load a dialect or a back end; may be repeated")
@@ -72,10 +65,7 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* summary, Argu
   sub.add_option_function<uint32_t>(
          "--seed", [&](uint32_t seed) { arguments.seed = seed; }, "For the random ops that have no seed of their own")
       ->type_name("N");
-  sub.add_option("--memory-limit", arguments.memory_limit,
-                 "For weights and tensors, as in 512MiB; going over is an error")
-      ->transform(CLI::AsSizeValue(true).description(""))
-      ->type_name("SIZE");
+  add_memory_limit(sub, arguments);
   add_plugins(sub, arguments);
   return sub;
 }
@@ -102,8 +92,7 @@ void add_compile_flags(CLI::App& sub, Arguments& arguments) {
                  "Do not quantise this layer, as compare names it; may be repeated")
       ->type_name("LAYER")
       ->allow_extra_args(false);
-  sub.add_option("--threads", arguments.threads, "Default: OMP_NUM_THREADS, or what the CPU quota and affinity allow")
-      ->check(CLI::Range(1, kMaxThreads));
+  add_threads(sub, arguments);
   sub.add_option("--fetch", arguments.fetch, "Use this variable as an output; may be repeated")
       ->type_name("NAME")
       ->allow_extra_args(false);
@@ -130,59 +119,6 @@ void add_compile_flags(CLI::App& sub, Arguments& arguments) {
       "--no-optimize", [&] { arguments.optimize = false; }, "Run only the passes that a program cannot run without");
 }
 
-void add_inputs(CLI::App& sub, Arguments& arguments) {
-  sub.add_option("INPUT", arguments.inputs,
-                 "NAME=VALUE, all of which make one call; or FILE.npz, each of which is one. A VALUE is a .npy file, a "
-                 "picture, a sound, a folder of pictures or sounds, a number, or a list such as 1,2,3")
-      ->type_name("");
-  add_picture_flags(sub, arguments);
-  sub.add_option("--max-trips", arguments.limits.max_trips,
-                 "End a loop that would make more trips than this, with an error")
-      ->check(CLI::Range(int64_t{0}, std::numeric_limits<int64_t>::max()).description(""))
-      ->type_name("N");
-}
-
-void add_outputs(CLI::App& sub, Arguments& arguments) {
-  CLI::Option* output = sub.add_option("-o,--output", arguments.output,
-                                       "A .npz or .png file for one call, or a folder/ that gets a file for each")
-                            ->type_name("PATH");
-  sub.add_flag("--png", arguments.png, "Fill that folder with PNGs, in place of .npz files")->needs(output);
-  const auto set_range = [&](const std::string& text) {
-    const auto low = parse_fraction(text.substr(0, text.find(','))),
-               high = parse_fraction(text.substr(text.find(',') + 1));
-    if (!low || !high || *low == *high) {
-      throw UsageError(fmt::format("--range takes BLACK,WHITE, as in 0,255; found {}", text));
-    }
-    arguments.range = {*low, *high};
-  };
-  sub.add_option_function<std::string>("--range", set_range,
-                                       "The values that are black and white in a PNG; by default, 0,1")
-      ->type_name("BLACK,WHITE")
-      ->needs(output);
-  sub.add_option("--labels", arguments.labels, "A classifier's labels, one on each line; the summary shows the best")
-      ->type_name("FILE");
-}
-
-/// The flags exclude those in `others`.
-void add_session(CLI::App& sub, Arguments& arguments, const std::vector<CLI::Option*>& others = {}) {
-  const auto add_carries = [&](const Strings& pairs) {
-    for (const std::string& pair : pairs) {
-      const size_t equals = pair.find('=');
-      if (equals == std::string::npos) throw UsageError(fmt::format("--carry takes OUTPUT=INPUT; found {}", pair));
-      arguments.carries.push_back({pair.substr(0, equals), pair.substr(equals + 1)});
-    }
-    arguments.in_session = true;
-  };
-  CLI::Option* carry = sub.add_option_function<Strings>(
-                              "--carry", add_carries,
-                              "Give this output to the next call as that input; may be repeated; implies --session")
-                           ->type_name("OUTPUT=INPUT")
-                           ->allow_extra_args(false);
-  CLI::Option* session = sub.add_flag("--session", arguments.in_session,
-                                      "Carry each output present.X to the next call's input past_key_values.X");
-  for (CLI::Option* other : others) other->excludes(carry, session);
-}
-
 CLI::Option* add_stage(CLI::App& sub, Arguments& arguments) {
   const auto set_stage = [&](const std::string& name) {
     arguments.stage = Stage(std::ranges::find(kStageNames, name) - kStageNames.begin());
@@ -202,24 +138,8 @@ std::string pass_list() {
 
 void add_commands(CLI::App& app, Arguments& arguments) {
   CLI::App& run_command =
-      add_command(app, "run", "Run a model, and print a summary of each output or save them", arguments, run);
-  add_inputs(run_command, arguments);
-  add_session(run_command, arguments);
-  add_outputs(run_command, arguments);
-  CLI::Option* saved_state = run_command
-                                 .add_option("--save-state", arguments.saved_state,
-                                             "After the last call, save each state variable; --params reads that back")
-                                 ->type_name("FILE.npz");
-  run_command.add_option("--save-every", arguments.save_every, "Save the state after every so many calls too")
-      ->type_name("N")
-      ->check(CLI::Range(1, INT_MAX).description(""))
-      ->needs(saved_state);
-  run_command.add_option("--timeout", arguments.timeout, "End a call that takes longer than this, with an error")
-      ->type_name("SECONDS")
-      ->check(CLI::NonNegativeNumber.description(""));
-  run_command.add_option("--epochs", arguments.epochs, "Go through the inputs so many times")
-      ->type_name("N")
-      ->check(CLI::Range(1, INT_MAX).description(""));
+      add_command(app, "run", "Run a model, and print a summary of each output or save them", arguments, run_on_ranks);
+  add_run_flags(run_command, arguments);
   run_command.add_flag(
       "--data-parallel", arguments.data_parallel,
       "Average the gradients over the ranks that mpirun starts; in INPUT and -o, {rank} is each one's own");
@@ -239,6 +159,17 @@ void add_commands(CLI::App& app, Arguments& arguments) {
       ->type_name("FILE");
   translate_command.add_option("--opset", arguments.opset, "For ONNX, from 13 to 23; by default, 17")->type_name("N");
   add_stage(translate_command, arguments);
+
+  CLI::App& compile_command =
+      add_command(app, "compile", "Compile a model ahead of time, into one file for pirogue-run", arguments, compile);
+  compile_command.add_option("-o,--output", arguments.output, "X.pirx")->required()->type_name("FILE");
+  compile_command
+      .add_option("--target", arguments.targets,
+                  "native (this CPU), x86-64-v3, x86-64-v4, aarch64 or aarch64-dotprod; several share the file")
+      ->delimiter(',')
+      ->type_name("A,B")
+      ->allow_extra_args(false)
+      ->capture_default_str();
 
   CLI::App& opt_command =
       add_command(app, "opt", "Print a model's IR after a stage, or after some passes", arguments, opt);
@@ -269,19 +200,7 @@ void add_commands(CLI::App& app, Arguments& arguments) {
       ->excludes(json);
 
   CLI::App& bench_command = add_command(app, "bench", "Time a model", arguments, bench);
-  add_inputs(bench_command, arguments);
-  bench_command.add_option("--seconds", arguments.seconds, "How long to repeat a single input")
-      ->check(CLI::NonNegativeNumber)
-      ->capture_default_str();
-  bench_command.add_flag("--json", arguments.json, "Print one JSON object");
-  CLI::Option* profile = bench_command.add_flag("--profile", arguments.profile,
-                                                "List the total time of each kernel, and then of each instruction");
-  CLI::Option* trace =
-      bench_command.add_option("--trace", arguments.trace, "Write a trace that Perfetto opens")->type_name("FILE");
-  add_session(bench_command, arguments, {profile, trace});
-  bench_command.footer(
-      "With one input, the time of a call is the median of warm calls. With several, it is the mean over one pass\n"
-      "of the second to the last, so that each shape is new. With none, inputs are zeros in their declared shapes.");
+  add_bench_flags(bench_command, arguments);
 
   CLI::App& compare_command =
       add_command(app, "compare", "Run two models, or one under two settings, and name the first op that differs",
@@ -308,47 +227,21 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   devices_command.callback([&arguments] { devices(arguments); });
   add_plugins(devices_command, arguments);
 
-  for (CLI::App* command : {&run_command, &translate_command, &opt_command, &bench_command, &compare_command}) {
+  for (CLI::App* command :
+       {&run_command, &translate_command, &compile_command, &opt_command, &bench_command, &compare_command}) {
     add_compile_flags(*command, arguments);
   }
 }
 
-int complain(int status, const char* message) {
-  std::fprintf(stderr, "pirogue: %s\n", message);
-  end_if_interrupted();
-  return status;
-}
-
-int dispatch(int argc, char** argv) {
-  Arguments arguments;
-  arguments.files_stay = true;
-  CLI::App app("Pirogue runs, trains and converts PaddlePaddle and ONNX models.", "pirogue");
-  app.require_subcommand(1);
-  app.set_version_flag("--version", PIROGUE_VERSION);
-  app.footer("Exit status: 0 for success, 1 for a bad model or input or a failed comparison, 2 for wrong usage.");
-  add_commands(app, arguments);
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : kBadUsage;
-  }
-  if (std::fflush(stdout) != 0) fail("cannot write to standard output: {}", std::strerror(errno));
-  return 0;
-}
-
 }  // namespace
+
+Model load_model(const Arguments& arguments) { return Model::load(arguments.model, arguments); }
+
+Path library_folder() { return library_at(reinterpret_cast<const void*>(&library_at)).parent_path(); }
 
 }  // namespace pirogue::cli
 
 int main(int argc, char** argv) {
-  namespace cli = pirogue::cli;
-  try {
-    return cli::dispatch(argc, argv);
-  } catch (const cli::UsageError& error) {
-    return cli::complain(cli::kBadUsage, error.what());
-  } catch (const std::bad_alloc&) {
-    return cli::complain(cli::kBadInput, "out of memory");
-  } catch (const std::exception& error) {
-    return cli::complain(cli::kBadInput, error.what());
-  }
+  return pirogue::cli::run_program("pirogue", "Pirogue runs, trains and converts PaddlePaddle and ONNX models.",
+                                   pirogue::cli::add_commands, argc, argv);
 }

@@ -21,6 +21,10 @@ std::string kernel_of(const Operation& op) {
   return backend.empty() ? op.name() : fmt::format("{} ({} if small)", op.name(), backend);
 }
 
+std::string kernel_of(const Operation& op, const Work& work) {
+  return kernel_of(op) + (work.is_fallback ? " (declined)" : "");
+}
+
 std::string types_of(const Operation& op) {
   return join(op.results(), [](const Value* result) { return result->type().str(); });
 }
@@ -35,6 +39,7 @@ Observer Profile::observe_call() {
     totals_[entry->second].time += end - start;
     totals_[entry->second].work.operations += work.operations;
     totals_[entry->second].work.bytes += work.bytes;
+    totals_[entry->second].work.is_fallback |= work.is_fallback;
     ++totals_[entry->second].runs;
     if (events_.size() < kMaxEvents) events_.push_back({&op, start, end});
   };
@@ -45,7 +50,7 @@ std::vector<Profile::Row> Profile::rows() const {
   const auto calls = static_cast<double>(calls_);
   for (const auto& [op, time, runs, work] : totals_) {
     const double nanoseconds = std::max(milliseconds(time) * 1e6, 1.0);
-    rows.push_back({kernel_of(*op), op->describe(), types_of(*op), milliseconds(time) / calls,
+    rows.push_back({kernel_of(*op, work), op->describe(), types_of(*op), milliseconds(time) / calls,
                     static_cast<double>(runs) / calls, work.operations / nanoseconds, work.bytes / nanoseconds});
   }
   return rows;
@@ -55,7 +60,7 @@ std::vector<Profile::KernelTotal> Profile::by_kernel() const {
   std::map<std::string, KernelTotal> sums;
   const auto calls = static_cast<double>(calls_);
   for (const auto& [op, time, runs, work] : totals_) {
-    KernelTotal& sum = sums[kernel_of(*op)];
+    KernelTotal& sum = sums[kernel_of(*op, work)];
     sum.ms += milliseconds(time) / calls;
     sum.runs += static_cast<double>(runs) / calls;
     if (total_of_.contains(op->parent())) sums[kernel_of(*op->parent())].ms -= milliseconds(time) / calls;

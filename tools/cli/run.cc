@@ -50,23 +50,6 @@ void save_state(const NamedTensors& state, const std::string& path) {
   arrays::write_npz(path, {state.begin(), state.end()});
 }
 
-constexpr std::string_view kRankMark = "{rank}";
-
-void put_rank(std::string& path, int rank) {
-  for (size_t at = path.find(kRankMark); at != std::string::npos; at = path.find(kRankMark)) {
-    path.replace(at, kRankMark.size(), std::to_string(rank));
-  }
-}
-
-/// Only rank 0 writes a path that is the same for all ranks.
-Arguments for_rank(Arguments arguments, const Ranks& ranks) {
-  if (ranks.rank() != 0) arguments.saved_state.clear();
-  if (ranks.rank() != 0 && arguments.output.find(kRankMark) == std::string::npos) arguments.output.clear();
-  put_rank(arguments.output, ranks.rank());
-  for (std::string& input : arguments.inputs) put_rank(input, ranks.rank());
-  return arguments;
-}
-
 void require_same_count(Ranks& ranks, size_t count) {
   const Ints counts = ranks.gather(static_cast<int64_t>(count));
   const auto [fewest, most] = std::ranges::minmax_element(counts);
@@ -75,10 +58,13 @@ void require_same_count(Ranks& ranks, size_t count) {
        most - counts.begin(), *most);
 }
 
-/// `ranks` is null for a process that runs alone.
+}  // namespace
+
 void make_calls(const Arguments& arguments, Ranks* ranks) {
+  // Input files may have ever new sizes.
+  map_large_allocations();
   check_saved_state(arguments);
-  const Model model = Model::load(arguments.model, arguments);
+  const Model model = load_model(arguments);
   const Calls calls(arguments, all_inputs(model));
   const size_t count = calls.size() * arguments.epochs;
   const auto destination = arguments.output.empty() ? std::nullopt : std::optional(Destination(arguments, calls));
@@ -119,16 +105,6 @@ void make_calls(const Arguments& arguments, Ranks* ranks) {
   }
 }
 
-}  // namespace
-
-void run(const Arguments& arguments) {
-  // Input files may have ever new sizes.
-  map_large_allocations();
-  if (!arguments.data_parallel) return make_calls(arguments, nullptr);
-  // An engine picks this rank's GPU, which must come before a CUDA-aware MPI starts.
-  const Engine engine(engine_options(arguments));
-  Ranks& ranks = join_ranks();
-  with_location(fmt::format("rank {}", ranks.rank()), [&] { make_calls(for_rank(arguments, ranks), &ranks); });
-}
+void run(const Arguments& arguments) { make_calls(arguments, nullptr); }
 
 }  // namespace pirogue::cli

@@ -17,6 +17,12 @@ void translate(const Arguments& arguments) {
   }
 }
 
+void compile(const Arguments& arguments) {
+  // A file under another name might be taken for a model, which holds no code.
+  if (!arguments.output.ends_with(".pirx")) throw UsageError("-o takes a .pirx file");
+  pirogue::compile(arguments.model, arguments.output, arguments, arguments.targets);
+}
+
 void opt(const Arguments& arguments) {
   Engine engine(engine_options(arguments));
   const auto& emitters = engine.registry().emitters();

@@ -189,6 +189,8 @@ void bind_model(nb::module_& module) {
       .def("reorder", &Session::reorder, WithoutGil());
 
   module.def("load", Model::load, WithoutGil());
+  module.def("load_compiled", Model::load_compiled, WithoutGil());
+  module.def("compile", compile, WithoutGil());
   module.def("load_bytes", load_bytes);
   module.def("translate", translate, WithoutGil());
 }

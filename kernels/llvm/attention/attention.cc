@@ -1,5 +1,6 @@
 #include "dialects/tensor/attention.h"
 
+#include "kernels/declined.h"
 #include "kernels/llvm/algorithms.h"
 #include "kernels/llvm/attention/cache_microkernels.h"
 #include "kernels/llvm/gemm/gemm.h"
@@ -25,21 +26,42 @@ Kernel compile(const Site& site) {
     const bool has_few_queries =
         heads.queries == 1 ||
         heads.group * heads.queries <= std::clamp(heads.max_keys / kKeysPerQuery, kFewQueries, kMaxDirectQueries);
-    return has_few_queries ? prepare_direct_attention(heads) : prepare_packed_attention(heads);
+    try {
+      return has_few_queries ? prepare_direct_attention(heads) : prepare_packed_attention(heads);
+    } catch (const Declined&) {
+      // A compiled file has no GEMVs for heads whose size the types leave open.
+      return prepare_packed_attention(heads);
+    }
   };
 }
 
+/// The distances between rows that a view of heads of `width` may have: that, or the size of some last axes of the
+/// input that it is cut from.
+Ints likely_strides(const Site& site, const Value* operand, int64_t width) {
+  Ints strides = {width};
+  while (std::ranges::count(site.ops, operand->producer()) > 0) operand = operand->producer()->operand(0);
+  Dim size = 1;
+  for (int64_t axis = operand->type().rank(); axis-- > std::max<int64_t>(operand->type().rank() - 2, 1);) {
+    size = size * operand->type().dim(axis);
+    if (size.is_constant()) strides.push_back(size.value());
+  }
+  return strides;
+}
+
 Microkernels microkernels(const Site& site) {
+  using enum SoftmaxConfig::Bias;
   const Operation& op = attention_in(site);
-  const SoftmaxConfig softmax = {tensor::attention_bias(op) ? SoftmaxConfig::Bias::PerKey : SoftmaxConfig::Bias::None,
-                                 op.attr(kBiasFillsAttr)};
-  Microkernels all = gemm_microkernels(0, Epilogue::none());
-  all.push_back(softmax_microkernel(softmax));
+  Microkernels all = gemm_microkernels(Dim::unknown(), Epilogue::none());
+  for (const auto bias : tensor::attention_bias(op) ? std::vector{PerKey, Uniform} : std::vector{None}) {
+    all.push_back(softmax_microkernel({bias, op.attr(kBiasFillsAttr)}));
+  }
   for (const Heads::Operand operand : {Heads::kKeys, Heads::kValues}) {
     const Type& type = op.operand(operand)->type();
     if (!type.dim(-1).is_constant()) continue;
-    const CacheRows rows = {type.dtype(), type.dim(-1).value(), type.dim(-1).value()};
-    all.push_back(operand == Heads::kKeys ? scores_microkernel(rows) : weighted_sum_microkernel(rows));
+    for (const int64_t stride : likely_strides(site, op.operand(operand), type.dim(-1).value())) {
+      const CacheRows rows = {type.dtype(), type.dim(-1).value(), stride};
+      all.push_back(operand == Heads::kKeys ? scores_microkernel(rows) : weighted_sum_microkernel(rows));
+    }
   }
   return all;
 }

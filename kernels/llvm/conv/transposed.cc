@@ -70,12 +70,16 @@ Kernel compile_by_windows(const Site& site) {
           run = run_of(site)](const Signature& s) { return prepare_by_windows(*gemm, sizes_of(s), run); };
 }
 
-Microkernels microkernels(const Site& site) { return gemm_microkernels(run_of(site), Epilogue(site, site.root())); }
+Microkernels by_lines(const Site& site) { return gemm_microkernels(run_of(site), Epilogue(site, site.root())); }
+
+Microkernels by_windows(const Site& site) {
+  return gemm_microkernels(site.inputs[1]->constant()->shape()[2] * run_of(site), Epilogue::none());
+}
 
 }  // namespace
 
-const Algorithm kTransposedConv = {.compile = compile_by_lines, .microkernels = microkernels, .packed_operands = {1}};
+const Algorithm kTransposedConv = {.compile = compile_by_lines, .microkernels = by_lines, .packed_operands = {1}};
 const Algorithm kNarrowTransposedConv = {
-    .compile = compile_by_windows, .microkernels = microkernels, .packed_operands = {1}};
+    .compile = compile_by_windows, .microkernels = by_windows, .packed_operands = {1}};
 
 }  // namespace pirogue::jit

@@ -6,6 +6,7 @@
 #include "kernels/llvm/conv/winograd.h"
 #include "support/halves.h"
 #include "support/magnitude.h"
+#include "support/target.h"
 
 namespace pirogue::jit {
 namespace {
@@ -46,21 +47,29 @@ std::optional<float> input_limit(const Tensor& filter) {
   return FLT_MAX / kGain / std::max(largest * static_cast<float>(count), 1.0F);
 }
 
+/// As a tensor of one element or none. It is a packed form, so that a compiled file has it without the filter.
+Tensor stored_input_limit(const Weight& filter) {
+  return filter.packed({.format = "winograd limit", .pack = [](const Tensor& elements) {
+                          const auto limit = input_limit(elements);
+                          return Tensor::of_floats(DType::F32, {limit ? 1 : 0}, limit ? Floats{*limit} : Floats{});
+                        }});
+}
+
 class WinogradOrDirect {
  public:
-  WinogradOrDirect(const Weight& filter, const Tensor& elements, const Epilogue& epilogue)
-      : filter_(filter.shape()), input_limit_(input_limit(elements)), direct_(filter, epilogue) {}
+  WinogradOrDirect(const Weight& filter, const Epilogue& epilogue)
+      : filter_(filter.shape()), input_limit_(stored_input_limit(filter)), direct_(filter, epilogue) {}
 
   Launch prepare(const ConvShape& shape) {
-    if (!input_limit_ || !WinogradConv::is_profitable(filter_, shape)) return direct_.prepare(shape);
+    if (input_limit_.size() == 0 || !WinogradConv::is_profitable(filter_, shape)) return direct_.prepare(shape);
     const std::scoped_lock lock(mutex_);
-    if (!winograd_) winograd_.emplace(direct_, filter_, *input_limit_);
+    if (!winograd_) winograd_.emplace(direct_, filter_, *floats_of(input_limit_));
     return winograd_->prepare(shape);
   }
 
  private:
   Shape filter_;
-  std::optional<float> input_limit_;
+  Tensor input_limit_;
   DirectConv direct_;
   std::mutex mutex_;
   /// Made for the first shape that needs it.
@@ -69,17 +78,15 @@ class WinogradOrDirect {
 
 Kernel compile(const Site& site) {
   const Operation& op = site.root();
-  const Weight& filter = *op.operand(1)->constant();
-  const auto conv = std::make_shared<WinogradOrDirect>(filter, filter.load(), Epilogue(site, op));
+  const auto conv = std::make_shared<WinogradOrDirect>(*op.operand(1)->constant(), Epilogue(site, op));
   return [conv, &op](const Signature& s) { return conv->prepare(conv_shape(op, s)); };
 }
 
 Microkernels microkernels(const Site& site) {
   const Epilogue epilogue(site, site.root());
   const Shape& filter = site.inputs[1]->constant()->shape();
-  Microkernels all = WinogradConv::microkernels(filter, epilogue.dtype());
-  std::ranges::copy(gemm_microkernels(filter[0], epilogue), std::back_inserter(all));
-  return all;
+  return WinogradConv::microkernels(filter, epilogue.dtype()) + gemm_microkernels(filter[0], epilogue) +
+         gemm_microkernels(round_up(filter[0], float_lanes()), Epilogue::none());
 }
 
 }  // namespace

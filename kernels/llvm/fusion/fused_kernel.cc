@@ -3,9 +3,11 @@
 #include "dialects/expr/transforms/legalize.h"
 #include "kernels/fused/cpu_kernel.h"
 #include "kernels/fused/cpu_schedule.h"
+#include "kernels/fused/precompiled.h"
+#include "kernels/llvm/drivers.h"
 #include "kernels/llvm/jit/loop_generator.h"
-#include "kernels/llvm/policy.h"
 #include "pir/printer.h"
+#include "support/digest.h"
 #include "support/target.h"
 
 namespace pirogue::jit {
@@ -25,6 +27,17 @@ std::string emit(const Program& program, Language language) {
   });
 }
 
+std::string precompile(const Site& site, const Precompilation& precompilation) {
+  return fused::precompile_for_cpu(site, precompilation.likely_sizes, vector_bytes(), [&](Program& loops) {
+    std::string key = "loops " + digest_of(print_structure(loops.body()));
+    precompilation.add_code(key, [&] {
+      expr::legalize(loops.body());
+      return portable_object([&](llvm::Module& module) { return generate_loops(loops.body(), module); });
+    });
+    return key;
+  });
+}
+
 }  // namespace
 
 LoopFunction compile_loops(Program& loops) {
@@ -40,7 +53,8 @@ KernelDef fusion_kernel() {
   return {.op = std::string(kFusion),
           .dtypes = {kAllDTypes.begin(), kAllDTypes.end()},
           .compile = [](const Site& site) { return fused::compile_for_cpu(site, vector_bytes(), compile_loops); },
-          .compiles_in_parallel = true};
+          .compiles_in_parallel = true,
+          .precompile = precompile};
 }
 
 KernelDef unranked_reduction_kernel(OpName op) { return fused::for_unranked_reductions(fusion_kernel(), op); }

@@ -88,8 +88,7 @@ void lower_fusion(RegionBuilder& b, const expr::Fusion& fusion, const expr::Spec
     for (const Value* operand : op->operands()) facts[operand] = operand->facts();
     facts[op->result()] = op->result()->facts();
   }
-  Ints sizes;
-  for (const auto& size : kernel.sizes) sizes.push_back(size.compute(facts));
+  const Ints sizes = fused::evaluate_sizes(kernel.sizes, facts);
 
   ValueMap map;
   for (const Value* input : kernel.program.inputs()) {

@@ -132,7 +132,8 @@ Kernel compile(const Site& site) {
 Microkernels microkernels(const Site& site) {
   const Operation& op = site.root();
   const Dim& n = op.operand(1)->type().dim(op.attr(kTransposeRightAttr) ? -2 : -1);
-  return gemm_microkernels(n.is_constant() ? n.value() : 0, Epilogue(site, op));
+  if (site.ops.size() > 1) return gemm_microkernels(n, Epilogue(site, op));
+  return gemm_microkernels(n, Epilogue::none()) + Microkernels{epilogue_microkernel(Epilogue::adding())};
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "dialects/tensor/epilogue.h"
 #include "dialects/tensor/quantization.h"
 #include "pir/printer.h"
+#include "support/serialize.h"
 #include "support/shared_by_key.h"
 #include "support/text.h"
 
@@ -18,6 +19,9 @@ using enum tensor::Epilogue::OperandKind;
 
 /// Enough for a decomposed GELU between a bias and a residual.
 constexpr size_t kMaxEpilogueOps = 14;
+
+/// By the position of the root in its site.
+using EpilogueKeys = std::map<int64_t, std::string>;
 
 }  // namespace
 
@@ -36,6 +40,20 @@ std::vector<Operation*> Epilogue::claim(Operation& root, size_t max_residuals, b
   });
 }
 
+Block& Epilogue::Formula::begin() {
+  context = fused::loop_context();
+  return program.emplace(*context).body();
+}
+
+std::string Epilogue::descriptor_for(const Site& site) {
+  EpilogueKeys keys;
+  for (int64_t i = 0; i < std::ssize(site.ops); ++i) {
+    const Operation& op = *site.ops[i];
+    if (op.has(Trait::Product) && op.results().size() == 1) keys[i] = Epilogue(site, op).key();
+  }
+  return encode(keys);
+}
+
 const Epilogue& Epilogue::none() {
   static const Epilogue epilogue(false);
   return epilogue;
@@ -48,7 +66,7 @@ const Epilogue& Epilogue::adding() {
 
 Epilogue::Epilogue(bool adds) : residuals_(adds) {
   const auto formula = std::make_shared<Formula>();
-  Block& body = formula->program.body();
+  Block& body = formula->begin();
   const auto argument = [&] { return body.add_argument(Type::scalar(DType::F32)); };
   Builder b(body);
   Value* accumulator = argument();
@@ -58,14 +76,10 @@ Epilogue::Epilogue(bool adds) : residuals_(adds) {
 }
 
 Epilogue::Epilogue(const Site& site, const Operation& root) : dtype_(root.result()->dtype()) {
-  const tensor::Epilogue epilogue({std::ranges::find(site.ops, &root), site.ops.end()});
+  const auto first = std::ranges::find(site.ops, &root);
+  const tensor::Epilogue epilogue({first, site.ops.end()});
   result_dtype_ = epilogue.result()->dtype();
-  auto formula = std::make_shared<Formula>();
-  Block& body = formula->program.body();
-  Value* accumulator = body.add_argument(Type::scalar(DType::F32));
-  Values elements;
   for (const Value* operand : epilogue.operands()) {
-    elements.push_back(body.add_argument(Type::scalar(wide(operand->dtype()))));
     const size_t input = std::ranges::find(site.inputs, operand) - site.inputs.begin();
     if (epilogue.kind_of(operand) == Full) {
       residuals_.push_back({input, operand->dtype()});
@@ -76,6 +90,19 @@ Epilogue::Epilogue(const Site& site, const Operation& root) : dtype_(root.result
           {std::ssize(parameters_), input, epilogue.kind_of(operand) == tensor::Epilogue::OperandKind::Scalar});
     }
     parameters_.push_back(operand->constant() ? operand->constant()->floats() : Floats{0});
+  }
+  auto formula = std::make_shared<Formula>();
+  if (!site.descriptor.empty()) {
+    formula->key = decode<EpilogueKeys>(site.descriptor).at(first - site.ops.begin());
+    formula_ = formula;
+    return;
+  }
+
+  Block& body = formula->begin();
+  Value* accumulator = body.add_argument(Type::scalar(DType::F32));
+  Values elements;
+  for (const Value* operand : epilogue.operands()) {
+    elements.push_back(body.add_argument(Type::scalar(wide(operand->dtype()))));
   }
   Builder b(body);
   b.create(expr::kYieldOp, {epilogue.build_formula(b, accumulator, elements)});

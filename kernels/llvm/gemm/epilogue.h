@@ -23,6 +23,9 @@ class Epilogue {
 
   /// Of the ops of `site` after `root`, up to the next matmul or convolution.
   Epilogue(const Site& site, const Operation& root);
+  /// The `Site::descriptor` of a layer: the key of each epilogue, so that a compiled file's formulas are not built
+  /// again.
+  static std::string descriptor_for(const Site& site);
   /// The identity, in f32.
   static const Epilogue& none();
   /// Adds one residual, in f32.
@@ -33,7 +36,7 @@ class Epilogue {
   DType dtype() const { return dtype_; }
   DType result_dtype() const { return result_dtype_; }
   DType residual_dtype(size_t index) const { return residuals_[index].dtype; }
-  const Block& formula() const { return formula_->program.body(); }
+  const Block& formula() const { return formula_->program->body(); }
   /// Each has one element, or one for each channel.
   const std::vector<Floats>& parameters() const { return parameters_; }
   /// A parameter that is not a constant. Its place in `parameters` holds a zero.
@@ -57,9 +60,12 @@ class Epilogue {
 
  private:
   struct Formula {
-    std::shared_ptr<Context> context = fused::loop_context();
-    Program program{*context};
+    Block& begin();
+
     std::string key;
+    /// Absent where the code was generated ahead of time.
+    std::shared_ptr<Context> context = nullptr;
+    std::optional<Program> program = std::nullopt;
   };
 
   struct Residual {

@@ -142,8 +142,14 @@ void Gemm::multiply(const ABlock& a, const Panels& b, Range panels, const Epilog
   PanelRun(*this, a, b, c, ldc)(panels);
 }
 
-Microkernels gemm_microkernels(int64_t n, const Epilogue& epilogue, PanelStream b) {
-  return {gemm_microkernel(register_tile_for(n), b), epilogue_microkernel(epilogue)};
+Microkernels gemm_microkernels(const Dim& n, const Epilogue& epilogue, PanelStream b) {
+  if (n.is_constant()) return {gemm_microkernel(register_tile_for(n.value()), b), epilogue_microkernel(epilogue)};
+  // Each tile is the best for its own width.
+  Microkernels all;
+  for (int64_t nr = float_lanes(); nr <= kMaxNr; nr += float_lanes())
+    all.push_back(gemm_microkernel(register_tile_for(nr), b));
+  all.push_back(epilogue_microkernel(epilogue));
+  return all;
 }
 
 PanelLayout with_nr(PanelLayout layout) {

@@ -124,8 +124,8 @@ class PackedGemm : public Gemm {
   int64_t widened_floats_ = 0;
 };
 
-/// Those of a GEMM of floats with the default tile for `n`.
-Microkernels gemm_microkernels(int64_t n, const Epilogue& epilogue, PanelStream b = {});
+/// Those of a GEMM of floats with the default tile for `n`, or for every N that it may stand for.
+Microkernels gemm_microkernels(const Dim& n, const Epilogue& epilogue, PanelStream b = {});
 
 /// `layout`, with the NR of a GEMM for its N.
 PanelLayout with_nr(PanelLayout layout);

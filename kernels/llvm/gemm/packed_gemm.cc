@@ -35,9 +35,11 @@ Kernel compile(const Site& site) {
 Microkernels microkernels(const Site& site) {
   const PanelLayout layout = panel_layout_of(site.root());
   const Weight& weight = *site.root().operand(1)->constant();
-  const DType dtype = weight.has_data() ? panel_dtype(weight.load(), layout) : DType::F32;
-  return gemm_microkernels(layout.n, Epilogue(site, site.root()),
-                           stream_of(dtype, round_up(layout.n, layout.nr) * layout.k * size_of(dtype)));
+  const DType dtype = weight.has_data() ? pack_weight(weight, layout).dtype() : DType::F32;
+  const size_t bytes = round_up(layout.n, layout.nr) * layout.k * size_of(dtype);
+  Microkernels all = gemm_microkernels(layout.n, Epilogue(site, site.root()), stream_of(dtype, bytes));
+  all.push_back(gemm_microkernel(register_tile_for(layout.n), stream_of(DType::F32, bytes)));
+  return all;
 }
 
 }  // namespace

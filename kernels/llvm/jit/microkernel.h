@@ -32,8 +32,15 @@ struct Microkernel {
 
 using Microkernels = std::vector<Microkernel>;
 
+inline Microkernels operator+(Microkernels first, const Microkernels& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
 class CompiledMicrokernel {
  public:
+  /// The back end generates the code. The runtime, which links `precompiled/` in place of `jit/`, looks it up, and
+  /// throws `Declined` if the file has none.
   explicit CompiledMicrokernel(const Microkernel& microkernel);
 
   template <class Buffers, class Sizes>

@@ -106,10 +106,9 @@ void build_gemv(KernelBuilder& b, int64_t nr) {
 }
 
 /// None where a panel is wide enough to keep up with L2.
-std::optional<CompiledMicrokernel> gemv_for(int64_t nr) {
+std::optional<Microkernel> gemv_for(int64_t nr) {
   if (nr * sizeof(float) >= 3 * kCacheLine) return {};
-  return CompiledMicrokernel(
-      {.name = "gemv", .key = std::to_string(nr), .build = [=](KernelBuilder& b) { build_gemv(b, nr); }});
+  return {{.name = "gemv", .key = std::to_string(nr), .build = [=](KernelBuilder& b) { build_gemv(b, nr); }}};
 }
 
 PackedGemm gemm_by(const Value* weights) {
@@ -241,6 +240,14 @@ std::vector<Operation*> claim(Operation& op) {
 }
 
 }  // namespace
+
+Microkernels recurrent_microkernels(const Site& site) {
+  const int64_t n = site.root().operand(kStateWeights)->constant()->shape()[0];
+  Microkernels all = gemm_microkernels(n, Epilogue::none());
+  all.push_back(gates_microkernel(site.root().attr(kCellAttr)));
+  if (const auto gemv = gemv_for(register_tile_for(n).vectors * float_lanes())) all.push_back(*gemv);
+  return all;
+}
 
 KernelDef recurrent_kernel() {
   return {.op = tensor::kRecurrentOp,

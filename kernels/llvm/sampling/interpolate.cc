@@ -169,6 +169,13 @@ Launch prepare(const Operation& op, const Signature& s) {
 
 }  // namespace
 
+Microkernels interpolate_microkernels(const Site& site) {
+  const DType dtype = site.outputs[0]->dtype();
+  const int64_t taps = InterpolationTaps::count_for(site.root());
+  return {blend_microkernel(dtype, dtype, taps), blend_microkernel(dtype, wide(dtype), taps),
+          blend_microkernel(wide(dtype), dtype, taps), blend_microkernel(wide(dtype), wide(dtype), taps)};
+}
+
 KernelDef interpolate_kernel() {
   KernelDef def = per_shape<prepare>(tensor::kInterpolateOp, {DType::F32, DType::F64, DType::F16, DType::BF16});
   def.compiles_in_parallel = true;

@@ -193,6 +193,16 @@ Launch prepare(const Site& site, const Signature& s) {
 
 }  // namespace
 
+Microkernels sample_microkernels(const Site& site) {
+  const Type& image = site.inputs[0]->type();
+  const bool is_planar = site.ops.size() > 1;
+  Microkernels all;
+  for (int64_t planes = is_planar; image.has_rank() && planes <= (is_planar ? kMaxPlanes : 0); ++planes) {
+    all.push_back(sample_microkernel({image.dtype(), image.rank() - 1, planes}));
+  }
+  return all;
+}
+
 KernelDef sample_kernel() {
   return {.op = tensor::kSampleOp,
           .dtypes = {DType::F32, DType::F64, DType::F16, DType::BF16},

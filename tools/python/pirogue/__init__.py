@@ -4,7 +4,7 @@ from . import training
 from ._core import Error, Interrupt
 from ._core import version as __version__
 from ._graph import Graph, Term
-from ._model import Differentiable, Metadata, Model, Port, Session, load, load_bytes, translate
+from ._model import Differentiable, Metadata, Model, Port, Session, compile, load, load_bytes, load_compiled, translate
 from ._options import Options
 
 __all__ = [
@@ -19,8 +19,10 @@ __all__ = [
     "Session",
     "Term",
     "__version__",
+    "compile",
     "load",
     "load_bytes",
+    "load_compiled",
     "training",
     "translate",
 ]

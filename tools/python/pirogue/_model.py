@@ -279,6 +279,21 @@ def load_bytes(program: Buffer, weight_bytes: Buffer = b"", /, **options: Unpack
     return Model(_core.load_bytes(program, weight_bytes, core), core)
 
 
+def load_compiled(path: StrPath, *, threads: int = 0, memory_limit: int = 0) -> Model:
+    """Loads what `compile` wrote, and so runs the machine code in it: give it only a file that you would run.
+
+    The file must not be written to while the model lives. Such a model runs, but has no source program to save, pickle
+    or differentiate.
+    """
+    core = core_options({"threads": threads, "memory_limit": memory_limit})
+    return Model(_core.load_compiled(os.fspath(path), core), core)
+
+
+def compile(source: StrPath, file: StrPath, targets: str | Iterable[str] = "native", **options: Unpack[Options]) -> None:
+    """Compiles a model ahead of time, for native, x86-64-v3, x86-64-v4, aarch64 or aarch64-dotprod, or for several."""
+    _core.compile(os.fspath(source), os.fspath(file), core_options(options), listed(targets))
+
+
 def translate(source: StrPath, target: StrPath, **options: Unpack[Options]) -> None:
     """Writes a model in the format that the suffix of `target` names: .pdmodel, .json, .onnx or .pir."""
     _core.translate(os.fspath(source), os.fspath(target), core_options(options))
