@@ -1,6 +1,7 @@
 #include "support/memory.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <utility>
@@ -12,7 +13,10 @@
 namespace pirogue {
 namespace {
 
-constexpr size_t kPage = 4 << 10, kManyPages = 16 * kPage, kHugePage = 2 << 20;
+constexpr size_t kManyPages = 64 << 10, kHugePage = 2 << 20;
+
+/// Arm's are 4, 16 or 64 KiB.
+size_t page_bytes() { return sysconf(_SC_PAGESIZE); }
 
 /// A fault for each small page takes longer than filling it does. The system is free to refuse.
 void ask_for_pages(std::byte* memory, size_t bytes) {
@@ -58,7 +62,7 @@ std::shared_ptr<std::byte> allocate_bytes(size_t bytes) {
     std::free(memory);
     if (budget) budget->give_back(bytes);
   };
-  const size_t alignment = bytes >= kHugePage ? kHugePage : bytes >= kManyPages ? kPage : kCacheLine;
+  const size_t alignment = bytes >= kHugePage ? kHugePage : bytes >= kManyPages ? page_bytes() : kCacheLine;
   void* memory = nullptr;
   if (posix_memalign(&memory, alignment, (bytes / kCacheLine + 1) * kCacheLine) != 0) {
     release(nullptr);

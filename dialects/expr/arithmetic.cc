@@ -95,6 +95,8 @@ void infer_shuffle(Inference& c) {
 void infer_dot(Inference& c) {
   const Type type = common_operand_type(c, 0);
   if (type.dtype() != DType::I32 || type.is_scalar()) fail("takes vectors of i32, found {}", type);
+  const DType bytes = c.attr(kDtypeAttr);
+  if (bytes != DType::U8 && bytes != DType::I8) fail("multiplies u8 or i8, found {}", bytes);
   c.add_result(type);
 }
 
@@ -245,10 +247,13 @@ void add_arithmetic_ops(Dialect& dialect) {
        {.name = kRampOp, .operands = 2, .attrs = {lanes}, .infer = infer_ramp},
        // Lane `i` of the result is lane `perm[i]` of the operand.
        {.name = kShuffleOp, .operands = 1, .attrs = {kPermAttr}, .infer = infer_shuffle},
-       // sum, a, b: adds to each lane the products of its four bytes of `a`, unsigned, and of `b`,
-       // signed. `pairs_fit` promises that the first two products, and the last two, add up to an i16.
+       // sum, a, b: adds to each lane the products of its four bytes of `a`, which are u8 or i8 as `dtype` says, and of
+       // `b`, which are i8. `pairs_fit` promises that the first two products, and the last two, add up to an i16.
        // With `partial` as well, those two are added to the halves of the lane, each of which wraps.
-       {.name = kDotOp, .operands = 3, .attrs = {{kPairsFitAttr, false}, {kPartialAttr, false}}, .infer = infer_dot},
+       {.name = kDotOp,
+        .operands = 3,
+        .attrs = {{kDtypeAttr, DType::U8}, {kPairsFitAttr, false}, {kPartialAttr, false}},
+        .infer = infer_dot},
        // Folds a vector's upper half onto its lower until one lane is left.
        {.name = kReduceOp, .operands = 1, .attrs = {kWithAttr}, .infer = infer_reduce}});
 }

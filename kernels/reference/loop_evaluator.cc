@@ -107,7 +107,7 @@ class LoopEvaluator {
   void dot(const Operation& op) {
     for (int64_t lane = 0; lane < count_of(op.result()); ++lane) {
       const auto product = [&](int byte) {
-        return wrap_to(DType::U8, integer(op.operand(1), lane) >> 8 * byte) *
+        return wrap_to(op.attr(kDtypeAttr), integer(op.operand(1), lane) >> 8 * byte) *
                wrap_to(DType::I8, integer(op.operand(2), lane) >> 8 * byte);
       };
       const int64_t sum = integer(op.operand(0), lane), low = product(0) + product(1), high = product(2) + product(3);

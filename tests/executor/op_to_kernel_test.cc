@@ -21,7 +21,8 @@ TEST(OpToKernel, ChoosesByDtype) {
   EXPECT_THAT(choices(one_op_text("tensor.matmul", {"f64[N, N]", "f64[N, N]"})), ElementsAre("reference f64 matmul"));
   EXPECT_THAT(choices(one_op_text("tensor.neg", {"i64[N]"})), ElementsAre("llvm i64 neg"));
   EXPECT_THAT(choices(one_op_text("tensor.neg", {"f16[N]"})), ElementsAre("llvm f16 neg"));
-  EXPECT_THAT(choices(one_op_text("tensor.matmul", {"bf16[N, N]", "bf16[N, N]"})), ElementsAre("onednn bf16 matmul"));
+  EXPECT_THAT(choices(one_op_text("tensor.matmul", {"bf16[N, N]", "bf16[N, N]"})),
+              ElementsAre(kFallback + " bf16 matmul"));
 }
 
 TEST(OpToKernel, GoesIntoRegionsWithTheBackEndsAskedFor) {
@@ -40,8 +41,8 @@ TEST(OpToKernel, GoesIntoRegionsWithTheBackEndsAskedFor) {
     }
     cf.return %r)");
   EXPECT_THAT(choices(text), ElementsAre("llvm f32 matmul", "llvm f32 relu", "llvm f32 exp + neg"));
-  EXPECT_THAT(choices(text, {"onednn"}),
-              ElementsAre("onednn f32 matmul", "reference f32 relu", "reference f32 exp", "reference f32 neg"));
+  EXPECT_THAT(choices(text, {kFallback}),
+              ElementsAre(kFallback + " f32 matmul", "reference f32 relu", "reference f32 exp", "reference f32 neg"));
   EXPECT_THAT(choices(text, kReference), AllOf(SizeIs(4), Each(StartsWith("reference f32"))));
 }
 
@@ -62,7 +63,7 @@ TEST(OpToKernel, KeepsChannelsLastBetweenLayers) {
     %b = tensor.sin %a
     %c = tensor.pool %b {kind = "max", kernel = [2, 2], strides = [2, 2]}
     cf.return %c)");
-  EXPECT_THAT(choices(text), ElementsAre("llvm f32 transpose", "onednn f32 conv", "llvm f32 sin", "llvm f32 pool",
+  EXPECT_THAT(choices(text), ElementsAre("llvm f32 transpose", kFallback + " f32 conv", "llvm f32 sin", "llvm f32 pool",
                                          "llvm f32 transpose"));
 }
 

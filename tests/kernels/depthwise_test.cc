@@ -89,7 +89,7 @@ TEST(Separable, KeepsApartLayersWhoseLinkIsReadElsewhere) {
 TEST(Depthwise, LeavesDilatedAndWideStepsToOneDnn) {
   for (const char* attributes : {"strides = [1, 1], dilations = [2, 1]", "strides = [1, 3]"}) {
     EXPECT_THAT(kernel_choices(at_stage(depthwise({8, 1, 3, 3}, attributes), Stage::Kernel)),
-                Contains("onednn f32 conv"));
+                Contains(kFallback + " f32 conv"));
   }
 }
 

@@ -140,7 +140,7 @@ TEST(GeneratedGemm, SplitsALongKBeforeItsEpilogue) {
 
 TEST(GeneratedGemm, LeavesLoneRowsToOneDnn) {
   const std::string text = one_op_text("tensor.matmul", {"f32[1, 300]", "f32[300, 300]"});
-  EXPECT_THAT(kernel_choices(at_stage(text, Stage::Kernel)), Contains("onednn f32 matmul"));
+  EXPECT_THAT(kernel_choices(at_stage(text, Stage::Kernel)), Contains(kFallback + " f32 matmul"));
 }
 
 }  // namespace

@@ -40,7 +40,7 @@ Tensor any_levels(DType dtype, const Shape& shape, uint64_t seed = 1) {
 void expect_like_plain(const std::string& text, const std::string& kernel, const std::vector<NamedTensors>& calls,
                        Tolerance tolerance) {
   const Executable fast = compile(text), plain = compile_plainly(text);
-  if (cpu_isa() >= Isa::Avx2) {
+  if (cpu_target().byte_dot != ByteDot::None) {
     EXPECT_THAT(kernel_choices(fast.program()), Contains(HasSubstr(kernel)));
   }
   for (const NamedTensors& inputs : calls) EXPECT_THAT(fast.run(inputs), AreCloseTo(plain.run(inputs), tolerance));
@@ -67,12 +67,15 @@ TEST(IntegerMatmul, IsExactForEveryKindOfZeroPoint) {
 
 TEST(IntegerMatmul, NeverSaturatesAPairOfProducts) {
   constexpr int64_t kK = 512;
-  for (const int64_t weight : {64, -64, 65, -65, 127, -128}) {
+  for (const int64_t weight : {64, -64, 65, -65, 127, -127, -128}) {
     const std::string text =
         program_text("%x: u8[9, 512]", constant_line("w", levels(I8, {kK, 20}, weight, weight)) +
                                            constant_line("zero", i32({}, {0})) +
                                            "%y = tensor.integer_matmul %x, %w, %zero, %zero\ncf.return %y");
-    EXPECT_THAT(run_text(text, {{"x", levels(U8, {9, kK}, 255, 255)}})[0].ints(), testing::Each(255 * weight * kK));
+    // Shifted to a signed level, 0 is the largest.
+    for (const int64_t x : {255, 0}) {
+      EXPECT_THAT(run_text(text, {{"x", levels(U8, {9, kK}, x, x)}})[0].ints(), testing::Each(x * weight * kK));
+    }
   }
 }
 
@@ -197,7 +200,7 @@ TEST(QuantizedLayers, WeightsAloneStayQuantised) {
 cf.return %y)");
     expect_like_plain(text, "quantized_matmul", {{{"ids", i64({3}, {0, -1, 7})}}, {{"ids", i64({0}, {})}}},
                       {1e-4, 0.05});
-    if (cpu_isa() < Isa::Avx2) continue;
+    if (cpu_target().byte_dot == ByteDot::None) continue;
     EXPECT_THAT(text_of(compile(text).program()),
                 testing::AllOf(HasSubstr(top == 7 ? "bits = 4" : "bits = 8"), Not(HasSubstr("f32[30, 64]"))));
   }

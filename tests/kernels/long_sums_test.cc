@@ -15,7 +15,7 @@ namespace {
 class LongSum : public testing::TestWithParam<LongSumCase> {};
 
 TEST_P(LongSum, DoesNotDrift) {
-  for (const Strings& backends : {kCpuBackends, Strings{"onednn"}}) expect_no_drift(GetParam(), backends, 1 << 21);
+  for (const Strings& backends : {kCpuBackends, Strings{kFallback}}) expect_no_drift(GetParam(), backends, 1 << 21);
 }
 
 TEST(LongSums, AScatterRoundsOnce) {

@@ -33,12 +33,12 @@ std::string emitted(const std::string& inputs, const std::string& body, const st
 
 Tensor zeros(int64_t count) { return f32({count}, Floats(count)); }
 
-TEST(GeneratedMicrokernel, GemmAndItsEpilogueStayInsideAPartialTile) {
-  constexpr int64_t kDepth = 3;
+void check_partial_tiles() {
+  constexpr int64_t kDepth = 7;
   const std::string body = constant_line("w", random_tensor({kDepth, 96}, 1)) + "%y = tensor.matmul %x, %w";
-  const std::string text = emitted("%x: f32[N, 3]", body, "gemm_");
+  const std::string text = emitted("%x: f32[N, 7]", body, "gemm_");
   const int64_t mr = std::stoi(text.substr(text.find('_') + 1)), nr = std::stoi(text.substr(text.find('x') + 1));
-  const Program kernel = parse_text(text), epilogue = parse_text(emitted("%x: f32[N, 3]", body, "epilogue"));
+  const Program kernel = parse_text(text), epilogue = parse_text(emitted("%x: f32[N, 7]", body, "epilogue"));
   for (const auto& [m, n] : {std::pair<int64_t, int64_t>{1, nr}, {5, nr - 1}, {13, 3}}) {
     const Tensor a = random_tensor({m, kDepth}, 2), b = random_tensor({kDepth, nr}, 3),
                  tiles = zeros(round_up(m, mr) * nr), c = zeros(m * n);
@@ -57,6 +57,13 @@ TEST(GeneratedMicrokernel, GemmAndItsEpilogueStayInsideAPartialTile) {
     }
     EXPECT_THAT(c.floats(), is_near(expected));
   }
+}
+
+TEST(GeneratedMicrokernel, GemmAndItsEpilogueStayInsideAPartialTile) { check_partial_tiles(); }
+
+TEST(GeneratedMicrokernel, GemmByLaneStaysInsideEachRow) {
+  const TargetScope scope(named_target("aarch64"));
+  check_partial_tiles();
 }
 
 /// The sum of each 3x3 window of a channels-last image with a padding of 1.

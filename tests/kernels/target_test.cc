@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "tests/support/matchers.h"
+#include "tests/support/tensors.h"
 #include "tests/support/text_program.h"
 
 namespace pirogue::test {
@@ -10,6 +11,7 @@ namespace {
 
 using testing::AllOf;
 using testing::Contains;
+using testing::ContainsRegex;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsSupersetOf;
@@ -58,7 +60,27 @@ TEST(Target, DecidesTheInstructionsOnAnyHost) {
   };
   EXPECT_THAT(sum_for("x86-64-v3"), AllOf(HasSubstr("%ymm"), Not(HasSubstr("%zmm"))));
   EXPECT_THAT(sum_for("x86-64-v4"), HasSubstr("%zmm"));
-  EXPECT_THAT(sum_for("aarch64"), testing::ContainsRegex("fadd\tv[0-9]+\\.4s"));
+  EXPECT_THAT(sum_for("aarch64"), ContainsRegex("fadd\tv[0-9]+\\.4s"));
+}
+
+TEST(Target, ArmMultipliesByLane) {
+  const std::string floats = constant_line("w", random_tensor({8, 16}, 1)) + "%y = tensor.matmul %x, %w";
+  EXPECT_THAT(assembly_for("aarch64", "%x: f32[N, 8]", floats), ContainsRegex("fmla\t[^\n]*\\.s\\[3\\]"));
+  const std::string bytes = constant_line("w", Tensor::of_ints(DType::I8, {16, 4}, Ints(64, 3))) +
+                            constant_line("zero", i32({}, {0})) + "%y = tensor.integer_matmul %x, %w, %zero, %zero";
+  EXPECT_THAT(assembly_for("aarch64-dotprod", "%x: u8[N, 16]", bytes), ContainsRegex("sdot\t[^\n]*\\.4b\\[3\\]"));
+  EXPECT_THAT(assembly_for("aarch64", "%x: u8[N, 16]", bytes), AllOf(HasSubstr("smull"), Not(HasSubstr("sdot"))));
+}
+
+TEST(Target, ArmConvertsHalvesWithoutACall) {
+  for (const char* other : {"f32", "f64", "bf16", "i64"}) {
+    const std::string body = fmt::format(
+        "%a = tensor.cast %x {{to = {}}}\n%b = tensor.add %a, %z\n"
+        "%y = tensor.cast %b {{to = f16}}",
+        other);
+    EXPECT_THAT(assembly_for("aarch64", fmt::format("%x: f16[N], %z: {}[N]", other), body),
+                AllOf(HasSubstr("fcvtl"), Not(HasSubstr("\tbl\t"))));
+  }
 }
 
 }  // namespace

@@ -26,7 +26,7 @@ class Serving : public testing::TestWithParam<Strings> {
   static Model load() { return load_network({.threads = 2, .backends = GetParam()}); }
 };
 
-INSTANTIATE_TEST_SUITE_P(Backends, Serving, testing::Values(kCpuBackends, Strings{"onednn"}, kReference));
+INSTANTIATE_TEST_SUITE_P(Backends, Serving, testing::Values(kCpuBackends, Strings{kFallback}, kReference));
 
 TEST_P(Serving, SixteenCallersWithTheirOwnShapesGetTheSerialAnswers) {
   const Model serial = load(), shared = load();
@@ -83,7 +83,7 @@ TEST(SharedPool, GivesTheSameBitsHoweverManyWorkersAreIdle) {
       descent_text(), program_text("%x: f32[3, N, 64], %h: f32[N, 64]", lstm),
       program_text("%a: f32[N, 1000], %b: f32[1000, N]", "%y = tensor.matmul %a, %b\ncf.return %y")};
   for (const std::string& text : texts) {
-    for (const Strings& backends : {kCpuBackends, Strings{"onednn"}}) {
+    for (const Strings& backends : {kCpuBackends, Strings{kFallback}}) {
       const NamedTensors inputs = random_inputs(text, {{"N", 40}});
       const auto second_call = [&] {
         const Executable model = compile(text, backends, {.threads = 4});

@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <cstring>
 #include <thread>
@@ -76,15 +77,15 @@ TEST_F(Api, LoadsRunsAndTrimsOnManyThreads) {
 
 /// A copy that is read-only, and that ends where readable memory does, or begins there.
 Tensor fenced(const Tensor& tensor, bool at_end) {
-  constexpr size_t kPage = 4096;
-  const size_t room = (tensor.byte_size() / kPage + 1) * kPage, whole = room + 2 * kPage;
+  const size_t page = sysconf(_SC_PAGESIZE);
+  const size_t room = (tensor.byte_size() / page + 1) * page, whole = room + 2 * page;
   const std::shared_ptr<std::byte> pages(
       static_cast<std::byte*>(mmap(nullptr, whole, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)),
       [whole](std::byte* start) { munmap(start, whole); });
-  std::byte* data = pages.get() + kPage + (at_end ? room - tensor.byte_size() : 0);
-  mprotect(pages.get() + kPage, room, PROT_READ | PROT_WRITE);
+  std::byte* data = pages.get() + page + (at_end ? room - tensor.byte_size() : 0);
+  mprotect(pages.get() + page, room, PROT_READ | PROT_WRITE);
   std::memcpy(data, tensor.data(), tensor.byte_size());
-  mprotect(pages.get() + kPage, room, PROT_READ);
+  mprotect(pages.get() + page, room, PROT_READ);
   return {tensor.dtype(), tensor.shape(), {pages, data}};
 }
 
@@ -142,7 +143,7 @@ TEST(Weights, AreNotReadFromTheFileOnceTheModelHasLoaded) {
     const std::vector<Tensor> expected = Model::load(path).run(inputs);
 
     // oneDNN packs on the first call.
-    const Model model = Model::load(path, {.backends = Strings{"onednn"}, .files_stay = files_stay});
+    const Model model = Model::load(path, {.backends = Strings{kFallback}, .files_stay = files_stay});
     for (const std::string& name : folder.files()) std::filesystem::resize_file(folder / name, 0);
     EXPECT_THAT(model.run(inputs), AreCloseTo(expected));
   }

@@ -152,6 +152,7 @@ TEST_F(Cli, AProfileOpensWithTheTotalsByKernel) {
 }
 
 TEST_F(Cli, GeneratedCodeIsKeptOnDiskAndMadeAgainIfDamaged) {
+  const bool is_arm = host_target().architecture == Architecture::Aarch64;
   const auto entries_after_a_run = [&](const std::string& isa) {
     const Strings command = {
         "/usr/bin/env", "PIROGUE_CACHE_DIR=kept", "PIROGUE_MAX_ISA=" + isa, PIROGUE_CLI, "run", "model", "x=x.npy"};
@@ -164,12 +165,12 @@ TEST_F(Cli, GeneratedCodeIsKeptOnDiskAndMadeAgainIfDamaged) {
     return entries;
   };
   const auto first = entries_after_a_run("baseline");
-  // A GEMM, its epilogue and a fusion.
-  ASSERT_EQ(first.size(), 3);
+  // A GEMM, its epilogue and a fusion. For NEON and AVX2, the first two were built with Pirogue.
+  ASSERT_EQ(first.size(), is_arm ? 1 : 3);
   for (const auto& [name, bytes] : first) folder.write(name, bytes.substr(0, bytes.size() - 100));
   EXPECT_EQ(entries_after_a_run("baseline"), first);
-  // For AVX2, the first two were built with Pirogue.
-  EXPECT_EQ(entries_after_a_run("avx2").size(), cpu_isa() == Isa::Baseline && !is_isa_limited() ? 3 : 4);
+  const bool has_more = is_arm ? host_target().has_dot_product : cpu_isa() != Isa::Baseline || is_isa_limited();
+  EXPECT_EQ(entries_after_a_run(is_arm ? "dotprod" : "avx2").size(), first.size() + has_more);
 }
 
 TEST_F(Cli, TranslatePinsAShapeAndCutsTheGraph) {

@@ -1,5 +1,9 @@
 #include "kernels/llvm/gemm/gemm_builder.h"
 
+#include <utility>
+
+#include "support/target.h"
+
 namespace pirogue::jit {
 namespace {
 
@@ -56,25 +60,71 @@ Scalars GemmBuilder::with_panel_start(Scalars accumulators, Scalar first, int64_
   return accumulators;
 }
 
-Scalars GemmBuilder::next_panel_row(Scalars& state, int64_t mr) const {
-  Scalars weights;
-  for (int64_t i = 0; i < nr_; i += b_.lanes()) weights.push_back(b_.load_vector(panel_, state.back() + i));
-  state.back() = state.back() + nr_;
+void GemmBuilder::advance(Scalars& state, int64_t mr, int64_t count) const {
+  state.back() = state.back() + count * nr_;
   const int64_t gemv_distance = kGemvPrefetchBytes / size_of(stream_.dtype);
-  b_.prefetch(panel_, state.back() + (mr == 1 ? gemv_distance : kPrefetchRows * nr_), nr_);
-  if (prefetches_next(mr)) {
+  b_.prefetch(panel_, state.back() + (mr == 1 ? gemv_distance : kPrefetchRows * nr_), count * nr_);
+  for (int64_t i = 0; prefetches_next(mr) && i < count; ++i) {
     Scalar& next = state.rbegin()[1];
     b_.prefetch(next_panel_, next, 1);
     next = next + next_b_step_;
   }
+}
+
+Scalars GemmBuilder::next_panel_row(Scalars& state, int64_t mr) const {
+  Scalars weights;
+  for (int64_t i = 0; i < nr_; i += b_.lanes()) weights.push_back(b_.load_vector(panel_, state.back() + i));
+  advance(state, mr, 1);
   return weights;
 }
 
-Scalars GemmBuilder::fold_over_k(const Scalars& state, const std::function<void(Scalar, Scalars&)>& step) const {
-  return b_.fold(0, b_.size(&GemmSizes::segment_count), 1, state, [&](Scalar segment, const Scalars& before) {
-    const Scalar begin = b_.load(segments_, segment);
-    return b_.fold(begin, begin + b_.size(&GemmSizes::segment_size), 1, before, [&](Scalar k, Scalars current) {
-      step(k, current);
+Scalar GemmBuilder::broadcast_a(Scalar at, int64_t i, Scalar& held) const {
+  if (!cpu_target().multiplies_by_lane) return b_.splat(b_.load(a_, at + i));
+  if (i % b_.lanes() == 0) held = b_.load_vector(a_, at + i);
+  return b_.shuffle(held, Ints(b_.lanes(), i % b_.lanes()));
+}
+
+void GemmBuilder::add_step(const Scalars& rows, Scalar k, Scalars& state, const Product& product) const {
+  const Scalars weights = next_panel_row(state, std::ssize(rows));
+  auto accumulator = state.begin();
+  for (const Scalar& row : rows) {
+    const Scalar a = product.prepare_a(b_.splat(b_.load(a_, row + k)));
+    for (const Scalar& weight : weights) {
+      *accumulator = product.add(*accumulator, a, weight);
+      ++accumulator;
+    }
+  }
+}
+
+// Each row of A takes a register, so B is loaded one vector at a time.
+void GemmBuilder::add_steps_by_lane(const Scalars& rows, Scalar k, Scalars& state, const Product& product) const {
+  Scalars a;
+  for (const Scalar& row : rows) a.push_back(product.prepare_a(b_.load_vector(a_, row + k)));
+  for (int64_t lane = 0; lane < b_.lanes(); ++lane) {
+    for (int64_t i = 0; i < tile_.vectors; ++i) {
+      const Scalar weight = b_.load_vector(panel_, state.back() + (lane * nr_ + i * b_.lanes()));
+      for (int64_t row = 0; row < std::ssize(rows); ++row) {
+        Scalar& accumulator = state[row * tile_.vectors + i];
+        accumulator = product.add(accumulator, b_.shuffle(a[row], Ints(b_.lanes(), lane)), weight);
+      }
+    }
+  }
+  advance(state, std::ssize(rows), b_.lanes());
+}
+
+Scalars GemmBuilder::fold_over_k(const Scalars& rows, const Scalars& state, const Product& product) const {
+  return b_.fold(0, b_.size(&GemmSizes::segment_count), 1, state, [&](Scalar segment, Scalars before) {
+    Scalar begin = b_.load(segments_, segment);
+    const Scalar size = b_.size(&GemmSizes::segment_size), end = begin + size;
+    if (cpu_target().multiplies_by_lane) {
+      const Scalar whole = begin + (size & -b_.lanes());
+      before = b_.fold(std::exchange(begin, whole), whole, b_.lanes(), before, [&](Scalar k, Scalars current) {
+        add_steps_by_lane(rows, k, current, product);
+        return current;
+      });
+    }
+    return b_.fold(begin, end, 1, before, [&](Scalar k, Scalars current) {
+      add_step(rows, k, current, product);
       return current;
     });
   });

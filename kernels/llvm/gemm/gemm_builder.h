@@ -28,8 +28,18 @@ class GemmBuilder {
   Scalars with_panel_start(Scalars accumulators, Scalar first, int64_t mr) const;
   /// Loads the next row of the panel, and prefetches.
   Scalars next_panel_row(Scalars& state, int64_t mr) const;
-  /// Calls `step(k, state)` for each index of K, segment by segment.
-  Scalars fold_over_k(const Scalars& state, const std::function<void(Scalar k, Scalars& state)>& step) const;
+  /// Element `at + i` of A in every lane, for `i` = 0, 1, 2 and so on. Where the target multiplies by lane, `held`
+  /// keeps a vector of them, so whole vectors are read.
+  Scalar broadcast_a(Scalar at, int64_t i, Scalar& held) const;
+
+  /// How a tile is multiplied.
+  struct Product {
+    std::function<Scalar(Scalar sum, Scalar a, Scalar weight)> add;
+    /// Applied to each vector that is loaded from A.
+    Scalar (*prepare_a)(Scalar) = [](Scalar a) { return a; };
+  };
+  /// Adds to the accumulators of `state` the products of `rows` by the panel, over all of K.
+  Scalars fold_over_k(const Scalars& rows, const Scalars& state, const Product& product) const;
 
   KernelBuilder& b_;
   RegisterTile tile_;
@@ -41,6 +51,11 @@ class GemmBuilder {
   Value* c_;
 
  private:
+  /// Moves on by so many rows of the panel, and prefetches.
+  void advance(Scalars& state, int64_t mr, int64_t count) const;
+  /// One step of K, and as many as a vector has lanes.
+  void add_step(const Scalars& rows, Scalar k, Scalars& state, const Product& product) const;
+  void add_steps_by_lane(const Scalars& rows, Scalar k, Scalars& state, const Product& product) const;
   bool prefetches_next(int64_t mr) const { return stream_.is_from_memory && mr > 1; }
 
   Scalar next_b_step_ = b_.size(&GemmSizes::next_b_step);

@@ -16,17 +16,8 @@ class FloatGemmBuilder : public GemmBuilder {
  private:
   void multiply(Scalar first, int64_t mr, Scalar c_at) override {
     const Scalars rows = row_offsets(first, mr), zeros(mr * tile_.vectors, b_.vector_of(0));
-    const Scalars sums = fold_over_k(with_panel_start(zeros, first, mr), [&](Scalar k, Scalars& state) {
-      const Scalars weights = next_panel_row(state, mr);
-      auto accumulator = state.begin();
-      for (const Scalar& row : rows) {
-        const Scalar x = b_.splat(b_.load(a_, row + k));
-        for (const Scalar& weight : weights) {
-          *accumulator = fma(x, weight, *accumulator);
-          ++accumulator;
-        }
-      }
-    });
+    const Scalars sums = fold_over_k(rows, with_panel_start(zeros, first, mr),
+                                     {.add = [](Scalar sum, Scalar a, Scalar weight) { return fma(a, weight, sum); }});
     const auto store = [&](bool accumulates) {
       for_each_of_c(c_at, mr, [&](int64_t i, Scalar at) {
         b_.store_vector(c_, at, accumulates ? sums[i] + b_.load_vector(c_, at) : sums[i]);
@@ -36,22 +27,25 @@ class FloatGemmBuilder : public GemmBuilder {
   }
 };
 
+struct Choice {
+  RegisterTile tile;
+  /// The relative time for each column: a narrow tile does more loads for each multiply-add.
+  int64_t percent;
+};
+
+std::vector<Choice> tile_choices() {
+  if (cpu_target().multiplies_by_lane) return {{{6, 4}, 100}, {{6, 3}, 102}, {{8, 2}, 104}, {{8, 1}, 125}};
+  if (cpu_target().vector_registers >= 32) return {{{8, 3}, 100}, {{6, 4}, 100}, {{10, 2}, 106}, {{10, 1}, 130}};
+  return {{{6, 2}, 100}, {{4, 3}, 101}, {{10, 1}, 150}};
+}
+
 }  // namespace
 
 RegisterTile register_tile_for(int64_t n) {
-  struct Choice {
-    RegisterTile tile;
-    /// The relative time for each column: a narrow tile does more loads for each multiply-add.
-    int64_t percent;
-  };
-  const std::vector<Choice> choices =
-      cpu_target().vector_registers >= 32
-          ? std::vector<Choice>{{{8, 3}, 100}, {{6, 4}, 100}, {{10, 2}, 106}, {{10, 1}, 130}}
-          : std::vector<Choice>{{{6, 2}, 100}, {{4, 3}, 101}, {{10, 1}, 150}};
   const auto cost = [&](const Choice& choice) {
     return round_up(n, choice.tile.vectors * float_lanes()) * choice.percent;
   };
-  return std::ranges::min(choices, {}, cost).tile;
+  return std::ranges::min(tile_choices(), {}, cost).tile;
 }
 
 Microkernel gemm_microkernel(RegisterTile tile, PanelStream b) {

@@ -3,13 +3,12 @@
 #include <bit>
 
 #include "kernels/llvm/gemm/gemm_builder.h"
+#include "kernels/llvm/integer/integer_microkernel.h"
 #include "support/target.h"
 
 namespace pirogue::jit {
 namespace {
 
-/// The rows of a panel in one trip of the loop over a block.
-constexpr int64_t kUnroll = 4;
 /// How many blocks ahead the scales are prefetched.
 constexpr int64_t kPrefetchBlocks = 6;
 
@@ -48,7 +47,7 @@ class BlockGemmBuilder : public GemmBuilder {
   // The sums of one block are in registers, and their scaled total is in C, whose rows are NR apart.
   void multiply(Scalar first, int64_t mr, Scalar c_at) override {
     const Scalars rows = row_offsets(first, mr);
-    const int64_t count = mr * tile_.vectors, unroll = is_int8_ ? std::min(kUnroll, config_.words_per_block()) : 1;
+    const int64_t count = mr * tile_.vectors, unroll = is_int8_ ? std::min(max_unroll(), config_.words_per_block()) : 1;
     for (int64_t i = 0; i < count; ++i) b_.store_vector(c_, c_at + i * b_.lanes(), b_.vector_of(0));
     b_.fold(0, b_.size(&GemmSizes::segment_count), 1, with_panel_start({}, first, mr),
             [&](Scalar block, const Scalars& place) {
@@ -56,8 +55,9 @@ class BlockGemmBuilder : public GemmBuilder {
               Scalars state = sums_in_halves_ ? Scalars(count, b_.vector_of(0, DType::I32)) : initial_sums(rows, block);
               state.insert(state.end(), place.begin(), place.end());
               const auto add_words = [&](Scalar word, Scalars current) {
+                Scalars held(mr, 0);
                 for (int64_t i = 0; i < unroll; ++i) {
-                  is_int8_ ? add_int8(rows, word, i, current) : add_floats(rows, block, word + i, current);
+                  is_int8_ ? add_int8(rows, word, i, held, current) : add_floats(rows, block, word + i, current);
                 }
                 return current;
               };
@@ -74,6 +74,9 @@ class BlockGemmBuilder : public GemmBuilder {
             });
   }
 
+  /// The rows of a panel in one trip of the loop over a block. By lane, they take one vector of each row of A.
+  int64_t max_unroll() const { return cpu_target().multiplies_by_lane ? b_.lanes() * config_.bits / 8 : 4; }
+
   /// `row` is the offset of its levels, which is a multiple of that of its terms.
   Scalar row_term(Scalar row, Scalar block, BlockTerm term) const {
     const int64_t shift = std::countr_zero(static_cast<uint64_t>(config_.block_size / 4 / kBlockTerms));
@@ -83,26 +86,37 @@ class BlockGemmBuilder : public GemmBuilder {
   Scalars initial_sums(const Scalars& rows, Scalar block) const {
     Scalars sums;
     for (const Scalar& row : rows) {
-      const Scalar start = is_int8_ ? row_term(row, block, kBlockSum) : b_.vector_of(0);
+      // The shift to signed levels takes the place of their middle level.
+      const Scalar start = !is_int8_                              ? b_.vector_of(0)
+                           : shifts_levels_ && !config_.has_zeros ? b_.vector_of(0, DType::I32)
+                                                                  : row_term(row, block, kBlockSum);
       for (int64_t i = 0; i < tile_.vectors; ++i) {
-        sums.push_back(is_int8_ && config_.has_zeros ? start * columns_.zero(block, i) : start);
+        if (!is_int8_ || !config_.has_zeros) {
+          sums.push_back(start);
+          continue;
+        }
+        const Scalar zero = columns_.zero(block, i);
+        sums.push_back(start * (shifts_levels_ ? zero - kSignShift : zero));
       }
     }
     return sums;
   }
 
-  void add_int8(const Scalars& rows, Scalar first_word, int64_t index, Scalars& state) const {
+  void add_int8(const Scalars& rows, Scalar first_word, int64_t index, Scalars& held, Scalars& state) const {
     constexpr int kLowNibbles = 0x0f0f0f0f;
     const Scalars words = next_panel_row(state, std::ssize(rows));
     const int64_t parts = 8 / config_.bits;
     for (int64_t part = 0; part < parts; ++part) {
       Scalars levels;
-      for (const Scalar& word : words) levels.push_back(parts == 1 ? word : (word >> 4 * part) & kLowNibbles);
+      for (const Scalar& word : words) {
+        levels.push_back(shifts_levels_ ? to_signed_bytes(word) : parts == 1 ? word : (word >> 4 * part) & kLowNibbles);
+      }
       auto accumulator = state.begin();
-      for (const Scalar& row : rows) {
-        const Scalar x = b_.splat(b_.load(a_, row + first_word * parts + (index * parts + part)));
+      for (size_t row = 0; row < rows.size(); ++row) {
+        const Scalar x = broadcast_a(rows[row] + first_word * parts, index * parts + part, held[row]);
         for (const Scalar& level : levels) {
-          *accumulator = b_.dot(*accumulator, level, x, config_.bits == 4, sums_in_halves_);
+          // No activation is -128, so two products by a signed level fit as well.
+          *accumulator = b_.dot(*accumulator, level, x, config_.bits == 4 || is_signed_, sums_in_halves_);
           ++accumulator;
         }
       }
@@ -111,13 +125,15 @@ class BlockGemmBuilder : public GemmBuilder {
 
   void add_floats(const Scalars& rows, Scalar block, Scalar word, Scalars& state) const {
     const Scalars words = next_panel_row(state, std::ssize(rows));
+    Scalars held(rows.size(), 0);
     for (int64_t index = 0; index < config_.levels_per_word(); ++index) {
+      Scalars x;
       for (int64_t i = 0; i < tile_.vectors; ++i) {
         const Scalar weight = columns_.centred(words[i], index, columns_.zero(block, i));
         for (int64_t row = 0; row < std::ssize(rows); ++row) {
+          if (i == 0) x.push_back(broadcast_a(rows[row] + word * config_.levels_per_word(), index, held[row]));
           Scalar& accumulator = state[row * tile_.vectors + i];
-          accumulator =
-              fma(b_.splat(b_.load(a_, rows[row] + word * config_.levels_per_word() + index)), weight, accumulator);
+          accumulator = fma(x[row], weight, accumulator);
         }
       }
     }
@@ -137,13 +153,19 @@ class BlockGemmBuilder : public GemmBuilder {
 
   BlockConfig config_;
   bool is_int8_;
+  bool is_signed_ = cpu_target().byte_dot == ByteDot::SignedBySigned;
+  /// Levels of 4 bits are the same with a sign.
+  bool shifts_levels_ = is_signed_ && config_.bits == 8;
   /// Without VNNI that saves a third of the instructions. So many products of 4 bits by 8 cannot overflow an i16.
-  bool sums_in_halves_ = is_int8_ && !cpu_target().has_dot_product && config_.bits == 4 && config_.block_size <= 32;
+  bool sums_in_halves_ =
+      is_int8_ && !is_signed_ && !cpu_target().has_dot_product && config_.bits == 4 && config_.block_size <= 32;
   ColumnTerms columns_;
 };
 
 void build_quantize(KernelBuilder& b, const BlockConfig& config) {
   constexpr double kRounder = 0x1.8p23, kRounderBits = 0x4b400000, kTop = 127;
+  // The levels of one word of 4-bit weights.
+  b.require_lanes(8);
   Value *x = b.buffer("x", DType::F32), *levels = b.buffer("levels", DType::I8), *terms = b.buffer("terms", DType::I32);
   Ints order(b.lanes());
   for (int64_t lane = 0; lane < b.lanes(); ++lane) order[lane] = lane / 8 * 8 + lane % 4 * 2 + lane % 8 / 4;

@@ -25,6 +25,7 @@ class IntegerGemmBuilder : public GemmBuilder {
       const int64_t vector = i % tile_.vectors, row_in_tile = i / tile_.vectors;
       const Scalar row = first + row_in_tile;
       Scalar sum = column_term(kOffset, vector);
+      if (is_signed_) sum = sum + column_term(kColumnSum, vector) * kSignShift;
       if (config_.has_row_zeros) sum = sum - row_term(kRowZero, row) * column_term(kColumnSum, vector);
       if (config_.has_column_zeros) sum = sum - row_term(kRowSum, row) * column_term(kColumnZero, vector);
       sums.push_back(sum);
@@ -34,17 +35,13 @@ class IntegerGemmBuilder : public GemmBuilder {
 
   void multiply(Scalar first, int64_t mr, Scalar c_at) override {
     const Scalars start = with_panel_start(initial_sums(first, mr), first, mr), rows = row_offsets(first, mr);
-    const Scalars sums = fold_over_k(start, [&](Scalar k, Scalars& state) {
-      const Scalars weights = next_panel_row(state, mr);
-      auto accumulator = state.begin();
-      for (const Scalar& row : rows) {
-        const Scalar levels = b_.splat(b_.load(a_, row + k));
-        for (const Scalar& weight : weights) {
-          *accumulator = b_.dot(*accumulator, levels, weight, config_.pairs_fit);
-          ++accumulator;
-        }
-      }
-    });
+    // A lane may be only the second factor of SDOT.
+    const Product of_signed = {
+        .add = [&](Scalar sum, Scalar a, Scalar weight) { return b_.dot(sum, weight, a, config_.pairs_fit); },
+        .prepare_a = to_signed_bytes};
+    const Product of_unsigned = {
+        .add = [&](Scalar sum, Scalar a, Scalar weight) { return b_.dot(sum, a, weight, config_.pairs_fit); }};
+    const Scalars sums = fold_over_k(rows, start, is_signed_ ? of_signed : of_unsigned);
     // An i32 result has no epilogue, and passes through as bits.
     for_each_of_c(c_at, mr, [&](int64_t i, Scalar at) {
       b_.store_vector(c_, at, config_.gives_integers ? sums[i].bitcast(DType::F32) : sums[i]);
@@ -52,18 +49,23 @@ class IntegerGemmBuilder : public GemmBuilder {
   }
 
   IntegerGemmConfig config_;
+  bool is_signed_ = cpu_target().byte_dot == ByteDot::SignedBySigned;
 };
 
 }  // namespace
 
+Scalar to_signed_bytes(Scalar words) { return words ^ static_cast<int32_t>(0x80808080); }
+
 RegisterTile integer_tile_for(int64_t n, int64_t registers_per_vector) {
   const CpuTarget& target = cpu_target();
   RegisterTile tile = register_tile_for(n);
-  if (target.has_dot_product && registers_per_vector == 1) return tile;
-  // Without VNNI, the bytes of A and B are widened, and a product has a register of its own.
+  if (target.has_dot_product && !target.multiplies_by_lane && registers_per_vector == 1) return tile;
+  // The bytes of A and B are widened or flipped, and a product may have a register of its own.
   constexpr int64_t kSpare = 4;
   if (target.vector_registers < 32) tile.vectors = std::min<int64_t>(tile.vectors, 2);
   tile.mr = std::min(tile.mr, (target.vector_registers - kSpare - 2 * tile.vectors) / tile.vectors / 2 * 2);
+  // Without SDOT, LLVM spills a tile of more rows.
+  if (target.multiplies_by_lane && !target.has_dot_product) tile.mr = 4;
   return tile;
 }
 

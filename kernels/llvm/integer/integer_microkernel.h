@@ -1,5 +1,6 @@
 #pragma once
 
+#include "dialects/expr/scalar.h"
 #include "kernels/llvm/gemm/gemm_microkernel.h"
 
 /// The GEMM microkernel for u8 times i8. Each element of A, and of a panel, is a word with four steps of K. With zero
@@ -23,6 +24,10 @@ struct IntegerGemmConfig {
   /// C gets the bits of the i32 sums, and not their values.
   bool gives_integers;
 };
+
+/// Where both factors of a dot product have a sign, `to_signed_bytes` takes this from each unsigned byte of a word.
+inline constexpr int kSignShift = 128;
+expr::Scalar to_signed_bytes(expr::Scalar words);
 
 /// The tile for a B of `n` columns, where each vector of it takes so many registers.
 RegisterTile integer_tile_for(int64_t n, int64_t registers_per_vector);

@@ -55,7 +55,8 @@ Tensor pack_levels(const Weight& weight, const LevelLayout& layout) {
       {.format = fmt::format("levels {} {}", layout.nr, layout.is_filter), .pack = pack, .unpack = unpack});
 }
 
-bool pair_fits(int a, int b) {
+bool pair_fits(ByteDot dot, int a, int b) {
+  if (dot == ByteDot::SignedBySigned) return a != INT8_MIN || b != INT8_MIN;
   return std::max(a, 0) + std::max(b, 0) <= kMaxPairWeight && std::min(a, 0) + std::min(b, 0) >= -kMaxPairWeight;
 }
 
@@ -87,6 +88,7 @@ IntegerWeights::IntegerWeights(const Operation& layer) {
             .gives_integers = layer.result()->dtype() == DType::I32};
 
   Ints terms(panels.shape()[0] * kColumnTerms * nr);
+  const ByteDot dot = cpu_target().byte_dot;
   std::atomic<bool> pairs_fit = !cpu_target().has_dot_product;
   parallel_for(panels.shape()[0], grain_for(words * nr * kWorkPerLevel), [&](int64_t begin, int64_t end) {
     const auto* levels = reinterpret_cast<const int8_t*>(panels.data()) + begin * words * nr * kBytesPerWord;
@@ -96,7 +98,7 @@ IntegerWeights::IntegerWeights(const Operation& layer) {
       for (int64_t word = 0; word < words; ++word) {
         for (int64_t i = 0; i < nr; ++i, levels += kBytesPerWord) {
           own[kColumnSum * nr + i] += levels[0] + levels[1] + levels[2] + levels[3];
-          fits = fits && pair_fits(levels[0], levels[1]) && pair_fits(levels[2], levels[3]);
+          fits = fits && pair_fits(dot, levels[0], levels[1]) && pair_fits(dot, levels[2], levels[3]);
         }
       }
       if (!fits) pairs_fit = false;

@@ -1,7 +1,6 @@
 #include "kernels/llvm/jit/formula_emitter.h"
 
 #include <llvm/Analysis/VectorUtils.h>
-#include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/Module.h>
 
 #include <cstring>
@@ -12,6 +11,7 @@
 #include "dialects/expr/expr.h"
 #include "dialects/expr/halves.h"
 #include "dialects/expr/ops.h"
+#include "kernels/llvm/jit/dot_product.h"
 #include "pir/context.h"
 #include "support/target.h"
 
@@ -80,7 +80,7 @@ llvm::Value* FormulaEmitter::emit_op(const Operation& op, const Operands& x) {
   if (name == expr::kBitcastOp) return b_.CreateBitCast(x[0], type(op.result()->dtype()));
   if (name == expr::kCallOp) return emit_call(op.attr(kCalleeAttr), x);
   if (name == expr::kReduceOp) return emit_reduction(op, x[0]);
-  if (name == expr::kDotOp) return emit_dot(op, x);
+  if (name == expr::kDotOp) return emit_dot(b_, op, x[0], x[1], x[2]);
   if (name == expr::kSplatOp) return b_.CreateVectorSplat(lanes_, x[0]);
   if (name == expr::kShuffleOp) {
     return b_.CreateShuffleVector(x[0], std::vector<int>(op.attr(kPermAttr).begin(), op.attr(kPermAttr).end()));
@@ -99,34 +99,6 @@ llvm::Value* FormulaEmitter::emit_constant(const Tensor& value) {
 
 llvm::Value* FormulaEmitter::emit_arithmetic(std::string_view name, const Operands& x, DType dtype) {
   return is_float(dtype) ? emit_on_floats(name, x) : from_memory(emit_on_integers(name, x, is_signed(dtype)), dtype);
-}
-
-llvm::Value* FormulaEmitter::emit_dot(const Operation& op, const Operands& x) {
-  namespace id = llvm::Intrinsic;
-  if (lanes_ != float_lanes() || cpu_isa() < Isa::Avx2) {
-    fail("the llvm back end has no dot product of {} lanes", lanes_);
-  }
-  const auto call = [&](id::ID wide, id::ID narrow, const Operands& operands) {
-    return b_.CreateIntrinsic(cpu_isa() == Isa::Avx512 ? wide : narrow, {}, operands);
-  };
-  if (cpu_target().has_dot_product && !op.attr(kPartialAttr)) {
-    return call(id::x86_avx512_vpdpbusd_512, id::x86_avx512_vpdpbusd_256, x);
-  }
-  const auto as = [&](unsigned bits, llvm::Value* words) {
-    return b_.CreateBitCast(words, llvm::FixedVectorType::get(b_.getIntNTy(bits), lanes_ * 32 / bits));
-  };
-  const auto add_pairs = [&](llvm::Value* sum, llvm::Value* a, llvm::Value* b) {
-    return b_.CreateAdd(sum, call(id::x86_avx512_pmaddw_d_512, id::x86_avx2_pmadd_wd, {a, b}));
-  };
-  if (op.attr(kPairsFitAttr)) {
-    llvm::Value* pairs = call(id::x86_avx512_pmaddubs_w_512, id::x86_avx2_pmadd_ub_sw, {as(8, x[1]), as(8, x[2])});
-    if (op.attr(kPartialAttr)) return b_.CreateBitCast(b_.CreateAdd(as(16, x[0]), pairs), x[0]->getType());
-    return add_pairs(x[0], pairs, llvm::ConstantInt::get(pairs->getType(), 1));
-  }
-  // `vpmaddubsw` would saturate, so the even and the odd bytes are widened first.
-  llvm::Value *a = as(16, x[1]), *b = as(16, x[2]);
-  llvm::Value* even = add_pairs(x[0], b_.CreateAnd(a, 0xff), b_.CreateAShr(b_.CreateShl(b, 8), 8));
-  return add_pairs(even, b_.CreateLShr(a, 8), b_.CreateAShr(b, 8));
 }
 
 llvm::Value* FormulaEmitter::emit_reduction(const Operation& op, llvm::Value* x) {

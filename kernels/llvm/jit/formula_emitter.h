@@ -35,7 +35,6 @@ class FormulaEmitter {
   llvm::Value* emit_on_floats(std::string_view name, const Operands& x);
   llvm::Value* emit_on_integers(std::string_view name, const Operands& x, bool is_signed);
   llvm::Value* emit_division(bool wants_remainder, llvm::Value* a, llvm::Value* b, bool is_signed);
-  llvm::Value* emit_dot(const Operation& op, const Operands& x);
   llvm::Value* emit_reduction(const Operation& op, llvm::Value* x);
   llvm::Value* emit_call(const std::string& callee, const Operands& x);
   llvm::Value* as_bool(llvm::Value* bits) { return b_.CreateZExt(bits, bits->getType()->getWithNewBitWidth(8)); }

@@ -74,9 +74,10 @@ Scalar KernelBuilder::all_reduce(Scalar vector, Scalar (*combine)(Scalar, Scalar
   return vector;
 }
 
-Scalar KernelBuilder::dot(Scalar sum, Scalar unsigned_bytes, Scalar signed_bytes, bool pairs_fit, bool is_partial) {
-  return {b_, b_(expr::kDotOp, {sum.value(), unsigned_bytes.value(), signed_bytes.value()},
-                 {{kPairsFitAttr, pairs_fit}, {kPartialAttr, is_partial}})};
+Scalar KernelBuilder::dot(Scalar sum, Scalar bytes, Scalar signed_bytes, bool pairs_fit, bool is_partial) {
+  const DType dtype = cpu_target().byte_dot == ByteDot::SignedBySigned ? DType::I8 : DType::U8;
+  return {b_, b_(expr::kDotOp, {sum.value(), bytes.value(), signed_bytes.value()},
+                 {{kDtypeAttr, dtype}, {kPairsFitAttr, pairs_fit}, {kPartialAttr, is_partial}})};
 }
 
 Scalar KernelBuilder::apply(const Block& formula, const Scalars& arguments) {

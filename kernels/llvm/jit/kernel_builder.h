@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <optional>
 
@@ -21,6 +22,8 @@ class KernelBuilder {
 
   Builder& builder() { return b_; }
   int64_t lanes() const { return lanes_; }
+  /// For a microkernel that needs so many lanes, even if a vector then takes several registers. Call it first.
+  void require_lanes(int64_t count) { lanes_ = std::max(lanes_, count); }
 
   /// Declares the next buffer that the caller passes.
   Value* buffer(const std::string& name, DType dtype);
@@ -39,8 +42,8 @@ class KernelBuilder {
   /// True in the first `count` lanes.
   Scalar mask(Scalar count);
   Scalar reduce(OpName with, Scalar vector);
-  /// See `expr.dot`.
-  Scalar dot(Scalar sum, Scalar unsigned_bytes, Scalar signed_bytes, bool pairs_fit, bool is_partial = false);
+  /// See `expr.dot`. `bytes` have a sign where the target's `byte_dot` says so.
+  Scalar dot(Scalar sum, Scalar bytes, Scalar signed_bytes, bool pairs_fit, bool is_partial = false);
   Scalar shuffle(Scalar vector, const Ints& perm);
   /// Every lane of the result has the reduction of all.
   Scalar all_reduce(Scalar vector, Scalar (*combine)(Scalar, Scalar));
