@@ -98,6 +98,7 @@ gpu-bundle: all | $(DEPS)/venv.installed
 
 aarch64: $(BUILD)/aarch64/build.ninja
 	cmake --build $(BUILD)/aarch64 --target pirogue_run --parallel $$(nproc)
+	scripts/copy-aarch64-libraries $(DEPS)/sysroot-aarch64 $(BUILD)/aarch64/bin/pirogue-run
 
 # The whole product, and its C++ tests under qemu.
 test-aarch64: $(BUILD)/aarch64-all/build.ninja
@@ -122,7 +123,9 @@ $(BUILD)/address/build.ninja $(BUILD)/thread/build.ninja: | packages $(DEPS)/one
 	CC=clang-22 CXX=clang++-22 cmake -S . -B $(@D) -G Ninja -DCMAKE_PREFIX_PATH="$(abspath $(DEPS)/onednn)" \
 	  -DPIROGUE_SANITIZE=$(SANITIZERS) -DPIROGUE_CUDA=OFF -DPIROGUE_VULKAN=OFF -DPIROGUE_MPI=OFF
 
-$(BUILD)/aarch64/build.ninja: OPTIONS := -DPIROGUE_RUNTIME_ONLY=ON -DPIROGUE_TESTS=OFF
+# An RPATH, unlike a RUNPATH, also finds the libraries that libzip needs.
+$(BUILD)/aarch64/build.ninja: OPTIONS := -DPIROGUE_RUNTIME_ONLY=ON -DCMAKE_BUILD_RPATH='$$ORIGIN' \
+  -DCMAKE_EXE_LINKER_FLAGS=-Wl,--disable-new-dtags
 $(BUILD)/aarch64/build.ninja $(BUILD)/aarch64-all/build.ninja: $(BUILD)/%/build.ninja: | packages $(DEPS)/sysroot-%.installed
 	scripts/install-system-packages g++-aarch64-linux-gnu qemu-user
 	cmake -S . -B $(@D) -G Ninja --toolchain cmake/Aarch64.cmake -DCMAKE_SYSROOT="$(abspath $(DEPS)/sysroot-$*)" \
