@@ -20,7 +20,7 @@ struct Algorithm {
 extern const Algorithm kPackedGemm;
 /// A 1x1 convolution that widens, and the one after it.
 extern const Algorithm kBackToBackGemm;
-/// An f32 matmul whose right operand is packed on each call.
+/// An f32 matmul whose right operand is packed on each call; or a 1x1 convolution by a variable, or a gradient of one.
 extern const Algorithm kDynamicGemm;
 /// A GEMM whose rows of A are the windows of an image. The site may begin with a transpose to channels-last.
 extern const Algorithm kDirectConv;
@@ -28,6 +28,9 @@ extern const Algorithm kDirectConv;
 extern const Algorithm kWinogradOrDirectConv;
 /// It takes an integer convolution too, whose sums it makes exactly in f32.
 extern const Algorithm kDepthwiseConv;
+/// In f32, by a filter that is packed on each call; or the gradient of its input.
+extern const Algorithm kDynamicDepthwise;
+extern const Algorithm kDepthwiseFilterGradient;
 /// A depthwise convolution and the 1x1 one after it.
 extern const Algorithm kSeparableConv;
 /// A transposed convolution whose windows tile its result.

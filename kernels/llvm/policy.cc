@@ -26,6 +26,7 @@ namespace {
 
 using tensor::kAttentionOp, tensor::kConvOp, tensor::kConvTransposeOp, tensor::kGatherOp, tensor::kMatmulOp,
     tensor::kPoolOp, tensor::kRopeOp;
+using tensor::kConvFilterGradientOp, tensor::kConvInputGradientOp;
 using tensor::kIntegerConvOp, tensor::kIntegerMatmulOp, tensor::kQuantizedMatmulOp;
 using Ops = std::vector<Operation*>;
 
@@ -43,6 +44,8 @@ constexpr int64_t kMinLineWinogradK = 128;
 constexpr int64_t kMaxPlanes = 4;
 /// Packing B on each call is repaid if a side of it is as short as an attention head, or if A has so many rows.
 constexpr int64_t kMaxHeadSize = 128, kMinDynamicRows = 8;
+/// The K of a filter's gradient is the pixels, which oneDNN shares among the threads and the GEMM does not.
+constexpr int64_t kMaxUnsharedPixels = 128;
 
 bool all_are(const Ints& values, int64_t wanted) { return std::ranges::count(values, wanted) == std::ssize(values); }
 
@@ -62,13 +65,13 @@ bool has_faster_dtype(const Operation& layer) { return multiplies_faster(layer.r
 /// Of one or two axes, by a constant filter.
 bool is_flat(const Operation& conv) { return has_weights(conv, 3) || has_weights(conv, 4); }
 
-bool is_depthwise(const Operation& conv) {
-  if (!is_flat(conv)) return false;
-  const Shape& filter = weights(conv);
+bool is_depthwise_by(const Shape& filter, const Operation& conv) {
   return filter[0] == conv.attr(kGroupsAttr) && filter[0] > 1 && filter[1] == 1 &&
          filter.back() <= kMaxDepthwiseWidth && conv.attr(kStridesAttr).back() <= kMaxDepthwiseStride &&
          all_are(conv.attr(kDilationsAttr), 1);
 }
+
+bool is_depthwise(const Operation& conv) { return is_flat(conv) && is_depthwise_by(weights(conv), conv); }
 
 bool is_dense(const Operation& conv) { return is_flat(conv) && conv.attr(kGroupsAttr) == 1; }
 
@@ -111,6 +114,35 @@ bool upsamples(const Operation& conv) {
 bool upsamples_to_one_vector(const Operation& conv) {
   return upsamples(conv) && conv.result()->dtype() == DType::F32 &&
          element_count(weights(conv)) / weights(conv)[0] <= float_lanes();
+}
+
+// Convolutions by a filter that changes, and the gradients of any.
+
+/// If it is in f32, has a fixed shape and elements, and is not transposed.
+std::optional<Shape> plain_filter(const Operation& conv) {
+  const Value* filter = conv.is(kConvFilterGradientOp) ? conv.result() : conv.operand(1);
+  const auto shape = filter->type().static_shape();
+  const bool is_plain = shape && element_count(*shape) > 0 && filter->dtype() == DType::F32;
+  return is_plain && !tensor::is_transposed(conv) && !(conv.is(kConvOp) && filter->constant()) ? shape : std::nullopt;
+}
+
+/// A stride longer than the window would leave some pixels of the input's gradient with no taps.
+bool is_dynamic_depthwise(const Operation& conv) {
+  const auto filter = plain_filter(conv);
+  return filter && filter->size() <= 4 && is_depthwise_by(*filter, conv) &&
+         std::ranges::equal(std::span(*filter).subspan(2), conv.attr(kStridesAttr), std::greater_equal());
+}
+
+bool is_dynamic_pointwise(const Operation& conv) {
+  const auto filter = plain_filter(conv);
+  return filter && element_count(*filter) == (*filter)[0] * (*filter)[1] && conv.attr(kGroupsAttr) == 1 &&
+         all_are(conv.attr(kStridesAttr), 1) && all_are(conv.attr(kPadsAttr), 0);
+}
+
+bool is_pointwise_on_small_images(const Operation& conv) {
+  const Type& dy = conv.operand(0)->type();
+  return is_dynamic_pointwise(conv) && dy.has_rank() &&
+         provably_less(product(Dims(dy.dims().begin() + 1, dy.dims().end() - 1)), kMaxUnsharedPixels + 1);
 }
 
 // Matmuls.
@@ -223,6 +255,10 @@ Ops with_epilogue_if_k_is_whole(Operation& matmul) {
   return fits ? Epilogue::claim(matmul, kMaxResiduals, true) : alone(matmul);
 }
 
+Ops with_epilogue_if_channels_are_whole(Operation& conv) {
+  return conv.operand(1)->type().dim(1).value() <= kMaxUnsplitK ? with_epilogue_of_variables(conv) : alone(conv);
+}
+
 struct Rule {
   OpName op;
   bool (*when)(const Operation& layer);
@@ -250,6 +286,19 @@ constexpr Rule kPolicy[] = {
      .layers = 2},
     {.op = kConvOp, .when = is_pointwise, .use = &kPackedGemm, .name = "pointwise"},
     {.op = kConvOp, .when = suits_direct, .use = &kDirectConv, .name = "direct"},
+
+    {.op = kConvOp, .when = is_dynamic_depthwise, .use = &kDynamicDepthwise, .name = "dynamic depthwise",
+     .claim = alone},
+    {.op = kConvInputGradientOp, .when = is_dynamic_depthwise, .use = &kDynamicDepthwise, .name = "dynamic depthwise",
+     .claim = alone},
+    {.op = kConvFilterGradientOp, .when = is_dynamic_depthwise, .use = &kDepthwiseFilterGradient, .name = "tap sums",
+     .claim = alone},
+    {.op = kConvOp, .when = is_dynamic_pointwise, .use = &kDynamicGemm, .name = "dynamic gemm",
+     .claim = with_epilogue_if_channels_are_whole},
+    {.op = kConvInputGradientOp, .when = is_dynamic_pointwise, .use = &kDynamicGemm, .name = "dynamic gemm",
+     .claim = alone},
+    {.op = kConvFilterGradientOp, .when = is_pointwise_on_small_images, .use = &kDynamicGemm,
+     .name = "dynamic gemm", .claim = alone},
 
     {.op = kConvTransposeOp, .when = has_faster_dtype},
     {.op = kConvTransposeOp, .when = upsamples_to_one_vector, .use = &kNarrowTransposedConv,
@@ -323,6 +372,8 @@ std::vector<KernelDef> layer_kernels() {
   std::vector<KernelDef> kernels = {
       {.op = kConvOp, .dtypes = {F32, BF16, F16}, .layouts = channels_last},
       {.op = kConvTransposeOp, .dtypes = {F32, BF16, F16}, .layouts = channels_last},
+      {.op = kConvInputGradientOp, .dtypes = {F32}, .layouts = channels_last},
+      {.op = kConvFilterGradientOp, .dtypes = {F32}, .layouts = channels_last},
       {.op = kPoolOp, .dtypes = {F32, BF16, F16, U8}, .layouts = channels_last},
       {.op = kMatmulOp, .dtypes = {F32, BF16, F16}},
       {.op = kIntegerConvOp, .dtypes = {F32, U8}, .layouts = channels_last, .operand_dtypes = unsigned_by_bytes},

@@ -83,6 +83,25 @@ DepthwiseConfig depthwise_config(const Operation& conv, DType result_dtype) {
           .overlaps = filter[0] >= float_lanes()};
 }
 
+DepthwiseSizes depthwise_sizes(const ConvShape& shape, const Strip& strip, int64_t row_pixels, int64_t column_pixels,
+                               int64_t zero_point) {
+  const int64_t pad_top = std::max<int64_t>(shape.y.pad, 0), pad_left = std::max<int64_t>(shape.x.pad, 0);
+  return {.channels = shape.input_channels,
+          .image_height = shape.y.input,
+          .image_width = shape.x.input,
+          .kernel_height = shape.y.kernel,
+          .stride_y = shape.y.stride,
+          .y = strip.row * shape.y.stride + pad_top - shape.y.pad,
+          .x = strip.column * shape.x.stride + pad_left - shape.x.pad,
+          .pad_top = pad_top,
+          .pad_left = pad_left,
+          .rows = strip.rows,
+          .columns = strip.columns,
+          .row_stride = row_pixels * shape.input_channels,
+          .column_stride = column_pixels * shape.input_channels,
+          .zero_point = zero_point};
+}
+
 DepthwiseConv::DepthwiseConv(const Weight& filter, const DepthwiseConfig& config, const Epilogue& epilogue)
     : element_bytes_(static_cast<int64_t>(size_of(config.image_dtype))),
       filter_(pack_weight(filter, {.k = filter.size() / filter.shape()[0],
@@ -99,19 +118,7 @@ void DepthwiseConv::compute(const ConvShape& shape, const void* images, const St
   microkernel_(DepthwiseBuffers{.image = static_cast<const std::byte*>(images) + strip.image * image_bytes,
                                 .filter = floats_of(filter_),
                                 .result = {floats_of(parameters_), {static_cast<std::byte*>(to)}}},
-               DepthwiseSizes{.channels = shape.input_channels,
-                              .image_height = shape.y.input,
-                              .image_width = shape.x.input,
-                              .kernel_height = shape.y.kernel,
-                              .stride_y = shape.y.stride,
-                              .y = strip.row * shape.y.stride,
-                              .x = strip.column * shape.x.stride,
-                              .pad_top = shape.y.pad,
-                              .pad_left = shape.x.pad,
-                              .rows = strip.rows,
-                              .columns = strip.columns,
-                              .row_stride = row_pixels * shape.input_channels,
-                              .zero_point = zero_point});
+               depthwise_sizes(shape, strip, row_pixels, 1, zero_point));
 }
 
 const Algorithm kDepthwiseConv = {.compile = compile, .microkernels = microkernels, .packed_operands = {1}};

@@ -28,6 +28,9 @@ class Strips {
 };
 
 DepthwiseConfig depthwise_config(const Operation& conv, DType result_dtype);
+/// In the result, the strip's rows and columns are so many pixels apart. A pad may be negative.
+DepthwiseSizes depthwise_sizes(const ConvShape& shape, const Strip& strip, int64_t row_pixels, int64_t column_pixels,
+                               int64_t zero_point = 0);
 
 class DepthwiseConv {
  public:

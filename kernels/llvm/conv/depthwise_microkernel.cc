@@ -72,7 +72,7 @@ class DepthwiseBuilder {
     const std::function<void(int64_t, Scalar)> store_from = [&](int64_t column, Scalar at) {
       epilogue_.store(accumulators[column], parameters, at, active_);
       if (column + 1 < kDepthwiseTileWidth) {
-        b_.when(columns_ > column + 1, [&] { store_from(column + 1, at + channels_); });
+        b_.when(columns_ > column + 1, [&] { store_from(column + 1, at + b_.size(&Sizes::column_stride)); });
       }
     };
     store_from(0, first);

@@ -22,8 +22,8 @@ struct DepthwiseSizes {
   /// Where the first window starts in the padded image.
   int64_t y, x;
   int64_t pad_top, pad_left;
-  /// Of the strip; and from one of its rows to the next in the result, in elements.
-  int64_t rows, columns, row_stride;
+  /// Of the strip; and from one of its rows or columns to the next in the result, in elements.
+  int64_t rows, columns, row_stride, column_stride;
   /// Of an image in u8.
   int64_t zero_point;
 };

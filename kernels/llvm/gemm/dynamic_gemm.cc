@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "dialects/tensor/ops.h"
 #include "kernels/llvm/algorithms.h"
 #include "kernels/llvm/gemm/gemm.h"
 #include "kernels/loop_nest.h"
@@ -118,10 +119,24 @@ BatchedShape batched_shape(const tensor::MatmulShape& shape) {
                                     broadcast_strides(constant_values(shape.right_batch).value(), batch)})};
 }
 
+/// Of a 1x1 convolution or its gradient. An image is [pixels, channels], and the filter [out channels, in channels].
+BatchedShape pointwise_shape(const Operation& op, const Signature& s) {
+  const Shape image = s.input_shape(0);
+  const int64_t pixels = element_count(Shape(image.begin(), image.end() - 1)), channels = image.back();
+  const bool is_of_filter = op.is(tensor::kConvFilterGradientOp);
+  return {.m = is_of_filter ? channels : pixels,
+          .n = (is_of_filter ? s.input_shape(1) : s.output_shape()).back(),
+          .k = is_of_filter ? pixels : channels,
+          .is_a_transposed = is_of_filter,
+          .is_b_transposed = op.is(tensor::kConvOp),
+          .batch = LoopNest({}, {{}, {}})};
+}
+
 Kernel compile(const Site& site) {
   const auto epilogue = site.ops.size() > 1 ? std::make_shared<Epilogue>(site, site.root()) : nullptr;
   return [&op = site.root(), epilogue](const Signature& s) -> Launch {
-    BatchedShape shape = batched_shape(gemm_shape(op, s.inputs[0].type, s.inputs[1].type));
+    BatchedShape shape = op.is(tensor::kMatmulOp) ? batched_shape(gemm_shape(op, s.inputs[0].type, s.inputs[1].type))
+                                                  : pointwise_shape(op, s);
     if (shape.k == 0) return {};
     DynamicGemm gemm(std::move(shape), epilogue.get());
     const size_t scratch_bytes = gemm.scratch_bytes();
@@ -131,7 +146,8 @@ Kernel compile(const Site& site) {
 
 Microkernels microkernels(const Site& site) {
   const Operation& op = site.root();
-  const Dim& n = op.operand(1)->type().dim(op.attr(kTransposeRightAttr) ? -2 : -1);
+  const Dim& n = op.is(tensor::kMatmulOp) ? op.operand(1)->type().dim(op.attr(kTransposeRightAttr) ? -2 : -1)
+                                          : op.result()->type().dim(op.is(tensor::kConvFilterGradientOp) ? 1 : -1);
   return gemm_microkernels(n.is_constant() ? n.value() : 0, Epilogue(site, op));
 }
 
