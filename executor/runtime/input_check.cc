@@ -27,8 +27,12 @@ void check_kind(const Input& input, const Tensor& tensor) {
 }  // namespace
 
 void check_inputs(const Plan& plan, const NamedTensors& given) {
+  // The search for a wrong name takes quadratic time.
+  const bool has_right_names =
+      given.size() == plan.inputs.size() &&
+      std::ranges::all_of(plan.inputs, [&](const Input& input) { return given.contains(input.name); });
   for (const auto& entry : given) {
-    if (std::ranges::count(plan.inputs, entry.first, &Input::name) == 0) {
+    if (!has_right_names && std::ranges::count(plan.inputs, entry.first, &Input::name) == 0) {
       fail("there is no input {}; the model takes {}", quote(entry.first), input_names(plan));
     }
   }

@@ -41,6 +41,7 @@ std::vector<Tensor> Runner::run(NamedTensors inputs, const Observer& observer, c
   const BudgetScope counted(budget_, [this] { trim(); });
   State& state = session ? *session->state : state_;
   state.check_not_corrupt();
+  state.check_has_memory();
   write_state(settings, state);
   const ThreadLimit limit(options_.threads);
 
@@ -104,8 +105,9 @@ NamedTensors Runner::take_settings(NamedTensors& inputs) const {
   NamedTensors settings;
   for (auto next = inputs.begin(); !state_.empty() && next != inputs.end();) {
     const auto given = next++;
-    const bool is_input = std::ranges::count(plan_.inputs, given->first, &Input::name) > 0;
-    if (!is_input && state_.has(given->first)) settings.insert(inputs.extract(given));
+    if (state_.has(given->first) && std::ranges::count(plan_.inputs, given->first, &Input::name) == 0) {
+      settings.insert(inputs.extract(given));
+    }
   }
   return settings;
 }

@@ -13,8 +13,7 @@ import torch.nn.functional as F
 from test_torch_support import assert_follows_eager, assert_same, compiled, compiling, random
 from torch.fx.experimental.proxy_tensor import make_fx
 
-import pirogue
-from pirogue.torch_backend import backend
+from pirogue.torch_backend import _segment, backend
 from pirogue.torch_backend._partition import compile_graph
 
 
@@ -73,16 +72,19 @@ def test_inputs_may_have_gaps_or_overlap():
 def test_dense_tensors_pass_with_no_copy():
     calls = []
 
-    def spy(model, inputs, run=pirogue.Model.run):
-        calls.append(([torch.from_dlpack(each.__dlpack__()) for each in inputs.values()], run(model, inputs)))
-        return calls[-1][1]
+    class Spy(_segment.DLPackCaller):
+        def run(self, inputs, variables):
+            lent = [torch.from_dlpack(each) for each in inputs]
+            given = [torch.from_dlpack(each) for each in super().run([*map(torch.to_dlpack, lent)], variables)]
+            calls.append((lent, given))
+            return [*map(torch.to_dlpack, given)]
 
     x = random(2, 3, 4, dtype=torch.bfloat16, grad=False).permute(2, 0, 1)
-    with compiling(), mock.patch.object(pirogue.Model, "run", spy):
+    with compiling(), mock.patch.object(_segment, "DLPackCaller", Spy):
         result = compiled(lambda x: x * 2)(x)
     [([lent], [given])] = calls
     assert lent.is_contiguous()
-    assert (lent.data_ptr(), given.ctypes.data) == (x.data_ptr(), result.data_ptr())
+    assert (lent.data_ptr(), given.data_ptr()) == (x.data_ptr(), result.data_ptr())
     torch.testing.assert_close(result, x * 2)
 
 

@@ -59,6 +59,7 @@ struct Graph::State {
 
   Term add_variable(std::string name, const Weight& initial) {
     Value* variable = builder(cf::kStateOp, {}, {{kNameAttr, name}, {kValueAttr, initial}});
+    variable_names.insert(name);
     variable->set_name(std::move(name));
     return {builder, variable};
   }
@@ -67,6 +68,7 @@ struct Graph::State {
   Engine engine;
   Program program;
   Builder builder;
+  std::set<std::string> variable_names;
   Value* steps = nullptr;
   std::map<std::weak_ptr<const Model::Compiled>, Callee, std::owner_less<>> callees;
 };
@@ -153,11 +155,11 @@ std::map<std::string, Term> Graph::tune(const Model& model, const std::optional<
   Program source = clone(callee.source);
   weights_to_state(source, chosen, true);
   if (norms == BatchNorm::Trained) train_batch_norms(source);
-  const auto own = cf::state_variables(callee.source), taken = cf::state_variables(state_->program);
+  const auto own = cf::state_variables(callee.source);
   auto added = cf::state_variables(source);
   std::erase_if(added, [&](const auto& entry) { return own.contains(entry.first); });
   for (const auto& [name, variable] : added) {
-    if (taken.contains(name)) fail("two variables are named {}", quote(name));
+    if (state_->variable_names.contains(name)) fail("two variables are named {}", quote(name));
   }
   std::map<std::string, Term> weights;
   for (const auto& [name, variable] : added) {
@@ -181,7 +183,7 @@ Term Graph::steps() {
 Term Graph::state(std::string name, const Tensor& initial) {
   state_->require_top("a variable cannot be added");
   if (name.empty()) fail("a variable needs a name");
-  if (cf::state_variables(state_->program).contains(name)) fail("two variables are named {}", quote(name));
+  if (state_->variable_names.contains(name)) fail("two variables are named {}", quote(name));
   return state_->add_variable(std::move(name), initial);
 }
 

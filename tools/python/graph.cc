@@ -40,6 +40,14 @@ std::map<std::string, Term> tune(Graph& graph, const Model& model, const std::op
   return graph.tune(model, names, trains_norms ? BatchNorm::Trained : BatchNorm::Frozen);
 }
 
+/// A variable whose memory each call of a `DLPackCaller` lends. Only a small one, which is an inline attribute, needs a
+/// first value.
+Term lent_state(Graph& graph, std::string name, DType dtype, const Shape& shape) {
+  const int64_t count = element_count(shape);
+  return graph.state(std::move(name), count > kLargestInlineTensor ? Tensor(dtype, shape, nullptr)
+                                                                   : Tensor::of_floats(dtype, shape, Floats(count, 0)));
+}
+
 using TermsFunction = std::function<Terms(Terms)>;
 
 // The callbacks take their terms by value, so that Python gets copies, and not references that would dangle.
@@ -64,6 +72,7 @@ void bind_graph(nb::module_& module) {
       .def("tune", tune, nb::arg(), nb::arg().none(), nb::arg())
       .def("steps", &Graph::steps)
       .def("state", &Graph::state)
+      .def("lent_state", lent_state)
       .def("update", &Graph::update)
       .def("gradient", &Graph::gradient)
       .def("stop_gradient", &Graph::stop_gradient)

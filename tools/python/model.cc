@@ -19,39 +19,33 @@ struct Interrupt {
 /// On the main thread only, so that a server's other callers hold no threads of their own.
 bool shares_threads_with_torch() { return PyDict_GetItemString(PyImport_GetModuleDict(), "torch") && is_main_thread(); }
 
-/// Nothing if Ctrl-C ended the run. A `Callable` is a model or a session.
-template <class Callable>
-std::optional<std::vector<Tensor>> try_to_run(const Callable& callable, const NamedTensors& inputs, Limits limits,
-                                              Interrupt& interrupt) {
-  limits.interrupt = &interrupt.flag;
+/// Nothing if Ctrl-C ended the run.
+std::optional<std::vector<Tensor>> try_to_run(const Run& run, Limits limits, std::atomic<bool>& interrupt) {
+  limits.interrupt = &interrupt;
   // Python runs a handler only between its own instructions.
-  const SignalWatch watch(interrupt.flag);
+  const SignalWatch watch(interrupt);
   std::optional<HostThreadsScope> host_threads;
   if (shares_threads_with_torch()) host_threads.emplace();
   try {
     const nb::gil_scoped_release released;
-    return callable.run(inputs, limits);
+    return run(limits);
   } catch (const Error&) {
     if (!watch.saw_signal()) throw;
     return std::nullopt;
   }
 }
 
+/// A `Callable` is a model or a session.
 template <class Callable>
 nb::list run(const Callable& callable, const NamedTensors& inputs, std::optional<int64_t> max_trips,
              std::optional<double> timeout, Interrupt* interrupt) {
   Limits limits;
   if (max_trips) limits.max_trips = *max_trips;
   if (timeout) limits.deadline = deadline_in(*timeout);
-  std::optional<std::vector<Tensor>> outputs;
-  while (!outputs) {
-    // A handler that raises nothing wants the program to go on, so the run begins again.
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    Interrupt own;
-    outputs = try_to_run(callable, inputs, limits, interrupt ? *interrupt : own);
-  }
+  std::vector<Tensor> outputs = run_interruptibly([&](const Limits& each) { return callable.run(inputs, each); },
+                                                  limits, interrupt ? &interrupt->flag : nullptr);
   nb::list arrays;
-  for (Tensor& output : *outputs) arrays.append(to_numpy(std::move(output)));
+  for (Tensor& output : outputs) arrays.append(to_numpy(std::move(output)));
   return arrays;
 }
 
@@ -117,6 +111,15 @@ nb::dict metadata_of(const Model& model) {
 }
 
 }  // namespace
+
+std::vector<Tensor> run_interruptibly(const Run& run, Limits limits, std::atomic<bool>* interrupt) {
+  // A handler that raises nothing wants the program to go on, so the run begins again.
+  while (true) {
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    std::atomic<bool> own = false;
+    if (auto outputs = try_to_run(run, limits, interrupt ? *interrupt : own)) return *std::move(outputs);
+  }
+}
 
 void bind_model(nb::module_& module) {
   nb::class_<Options>(module, "Options")

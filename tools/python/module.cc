@@ -30,6 +30,7 @@ void bind(nb::module_& module) {
   bind_model(module);
   bind_graph(module);
   bind_training(module);
+  bind_dlpack_caller(module);
 }
 
 }  // namespace

@@ -44,13 +44,14 @@ def backend(
     draws_in_pytorch = (options or {}).get("fallback_random", torch._inductor.config.fallback_random)
 
     def compiler(graph: GraphModule, _: Sequence[object]) -> object:
-        return make_boxed_func(compile_graph(graph, chosen, draws_in_pytorch).forward)
+        with torch._inductor.config.patch(fallback_random=draws_in_pytorch):
+            return make_boxed_func(compile_graph(graph, chosen).forward)
 
     substitute(module)
     compiled: Callable[..., object] = aot_autograd(
         fw_compiler=compiler,
         decompositions=decompositions(),
         partition_fn=split_joint_graph,
-        keep_inference_input_mutations=False,  # AOTAutograd writes them back, so each graph is a pure function.
+        keep_inference_input_mutations=True,
     )(module, inputs)
     return compiled

@@ -7,6 +7,7 @@ import torch
 from torch._decomp import core_aten_decompositions, get_decompositions
 
 from ._by_indices import BY_INDICES
+from ._foreach import FOREACH
 from ._fused_layers import FUSED_LAYERS
 from ._ops import RULES
 
@@ -36,7 +37,7 @@ BEYOND_CORE = (
 
 @functools.cache
 def decompositions() -> dict[object, Callable[..., object]]:
-    table = {**core_aten_decompositions(), **get_decompositions(BEYOND_CORE), **FUSED_LAYERS, **BY_INDICES}
+    table = {**core_aten_decompositions(), **get_decompositions(BEYOND_CORE), **FUSED_LAYERS, **BY_INDICES, **FOREACH}
     # A random op stays whole, so that in PyTorch it draws the numbers that it would in eager mode.
     return {
         op: function

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from numpy.typing import NDArray
 from torch.utils._sympy.functions import Max
-from torch.utils.dlpack import from_dlpack, to_dlpack
+from torch.utils.dlpack import to_dlpack
 
 Order = tuple[int, ...]
 
@@ -49,18 +48,16 @@ def inverse(order: Sequence[int]) -> Order:
     return tuple(order.index(axis) for axis in range(len(order)))
 
 
+def capsule_of(tensor: torch.Tensor) -> object:
+    """The tensor as Pirogue reads it. Its own `__dlpack__` is slower, and refuses one that requires a gradient."""
+    return to_dlpack(tensor.resolve_neg().contiguous().cpu())
+
+
 class Lent:
-    """A tensor as Pirogue reads it. Its own `__dlpack__` is slower, and refuses one that requires a gradient."""
+    """A tensor, for where Pirogue takes any array."""
 
     def __init__(self, tensor: torch.Tensor) -> None:
-        self._tensor = tensor.resolve_neg().contiguous().cpu()
+        self._tensor = tensor
 
     def __dlpack__(self) -> object:
-        return to_dlpack(self._tensor)
-
-
-def to_torch(array: NDArray[Any], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
-    tensor = from_dlpack(array.__dlpack__())
-    if dtype is torch.bfloat16:
-        tensor = tensor.view(dtype)
-    return tensor if device.type == "cpu" else tensor.to(device)
+        return capsule_of(self._tensor)

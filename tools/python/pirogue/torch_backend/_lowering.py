@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import torch
+import torch._inductor.config
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import GraphModule, Node, map_arg
 
-from .._arrays import NAMES
+from .._arrays import NAMES, dtype_named
 from .._core import Error
 from .._graph import Graph, Term
-from ._exchange import Lent, expression_of
+from ._exchange import Lent, expression_of, inverse
 from ._terms import Operand, UnsupportedError, cast, known_shape, rank, require, reshape, size, term_of, transpose
 
 Rule = TypeVar("Rule", bound=Callable[..., object])
@@ -96,14 +97,14 @@ def conformed(graph: Graph, result: Any, example: Any) -> Any:  # noqa: ANN401
 class Lowering:
     """One Pirogue graph, and the names that it has given to PyTorch's symbolic sizes."""
 
-    def __init__(self, graph: Graph, draws_in_pytorch: bool = False) -> None:
-        self.graph, self._draws_in_pytorch = graph, draws_in_pytorch
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
         self.seeds: list[str] = []
         """The inputs that take a new seed on each call."""
         self.input_sizes: dict[object, Operand] = {}
         self._size_names: dict[object, str] = {}
 
-    def input(self, name: str, example: torch.Tensor, order: Sequence[int] | None = None) -> Term:
+    def input(self, name: str, example: torch.Tensor, order: Sequence[int] = ()) -> Term:
         """A term for a number, or for a tensor that is passed with its axes in `order`."""
         dtype = dtype_of(example)
         if is_scalar(example):
@@ -114,11 +115,17 @@ class Lowering:
         for axis, each in enumerate(sizes):
             if fixed_size(each) is None and expression_of(each) not in self.input_sizes:
                 self.input_sizes[expression_of(each)] = size(term, axis)
-        return transpose(term, [order.index(axis) for axis in range(len(order))])
+        return transpose(term, inverse(order))
+
+    def variable(self, name: str, example: torch.Tensor, order: Sequence[int]) -> tuple[Term, Term]:
+        """A state variable whose memory each call lends, with its axes in `order`; and the tensor that it holds."""
+        sizes = [int(example.shape[axis]) for axis in order or range(example.dim())]
+        term = Term(self.graph, self.graph._graph.lent_state(name, dtype_named(dtype_of(example)), sizes))
+        return term, transpose(term, inverse(order))
 
     def new_seed(self) -> Term:
         """It fails inside a loop, each trip of which would draw the same numbers."""
-        require(not self._draws_in_pytorch, "fallback_random is set")
+        require(not torch._inductor.config.fallback_random, "fallback_random is set")
         seed = self.graph.input(name := f"@seed{len(self.seeds)}", "int64", [])
         self.seeds.append(name)
         return seed

@@ -8,7 +8,7 @@ view that leaves the graph shares memory as it would in eager mode, and a transp
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 import torch
 from torch import fx
@@ -22,6 +22,7 @@ from ._fallbacks import record_fallback
 from ._lowering import Lowering, attribute_of, example_of, fixed_size, is_scalar
 from ._segment import Segment
 from ._terms import UnsupportedError
+from ._updates import is_update, updates_in_place
 
 aten = torch.ops.aten
 CONTROL_FLOW = torch.ops.higher_order.cond, torch.ops.higher_order.while_loop
@@ -34,23 +35,23 @@ def is_view(node: Node) -> bool:
 
 
 def writes_in_place(node: Node) -> bool:
-    """Only a backward graph may, where a custom gradient updates a buffer."""
+    """A graph may at its end, and a backward one where a custom gradient updates a buffer."""
     return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
 
 
 def is_bookkeeping(node: Node) -> bool:
-    """Assertions and arithmetic on sizes are not worth naming."""
+    """Assertions, arithmetic on sizes and copies into inputs are not worth naming."""
     is_assertion = isinstance(node.target, torch._ops.OpOverload) and not node.target._schema.returns
-    return is_assertion or is_scalar(example_of(node))
+    return is_assertion or is_scalar(example_of(node)) or is_update(node)
 
 
 def is_subgraph(node: Node) -> bool:
     return node.op == "get_attr" and isinstance(attribute_of(node), GraphModule)
 
 
-def declined_nodes(graph: fx.Graph, options: Options, draws_in_pytorch: bool) -> dict[Node, str]:
+def declined_nodes(graph: fx.Graph, options: Options) -> dict[Node, str]:
     """Tries each rule on a graph that is thrown away, and gives the reason for each node that has none or fails it."""
-    trial = Lowering(Graph(**options), draws_in_pytorch)
+    trial = Lowering(Graph(**options))
     values: dict[Node, object] = {}
     declined = {}
 
@@ -75,16 +76,20 @@ def declined_nodes(graph: fx.Graph, options: Options, draws_in_pytorch: bool) ->
 
 
 class Partition:
-    def __init__(self, graph: fx.Graph, declined: Iterable[Node]) -> None:
+    def __init__(self, graph: fx.Graph, declined: Iterable[Node], updates: Collection[Node]) -> None:
         declined = set(declined)
         self.free: set[Node] = set()
         """The nodes that either side may compute."""
         self.turn: dict[Node, int] = {}
-        latest_in_pytorch = latest_write = 0
+        latest = latest_in_pytorch = latest_write = 0
         for node in graph.nodes:
             turn = max([latest_write, *(self.turn[each] for each in node.all_input_nodes)])
-            if writes_in_place(node):  # No op may move across it.
-                turn = latest_write = max(each + each % 2 for each in self.turn.values())
+            if node in updates:  # They come after all that reads the old values, and share a segment.
+                turn = latest
+            elif writes_in_place(node):  # No op may move across it.
+                turn = latest_write = latest + latest % 2
+            if node.op == "output":
+                turn = max(turn, latest)
             if node in declined or node.op == "output":
                 turn = latest_in_pytorch = max(turn + turn % 2, latest_in_pytorch)
             elif is_subgraph(node):
@@ -94,7 +99,7 @@ class Partition:
                     self.free.add(node)
                 else:
                     turn |= 1
-            self.turn[node] = turn
+            self.turn[node], latest = turn, max(turn, latest)
         self.turns: list[list[Node]] = [[] for _ in range(latest_in_pytorch + 2)]
         for node, turn in self.turn.items():
             if node not in self.free:
@@ -125,10 +130,10 @@ def cannot_leave(node: Node) -> bool:
     return memory_order(example) is None or fixed_size(example.storage_offset()) != 0
 
 
-def partition_of(graph: fx.Graph, declined: dict[Node, str]) -> Partition:
+def partition_of(graph: fx.Graph, declined: dict[Node, str], updates: Collection[Node]) -> Partition:
     """Adds to `declined` the nodes whose results would leave Pirogue in a layout that it cannot give."""
     while True:
-        partition = Partition(graph, declined)
+        partition = Partition(graph, declined, updates)
         awkward = [node for node in partition.exported if cannot_leave(node)]
         if not awkward:
             return partition
@@ -147,10 +152,11 @@ def runner(segment: Segment) -> Callable[..., object]:
     return run_in_pirogue
 
 
-def compile_graph(module: GraphModule, options: Options, draws_in_pytorch: bool = False) -> GraphModule:
+def compile_graph(module: GraphModule, options: Options) -> GraphModule:
     """A module that gives what `module` does, and calls Pirogue for as much as it can."""
-    declined = declined_nodes(module.graph, options, draws_in_pytorch)
-    partition = partition_of(module.graph, declined)
+    updates = set(updates_in_place(module.graph) if options.get("device", "cpu") == "cpu" else ())
+    declined = {node: why for node, why in declined_nodes(module.graph, options).items() if node not in updates}
+    partition = partition_of(module.graph, declined, updates)
     for node, reason in declined.items():
         if reason and not is_bookkeeping(node):
             record_fallback(str(node.target), reason)
@@ -166,7 +172,7 @@ def compile_graph(module: GraphModule, options: Options, draws_in_pytorch: bool 
             if node.op == "get_attr":
                 attributes[node.target] = attribute_of(node)
                 if is_subgraph(node) and all(user.target in CONTROL_FLOW for user in node.users):
-                    attributes[node.target] = compile_graph(attribute_of(node), options, draws_in_pytorch)
+                    attributes[node.target] = compile_graph(attribute_of(node), options)
         return copies[node]
 
     def result_of(node: Node) -> Node:
@@ -179,7 +185,7 @@ def compile_graph(module: GraphModule, options: Options, draws_in_pytorch: bool 
             for node in nodes:
                 if node.op != "output":
                     copy_of(node)
-        elif outputs := [node for node in nodes if node in partition.exported]:
+        elif (outputs := [node for node in nodes if node in partition.exported]) or not updates.isdisjoint(nodes):
             reached = partition.reach(nodes)
             body = dict.fromkeys(node for node in reached if node in partition.free or partition.turn[node] == turn)
             inputs = [node for node in reached if node not in body]

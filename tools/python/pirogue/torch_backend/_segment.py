@@ -5,70 +5,90 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
+import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch.fx import Node
+from torch.utils.dlpack import to_dlpack
 
+from .._core import DLPackCaller
 from .._graph import Graph
 from .._options import Options
-from ._exchange import Lent, Order, inverse, memory_order, to_torch
-from ._lowering import Lowering, example_of, is_scalar
+from ._exchange import Order, capsule_of, memory_order
+from ._lowering import Lowering, dtype_of, example_of, is_scalar
 from ._terms import term_of, transpose
+from ._updates import is_update
+
+# `torch.from_dlpack` takes longer to find that it has a capsule than to convert it.
+from_capsule = torch._C._from_dlpack
 
 
-def order_of(node: Node) -> Order | None:
-    """How a tensor's axes must be permuted to pass it with no copy, if they must."""
+def order_of(node: Node) -> Order:
+    """How a tensor's axes must be permuted to pass it with no copy. Empty if they need not."""
     example = example_of(node)
     order = None if is_scalar(example) else memory_order(example)
-    return None if order is None or list(order) == sorted(order) else order
+    return () if order is None or list(order) == sorted(order) else order
 
 
-def sender(node: Node) -> Callable[[Any], object]:
+def sender(node: Node, send: Callable[[torch.Tensor], object]) -> Callable[[Any], object]:
     if is_scalar(example_of(node)):
-        return lambda number: number
+        dtype = np.dtype(dtype_of(example_of(node)))
+        return lambda number: np.array(number, dtype)
     order = order_of(node)
-    return Lent if order is None else lambda tensor: Lent(tensor.permute(order))
+    return (lambda tensor: send(tensor.permute(order))) if order else send
 
 
-def receiver(node: Node) -> Callable[[NDArray[Any]], object]:
-    """Gives a result the strides that PyTorch traced, on which the views after it and AOTAutograd rely."""
+def receiver(node: Node) -> Callable[[object], object]:
     example = example_of(node)
     if is_scalar(example):
-        return lambda array: array.item()
-    order, dtype, device = order_of(node), example.dtype, example.device
-    back = order and inverse(order)
-    return lambda array: to_torch(array.transpose(back) if back else array, dtype, device)
+        return lambda capsule: from_capsule(capsule).item()
+    device = example.device
+    return from_capsule if device.type == "cpu" else lambda capsule: from_capsule(capsule).to(device)
 
 
 class Segment:
-    """Computes `outputs` from `inputs` by the nodes of `body`, which are in order."""
+    """Computes `outputs` from `inputs` by the nodes of `body`, which are in order.
+
+    An input that `body` updates is a state variable, which lives in PyTorch's tensor for the time of a call.
+    """
 
     def __init__(
         self, inputs: Sequence[Node], body: Collection[Node], outputs: Sequence[Node], options: Options
     ) -> None:
         lowering = Lowering(Graph(**options))
+        updated = {node.args[0] for node in body if is_update(node)}
         values: dict[Node, Any] = {}
-        self._senders = []
+        variables = {}
+        self._senders, self._lenders = {}, {}
         # Tensors come first, since a number that is one of their sizes need not be passed.
         for position, node in sorted(enumerate(inputs), key=lambda pair: is_scalar(example_of(pair[1]))):
             values[node] = lowering.known(node)
-            if values[node] is None:
+            if node in updated:
+                variables[node], values[node] = lowering.variable(node.name, example_of(node), order_of(node))
+                self._lenders[node.name] = position, sender(node, to_dlpack)
+            elif values[node] is None:
                 values[node] = lowering.input(node.name, example_of(node), order_of(node))
-                self._senders.append((node.name, position, sender(node)))
+                self._senders[node.name] = position, sender(node, capsule_of)
         for node in body:
-            values[node] = lowering.lower(node, values.__getitem__)
+            if is_update(node):
+                target, value = node.args[:2]
+                lowering.graph.update(variables[target], transpose(values[value], order_of(target)))
+            else:
+                values[node] = lowering.lower(node, values.__getitem__)
         results = {
-            f"result{position}": transpose(term_of(lowering.graph, values[node]), order_of(node) or ())
+            f"result{position}": transpose(term_of(lowering.graph, values[node]), order_of(node))
             for position, node in enumerate(outputs)
         }
         self.model = lowering.graph.compile(results)
-        self._seeds = lowering.seeds
+        self._seed_count = len(lowering.seeds)
+        # A result gets the strides that PyTorch traced, on which the views after it and AOTAutograd rely.
+        self._caller = DLPackCaller(
+            self.model._compiled, [*self._senders, *lowering.seeds], [*self._lenders], [*map(order_of, outputs)]
+        )
         self._receivers = [receiver(node) for node in outputs]
 
     def run(self, *inputs: torch.Tensor | float) -> list[object]:
-        feed = {name: send(inputs[position]) for name, position, send in self._senders}
-        if self._seeds:
-            seeds = torch.empty(len(self._seeds), dtype=torch.int64, device="cpu").random_()
-            feed.update(zip(self._seeds, seeds.numpy(), strict=True))
-        arrays = self.model.run(feed)
-        return [receive(array) for receive, array in zip(self._receivers, arrays, strict=True)]
+        feed = [send(inputs[position]) for position, send in self._senders.values()]
+        if self._seed_count:
+            feed += map(np.array, torch.empty(self._seed_count, dtype=torch.int64, device="cpu").random_().numpy())
+        capsules = self._caller.run(feed, [lend(inputs[position]) for position, lend in self._lenders.values()])
+        return [receive(capsule) for receive, capsule in zip(self._receivers, capsules, strict=True)]
