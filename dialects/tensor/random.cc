@@ -1,6 +1,7 @@
+#include "dialects/tensor/random.h"
+
 #include <cmath>
 
-#include "dialects/expr/scalar.h"
 #include "dialects/tensor/definitions.h"
 #include "dialects/tensor/ops.h"
 
@@ -22,10 +23,17 @@ void infer_counter_uniform(Inference& c) {
   c.add_result(broadcast_operands(c, c.attr(kDtypeAttr)));
 }
 
-// SplitMix64 (Steele, Lea and Flood, 2014), with David Stafford's thirteenth mixer.
 Value* counter_uniform_formula(Builder& b, const Operation& op, const Values& elements) {
+  return counter_uniform({b, elements[0]}, {b, elements[1]}, op.attr(kDtypeAttr)).value();
+}
+
+}  // namespace
+
+// SplitMix64 (Steele, Lea and Flood, 2014), with David Stafford's thirteenth mixer.
+expr::Scalar counter_uniform(expr::Scalar seed, expr::Scalar index, DType dtype) {
   using expr::Scalar;
-  const Scalar seed = Scalar(b, elements[0]).bitcast(DType::U64), index = Scalar(b, elements[1]).bitcast(DType::U64);
+  seed = seed.bitcast(DType::U64);
+  index = index.bitcast(DType::U64);
   // A plain number is a double, which holds only half of one of these.
   const auto word = [&](uint64_t bits) {
     return seed.constant(static_cast<double>(bits >> 32)) << 32 | static_cast<double>(bits & UINT32_MAX);
@@ -35,13 +43,10 @@ Value* counter_uniform_formula(Builder& b, const Operation& op, const Values& el
   z = (z ^ z >> 27) * word(0x94D049BB133111EB);
   z = z ^ z >> 31;
   // As many bits as the dtype holds, so that none rounds up to 1.
-  const DType dtype = op.attr(kDtypeAttr);
   const int bits = dtype == DType::F64 ? 53 : dtype == DType::F32 ? 24 : dtype == DType::F16 ? 11 : 8;
   const Scalar whole = (z >> (64 - bits)).cast(dtype == DType::F64 ? DType::I64 : DType::I32);
-  return (whole.cast(wide(dtype)) * std::ldexp(1.0, -bits)).value();
+  return whole.cast(wide(dtype)) * std::ldexp(1.0, -bits);
 }
-
-}  // namespace
 
 void add_random_op(Dialect& dialect) {
   dialect.ops.push_back({.name = kRandomOp,

@@ -44,7 +44,9 @@ extern const Algorithm kIntegerGemm;
 /// A matmul by weights that are quantised in blocks.
 extern const Algorithm kBlockGemm;
 extern const Algorithm kPooling;
+/// It takes a `tensor.masked_attention` too.
 extern const Algorithm kAttention;
+extern const Algorithm kAttentionGradient;
 extern const Algorithm kRope;
 /// Rows of a large constant table, which is stored as narrow as it can be, or as the panels of a tied matmul.
 extern const Algorithm kEmbedding;

@@ -9,8 +9,10 @@
 #include "dialects/kernel/kernel.h"
 #include "dialects/kernel/ops.h"
 #include "dialects/tensor/channels.h"
+#include "dialects/tensor/masked_attention.h"
 #include "dialects/tensor/ops.h"
 #include "dialects/tensor/quantization.h"
+#include "dialects/tensor/tensor.h"
 #include "dialects/tensor/transforms/tie_embeddings.h"
 #include "dialects/tensor/window.h"
 #include "kernels/llvm/algorithms.h"
@@ -26,7 +28,8 @@ namespace {
 
 using tensor::kAttentionOp, tensor::kConvOp, tensor::kConvTransposeOp, tensor::kGatherOp, tensor::kMatmulOp,
     tensor::kPoolOp, tensor::kRopeOp;
-using tensor::kConvFilterGradientOp, tensor::kConvInputGradientOp;
+using tensor::kConvFilterGradientOp, tensor::kConvInputGradientOp, tensor::kMaskedAttentionGradientOp,
+    tensor::kMaskedAttentionOp;
 using tensor::kIntegerConvOp, tensor::kIntegerMatmulOp, tensor::kQuantizedMatmulOp;
 using Ops = std::vector<Operation*>;
 
@@ -170,6 +173,33 @@ bool repays_packing_each_call(const Operation& matmul) {
   const Type &left = matmul.operand(0)->type(), &right = matmul.operand(1)->type();
   return provably_less(right.dim(-1), kMaxHeadSize + 1) || provably_less(right.dim(-2), kMaxHeadSize + 1) ||
          (left.has_rank() && !provably_less(gemm_shape(matmul, left, right).rows, kMinDynamicRows));
+}
+
+// Attention in training.
+
+/// Whether the scale and the widths are constants, and nothing broadcasts but the bias, and keys and values together
+/// over the last axis of heads. So each gradient has one place to be summed in.
+bool has_whole_heads(const Operation& attention) {
+  using enum tensor::masked::Operand;
+  const Type &queries = attention.operand(kQueries)->type(), &keys = attention.operand(kKeys)->type(),
+             &values = attention.operand(kValues)->type();
+  const Type& result =
+      (attention.is(kMaskedAttentionOp) ? attention.result() : attention.operand(kResultGradient))->type();
+  const auto is_ranked_alike = [&](const Type* type) { return type->has_rank() && type->rank() == queries.rank(); };
+  const auto has_width = [](const Type& type) { return type.dim(-1).is_constant() && type.dim(-1).value() > 0; };
+  if (!std::ranges::all_of(std::array{&queries, &keys, &values, &result}, is_ranked_alike) || !has_width(keys) ||
+      !has_width(values) || !tensor::constant_number(attention.operand(kScale))) {
+    return false;
+  }
+  for (int64_t axis = 0; axis + 1 < queries.rank(); ++axis) {
+    const Dim& own = keys.dim(axis);
+    const bool may_differ = axis == queries.rank() - 2 || (axis == queries.rank() - 3 && own == 1);
+    if (!provably_equal(queries.dim(axis), result.dim(axis)) || !provably_equal(own, values.dim(axis)) ||
+        (!may_differ && !provably_equal(own, queries.dim(axis)))) {
+      return false;
+    }
+  }
+  return true;
 }
 
 // Quantised layers.
@@ -324,6 +354,10 @@ constexpr Rule kPolicy[] = {
     {.op = kPoolOp, .when = [](const Operation& pool) { return pool.attr(kStridesAttr).size() <= 3; },
      .use = &kPooling, .name = "pool", .claim = alone},
     {.op = kAttentionOp, .when = has_rank, .use = &kAttention, .name = "attention", .claim = claim_with_views},
+    {.op = kMaskedAttentionOp, .when = has_whole_heads, .use = &kAttention, .name = "attention",
+     .claim = claim_with_views},
+    {.op = kMaskedAttentionGradientOp, .when = has_whole_heads, .use = &kAttentionGradient,
+     .name = "attention gradient", .claim = claim_with_views},
     {.op = kRopeOp, .when = has_rank, .use = &kRope, .name = "rope", .claim = claim_with_views},
     {.op = kGatherOp, .when = tensor::is_embedding, .use = &kEmbedding, .name = "embedding", .claim = alone},
 };
@@ -380,6 +414,8 @@ std::vector<KernelDef> layer_kernels() {
       {.op = kIntegerMatmulOp, .dtypes = {F32, U8}, .operand_dtypes = unsigned_by_bytes},
       {.op = kQuantizedMatmulOp, .dtypes = {F32}},
       {.op = kAttentionOp, .dtypes = {F32}, .growing_axes = growing_axes_of_attention},
+      {.op = kMaskedAttentionOp, .dtypes = {F32}},
+      {.op = kMaskedAttentionGradientOp, .dtypes = {F32}},
       {.op = kRopeOp, .dtypes = {F32, BF16, F16}},
       {.op = kGatherOp, .dtypes = {F32}}};
   for (KernelDef& kernel : kernels) {

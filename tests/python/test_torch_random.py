@@ -4,6 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from test_torch_support import assert_follows_eager, compiled, compiling, random
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.checkpoint import checkpoint
 
 COUNT = 200_000
@@ -31,6 +32,77 @@ def test_dropout_has_the_gradient_of_its_own_mask(dynamic):
     pairs = is_kept & (second != 0), is_kept[1:] & is_kept[:-1], is_kept[:, 1:] & is_kept[:, :-1]
     assert is_kept.float().mean() == pytest.approx(0.75, abs=0.005)
     assert [each.float().mean() for each in pairs] == pytest.approx([0.75**2] * 3, abs=0.008)
+
+
+LENGTH = 60
+LOWER = torch.ones(LENGTH, LENGTH, dtype=torch.bool).tril()
+# The first query sees nothing, and the second only keys with the least finite bias.
+PADDED = torch.zeros(LENGTH, LENGTH).index_fill(0, torch.tensor(0), -torch.inf)
+PADDED[1] = torch.finfo(torch.float32).min
+
+
+@pytest.mark.parametrize(
+    ("key_heads", "settings", "dynamic", "dtype"),
+    [
+        (4, {}, False, torch.float32),
+        (2, {"is_causal": True, "enable_gqa": True, "scale": 0.4}, False, torch.float32),
+        (4, {"attn_mask": LOWER}, True, torch.float32),
+        (4, {"attn_mask": PADDED}, False, torch.float32),
+        (4, {"is_causal": True}, False, torch.float64),
+    ],
+)
+def test_attention_has_the_gradient_of_its_own_dropout(key_heads, settings, dynamic, dtype):
+    def attention(q, k, v, rate=0.25):
+        return F.scaled_dot_product_attention(q, k, v, dropout_p=rate, **settings)
+
+    def spelt_out(q, k, v):
+        with sdpa_kernel(SDPBackend.MATH):
+            return attention(q, k, v, 0.0)
+
+    # With these values, the result is the weights.
+    identity = torch.eye(LENGTH, dtype=dtype).repeat(3, key_heads, 1, 1)
+    q, k = random(3, 4, LENGTH, 8, dtype=dtype), (random(3, key_heads, LENGTH, 8, dtype=dtype).flip(2)).detach()
+    inputs = q, k.requires_grad_(), identity.clone().requires_grad_()
+    with compiling() as models:
+        found = compiled(attention, dynamic=dynamic)(*inputs)
+        seed = random(*found.shape, dtype=dtype, grad=False)
+        gradients = torch.autograd.grad(found, inputs, seed)
+    if dtype is torch.float32 and not dynamic:
+        assert 'op = "tensor.masked_attention"' in models[0].plan()
+        assert 'op = "tensor.masked_attention_gradient"' in models[1].plan()
+    weights = spelt_out(q, k, identity)
+    wanted = weights * (found != 0) / 0.75 @ inputs[2].repeat_interleave(4 // key_heads, 1)
+    torch.testing.assert_close(found, wanted)
+    torch.testing.assert_close(gradients, torch.autograd.grad(wanted, inputs, seed), rtol=1e-4, atol=1e-4)
+    assert (found != 0).sum() / (weights != 0).sum() == pytest.approx(0.75, abs=0.015)
+    assert ((found[0, 0] != 0) != (found[0, 1] != 0)).any()
+
+
+def test_attention_draws_anew_on_each_call_and_alike_for_a_checkpoint():
+    def attention(v):
+        return F.scaled_dot_product_attention(torch.ones_like(v), torch.ones_like(v), v, dropout_p=0.5)
+
+    v = random(2, 2, 9, 4)
+    each = compiled(lambda v: checkpoint(attention, v, use_reentrant=False))
+    first, second = each(v), each(v)
+    assert not first.equal(second)
+    # It is linear in the values.
+    torch.testing.assert_close((torch.autograd.grad(first.sum(), v)[0] * v).sum(), first.sum())
+
+
+def test_attention_follows_autocast_and_fallback_random():
+    def attention(x):
+        with torch.autocast("cpu", torch.bfloat16):
+            return F.scaled_dot_product_attention(x, x, x, dropout_p=0.5)
+
+    with compiling():
+        assert compiled(attention)(random(2, 2, 9, 4)).dtype is torch.bfloat16
+    assert_follows_eager(
+        lambda x: F.scaled_dot_product_attention(x, x, x, dropout_p=0.5),
+        random(2, 2, 9, 4),
+        falls_back=["aten.native_dropout.default"],
+        options={"fallback_random": True},
+    )
 
 
 def test_dropout_at_the_extremes():

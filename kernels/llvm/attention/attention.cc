@@ -11,30 +11,26 @@ namespace {
 constexpr int64_t kFewQueries = 4, kMaxDirectQueries = 32, kKeysPerQuery = 8;
 
 const Operation& attention_in(const Site& site) {
-  return **std::ranges::find(site.ops, tensor::kAttentionOp, &Operation::name);
+  return **std::ranges::find_if(
+      site.ops, [](const Operation* op) { return op->is(tensor::kAttentionOp) || op->is(tensor::kMaskedAttentionOp); });
 }
 
 Kernel compile(const Site& site) {
   return [site](const Signature& s) -> Launch {
     const Heads heads(site, s, attention_in(site));
-    if (heads.max_keys == 0) {
-      return {[count = element_count(s.output_shape())](const Call& call) {
-        std::fill_n(static_cast<float*>(call.outputs[0]), count, 0);
-      }};
-    }
+    if (heads.max_keys == 0) return zero_outputs(s);
     const bool has_few_queries =
         heads.queries == 1 ||
         heads.group * heads.queries <= std::clamp(heads.max_keys / kKeysPerQuery, kFewQueries, kMaxDirectQueries);
-    return has_few_queries ? prepare_direct_attention(heads) : prepare_packed_attention(heads);
+    return has_few_queries && !heads.is_masked ? prepare_direct_attention(heads) : prepare_packed_attention(heads);
   };
 }
 
 Microkernels microkernels(const Site& site) {
   const Operation& op = attention_in(site);
-  const SoftmaxConfig softmax = {tensor::attention_bias(op) ? SoftmaxConfig::Bias::PerKey : SoftmaxConfig::Bias::None,
-                                 op.attr(kBiasFillsAttr)};
   Microkernels all = gemm_microkernels(0, Epilogue::none());
-  all.push_back(softmax_microkernel(softmax));
+  all.push_back(softmax_microkernel(stated_softmax(op)));
+  if (op.is(tensor::kMaskedAttentionOp)) return all;
   for (const Heads::Operand operand : {Heads::kKeys, Heads::kValues}) {
     const Type& type = op.operand(operand)->type();
     if (!type.dim(-1).is_constant()) continue;

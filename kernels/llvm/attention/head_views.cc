@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dialects/tensor/masked_attention.h"
 #include "dialects/tensor/ops.h"
 #include "dialects/tensor/tensor.h"
 #include "kernels/loop_nest.h"
@@ -52,7 +53,12 @@ std::vector<Operation*> claim_with_views(Operation& layer) {
     Operation* op = value->sole_user() ? value->producer() : nullptr;
     return op && &op->block() == &layer.block() && !op->operands().empty() ? op : nullptr;
   };
-  for (size_t i = 0; i < (layer.is(tensor::kRopeOp) ? 1 : 3); ++i) {
+  using enum tensor::masked::Operand;
+  const bool is_gradient = layer.is(tensor::kMaskedAttentionGradientOp);
+  const Ints viewed = layer.is(tensor::kRopeOp) ? Ints{0}
+                      : is_gradient             ? Ints{kQueries, kKeys, kValues, kResult, kResultGradient}
+                                                : Ints{0, 1, 2};
+  for (const int64_t i : viewed) {
     Operation* op = feeding(layer.operand(i));
     for (; op && keeps_last_axis(*op); op = feeding(op->operand(0))) ops.push_back(op);
     Operation* slice = op && op->is(tensor::kReshapeOp) ? feeding(op->operand(0)) : op;
@@ -61,7 +67,12 @@ std::vector<Operation*> claim_with_views(Operation& layer) {
     if (slice != op) ops.push_back(op);
   }
   Operation* next = layer.result()->sole_user();
-  if (next && &next->block() == &layer.block() && keeps_last_axis(*next)) ops.push_back(next);
+  // The call stands where its last op did, which must be before whatever reads a log-sum-exp.
+  const auto is_earlier = [&](const Use& use) { return layer.block().ancestor_of(*use.user)->is_before(*next); };
+  if (next && !is_gradient && &next->block() == &layer.block() && keeps_last_axis(*next) &&
+      std::ranges::none_of(layer.results().back()->uses(), is_earlier)) {
+    ops.push_back(next);
+  }
   std::ranges::sort(ops, [](const Operation* a, const Operation* b) { return a->is_before(*b); });
   return ops;
 }
@@ -111,10 +122,11 @@ View view_of_operand(const Site& site, const Signature& s, const Value* operand,
 }
 
 View view_of_result(const Site& site, const Signature& s, const Operation& layer) {
-  View stored = {0, 0, s.output_shape(), dense_strides(s.output_shape())};
+  const size_t output = std::ranges::find(site.outputs, site.ops.back()->result()) - site.outputs.begin();
+  View stored = {output, 0, s.output_shape(output), dense_strides(s.output_shape(output))};
   if (site.ops.back() == &layer) return stored;
   const Ints back = tensor::inverse(site.ops.back()->attr(kPermAttr));
-  return {0, 0, permuted(stored.shape, back), permuted(stored.strides, back)};
+  return {output, 0, permuted(stored.shape, back), permuted(stored.strides, back)};
 }
 
 bool trace_axis(const Site& site, const Value* operand, int64_t axis, Ints& axes) {

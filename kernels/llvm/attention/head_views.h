@@ -10,7 +10,7 @@ namespace pirogue::jit {
 /// `layer` and those ops around it, in their order.
 std::vector<Operation*> claim_with_views(Operation& layer);
 
-/// Where a tensor's elements are, in an input of a call or in its output. The last axis is contiguous.
+/// Where a tensor's elements are, in an input or an output of a call. The last axis is contiguous.
 struct View {
   size_t input = 0;
   int64_t offset = 0;

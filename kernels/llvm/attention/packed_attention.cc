@@ -12,24 +12,11 @@
 namespace pirogue::jit {
 namespace {
 
-/// A block has a multiple of so many queries, which most values of MR divide.
-constexpr int64_t kBlockStep = 24, kMaxBlockSteps = kMaxQueryBlock / kBlockStep;
+constexpr int64_t kMaxBlockSteps = kMaxQueryBlock / kBlockStep;
 /// A run is interrupted only between tasks.
 constexpr int64_t kMaxWorkPerTask = int64_t{1} << 31;
 /// Larger values could overflow a sum whose weights are not normalised.
 constexpr float kMaxUnnormalizedValue = 0x1p56;
-/// A key with a bias of at most `kMasked` has a weight of exactly 0 beside one with more than `kUnmasked`, as long as
-/// no score exceeds `kMaxScore`.
-constexpr float kMasked = -1e30F, kUnmasked = -1e29F, kMaxScore = 1e25F;
-
-/// Without the masked keys at either end.
-Range trim_masked(Range keys, const float* bias) {
-  const auto is_masked = [](float x) { return x <= kMasked; };
-  const float *first = std::find_if_not(bias + keys.begin, bias + keys.end, is_masked),
-              *end = std::find_if_not(std::reverse_iterator(bias + keys.end), std::reverse_iterator(first), is_masked)
-                         .base();
-  return first < end && *first > kUnmasked ? Range{first - bias, end - bias} : keys;
-}
 
 /// It stores whole panels, so it serves any N up to `max_n`.
 Gemm gemm_of_whole_panels(int64_t max_n, RegisterTile tile) {

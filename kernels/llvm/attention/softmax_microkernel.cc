@@ -13,7 +13,9 @@ constexpr int64_t kVectorsPerBlock = 512;
 
 class SoftmaxBuilder {
  public:
-  SoftmaxBuilder(KernelBuilder& b, const SoftmaxConfig& config) : b_(b), config_(config) {}
+  SoftmaxBuilder(KernelBuilder& b, const SoftmaxConfig& config) : b_(b), config_(config) {
+    if (config.drops) dropout_.emplace(b);
+  }
 
   // Each pass goes over all rows, so that the latency of one row's reduction overlaps the work on the next.
   void build() {
@@ -21,13 +23,16 @@ class SoftmaxBuilder {
       // The maximum ignores a NaN, which then makes the sum NaN.
       const Scalar highest =
           reduce(row, -INFINITY, expr::at_least, [](Scalar x, Scalar, const ActiveLanes&) { return x; });
-      b_.store(totals_, row, b_.reduce(expr::kMaximumOp, highest));
+      const Scalar maximum = b_.reduce(expr::kMaximumOp, highest);
+      b_.store(maxima_, row, select(maximum == -INFINITY, 0, maximum));
     });
     b_.loop(0, b_.size(&SoftmaxSizes::rows), 1, [&](Scalar row) {
-      const Scalar highest = b_.splat(b_.load(totals_, row));
+      const Scalar highest = b_.splat(b_.load(maxima_, row));
+      const Scalar to_index =
+          dropout_ ? field(row, offsetof(SoftmaxRow, index)) - field(row, offsetof(SoftmaxRow, scores)) : 0;
       const Scalar total = reduce(row, 0, expr::operator+, [&](Scalar x, Scalar at, const ActiveLanes& active) {
         const Scalar weight = expr::scaled_exp(x - highest, kGainBits);
-        b_.store_vector(scores_, at, weight, active);
+        b_.store_vector(scores_, at, dropout_ ? weight * dropout_->factors(at + to_index) : weight, active);
         return weight;
       });
       b_.store(totals_, row, b_.reduce(expr::kAddOp, total));
@@ -48,14 +53,15 @@ class SoftmaxBuilder {
     return config_.bias_fills ? select(bias < 0, bias, sum) : sum;
   }
 
+  Scalar field(Scalar row, size_t offset) const {
+    const size_t fields = sizeof(SoftmaxRow) / sizeof(int64_t), index = offset / sizeof(int64_t);
+    return b_.load(rows_, row * fields + index);
+  }
+
   /// Lane by lane.
   Scalar reduce(Scalar row, double identity, Scalar (*combine)(Scalar, Scalar), const Map& map) const {
-    const auto field = [&](size_t offset) {
-      const size_t fields = sizeof(SoftmaxRow) / sizeof(int64_t), index = offset / sizeof(int64_t);
-      return b_.load(rows_, row * fields + index);
-    };
-    const Scalar first = field(offsetof(SoftmaxRow, scores)), bias_at = field(offsetof(SoftmaxRow, bias)),
-                 count = field(offsetof(SoftmaxRow, count));
+    const Scalar first = field(row, offsetof(SoftmaxRow, scores)), bias_at = field(row, offsetof(SoftmaxRow, bias)),
+                 count = field(row, offsetof(SoftmaxRow, count));
     const auto step = [&](Scalar column, const ActiveLanes& active, const Scalars& total) {
       const Scalar at = first + column,
                    x = map(biased(b_.load_vector(scores_, at, active), bias_at, column, active), at, active);
@@ -80,13 +86,15 @@ class SoftmaxBuilder {
   Value* rows_ = b_.buffer("rows", DType::I64);
   Scalar scale_ = b_.splat(b_.load(b_.buffer("scale", DType::F32), 0));
   Value* totals_ = b_.buffer("totals", DType::F32);
+  Value* maxima_ = b_.buffer("maxima", DType::F32);
+  std::optional<DropoutWriter> dropout_;
 };
 
 }  // namespace
 
 Microkernel softmax_microkernel(const SoftmaxConfig& config) {
   return {.name = "softmax",
-          .key = fmt::format("{} {}", static_cast<int>(config.bias), config.bias_fills),
+          .key = fmt::format("{} {} {}", static_cast<int>(config.bias), config.bias_fills, config.drops),
           .build = [=](KernelBuilder& b) { SoftmaxBuilder(b, config).build(); }};
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/llvm/attention/dropout_writer.h"
 #include "kernels/llvm/jit/microkernel.h"
 
 /// Replaces some scores in each row by `exp(x - max(x)) * 2^kGainBits`, where `x` is the scaled and biased score, and
@@ -12,11 +13,15 @@ struct SoftmaxConfig {
   /// A bias may be the same for all keys.
   enum class Bias : uint8_t { None, Uniform, PerKey } bias;
   bool bias_fills;
+  /// The sums are of the weights before dropout.
+  bool drops = false;
 };
 
 struct SoftmaxRow {
   /// Where its first score and the bias of that are, and how many there are.
   int64_t scores, bias, count;
+  /// Of its first score among all the op's, for dropout.
+  int64_t index;
 };
 
 struct SoftmaxBuffers {
@@ -24,7 +29,9 @@ struct SoftmaxBuffers {
   const float* bias;
   const SoftmaxRow* rows;
   const float* scale;
-  float* totals;
+  /// A row of -infinity has a maximum and a total of 0.
+  float *totals, *maxima;
+  DropoutBuffers dropout;
 };
 
 struct SoftmaxSizes {

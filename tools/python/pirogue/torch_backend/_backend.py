@@ -43,15 +43,17 @@ def backend(
     core_options(chosen)  # A bad option is refused even if no op runs in Pirogue.
     draws_in_pytorch = (options or {}).get("fallback_random", torch._inductor.config.fallback_random)
 
+    # A backward graph may be compiled after this call has ended.
     def compiler(graph: GraphModule, _: Sequence[object]) -> object:
         with torch._inductor.config.patch(fallback_random=draws_in_pytorch):
             return make_boxed_func(compile_graph(graph, chosen).forward)
 
     substitute(module)
-    compiled: Callable[..., object] = aot_autograd(
-        fw_compiler=compiler,
-        decompositions=decompositions(),
-        partition_fn=split_joint_graph,
-        keep_inference_input_mutations=True,
-    )(module, inputs)
+    with torch._inductor.config.patch(fallback_random=draws_in_pytorch):
+        compiled: Callable[..., object] = aot_autograd(
+            fw_compiler=compiler,
+            decompositions=decompositions(),
+            partition_fn=split_joint_graph,
+            keep_inference_input_mutations=True,
+        )(module, inputs)
     return compiled

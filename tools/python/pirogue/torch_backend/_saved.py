@@ -49,7 +49,7 @@ def save_channels_last(forward: GraphModule, backward: GraphModule, output_count
     inputs = {node.name: node for node in taken}
     for position, node in enumerate(results[output_count:], output_count):
         if node in images and node.name in inputs and results.count(node) == 1 and example_of(node).is_contiguous():
-            with forward.graph.inserting_before(end):
+            with forward.graph.inserting_after(node):
                 results[position] = copy_of(node, torch.channels_last)
             saved = inputs[node.name]
             users = list(saved.users)

@@ -1,4 +1,4 @@
-"""What AOTAutograd traces in place of functions that it would differentiate wrongly, or into ops that Pirogue lacks."""
+"""What AOTAutograd traces in place of functions that it would differentiate wrongly, or into ops that are slow or lacking."""
 
 import inspect
 from collections.abc import Callable, Sequence
@@ -7,6 +7,8 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch.fx import GraphModule
+
+from ._dropout_attention import scaled_dot_product_attention
 
 higher_order = torch.ops.higher_order
 
@@ -84,6 +86,7 @@ def needs_gradient(value: object) -> bool:
 
 SUBSTITUTES: dict[object, object] = {
     F.embedding_bag: embedding_bag,
+    F.scaled_dot_product_attention: scaled_dot_product_attention,
     torch.lstm: lstm,
     higher_order.while_loop: while_loop,
 }

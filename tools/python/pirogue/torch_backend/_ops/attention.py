@@ -10,6 +10,7 @@ import torch
 from torch.fx import Node
 
 from ..._graph import Term
+from .. import _dropout_attention  # noqa: F401
 from .._exchange import expression_of
 from .._lowering import Call, example_of, lowers
 from .._terms import Operand, Size, apply, flatten, rank, require, reshape, shape, size, term_of, unsqueeze, wide
@@ -40,8 +41,9 @@ def attention(
     causal: bool,
     mask: Term | None,
     scale: Operand | None,
+    seed: Term | None = None,
 ) -> tuple[Term, ...]:
-    require(dropout == 0, "it has dropout")
+    require(dropout == 0 or seed is not None, "it has dropout")
     require(mask is None or mask.dtype != "bool", "its mask holds bools")
     graph, dtype = inputs[0].graph, wide(inputs[0].dtype)
     if scale is None:
@@ -50,16 +52,16 @@ def attention(
     if has_groups:
         tensors = [by_groups(each, size(inputs[1], 1)) for each in tensors]
     operands = (term_of(graph, each, dtype) for each in (*tensors[:3], scale, *tensors[3:]))
-    results = graph.results(op, *operands, causal=causal)
+    results = graph.results(op, *operands, *([] if seed is None else [seed]), causal=causal, dropout=float(dropout))
     return tuple(flatten(each, 1, 2) for each in results) if has_groups else results
 
 
-@lowers(aten._scaled_dot_product_flash_attention_for_cpu.default)
+@lowers(aten._scaled_dot_product_flash_attention_for_cpu.default, torch.ops.pirogue.attention.default)
 def attend(c: Call, *arguments: Any) -> tuple[Term, ...]:  # noqa: ANN401
     return attention("tensor.masked_attention", is_grouped(*c.node.args[:2]), arguments[:3], [], *arguments[3:])
 
 
-@lowers(aten._scaled_dot_product_flash_attention_for_cpu_backward.default)
+@lowers(aten._scaled_dot_product_flash_attention_for_cpu_backward.default, torch.ops.pirogue.attention_backward.default)
 def attend_backward(c: Call, gradient: Term, *arguments: Any) -> tuple[Term, ...]:  # noqa: ANN401
     has_groups, saved = is_grouped(*c.node.args[1:3]), [*arguments[3:5], gradient]
     return attention("tensor.masked_attention_gradient", has_groups, arguments[:3], saved, *arguments[5:])
