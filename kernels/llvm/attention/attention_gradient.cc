@@ -64,14 +64,15 @@ class AttentionGradient {
     float *transposed_keys, *transposed_values, *keys;
     /// Of a block, by rows; either of them again as panels; and the block's rows of Q or dY, transposed.
     float *scores, *gradients, *panels, *transposed_rows;
-    /// [width, keys]
+    /// Transposed, as panels.
     float *of_keys, *of_values;
     bool are_keys_moderate;
   };
 
-  int64_t sum_floats() const { return (width_ + value_width_) * ld_; }
+  int64_t sum_floats() const { return (width_ + value_width_) * padded_length_; }
   int64_t worker_floats() const {
-    return sum_floats() + (by_keys_.padded_n() + 3 * block_) * ld_ + std::max(width_, value_width_) * kMaxQueryBlock;
+    return sum_floats() + by_keys_.padded_n() * padded_length_ + 3 * block_ * ld_ +
+           std::max(width_, value_width_) * kMaxQueryBlock;
   }
 
   /// Into how many tasks the queries of each head are split.
@@ -82,15 +83,15 @@ class AttentionGradient {
 
   Workspace pack(const Head& head, float* sums, float* scratch) const {
     const auto take = [&](int64_t floats) { return std::exchange(scratch, scratch + floats); };
-    Workspace w = {.transposed_keys = take(width_ * ld_),
-                   .transposed_values = take(value_width_ * ld_),
-                   .keys = take(by_keys_.padded_n() * ld_),
+    Workspace w = {.transposed_keys = take(width_ * padded_length_),
+                   .transposed_values = take(value_width_ * padded_length_),
+                   .keys = take(by_keys_.padded_n() * padded_length_),
                    .scores = take(block_ * ld_),
                    .gradients = take(block_ * ld_),
                    .panels = take(block_ * ld_),
                    .transposed_rows = scratch,
                    .of_keys = sums,
-                   .of_values = sums + width_ * ld_};
+                   .of_values = sums + width_ * padded_length_};
     const Matrix keys = {reinterpret_cast<const float*>(head.key(0)), length_, width_, heads_.keys.stride};
     const Matrix values = {reinterpret_cast<const float*>(head.value(0)), length_, value_width_, heads_.values.stride};
     pack_panels(keys, true, wide_.nr(), w.transposed_keys);
@@ -195,25 +196,31 @@ class AttentionGradient {
   /// sums += aᵀ · b, where `b` has the columns of `panels`.
   void add_product(const Matrix& a, const Matrix& b, Range panels, const Workspace& w, float* sums) const {
     transpose(a, w.transposed_rows, kMaxQueryBlock);
-    pack_panels(b, false, adding_.nr(), w.panels);
-    for_each_piece({0, a.columns}, kMaxBlockRows, [&](int64_t, Range rows) {
-      auto* c = reinterpret_cast<std::byte*>(sums + rows.begin * ld_);
-      adding_.multiply({.data = w.transposed_rows + rows.begin * kMaxQueryBlock,
-                        .m = rows.size(),
-                        .segment_size = a.rows,
-                        .lda = kMaxQueryBlock},
-                       {w.panels}, panels, {c, {c}}, ld_);
-    });
+    const int64_t nr = adding_.nr();
+    pack_panels(b, false, nr, w.panels);
+    for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+      for_each_piece({0, a.columns}, kMaxBlockRows, [&](int64_t, Range rows) {
+        auto* c = reinterpret_cast<std::byte*>(sums + (panel * a.columns + rows.begin) * nr);
+        adding_.multiply({.data = w.transposed_rows + rows.begin * kMaxQueryBlock,
+                          .m = rows.size(),
+                          .segment_size = a.rows,
+                          .lda = kMaxQueryBlock},
+                         {w.panels + (panel - panels.begin) * a.rows * nr}, adding_.panels(), {c, {c}}, nr);
+      });
+    }
   }
 
   /// `sums` are those of the head's first part.
   void store_sums(const Call& call, int64_t head, float* sums) const {
     for (int64_t part = 1; part < parts_; ++part) add_in_place(sums, sums + part * sum_floats(), sum_floats());
     const auto store = [&](const float* from, int64_t width, Result result) {
-      transpose({from, width, length_, ld_}, static_cast<float*>(call.outputs[result]) + head * length_ * width, width);
+      float* to = static_cast<float*>(call.outputs[result]) + head * length_ * width;
+      for_each_piece({0, length_}, adding_.nr(), [&](int64_t, Range keys) {
+        transpose({from + keys.begin * width, width, keys.size(), adding_.nr()}, to + keys.begin * width, width);
+      });
     };
     store(sums, width_, kOfKeys);
-    store(sums + width_ * ld_, value_width_, kOfValues);
+    store(sums + width_ * padded_length_, value_width_, kOfValues);
   }
 
   /// Its view of the result is of that result's gradient.
@@ -225,9 +232,12 @@ class AttentionGradient {
   int64_t block_ = block_for(heads_), blocks_ = divide_up(heads_.queries, block_);
   RegisterTile tile_ = register_tile_for(length_);
   /// The keys, in whole panels.
-  int64_t ld_ = round_up(length_, tile_.vectors* float_lanes());
-  /// With a column for each key, and the same added to its result; and with a row of B for each key.
-  Gemm wide_{ld_, tile_, Epilogue::none()}, adding_{ld_, tile_, Epilogue::adding()}, by_keys_{width_, Epilogue::none()};
+  int64_t padded_length_ = round_up(length_, tile_.vectors* float_lanes());
+  /// Of a block's scores. The extra line keeps its rows out of each other's cache sets.
+  int64_t ld_ = padded_length_ + int64_t{kCacheLine / sizeof(float)};
+  /// With a column for each key; adding to one panel of those; and with a row of B for each key.
+  Gemm wide_{padded_length_, tile_, Epilogue::none()}, adding_{wide_.nr(), tile_, Epilogue::adding()},
+      by_keys_{width_, Epilogue::none()};
   CompiledMicrokernel softmax_{softmax_gradient_microkernel(heads_.softmax)};
   bool may_skip_ = (heads_.is_causal || heads_.softmax.bias == SoftmaxConfig::Bias::PerKey) &&
                    kMaxElement * kMaxElement * static_cast<float>(width_) * std::abs(heads_.scale) < kMaxScore;
