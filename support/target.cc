@@ -121,6 +121,7 @@ CpuTarget native_target() {
 CpuTarget describe_host() {
   CpuTarget target = native_target();
   target.name = "host";
+  target.has_onednn = target.architecture == X86_64;
   // On Arm they would bring SVE, for which no kernel is written.
   if (target.host_use == HostUse::Tuning && target.architecture == X86_64) target.host_use = HostUse::AllFeatures;
   if (target.isa >= Isa::Avx512) {

@@ -37,6 +37,8 @@ struct CpuTarget {
   ByteDot byte_dot = ByteDot::None;
   /// Whether one instruction adds four products of bytes to each lane: VNNI, or Arm's SDOT.
   bool has_dot_product = false;
+  /// Whether layers that suit no generated kernel are left to oneDNN. Only the host's may be, on x86-64.
+  bool has_onednn = false;
   /// Whether its matrix or dot-product instructions for that type, which only oneDNN uses, beat f32 multiply-adds.
   bool has_fast_bf16 = false, has_fast_f16 = false;
   bool has_amx = false;

@@ -30,7 +30,7 @@ class VariantChooser {
 
   /// `rank` is that of the inputs that state none.
   void add_for(const std::vector<SymbolValues>& likely_sizes, int64_t rank) {
-    for (const SymbolValues& sizes : likely_sizes) add(inputs_for(sizes, rank), true);
+    for (const SymbolValues& sizes : likely_sizes) add(sizes, rank, true);
     for (auto sizes = likely_sizes.rbegin(); sizes != likely_sizes.rend(); ++sizes) add_broadcasts(*sizes, rank);
   }
 
@@ -74,17 +74,19 @@ class VariantChooser {
   /// With one of the open sizes 1, then two, then all.
   void add_broadcasts(const SymbolValues& sizes, int64_t rank) {
     std::set<std::string> symbols;
-    for (const Facts& input : inputs_for(sizes, rank)) {
-      for (const Dim& dim : input.type.dims()) {
-        dim.substitute([&](const std::string& symbol) { return symbols.insert(symbol), Dim(1); });
-      }
+    const auto note = [&](const std::string& symbol) {
+      if (!sizes.contains(symbol)) symbols.insert(symbol);
+      return Dim(1);
+    };
+    for (const Facts& input : inputs_for({}, rank)) {
+      for (const Dim& dim : input.type.dims()) dim.substitute(note);
     }
     Strings open(symbols.begin(), symbols.end());
     open.resize(std::min(open.size(), kMaxOpenSizes));
     const auto add_with_ones = [&](const Strings& ones) {
       SymbolValues values = sizes;
       for (const std::string& symbol : ones) values[symbol] = 1;
-      add(inputs_for(values, rank), false);
+      add(values, rank, false);
     };
     for (const std::string& symbol : open) add_with_ones({symbol});
     for (size_t i = 0; i < open.size(); ++i) {
@@ -103,20 +105,17 @@ class VariantChooser {
   }
 
   /// Likely shapes get code of their own, which is faster than any that only serves them.
-  void add(std::vector<Facts> inputs, bool is_likely) {
+  void add(const SymbolValues& values, int64_t rank, bool is_likely) {
     if (!is_likely && variants_.size() >= kMaxVariants) return;
     Variant variant;
     try {
-      variant.facts = signature_of(site_, std::move(inputs)).values;
+      variant.facts = signature_of(site_, inputs_for(values, rank)).values;
     } catch (const Error&) {
       // No call has these sizes.
       return;
     }
-    const auto is_possible = [](const auto& entry) {
-      const Type& type = entry.second.type;
-      return type.has_rank() && std::ranges::none_of(type.dims(), [](const Dim& dim) { return provably_less(dim, 0); });
-    };
-    const auto sizes = std::ranges::all_of(variant.facts, is_possible) ? specialize(site_, variant.facts) : std::nullopt;
+    const auto has_rank = [](const auto& entry) { return entry.second.type.has_rank(); };
+    const auto sizes = std::ranges::all_of(variant.facts, has_rank) ? specialize(site_, variant.facts) : std::nullopt;
     const auto covers = [&](const Variant& old) {
       return is_likely ? old.sizes == sizes : serves(site_, old.sizes, *sizes);
     };

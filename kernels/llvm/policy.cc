@@ -8,8 +8,10 @@
 #include "dialects/kernel/kernel.h"
 #include "dialects/kernel/ops.h"
 #include "dialects/tensor/channels.h"
+#include "dialects/tensor/masked_attention.h"
 #include "dialects/tensor/ops.h"
 #include "dialects/tensor/quantization.h"
+#include "dialects/tensor/tensor.h"
 #include "dialects/tensor/transforms/tie_embeddings.h"
 #include "dialects/tensor/window.h"
 #include "kernels/llvm/algorithms.h"
@@ -24,6 +26,8 @@ namespace {
 
 using tensor::kAttentionOp, tensor::kConvOp, tensor::kConvTransposeOp, tensor::kGatherOp, tensor::kMatmulOp,
     tensor::kPoolOp, tensor::kRopeOp;
+using tensor::kConvFilterGradientOp, tensor::kConvInputGradientOp, tensor::kMaskedAttentionGradientOp,
+    tensor::kMaskedAttentionOp;
 using tensor::kIntegerConvOp, tensor::kIntegerMatmulOp, tensor::kQuantizedMatmulOp;
 using Ops = std::vector<Operation*>;
 
@@ -41,6 +45,8 @@ constexpr int64_t kMinLineWinogradK = 128;
 constexpr int64_t kMaxPlanes = 4;
 /// Packing B on each call is repaid if a side of it is as short as an attention head, or if A has so many rows.
 constexpr int64_t kMaxHeadSize = 128, kMinDynamicRows = 8;
+/// The K of a filter's gradient is the pixels, which oneDNN shares among the threads and the GEMM does not.
+constexpr int64_t kMaxUnsharedPixels = 128;
 
 bool all_are(const Ints& values, int64_t wanted) { return std::ranges::count(values, wanted) == std::ssize(values); }
 
@@ -60,20 +66,21 @@ bool has_faster_dtype(const Operation& layer) { return multiplies_faster(layer.r
 /// Of one or two axes, by a constant filter.
 bool is_flat(const Operation& conv) { return has_weights(conv, 3) || has_weights(conv, 4); }
 
-bool is_depthwise(const Operation& conv) {
-  if (!is_flat(conv)) return false;
-  const Shape& filter = weights(conv);
+bool is_depthwise_by(const Shape& filter, const Operation& conv) {
   return filter[0] == conv.attr(kGroupsAttr) && filter[0] > 1 && filter[1] == 1 &&
          filter.back() <= kMaxDepthwiseWidth && conv.attr(kStridesAttr).back() <= kMaxDepthwiseStride &&
          all_are(conv.attr(kDilationsAttr), 1);
 }
 
+bool is_depthwise(const Operation& conv) { return is_flat(conv) && is_depthwise_by(weights(conv), conv); }
+
 bool is_dense(const Operation& conv) { return is_flat(conv) && conv.attr(kGroupsAttr) == 1; }
 
-/// Narrower groups would leave most lanes idle.
+/// Narrower groups leave most lanes idle, which is still far faster than `reference`.
 bool suits_direct(const Operation& conv) {
   const int64_t groups = conv.attr(kGroupsAttr);
-  return (is_flat(conv) || has_weights(conv, 5)) && (groups == 1 || weights(conv)[0] / groups >= float_lanes());
+  return (is_flat(conv) || has_weights(conv, 5)) &&
+         (groups == 1 || weights(conv)[0] / groups >= float_lanes() || !cpu_target().has_onednn);
 }
 
 bool is_pointwise(const Operation& conv) { return is_dense(conv) && tensor::keeps_pixels_apart(conv); }
@@ -111,6 +118,35 @@ bool upsamples_to_one_vector(const Operation& conv) {
          element_count(weights(conv)) / weights(conv)[0] <= float_lanes();
 }
 
+// Convolutions by a filter that changes, and the gradients of any.
+
+/// If it is in f32, has a fixed shape and elements, and is not transposed.
+std::optional<Shape> plain_filter(const Operation& conv) {
+  const Value* filter = conv.is(kConvFilterGradientOp) ? conv.result() : conv.operand(1);
+  const auto shape = filter->type().static_shape();
+  const bool is_plain = shape && element_count(*shape) > 0 && filter->dtype() == DType::F32;
+  return is_plain && !tensor::is_transposed(conv) && !(conv.is(kConvOp) && filter->constant()) ? shape : std::nullopt;
+}
+
+/// A stride longer than the window would leave some pixels of the input's gradient with no taps.
+bool is_dynamic_depthwise(const Operation& conv) {
+  const auto filter = plain_filter(conv);
+  return filter && filter->size() <= 4 && is_depthwise_by(*filter, conv) &&
+         std::ranges::equal(std::span(*filter).subspan(2), conv.attr(kStridesAttr), std::greater_equal());
+}
+
+bool is_dynamic_pointwise(const Operation& conv) {
+  const auto filter = plain_filter(conv);
+  return filter && element_count(*filter) == (*filter)[0] * (*filter)[1] && conv.attr(kGroupsAttr) == 1 &&
+         all_are(conv.attr(kStridesAttr), 1) && all_are(conv.attr(kPadsAttr), 0);
+}
+
+bool is_pointwise_on_small_images(const Operation& conv) {
+  const Type& dy = conv.operand(0)->type();
+  return is_dynamic_pointwise(conv) && dy.has_rank() &&
+         provably_less(product(Dims(dy.dims().begin() + 1, dy.dims().end() - 1)), kMaxUnsharedPixels + 1);
+}
+
 // Matmuls.
 
 const Dim& k_of(const Operation& matmul) {
@@ -132,10 +168,39 @@ bool may_have_long_k(const Operation& matmul) {
 }
 
 bool repays_packing_each_call(const Operation& matmul) {
-  if (!is_by_f32_matrices(matmul) || matmul.operand(1)->constant()) return false;
+  if (!is_by_f32_matrices(matmul)) return false;
+  if (!cpu_target().has_onednn) return true;
+  if (matmul.operand(1)->constant()) return false;
   const Type &left = matmul.operand(0)->type(), &right = matmul.operand(1)->type();
   return provably_less(right.dim(-1), kMaxHeadSize + 1) || provably_less(right.dim(-2), kMaxHeadSize + 1) ||
          (left.has_rank() && !provably_less(gemm_shape(matmul, left, right).rows, kMinDynamicRows));
+}
+
+// Attention in training.
+
+/// Whether the scale and the widths are constants, and nothing broadcasts but the bias, and keys and values together
+/// over the last axis of heads. So each gradient has one place to be summed in.
+bool has_whole_heads(const Operation& attention) {
+  using enum tensor::masked::Operand;
+  const Type &queries = attention.operand(kQueries)->type(), &keys = attention.operand(kKeys)->type(),
+             &values = attention.operand(kValues)->type();
+  const Type& result =
+      (attention.is(kMaskedAttentionOp) ? attention.result() : attention.operand(kResultGradient))->type();
+  const auto is_ranked_alike = [&](const Type* type) { return type->has_rank() && type->rank() == queries.rank(); };
+  const auto has_width = [](const Type& type) { return type.dim(-1).is_constant() && type.dim(-1).value() > 0; };
+  if (!std::ranges::all_of(std::array{&queries, &keys, &values, &result}, is_ranked_alike) || !has_width(keys) ||
+      !has_width(values) || !tensor::constant_number(attention.operand(kScale))) {
+    return false;
+  }
+  for (int64_t axis = 0; axis + 1 < queries.rank(); ++axis) {
+    const Dim& own = keys.dim(axis);
+    const bool may_differ = axis == queries.rank() - 2 || (axis == queries.rank() - 3 && own == 1);
+    if (!provably_equal(queries.dim(axis), result.dim(axis)) || !provably_equal(own, values.dim(axis)) ||
+        (!may_differ && !provably_equal(own, queries.dim(axis)))) {
+      return false;
+    }
+  }
+  return true;
 }
 
 // Quantised layers.
@@ -221,6 +286,10 @@ Ops with_epilogue_if_k_is_whole(Operation& matmul) {
   return fits ? Epilogue::claim(matmul, kMaxResiduals, true) : alone(matmul);
 }
 
+Ops with_epilogue_if_channels_are_whole(Operation& conv) {
+  return conv.operand(1)->type().dim(1).value() <= kMaxUnsplitK ? with_epilogue_of_variables(conv) : alone(conv);
+}
+
 struct Rule {
   OpName op;
   bool (*when)(const Operation& layer);
@@ -249,6 +318,19 @@ constexpr Rule kPolicy[] = {
     {.op = kConvOp, .when = is_pointwise, .use = &kPackedGemm, .name = "pointwise"},
     {.op = kConvOp, .when = suits_direct, .use = &kDirectConv, .name = "direct"},
 
+    {.op = kConvOp, .when = is_dynamic_depthwise, .use = &kDynamicDepthwise, .name = "dynamic depthwise",
+     .claim = alone},
+    {.op = kConvInputGradientOp, .when = is_dynamic_depthwise, .use = &kDynamicDepthwise, .name = "dynamic depthwise",
+     .claim = alone},
+    {.op = kConvFilterGradientOp, .when = is_dynamic_depthwise, .use = &kDepthwiseFilterGradient, .name = "tap sums",
+     .claim = alone},
+    {.op = kConvOp, .when = is_dynamic_pointwise, .use = &kDynamicGemm, .name = "dynamic gemm",
+     .claim = with_epilogue_if_channels_are_whole},
+    {.op = kConvInputGradientOp, .when = is_dynamic_pointwise, .use = &kDynamicGemm, .name = "dynamic gemm",
+     .claim = alone},
+    {.op = kConvFilterGradientOp, .when = is_pointwise_on_small_images, .use = &kDynamicGemm,
+     .name = "dynamic gemm", .claim = alone},
+
     {.op = kConvTransposeOp, .when = has_faster_dtype},
     {.op = kConvTransposeOp, .when = upsamples_to_one_vector, .use = &kNarrowTransposedConv,
      .name = "narrow transposed", .claim = alone},
@@ -273,6 +355,10 @@ constexpr Rule kPolicy[] = {
     {.op = kPoolOp, .when = [](const Operation& pool) { return pool.attr(kStridesAttr).size() <= 3; },
      .use = &kPooling, .name = "pool", .claim = alone},
     {.op = kAttentionOp, .when = has_rank, .use = &kAttention, .name = "attention", .claim = claim_with_views},
+    {.op = kMaskedAttentionOp, .when = has_whole_heads, .use = &kAttention, .name = "attention",
+     .claim = claim_with_views},
+    {.op = kMaskedAttentionGradientOp, .when = has_whole_heads, .use = &kAttentionGradient,
+     .name = "attention gradient", .claim = claim_with_views},
     {.op = kRopeOp, .when = has_rank, .use = &kRope, .name = "rope", .claim = claim_with_views},
     {.op = kGatherOp, .when = tensor::is_embedding, .use = &kEmbedding, .name = "embedding", .claim = alone},
 };
@@ -321,12 +407,16 @@ std::vector<KernelDef> layer_kernels() {
   std::vector<KernelDef> kernels = {
       {.op = kConvOp, .dtypes = {F32, BF16, F16}, .layouts = channels_last},
       {.op = kConvTransposeOp, .dtypes = {F32, BF16, F16}, .layouts = channels_last},
+      {.op = kConvInputGradientOp, .dtypes = {F32}, .layouts = channels_last},
+      {.op = kConvFilterGradientOp, .dtypes = {F32}, .layouts = channels_last},
       {.op = kPoolOp, .dtypes = {F32, BF16, F16, U8}, .layouts = channels_last},
       {.op = kMatmulOp, .dtypes = {F32, BF16, F16}},
       {.op = kIntegerConvOp, .dtypes = {F32, U8}, .layouts = channels_last, .operand_dtypes = unsigned_by_bytes},
       {.op = kIntegerMatmulOp, .dtypes = {F32, U8}, .operand_dtypes = unsigned_by_bytes},
       {.op = kQuantizedMatmulOp, .dtypes = {F32}},
       {.op = kAttentionOp, .dtypes = {F32}, .growing_axes = growing_axes_of_attention},
+      {.op = kMaskedAttentionOp, .dtypes = {F32}},
+      {.op = kMaskedAttentionGradientOp, .dtypes = {F32}},
       {.op = kRopeOp, .dtypes = {F32, BF16, F16}},
       {.op = kGatherOp, .dtypes = {F32}}};
   for (KernelDef& kernel : kernels) {

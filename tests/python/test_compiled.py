@@ -147,6 +147,21 @@ def test_a_rank_that_is_open():
         assert_same(model.run({"x": x}), [np.sin(x * x)])
 
 
+@pytest.mark.parametrize(("groups", "outputs"), [(12, 12), (12, 24), (4, 20)])
+def test_layers_that_the_jit_leaves_to_onednn(groups, outputs):
+    graph = pirogue.Graph()
+    x = graph.input("x", "float32", [None, 12, None, None])
+    weights = graph.constant(every_kernel.noise(outputs, 12 // groups, 3, 3))
+    y = graph.op("tensor.conv", x, weights, groups=groups, strides=[1, 1], dilations=[2, 2], pads=[1, 1, 1, 1])
+    y = graph.op("tensor.relu", y + graph.constant(every_kernel.noise(outputs, 1, 1)))
+    source = graph.compile({"y": y, "z": y @ graph.constant(every_kernel.noise(outputs, 7, 200))})
+    source.save("m.pir")
+    pirogue.compile("m.pir", "m.pirx")
+    model, inputs = pirogue.load_compiled("m.pirx"), {"x": every_kernel.noise(2, 12, 5, 9)}
+    assert_same(model.run(inputs), source.run(inputs))
+    assert not re.search(r'"reference", op = "tensor.(conv|matmul)', model.plan())
+
+
 def test_state_and_sessions():
     graph = pirogue.Graph()
     total = graph.state("total", np.zeros(2, np.float32))

@@ -32,8 +32,6 @@ std::vector<CpuTarget> targets_named(const Strings& names) {
   std::vector<CpuTarget> targets;
   for (const std::string& name : names) {
     CpuTarget target = named_target(name);
-    // Only oneDNN uses these.
-    target.has_fast_bf16 = target.has_fast_f16 = target.has_amx = false;
     if (std::ranges::count(targets, target) == 0) targets.push_back(std::move(target));
   }
   return targets;

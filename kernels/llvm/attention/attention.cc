@@ -12,22 +12,19 @@ namespace {
 constexpr int64_t kFewQueries = 4, kMaxDirectQueries = 32, kKeysPerQuery = 8;
 
 const Operation& attention_in(const Site& site) {
-  return **std::ranges::find(site.ops, tensor::kAttentionOp, &Operation::name);
+  return **std::ranges::find_if(
+      site.ops, [](const Operation* op) { return op->is(tensor::kAttentionOp) || op->is(tensor::kMaskedAttentionOp); });
 }
 
 Kernel compile(const Site& site) {
   return [site](const Signature& s) -> Launch {
     const Heads heads(site, s, attention_in(site));
-    if (heads.max_keys == 0) {
-      return {[count = element_count(s.output_shape())](const Call& call) {
-        std::fill_n(static_cast<float*>(call.outputs[0]), count, 0);
-      }};
-    }
+    if (heads.max_keys == 0) return zero_outputs(s);
     const bool has_few_queries =
         heads.queries == 1 ||
         heads.group * heads.queries <= std::clamp(heads.max_keys / kKeysPerQuery, kFewQueries, kMaxDirectQueries);
     try {
-      return has_few_queries ? prepare_direct_attention(heads) : prepare_packed_attention(heads);
+      return has_few_queries && !heads.is_masked ? prepare_direct_attention(heads) : prepare_packed_attention(heads);
     } catch (const Declined&) {
       // A compiled file has no GEMVs for heads whose size the types leave open.
       return prepare_packed_attention(heads);
@@ -49,12 +46,10 @@ Ints likely_strides(const Site& site, const Value* operand, int64_t width) {
 }
 
 Microkernels microkernels(const Site& site) {
-  using enum SoftmaxConfig::Bias;
   const Operation& op = attention_in(site);
   Microkernels all = gemm_microkernels(Dim::unknown(), Epilogue::none());
-  for (const auto bias : tensor::attention_bias(op) ? std::vector{PerKey, Uniform} : std::vector{None}) {
-    all.push_back(softmax_microkernel({bias, op.attr(kBiasFillsAttr)}));
-  }
+  for (const SoftmaxConfig& config : possible_softmaxes(op)) all.push_back(softmax_microkernel(config));
+  if (op.is(tensor::kMaskedAttentionOp)) return all;
   for (const Heads::Operand operand : {Heads::kKeys, Heads::kValues}) {
     const Type& type = op.operand(operand)->type();
     if (!type.dim(-1).is_constant()) continue;

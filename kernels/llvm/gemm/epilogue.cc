@@ -49,7 +49,7 @@ std::string Epilogue::descriptor_for(const Site& site) {
   EpilogueKeys keys;
   for (int64_t i = 0; i < std::ssize(site.ops); ++i) {
     const Operation& op = *site.ops[i];
-    if (op.has(Trait::Product) && op.results().size() == 1) keys[i] = Epilogue(site, op).key();
+    if (op.def().multiplications && op.results().size() == 1) keys[i] = Epilogue(site, op).key();
   }
   return encode(keys);
 }
