@@ -7,7 +7,7 @@ namespace pirogue::fused {
 namespace {
 
 /// These bound the time to compile one fusion.
-constexpr size_t kMaxVariants = 16, kMaxOpenSizes = 12;
+constexpr size_t kMaxVariants = 32, kMaxOpenSizes = 12;
 constexpr int64_t kMaxGuessedRank = 5;
 
 bool keeps_fixed_sizes(const expr::Specialization& compiled, const expr::Specialization& actual) {

@@ -1,7 +1,7 @@
-"""An ONNX model with a layer for each kind of generated kernel, and open sizes.
+"""An ONNX model with a layer for most kinds of generated kernel, and open sizes.
 
 stored/every_kernel.v1.pirx is this model, compiled for x86-64-v3, x86-64-v4 and aarch64 in format version 1. So neither
-may change: a later kind of kernel gets a model and a file of its own.
+may change: another kind of kernel gets a model and a file of its own.
 """
 
 import numpy as np
@@ -26,13 +26,15 @@ GRAPH = """
   l = ConvTranspose <strides = [2, 2]> (k, square)
   scales = Constant <value_floats = [1.0, 1.0, 1.5, 0.5]> ()
   pixels = Resize <mode = "linear"> (l, "", scales)
-  sampled = GridSample(d, grid)
+  strided = Conv <pads = [1, 1, 1, 1], strides = [2, 2], group = 16> (d, depthwise)
+  sampled = GridSample(strided, grid)
 
   embedded = Gather(table, ids)
   sum = Add(tokens, embedded)
   normed = LayerNormalization(sum, bias, bias)
   projected = MatMul(normed, matrix)
-  attended = Attention <q_num_heads = 2, kv_num_heads = 2, is_causal = 1> (projected, normed, sum)
+  rotated = RotaryEmbedding <num_heads = 2> (projected, angles, angles, ids)
+  attended = Attention <q_num_heads = 2, kv_num_heads = 2, is_causal = 1> (rotated, normed, sum)
   recalled = LSTM <hidden_size = 4> (normed, input_gates, state_gates)
   turned = Transpose <perm = [0, 2, 1]> (sum)
   products = MatMul(normed, turned)
@@ -60,6 +62,7 @@ WEIGHTS = {
     "narrowing": [16, 32, 1, 1],
     "upsampling": [16, 16, 2, 2],
     "table": [10, 16],
+    "angles": [10, 4],
     "matrix": [16, 16],
     "input_gates": [1, 16, 16],
     "state_gates": [1, 16, 4],

@@ -182,8 +182,13 @@ def test_state_and_sessions():
     assert_array_equal(model.state()["total"], [3, 4])
     assert Path("m.pirx").read_bytes() == before
 
+    np.savez("in.npz", **{"x": np.ones([1, 1, 2], np.float32), "past_key_values.0": np.zeros([1, 0, 2], np.float32)})
+    cli("pirogue-run", "run", "m.pirx", "in.npz", "in.npz", "--save-state", "first.npz")
+    cli("pirogue-run", "run", "m.pirx", "in.npz", "--params", "first.npz", "--save-state", "second.npz")
+    assert_array_equal(np.load("second.npz")["total"], [3, 3])
 
-@pytest.mark.parametrize("options", [{"precision": "bf16"}, {"precision": "f16"}, {"precision": "int8"}], ids=str)
+
+@pytest.mark.parametrize("options", [{"precision": "bf16"}, {"precision": "f16"}], ids=str)
 def test_flags_that_shape_the_program(source, options):
     inputs = every_kernel.inputs(2, 12, 6)
     pirogue.compile(source, "m.pirx", fetch=["projected", "f"], shapes={"ids": [2, -1]}, **options)
@@ -192,6 +197,21 @@ def test_flags_that_shape_the_program(source, options):
     exact = pirogue.load(source, fetch=["projected", "f"]).run(inputs)
     for ours, theirs in zip(model.run(inputs), exact, strict=True):
         assert 1e-5 < np.linalg.norm(ours - theirs) / np.linalg.norm(theirs) < 0.05
+
+
+@pytest.mark.parametrize("options", [{}, {"precision": "int8"}, {"weight_bits": 4}], ids=str)
+def test_a_weight_is_stored_once_and_packed(options):
+    graph, table = pirogue.Graph(), every_kernel.noise(4096, 128)
+    weights = graph.constant(table)
+    rows = graph.op("tensor.gather", weights, graph.input("ids", "int64", [None]), axis=0)
+    graph.compile({"y": rows @ weights.T}).save("m.pir")
+    pirogue.compile("m.pir", "m.pirx", **options)
+    model, source = pirogue.load_compiled("m.pirx"), pirogue.load("m.pir", **options)
+    for count in 1, 50:
+        inputs = {"ids": np.arange(count) * 80}
+        assert_same(model.run(inputs), source.run(inputs))
+        assert declined("m.pirx", inputs) == []
+    assert Path("m.pirx").stat().st_size < table.nbytes * (0.6 if "weight_bits" in options else 1.3)
 
 
 @only_on_x86
@@ -271,10 +291,10 @@ def test_what_cannot_be_compiled_is_refused_by_name(source):
         pirogue.compile(source, "kept.pirx", device="cuda")
     with fails('"onednn"'):
         pirogue.compile(source, "kept.pirx", backends=["onednn"])
-    example = Path(__file__).parents[2] / "examples/plugin/halve.pir"
-    with fails("is a plug-in's op"):
-        pirogue.compile(example, "kept.pirx", plugins=[Path(os.environ["PIROGUE_PLUGINS"], "libdemo.so")])
-    assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("kept.pirx", "old")]
+    Path("cube.pir").write_text('pir 1 program(%x: f32[N]) -> ("y") { %y = full.cube %x\ncf.return %y }')
+    with fails("full.cube is a plug-in's op"):
+        pirogue.compile("cube.pir", "kept.pirx", plugins=[Path(os.environ["PIROGUE_PLUGINS"], "libfull.so")])
+    assert (sorted(map(str, Path().iterdir())), Path("kept.pirx").read_text()) == (["cube.pir", "kept.pirx"], "old")
     with fails("not a compiled model"):
         pirogue.load_compiled(source)
 

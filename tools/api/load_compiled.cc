@@ -22,8 +22,7 @@ struct PrecompiledModel : Model::Compiled {
 }  // namespace
 
 Model Model::load_compiled(const Path& path, const Options& options) {
-  if (options !=
-      Options{.threads = options.threads, .memory_limit = options.memory_limit, .files_stay = options.files_stay}) {
+  if (options != Options{.threads = options.threads, .memory_limit = options.memory_limit}) {
     fail("a compiled model takes only the options threads and memory_limit; the others are given when it is compiled");
   }
   const int threads = checked_threads(options);

@@ -47,7 +47,7 @@ class DLPackCaller {
         inputs_(std::move(inputs)),
         variables_(std::move(variables)),
         output_orders_(std::move(output_orders)),
-        state_(variants().copy_state()) {}
+        state_(executables().copy_state()) {}
 
   nb::list run(const DenseArrays& inputs, const DenseArrays& variables) const {
     const NamedTensors feed = borrowed(inputs_, inputs);
@@ -55,7 +55,7 @@ class DLPackCaller {
     state.borrow(borrowed(variables_, variables));
     runtime::SessionCall call = {&state};
     std::vector<Tensor> outputs = run_interruptibly(
-        [&](const Limits& limits) { return variants().run(feed, {}, limits, state.empty() ? nullptr : &call); });
+        [&](const Limits& limits) { return executables().run(feed, {}, limits, state.empty() ? nullptr : &call); });
     nb::list capsules;
     for (size_t i = 0; i < outputs.size(); ++i)
       capsules.append(to_capsule(std::move(outputs[i]), output_orders_.at(i)));
@@ -63,7 +63,7 @@ class DLPackCaller {
   }
 
  private:
-  const Variants& variants() const { return *model_.compiled().variants; }
+  const Executables& executables() const { return model_.compiled().executables(); }
 
   Model model_;
   Strings inputs_, variables_;

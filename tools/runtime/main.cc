@@ -3,6 +3,7 @@
 #include "support/control_group.h"
 #include "support/memory.h"
 #include "tools/cli/flags.h"
+#include "translator/arrays/npz.h"
 
 namespace pirogue::cli {
 namespace {
@@ -17,6 +18,9 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* summary, Argu
   sub.add_option("MODEL", arguments.model, "A file from pirogue compile; the machine code in it is run")
       ->required()
       ->type_name("");
+  sub.add_option_function<std::string>(
+         "--params", [&](const std::string& path) { arguments.weights = path; }, "Start from this saved state")
+      ->type_name("FILE.npz");
   add_threads(sub, arguments);
   add_memory_limit(sub, arguments);
   return sub;
@@ -30,7 +34,15 @@ void add_commands(CLI::App& app, Arguments& arguments) {
 
 }  // namespace
 
-Model load_model(const Arguments& arguments) { return Model::load_compiled(arguments.model, arguments); }
+Model load_model(const Arguments& arguments) {
+  Model model =
+      Model::load_compiled(arguments.model, {.threads = arguments.threads, .memory_limit = arguments.memory_limit});
+  if (arguments.weights) {
+    const arrays::NamedArrays state = arrays::read_npz(*arguments.weights);
+    with_location(arguments.weights->string(), [&] { model.set_state({state.begin(), state.end()}); });
+  }
+  return model;
+}
 
 Path library_folder() { return std::filesystem::read_symlink("/proc/self/exe").parent_path() / PIROGUE_BIN_TO_LIB; }
 
