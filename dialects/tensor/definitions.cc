@@ -13,6 +13,7 @@
 #include "dialects/tensor/transforms/quantize_layers.h"
 #include "dialects/tensor/transforms/raise_activations.h"
 #include "dialects/tensor/transforms/raise_transformers.h"
+#include "dialects/tensor/transforms/repeat_centring.h"
 #include "dialects/tensor/transforms/tie_embeddings.h"
 #include "dialects/tensor/transforms/trip_count.h"
 #include "dialects/tensor/transforms/unroll_loops.h"
@@ -91,6 +92,9 @@ Dialect dialect() {
                .summary = "Raise attention and RoPE, and fuse the projections that feed them",
                .run = raise_attention},
               {.name = "sink-transposes", .summary = "Move transposes down until they cancel", .run = sink_transposes},
+              {.name = "repeat-centring",
+               .summary = "Subtract a batch norm's mean again in place of storing the difference",
+               .run = repeat_centring},
               {.name = "count-trips",
                .summary = "Show how many trips each counted loop makes",
                .run = [](Program& program) { annotate_trip_counts(program.body()); }},

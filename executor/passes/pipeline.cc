@@ -107,7 +107,7 @@ Strings passes_to(const Context& context, Stage stage, const CompileOptions& opt
        {"fuse-quantized", "raise-attention", "cse", "assign-layouts", "sink-transposes", "fold-constants", "simplify",
         "cse", "dce"}},
       {Kernel, true, {"refine-types", "sink-updates"}},
-      {Kernel, false, {"sink-dequantizes", "append-in-place"}},
+      {Kernel, false, {"sink-dequantizes", "repeat-centring", "append-in-place"}},
       {Kernel, true, {"op-to-kernel", "insert-transfers", "insert-compactions"}},
       {Plan, true, {"order-updates"}},
       {Plan, false, {"schedule", "side-by-side"}},

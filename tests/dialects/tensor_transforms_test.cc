@@ -27,6 +27,29 @@ Program with_shapes_folded(const std::string& body) {
                      {"fold-shapes", "dce"}, {{"x", counting({5, 6})}, {"k", i64({1}, {-1})}});
 }
 
+/// The subtractions in a norm over `axis` that stands in a branch.
+int64_t centrings_along(int64_t axis) {
+  const std::string text = program_text("%x: f32[N, 3], %p: bool[]", fmt::format(R"(
+    %y = cf.if %p then {{
+      %mean = tensor.reduce %x {{kind = "mean", axes = [{0}]}}
+      %centred = tensor.sub %x, %mean
+      %squares = tensor.mul %centred, %centred
+      %variance = tensor.reduce %squares {{kind = "mean", axes = [{0}]}}
+      %scaled = tensor.div %centred, %variance
+      cf.yield %scaled
+    }} else {{ cf.yield %x }}
+    cf.return %y)",
+                                                                                 axis));
+  transformed(text, {"repeat-centring"}, {{"x", f32({0, 3}, {})}, {"p", bools({}, {1})}});
+  const NamedTensors extreme = {{"x", f32({2, 3}, {1, NAN, INFINITY, 4, 5, 6})}, {"p", bools({}, {1})}};
+  return std::ranges::count(op_names(transformed(text, {"repeat-centring"}, extreme)), "tensor.sub");
+}
+
+TEST(RepeatCentring, GivesOnlyAVarianceDownTheColumnsItsOwn) {
+  EXPECT_EQ(centrings_along(0), 2);
+  EXPECT_EQ(centrings_along(1), 1);
+}
+
 TEST(FoldShapes, MakesAKnownSizeAConstant) {
   const Program program = with_shapes_folded("%s = tensor.shape %x\n%w = tensor.gather %s, %one\ncf.return %w");
   EXPECT_THAT(op_names(program), IsEmpty());
