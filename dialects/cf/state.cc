@@ -77,6 +77,12 @@ void forget_initial_state(Program& program) {
   }
 }
 
+Tensor zeros_of(const Type& type) {
+  Tensor zeros(type.dtype(), type.static_shape().value());
+  std::fill_n(zeros.data(), zeros.byte_size(), std::byte());
+  return zeros;
+}
+
 Tensor restored_as(const Type& type, const Tensor& saved) {
   Tensor tensor = as_declared(type.dtype(), type.static_shape(), saved);
   if (!compatible(Type::of(tensor), type)) fail("the program declares {}, but is given {}", type, Type::of(saved));

@@ -21,6 +21,8 @@ void set_initial_state(Program& program, const NamedTensors& values);
 /// Releases the large initial values, for an owner that has a copy of its own.
 void forget_initial_state(Program& program);
 
+/// A first value for a variable of a fixed shape.
+Tensor zeros_of(const Type& type);
 /// `saved`, as a value of `type`. Fails if it is none.
 Tensor restored_as(const Type& type, const Tensor& saved);
 

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "executor/analysis/buffer_assignment.h"
+#include "executor/runtime/runner.h"
 #include "tests/support/matchers.h"
 #include "tests/support/run.h"
 #include "tests/support/tensors.h"
@@ -90,6 +91,25 @@ TEST(State, IsWholeWhereverACallIsInterrupted) {
     } catch (const Error&) {
       expect_state(model, {1, 2}, {10, 20});
     }
+  }
+}
+
+TEST(State, MayLiveInTheCallersMemory) {
+  const Executable model = compile(program_text("%g: f32[]", R"(
+    %a = cf.state {name = "a", value = weight<f32[20], "absent">}
+    %next = tensor.add %a, %g
+    cf.set_state %a, %next
+    cf.return %g)"));
+  const NamedTensors inputs = {{"g", f32({}, {2})}};
+  runtime::State state = model.copy_state();
+  runtime::SessionCall call = {&state};
+  EXPECT_THAT([&] { state.borrow({{"a", f32({19}, Floats(19, 0))}}); }, FailsWith("declares f32[20]"));
+  for (const double first : {1.0, 5.0}) {
+    const Tensor own = f32({20}, Floats(20, first));
+    state.borrow({{"a", own}});
+    model.run(inputs, {}, {}, &call);
+    EXPECT_THAT([&] { model.run(inputs); }, FailsWith("the state is missing"));
+    EXPECT_THAT(own, IsCloseTo(f32({20}, Floats(20, first + 2))));
   }
 }
 

@@ -83,8 +83,26 @@ TEST(GeneratedMicrokernel, DepthwiseReadsNoPadding) {
     const int64_t taps = 9 * round_up(channels, float_lanes());
     const Tensor image = random_tensor({2, 5, channels}, 2), result = zeros(image.size());
     evaluate_loops(kernel, {image, f32({taps}, Floats(taps, 1)), zeros(0), result},
-                   {channels, 2, 5, 3, 1, 0, 0, 1, 1, 2, 5, 5 * channels});
+                   {channels, 2, 5, 3, 1, 0, 0, 1, 1, 2, 5, 5 * channels, channels});
     EXPECT_THAT(result.floats(), is_near(window_sums(image)));
+  }
+}
+
+TEST(GeneratedMicrokernel, TapSumsReadNoPadding) {
+  for (const int64_t channels : {3, 19}) {
+    const Program kernel = parse_text(emitted(
+        fmt::format("%x: f32[N, {}, H, W]", channels),
+        constant_line("taps", i64({2}, {1, 3})) +
+            fmt::format(
+                "%y = tensor.conv_filter_gradient %x, %x, %taps {{strides = [1, 1], pads = [0, 0, 1, 1], groups = {}}}",
+                channels),
+        "tap_sums"));
+    const int64_t padded = round_up(channels, float_lanes());
+    const Tensor ones = f32({2, 5, channels}, Floats(10 * channels, 1)), totals = zeros(3 * padded);
+    evaluate_loops(kernel, {ones, ones, i64({2}, {0, 2}), totals},
+                   {channels, padded, 0, padded, 2, 5, 2, 5, 1, 1, 0, 1, 1, 0, 2, 0, 5});
+    const Floats sums = totals.floats();
+    EXPECT_EQ((Floats{sums[0], sums[padded], sums[2 * padded]}), (Floats{8, 10, 8}));
   }
 }
 
@@ -133,7 +151,7 @@ TEST(GeneratedMicrokernel, SoftmaxStaysInsideItsRow) {
     Floats expected = row.floats();
     double sum = 0;
     for (double& x : expected) sum += x = std::exp(3 * x);
-    evaluate_loops(kernel, {row, zeros(0), i64({3}, {0, 0, count}), f32({1}, {3}), total}, {1});
+    evaluate_loops(kernel, {row, zeros(0), i64({4}, {0, 0, count, 0}), f32({1}, {3}), total, zeros(1)}, {1});
     for (int64_t i = 0; i < count; ++i) EXPECT_NEAR(row.floats()[i] / total.floats()[0], expected[i] / sum, 1e-6);
   }
 }

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "dialects/autodiff/autodiff.h"
+#include "dialects/cf/state.h"
 #include "dialects/paddle/ops.h"
 #include "dialects/tensor/flat_indices.h"
 #include "support/text.h"
@@ -45,9 +46,7 @@ class Update {
       : graph_(graph), name_(name), variables_{weight}, operands_{weight, gradient, weight.like(rate)} {}
 
   Update& keeping(const char* slot, std::string_view suffix) {
-    Tensor zeros(variables_[0].dtype(), variables_[0].type().static_shape().value());
-    std::fill_n(zeros.data(), zeros.byte_size(), std::byte());
-    variables_.push_back(graph_.state(name_ + std::string(suffix), zeros));
+    variables_.push_back(graph_.state(name_ + std::string(suffix), cf::zeros_of(variables_[0].type())));
     return reading(slot, variables_.back());
   }
 

@@ -4,6 +4,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/variant.h>
 
+#include "dialects/cf/state.h"
 #include "tools/python/bindings.h"
 
 namespace pirogue::python {
@@ -43,9 +44,9 @@ std::map<std::string, Term> tune(Graph& graph, const Model& model, const std::op
 /// A variable whose memory each call of a `DLPackCaller` lends. Only a small one, which is an inline attribute, needs a
 /// first value.
 Term lent_state(Graph& graph, std::string name, DType dtype, const Shape& shape) {
-  const int64_t count = element_count(shape);
-  return graph.state(std::move(name), count > kLargestInlineTensor ? Tensor(dtype, shape, nullptr)
-                                                                   : Tensor::of_floats(dtype, shape, Floats(count, 0)));
+  const bool is_inline = element_count(shape) <= kLargestInlineTensor;
+  return graph.state(std::move(name),
+                     is_inline ? cf::zeros_of(Type::of_shape(dtype, shape)) : Tensor(dtype, shape, nullptr));
 }
 
 using TermsFunction = std::function<Terms(Terms)>;

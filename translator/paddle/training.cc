@@ -12,15 +12,6 @@
 #include "pir/walk.h"
 
 namespace pirogue {
-namespace {
-
-Tensor zeros_of(const Type& type) {
-  Tensor zeros(type.dtype(), *type.static_shape());
-  std::fill_n(zeros.data(), zeros.byte_size(), std::byte());
-  return zeros;
-}
-
-}  // namespace
 
 Values request_gradients(Builder& b, const Values& outputs, const Values& seeds, const Values& inputs) {
   Values operands = outputs;
@@ -39,7 +30,8 @@ void keep_as_state(Block& body, const PersistentVariable& variable, const Weight
   if (takes_all ? !has_value && !(last && declared.static_shape()) : !first || last == first) return;
   Builder b = first ? Builder(*first->producer()) : Builder(body.front());
   b.set_origin({});
-  Value* state = b(cf::kStateOp, {}, {{kNameAttr, name}, {kValueAttr, has_value ? saved->second : zeros_of(declared)}});
+  Value* state =
+      b(cf::kStateOp, {}, {{kNameAttr, name}, {kValueAttr, has_value ? saved->second : cf::zeros_of(declared)}});
   state->set_name(name);
   if (last && last != first) {
     // Paddle lets a variable change shape, and its scalars do.

@@ -24,14 +24,6 @@ def adaptive_max_pool(x: Tensor, bins: Sequence[int]) -> tuple[Tensor, Tensor]:
     return maxima, windows.expand(*best.shape, -1).gather(-1, best[..., None]).squeeze(-1)
 
 
-def adaptive_max_pool_backward(count: int) -> Callable[..., Tensor]:
-    def backward(gradient: Tensor, x: Tensor, indices: Tensor) -> Tensor:
-        zeros = x.new_zeros(x.shape).flatten(-count)
-        return zeros.scatter_add(-1, indices.flatten(-count), gradient.flatten(-count)).view(x.shape)
-
-    return backward
-
-
 def replication_pad_backward(gradient: Tensor, x: Tensor, amounts: Sequence[int]) -> Tensor:
     for pair, before in enumerate(amounts[::2]):
         axis, sizes = x.dim() - 1 - pair, list(gradient.shape)
@@ -44,8 +36,6 @@ def replication_pad_backward(gradient: Tensor, x: Tensor, amounts: Sequence[int]
 BY_INDICES: dict[object, Callable[..., object]] = {
     aten.adaptive_max_pool2d.default: adaptive_max_pool,
     aten.adaptive_max_pool3d.default: adaptive_max_pool,
-    aten.adaptive_max_pool2d_backward.default: adaptive_max_pool_backward(2),
-    aten.adaptive_max_pool3d_backward.default: adaptive_max_pool_backward(3),
     aten.replication_pad1d_backward.default: replication_pad_backward,
     aten.replication_pad2d_backward.default: replication_pad_backward,
     aten.replication_pad3d_backward.default: replication_pad_backward,

@@ -47,7 +47,9 @@ torch.library.register_autograd("pirogue::attention", backward, setup_context=sa
 
 def are_plain_heads(q: Tensor, k: Tensor, v: Tensor, enable_gqa: bool) -> bool:
     return (
-        all(x.dim() == 4 and x.device.type == "cpu" and x.layout is torch.strided and not x.is_nested for x in (q, k, v))
+        all(
+            x.dim() == 4 and x.device.type == "cpu" and x.layout is torch.strided and not x.is_nested for x in (q, k, v)
+        )
         and all(statically_known_true(size > 0) for x in (q, k, v) for size in x.shape)
         and all(statically_known_true(k.size(axis) == v.size(axis)) for axis in range(3))
         and statically_known_true(q.size(0) == k.size(0))

@@ -1,4 +1,4 @@
-"""What AOTAutograd traces in place of functions that it would differentiate wrongly, or into ops that are slow or lacking."""
+"""What AOTAutograd traces in place of functions that it would differentiate wrongly, or into slow or missing ops."""
 
 import inspect
 from collections.abc import Callable, Sequence

@@ -172,6 +172,7 @@ def add_max_pool(count: int) -> None:
         return [squeeze(each, batch) for each in results]
 
     @lowers(getattr(aten, f"max_pool{count}d_with_indices_backward").default)
+    @lowers(getattr(aten, f"adaptive_max_pool{count}d_backward").default)
     def pool_backward(c: Call, gradient: Term, x: Term, *rest: Term) -> Term:
         zeros = flatten(filled(c.graph, shape(x), 0, x.dtype), -count)
         indices, updates = flatten(rest[-1], -count), flatten(gradient, -count)
