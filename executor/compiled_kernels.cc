@@ -9,6 +9,8 @@
 #include "pir/inference.h"
 #include "pir/walk.h"
 #include "support/process.h"
+#include "support/tally.h"
+#include "support/text.h"
 #include "support/threads.h"
 
 namespace pirogue {
@@ -73,6 +75,16 @@ Launch launch_unless_declined(const Kernel& kernel, const Signature& signature) 
   }
 }
 
+/// Whether a kernel on the host computes on what the device made.
+bool reads_download(const Site& site) {
+  return std::ranges::any_of(site.ops, [](const Operation* op) {
+    for (size_t i = 0; i < op->operands().size(); ++i) {
+      if (op->operand(i)->producer(kernel::kToHostOp) && !op->def().is_size_operand(i)) return true;
+    }
+    return false;
+  });
+}
+
 /// All threads pack a larger weight together, and no other is in memory twice meanwhile.
 constexpr size_t kMaxWeightBytesOfATask = 8 << 20;
 /// Packing leaves holes in the heap, which go back to the system after so many bytes of weights.
@@ -124,6 +136,10 @@ void CompiledKernels::link(const std::vector<Thunk>& thunks, const std::vector<O
                     const KernelDef* def = key ? registry_.find(*key) : nullptr;
                     if (key && !def) fail("there is no kernel {}", thunk.kernel->symbol);
                     if (!def) return;
+                    if (!thunk.is_on_device && reads_download(entry.site)) {
+                      tally_fallback("run on the host",
+                                     fmt::format("the device has no kernel for {} in {}", key->op, key->dtype));
+                    }
                     if (def->compiles_in_parallel) parallel_.push_back({&entry, def});
                     if (!def->compiles_in_parallel || weight_bytes_of(entry.site) > kMaxWeightBytesOfATask)
                       compile_entry(entry, *def);
@@ -183,7 +199,11 @@ Launch CompiledKernels::prepare(const Thunk& thunk, const std::vector<Shaped>& v
   }
   if (launch.run) return launch;
   launch = fall_back(registry_, site, signature);
-  if (thunk.is_on_device) launch = through_host(std::move(launch), signature, thunk.kernel->is_input_on_device);
+  if (thunk.is_on_device) {
+    const std::string types = join(signature.inputs, [](const Facts& input) { return input.type.str(); });
+    tally_fallback("run on the host", fmt::format("{} declines {}", thunk.kernel->symbol, types));
+    launch = through_host(std::move(launch), signature, thunk.kernel->is_input_on_device);
+  }
   launch.is_fallback = true;
   return launch;
 }

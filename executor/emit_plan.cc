@@ -43,6 +43,11 @@ Kind kind_of(const Operation& op) {
   return found->second;
 }
 
+int64_t sole_output_index(const Value& value) {
+  const bool is_only_returned = value.uses().size() == 1 && value.uses()[0].user->is(cf::kReturnOp);
+  return is_only_returned ? static_cast<int64_t>(value.uses()[0].index) : -1;
+}
+
 bool is_in_loop(const Operation& op) {
   return op.parent() && (op.parent()->has(Trait::Loop) || is_in_loop(*op.parent()));
 }
@@ -176,6 +181,7 @@ class PlanEmitter {
     }
     thunk.operands = refs(op.operands());
     if (thunk.kind == Kind::Fail) thunk.location = op.attr(kMessageAttr);
+    if (thunk.kind == Kind::ToHost) thunk.parameter = sole_output_index(*op.result());
     if (thunk.kind == Kind::ListSlice) thunk.parameter = op.attr(kStepAttr);
     if (op.is(cf::kListConcatOp) || op.is(kernel::kJournalOp)) thunk.parameter = op.attr(kAxisAttr);
     if (thunk.kind == Kind::Append) {

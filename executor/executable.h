@@ -13,6 +13,7 @@ struct SessionCall;
 namespace pirogue {
 
 class MachineCode;
+struct DeviceCall;
 
 using Clock = std::chrono::steady_clock;
 /// Told of each op as it ends, those in regions too. For one that gives a device work, the time between the two is the
@@ -47,7 +48,7 @@ class Executable {
   int threads() const;
 
   std::vector<Tensor> run(const NamedTensors& inputs, const Observer& observer = {}, const Limits& limits = {},
-                          runtime::SessionCall* session = nullptr) const;
+                          runtime::SessionCall* session = nullptr, const DeviceCall* device_call = nullptr) const;
   NamedTensors state() const;
   void set_state(const NamedTensors& values) const;
   runtime::State copy_state() const;

@@ -48,7 +48,8 @@ class Stream {
 
   /// It may be let go of while work that uses it is still to come.
   virtual std::shared_ptr<std::byte> allocate(size_t bytes) = 0;
-  /// These two are done with the host's memory when they return.
+  /// These two are done with the host's memory when they return. On a device that shares memory with the application,
+  /// `from` of an upload may be on the device too; it is then read until the next `finish`.
   virtual void upload(const void* from, void* to, size_t bytes) = 0;
   virtual void download(const void* from, void* to, size_t bytes) = 0;
   virtual void copy(const Copy& copy) = 0;
@@ -87,6 +88,12 @@ class Device {
   virtual std::unique_ptr<Stream> open_stream() const = 0;
   /// A copy of `tensor` that any stream may read.
   virtual std::shared_ptr<std::byte> upload(const Tensor& tensor) const = 0;
+
+  /// These three share memory with the application, whose `stream` is a handle of the device's own interface.
+  virtual void wait_for(void* /*stream*/) const { fail("a call on {} takes only tensors in host memory", name()); }
+  /// It is freed in the order of `stream`.
+  virtual std::shared_ptr<std::byte> allocate(size_t /*bytes*/, void* /*stream*/) const { return nullptr; }
+  virtual Tensor download(const Tensor& tensor) const { return tensor; }
 
   /// If not, the counters and conditions of branches and loops are left on the host, which runs all control flow.
   virtual bool runs_control_flow() const { return true; }

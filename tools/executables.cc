@@ -5,8 +5,8 @@
 namespace pirogue {
 
 std::vector<Tensor> Executables::run(const NamedTensors& inputs, const Observer& observer, const Limits& limits,
-                                     runtime::SessionCall* session) const {
-  return usual_.run(inputs, observer, limits, session);
+                                     runtime::SessionCall* session, const DeviceCall* device_call) const {
+  return usual_.run(inputs, observer, limits, session, device_call);
 }
 
 NamedTensors Executables::state() const { return usual_.state(); }

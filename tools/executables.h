@@ -16,7 +16,7 @@ class Executables {
 
   /// These are as `Executable`'s.
   virtual std::vector<Tensor> run(const NamedTensors& inputs, const Observer& observer, const Limits& limits,
-                                  runtime::SessionCall* session) const;
+                                  runtime::SessionCall* session, const DeviceCall* device_call) const;
   virtual NamedTensors state() const;
   virtual void set_state(const NamedTensors& values) const;
   virtual runtime::State copy_state() const;

@@ -50,13 +50,15 @@ Variants::Variants(Executable usual, InputRules rules, Reader read, EngineOption
       shares_state_(!rules_.needs_no_specialisation() && !cf::state_variables(this->usual().program()).empty()) {}
 
 std::vector<Tensor> Variants::run(const NamedTensors& inputs, const Observer& observer, const Limits& limits,
-                                  runtime::SessionCall* session) const {
+                                  runtime::SessionCall* session, const DeviceCall* device_call) const {
   const Specialisation specialisation = rules_.specialisation_for(inputs);
   const auto turn = session ? std::unique_lock<Turn>() : take_turn();
   const auto run_on = [&](const Executable& executable, runtime::SessionCall* call) {
     try {
-      return executable.run(inputs, observer, limits, call);
+      return executable.run(inputs, observer, limits, call, device_call);
     } catch (const runtime::ShapeError& error) {
+      // Inference would read the elements of a small input.
+      if (device_call) throw;
       const ForkGuard guard;
       Engine own({.backends = Strings{}, .plugins = engine_.plugins, .data_parallel = engine_.data_parallel});
       throw Error(explain(error, executable.program(), specialised(read_(own.context()), specialisation), inputs));

@@ -22,7 +22,7 @@ class Variants : public Executables {
   Variants(Executable usual, InputRules rules, Reader read, EngineOptions engine, CompileOptions compile);
 
   std::vector<Tensor> run(const NamedTensors& inputs, const Observer& observer, const Limits& limits,
-                          runtime::SessionCall* session) const override;
+                          runtime::SessionCall* session, const DeviceCall* device_call) const override;
   NamedTensors state() const override;
   void set_state(const NamedTensors& values) const override;
   runtime::State copy_state() const override;

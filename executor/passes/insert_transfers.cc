@@ -91,8 +91,10 @@ class Transfers {
     if (!producer || !producer->has(Trait::Constant | Trait::View)) return transfer(kernel::kToDeviceOp, value, reader);
     replaced_.push_back(producer);
     Values operands = producer->operands();
-    if (producer->has(Trait::View)) operands[0] = across(operands[0], *producer);
-    Builder b(*producer);
+    // Its operand may have crossed only after the view, for an earlier reader.
+    Operation& place = producer->has(Trait::View) ? crossing(value, reader) : *producer;
+    if (producer->has(Trait::View)) operands[0] = across(operands[0], place);
+    Builder b(place);
     b.set_origin(producer->origin());
     Value* copy =
         b(producer->has(Trait::View) ? producer->name() : kernel::kDeviceConstantOp, operands, producer->attrs());

@@ -6,6 +6,7 @@
 #include "executor/runtime/journal.h"
 #include "executor/runtime/kernel_library.h"
 #include "executor/runtime/launch_cache.h"
+#include "support/device_call.h"
 #include "support/fork.h"
 
 namespace pirogue::runtime {
@@ -54,6 +55,9 @@ struct Frame {
   const Observer* observer = nullptr;
   Limits limits;
   bool is_in_session = false;
+  /// Null for most calls. It has an `allocate`, and `device_outputs` is what that has given, by index.
+  const DeviceCall* device_call = nullptr;
+  std::map<size_t, std::shared_ptr<std::byte>> device_outputs;
   /// Set while a kernel's shapes are inferred, and left set if that fails.
   bool is_inferring = false;
   Journal journal;

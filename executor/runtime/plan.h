@@ -108,7 +108,8 @@ struct Thunk {
   /// Its kernel, its control flow or its state variable is the device's.
   bool is_on_device = false;
   bool is_in_loop = false;
-  /// The step of a slice of a list, or the axis that a list, an append or a journal works along.
+  /// The step of a slice of a list, or the axis that a list, an append or a journal works along. For a download, the
+  /// index of the one output that it is for, or else -1.
   int64_t parameter = 0;
   /// For a branch or a loop: a kernel for all of it, which may decline.
   std::optional<KernelCall> kernel;

@@ -21,6 +21,17 @@ void write_state(const NamedTensors& values, State& state) {
   state.write(values);
 }
 
+/// Those that the host computed, or reads too.
+void upload_outputs(std::vector<Tensor>& outputs, Frame& frame) {
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (frame.device_outputs.contains(i) || !copy_to_caller(i, outputs[i].data(), outputs[i].byte_size(), frame))
+      continue;
+    outputs[i] = Tensor(outputs[i].dtype(), outputs[i].shape(), frame.device_outputs[i]);
+  }
+  frame.stream->finish();
+  frame.device_outputs.clear();
+}
+
 }  // namespace
 
 Runner::Runner(Plan plan, const KernelLibrary& kernels, const Device* device, const RunOptions& options)
@@ -33,7 +44,7 @@ Runner::Runner(Plan plan, const KernelLibrary& kernels, const Device* device, co
 }
 
 std::vector<Tensor> Runner::run(NamedTensors inputs, const Observer& observer, const Limits& limits,
-                                SessionCall* session) {
+                                SessionCall* session, const DeviceCall* device_call) {
   const NamedTensors settings = take_settings(inputs);
   check_inputs(plan_, inputs);
   const Alarm alarm(limits);
@@ -56,6 +67,7 @@ std::vector<Tensor> Runner::run(NamedTensors inputs, const Observer& observer, c
   frame->limits = alarm.limits();
   frame->observer = observer ? &observer : nullptr;
   frame->is_in_session = session != nullptr;
+  frame->device_call = device_call;
   bind_inputs(inputs, session, *frame);
   if (session) state.share_with(*frame);
   run_body(*frame, state);
@@ -187,6 +199,11 @@ std::vector<Tensor> Runner::take_outputs(SessionCall* session, Frame& frame) con
   for (const auto& [name, value] : plan_.outputs) {
     const auto& [data, shape, room] = frame[value];
     if (!data) fail("output {} was never set", quote(name));
+    if (const auto copied = frame.device_outputs.find(outputs.size());
+        copied != frame.device_outputs.end() && copied->second) {
+      outputs.emplace_back(value.dtype, shape, copied->second);
+      continue;
+    }
     if (room) {
       const Tensor tensor(value.dtype, shape, room->memory());
       const bool keeps_room = session && session->output_rooms.contains(outputs.size());
@@ -203,6 +220,7 @@ std::vector<Tensor> Runner::take_outputs(SessionCall* session, Frame& frame) con
     }
     outputs.push_back(lent ? Tensor(value.dtype, shape, lent) : Tensor::copy_of(value.dtype, shape, data));
   }
+  if (frame.device_call) upload_outputs(outputs, frame);
   return outputs;
 }
 

@@ -35,9 +35,10 @@ class Runner {
   const Plan& plan() const { return plan_; }
 
   /// Gives the outputs in the plan's order. Inputs are never changed, and after an error the next call works, and finds
-  /// the state as it was. An input with the name of a state variable sets that first.
+  /// the state as it was. An input with the name of a state variable sets that first. A `device_call` must have an
+  /// `allocate`, and the plan must only upload or measure its inputs.
   std::vector<Tensor> run(NamedTensors inputs, const Observer& observer = {}, const Limits& limits = {},
-                          SessionCall* session = nullptr);
+                          SessionCall* session = nullptr, const DeviceCall* device_call = nullptr);
 
   /// A copy of every state variable.
   NamedTensors state();

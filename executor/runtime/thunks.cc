@@ -59,6 +59,9 @@ void run_copy(const Thunk& thunk, Frame& frame) {
   if (thunk.kind == Kind::Copy || !from.data) return frame.buffer(result).hold_copy(from, result.element_size, to);
   const size_t bytes = element_count(from.shape) * result.element_size;
   to.shape = from.shape;
+  const bool may_stay = frame.device_call && thunk.kind == Kind::ToHost && thunk.parameter >= 0;
+  to.data = may_stay ? copy_to_caller(thunk.parameter, from.data, bytes, frame) : nullptr;
+  if (to.data) return;
   to.data = frame.buffer(result).reserve(bytes);
   thunk.kind == Kind::ToDevice ? frame.stream->upload(from.data, to.data, bytes)
                                : frame.stream->download(from.data, to.data, bytes);
@@ -136,6 +139,13 @@ void report(const Thunk& thunk, Clock::time_point start, Frame& frame) {
 }
 
 }  // namespace
+
+// An upload is no part of a recorded graph, which so stays valid whatever the address.
+void* copy_to_caller(size_t output, const void* from, size_t bytes, Frame& frame) {
+  const auto& memory = frame.device_outputs[output] = frame.device_call->allocate(output, bytes);
+  if (memory) frame.stream->upload(from, memory.get(), bytes);
+  return memory.get();
+}
 
 void run_thunks(const std::vector<Thunk>& thunks, Frame& frame) {
   for (auto thunk = thunks.begin(); thunk != thunks.end();) {

@@ -31,4 +31,7 @@ void run_append(const Thunk& thunk, Frame& frame);
 void run_compact(const Thunk& thunk, Frame& frame);
 void run_list_thunk(const Thunk& thunk, Frame& frame);
 
+/// Copies an output to where a `DeviceCall` wants it. Null if that is the host.
+void* copy_to_caller(size_t output, const void* from, size_t bytes, Frame& frame);
+
 }  // namespace pirogue::runtime

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "kernels/cuda/kernels.h"
 #include "kernels/plugin.h"
 
@@ -9,6 +11,27 @@ class Gpu : public Device {
   void require() const override { require_gpu(); }
   std::unique_ptr<Stream> open_stream() const override { return std::make_unique<Queue>(); }
   std::shared_ptr<std::byte> upload(const Tensor& tensor) const override { return cuda::upload(tensor); }
+
+  void wait_for(void* stream) const override {
+    require_first_gpu_current();
+    check(cudaStreamSynchronize(static_cast<cudaStream_t>(stream)), "wait for the caller's stream");
+  }
+  std::shared_ptr<std::byte> allocate(size_t bytes, void* stream) const override {
+    auto* const own = static_cast<cudaStream_t>(stream);
+    void* address = nullptr;
+    check_allocation(cudaMallocFromPoolAsync(&address, std::max<size_t>(bytes, 1), shared_pool(), own), bytes);
+    std::shared_ptr<std::byte> memory(static_cast<std::byte*>(address),
+                                      [own](void* freed) { cudaFreeAsync(freed, own); });
+    // Another stream fills it.
+    wait_for(stream);
+    return memory;
+  }
+  Tensor download(const Tensor& tensor) const override {
+    Tensor copy(tensor.dtype(), tensor.shape());
+    check(cudaMemcpy(copy.data(), tensor.data(), tensor.byte_size(), cudaMemcpyDeviceToHost), "copy from the GPU");
+    return copy;
+  }
+
   std::vector<Processor> processors() const override {
     require_gpu();
     return {{"the first NVIDIA GPU", {fmt::format("sm_{}", compute_capability()), "f16", "bf16", "i64", "f64"}}};

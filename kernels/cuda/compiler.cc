@@ -3,9 +3,11 @@
 #include <nvrtc.h>
 
 #include <algorithm>
+#include <mutex>
 
 #include "pir/attribute.h"
 #include "support/disk_cache.h"
+#include "support/shared_library.h"
 #include "support/text.h"
 
 namespace pirogue::cuda {
@@ -20,9 +22,24 @@ Strings options_for(std::string_view architecture, int capability) {
   return {fmt::format("--gpu-architecture={}_{}", architecture, capability), "--std=c++17", "--fmad=false"};
 }
 
+std::string nvrtc_version() {
+  int major = 0, minor = 0;
+  check(nvrtcVersion(&major, &minor));
+  return fmt::format("{}.{}", major, minor);
+}
+
+/// NVRTC opens this by name, and does not inherit the RUNPATH by which it was found itself.
+void open_builtins() {
+  const Path path = library_at(reinterpret_cast<const void*>(&nvrtcVersion))
+                        .replace_filename("libnvrtc-builtins.so." + nvrtc_version());
+  if (is_file(path)) const SharedLibrary builtins(path);
+}
+
 class Compilation {
  public:
   Compilation(const std::string& source, const Strings& options) {
+    static std::once_flag once;
+    std::call_once(once, open_builtins);
     nvrtcProgram program = nullptr;
     check(nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr));
     program_.reset(program, [](nvrtcProgram made) { nvrtcDestroyProgram(&made); });
@@ -72,9 +89,7 @@ std::string compile_to_ptx(const std::string& source, int capability) {
 std::string compile_to_image(const std::string& source, int capability) {
   const int known = nearest_known(capability);
   const Strings options = options_for(known == capability ? "sm" : "compute", known);
-  int major = 0, minor = 0;
-  check(nvrtcVersion(&major, &minor));
-  const std::string key = fmt::format("NVRTC {}.{} {}\n{}", major, minor, join(options), source);
+  const std::string key = fmt::format("NVRTC {} {}\n{}", nvrtc_version(), join(options), source);
   return DiskCache(DiskCache::folder_for("cuda")).find_or(key, [&] {
     const Compilation compilation(source, options);
     return known == capability ? compilation.cubin() : compilation.ptx();

@@ -11,6 +11,8 @@
 #include "kernels/cuda/strided_copy.h"
 #include "kernels/cuda/windows.h"
 #include "kernels/loop_nest.h"
+#include "support/tally.h"
+#include "support/text.h"
 
 namespace pirogue::cuda {
 namespace {
@@ -51,6 +53,11 @@ struct Geometry {
       params.pads_after.push_back(std::clamp(axis.pad, needed, needed + axis.stride - 1));
     }
   }
+
+  void tally_no_plan(std::string_view what, DType dtype) const {
+    tally_fallback(std::string(what), fmt::format("cuDNN has no plan for {}{} by {}, with strides {}", dtype,
+                                                  bracketed(input), bracketed(filter), bracketed(params.strides)));
+  }
 };
 
 /// Transposes [outer, size, inner] to [outer, inner, size].
@@ -75,17 +82,29 @@ class Convolution {
     if (element_count(s.input_shape(0)) == 0) return {};
     const WindowArguments forward = window_arguments(op_, s), window = is_gradient_ ? reversed(forward) : forward;
     const Geometry geometry(window, s.input_shape(0)[0], s.input_shape(1), is_transposed_);
-    Launch launch = !epilogue_.is_empty() && epilogue_.fits(s) ? by_cudnn(geometry, s, true) : Launch();
-    if (!launch.run) {
-      launch = by_cudnn(geometry, s, false);
-      launch = epilogue_.after(launch.run ? std::move(launch) : by_fallback_kernel(window, s), s);
-    }
-    return launch.run ? with_packed_filter(std::move(launch), s) : Launch();
+    const bool is_depthwise = !is_transposed_ && window.groups > 1 && window.groups == window.input_channels &&
+                              window.groups == window.output_channels;
+    const Launch launch =
+        is_depthwise ? epilogue_.after(by_depthwise_kernel(window, s), s) : by_best_plan(geometry, window, s);
+    return launch.run ? with_packed_filter(launch, s) : Launch();
   }
 
  private:
-  /// cuDNN's precompiled fused engines match only convolution + residual + bias. Without a residual, the output is
-  /// passed with a scale of zero, and is not read.
+  Launch by_best_plan(const Geometry& geometry, const WindowArguments& window, const Signature& s) const {
+    const bool may_fuse = !epilogue_.is_empty() && epilogue_.fits(s);
+    if (Launch fused = may_fuse ? by_cudnn(geometry, s, true) : Launch(); fused.run) return fused;
+    Launch alone = by_cudnn(geometry, s, false);
+    if (!alone.run) {
+      geometry.tally_no_plan("a plain convolution kernel", s.output_dtype());
+      alone = by_fallback_kernel(window, s);
+    } else if (may_fuse) {
+      geometry.tally_no_plan("an epilogue apart from its convolution", s.output_dtype());
+    }
+    return epilogue_.after(std::move(alone), s);
+  }
+
+  /// cuDNN's precompiled fused engines match only convolution + residual + bias. Without a residual, the output stands
+  /// in for it with a scale of zero. It is cleared first, since an engine may still read it.
   CudnnPlan plan(const Geometry& g, const Signature& s, bool with_epilogue) const {
     CudnnGraph graph(Queue::of(s), s.output_dtype());
     const auto x = graph.memory_tensor(g.input), filter = graph.memory_tensor(g.filter),
@@ -106,7 +125,9 @@ class Convolution {
   Launch by_cudnn(const Geometry& geometry, const Signature& s, bool with_epilogue) const {
     const CudnnPlan found = unless_unsupported([&] { return plan(geometry, s, with_epilogue); });
     if (!found.task) return {};
+    const size_t bytes = element_count(s.output_shape()) * size_of(s.output_dtype());
     const auto run = [=, this, &queue = Queue::of(s)](const Call& call) {
+      if (with_epilogue && !epilogue_.residual()) queue.fill_with_zeros(call.outputs[0], bytes);
       Words words = words_of(call.inputs[0], call.inputs[1], call.outputs[0]);
       if (with_epilogue) {
         append_words(words, epilogue_.residual() ? call.inputs[*epilogue_.residual()] : call.outputs[0]);
@@ -118,14 +139,25 @@ class Convolution {
     return {run, found.workspace_bytes, kPlanBytes};
   }
 
-  Launch by_fallback_kernel(WindowArguments a, const Signature& s) const {
-    const auto function =
-        device_function("windows.cuh", fmt::format("convolve<{}, {}>", template_type(s.output_dtype()), is_transposed_),
-                        "WindowArguments");
-    return {[a, function, &queue = Queue::of(s)](const Call& call) mutable {
+  static Launch by_own_kernel(const std::string& instance, WindowArguments a, const Signature& s) {
+    return {[a, function = device_function("windows.cuh", instance, "WindowArguments"),
+             &queue = Queue::of(s)](const Call& call) mutable {
       std::tie(a.from, a.filter, a.to) = std::tuple(call.inputs[0], call.inputs[1], call.outputs[0]);
       queue.add(function, words_of(grid_for(a.count), a));
     }};
+  }
+
+  Launch by_fallback_kernel(const WindowArguments& a, const Signature& s) const {
+    return by_own_kernel(fmt::format("convolve<{}, {}>", template_type(s.output_dtype()), is_transposed_), a, s);
+  }
+
+  /// cuDNN's fast depthwise engines compile for each shape, and are skipped.
+  static Launch by_depthwise_kernel(WindowArguments a, const Signature& s) {
+    const size_t size = size_of(s.output_dtype());
+    const auto lanes = static_cast<int64_t>(widest_access(a.input_channels * size) / size);
+    a.count /= lanes;
+    a.output_channels = a.input_channels /= lanes;
+    return by_own_kernel(fmt::format("depthwise<{}, {}>", template_type(s.output_dtype()), lanes), a, s);
   }
 
   /// Passes `launch` the filter in channels-last layout. A filter that is not constant is transposed on each run.
@@ -187,9 +219,12 @@ Launch filter_gradient(const Operation& op, const Signature& s, Queue& queue) {
   if (element_count(s.input_shape(0)) == 0) return {};
   const bool is_transposed = tensor::is_transposed(op);
   const WindowArguments own = window_arguments(op, s), plain = is_transposed ? reversed(own) : own;
-  Launch launch =
-      backward_filter_by_cudnn(Geometry(plain, s.input_shape(0)[0], s.output_shape(), false), s, kAllowsTf32);
-  if (!launch.run) launch = backward_filter_fallback(plain, s);
+  const Geometry geometry(plain, s.input_shape(0)[0], s.output_shape(), false);
+  Launch launch = backward_filter_by_cudnn(geometry, s, kAllowsTf32);
+  if (!launch.run) {
+    geometry.tally_no_plan("a plain kernel for a filter's gradient", s.output_dtype());
+    launch = backward_filter_fallback(plain, s);
+  }
 
   AroundAxis packed = around_axis(s.output_shape(), 1);
   std::swap(packed.size, packed.inner);

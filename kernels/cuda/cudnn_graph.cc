@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "kernels/cuda/handle_pool.h"
 #include "kernels/loop_nest.h"
+#include "support/tally.h"
 
 namespace pirogue::cuda {
 namespace {
@@ -123,11 +125,12 @@ class Heuristics {
 
   /// Returns the first plan that `make` accepts. Each configuration is slow to query, so fetch them in growing batches.
   CudnnPlan first(const std::function<CudnnPlan(const Descriptor&)>& make) const {
-    for (int64_t asked = 0; asked < count_;) {
+    for (int64_t tried = 0, asked = 0; asked < count_;) {
       asked = std::min(count_, 4 * asked + 2);
-      for (const Descriptor& config :
-           get_descriptors(heuristics_, CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, asked)) {
-        if (CudnnPlan plan = make(config); plan.task) return plan;
+      const auto configs =
+          get_descriptors(heuristics_, CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, asked);
+      for (; tried < std::ssize(configs); ++tried) {
+        if (CudnnPlan plan = make(configs[tried]); plan.task) return plan;
       }
     }
     return {};
@@ -175,6 +178,59 @@ class Plan : public Task {
   /// The descriptors that the plan refers to.
   std::vector<Descriptor> parts_;
   Descriptor plan_;
+};
+
+/// What it takes to make the plans of one graph.
+struct Planner {
+  /// The best plan within `max_workspace`, but for the first `skipped` of any size. With `tries_all`, it may be slow.
+  CudnnPlan plan(size_t max_workspace, int skipped, bool tries_all) const {
+    const auto make = [&](const Descriptor& config) {
+      return unless_unsupported([&] {
+        if (!is_acceptable(config, allows_tensor_cores)) return CudnnPlan();
+        const auto made = std::make_shared<Plan>(handle, parts, config);
+        const size_t bytes = made->workspace_bytes();
+        return bytes > kMaxWorkspaceBytes || skipped-- > 0 || bytes > max_workspace ? CudnnPlan()
+                                                                                    : CudnnPlan{made, bytes};
+      });
+    };
+    const auto best_plan = [&](cudnnBackendHeurMode_t mode) {
+      return unless_unsupported([&] { return Heuristics(parts.back(), mode).first(make); });
+    };
+    const CudnnPlan best = best_plan(CUDNN_HEUR_MODE_A);
+    return best.task || !tries_all ? best : best_plan(CUDNN_HEUR_MODE_FALLBACK);
+  }
+
+  std::shared_ptr<cudnnContext> handle;
+  /// The last is the graph.
+  std::vector<Descriptor> parts;
+  bool allows_tensor_cores;
+};
+
+/// An engine may refuse only when it is launched. The next best plan that fits the same workspace then takes over.
+class PlanWithSecond : public Task {
+ public:
+  PlanWithSecond(Planner planner, CudnnPlan first) : planner_(std::move(planner)), plan_(std::move(first)) {}
+
+  void launch(cudaStream_t stream, const Words& words) const override {
+    try {
+      plan_.task->launch(stream, words);
+      is_settled_ = true;
+    } catch (const Error& error) {
+      const CudnnPlan second =
+          std::exchange(is_settled_, true) ? CudnnPlan() : planner_.plan(plan_.workspace_bytes, 1, true);
+      if (!second.task) throw;
+      tally_fallback("a second cuDNN plan", error.what());
+      plan_ = second;
+      plan_.task->launch(stream, words);
+    }
+  }
+
+ private:
+  Planner planner_;
+  // One thread at a time launches a task.
+  mutable CudnnPlan plan_;
+  /// Once a plan has worked, a failure is not its fault.
+  mutable bool is_settled_ = false;
 };
 
 }  // namespace
@@ -290,19 +346,10 @@ CudnnPlan CudnnGraph::plan(bool allows_tf32) const {
                            static_cast<const void*>(handles_of(operations_).data()))
                       .set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle_.get())
                       .done());
-  const auto make = [&](const Descriptor& config) {
-    return unless_unsupported([&] {
-      if (!is_acceptable(config, allows_tf32 || is_half(dtype_))) return CudnnPlan();
-      const auto plan = std::make_shared<Plan>(handle_, parts, config);
-      return plan->workspace_bytes() > kMaxWorkspaceBytes ? CudnnPlan() : CudnnPlan{plan, plan->workspace_bytes()};
-    });
-  };
-  const auto best_plan = [&](cudnnBackendHeurMode_t mode) {
-    return unless_unsupported([&] { return Heuristics(parts.back(), mode).first(make); });
-  };
-  const CudnnPlan best = best_plan(CUDNN_HEUR_MODE_A);
+  Planner planner = {handle_, std::move(parts), allows_tf32 || is_half(dtype_)};
   // Fallback engines are slow, so an unfused convolution beats a fused graph that needs one.
-  return best.task || operations_.size() > 1 ? best : best_plan(CUDNN_HEUR_MODE_FALLBACK);
+  const CudnnPlan best = planner.plan(kMaxWorkspaceBytes, 0, operations_.size() == 1);
+  return best.task ? CudnnPlan{std::make_shared<PlanWithSecond>(std::move(planner), best), best.workspace_bytes} : best;
 }
 
 }  // namespace pirogue::cuda

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/cuda/function.h"
+#include "support/tally.h"
 
 namespace pirogue::cuda {
 namespace {
@@ -105,6 +106,13 @@ class Capture {
   cudaGraph_t graph_;
 };
 
+void tally_conditionals(const Commands& commands) {
+  for (const Command& command : commands) {
+    if (!command.task) tally("conditional node made");
+    for (const Commands& region : command.regions) tally_conditionals(region);
+  }
+}
+
 /// Null if a library kernel cannot be captured, or run in a conditional node. Any other error recurs when the commands
 /// are launched directly.
 cudaGraphExec_t graph_of(const Commands& commands) {
@@ -116,9 +124,12 @@ cudaGraphExec_t graph_of(const Commands& commands) {
     const OwnedGraph owner(graph);
     cudaGraphExec_t instance = nullptr;
     check(cudaGraphInstantiate(&instance, graph), "instantiate a graph");
+    tally("graph made");
+    tally_conditionals(commands);
     return instance;
-  } catch (const Error&) {
+  } catch (const Error& error) {
     cudaGetLastError();
+    tally_fallback("launched without a graph", error.what());
     return nullptr;
   }
 }

@@ -31,19 +31,6 @@ class Copier : public Task {
 };
 const auto kCopier = std::make_shared<const Copier>();
 
-cudaMemPool_t create_pool() {
-  require_first_gpu_current();
-  cudaMemPoolProps properties = {};
-  properties.allocType = cudaMemAllocationTypePinned;
-  properties.location.type = cudaMemLocationTypeDevice;
-  cudaMemPool_t pool = nullptr;
-  check(cudaMemPoolCreate(&pool, &properties), "create a memory pool");
-  // Otherwise the pool releases free memory at every synchronisation. It is trimmed when a call ends.
-  uint64_t kept = UINT64_MAX;
-  check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &kept), "create a memory pool");
-  return pool;
-}
-
 auto recorded_event(cudaStream_t stream) {
   cudaEvent_t event = nullptr;
   check(cudaEventCreate(&event), "time the GPU");
@@ -54,7 +41,7 @@ auto recorded_event(cudaStream_t stream) {
 
 }  // namespace
 
-Queue::Queue() : pool_(create_pool()), stream_(create_stream()) {}
+Queue::Queue() : pool_(shared_pool()), stream_(create_stream()) {}
 
 // An error may have left work running, even an endless loop.
 Queue::~Queue() {
@@ -63,6 +50,7 @@ Queue::~Queue() {
   trip_counts_.clear();
   for (void* address : retired_) cudaFreeAsync(address, stream_.get());
   cudaStreamSynchronize(stream_.get());
+  cudaMemPoolTrimTo(pool_, 0);
   cudaGetLastError();
 }
 
@@ -138,7 +126,7 @@ std::optional<std::chrono::nanoseconds> Queue::finish(bool is_timed) {
   if (std::exchange(has_freed_, false)) {
     // The cached graphs refer to freed memory.
     graphs_.clear();
-    check(cudaMemPoolTrimTo(pool_.get(), 0), "free GPU memory");
+    check(cudaMemPoolTrimTo(pool_, 0), "free GPU memory");
   }
   return std::nullopt;
 }
@@ -147,7 +135,7 @@ std::shared_ptr<std::byte> Queue::allocate(size_t bytes) {
   // Free first, so that a growing buffer is not held twice.
   if (!retired_.empty() && !is_recording()) flush();
   void* address = nullptr;
-  check_allocation(cudaMallocFromPoolAsync(&address, std::max<size_t>(bytes, 1), pool_.get(), stream_.get()), bytes);
+  check_allocation(cudaMallocFromPoolAsync(&address, std::max<size_t>(bytes, 1), pool_, stream_.get()), bytes);
   return {static_cast<std::byte*>(address), [this](void* retired) { retired_.push_back(retired); }};
 }
 
@@ -162,7 +150,7 @@ void* Queue::reduction_workspace(size_t bytes) {
 void Queue::upload(const void* from, void* to, size_t bytes) {
   if (bytes == 0) return;
   flush();
-  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, stream_.get()), "copy to the GPU");
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_.get()), "copy to the GPU");
 }
 
 void Queue::download(const void* from, void* to, size_t bytes) {

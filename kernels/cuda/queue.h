@@ -53,7 +53,7 @@ class Queue : public Stream {
   void wait_for_loops();
   std::chrono::nanoseconds time_pending();
 
-  Owned<cudaMemPool_t, cudaMemPoolDestroy> pool_;
+  cudaMemPool_t pool_;
   OwnedStream stream_;
   Signals signals_;
   const Limits* limits_ = nullptr;

@@ -15,6 +15,20 @@ int attribute(cudaDeviceAttr name) {
   return value;
 }
 
+cudaMemPool_t create_pool() {
+  size_t free_bytes = 0;
+  cudaMemPoolProps properties = {};
+  properties.allocType = cudaMemAllocationTypePinned;
+  properties.location.type = cudaMemLocationTypeDevice;
+  check(cudaMemGetInfo(&free_bytes, &properties.maxSize), "ask the GPU for its memory");
+  cudaMemPool_t pool = nullptr;
+  check(cudaMemPoolCreate(&pool, &properties), "create a memory pool");
+  // Otherwise the pool releases free memory at every synchronisation. It is trimmed when a call ends.
+  uint64_t kept = UINT64_MAX;
+  check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &kept), "create a memory pool");
+  return pool;
+}
+
 }  // namespace
 
 void check(cudaError_t status, std::string_view what) {
@@ -57,6 +71,12 @@ OwnedStream create_stream() {
   cudaStream_t stream = nullptr;
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
   return OwnedStream(stream);
+}
+
+cudaMemPool_t shared_pool() {
+  require_first_gpu_current();
+  static cudaMemPool_t pool = create_pool();
+  return pool;
 }
 
 void check_allocation(cudaError_t status, size_t bytes) {

@@ -31,6 +31,8 @@ using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<kDestroy>
 using OwnedStream = Owned<cudaStream_t, cudaStreamDestroy>;
 OwnedStream create_stream();
 
+/// One for the process, and no larger than the GPU, since a pool reserves address space for all that it may hold.
+cudaMemPool_t shared_pool();
 /// Fails with the size if `status` says that memory has run out.
 void check_allocation(cudaError_t status, size_t bytes);
 /// Copies to the device synchronously, so any stream may read the result.

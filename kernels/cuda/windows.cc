@@ -47,6 +47,11 @@ Launch pool_gradient(const Operation& op, const Signature& s, Queue& queue) {
   }};
 }
 
+/// The levels of a quantised image.
+std::vector<Operation*> alone_if_max(Operation& op) {
+  return op.attr(kKindAttr) == Reduction::Max ? std::vector{&op} : std::vector<Operation*>();
+}
+
 }  // namespace
 
 WindowArguments window_arguments(const Operation& op, const Signature& signature) {
@@ -78,6 +83,7 @@ WindowArguments reversed(WindowArguments window) {
 Kernels pooling_kernels() {
   const Strings layouts = {std::string(tensor::kChannelsLast)};
   return {{tensor::kPoolOp, kFloats, per_shape<pool>, layouts},
+          {tensor::kPoolOp, {DType::U8}, per_shape<pool>, layouts, alone_if_max},
           {tensor::kPoolGradientOp, kFloats, per_shape<pool_gradient>, layouts}};
 }
 

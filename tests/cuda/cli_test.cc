@@ -98,6 +98,24 @@ TEST_F(CudaCli, EmitsWhatNvrtcMakesOfEachKernel) {
               AllOf(HasSubstr(".target sm_90"), HasSubstr(".entry kernel_2")));
 }
 
+TEST_F(CudaCli, CompilesWithTheToolkitOnNoSearchPath) {
+  const CliResult result =
+      run_program(folder, {"/usr/bin/env", "-u", "LD_LIBRARY_PATH", "/lib64/ld-linux-x86-64.so.2", "--inhibit-cache",
+                           PIROGUE_CLI, "opt", "net.pir", "--emit", "ptx", "--device", "cuda"});
+  EXPECT_THAT(result.out, HasSubstr(".entry kernel_2")) << result.err;
+}
+
+TEST_F(CudaCli, ASecondPlanTakesOverFromOneThatFails) {
+  const Strings failing = {"LD_PRELOAD=" PIROGUE_SIMULATOR, "PIROGUE_SIMULATED_BAD_PLAN=1"};
+  EXPECT_EQ(run_with(failing, {"compare", "net.pir", "x.npz"}).status, 0);
+  EXPECT_THAT(run_with(failing, {"bench", "net.pir", "x.npz", "--seconds", "0"}).out,
+              AllOf(HasSubstr(" 1  fallback: a second cuDNN plan: cuDNN failed"), HasSubstr(" 1  graph made")));
+}
+
+TEST_F(CudaCli, ThereIsOnePoolOfTheGpusSize) {
+  EXPECT_THAT(log_of({"run", "net.pir", "x.npz"}), Contains("pool 1073741824").Times(1));
+}
+
 TEST_F(CudaCli, AWarmCallIsOneGraph) {
   EXPECT_THAT(log_of_call(1, "net.pir", "x.npz"),
               AllOf(Contains("cudnn plan 1"), Contains("launch"), Not(Contains("graph launch"))));

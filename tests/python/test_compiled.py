@@ -141,7 +141,9 @@ def test_every_way_to_broadcast_open_sizes():
 
 
 def test_a_rank_that_is_open():
-    model = compiled('program(%x: f32[*]) -> ("y") { %square = tensor.mul %x, %x\n%y = tensor.sin %square\ncf.return %y }')
+    model = compiled(
+        'program(%x: f32[*]) -> ("y") { %square = tensor.mul %x, %x\n%y = tensor.sin %square\ncf.return %y }'
+    )
     for rank in range(8):
         x = every_kernel.noise(*[2] * rank)
         assert_same(model.run({"x": x}), [np.sin(x * x)])

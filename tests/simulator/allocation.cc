@@ -78,6 +78,7 @@ cudaError_t cudaMemPoolCreate(cudaMemPool_t* pool, const cudaMemPoolProps* prope
                 properties->location.type == cudaMemLocationTypeDevice && properties->location.id == 0,
             cudaErrorInvalidValue, "a pool must be of the pinned type, and on device 0");
     create<Pool>(pool);
+    log_call(fmt::format("pool {}", properties->maxSize));
   });
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
+#include <utility>
 
 #include "tests/simulator/convolution.h"
 #include "tests/simulator/cudnn_descriptor.h"
@@ -267,6 +268,8 @@ extern "C" cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendD
     const Descriptor::Shared plan = find<Descriptor>(plan_handle), pack = find<Descriptor>(pack_handle);
     require(plan->is_final && pack->is_final, CUDNN_STATUS_BAD_PARAM_NOT_FINALIZED,
             "the plan or the pack is not final");
+    static bool refuses = std::getenv("PIROGUE_SIMULATED_BAD_PLAN") != nullptr;
+    require(!std::exchange(refuses, false), CUDNN_STATUS_NOT_SUPPORTED, "the first plan fails, as was asked");
     execute(plan, *pack, stream_of(find<CudnnHandle>(handle)->stream));
   });
 }

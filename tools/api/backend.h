@@ -54,6 +54,7 @@
 #include "support/serialize.h"
 #include "support/shared_by_key.h"
 #include "support/shared_library.h"
+#include "support/tally.h"
 #include "support/target.h"
 #include "support/text.h"
 #include "support/thread_group.h"

@@ -46,6 +46,9 @@ struct pirogue_call {
   NamedTensors inputs;
   /// The caller's, with null for an output that has none.
   std::vector<std::span<std::byte>> buffers;
+  /// The inputs, and the buffers, that are on the device.
+  DeviceCall on_device;
+  std::set<size_t> device_buffers;
   std::vector<Tensor> results;
   /// Absent unless the last run gave results.
   std::optional<std::vector<pirogue_tensor>> outputs;
@@ -245,6 +248,18 @@ pirogue_state state_of(NamedTensors values) {
   return state;
 }
 
+std::vector<Tensor> results_of(pirogue_call& call, const Limits& limits) {
+  if (call.on_device.inputs.empty() && call.device_buffers.empty()) {
+    return call.session ? call.session->run(call.inputs, limits) : call.model.run(call.inputs, limits);
+  }
+  if (call.session) throw Refusal(PIROGUE_MISUSE, "a session takes only tensors in host memory");
+  call.on_device.allocate = [&](size_t output, size_t bytes) -> std::shared_ptr<std::byte> {
+    if (!call.device_buffers.contains(output) || bytes > call.buffers[output].size()) return nullptr;
+    return {call.buffers[output].data(), [](std::byte*) {}};
+  };
+  return call.model.run_on_device(call.inputs, call.on_device, limits);
+}
+
 void run(pirogue_call& call) {
   call.outputs.reset();
   // The last results may be this run's inputs. If not, letting go of them first lets the run use their memory.
@@ -258,7 +273,7 @@ void run(pirogue_call& call) {
   Limits limits = {.interrupt = &call.is_interrupted};
   if (call.timeout > 0) limits.deadline = deadline_in(call.timeout);
   try {
-    call.results = call.session ? call.session->run(call.inputs, limits) : call.model.run(call.inputs, limits);
+    call.results = results_of(call, limits);
   } catch (const Error& error) {
     if (call.is_interrupted.exchange(false)) throw Refusal(PIROGUE_INTERRUPTED, error.what());
     if (limits.is_late()) throw Refusal(PIROGUE_TIMED_OUT, error.what());
@@ -279,7 +294,7 @@ void deliver(pirogue_call& call) {
                                                         quote(outputs[i].name), needed, capacity));
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
-    if (std::byte* buffer = call.buffers[i].data()) {
+    if (std::byte* buffer = call.buffers[i].data(); buffer && !call.device_buffers.contains(i)) {
       outputs[i].data = std::memcpy(buffer, call.results[i].data(), call.results[i].byte_size());
     }
   }
@@ -385,6 +400,7 @@ pirogue_status pirogue_call_set_input(pirogue_call* call, const pirogue_tensor* 
            join(ports, [](const Port& port) { return quote(port.name); }));
     }
     call->inputs.insert_or_assign(name, with_location("input " + quote(name), [&] { return borrowed(*input); }));
+    call->on_device.inputs.erase(name);
   });
 }
 
@@ -394,7 +410,22 @@ pirogue_status pirogue_call_set_output(pirogue_call* call, size_t index, void* b
       throw Refusal(PIROGUE_MISUSE, fmt::format("there is no output {}; the model has {}", index, count));
     }
     call->buffers[index] = {static_cast<std::byte*>(buffer), buffer ? capacity : 0};
+    call->device_buffers.erase(index);
   });
+}
+
+pirogue_status pirogue_call_set_device_input(pirogue_call* call, const pirogue_tensor* input) {
+  const pirogue_status status = pirogue_call_set_input(call, input);
+  return status != PIROGUE_OK ? status : guarded([&] { call->on_device.inputs.insert(input->name); });
+}
+
+pirogue_status pirogue_call_set_device_output(pirogue_call* call, size_t index, void* buffer, size_t capacity) {
+  const pirogue_status status = pirogue_call_set_output(call, index, buffer, capacity);
+  return status != PIROGUE_OK || !buffer ? status : guarded([&] { call->device_buffers.insert(index); });
+}
+
+pirogue_status pirogue_call_set_stream(pirogue_call* call, void* stream) {
+  return guarded([&] { required(call, "call")->on_device.stream = stream; });
 }
 
 pirogue_status pirogue_call_set_timeout(pirogue_call* call, double seconds) {

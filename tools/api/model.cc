@@ -37,11 +37,16 @@ const Metadata& Model::metadata() const { return compiled_->metadata; }
 const std::map<std::string, std::vector<StatedSize>>& Model::stated_shapes() const { return compiled_->stated_shapes; }
 
 std::vector<Tensor> Model::run(const NamedTensors& inputs, const Limits& limits) const {
-  std::vector<Tensor> outputs = compiled_->executables().run(inputs, {}, limits, nullptr);
+  std::vector<Tensor> outputs = compiled_->executables().run(inputs, {}, limits, nullptr, nullptr);
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (are_stale_offsets(compiled_->program(), outputs, i)) outputs[i] = Tensor(outputs[i].dtype(), {0});
   }
   return outputs;
+}
+
+std::vector<Tensor> Model::run_on_device(const NamedTensors& inputs, const DeviceCall& call,
+                                         const Limits& limits) const {
+  return compiled_->executables().run(inputs, {}, limits, nullptr, &call);
 }
 
 void Model::trim() const {

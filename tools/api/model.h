@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <optional>
 
+#include "support/device_call.h"
 #include "support/limits.h"
 #include "support/metadata.h"
 #include "support/tensor.h"
@@ -94,6 +95,9 @@ class Model {
   /// Gives the outputs in order; they are the caller's own. Inputs are neither copied nor changed. After an error the
   /// next call works, and finds the state as it was. An input with the name of a state variable sets that first.
   std::vector<Tensor> run(const NamedTensors& inputs, const Limits& limits = {}) const;
+  /// The same, for a model on `cuda`, with inputs and outputs in the GPU's memory.
+  std::vector<Tensor> run_on_device(const NamedTensors& inputs, const DeviceCall& call,
+                                    const Limits& limits = {}) const;
   /// Gives back the working memory that ended calls have left for the next.
   void trim() const;
 

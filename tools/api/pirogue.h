@@ -131,6 +131,13 @@ pirogue_status pirogue_call_create(const pirogue_model* model, pirogue_call** ca
 pirogue_status pirogue_call_set_input(pirogue_call* call, const pirogue_tensor* input);
 /* Has each run leave an output in `buffer`, of `capacity` bytes; or with null, in memory of the call's own. */
 pirogue_status pirogue_call_set_output(pirogue_call* call, size_t index, void* buffer, size_t capacity);
+/* The same two, with addresses in the memory of the model's GPU. They are for the device cuda, and not for a session.
+ * If a run gives PIROGUE_BUFFER_TOO_SMALL, the buffers there that were large enough have been written. */
+pirogue_status pirogue_call_set_device_input(pirogue_call* call, const pirogue_tensor* input);
+pirogue_status pirogue_call_set_device_output(pirogue_call* call, size_t index, void* buffer, size_t capacity);
+/* A run with such a tensor first waits for this cudaStream_t, by default the null one. Its own work is done when it
+ * returns. */
+pirogue_status pirogue_call_set_stream(pirogue_call* call, void* stream);
 /* Has each run end with PIROGUE_TIMED_OUT after so many seconds; or with zero, take as long as it needs. */
 pirogue_status pirogue_call_set_timeout(pirogue_call* call, double seconds);
 /* After PIROGUE_BUFFER_TOO_SMALL no buffer has been written, and all the outputs are in the call's own memory. */

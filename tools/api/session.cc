@@ -143,7 +143,7 @@ std::vector<Tensor> Session::run(const NamedTensors& inputs, const Limits& limit
   NamedTensors all = inputs;
   s.lend(all, call);
   s.ports->add_missing(all);
-  const std::vector<Tensor> results = s.compiled().executables().run(all, {}, limits, &call);
+  const std::vector<Tensor> results = s.compiled().executables().run(all, {}, limits, &call, nullptr);
 
   std::vector<Tensor> outputs;
   for (const Port& port : s.ports->outputs) {

@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "support/process.h"
+#include "support/tally.h"
 #include "support/text.h"
 #include "tools/api/compiled.h"
 #include "tools/cli/calls.h"
@@ -77,7 +78,7 @@ class Benchmark {
     Clock::duration time{};
     calls_.about(call, [&] {
       const auto start = Clock::now();
-      is_profiled ? model_.compiled().executables().run(inputs, observer, arguments_.limits, nullptr)
+      is_profiled ? model_.compiled().executables().run(inputs, observer, arguments_.limits, nullptr, nullptr)
       : session_  ? session_->run(inputs, arguments_.limits)
                   : model_.run(inputs, arguments_.limits);
       time = Clock::now() - start;
@@ -130,6 +131,7 @@ void print_figures(const Json& figures, bool is_one_shape) {
   fmt::print("call        {:9.3f} ms, the {} of {}\n", number("call_ms"), is_one_shape ? "median" : "mean",
              number("calls"));
   fmt::print("peak memory {:9.1f} MB\n", number("peak_rss_mb"));
+  for (const auto& [event, count] : tallies()) fmt::print("{:>21}  {}\n", count, event);
 }
 
 }  // namespace
@@ -149,6 +151,7 @@ void bench(const Arguments& arguments) {
     arguments.json ? add_profile(figures, benchmark.profile()) : print_profile(benchmark.profile());
   }
   if (!arguments.json) return print_figures(figures, calls.size() == 1);
+  if (const auto counts = tallies(); !counts.empty()) figures["device"] = counts;
   fmt::print("{}\n", text_of(figures));
 }
 

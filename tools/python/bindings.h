@@ -9,6 +9,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <bit>
 #include <functional>
 
 #include "support/limits.h"
@@ -31,6 +32,15 @@ DType dtype_of(nb::dlpack::dtype dtype);
 
 /// A NumPy array that shares the elements. bf16 becomes its bits, in uint16.
 nb::object to_numpy(Tensor tensor);
+
+/// DLPack's capsule, for a tensor on the host or on the first GPU. Axis `i` becomes axis `order[i]`; with no order,
+/// they stay.
+nb::object to_capsule(Tensor tensor, const Ints& order, bool is_on_gpu);
+/// Fails for an array on a GPU other than the first, or on another kind of device.
+bool is_on_gpu(const nb::ndarray<nb::ro, nb::c_contig>& array);
+Tensor borrow(const nb::ndarray<nb::ro, nb::c_contig>& array);
+/// From the number that Python has for a `cudaStream_t`.
+inline void* stream_at(uintptr_t handle) { return std::bit_cast<void*>(handle); }
 
 using Run = std::function<std::vector<Tensor>(const Limits&)>;
 /// Runs a model or a session without the GIL, and lets Ctrl-C end that. So does `interrupt`, unless it is null.

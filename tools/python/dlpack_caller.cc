@@ -2,6 +2,8 @@
 
 #include <nanobind/ndarray.h>
 
+#include <algorithm>
+
 #include "executor/runtime/runner.h"
 #include "tools/api/compiled.h"
 #include "tools/python/bindings.h"
@@ -9,35 +11,13 @@
 namespace pirogue::python {
 namespace {
 
-using DenseArrays = std::vector<nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>>;
+using DenseArrays = std::vector<nb::ndarray<nb::ro, nb::c_contig>>;
 
 NamedTensors borrowed(const Strings& names, const DenseArrays& arrays) {
   if (arrays.size() != names.size()) fail("expected {} tensors, found {}", names.size(), arrays.size());
   NamedTensors tensors;
-  for (size_t i = 0; i < names.size(); ++i) {
-    const auto& array = arrays[i];
-    tensors.emplace(
-        names[i], Tensor::borrowing(dtype_of(array.dtype()), Shape(array.shape_ptr(), array.shape_ptr() + array.ndim()),
-                                    array.data()));
-  }
+  for (size_t i = 0; i < names.size(); ++i) tensors.emplace(names[i], borrow(arrays[i]));
   return tensors;
-}
-
-/// Axis `i` of `tensor` becomes axis `order[i]`. With no order, they stay.
-nb::object to_capsule(Tensor tensor, const Ints& order) {
-  const size_t rank = tensor.shape().size();
-  if (!order.empty() && order.size() != rank) fail("an order of {} axes does not fit a rank of {}", order.size(), rank);
-  std::vector<size_t> shape(rank);
-  Ints strides(rank);
-  int64_t stride = 1;
-  for (size_t i = rank; i-- > 0; stride *= std::max<int64_t>(tensor.shape()[i], 1)) {
-    const size_t axis = order.empty() ? i : order[i];
-    shape.at(axis) = tensor.shape()[i];
-    strides.at(axis) = stride;
-  }
-  const auto* held = new Tensor(std::move(tensor));
-  const nb::capsule owner(held, [](void* each) noexcept { delete static_cast<Tensor*>(each); });
-  return nb::ndarray<>(held->data(), rank, shape.data(), owner, strides.data(), dlpack_dtype(held->dtype())).cast();
 }
 
 class DLPackCaller {
@@ -49,16 +29,24 @@ class DLPackCaller {
         output_orders_(std::move(output_orders)),
         state_(executables().copy_state()) {}
 
-  nb::list run(const DenseArrays& inputs, const DenseArrays& variables) const {
+  /// With a `stream`, inputs may be on the GPU, and the outputs are.
+  nb::list run(const DenseArrays& inputs, const DenseArrays& variables, std::optional<uintptr_t> stream) const {
     const NamedTensors feed = borrowed(inputs_, inputs);
+    DeviceCall on_gpu = {.stream = stream_at(stream.value_or(0))};
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (is_on_gpu(inputs[i])) on_gpu.inputs.insert(inputs_[i]);
+    }
+    if ((!stream && !on_gpu.inputs.empty()) || std::ranges::any_of(variables, is_on_gpu))
+      fail("a tensor is not in host memory");
     runtime::State state = state_;
     state.borrow(borrowed(variables_, variables));
     runtime::SessionCall call = {&state};
-    std::vector<Tensor> outputs = run_interruptibly(
-        [&](const Limits& limits) { return executables().run(feed, {}, limits, state.empty() ? nullptr : &call); });
+    std::vector<Tensor> outputs = run_interruptibly([&](const Limits& limits) {
+      return executables().run(feed, {}, limits, state.empty() ? nullptr : &call, stream ? &on_gpu : nullptr);
+    });
     nb::list capsules;
     for (size_t i = 0; i < outputs.size(); ++i) {
-      capsules.append(to_capsule(std::move(outputs[i]), output_orders_.at(i)));
+      capsules.append(to_capsule(std::move(outputs[i]), output_orders_.at(i), stream.has_value()));
     }
     return capsules;
   }
@@ -78,7 +66,8 @@ class DLPackCaller {
 void bind_dlpack_caller(nb::module_& module) {
   nb::class_<DLPackCaller>(module, "DLPackCaller")
       .def(nb::init<Model, Strings, Strings, std::vector<Ints>>())
-      .def("run", &DLPackCaller::run, nb::arg("inputs").noconvert(), nb::arg("variables").noconvert());
+      .def("run", &DLPackCaller::run, nb::arg("inputs").noconvert(), nb::arg("variables").noconvert(),
+           nb::arg("stream").none());
 }
 
 }  // namespace pirogue::python

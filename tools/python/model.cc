@@ -35,13 +35,26 @@ std::optional<std::vector<Tensor>> try_to_run(const Run& run, Limits limits, std
   }
 }
 
+Limits limits_of(std::optional<int64_t> max_trips, std::optional<double> timeout) {
+  Limits limits;
+  if (max_trips) limits.max_trips = *max_trips;
+  if (timeout) limits.deadline = deadline_in(*timeout);
+  return limits;
+}
+
+std::vector<Tensor> run_on_gpu(const Model& model, const NamedTensors& inputs, const std::vector<std::string>& on_gpu,
+                               uintptr_t stream, std::optional<int64_t> max_trips, std::optional<double> timeout,
+                               Interrupt* interrupt) {
+  const DeviceCall call = {{on_gpu.begin(), on_gpu.end()}, stream_at(stream)};
+  return run_interruptibly([&](const Limits& each) { return model.run_on_device(inputs, call, each); },
+                           limits_of(max_trips, timeout), interrupt ? &interrupt->flag : nullptr);
+}
+
 /// A `Callable` is a model or a session.
 template <class Callable>
 nb::list run(const Callable& callable, const NamedTensors& inputs, std::optional<int64_t> max_trips,
              std::optional<double> timeout, Interrupt* interrupt) {
-  Limits limits;
-  if (max_trips) limits.max_trips = *max_trips;
-  if (timeout) limits.deadline = deadline_in(*timeout);
+  const Limits limits = limits_of(max_trips, timeout);
   std::vector<Tensor> outputs = run_interruptibly([&](const Limits& each) { return callable.run(inputs, each); },
                                                   limits, interrupt ? &interrupt->flag : nullptr);
   nb::list arrays;
@@ -160,6 +173,8 @@ void bind_model(nb::module_& module) {
       .def("outputs", &Model::outputs)
       .def("metadata", metadata_of)
       .def("stated_shapes", stated_shapes_of)
+      .def("run_on_gpu", run_on_gpu, nb::arg("inputs"), nb::arg("on_gpu"), nb::arg("stream"),
+           nb::arg("max_trips").none(), nb::arg("timeout").none(), nb::arg("interrupt").none())
       .def("run", run<Model>, nb::arg("inputs"), nb::arg("max_trips").none(), nb::arg("timeout").none(),
            nb::arg("interrupt").none())
       .def("session", session_of, WithoutGil())

@@ -89,7 +89,7 @@ FUNCTION void pool(const WindowArguments& a) {
   const Window<false> window(a, pixel);
   Wide<T> highest[kLanes];
   BlockedSum<Wide<T>> sums[kLanes];
-  for (int lane = 0; lane < kLanes; ++lane) highest[lane] = -0x1.fffffep127f;
+  for (int lane = 0; lane < kLanes; ++lane) highest[lane] = sizeof(T) == 1 ? 0 : -0x1.fffffep127f;
   window.for_each_tap([&](int64_t from, int64_t) {
     const Pack<T, kLanes> pack = static_cast<const Pack<T, kLanes>*>(a.from)[from * a.input_channels + channel];
     for (int lane = 0; lane < kLanes; ++lane) {
@@ -102,6 +102,25 @@ FUNCTION void pool(const WindowArguments& a) {
   const Wide<T> area = kIsMax ? 1 : a.counts_pads ? window.padded_area() : taps;
   Pack<T, kLanes> result;
   for (int lane = 0; lane < kLanes; ++lane) result.lanes[lane] = kIsMax ? highest[lane] : sums[lane].total() / area;
+  static_cast<Pack<T, kLanes>*>(a.to)[thread_index()] = result;
+}
+
+/// One thread for each vector of channels of a pixel. Channel counts are in vectors, and the filter is [channels,
+/// taps].
+template <class T, int kLanes>
+FUNCTION void depthwise(const WindowArguments& a) {
+  int64_t pixel = thread_index();
+  if (pixel >= a.count) return;
+  const int64_t channel = take_coord(pixel, a.output_channels);
+  const int64_t area = a.axes[0].kernel * a.axes[1].kernel * a.axes[2].kernel;
+  const T* weights = static_cast<const T*>(a.filter) + channel * kLanes * area;
+  Wide<T> sums[kLanes] = {};
+  Window<false>(a, pixel).for_each_tap([&](int64_t from, int64_t tap) {
+    const Pack<T, kLanes> x = static_cast<const Pack<T, kLanes>*>(a.from)[from * a.input_channels + channel];
+    for (int lane = 0; lane < kLanes; ++lane) sums[lane] += widen(x.lanes[lane]) * widen(weights[lane * area + tap]);
+  });
+  Pack<T, kLanes> result;
+  for (int lane = 0; lane < kLanes; ++lane) result.lanes[lane] = sums[lane];
   static_cast<Pack<T, kLanes>*>(a.to)[thread_index()] = result;
 }
 

@@ -1,18 +1,21 @@
-"""Gathers the programs, their libraries, the corpus and the checks into BUILD/gpu-bundle."""
+"""Gathers the programs, their libraries, the corpus and the checks into BUILD/gpu-bundle, as two archives."""
 
 import argparse
+import json
 import re
 import shutil
 import subprocess
 import sys
+import tarfile
+import tempfile
 from pathlib import Path
 
 from . import corpus
 
 HERE = Path(__file__).resolve().parent
 MIB = 2**20
-# The limit is the bundle's; cases stop short of it, to leave room for the sources that travel beside the bundle.
-LIMIT, AIM = 60 * MIB, 56 * MIB
+# For each part, so that both fit where 64 MiB may be copied.
+LIMIT = 30 * MIB
 
 BINARIES = (
     "bin/pirogue",
@@ -49,22 +52,41 @@ def add_binaries(build: Path, bundle: Path) -> None:
 def add_checks(bundle: Path) -> None:
     for package in (HERE, HERE.parents[2] / "benchmarks"):
         shutil.copytree(package, bundle / package.name, ignore=shutil.ignore_patterns("__pycache__", "check"))
-    shutil.copy(HERE / "check", bundle)
 
 
-def size_of(folder: Path) -> int:
-    return sum(path.stat().st_size for path in folder.rglob("*"))
+def as_ordinary_file(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    """A read-only corpus must not unpack into folders that cannot be filled or removed."""
+    member.mode = 0o755
+    return member
+
+
+def pack(part: Path, members: dict[str, Path]) -> None:
+    with tarfile.open(part, "w:gz", compresslevel=6, dereference=True) as archive:
+        for name, source in members.items():
+            archive.add(source, name, filter=as_ordinary_file)
+    if (size := part.stat().st_size) >= LIMIT:
+        sys.exit(f"{part.name} would take {size / MIB:.1f} MiB, and must stay under {LIMIT // MIB}.")
+    print(f"{part.name} takes {size / MIB:.1f} MiB.")
 
 
 def fill(bundle: Path, build: Path, corpus_folder: Path) -> None:
-    add_binaries(build, bundle)
-    add_checks(bundle)
-    if not corpus_folder.is_dir():
-        print(f"There is no corpus at {corpus_folder}, so the bundle has no cases.", file=sys.stderr)
-    elif left_out := corpus.pack(corpus_folder, bundle, room=AIM - size_of(bundle)):
-        print(f"There is no room for {', '.join(left_out)}.", file=sys.stderr)
-    if size_of(bundle) >= LIMIT:
-        sys.exit(f"The bundle would take {size_of(bundle) / MIB:.1f} MiB, and must stay under {LIMIT // MIB}.")
+    bundle.mkdir()
+    shutil.copy(HERE / "check", bundle)
+    with tempfile.TemporaryDirectory() as temporary:
+        programs = Path(temporary)
+        add_binaries(build, programs)
+        add_checks(programs)
+        members = {path.name: path for path in programs.iterdir()}
+        if corpus_folder.is_dir():
+            cases = corpus.cases_in(corpus_folder)
+            (programs / corpus.ALL_CASES).write_text(json.dumps(cases))
+            members[f"corpus/{corpus.ALL_CASES}"] = programs / corpus.ALL_CASES
+            members |= {f"corpus/{name}": corpus_folder / name for name in ("check", *corpus.OCR_MODELS)}
+            others = {f"corpus/{case}": corpus_folder / case for case in cases if case not in corpus.OCR_MODELS}
+            pack(bundle / "cases.tar.gz", others)
+        else:
+            print(f"There is no corpus at {corpus_folder}, so the bundle has no cases.", file=sys.stderr)
+        pack(bundle / "programs.tar.gz", members)
 
 
 def main() -> None:
@@ -84,7 +106,7 @@ def main() -> None:
     finally:
         for leftover in (draft, old):
             shutil.rmtree(leftover, ignore_errors=True)
-    print(f"{bundle} takes {size_of(bundle) / MIB:.1f} MiB. Copy it to a GPU machine, and run its `check`.")
+    print(f"Copy {bundle} to a GPU machine, with or without cases.tar.gz, and run its `check --quick`.")
 
 
 if __name__ == "__main__":

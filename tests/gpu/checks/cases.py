@@ -46,6 +46,6 @@ def check(testbed: Testbed, deadline: float) -> list[Result]:
     return [
         result_of(run.row, run.case, endings[run])
         if run in endings
-        else Result(run.row, run.case, Verdict.NOT_RUN, "it is not in the bundle")
+        else Result(run.row, run.case, Verdict.NOT_RUN, "cases.tar.gz was not copied")
         for run in runs
     ]

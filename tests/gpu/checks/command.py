@@ -1,6 +1,7 @@
 """Checks Pirogue's CUDA and Vulkan back ends on this machine's GPU, and prints one summary.
 
   kernels     every CUDA kernel against the back end `reference`
+  fallbacks   whether the OCR models become graphs, and what falls back and why
   cases       the corpus, in f32, and its real models in half precision
   sanitizer   a sample of both under compute-sanitizer
   race        against PyTorch and JAX
@@ -24,7 +25,8 @@ from .testbed import Testbed
 
 FAILED, INCOMPLETE, NO_GPU = 1, 3, 77
 # Each part is the module of its name. It gets this share of the time that is left, against the parts after it.
-SHARES = {"kernels": 3, "cases": 8, "sanitizer": 3, "race": 7, "vulkan": 3}
+SHARES = {"kernels": 3, "fallbacks": 2, "cases": 8, "sanitizer": 3, "race": 7, "vulkan": 3}
+QUICK_PARTS, QUICK_SECONDS, FULL_SECONDS = ["kernels", "fallbacks", "cases", "race"], 270, 570
 PROBE, PROBE_SECONDS = Path(__file__).parent / "probe.pir", 90
 # Any other error of the probe, such as a library that does not load, is the bundle's fault.
 MISSING_GPU = re.compile(r"\bno (NVIDIA |CUDA )*(driver|GPU)\b")
@@ -34,8 +36,11 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help="by default, all")
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda", help="cpu rehearses, with a small race")
-    parser.add_argument("--seconds", type=float, default=570, help="the time for all the parts (default: %(default)s)")
+    parser.add_argument("--seconds", type=float, help=f"the time for all the parts (default: {FULL_SECONDS})")
+    parser.add_argument("--quick", action="store_true", help=f"{', '.join(QUICK_PARTS)}, in {QUICK_SECONDS} s")
     options = parser.parse_args()
+    options.seconds = options.seconds or (QUICK_SECONDS if options.quick else FULL_SECONDS)
+    options.parts = options.parts or (QUICK_PARTS if options.quick else [*SHARES])
     if unknown := set(options.parts) - set(SHARES):
         parser.error(f"there is no part {', '.join(sorted(unknown))}; there are {', '.join(SHARES)}")
     return options
@@ -57,7 +62,7 @@ def run_part(part: str, testbed: Testbed, deadline: float) -> list[Result]:
 def main() -> int:
     options = parse_options()
     end = time.monotonic() + options.seconds
-    parts = [part for part in SHARES if part in (options.parts or SHARES)]
+    parts = [part for part in SHARES if part in options.parts]
     with tempfile.TemporaryDirectory(prefix="pirogue-gpu-", ignore_cleanup_errors=True) as scratch:
         testbed = Testbed(options.device, Path(scratch))
         probe = run(testbed.pirogue("bench", PROBE, "--seconds", "0.01"), min(end, time.monotonic() + PROBE_SECONDS))

@@ -5,6 +5,7 @@ import os
 import statistics
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,15 +30,15 @@ def require_agreement(model: Model, inputs: Arrays, ours: NDArray[Any], toleranc
         sys.exit(f"Pirogue's answer differs from the peer's by {error:.3g} of its norm, and {tolerance} is allowed")
 
 
-def time_resnet(device: str, inputs: Arrays, ours: NDArray[Any], seconds: float) -> float:
+def time_network(name: str, device: str, inputs: Arrays, ours: NDArray[Any], seconds: float) -> float:
     import torch
 
-    from .resnet import seeded_resnet50
+    from .networks import seeded_network
 
     torch.set_grad_enabled(False)
     torch.backends.cudnn.benchmark = True
     layout = {"dtype": torch.float16, "memory_format": torch.channels_last}
-    network = seeded_resnet50().to(device, **layout)
+    network = seeded_network(name).to(device, **layout)
     compiled = torch.compile(lambda x: network(x.to(**layout)).float(), mode="reduce-overhead", fullgraph=True)
 
     def model(inputs: Arrays) -> list[NDArray[Any]]:
@@ -74,19 +75,48 @@ def time_copy(device: str, inputs: Arrays, ours: NDArray[Any], _seconds: float) 
     return statistics.mean([copy_ms() for _ in range(WARM_UP_CALLS + COPIES)][WARM_UP_CALLS:])
 
 
-def time_loop(device: str, inputs: Arrays, ours: NDArray[Any], seconds: float) -> float:
-    # Naming the platform keeps JAX from falling back to the CPU.
-    os.environ.update(JAX_PLATFORMS=device, XLA_PYTHON_CLIENT_PREALLOCATE="false")
+def rnn_in_jax(_inputs: Arrays) -> Callable[..., Any]:
     import jax
 
-    def loop(n: jax.Array, h: jax.Array, w: jax.Array) -> jax.Array:
+    def loop(n: jax.Array, h: jax.Array, w: jax.Array) -> Any:  # noqa: ANN401
         def trip(carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
             count, old = carry
-            return count + 1, jax.numpy.tanh(jax.numpy.matmul(old, w, precision="highest"))
+            return count + 1, jax.numpy.tanh(old @ w)
 
         return jax.lax.while_loop(lambda carry: carry[0] < n, trip, (0, h))[1]
 
-    compiled = jax.jit(loop)
+    return loop
+
+
+def decoder_in_jax(inputs: Arrays) -> Callable[..., Any]:
+    """A loop's shapes are fixed there, so its cache is whole from the start, and masked."""
+    import jax
+
+    length = int(inputs["n"]) + 1
+
+    def loop(n: jax.Array, h: jax.Array, w: jax.Array) -> Any:  # noqa: ANN401
+        def trip(count: jax.Array, carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+            old, cache = carry
+            key = old @ w
+            cache = cache.at[count + 1].set(key[0])
+            weights = jax.nn.softmax(old @ cache.T / 16, where=jax.numpy.arange(length) <= count + 1)
+            return jax.numpy.tanh(weights @ cache + key), cache
+
+        return jax.lax.fori_loop(0, n, trip, (h, jax.numpy.zeros((length, h.shape[1])).at[0].set(h[0])))[0]
+
+    return loop
+
+
+def time_loop(
+    make: Callable[[Arrays], Callable[..., Any]], device: str, inputs: Arrays, ours: NDArray[Any], seconds: float
+) -> float:
+    # Naming the platform keeps JAX from falling back to the CPU.
+    os.environ.update(
+        JAX_PLATFORMS=device, XLA_PYTHON_CLIENT_PREALLOCATE="false", JAX_DEFAULT_MATMUL_PRECISION="highest"
+    )
+    import jax
+
+    compiled = jax.jit(make(inputs))
 
     def model(inputs: Arrays) -> list[NDArray[Any]]:
         return [np.asarray(compiled(**inputs))]
@@ -96,9 +126,10 @@ def time_loop(device: str, inputs: Arrays, ours: NDArray[Any], seconds: float) -
 
 
 PEERS: dict[str, Callable[[str, Arrays, NDArray[Any], float], float]] = {
-    "torch.compile": time_resnet,
+    **{name: partial(time_network, name) for name in ("resnet50", "mobilenet_v2")},
     "copy": time_copy,
-    "jax": time_loop,
+    "rnn": partial(time_loop, rnn_in_jax),
+    "decoder": partial(time_loop, decoder_in_jax),
 }
 
 

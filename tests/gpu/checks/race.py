@@ -29,10 +29,11 @@ class Sizes:
     image: int
     chain_rows: int
     trips: int
+    tokens: int
 
 
 # There are so many trips that the fixed cost of a call does not show.
-SIZES = {"cuda": Sizes((1, 32), 224, 2048, 10_000), "cpu": Sizes((2,), 64, 64, 100)}
+SIZES = {"cuda": Sizes((1, 32), 224, 2048, 10_000, 512), "cpu": Sizes((2,), 64, 64, 100, 20)}
 
 
 @dataclass(frozen=True)
@@ -87,32 +88,44 @@ def race_chain(track: Track) -> Score:
     return Score(f"{share:.2f} of a copy's bandwidth (at least 0.85): {times}", share >= 0.85)
 
 
-def race_loop(track: Track) -> Score:
-    noise, trips = np.random.default_rng(0), track.sizes.trips
+def time_trips(track: Track, model: Path, peer: str, rows: int, trips: int) -> tuple[float, str]:
+    """Pirogue's time over JAX's, and both."""
+    noise = np.random.default_rng(0)
     # Near a multiple of the identity, so that the state settles away from zero and rounding errors die out.
     w = 1.5 * np.eye(256) + noise.normal(0, 0.002, (256, 256))
-    inputs = {"n": np.array(trips), "h": noise.choice([-1, 1], (8, 256)).astype(np.float32), "w": w.astype(np.float32)}
-    figures, jax_ms = track.race(PROGRAMS / "loop-rnn.pir", inputs, "jax")
-    ratio = figures["call_ms"] / jax_ms
+    h = noise.choice([-1, 1], (rows, 256))
+    inputs = {"n": np.array(trips), "h": h.astype(np.float32), "w": w.astype(np.float32)}
+    figures, jax_ms = track.race(model, inputs, peer)
     times = f"{figures['call_ms'] / trips * 1e3:.2f} us a trip, JAX {jax_ms / trips * 1e3:.2f} us"
+    return figures["call_ms"] / jax_ms, times
+
+
+def race_loop(track: Track) -> Score:
+    ratio, times = time_trips(track, PROGRAMS / "loop-rnn.pir", "rnn", 8, track.sizes.trips)
     return Score(f"{ratio:.2f} of JAX's time (at most 0.5): {times}", ratio <= 0.5)
 
 
-def resnet_call(track: Track, batch: int) -> tuple[Path, Arrays]:
-    model, noise = track.testbed.scratch / "resnet50.pir", np.random.default_rng(0)
+def race_decoder(track: Track) -> Score:
+    ratio, times = time_trips(track, Path(__file__).with_name("decoder.pir"), "decoder", 1, track.sizes.tokens)
+    return Score(f"{ratio:.2f} of JAX's time (no target): {times}", True)
+
+
+def network_call(track: Track, name: str, batch: int) -> tuple[Path, Arrays]:
+    model, noise = track.testbed.scratch / f"{name}.pir", np.random.default_rng(0)
     if not model.exists():
-        track.python("resnet", model)
+        track.python("networks", name, model)
     # Each image has a contrast of its own, since noise of one strength always gets much the same answer.
     side = track.sizes.image
     images = np.linspace(1, 3, batch).reshape(-1, 1, 1, 1) * noise.normal(size=(batch, 3, side, side))
     return model, {"x": images.astype(np.float32)}
 
 
-def race_resnet(track: Track, batch: int) -> Score:
-    figures, torch_ms = track.race(*resnet_call(track, batch), "torch.compile", "f16")
+def race_network(track: Track, name: str, batch: int, target: float | None = None) -> Score:
+    figures, torch_ms = track.race(*network_call(track, name, batch), name, "f16")
     ratio = figures["call_ms"] / torch_ms
     times = f"{figures['call_ms']:.3f} ms, torch.compile {torch_ms:.3f} ms"
-    return Score(f"{ratio:.2f} of PyTorch's time (at most 1.0): {times}", ratio <= 1)
+    aim = f"at most {target}" if target else "no target"
+    return Score(f"{ratio:.2f} of PyTorch's time ({aim}): {times}", not target or ratio <= target)
 
 
 def result_of_race(name: str, race: Callable[[Track], Score], track: Track) -> Result:
@@ -131,5 +144,8 @@ def check(testbed: Testbed, deadline: float) -> list[Result]:
     track = Track(testbed, deadline)
     # The quick ones first: torch.compile takes a minute for each batch size.
     races: dict[str, Callable[[Track], Score]] = {"chain in bf16": race_chain, "h = tanh(h @ w)": race_loop}
-    races |= {f"ResNet-50 in f16, batch {batch}": partial(race_resnet, batch=batch) for batch in track.sizes.batches}
+    races["a decoder's loop"] = race_decoder
+    for batch in track.sizes.batches:
+        races[f"ResNet-50 in f16, batch {batch}"] = partial(race_network, name="resnet50", batch=batch, target=1.0)
+        races[f"MobileNetV2 in f16, batch {batch}"] = partial(race_network, name="mobilenet_v2", batch=batch)
     return [result_of_race(name, race, track) for name, race in races.items()]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from .corpus import Corpus, unpack
+from .corpus import Corpus, find
 from .processes import Command
 
 BUNDLE = Path(__file__).resolve().parent.parent
@@ -35,7 +35,7 @@ class Testbed:
 
     @cached_property
     def corpus(self) -> Corpus | None:
-        return unpack(BUNDLE, self.scratch / "corpus")
+        return find(BUNDLE / "corpus")
 
     def pirogue(self, *arguments: str | Path) -> Command:
         return Command([BUNDLE / "bin/pirogue", *arguments, "--device", self.device], self.environment)

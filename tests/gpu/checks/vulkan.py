@@ -10,7 +10,7 @@ from benchmarks.race import HALF_TOLERANCE, saved
 
 from .kernels import run_tests
 from .processes import Command, run
-from .race import SECONDS_OF_TIMING, Score, Track, resnet_call, result_of_race
+from .race import SECONDS_OF_TIMING, Score, Track, network_call, result_of_race
 from .report import Result, Verdict
 from .testbed import BUNDLE, Testbed
 
@@ -19,7 +19,7 @@ MOST_TIMES_SLOWER = 3
 
 
 def race_resnet(track: Track, batch: int) -> Score:
-    model, inputs = resnet_call(track, batch)
+    model, inputs = network_call(track, "resnet50", batch)
     setting = [str(model), saved(inputs, f"{track.testbed.scratch}/call.npz"), "--precision", "f16"]
     answers, times = [], []
     for testbed in (replace(track.testbed, device="vulkan"), track.testbed):

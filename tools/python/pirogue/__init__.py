@@ -3,11 +3,13 @@
 from . import training
 from ._core import Error, Interrupt
 from ._core import version as __version__
+from ._device_arrays import DeviceArray
 from ._graph import Graph, Term
 from ._model import Differentiable, Metadata, Model, Port, Session, compile, load, load_bytes, load_compiled, translate
 from ._options import Options
 
 __all__ = [
+    "DeviceArray",
     "Differentiable",
     "Error",
     "Graph",

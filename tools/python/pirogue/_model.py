@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from . import _core
 from ._arrays import NAMES, as_tensor
 from ._core import Error, Interrupt
+from ._device_arrays import DeviceArray, borrow_from_gpu, is_on_gpu
 from ._options import Options, StrPath, core_options, listed, portable
 
 if TYPE_CHECKING:
@@ -99,6 +100,25 @@ class Model:
         still going after `timeout` seconds, or when `interrupt` is set. Ctrl-C sets that too.
         """
         return self._compiled.run(self._tensors(by_name(inputs, self.inputs)), max_trips, timeout, interrupt)
+
+    def run_on_device(
+        self,
+        inputs: Mapping[str, object] | None = None,
+        *,
+        stream: int = 0,
+        max_trips: int | None = None,
+        timeout: float | None = None,
+        interrupt: Interrupt | None = None,
+    ) -> list[DeviceArray]:
+        """As `run`, for a model on `cuda`. Inputs may be dense arrays on the GPU, and the outputs stay there.
+
+        `stream` is the handle of the caller's CUDA stream. The outputs are freed in its order, so it must outlive them.
+        """
+        given = by_name(inputs, self.inputs)
+        on_gpu = {name: borrow_from_gpu(name, value, stream) for name, value in given.items() if is_on_gpu(value)}
+        tensors = self._tensors({name: value for name, value in given.items() if name not in on_gpu}) | on_gpu
+        outputs = self._compiled.run_on_gpu(tensors, [*on_gpu], stream, max_trips, timeout, interrupt)
+        return [DeviceArray(output) for output in outputs]
 
     def session(self, carry: Mapping[str, str] | None = None) -> Session:
         """Begins a sequence of calls, in which each output that `carry` names becomes that input of the next call.
@@ -289,7 +309,9 @@ def load_compiled(path: StrPath, *, threads: int = 0, memory_limit: int = 0) -> 
     return Model(_core.load_compiled(os.fspath(path), core), core)
 
 
-def compile(source: StrPath, file: StrPath, targets: str | Iterable[str] = "native", **options: Unpack[Options]) -> None:
+def compile(
+    source: StrPath, file: StrPath, targets: str | Iterable[str] = "native", **options: Unpack[Options]
+) -> None:
     """Compiles a model ahead of time, for native, x86-64-v3, x86-64-v4, aarch64 or aarch64-dotprod, or for several."""
     _core.compile(os.fspath(source), os.fspath(file), core_options(options), listed(targets))
 

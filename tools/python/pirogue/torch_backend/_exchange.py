@@ -1,4 +1,4 @@
-"""Passing tensors between PyTorch and Pirogue, whose tensors are dense, row-major and in host memory."""
+"""Passing tensors between PyTorch and Pirogue, whose tensors are dense and row-major."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from torch.utils._sympy.functions import Max
 from torch.utils.dlpack import to_dlpack
 
 Order = tuple[int, ...]
+FIRST_GPU = torch.device("cuda", 0)
 
 
 def expression_of(number: object) -> Any:  # noqa: ANN401
@@ -51,6 +52,11 @@ def inverse(order: Sequence[int]) -> Order:
 def capsule_of(tensor: torch.Tensor) -> object:
     """The tensor as Pirogue reads it. Its own `__dlpack__` is slower, and refuses one that requires a gradient."""
     return to_dlpack(tensor.resolve_neg().contiguous().cpu())
+
+
+def capsule_in_place(tensor: torch.Tensor) -> object:
+    """The same, but one on the first GPU stays there."""
+    return to_dlpack(tensor.resolve_neg().contiguous()) if tensor.device == FIRST_GPU else capsule_of(tensor)
 
 
 class Lent:

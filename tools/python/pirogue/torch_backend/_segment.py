@@ -13,7 +13,7 @@ from torch.utils.dlpack import to_dlpack
 from .._core import DLPackCaller
 from .._graph import Graph
 from .._options import Options
-from ._exchange import Order, capsule_of, memory_order
+from ._exchange import FIRST_GPU, Order, capsule_in_place, capsule_of, memory_order
 from ._lowering import Lowering, dtype_of, example_of, is_scalar
 from ._terms import term_of, transpose
 from ._updates import is_update
@@ -37,12 +37,17 @@ def sender(node: Node, send: Callable[[torch.Tensor], object]) -> Callable[[Any]
     return (lambda tensor: send(tensor.permute(order))) if order else send
 
 
-def receiver(node: Node) -> Callable[[object], object]:
+def receiver(node: Node, comes_on_gpu: bool) -> Callable[[object], object]:
     example = example_of(node)
     if is_scalar(example):
         return lambda capsule: from_capsule(capsule).item()
     device = example.device
-    return from_capsule if device.type == "cpu" else lambda capsule: from_capsule(capsule).to(device)
+    is_there = device == FIRST_GPU if comes_on_gpu else device.type == "cpu"
+    return from_capsule if is_there else lambda capsule: from_capsule(capsule).to(device)
+
+
+def is_on_gpu(node: Node) -> bool:
+    return not is_scalar(example_of(node)) and example_of(node).device == FIRST_GPU
 
 
 class Segment:
@@ -55,6 +60,8 @@ class Segment:
         self, inputs: Sequence[Node], body: Collection[Node], outputs: Sequence[Node], options: Options
     ) -> None:
         lowering = Lowering(Graph(**options))
+        self._stays_on_gpu = options.get("device") in ("cuda", "cuda:0") and any(map(is_on_gpu, [*inputs, *outputs]))
+        send = capsule_in_place if self._stays_on_gpu else capsule_of
         updated = {node.args[0] for node in body if is_update(node)}
         values: dict[Node, Any] = {}
         variables = {}
@@ -67,7 +74,7 @@ class Segment:
                 self._lenders[node.name] = position, sender(node, to_dlpack)
             elif values[node] is None:
                 values[node] = lowering.input(node.name, example_of(node), order_of(node))
-                self._senders[node.name] = position, sender(node, capsule_of)
+                self._senders[node.name] = position, sender(node, send)
         for node in body:
             if is_update(node):
                 target, value = node.args[:2]
@@ -84,11 +91,13 @@ class Segment:
         self._caller = DLPackCaller(
             self.model._compiled, [*self._senders, *lowering.seeds], [*self._lenders], [*map(order_of, outputs)]
         )
-        self._receivers = [receiver(node) for node in outputs]
+        self._receivers = [receiver(node, self._stays_on_gpu) for node in outputs]
 
     def run(self, *inputs: torch.Tensor | float) -> list[object]:
         feed = [send(inputs[position]) for position, send in self._senders.values()]
         if self._seed_count:
             feed += map(np.array, torch.empty(self._seed_count, dtype=torch.int64, device="cpu").random_().numpy())
-        capsules = self._caller.run(feed, [lend(inputs[position]) for position, lend in self._lenders.values()])
+        lent = [lend(inputs[position]) for position, lend in self._lenders.values()]
+        stream = torch.cuda.current_stream(FIRST_GPU).cuda_stream if self._stays_on_gpu else None
+        capsules = self._caller.run(feed, lent, stream)
         return [receive(capsule) for receive, capsule in zip(self._receivers, capsules, strict=True)]

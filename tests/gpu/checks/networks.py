@@ -1,4 +1,4 @@
-"""ResNet-50 with seeded weights, for PyTorch and as a Pirogue program. Trained weights are too large to bundle."""
+"""ResNet-50 and MobileNetV2 with seeded weights, for PyTorch and for Pirogue. Trained ones are too large to bundle."""
 
 import json
 import operator
@@ -16,18 +16,22 @@ from torch.fx.experimental.optimization import fuse
 from benchmarks.workloads import Arrays
 
 # Ties the text to its weights.
-WEIGHTS_TAG = "seeded-resnet50"
+WEIGHTS_TAG = "seeded"
+MEAN_OF_PIXELS = '{kind = "mean", axes = [2, 3]}'
 
 
-def seeded_resnet50() -> fx.GraphModule:
+def seeded_network(name: str) -> fx.GraphModule:
     """Its batch norms are folded into the convolutions, for both contestants."""
     torch.manual_seed(0)
-    model = torchvision.models.resnet50().eval()
+    model = torchvision.models.get_model(name).eval()
     for module in model.modules():
         if isinstance(module, nn.BatchNorm2d):
             # Untrained norms do nothing. These keep the activations well inside f16's range.
             nn.init.uniform_(module.weight, 0.7, 1.2)
             nn.init.normal_(module.bias, std=0.1)
+        if isinstance(module, nn.Conv2d) and module.groups > 1:
+            # As they are drawn, these would let the input die out.
+            nn.init.kaiming_normal_(module.weight)
     return fuse(model).requires_grad_(False)
 
 
@@ -40,7 +44,7 @@ def window(module: nn.Conv2d | nn.MaxPool2d) -> str:
 
 
 class Writer:
-    """Turns the nodes of a traced ResNet into lines of the tensor dialect."""
+    """Turns the nodes of a traced network into lines of the tensor dialect."""
 
     def __init__(self, model: fx.GraphModule) -> None:
         self.model = model
@@ -59,17 +63,23 @@ class Writer:
         match module:
             case nn.Conv2d():
                 operands = f"{x}, {self.weight(f'{name}.w', module.weight)}"
-                product = self.emit(f"{name}.product", f"conv {operands} {{dilations = [1, 1], {window(module)}}}")
+                attributes = f"dilations = [1, 1], groups = {module.groups}, {window(module)}"
+                product = self.emit(f"{name}.product", f"conv {operands} {{{attributes}}}")
                 return f"add {product}, {self.weight(f'{name}.b', module.bias[:, None, None])}"
             case nn.Linear():
                 product = self.emit(f"{name}.product", f"matmul {x}, {self.weight(f'{name}.w', module.weight.T)}")
                 return f"add {product}, {self.weight(f'{name}.b', module.bias)}"
             case nn.ReLU():
                 return f"relu {x}"
+            case nn.ReLU6():
+                low, high = (self.emit(f"{name}.{n}", f"constant {{value = dense<f32[], [{n}]>}}") for n in (0, 6))
+                return f"clamp {x}, {low}, {high}"
+            case nn.Dropout():
+                return f"cast {x} {{to = f32}}"
             case nn.MaxPool2d():
                 return f'pool {x} {{kind = "max", kernel = {pair(module.kernel_size)}, {window(module)}}}'
             case nn.AdaptiveAvgPool2d():
-                return f'reduce {x} {{kind = "mean", axes = [2, 3]}}'
+                return f"reduce {x} {MEAN_OF_PIXELS}"
         raise NotImplementedError(module)
 
     def add(self, node: fx.Node) -> None:
@@ -81,7 +91,11 @@ class Writer:
         elif node.op == "call_module":
             self.emit(node.name, self.op_of_module(node.name, self.model.get_submodule(node.target), operands))
         else:
-            ops = {operator.add: f"add {operands}", torch.flatten: f"flatten {operands} {{first = 1, last = 3}}"}
+            ops = {
+                operator.add: f"add {operands}",
+                torch.flatten: f"flatten {operands} {{first = 1, last = 3}}",
+                nn.functional.adaptive_avg_pool2d: f"reduce {operands} {MEAN_OF_PIXELS}",
+            }
             self.emit(node.name, ops[node.target])
 
 
@@ -105,4 +119,4 @@ def write(model: fx.GraphModule, path: Path) -> None:
 
 
 if __name__ == "__main__":
-    write(seeded_resnet50(), Path(sys.argv[1]))
+    write(seeded_network(sys.argv[1]), Path(sys.argv[2]))
