@@ -121,6 +121,14 @@ def test_an_op_in_pytorch_reads_the_old_value():
     assert_mutates_alike(function, lambda: (torch.arange(2.0, 5),), 1, falls_back=["aten.lgamma.default"])
 
 
+def test_a_view_that_pytorch_makes_is_read_before_the_update():
+    def function(x):
+        x.copy_(x + x.as_strided((40,), (1,), 40))
+
+    falls_back = ["aten.as_strided.default"]
+    assert_mutates_alike(function, lambda: (torch.arange(1600.0).view(40, 40),), 0, falls_back=falls_back)
+
+
 def test_a_result_that_is_a_view_sees_the_update():
     x = torch.ones(4)
     with compiling():

@@ -57,8 +57,9 @@ class DLPackCaller {
     std::vector<Tensor> outputs = run_interruptibly(
         [&](const Limits& limits) { return variants().run(feed, {}, limits, state.empty() ? nullptr : &call); });
     nb::list capsules;
-    for (size_t i = 0; i < outputs.size(); ++i)
+    for (size_t i = 0; i < outputs.size(); ++i) {
       capsules.append(to_capsule(std::move(outputs[i]), output_orders_.at(i)));
+    }
     return capsules;
   }
 

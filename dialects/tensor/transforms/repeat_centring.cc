@@ -34,8 +34,9 @@ void repeat_centring(Program& program) {
     }
     const Operation* centring = op->operand(0)->producer();
     if (!centring || &centring->block() != &op->block() || !is_centring(*centring) ||
-        centring->result()->uses().size() == 2)
+        centring->result()->uses().size() == 2) {
       continue;
+    }
     ValueMap map;
     Value* own = Builder(*op).clone(*centring, map).result();
     op->set_operand(0, own);

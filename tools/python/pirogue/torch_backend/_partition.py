@@ -34,6 +34,11 @@ def is_view(node: Node) -> bool:
     return node.target is aten._unsafe_view.default or getattr(node.target, "is_view", False)
 
 
+def has_declined_view(node: Node, declined: Collection[Node]) -> bool:
+    """Pirogue takes such a view as an input, and does not know that it shares the memory of `node`."""
+    return any(is_view(user) and (user in declined or has_declined_view(user, declined)) for user in node.users)
+
+
 def writes_in_place(node: Node) -> bool:
     """A graph may at its end, and a backward one where a custom gradient updates a buffer."""
     return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
@@ -154,8 +159,10 @@ def runner(segment: Segment) -> Callable[..., object]:
 
 def compile_graph(module: GraphModule, options: Options) -> GraphModule:
     """A module that gives what `module` does, and calls Pirogue for as much as it can."""
-    updates = set(updates_in_place(module.graph) if options.get("device", "cpu") == "cpu" else ())
-    declined = {node: why for node, why in declined_nodes(module.graph, options).items() if node not in updates}
+    declined = declined_nodes(module.graph, options)
+    is_on_cpu = options.get("device", "cpu") == "cpu"
+    updates = set(updates_in_place(module.graph, lambda node: is_on_cpu and not has_declined_view(node, declined)))
+    declined = {node: reason for node, reason in declined.items() if node not in updates}
     partition = partition_of(module.graph, declined, updates)
     for node, reason in declined.items():
         if reason and not is_bookkeeping(node):

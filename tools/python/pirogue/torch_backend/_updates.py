@@ -1,5 +1,7 @@
 """The `copy_` ops with which AOTAutograd ends a graph that mutates its inputs, as `optimizer.step()` does."""
 
+from collections.abc import Callable
+
 import torch
 from torch import fx
 from torch.fx import Node
@@ -27,13 +29,13 @@ def can_be_state(node: Node) -> bool:
     )
 
 
-def updates_in_place(graph: fx.Graph) -> list[Node]:
+def updates_in_place(graph: fx.Graph, may_change: Callable[[Node], bool]) -> list[Node]:
     """Those of the last updates that Pirogue can make in the inputs' own memory. The others are moved after them."""
     last: list[Node] = []
     while is_update(before := (last[-1] if last else graph.output_node()).prev):
         last.append(before)
     last.reverse()
-    chosen = [node for node in last if not node.users and can_be_state(node)]
+    chosen = [node for node in last if not node.users and can_be_state(node) and may_change(node.args[0])]
     for node in last:
         if node not in chosen:
             graph.output_node().prepend(node)
