@@ -123,7 +123,7 @@ def test_an_op_in_pytorch_reads_the_old_value():
 
 def test_a_view_that_pytorch_makes_is_read_before_the_update():
     def function(x):
-        x.add_(x.as_strided((40,), (1,), 40))
+        x.copy_(x + x.as_strided((40,), (1,), 40))
 
     falls_back = ["aten.as_strided.default"]
     assert_mutates_alike(function, lambda: (torch.arange(1600.0).view(40, 40),), 0, falls_back=falls_back)
