@@ -46,7 +46,7 @@ class DLPackCaller {
     });
     nb::list capsules;
     for (size_t i = 0; i < outputs.size(); ++i) {
-      capsules.append(to_capsule(std::move(outputs[i]), output_orders_.at(i)));
+      capsules.append(to_capsule(std::move(outputs[i]), output_orders_.at(i), stream.has_value()));
     }
     return capsules;
   }
