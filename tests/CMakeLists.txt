@@ -11,10 +11,17 @@ if(CMAKE_CROSSCOMPILING_EMULATOR)
        FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
   set(cli ${CMAKE_CURRENT_BINARY_DIR}/emulated/pirogue)
   set(timeout 1200)
+  # qemu's own thread spoils a count of threads, and it aborts on a new thread after a fork beside others.
+  list(APPEND left_out ThreadPool.IdleCallersHoldNoThreads ThreadPool.SynchronizedTasks* ThreadPool.WorksInAChild*)
 endif()
 if(NOT PIROGUE_ONEDNN)
   target_compile_definitions(pirogue_test_support PUBLIC PIROGUE_WITHOUT_ONEDNN)
-  set(filter TEST_FILTER -OneDnn*:*/OneDnn*:*/Backward*:BackwardKernels.TakeEvery*:*Halves.RunOnTheFastKernels*)
+  list(APPEND left_out OneDnn* */OneDnn* */Backward* BackwardKernels.TakeEvery* *Halves.RunOnTheFastKernels*
+       Cli.TheManualsPageOfOps*)
+endif()
+if(left_out)
+  list(JOIN left_out : left_out)
+  set(filter TEST_FILTER -${left_out})
 endif()
 # The work is done in the product's libraries, so optimising the tests would only slow their build.
 target_compile_options(pirogue_test_support PUBLIC -O0)
