@@ -17,7 +17,7 @@ endif()
 if(NOT PIROGUE_ONEDNN)
   target_compile_definitions(pirogue_test_support PUBLIC PIROGUE_WITHOUT_ONEDNN)
   list(APPEND left_out OneDnn* */OneDnn* */Backward* BackwardKernels.TakeEvery* *Halves.RunOnTheFastKernels*
-       Cli.TheManualsPageOfOps*)
+       *RecurrentLayer.AsALoop* Cli.TheManualsPageOfOps*)
 endif()
 if(left_out)
   list(JOIN left_out : left_out)

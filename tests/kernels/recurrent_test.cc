@@ -72,7 +72,7 @@ TEST(WideRecurrentLayer, SharesEachStepAmongThreads) {
 
 TEST_P(RecurrentLayer, AsALoopMatchesReference) {
   const std::string text = GetParam().text(true);
-  const Executable loop = compile(text, {kFallback}), plain = compile_plainly(text);
+  const Executable loop = compile(text, {"onednn"}), plain = compile_plainly(text);
   EXPECT_THAT(op_names(loop.program()), testing::Not(testing::Contains("tensor.recurrent")));
   for (const int64_t steps : {4, 0}) {
     NamedTensors inputs = random_inputs(text, {{"T", steps}, {"B", 3}});
