@@ -126,24 +126,25 @@ void CompiledKernels::link(const std::vector<Thunk>& thunks, const std::vector<O
   for (const Thunk& thunk : thunks) {
     Entry& entry = entries_.at(thunk.id);
     entry.op = ops.at(thunk.op);
-    with_location([&] { return entry.op->describe(); },
-                  [&] {
-                    for (const runtime::Region& region : thunk.regions) link(region.thunks, ops);
-                    if (!thunk.kernel) return;
-                    entry.site = site_of_thunk(*entry.op);
-                    entry.site.descriptor = thunk.kernel->descriptor;
-                    const auto key = key_of_thunk(*entry.op);
-                    const KernelDef* def = key ? registry_.find(*key) : nullptr;
-                    if (key && !def) fail("there is no kernel {}", thunk.kernel->symbol);
-                    if (!def) return;
-                    if (!thunk.is_on_device && reads_download(entry.site)) {
-                      tally_fallback("run on the host",
-                                     fmt::format("the device has no kernel for {} in {}", key->op, key->dtype));
-                    }
-                    if (def->compiles_in_parallel) parallel_.push_back({&entry, def});
-                    if (!def->compiles_in_parallel || weight_bytes_of(entry.site) > kMaxWeightBytesOfATask)
-                      compile_entry(entry, *def);
-                  });
+    const auto link_kernel = [&] {
+      entry.site = site_of_thunk(*entry.op);
+      entry.site.descriptor = thunk.kernel->descriptor;
+      const auto key = key_of_thunk(*entry.op);
+      if (!key) return;
+      const KernelDef* def = registry_.find(*key);
+      if (!def) fail("there is no kernel {}", thunk.kernel->symbol);
+      if (!thunk.is_on_device && reads_download(entry.site)) {
+        tally_fallback("run on the host", fmt::format("the device has no kernel for {} in {}", key->op, key->dtype));
+      }
+      if (def->compiles_in_parallel) parallel_.push_back({&entry, def});
+      const bool may_wait = def->compiles_in_parallel && weight_bytes_of(entry.site) <= kMaxWeightBytesOfATask;
+      if (!may_wait) compile_entry(entry, *def);
+    };
+    const auto link_all = [&] {
+      for (const runtime::Region& region : thunk.regions) link(region.thunks, ops);
+      if (thunk.kernel) link_kernel();
+    };
+    with_location([&] { return entry.op->describe(); }, link_all);
   }
 }
 

@@ -24,8 +24,9 @@ bool host_reads_elements(const Program& program, const std::string& name) {
 NamedTensors with_downloads(const Program& program, NamedTensors inputs, const std::set<std::string>& on_device,
                             const Device& device) {
   for (auto& [name, tensor] : inputs) {
-    if (on_device.contains(name) && tensor.size() > 0 && host_reads_elements(program, name))
+    if (on_device.contains(name) && tensor.size() > 0 && host_reads_elements(program, name)) {
       tensor = device.download(tensor);
+    }
   }
   return inputs;
 }
@@ -90,8 +91,9 @@ std::vector<Tensor> Executable::run(const NamedTensors& inputs, const Observer& 
   if (!device) fail("the model runs on the CPU, and takes only tensors in host memory");
   device->wait_for(device_call->stream);
   DeviceCall call = *device_call;
-  if (!call.allocate)
+  if (!call.allocate) {
     call.allocate = [&](size_t /*output*/, size_t bytes) { return device->allocate(bytes, call.stream); };
+  }
   return run_with(with_downloads(program(), inputs, call.inputs, *device), &call);
 }
 

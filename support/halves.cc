@@ -65,14 +65,16 @@ constexpr int64_t kF16Lanes = 4;
 
 void widen_f16(const uint16_t* from, int64_t count, float* to) {
 #pragma GCC unroll 4
-  for (int64_t i = 0; i < count; i += kF16Lanes)
+  for (int64_t i = 0; i < count; i += kF16Lanes) {
     vst1q_f32(to + i, vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from + i))));
+  }
 }
 
 void narrow_f16(const float* from, int64_t count, uint16_t* to) {
 #pragma GCC unroll 4
-  for (int64_t i = 0; i < count; i += kF16Lanes)
+  for (int64_t i = 0; i < count; i += kF16Lanes) {
     vst1_u16(to + i, vreinterpret_u16_f16(vcvt_f16_f32(vld1q_f32(from + i))));
+  }
 }
 
 #endif

@@ -67,8 +67,9 @@ MachineCode::MachineCode(CpuTarget target, const CodeImage& image)
     check_inside(offset, sizeof function);
     std::memcpy(memory_.get() + offset, static_cast<const void*>(&function), sizeof function);
   }
-  if (mprotect(pages, size, PROT_READ | PROT_EXEC) != 0)
+  if (mprotect(pages, size, PROT_READ | PROT_EXEC) != 0) {
     fail("cannot make memory executable: {}", std::strerror(errno));
+  }
   __builtin___clear_cache(memory_.get(), memory_.get() + size);
 }
 

@@ -24,8 +24,9 @@ void write_state(const NamedTensors& values, State& state) {
 /// Those that the host computed, or reads too.
 void upload_outputs(std::vector<Tensor>& outputs, Frame& frame) {
   for (size_t i = 0; i < outputs.size(); ++i) {
-    if (frame.device_outputs.contains(i) || !copy_to_caller(i, outputs[i].data(), outputs[i].byte_size(), frame))
+    if (frame.device_outputs.contains(i) || !copy_to_caller(i, outputs[i].data(), outputs[i].byte_size(), frame)) {
       continue;
+    }
     outputs[i] = Tensor(outputs[i].dtype(), outputs[i].shape(), frame.device_outputs[i]);
   }
   frame.stream->finish();

@@ -76,8 +76,9 @@ CpuLoops linked(const Site& site, const StoredLoops& all) {
       .largest = values.at(all.largest), .work = all.work, .code = std::make_shared<CpuCode>(std::move(code))};
   for (const size_t tensor : all.tensors) loops.tensors.push_back(values.at(tensor));
   for (const size_t op : all.checks) loops.checks.push_back(site.ops.at(op));
-  for (const auto& size : all.sizes)
+  for (const auto& size : all.sizes) {
     loops.sizes.push_back({"", values.at(size.tensor), size.axis, size.is_slice_start});
+  }
   return loops;
 }
 

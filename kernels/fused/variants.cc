@@ -31,7 +31,7 @@ class VariantChooser {
   /// `rank` is that of the inputs that state none.
   void add_for(const std::vector<SymbolValues>& likely_sizes, int64_t rank) {
     for (const SymbolValues& sizes : likely_sizes) add(sizes, rank, true);
-    for (auto sizes = likely_sizes.rbegin(); sizes != likely_sizes.rend(); ++sizes) add_broadcasts(*sizes, rank);
+    for (size_t i = likely_sizes.size(); i-- > 0;) add_broadcasts(likely_sizes[i], rank);
   }
 
   std::vector<KnownFacts> take() && {

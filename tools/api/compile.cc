@@ -18,12 +18,14 @@ namespace pirogue {
 namespace {
 
 void check_options(const Options& options) {
-  if (options.device != "cpu")
+  if (options.device != "cpu") {
     fail("only code for the CPU is compiled ahead of time, and not for {}", quote(options.device));
+  }
   if (options.data_parallel) fail("data-parallel training is not compiled ahead of time");
   for (const std::string& name : options.backends.value_or(Strings{})) {
-    if (name != "llvm" && name != "reference")
+    if (name != "llvm" && name != "reference") {
       fail("the runtime has the back ends llvm and reference, and not {}", quote(name));
+    }
   }
 }
 

@@ -104,8 +104,9 @@ std::string_view find_index(std::string_view file) {
 
 /// Empty if this CPU can run it.
 std::string obstacle_to(const Index::Entry& entry) {
-  if (entry.architecture != host_target().architecture)
+  if (entry.architecture != host_target().architecture) {
     return fmt::format("{}, which is another architecture", entry.name);
+  }
   Strings missing = entry.features;
   std::erase_if(missing, host_has);
   return missing.empty() ? "" : fmt::format("{}, of which this CPU lacks {}", entry.name, join(missing));

@@ -36,8 +36,9 @@ class DLPackCaller {
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (is_on_gpu(inputs[i])) on_gpu.inputs.insert(inputs_[i]);
     }
-    if ((!stream && !on_gpu.inputs.empty()) || std::ranges::any_of(variables, is_on_gpu))
+    if ((!stream && !on_gpu.inputs.empty()) || std::ranges::any_of(variables, is_on_gpu)) {
       fail("a tensor is not in host memory");
+    }
     runtime::State state = state_;
     state.borrow(borrowed(variables_, variables));
     runtime::SessionCall call = {&state};

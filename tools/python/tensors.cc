@@ -33,8 +33,9 @@ Tensor borrow_as(const nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>& array
 /// The tensor keeps the array alive.
 Tensor borrow_from_gpu(const nb::object& capsule) {
   const auto array = std::make_shared<nb::ndarray<nb::ro, nb::c_contig>>();
-  if (!nb::try_cast(capsule, *array, false) || !is_on_gpu(*array))
+  if (!nb::try_cast(capsule, *array, false) || !is_on_gpu(*array)) {
     fail("an array on a GPU must be dense and row-major");
+  }
   const Tensor view = borrow(*array);
   return view.size() == 0 ? view : Tensor(view.dtype(), view.shape(), {array, view.data()});
 }

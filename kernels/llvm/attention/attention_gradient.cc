@@ -259,8 +259,9 @@ Kernel compile(const Site& site) {
 Microkernels microkernels(const Site& site) {
   Microkernels all = gemm_microkernels(Dim::unknown(), Epilogue::adding());
   all.push_back(epilogue_microkernel(Epilogue::none()));
-  for (const SoftmaxConfig& config : possible_softmaxes(gradient_in(site)))
+  for (const SoftmaxConfig& config : possible_softmaxes(gradient_in(site))) {
     all.push_back(softmax_gradient_microkernel(config));
+  }
   return all;
 }
 

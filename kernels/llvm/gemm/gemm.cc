@@ -146,8 +146,9 @@ Microkernels gemm_microkernels(const Dim& n, const Epilogue& epilogue, PanelStre
   if (n.is_constant()) return {gemm_microkernel(register_tile_for(n.value()), b), epilogue_microkernel(epilogue)};
   // Each tile is the best for its own width.
   Microkernels all;
-  for (int64_t nr = float_lanes(); nr <= kMaxNr; nr += float_lanes())
+  for (int64_t nr = float_lanes(); nr <= kMaxNr; nr += float_lanes()) {
     all.push_back(gemm_microkernel(register_tile_for(nr), b));
+  }
   all.push_back(epilogue_microkernel(epilogue));
   return all;
 }

@@ -165,8 +165,8 @@ Microkernels microkernels(const Site& site) {
   const BlockConfig config = config_of(site.root());
   const bool is_int8 = site.root().attr(kInt8ActivationsAttr);
   const Epilogue epilogue(site, site.root());
-  const Microkernels own = {block_gemm_microkernel(config, is_int8), epilogue_microkernel(epilogue),
-                            is_int8 ? quantize_microkernel(config) : dequantize_panel_microkernel(config)};
+  Microkernels own = {block_gemm_microkernel(config, is_int8), epilogue_microkernel(epilogue),
+                      is_int8 ? quantize_microkernel(config) : dequantize_panel_microkernel(config)};
   if (is_int8) return own;
   return own + gemm_microkernels(config.tile.vectors * float_lanes(), epilogue, {DType::F32, config.is_from_memory});
 }
