@@ -81,6 +81,9 @@ add_custom_command(
   OUTPUT runtime/runtime.o
   COMMAND ${CMAKE_LINKER} --relocatable --gc-sections --force-group-allocation --script ${script} ${roots} ${objects}
           -o runtime/runtime.o
+  # objcopy makes no GNU unique symbol local until it is weak.
+  COMMAND ${CMAKE_NM} --defined-only --extern-only --format=just-symbols runtime/runtime.o > runtime/defined.txt
+  COMMAND ${CMAKE_OBJCOPY} --weaken-symbols=runtime/defined.txt runtime/runtime.o
   COMMAND ${CMAKE_OBJCOPY} ${globals} --strip-unneeded runtime/runtime.o
   DEPENDS ${objects} ${script}
   COMMAND_EXPAND_LISTS VERBATIM)
