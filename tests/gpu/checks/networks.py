@@ -17,6 +17,8 @@ from benchmarks.workloads import Arrays
 
 # Ties the text to its weights.
 WEIGHTS_TAG = "seeded"
+# The format spells out a tensor of at most this many elements.
+LARGEST_DENSE = 16
 MEAN_OF_PIXELS = '{kind = "mean", axes = [2, 3]}'
 
 
@@ -56,6 +58,8 @@ class Writer:
         return f"%{name}"
 
     def weight(self, name: str, tensor: torch.Tensor) -> str:
+        if tensor.numel() <= LARGEST_DENSE:
+            return self.emit(name, f"constant {{value = dense<f32{list(tensor.shape)}, {tensor.flatten().tolist()}>}}")
         self.weights[name] = tensor.contiguous().numpy()
         return self.emit(name, f'constant {{value = weight<f32{list(tensor.shape)}, "{name}">}}')
 
