@@ -73,9 +73,9 @@ def test_dense_tensors_pass_with_no_copy():
     calls = []
 
     class Spy(_segment.DLPackCaller):
-        def run(self, inputs, variables):
+        def run(self, inputs, *rest):
             lent = [torch.from_dlpack(each) for each in inputs]
-            given = [torch.from_dlpack(each) for each in super().run([*map(torch.to_dlpack, lent)], variables)]
+            given = [torch.from_dlpack(each) for each in super().run([*map(torch.to_dlpack, lent)], *rest)]
             calls.append((lent, given))
             return [*map(torch.to_dlpack, given)]
 
