@@ -20,10 +20,7 @@ class SoftmaxGradientBuilder {
 
   void build() {
     b_.loop(0, b_.size(&Sizes::rows), 1, [&](Scalar index) {
-      const auto field = [&](size_t offset) {
-        const size_t fields = sizeof(SoftmaxGradientRow) / sizeof(int64_t), number = offset / sizeof(int64_t);
-        return b_.load(rows_, index * fields + number);
-      };
+      const auto field = [&](size_t offset) { return load_field<SoftmaxGradientRow>(b_, rows_, index, offset); };
       const Row row = {.first = index * b_.size(&Sizes::ld),
                        .bias = field(offsetof(SoftmaxGradientRow, bias)),
                        .index = field(offsetof(SoftmaxGradientRow, index)),

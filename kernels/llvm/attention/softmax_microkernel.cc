@@ -53,10 +53,7 @@ class SoftmaxBuilder {
     return config_.bias_fills ? select(bias < 0, bias, sum) : sum;
   }
 
-  Scalar field(Scalar row, size_t offset) const {
-    const size_t fields = sizeof(SoftmaxRow) / sizeof(int64_t), index = offset / sizeof(int64_t);
-    return b_.load(rows_, row * fields + index);
-  }
+  Scalar field(Scalar row, size_t offset) const { return load_field<SoftmaxRow>(b_, rows_, row, offset); }
 
   /// Lane by lane.
   Scalar reduce(Scalar row, double identity, Scalar (*combine)(Scalar, Scalar), const Map& map) const {

@@ -40,4 +40,11 @@ struct SoftmaxSizes {
 
 Microkernel softmax_microkernel(const SoftmaxConfig& config);
 
+/// Loads the member at `offset` of `rows[index]`. A `Row` holds only int64_t.
+template <class Row>
+Scalar load_field(KernelBuilder& b, Value* rows, Scalar index, size_t offset) {
+  const size_t fields = sizeof(Row) / sizeof(int64_t), number = offset / sizeof(int64_t);
+  return b.load(rows, index * fields + number);
+}
+
 }  // namespace pirogue::jit
