@@ -154,10 +154,11 @@ NamedTensors Model::weights() const {
 }
 
 Model Model::frozen(const NamedTensors& values) const {
-  Options options = JitModel::of(compiled()).options;
+  const JitModel& jit = JitModel::of(compiled());
+  Options options = jit.options;
   options.files_stay = false;
   std::shared_ptr<JitModel> frozen;
-  JitModel::of(compiled()).with_copy(Stage::Paddle, [&](Program& source) {
+  jit.with_copy(Stage::Paddle, [&](Program& source) {
     const auto variables = cf::state_variables(source);
     const auto weights = named_weights(source);
     NamedTensors given = values;
@@ -172,7 +173,7 @@ Model Model::frozen(const NamedTensors& values) const {
       SourceModel model = model_of(clone_into(context, source));
       model.summary.metadata = metadata();
       model.summary.stated_shapes = stated_shapes();
-      model.weights_path = JitModel::of(compiled()).weights_path;
+      model.weights_path = jit.weights_path;
       return model;
     };
     frozen = JitModel::make(read, "the frozen model", options);
@@ -184,15 +185,16 @@ Model Model::frozen(const NamedTensors& values) const {
 }
 
 std::pair<Model, Model> Model::differentiate(const Strings& wrt) const {
+  const JitModel& jit = JitModel::of(compiled());
   // The halves may outlive this model, and its promise about the files.
-  Options options = JitModel::of(compiled()).options;
+  Options options = jit.options;
   options.files_stay = false;
   const auto compile = [](const Program& half, const char* location, const Options& own) {
     const auto read = [&](Context& context) { return model_of(clone_into(context, half)); };
     return Model(JitModel::make(read, location, own));
   };
   std::optional<std::pair<Model, Model>> both;
-  JitModel::of(compiled()).with_copy(Stage::Paddle, [&](Program& source) {
+  jit.with_copy(Stage::Paddle, [&](Program& source) {
     PassManager(source.context(), passes_before_gradients(source.context())).run(source);
     const autodiff::Halves halves = autodiff::split_gradients(source, wrt, {"lower-paddle"});
     both = {compile(halves.forward, "the forward half", options),
@@ -210,24 +212,25 @@ std::string Model::ir() const {
 std::string Model::plan() const { return print(compiled().program()).text; }
 
 void Model::save(const Path& path) const {
-  const Options& options = JitModel::of(compiled()).options;
+  const JitModel& jit = JitModel::of(compiled());
+  const Options& options = jit.options;
   if (path.extension() == ".pir") {
-    return JitModel::of(compiled()).with_copy(Stage::Paddle, [&](const Program& source) {
+    return jit.with_copy(Stage::Paddle, [&](const Program& source) {
       pir_file::write(source, path, precision_of(options), metadata());
     });
   }
   const auto write = [&](const Program& program) {
-    pirogue::save(program, path, JitModel::of(compiled()).weights_path,
-                  path.extension() == ".onnx" ? options.opset : std::nullopt, metadata());
+    pirogue::save(program, path, jit.weights_path, path.extension() == ".onnx" ? options.opset : std::nullopt,
+                  metadata());
   };
-  const bool keeps_weights = !JitModel::of(compiled()).kept_weights.empty() && precision_of(options) == Precision();
-  if (!keeps_weights) return JitModel::of(compiled()).with_copy(Stage::Tensor, write);
-  JitModel::of(compiled()).with_copy(Stage::Paddle, [&](const Program& source) {
+  const bool keeps_weights = !jit.kept_weights.empty() && precision_of(options) == Precision();
+  if (!keeps_weights) return jit.with_copy(Stage::Tensor, write);
+  jit.with_copy(Stage::Paddle, [&](const Program& source) {
     Program program = cf::fold_defaults(source);
     if (wants_optimised(path)) {
       // No pass folds a variable.
-      weights_to_state(program, JitModel::of(compiled()).kept_weights, false);
-      JitModel::of(compiled()).lower(program, Stage::Tensor);
+      weights_to_state(program, jit.kept_weights, false);
+      jit.lower(program, Stage::Tensor);
       state_to_weights(program);
     }
     write(program);
@@ -235,10 +238,10 @@ void Model::save(const Path& path) const {
 }
 
 ModelBytes Model::bytes() const {
+  const JitModel& jit = JitModel::of(compiled());
   ModelBytes bytes;
-  JitModel::of(compiled()).with_copy(Stage::Paddle, [&](const Program& source) {
-    std::tie(bytes.program, bytes.weights) =
-        pir_file::bytes_of(source, precision_of(JitModel::of(compiled()).options), metadata());
+  jit.with_copy(Stage::Paddle, [&](const Program& source) {
+    std::tie(bytes.program, bytes.weights) = pir_file::bytes_of(source, precision_of(jit.options), metadata());
   });
   return bytes;
 }
