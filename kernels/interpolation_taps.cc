@@ -21,11 +21,11 @@ InterpolationTaps::InterpolationTaps(const Operation& op, const Signature& s)
       count_(count_for(op)),
       shift_(op.attr(kAlignAttr) == Alignment::Centres ? 0.5 : 0) {}
 
-// The source coordinates are in f32, as in Paddle.
 int64_t InterpolationTaps::count_for(const Operation& op) {
   return op.attr(kInterpolationAttr) == Interpolation::Cubic ? 4 : 2;
 }
 
+// The source coordinates are in f32, as in Paddle.
 void InterpolationTaps::locate(const Axis& axis, float step, int64_t* indices, double* weights) const {
   const auto real = [](int64_t x) { return static_cast<float>(x); };
   const bool is_linear = count_ == 2;
